@@ -1,0 +1,108 @@
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"net/url"
+	"time"
+)
+
+const (
+	year              = 365 * 24 * time.Hour
+	rootLifetime      = 30 * year
+	authorityLifetime = 10 * year
+
+	// LeafLifetime is how long the certificate of a user, a server or a host lasts.
+	LeafLifetime = 2 * year
+
+	// backdating lets a machine whose clock is behind accept a new certificate.
+	backdating = time.Hour
+)
+
+// NewRoot makes the root of a new installation.
+func NewRoot() (*Credentials, error) {
+	key, err := NewKey()
+	if err != nil {
+		return nil, err
+	}
+	cert := template("Atoll root", rootLifetime)
+	cert.IsCA, cert.MaxPathLen, cert.KeyUsage = true, 1, x509.KeyUsageCertSign
+	der, err := x509.CreateCertificate(rand.Reader, cert, cert, &key.PublicKey, key)
+	if err != nil {
+		return nil, err
+	}
+	return NewCredentials(key, [][]byte{der})
+}
+
+// NewAuthority makes the intermediate for a scope. The receiver must be the root.
+func (c *Credentials) NewAuthority(scope Scope) (*Credentials, error) {
+	if len(c.Chain) != 1 {
+		return nil, errors.New("only the root can make an authority")
+	}
+	key, err := NewKey()
+	if err != nil {
+		return nil, err
+	}
+	cert := template(string(scope)+" authority", authorityLifetime)
+	cert.IsCA, cert.MaxPathLenZero = true, true
+	cert.KeyUsage |= x509.KeyUsageCertSign
+	cert.URIs = []*url.URL{Identity{Scope: scope, Kind: KindAuthority, Name: string(scope)}.uri()}
+	chain, err := c.sign(cert, &key.PublicKey)
+	if err != nil {
+		return nil, err
+	}
+	return NewCredentials(key, chain)
+}
+
+// Issue makes a key and a certificate in the scope of the receiver, which must be an authority.
+func (c *Credentials) Issue(kind Kind, name string, lifetime time.Duration) (*Credentials, error) {
+	key, err := NewKey()
+	if err != nil {
+		return nil, err
+	}
+	chain, err := c.Certify(kind, name, &key.PublicKey, lifetime)
+	if err != nil {
+		return nil, err
+	}
+	return NewCredentials(key, chain)
+}
+
+// Certify is Issue for a key that someone else holds. It returns the DER chain, the root last.
+func (c *Credentials) Certify(kind Kind, name string, key *ecdsa.PublicKey, lifetime time.Duration) ([][]byte, error) {
+	if c.Identity.Kind != KindAuthority {
+		return nil, errors.New("only an authority can issue certificates")
+	}
+	id := Identity{Scope: c.Identity.Scope, Kind: kind, Name: name}
+	cert := template(id.String(), lifetime)
+	cert.URIs = []*url.URL{id.uri()}
+	cert.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	if kind == KindServer {
+		// etcd admits its peers by common name, so a scope's servers share one.
+		cert.Subject.CommonName = id.Scope.ServerName()
+		cert.DNSNames = []string{id.Scope.ServerName()}
+		cert.ExtKeyUsage = append(cert.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	return c.sign(cert, key)
+}
+
+func (c *Credentials) sign(cert *x509.Certificate, key *ecdsa.PublicKey) ([][]byte, error) {
+	der, err := x509.CreateCertificate(rand.Reader, cert, c.Chain[0], key, c.Key)
+	if err != nil {
+		return nil, err
+	}
+	return append([][]byte{der}, c.DER()...), nil
+}
+
+func template(commonName string, lifetime time.Duration) *x509.Certificate {
+	now := time.Now()
+	return &x509.Certificate{
+		Subject:               pkix.Name{CommonName: commonName},
+		NotBefore:             now.Add(-backdating),
+		NotAfter:              now.Add(lifetime),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		BasicConstraintsValid: true,
+	}
+}

@@ -1,0 +1,79 @@
+package rpc
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+)
+
+// A Rule says who may call a method. The zero Rule admits nobody.
+type Rule int
+
+// The callers that a method can be for.
+const (
+	// Users admits the users of global and of the server's own location.
+	Users Rule = iota + 1
+	// GlobalServers admits global's couriers.
+	GlobalServers
+	// Hosts admits the location's own hosts.
+	Hosts
+	// TokenHolders admits holders of the location's join tokens.
+	TokenHolders
+)
+
+// Rules holds the rule of each method, by full name. A method with no rule is denied.
+type Rules map[string]Rule
+
+func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
+	switch r {
+	case Users:
+		return id.Kind == pki.KindUser && id.ValidIn(scope)
+	case GlobalServers:
+		return id.Kind == pki.KindServer && id.Scope == pki.Global
+	case Hosts:
+		return id.Kind == pki.KindHost && id.Scope == scope
+	case TokenHolders:
+		return id.Kind == pki.KindToken && id.Scope == scope
+	}
+	return false
+}
+
+func (r Rules) check(ctx context.Context, method string, scope pki.Scope) error {
+	caller, err := CallerOf(ctx)
+	if err != nil {
+		return err
+	}
+	if !r[method].admits(caller.Identity, scope) {
+		return status.Errorf(codes.PermissionDenied, "%s may not call %s at %s", caller.Identity, method, scope)
+	}
+	return nil
+}
+
+// A Caller is the holder of the certificate that a call came with.
+type Caller struct {
+	pki.Identity
+	// Key is the fingerprint of the certificate's key.
+	Key string
+}
+
+// CallerOf returns who made the call that a handler is serving.
+func CallerOf(ctx context.Context) (Caller, error) {
+	var info credentials.TLSInfo
+	if p, ok := peer.FromContext(ctx); ok {
+		info, _ = p.AuthInfo.(credentials.TLSInfo)
+	}
+	if len(info.State.VerifiedChains) == 0 {
+		return Caller{}, status.Error(codes.Unauthenticated, "the call came with no certificate")
+	}
+	chain := info.State.VerifiedChains[0]
+	id, err := pki.Identify(chain)
+	if err != nil {
+		return Caller{}, status.Error(codes.Unauthenticated, err.Error())
+	}
+	return Caller{Identity: id, Key: pki.Fingerprint(chain[0])}, nil
+}

@@ -1,0 +1,74 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"buf.build/go/protovalidate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+)
+
+// NewServer returns a server that shows creds, admits callers by rules, and
+// checks each message against the constraints in its .proto file before a handler sees it.
+func NewServer(creds *pki.Credentials, rules Rules, options ...grpc.ServerOption) *grpc.Server {
+	g := guard{scope: creds.Identity.Scope, rules: rules}
+	return grpc.NewServer(append([]grpc.ServerOption{
+		grpc.Creds(credentials.NewTLS(serverTLS(creds))),
+		grpc.ChainUnaryInterceptor(g.unary),
+		grpc.ChainStreamInterceptor(g.stream),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.WaitForHandlers(true),
+		// Liveness has heartbeats of its own. Keepalives only free what a vanished peer left open.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: clientKeepalive / 2}),
+	}, options...)...)
+}
+
+type guard struct {
+	scope pki.Scope
+	rules Rules
+}
+
+func (g guard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if err := g.rules.check(ctx, info.FullMethod, g.scope); err != nil {
+		return nil, err
+	}
+	if err := validate(request); err != nil {
+		return nil, err
+	}
+	return handle(ctx, request)
+}
+
+func (g guard) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if err := g.rules.check(stream.Context(), info.FullMethod, g.scope); err != nil {
+		return err
+	}
+	return handle(service, validatingStream{stream})
+}
+
+type validatingStream struct{ grpc.ServerStream }
+
+func (s validatingStream) RecvMsg(message any) error {
+	if err := s.ServerStream.RecvMsg(message); err != nil {
+		return err
+	}
+	return validate(message)
+}
+
+func validate(message any) error {
+	m, ok := message.(proto.Message)
+	if !ok {
+		return status.Errorf(codes.Internal, "%T is not a protobuf message", message)
+	}
+	if err := protovalidate.Validate(m); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	return nil
+}
