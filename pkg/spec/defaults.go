@@ -1,0 +1,109 @@
+package spec
+
+import (
+	"cmp"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// The defaults that stage.proto documents. Those of probes and stopping are the pod agent's to apply.
+const (
+	defaultReplicas         = 1
+	defaultMaxSurge         = 1
+	defaultCPU              = 100
+	defaultMemory           = 128 << 20
+	defaultSkipUnreachable  = 30 * time.Second
+	defaultProgressDeadline = 10 * time.Minute
+	defaultCheckPeriod      = 10 * time.Second
+	defaultCheckTimeout     = 5 * time.Second
+	defaultCheckFailures    = 1
+)
+
+// Template returns the part of a resolved unit whose change replaces its pods. It shares memory with the unit.
+func Template(resolved *pb.Unit) *pb.PodTemplate {
+	return &pb.PodTemplate{
+		Containers:  resolved.GetContainers(),
+		DrainDelay:  resolved.GetDrainDelay(),
+		GracePeriod: resolved.GetGracePeriod(),
+	}
+}
+
+// ReplicaSet returns the replica set of a resolved unit, with defaults applied and no generation.
+func ReplicaSet(resolved *pb.Unit) *pb.ReplicaSet {
+	count, update := replicas(resolved), resolved.GetUpdate()
+	set := &pb.ReplicaSet{
+		Unit:           resolved.GetName(),
+		Replicas:       count,
+		Template:       Digest(Template(resolved)),
+		MaxUnavailable: share(update.GetMaxUnavailable(), count, roundDown),
+		MaxSurge:       defaultMaxSurge,
+		MinReady:       durationpb.New(update.GetMinReady().AsDuration()),
+		Requests:       &pb.Capacity{},
+		Runtime:        pb.Runtime_RUNTIME_PROCESS,
+	}
+	if surge := update.GetMaxSurge(); surge != nil {
+		set.MaxSurge = share(surge, count, roundUp)
+	}
+	if set.GetMaxSurge() == 0 && set.GetMaxUnavailable() == 0 {
+		set.MaxUnavailable = 1 // Otherwise no pod could ever be replaced.
+	}
+	for _, container := range resolved.GetContainers() {
+		set.Requests.CpuMillis += cmp.Or(container.GetResources().GetCpu(), defaultCPU)
+		set.Requests.MemoryBytes += cmp.Or(container.GetResources().GetMemory(), defaultMemory)
+		if container.GetImage() != "" {
+			set.Runtime = pb.Runtime_RUNTIME_OCI
+		}
+	}
+	return set
+}
+
+func replicas(unit *pb.Unit) uint32 {
+	if unit.Replicas == nil {
+		return defaultReplicas
+	}
+	return unit.GetReplicas()
+}
+
+// A rounding is what is added to hundredths before they are divided.
+type rounding uint32
+
+const (
+	roundDown rounding = 0
+	roundUp   rounding = 99
+)
+
+func share(amount *pb.Amount, replicas uint32, round rounding) uint32 {
+	if amount.GetPercent() == 0 {
+		return amount.GetCount()
+	}
+	return (amount.GetPercent()*replicas + uint32(round)) / 100
+}
+
+// Rollout returns a copy of a stage's rollout policy with every default filled in, given the stage's locations.
+func Rollout(stage *pb.Stage, locations []string) *pb.RolloutPolicy {
+	policy := cmp.Or(proto.CloneOf(stage.GetRollout()), &pb.RolloutPolicy{})
+	if len(policy.GetSteps()) == 0 {
+		for _, location := range locations {
+			policy.Steps = append(policy.Steps, &pb.Step{Locations: []string{location}})
+		}
+	}
+	if patience := policy.GetSkipUnreachableAfter(); !patience.GetNever() && patience.GetAfter() == nil {
+		policy.SkipUnreachableAfter = &pb.Patience{Limit: &pb.Patience_After{After: durationpb.New(defaultSkipUnreachable)}}
+	}
+	policy.ProgressDeadline = cmp.Or(policy.GetProgressDeadline(), durationpb.New(defaultProgressDeadline))
+	policy.OnFailure = cmp.Or(policy.GetOnFailure(), pb.OnFailure_ON_FAILURE_ROLLBACK)
+	for _, step := range policy.GetSteps() {
+		step.Soak = cmp.Or(step.GetSoak(), durationpb.New(0))
+		for _, check := range step.GetChecks() {
+			check.Name = cmp.Or(check.GetName(), check.GetHttp().GetUrl(), check.GetPrometheus().GetQuery())
+			check.Period = cmp.Or(check.GetPeriod(), durationpb.New(defaultCheckPeriod))
+			check.Timeout = cmp.Or(check.GetTimeout(), durationpb.New(defaultCheckTimeout))
+			check.FailureThreshold = cmp.Or(check.FailureThreshold, proto.Uint32(defaultCheckFailures))
+		}
+	}
+	return policy
+}

@@ -1,0 +1,128 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
+	"buf.build/go/protovalidate"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// MaxBytes bounds an encoded object, so that a record with a few versions of it fits in one etcd request.
+	MaxBytes = 256 << 10
+	// maxDuration keeps every deadline far from overflow.
+	maxDuration = 365 * 24 * time.Hour
+)
+
+// Validate returns every problem with an object as Problems, or nil. Paths start inside the object's kind.
+func Validate(object *pb.Object) error {
+	var ps Problems
+	stage := object.GetStage()
+	switch {
+	case stage == nil:
+		ps.addf("kind", "required; the only kind is Stage")
+	case proto.Size(object) > MaxBytes:
+		ps.addf("", "the spec takes %d KiB, and the limit is %d KiB", proto.Size(object)>>10+1, MaxBytes>>10)
+	default:
+		if withinLimits := ps.checkAnnotations(stage); withinLimits {
+			walk("", stage.ProtoReflect(), ps.checkValues)
+			ps.checkStage(stage)
+		}
+	}
+	return ps.orNil()
+}
+
+// checkAnnotations applies the rules in the .proto files. It reports whether every
+// list and map is within its bound, without which the other checks could be slow.
+func (ps *Problems) checkAnnotations(m proto.Message) (withinLimits bool) {
+	err := protovalidate.Validate(m)
+	invalid, ok := errors.AsType[*protovalidate.ValidationError](err)
+	if !ok {
+		if err != nil {
+			ps.addf("", "%v", err)
+		}
+		return err == nil
+	}
+	withinLimits = true
+	for _, violation := range invalid.Violations {
+		rule := violation.Proto.GetRuleId()
+		withinLimits = withinLimits && rule != "repeated.max_items" && rule != "map.max_pairs"
+		ps.addf(pathOf(violation.Proto.GetField()), "%s", explain(violation))
+	}
+	return withinLimits
+}
+
+func pathOf(field *validate.FieldPath) (path Path) {
+	for _, element := range field.GetElements() {
+		if element.GetFieldNumber() != 0 { // A oneof has none, and is not written in files.
+			path = path.Field(element.GetFieldName())
+		}
+		switch subscript := element.GetSubscript().(type) {
+		case *validate.FieldPathElement_Index:
+			path = path.Index(int(subscript.Index))
+		case *validate.FieldPathElement_StringKey:
+			path = path.Field(subscript.StringKey)
+		}
+	}
+	return path
+}
+
+// explain words a violation as a spec's author would: in cores and bytes, not in the numbers that store them.
+func explain(violation *protovalidate.Violation) string {
+	switch rule := violation.Proto.GetRuleId(); {
+	case rule == "repeated.max_items" || rule == "map.max_pairs":
+		return fmt.Sprintf("too many; the limit is %v", violation.RuleValue)
+	case rule == "repeated.min_items":
+		return "at least one is required"
+	case rule == "required" && violation.FieldDescriptor == nil:
+		return "needs one of http and prometheus"
+	case violation.FieldDescriptor != nil && QuantityOf(violation.FieldDescriptor) != pb.Quantity_QUANTITY_UNSPECIFIED:
+		rules, _ := proto.GetExtension(violation.FieldDescriptor.Options(), validate.E_Field).(*validate.FieldRules)
+		limit := protoreflect.ValueOfInt64(rules.GetInt64().GetLte())
+		return fmt.Sprintf("must be above 0 and at most %v", Spell(violation.FieldDescriptor, limit))
+	}
+	return strings.TrimPrefix(violation.Proto.GetMessage(), "value ")
+}
+
+// checkValues applies the rules that hold for every duration and every string.
+func (ps *Problems) checkValues(path Path, m protoreflect.Message) {
+	if d, ok := m.Interface().(*durationpb.Duration); ok && (!d.IsValid() || d.AsDuration() > maxDuration) {
+		ps.addf(path, "must be at most %s, a year", FormatDuration(maxDuration))
+	}
+	for field := range Fields(m.Descriptor()) {
+		if Element(field).Kind() != protoreflect.StringKind || !m.Has(field) {
+			continue
+		}
+		for at, value := range values(path.Field(string(field.Name())), field, m.Get(field)) {
+			if strings.ContainsRune(value.String(), 0) {
+				ps.addf(at, "must not hold a NUL character")
+			}
+		}
+	}
+}
+
+func (ps *Problems) checkStage(stage *pb.Stage) {
+	if err := ValidName(stage.GetName()); err != nil {
+		ps.addf("name", "%v", err)
+	}
+	if err := ValidName(stage.GetProject()); err != nil && stage.GetProject() != "" {
+		ps.addf("project", "%v", err)
+	}
+	if _, ok := stage.GetLabels()[""]; ok {
+		ps.addf("labels", "a label needs a name")
+	}
+	ps.checkLocationList("locations", stage.GetLocations(), nameSet{})
+	ps.checkRollout(stage.GetRollout())
+	ps.checkUnits(stage)
+	if len(stage.GetLocations()) > 0 {
+		ps.checkAgainst(stage, stage.GetLocations())
+	}
+}
