@@ -1,0 +1,122 @@
+// Package client connects Go programs to an Atoll installation: to global, and
+// to each location directly, which works while global is down.
+//
+//	c, err := client.Open(path)
+//	if err != nil {
+//		return err
+//	}
+//	defer c.Close()
+//	stages, err := c.Global().List(ctx, &atollv1.ListRequest{Kind: atollv1.Kind_KIND_STAGE})
+//
+// A call tries each of a layer's servers, and returns UNAVAILABLE once all have
+// failed. Give it a deadline: without one it waits out an election, however long.
+package client
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ErrUnknownLocation means that neither the client file nor global has named a location.
+var ErrUnknownLocation = errors.New("unknown location")
+
+// Global is the API of the global layer.
+type Global struct {
+	pb.ObjectServiceClient
+	pb.GlobalServiceClient
+}
+
+// Location is the API of one location.
+type Location struct {
+	pb.ObjectServiceClient
+	pb.LocationServiceClient
+}
+
+// A Client holds one user's connections, each made on first use. It is safe for concurrent use.
+type Client struct {
+	credentials *pki.Credentials
+	global      *Global
+	path        string // of the client file, if it is to be kept up to date
+
+	mu        sync.Mutex
+	addresses map[string][]string
+	refreshed time.Time
+	locations map[string]*Location
+	conns     []*rpc.Conn
+}
+
+// New returns a client that keeps the addresses it learns from global in memory only.
+func New(config *Config) (*Client, error) {
+	credentials, err := pki.Parse([]byte(config.Credentials))
+	if err != nil {
+		return nil, fmt.Errorf("credentials: %w", err)
+	}
+	c := &Client{credentials: credentials, addresses: map[string][]string{}, locations: map[string]*Location{}}
+	maps.Copy(c.addresses, config.Locations)
+	conn := globalConn{Conn: c.dial(pki.Global, config.Global), client: c}
+	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn)}
+	return c, nil
+}
+
+// Open returns a client for a client file, and writes the addresses it learns
+// from global back to that file if it can.
+func Open(path string) (*Client, error) {
+	config, err := LoadConfig(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := New(config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	c.path = path
+	return c, nil
+}
+
+// Global returns global's API. Calls to it also keep the locations' addresses fresh.
+func (c *Client) Global() *Global { return c.global }
+
+// Location returns a location's API, or ErrUnknownLocation. It does not ask global.
+func (c *Client) Location(name string) (*Location, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	addresses, known := c.addresses[name]
+	if !known {
+		return nil, fmt.Errorf("%w %q", ErrUnknownLocation, name)
+	}
+	if c.locations[name] == nil {
+		conn := c.dial(pki.Scope(name), addresses)
+		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn)}
+	}
+	return c.locations[name], nil
+}
+
+// Locations returns the names of the known locations, in order.
+func (c *Client) Locations() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.addresses))
+}
+
+// Close ends every call and connection.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.conns {
+		conn.Close()
+	}
+}
+
+func (c *Client) dial(scope pki.Scope, addresses []string) *rpc.Conn {
+	conn := rpc.Dial(c.credentials, scope, addresses)
+	c.conns = append(c.conns, conn)
+	return conn
+}

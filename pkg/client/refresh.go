@@ -1,0 +1,74 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// refreshEvery spares a program that calls global often.
+	refreshEvery = time.Minute
+	// refreshTimeout bounds the delay that a refresh adds to a call that has its answer.
+	refreshTimeout = 2 * time.Second
+)
+
+// Refresh asks global for the locations' addresses now. A location that global
+// does not list stays known: global may have been restored or rebuilt.
+func (c *Client) Refresh(ctx context.Context) error {
+	_, err := c.global.ListLocations(ctx, &pb.ListLocationsRequest{})
+	return err
+}
+
+// A globalConn refreshes its client's addresses when global answers.
+type globalConn struct {
+	*rpc.Conn
+	client *Client
+}
+
+func (g globalConn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	if err := g.Conn.Invoke(ctx, method, request, response, options...); err != nil {
+		return err
+	}
+	if list, ok := response.(*pb.ListLocationsResponse); ok {
+		g.client.learn(list.GetLocations())
+	} else if method == pb.GlobalService_AddLocation_FullMethodName || g.client.claimRefresh() {
+		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+		defer cancel()
+		_ = g.client.Refresh(ctx) // The caller has its answer, and the old addresses remain.
+	}
+	return nil
+}
+
+// claimRefresh reports whether a refresh is due, to one caller only.
+func (c *Client) claimRefresh() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	due := time.Since(c.refreshed) > refreshEvery
+	if due {
+		c.refreshed = time.Now()
+	}
+	return due
+}
+
+func (c *Client) learn(locations []*pb.LocationInfo) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refreshed = time.Now()
+	changed := map[string][]string{}
+	for _, location := range locations {
+		name, addresses := location.GetName(), location.GetAddresses()
+		if len(addresses) > 0 && !slices.Equal(addresses, c.addresses[name]) {
+			c.addresses[name], changed[name] = slices.Clone(addresses), addresses
+			delete(c.locations, name)
+		}
+	}
+	if len(changed) > 0 && c.path != "" {
+		_ = saveLocations(c.path, changed) // A file that cannot be written, as in CI, still serves.
+	}
+}
