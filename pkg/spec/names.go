@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/xrash/smetrics"
 )
 
 const maxNameLength = 63
@@ -37,6 +39,20 @@ func ValidLocation(name string) error {
 		return errors.New(`"global" is the layer above the locations; no location may have that name`)
 	}
 	return ValidName(name)
+}
+
+// Nearest returns the choice that a word is likely a slip for, or "" if there is none.
+func Nearest(word string, choices []string) (nearest string) {
+	if len(word) > maxNameLength {
+		return ""
+	}
+	limit := min(len(word)/2, 2) + 1
+	for _, choice := range choices {
+		if slips := smetrics.WagnerFischer(strings.ToLower(word), strings.ToLower(choice), 1, 1, 1); slips < limit {
+			nearest, limit = choice, slips
+		}
+	}
+	return nearest
 }
 
 // A nameSet checks names that must be valid and differ from each other.
