@@ -1,0 +1,183 @@
+//go:build linux
+
+// Package agent is the host agent: it keeps a copy of what its location has assigned
+// to the host, runs that, and reports back. It is internal to Atoll.
+//
+// It touches no process or file except through its Runner and Disk, and has no
+// global state, so one program can hold thousands of agents.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/grpc"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Runner runs pods. Both methods may be called for many pods at once.
+type Runner interface {
+	// Run starts or adopts a pod, and reports its real status: promptly at first, then as it
+	// changes. Once stop is closed it stops the pod, and returns nil when nothing is left of it.
+	// Otherwise it returns only when ctx ends, and the pod runs on.
+	Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) error
+	// Logs passes a pod's output to send. Following ends after gone is closed.
+	Logs(ctx context.Context, pod *pb.StoredAssignment, query *pb.LogQuery, gone <-chan struct{}, send func([]*pb.LogLine) error) error
+}
+
+// A Disk keeps a host's assignments across restarts. Its methods are called one at a time.
+type Disk interface {
+	// Load returns the last position saved, if any, and the assignments that can be read.
+	Load() (*pb.Position, []*pb.StoredAssignment, error)
+	// Save adds or replaces assignments, and only then stores the position. It is durable when it returns.
+	Save(position *pb.Position, assignments []*pb.StoredAssignment) error
+	// Forget removes a pod's assignment.
+	Forget(pod string) error
+}
+
+// A Conn leads to a location's servers, as an rpc.Conn does.
+type Conn interface {
+	grpc.ClientConnInterface
+	// Abandon gives up on the present server, so that the next call tries another.
+	Abandon()
+}
+
+// Config is all that an agent depends on.
+type Config struct {
+	Offer  *pb.HostOffer
+	Runner Runner
+	Disk   Disk
+	Conn   Conn
+	Log    zerolog.Logger
+}
+
+// adoptionTimeout bounds the wait for each pod's first status, so that one pod cannot keep a host silent.
+const adoptionTimeout = 3 * time.Second
+
+type agent struct {
+	Config
+	reports *reports
+	runs    sync.WaitGroup
+
+	// mu is held while the disk is written, so that the disk and these fields agree.
+	mu       sync.Mutex
+	position *pb.Position
+	pods     map[string]*pod
+}
+
+// A pod is an assignment that is being carried out.
+type pod struct {
+	assignment *pb.StoredAssignment
+	stop       chan struct{} // closed by the stop order
+	reported   chan struct{} // closed by the first report
+	gone       chan struct{} // closed when nothing is left of it
+}
+
+// Run runs the pods on the disk, whether or not the location can be reached, and keeps
+// in touch with the location until ctx ends. It leaves the pods running.
+func Run(ctx context.Context, config Config) error {
+	position, assignments, err := config.Disk.Load()
+	if err != nil {
+		return err
+	}
+	a := &agent{Config: config, reports: newReports(), position: position, pods: map[string]*pod{}}
+	defer a.runs.Wait()
+	a.resume(ctx, assignments)
+	a.stayConnected(ctx)
+	return nil
+}
+
+// resume runs the stored pods and learns how they are, so that the first hello guesses nothing.
+func (a *agent) resume(ctx context.Context, assignments []*pb.StoredAssignment) {
+	var resumed []*pod
+	a.mu.Lock()
+	for _, assignment := range assignments {
+		resumed = append(resumed, a.carryOut(ctx, assignment))
+	}
+	a.mu.Unlock()
+
+	patience, cancel := context.WithTimeout(ctx, adoptionTimeout)
+	defer cancel()
+	for _, p := range resumed {
+		select {
+		case <-p.reported:
+		case <-p.gone:
+		case <-patience.Done():
+		}
+	}
+}
+
+// apply stores an update and then acts on it. The pods that it starts run until ctx ends.
+func (a *agent) apply(ctx context.Context, update *pb.Update) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if position := update.GetPosition(); older(position, a.position) {
+		return fmt.Errorf("refused an update of epoch %d, version %d: this host has seen epoch %d, version %d",
+			position.GetEpoch(), position.GetVersion(), a.position.GetEpoch(), a.position.GetVersion())
+	}
+	changed, problems := changes(update, func(id string) *pb.StoredAssignment {
+		if p := a.pods[id]; p != nil {
+			return p.assignment
+		}
+		return nil
+	})
+	if len(problems) > 0 {
+		a.Log.Error().Err(errors.Join(problems...)).Msg("ignoring part of an update")
+	}
+	if err := a.Disk.Save(update.GetPosition(), changed); err != nil {
+		return fmt.Errorf("cannot store an update: %w", err)
+	}
+	a.position = update.GetPosition()
+	for _, assignment := range changed {
+		a.carryOut(ctx, assignment)
+	}
+	return nil
+}
+
+// carryOut acts on a new assignment or a new stop order. The caller holds mu.
+func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *pod {
+	id := assignment.GetPod().GetId()
+	p, known := a.pods[id]
+	if !known {
+		p = &pod{stop: make(chan struct{}), reported: make(chan struct{}), gone: make(chan struct{})}
+		a.pods[id] = p
+	}
+	p.assignment = assignment
+	if assignment.GetStop() {
+		a.Log.Info().Str("pod", id).Msg("stopping a pod")
+		close(p.stop)
+	} else {
+		a.Log.Info().Str("pod", id).Msg("running a pod")
+	}
+	if !known {
+		a.reports.expect(assignment)
+		a.runs.Go(func() { a.run(ctx, p, assignment) })
+	}
+	return p
+}
+
+func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment) {
+	identity := assignment.GetPod()
+	markReported := sync.OnceFunc(func() { close(p.reported) })
+	err := a.Runner.Run(ctx, assignment, p.stop, func(status *pb.PodStatus) {
+		a.reports.observe(identity, status)
+		markReported()
+	})
+	if err != nil {
+		return // The agent is shutting down.
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.Disk.Forget(identity.GetId()); err != nil {
+		// What stays on the disk is a stop order, which is safe to carry out again.
+		a.Log.Warn().Err(err).Str("pod", identity.GetId()).Msg("cannot forget a pod that is gone")
+	}
+	delete(a.pods, identity.GetId())
+	a.reports.gone(identity)
+	close(p.gone)
+}

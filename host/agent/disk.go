@@ -1,0 +1,92 @@
+//go:build linux
+
+package agent
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/datadir"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Files is the Disk of a real host. It keeps a file for each pod, so that a damaged one affects no other.
+type Files struct {
+	Dir string
+	Log zerolog.Logger
+}
+
+func (f Files) positionPath() string   { return filepath.Join(f.Dir, "position") }
+func (f Files) assignmentsDir() string { return filepath.Join(f.Dir, "assignments") }
+
+// Load implements Disk. The next snapshot replaces whatever it has to skip.
+func (f Files) Load() (*pb.Position, []*pb.StoredAssignment, error) {
+	if err := os.MkdirAll(f.assignmentsDir(), 0o700); err != nil {
+		return nil, nil, err
+	}
+	entries, err := os.ReadDir(f.assignmentsDir())
+	if err != nil {
+		return nil, nil, err
+	}
+	var assignments []*pb.StoredAssignment
+	for _, entry := range entries {
+		path, assignment := filepath.Join(f.assignmentsDir(), entry.Name()), &pb.StoredAssignment{}
+		if strings.HasPrefix(entry.Name(), ".") {
+			_ = os.Remove(path) // A write that a crash cut short.
+		} else if err := readRecord(path, assignment); err != nil || assignment.GetPod().GetId() != entry.Name() {
+			f.Log.Error().Err(err).Str("file", path).Msg("cannot use an assignment; leaving its pod as it is")
+		} else {
+			assignments = append(assignments, assignment)
+		}
+	}
+	position := &pb.Position{}
+	if err := readRecord(f.positionPath(), position); err != nil {
+		if position = nil; !errors.Is(err, fs.ErrNotExist) {
+			f.Log.Error().Err(err).Str("file", f.positionPath()).Msg("cannot read the position; accepting any update")
+		}
+	}
+	return position, assignments, nil
+}
+
+// Save implements Disk.
+func (f Files) Save(position *pb.Position, assignments []*pb.StoredAssignment) error {
+	for _, assignment := range assignments {
+		if err := writeRecord(filepath.Join(f.assignmentsDir(), assignment.GetPod().GetId()), assignment); err != nil {
+			return err
+		}
+	}
+	return writeRecord(f.positionPath(), position)
+}
+
+// Forget implements Disk.
+func (f Files) Forget(pod string) error { return os.Remove(filepath.Join(f.assignmentsDir(), pod)) }
+
+// writeRecord appends a checksum, because a damaged protobuf often still decodes,
+// and could then order a stop that nobody gave.
+func writeRecord(path string, record proto.Message) error {
+	data, err := proto.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(path, binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
+}
+
+func readRecord(path string, record proto.Message) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	end := len(data) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+		return errors.New("the file is damaged")
+	}
+	return proto.Unmarshal(data[:end], record)
+}

@@ -1,0 +1,88 @@
+//go:build linux
+
+package agent
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// reports holds the latest news of each pod, and knows which of it the location has not had.
+// However slow the location, it holds no more than one report for a pod.
+type reports struct {
+	// wake has a value when there may be news.
+	wake chan struct{}
+
+	mu     sync.Mutex
+	latest map[string]*pb.PodReport
+	unsent map[string]*pb.PodReport
+}
+
+func newReports() *reports {
+	return &reports{wake: make(chan struct{}, 1), latest: map[string]*pb.PodReport{}, unsent: map[string]*pb.PodReport{}}
+}
+
+// expect gives a pod a place in the hello until its runner has spoken.
+func (r *reports) expect(assignment *pb.StoredAssignment) {
+	status := &pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Reason: "its host has no status for it yet"}
+	if assignment.GetStop() {
+		status.State = pb.PodState_POD_STATE_STOPPING
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.latest[assignment.GetPod().GetId()] = &pb.PodReport{Pod: assignment.GetPod(), Status: status}
+}
+
+func (r *reports) observe(pod *pb.PodIdentity, status *pb.PodStatus) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !proto.Equal(r.latest[pod.GetId()].GetStatus(), status) {
+		r.latest[pod.GetId()] = &pb.PodReport{Pod: pod, Status: status}
+		r.post(r.latest[pod.GetId()])
+	}
+}
+
+func (r *reports) gone(pod *pb.PodIdentity) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.latest, pod.GetId())
+	r.post(&pb.PodReport{Pod: pod, Gone: true})
+}
+
+func (r *reports) post(report *pb.PodReport) {
+	r.unsent[report.GetPod().GetId()] = report
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// all returns every pod's report, for a hello. News that a pod is gone stays unsent; if
+// that is lost with a session, the location repeats the stop order and is answered again.
+func (r *reports) all() []*pb.PodReport {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.unsent, func(_ string, report *pb.PodReport) bool { return !report.GetGone() })
+	return inOrder(r.latest)
+}
+
+// take returns the unsent reports, which then count as sent.
+func (r *reports) take() []*pb.PodReport {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer clear(r.unsent)
+	return inOrder(r.unsent)
+}
+
+func inOrder(byID map[string]*pb.PodReport) []*pb.PodReport {
+	ordered := make([]*pb.PodReport, 0, len(byID))
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		ordered = append(ordered, byID[id])
+	}
+	return ordered
+}

@@ -1,0 +1,167 @@
+//go:build linux
+
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"golang.org/x/sync/errgroup"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// welcomeTimeout is longer than an rpc.Conn spends on one silent server.
+	welcomeTimeout = 4 * time.Second
+	// assumedHeartbeatPeriod stands in until a location has stated its own.
+	assumedHeartbeatPeriod = 2 * time.Second
+	// maxLogCalls bounds the log streams of one session.
+	maxLogCalls = 1024
+)
+
+var errSilent = errors.New("the server stopped answering")
+
+// stayConnected holds one session after another until ctx ends.
+func (a *agent) stayConnected(ctx context.Context) {
+	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxElapsedTime(0))
+	period, complaint := assumedHeartbeatPeriod, ""
+	for {
+		s := &session{agent: a}
+		err := s.run(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, errSilent) {
+			a.Conn.Abandon()
+		}
+		if period = cmp.Or(s.period, period); s.synced {
+			retry.Reset()
+		}
+		if s.synced || err.Error() != complaint {
+			complaint = err.Error()
+			a.Log.Warn().Err(err).Msg("out of contact with the location; pods run on")
+		}
+		longest := longestPause(period, retry.GetElapsedTime())
+		retry.MaxInterval = time.Duration(float64(longest) / (1 + retry.RandomizationFactor))
+		select {
+		case <-time.After(min(retry.NextBackOff(), longest)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// longestPause bounds the wait between attempts to connect. It is short at first, to ride out an
+// election, and never above the heartbeat period, so a location that returns does not find its hosts lost.
+func longestPause(period, outage time.Duration) time.Duration {
+	if outage < time.Minute {
+		return min(period, 2*time.Second)
+	}
+	return period
+}
+
+// A session is one stream to the location's leader.
+type session struct {
+	*agent
+	stream pb.FleetService_SessionClient
+	// watchdog ends the session when the server has been silent for too long.
+	watchdog *time.Timer
+	period   time.Duration // zero until the welcome
+	synced   bool          // whether an update has been applied
+}
+
+// run returns why the session ended. The pods that it starts run until life ends.
+func (s *session) run(life context.Context) error {
+	ctx, end := context.WithCancelCause(life)
+	var helpers errgroup.Group
+	helpers.SetLimit(1 + maxLogCalls)
+	s.watchdog = time.AfterFunc(welcomeTimeout, func() { end(errSilent) })
+	defer s.watchdog.Stop()
+
+	err := s.open(ctx)
+	if err == nil {
+		helpers.Go(func() error { s.send(ctx); return nil })
+		err = s.receive(life, func(call *pb.LogCall) {
+			if !helpers.TryGo(func() error { s.answerLogCall(ctx, call); return nil }) {
+				s.Log.Warn().Str("pod", call.GetQuery().GetPod()).Msg("too many log streams; ignoring a call for another")
+			}
+		})
+	}
+	end(err)
+	_ = helpers.Wait() // They return no errors.
+	return context.Cause(ctx)
+}
+
+func (s *session) open(ctx context.Context) (err error) {
+	if s.stream, err = pb.NewFleetServiceClient(s.Conn).Session(ctx); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	hello := &pb.Hello{Offer: s.Offer, Position: s.position, Pods: s.reports.all()}
+	s.mu.Unlock()
+	// A failed Send ends the stream, and Recv has the reason.
+	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
+	response, err := s.stream.Recv()
+	if err != nil {
+		return err
+	}
+	period := response.GetWelcome().GetHeartbeatPeriod().AsDuration()
+	if period <= 0 {
+		return errors.New("the server did not open with a welcome")
+	}
+	s.period = period
+	return nil
+}
+
+func (s *session) receive(life context.Context, logCall func(*pb.LogCall)) error {
+	for {
+		// Time spent on this host's own disk is not the server's silence.
+		s.watchdog.Reset(2 * s.period)
+		response, err := s.stream.Recv()
+		s.watchdog.Stop()
+		if err != nil {
+			return err
+		}
+		switch message := response.GetMessage().(type) {
+		case *pb.SessionResponse_Update:
+			// Later deltas would build on an update that was not applied. A new session starts with a snapshot.
+			if err := s.apply(life, message.Update); err != nil {
+				return err
+			}
+			if !s.synced {
+				s.synced = true
+				s.Log.Info().Msg("connected to the location")
+			}
+		case *pb.SessionResponse_LogCall:
+			logCall(message.LogCall)
+		}
+	}
+}
+
+// send sends heartbeats and reports until the stream ends.
+func (s *session) send(ctx context.Context) {
+	heartbeats := time.NewTicker(s.period)
+	defer heartbeats.Stop()
+	for err := s.sendReports(); err == nil; {
+		select {
+		case <-heartbeats.C:
+			err = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Heartbeat{Heartbeat: &pb.Heartbeat{}}})
+		case <-s.reports.wake:
+			err = s.sendReports()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *session) sendReports() error {
+	news := s.reports.take()
+	if len(news) == 0 {
+		return nil
+	}
+	return s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Reports{Reports: &pb.PodReports{Pods: news}}})
+}

@@ -1,0 +1,159 @@
+//go:build linux
+
+// Package host puts a machine to work for a location: it joins, and then runs the
+// host agent with the real pod runner and disk. It is internal to Atoll, and imports no etcd.
+package host
+
+import (
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/host/pod"
+	"github.com/atoll-platform/atoll/pkg/logging"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/version"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const groupName, podAgentName = "host", "pod-agent"
+
+// Commands returns "host serve", and the hidden command that it runs for each pod.
+func Commands() []*cli.Command {
+	return []*cli.Command{{
+		Name:  groupName,
+		Usage: "Run and manage hosts",
+		Subcommands: []*cli.Command{serveCommand(), {
+			Name:      podAgentName,
+			ArgsUsage: "FOLDER",
+			Hidden:    true,
+			Action:    func(c *cli.Context) error { return pod.RunAgent(c.Context, c.Args().First()) },
+		}},
+	}}
+}
+
+func serveCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "serve",
+		Usage: "Run this machine as a host of a location",
+		Description: "The first start needs a token from \"atoll host token\". Later starts need only the data folder,\n" +
+			"and run its pods even if no server answers. Stopping this command stops no pod.",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "server", Usage: "a server of the location, as `HOST:PORT`; repeat for each"},
+			&cli.StringFlag{Name: "data-dir", Usage: "keep credentials, assignments and pods in `FOLDER`"},
+			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN` (default: $ATOLL_TOKEN)"},
+			&cli.StringFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
+			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
+			&cli.StringFlag{Name: "address", Usage: "the `IP` on which pods are reached (default: the one that leads to the servers)"},
+			&cli.StringFlag{Name: "cpu", Usage: "offer so many `CORES` (default: all)"},
+			&cli.StringFlag{Name: "memory", Usage: "offer this `SIZE` of memory, such as 16Gi (default: all)"},
+			&cli.StringFlag{Name: "runtime", Usage: "offer `RUNTIME`: process, which runs plain commands with no isolation"},
+			logging.Flag(),
+		},
+		Action: func(c *cli.Context) error {
+			log, err := logging.New(c)
+			if err != nil {
+				return err
+			}
+			options, err := parseOptions(c)
+			if err != nil {
+				return err
+			}
+			if err := serve(c.Context, options, log); c.Context.Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+}
+
+type options struct {
+	servers []string
+	dataDir string
+	// name is empty unless it was given.
+	name string
+	// token is called only by a host that has not joined, so a token's file can be deleted afterwards.
+	token func() (string, error)
+	offer *pb.HostOffer
+}
+
+func parseOptions(c *cli.Context) (options, error) {
+	o := options{servers: c.StringSlice("server"), dataDir: c.String("data-dir"), name: c.String("name")}
+	switch {
+	case c.Args().Present():
+		return o, usage("host serve takes only flags, and got %q", c.Args().First())
+	case len(o.servers) == 0:
+		return o, usage("--server is required: the address of one of the location's servers")
+	case o.dataDir == "":
+		return o, usage("--data-dir is required: the folder in which this host keeps its state")
+	case !c.IsSet("runtime"):
+		return o, usage("--runtime is required; --runtime process runs pods as plain commands of this user, with no isolation")
+	case c.String("runtime") != "process":
+		return o, usage("--runtime %q: this build offers only process", c.String("runtime"))
+	case c.IsSet("token") && c.IsSet("token-file"):
+		return o, usage("give --token or --token-file, not both")
+	}
+	for _, server := range o.servers {
+		if _, port, err := net.SplitHostPort(server); err != nil || port == "" {
+			return o, usage("--server %q: write it as HOST:PORT", server)
+		}
+	}
+	o.token = func() (string, error) {
+		if c.IsSet("token-file") {
+			token, err := os.ReadFile(c.String("token-file"))
+			return string(token), err
+		}
+		if c.IsSet("token") {
+			return c.String("token"), nil
+		}
+		return os.Getenv("ATOLL_TOKEN"), nil
+	}
+	var err error
+	o.offer, err = parseOffer(c)
+	return o, err
+}
+
+func parseOffer(c *cli.Context) (*pb.HostOffer, error) {
+	capacity, err := machineCapacity()
+	if err != nil {
+		return nil, err
+	}
+	if err := parseAmount(c, "cpu", spec.ParseCPU, &capacity.CpuMillis); err != nil {
+		return nil, err
+	}
+	if err := parseAmount(c, "memory", spec.ParseBytes, &capacity.MemoryBytes); err != nil {
+		return nil, err
+	}
+	address := net.ParseIP(c.String("address"))
+	if !c.IsSet("address") {
+		if address = machineAddress(c.Context, c.StringSlice("server")); address == nil {
+			return nil, usage("this machine has no address that others could reach; give one with --address")
+		}
+	}
+	if address == nil || address.IsUnspecified() {
+		return nil, usage("--address %q: give the IP address on which others reach this machine", c.String("address"))
+	}
+	return &pb.HostOffer{
+		Address:  address.String(),
+		Capacity: capacity,
+		Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS},
+		Version:  version.String(),
+	}, nil
+}
+
+func parseAmount(c *cli.Context, flag string, parse func(string) (int64, error), amount *int64) (err error) {
+	if !c.IsSet(flag) {
+		return nil
+	}
+	if *amount, err = parse(c.String(flag)); err != nil {
+		return usage("--%s: %v", flag, err)
+	}
+	if *amount <= 0 {
+		return usage("--%s must be more than zero", flag)
+	}
+	return nil
+}
+
+func usage(format string, args ...any) error { return cli.Exit(fmt.Sprintf(format, args...), 2) }

@@ -1,0 +1,236 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// TestMain lets the test binary stand in for atoll, and for a web server to run in pods.
+func TestMain(m *testing.M) {
+	switch strings.Join(os.Args[1:min(2, len(os.Args))], "") {
+	case groupName:
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		if err := (&cli.App{Commands: Commands()}).RunContext(ctx, os.Args); err != nil {
+			cli.HandleExitCoder(cli.Exit(err, 1))
+		}
+	case "web":
+		panic(http.ListenAndServe(net.JoinHostPort("127.0.0.1", os.Args[2]), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
+	default:
+		m.Run()
+	}
+}
+
+var check = hosttest.Check
+
+// A machine is a real host agent, with real pods, joined to a pretend location.
+type machine struct {
+	t        *testing.T
+	location *hosttest.Location
+	binary   string
+	dir      string
+	scratch  string // for files that tests share with pods
+	token    string
+	agent    *exec.Cmd
+	version  uint64
+	*hosttest.Session
+}
+
+// newMachine returns a machine that has not been started.
+func newMachine(t *testing.T) *machine {
+	t.Parallel()
+	scratch, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	m := &machine{t: t, location: hosttest.NewLocation(t, hosttest.Patience), scratch: scratch}
+	m.dir = filepath.Join(scratch, strings.Repeat("too-long-for-a-socket-", 6))
+	m.binary, err = os.Executable()
+	check(t, err)
+	m.token, err = m.location.Issue(pki.KindToken, "token").Token()
+	check(t, err)
+	t.Cleanup(func() {
+		m.powerOff()
+		if log, _ := os.ReadFile(m.file("agent.log")); t.Failed() {
+			t.Logf("the host agent's log:\n%s", log)
+		}
+	})
+	return m
+}
+
+// runningMachine returns a machine that is connected.
+func runningMachine(t *testing.T) *machine {
+	m := newMachine(t)
+	m.start()
+	return m
+}
+
+func (m *machine) file(name string) string { return filepath.Join(m.scratch, name) }
+
+func (m *machine) touch(name string) { check(m.t, os.WriteFile(m.file(name), nil, 0o600)) }
+
+func (m *machine) awaitFile(name string) string {
+	m.t.Helper()
+	var content []byte
+	hosttest.Eventually(m.t, name+" is written", func() bool {
+		content, _ = os.ReadFile(m.file(name))
+		return strings.HasSuffix(string(content), "\n")
+	})
+	return strings.TrimSpace(string(content))
+}
+
+func (m *machine) command(flags ...string) *exec.Cmd {
+	cmd := exec.Command(m.binary, append([]string{
+		"host", "serve", "--server", m.location.Address, "--data-dir", m.dir, "--name", "host-1", "--runtime", "process",
+	}, flags...)...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "ATOLL_TOKEN=" + m.token, "GORACE=atexit_sleep_ms=0"}
+	return cmd
+}
+
+func (m *machine) launch() {
+	log, err := os.OpenFile(m.file("agent.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	check(m.t, err)
+	defer log.Close()
+	m.agent = m.command()
+	m.agent.Stderr = log
+	_, err = proc.Start(m.agent, m.dir)
+	check(m.t, err)
+}
+
+func (m *machine) start() {
+	m.t.Helper()
+	m.launch()
+	m.Session = m.location.Accept()
+}
+
+// signalAgent signals the host agent's whole process group, and waits for the agent to exit.
+func (m *machine) signalAgent(signal syscall.Signal) {
+	if m.agent != nil {
+		check(m.t, syscall.Kill(-m.agent.Process.Pid, signal))
+		if err := m.agent.Wait(); err != nil && signal == syscall.SIGTERM {
+			m.t.Errorf("after SIGTERM: %v", err)
+		}
+		m.agent = nil
+	}
+}
+
+func (m *machine) powerOff() {
+	m.signalAgent(syscall.SIGKILL)
+	check(m.t, Pods(m.dir).Kill(context.Background()))
+}
+
+func (m *machine) podDir(pod string) string { return filepath.Join(m.dir, podsFolder, pod) }
+
+// podAgent waits until the pod has exactly one.
+func (m *machine) podAgent(pod string) proc.ID {
+	m.t.Helper()
+	var found []proc.ID
+	hosttest.Eventually(m.t, pod+" has one pod agent", func() bool {
+		found, _ = proc.Owned(m.podDir(pod))
+		return len(found) == 1
+	})
+	return found[0]
+}
+
+func (m *machine) assign(pod string, template *pb.PodTemplate) {
+	m.version++
+	m.Update(m.version, hosttest.Order{Pod: pod, Template: template})
+}
+
+func (m *machine) run(pod string, containers ...*pb.Container) {
+	m.assign(pod, &pb.PodTemplate{Containers: containers, DrainDelay: durationpb.New(0)})
+}
+
+func (m *machine) orderStop(pod string) { m.assign(pod, nil) }
+
+func (m *machine) awaitReason(pod, reason string) *pb.PodStatus {
+	m.t.Helper()
+	return m.Await(pod, fmt.Sprintf("gives the reason %q", reason), func(r *pb.PodReport) bool {
+		return strings.Contains(r.GetStatus().GetReason(), reason)
+	})
+}
+
+func (m *machine) awaitRestarted(pod string) *pb.PodStatus {
+	m.t.Helper()
+	return m.Await(pod, "is ready after a restart", func(r *pb.PodReport) bool {
+		return r.GetStatus().GetReady() && r.GetStatus().GetRestarts() > 0
+	})
+}
+
+// follow returns a function that waits for the next line of a pod's output.
+func (m *machine) follow(pod string) func() string {
+	m.CallForLogs("call", &pb.LogQuery{Pod: pod, Follow: true})
+	stream := hosttest.Receive(m.t, "a log stream", m.location.Logs)
+	var lines []*pb.LogLine
+	return func() string {
+		for len(lines) == 0 {
+			message := hosttest.Receive(m.t, "a line", stream.Messages)
+			if message == nil || message.GetError() != "" {
+				m.t.Fatalf("the logs ended: %v", message)
+			}
+			lines = message.GetLines()
+		}
+		defer func() { lines = lines[1:] }()
+		return string(lines[0].GetText())
+	}
+}
+
+// script returns a container that runs a shell script, in which $SCRATCH is the test's folder. It is ready at once.
+func (m *machine) script(text string) *pb.Container {
+	return &pb.Container{
+		Name: "main", Command: []string{"sh", "-c", text}, Env: map[string]string{"SCRATCH": m.scratch},
+		Readiness: execProbe("true"),
+	}
+}
+
+func (m *machine) sleeper() *pb.Container { return m.script("exec sleep 600") }
+
+func webServer() *pb.Container {
+	return &pb.Container{
+		Name: "main", Command: []string{"$(ATOLL_BIN)", "web"}, Args: []string{"$(PORT_HTTP)"},
+		Ports:     []*pb.Port{{Name: "http"}},
+		Readiness: &pb.Probe{Kind: &pb.Probe_Http{Http: &pb.HttpProbe{}}, Timeout: durationpb.New(hosttest.Patience)},
+	}
+}
+
+func execProbe(command ...string) *pb.Probe {
+	return &pb.Probe{
+		Kind:   &pb.Probe_Exec{Exec: &pb.ExecProbe{Command: command}},
+		Period: durationpb.New(100 * time.Millisecond), Timeout: durationpb.New(hosttest.Patience),
+	}
+}
+
+// fileProbe passes while a file exists in the test's folder.
+func fileProbe(name string) *pb.Probe { return execProbe("sh", "-c", `test -e "$(SCRATCH)/`+name+`"`) }
+
+func mainProcess(t *testing.T, status *pb.PodStatus) proc.ID {
+	t.Helper()
+	id, err := proc.Identify(int(status.GetPids()["main"]))
+	check(t, err)
+	return id
+}
+
+func get(t *testing.T, status *pb.PodStatus) {
+	t.Helper()
+	response, err := http.Get("http://" + status.GetEndpoints()["http"])
+	check(t, err)
+	check(t, response.Body.Close())
+}

@@ -1,0 +1,226 @@
+//go:build linux
+
+package pod
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/host/ports"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A pod agent inherits its lock and its socket, so there is no moment at which it
+// exists and cannot be reached, or at which a second one could start.
+const (
+	lockFD = 3 + iota
+	listenerFD
+)
+
+// RunAgent is the body of the pod agent that a Runner starts for the folder dir. It returns
+// when the pod has stopped on order, or when ctx ends, which leaves the containers running.
+func RunAgent(ctx context.Context, dir string) error {
+	inherited := os.NewFile(listenerFD, socketFile)
+	listener, err := net.FileListener(inherited)
+	if err != nil {
+		return fmt.Errorf("only a host agent can start a pod agent: %w", err)
+	}
+	defer listener.Close()
+	_ = inherited.Close() // The listener has its own copy.
+	syscall.CloseOnExec(lockFD)
+	// Otherwise ps would call it "exe", after the link through which it was started.
+	_ = os.WriteFile("/proc/self/comm", []byte("atoll-pod"), 0)
+
+	config, err := folder(dir).config()
+	if err != nil {
+		return err
+	}
+	log := zerolog.New(os.Stderr).With().Timestamp().Logger()
+	a := &agent{folder: folder(dir), config: config, ledger: openLedger(folder(dir), log), log: log}
+	return a.run(ctx, listener)
+}
+
+type agent struct {
+	folder folder
+	config *pb.PodAgentConfig
+	ledger *ledger
+	log    zerolog.Logger
+}
+
+func (a *agent) run(ctx context.Context, listener net.Listener) error {
+	claims, err := a.claimPorts()
+	for _, claim := range claims {
+		defer claim.Release()
+	}
+	if err != nil {
+		return err
+	}
+	var containers []*container
+	for _, spec := range a.config.GetTemplate().GetContainers() {
+		c, err := a.openContainer(spec)
+		if err != nil {
+			return err
+		}
+		defer c.close()
+		containers = append(containers, c)
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var background, supervisors sync.WaitGroup
+	defer background.Wait()
+	defer cancel()
+	stop := stopSignals{ordered: make(chan struct{}), drained: make(chan struct{})}
+	background.Go(func() { a.serve(ctx, listener) })
+	background.Go(func() { a.pace(ctx, stop) })
+	for _, c := range containers {
+		background.Go(func() { c.collect(ctx) })
+		supervisors.Go(func() { c.supervise(ctx, stop) })
+	}
+	supervisors.Wait()
+	return nil
+}
+
+// claimPorts keeps the pod's ports. It picks another only if one was taken while its container was not running.
+func (a *agent) claimPorts() ([]*ports.Claim, error) {
+	saved, _ := a.ledger.read()
+	var claims []*ports.Claim
+	chosen := map[string]uint32{}
+	for _, spec := range a.config.GetTemplate().GetContainers() {
+		running := processID(a.ledger.container(spec.GetName()).GetRun()).Alive()
+		for _, port := range spec.GetPorts() {
+			number, claim, err := claimPort(int(saved.GetPorts()[port.GetName()]), running)
+			if err != nil {
+				return claims, err
+			}
+			chosen[port.GetName()] = uint32(number)
+			if claim != nil {
+				claims = append(claims, claim)
+			}
+		}
+	}
+	a.ledger.update(func(record *pb.PodAgentRecord) { record.Ports = chosen })
+	return claims, nil
+}
+
+func claimPort(saved int, running bool) (int, *ports.Claim, error) {
+	if saved != 0 && running {
+		claim, _ := ports.Hold(saved) // Even unclaimed, it is the port that the container was given.
+		return saved, claim, nil
+	}
+	if saved != 0 {
+		if claim, err := ports.Take(saved); err == nil {
+			return saved, claim, nil
+		}
+	}
+	claim, err := ports.Pick()
+	if err != nil {
+		return 0, nil, err
+	}
+	return claim.Port, claim, nil
+}
+
+// stopSignals are closed in turn as a pod stops.
+type stopSignals struct {
+	ordered chan struct{} // no container starts after this
+	drained chan struct{} // containers are terminated
+}
+
+// orderStop takes the pod out of service and fixes the end of its drain delay, once.
+func (a *agent) orderStop() {
+	a.ledger.update(func(record *pb.PodAgentRecord) {
+		if record.GetDrainUntil() == nil {
+			record.DrainUntil = timestamppb.New(time.Now().Add(drainDelay(a.config.GetTemplate(), summarize(a.config, record))))
+		}
+	})
+}
+
+// pace gives the signals of a stop that is in the record, whichever pod agent put it there.
+func (a *agent) pace(ctx context.Context, stop stopSignals) {
+	record, changed := a.ledger.read()
+	for ; record.GetDrainUntil() == nil; record, changed = a.ledger.read() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+	close(stop.ordered)
+	if sleep(ctx, min(time.Until(record.GetDrainUntil().AsTime()), maxDrainDelay(a.config.GetTemplate()))) {
+		close(stop.drained)
+	}
+}
+
+// serve answers host agents until ctx ends.
+func (a *agent) serve(ctx context.Context, listener net.Listener) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			a.log.Error().Err(err).Msg("cannot accept a connection")
+			sleep(ctx, time.Second)
+			continue
+		}
+		connected, hangUp := context.WithCancel(ctx)
+		context.AfterFunc(connected, func() { _ = conn.Close() })
+		connections.Go(func() { defer hangUp(); a.takeOrders(conn) })
+		connections.Go(func() { defer hangUp(); a.report(connected, conn) })
+	}
+}
+
+func (a *agent) takeOrders(conn net.Conn) {
+	reader := bufio.NewReader(conn)
+	for order := new(pb.PodAgentOrder); protodelim.UnmarshalFrom(reader, order) == nil; {
+		if order.GetStop() {
+			a.orderStop()
+		}
+	}
+}
+
+func (a *agent) report(ctx context.Context, conn net.Conn) {
+	for {
+		record, changed := a.ledger.read()
+		if _, err := protodelim.MarshalTo(conn, &pb.PodAgentReport{Status: summarize(a.config, record)}); err != nil {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sleep reports whether the whole of d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func closed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

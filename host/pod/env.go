@@ -1,0 +1,68 @@
+//go:build linux
+
+package pod
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// environment returns all that a container gets. The spec can replace PATH, but nothing else that the host sets.
+func environment(config *pb.PodAgentConfig, spec *pb.Container, ports map[string]uint32, path string) map[string]string {
+	env := map[string]string{"PATH": cmp.Or(path, defaultPath)}
+	maps.Copy(env, spec.GetEnv())
+	pod := config.GetPod()
+	maps.Copy(env, map[string]string{
+		"ATOLL_PROJECT":  pod.GetProject(),
+		"ATOLL_STAGE":    pod.GetStage(),
+		"ATOLL_UNIT":     pod.GetUnit(),
+		"ATOLL_SLOT":     fmt.Sprint(pod.GetSlot()),
+		"ATOLL_POD":      pod.GetId(),
+		"ATOLL_HOST":     config.GetHost(),
+		"ATOLL_LOCATION": config.GetLocation(),
+		"ATOLL_BIN":      config.GetBinary(),
+	})
+	for name, port := range ports {
+		env["PORT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = fmt.Sprint(port)
+	}
+	return env
+}
+
+var reference = regexp.MustCompile(`\$\([^$()]+\)`)
+
+// expand replaces each $(NAME) that env defines. Any other may be meant for a shell, and stays.
+func expand(words []string, env map[string]string) []string {
+	expanded := make([]string, len(words))
+	for i, word := range words {
+		expanded[i] = reference.ReplaceAllStringFunc(word, func(match string) string {
+			if value, ok := env[match[len("$("):len(match)-len(")")]]; ok {
+				return value
+			}
+			return match
+		})
+	}
+	return expanded
+}
+
+// portName returns the name of the port that a probe means by a name, a number or nothing.
+func portName(spec *pb.Container, wanted string) (string, error) {
+	ports := spec.GetPorts()
+	for _, port := range ports {
+		if port.GetName() == wanted || wanted == "" && len(ports) == 1 {
+			return port.GetName(), nil
+		}
+	}
+	for _, port := range ports {
+		if fmt.Sprint(port.GetPort()) == wanted {
+			return port.GetName(), nil
+		}
+	}
+	return "", fmt.Errorf("the container has no port %q", wanted)
+}

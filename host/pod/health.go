@@ -1,0 +1,83 @@
+//go:build linux
+
+package pod
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/host/probe"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// probe keeps the record of a run's health, carrying on from what it says already.
+// It returns why the container must be restarted, or nothing once ctx ends.
+func (c *container) probe(ctx context.Context) (condemned string) {
+	run := c.record().GetRun()
+	launched := run.GetLaunched().AsTime()
+	if !run.GetStarted() {
+		err := c.newProbe(c.spec.GetStartup(), launched).Startup(ctx, func(err error) {
+			c.updateRun(func(r *pb.ContainerRun) { r.Reason = printable("has not passed its start-up probe: " + err.Error()) })
+		})
+		if ctx.Err() != nil {
+			return ""
+		}
+		if err != nil {
+			return "failed its start-up probe: " + err.Error()
+		}
+		c.updateRun(func(r *pb.ContainerRun) { r.Started, r.Reason = true, "" })
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var others sync.WaitGroup
+	defer others.Wait()
+	defer cancel()
+	others.Go(func() { c.trackReadiness(ctx, launched, run.GetReady()) })
+	others.Go(func() {
+		if sleepUntilAge(ctx, launched, stableAfter) {
+			c.update(func(r *pb.ContainerRecord) { r.Run.Stable, r.Failures, r.LastFailure = true, 0, "" })
+		}
+	})
+	if spec := c.spec.GetLiveness(); spec != nil {
+		if err := c.newProbe(spec, launched).Liveness(ctx); ctx.Err() == nil {
+			return "failed its liveness probe: " + err.Error()
+		}
+	}
+	<-ctx.Done()
+	return ""
+}
+
+func (c *container) trackReadiness(ctx context.Context, launched time.Time, ready bool) {
+	verdict := func(err error) {
+		c.updateRun(func(r *pb.ContainerRun) {
+			if r.Ready, r.Reason = err == nil, ""; err != nil {
+				r.Reason = printable("fails its readiness probe: " + err.Error())
+			}
+		})
+	}
+	if spec := c.spec.GetReadiness(); spec != nil {
+		c.newProbe(spec, launched).Readiness(ctx, ready, verdict)
+	} else if sleepUntilAge(ctx, launched, readyWithoutProbeAfter) {
+		verdict(nil)
+	}
+}
+
+func (c *container) newProbe(spec *pb.Probe, launched time.Time) probe.Probe {
+	record, _ := c.ledger.read()
+	return probe.New(spec, probe.Target{
+		Address: func(port string) (string, error) {
+			name, err := portName(c.spec, port)
+			return endpoint(c.config, record.GetPorts()[name]), err
+		},
+		Exec: func(ctx context.Context, command []string, output io.Writer) error {
+			return c.runtime.Exec(ctx, expand(command, c.runtime.Env), output)
+		},
+	}, launched)
+}
+
+// sleepUntilAge waits until a run is so old, and no longer than that even if the clock was set back.
+func sleepUntilAge(ctx context.Context, launched time.Time, age time.Duration) bool {
+	return sleep(ctx, age-max(0, time.Since(launched)))
+}

@@ -1,0 +1,194 @@
+//go:build linux
+
+package pod
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/host/proc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// answerTimeout is how long a pod agent has to say how its pod is, before the record speaks for it.
+const answerTimeout = time.Second
+
+// A keeper is the host agent's end of one pod.
+type keeper struct {
+	runner *Runner
+	folder folder
+	config *pb.PodAgentConfig
+	stop   <-chan struct{}
+	report func(*pb.PodStatus)
+	// unreaped is a pod agent that this keeper started, and stopped following while it still ran.
+	unreaped *exec.Cmd
+}
+
+// attend adopts or starts a pod agent, and follows it until it exits or ctx ends.
+// It returns nil only if the pod is stopping.
+func (k *keeper) attend(ctx context.Context) error {
+	lock, err := k.lock()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return k.adopt(ctx)
+	}
+	var child *exec.Cmd
+	if err == nil {
+		child, err = k.launch(lock)
+	}
+	if err != nil {
+		return k.failed(fmt.Errorf("cannot start the pod agent: %w", err))
+	}
+	err = k.follow(ctx)
+	if ctx.Err() != nil {
+		k.unreaped = child
+		return ctx.Err()
+	}
+	// A pod agent hangs up on its way out. One that has failed gets a moment to say why.
+	impatience := time.AfterFunc(answerTimeout, func() { _ = child.Process.Kill() })
+	defer impatience.Stop()
+	if exit := child.Wait(); exit != nil {
+		return k.failed(fmt.Errorf("the pod agent failed: %w%s", exit, k.lastWords()))
+	}
+	return err
+}
+
+// remove kills whatever is left of the pod, and deletes its folder.
+func (k *keeper) remove(ctx context.Context) error {
+	if err := (proc.Family{Owner: string(k.folder), Leaders: k.folder.running()}).Kill(ctx); err != nil {
+		return err
+	}
+	if k.unreaped != nil {
+		_ = k.unreaped.Wait() // It was killed.
+		k.unreaped = nil
+	}
+	return RemoveAll(string(k.folder))
+}
+
+func (k *keeper) adopt(ctx context.Context) error {
+	if running, _ := k.folder.config(); proto.Equal(running, k.config) {
+		err := k.follow(ctx)
+		if _, unreachable := errors.AsType[dialError](err); !unreachable {
+			return err
+		}
+	}
+	k.report(k.folder.savedStatus(k.config))
+	agents, err := proc.Owned(string(k.folder))
+	return errors.Join(errors.New("the pod agent is out of date or cannot be reached"), err, proc.Kill(ctx, agents...))
+}
+
+// lock takes the pod's lock. It fails with EWOULDBLOCK if a pod agent has it.
+func (k *keeper) lock() (*os.File, error) {
+	if err := os.MkdirAll(string(k.folder), 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(k.folder.path(lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+// launch starts a pod agent and hands the lock over to it.
+func (k *keeper) launch(lock *os.File) (*exec.Cmd, error) {
+	defer lock.Close()
+	k.report(k.folder.savedStatus(k.config))
+	if saved, _ := k.folder.config(); !proto.Equal(saved, k.config) {
+		if err := k.folder.write(configFile, k.config); err != nil {
+			return nil, err
+		}
+	}
+	socket, err := k.folder.listen()
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	stderr, err := os.Create(k.folder.path(stderrFile))
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
+	child := &exec.Cmd{
+		Path: "/proc/self/exe", // This very build, even if the file has been replaced or removed.
+		Args: slices.Concat([]string{k.runner.Binary}, k.runner.AgentArgs, []string{string(k.folder)}),
+		// One thread's worth of runtime keeps a pod agent small on a host with many cores.
+		Env:        []string{"PATH=" + os.Getenv("PATH"), "GOMAXPROCS=1"},
+		Dir:        "/",
+		Stderr:     stderr,
+		ExtraFiles: []*os.File{lockFD - 3: lock, listenerFD - 3: socket},
+	}
+	_, err = proc.Start(child, string(k.folder))
+	return child, err
+}
+
+type dialError struct{ error }
+
+// follow passes on the pod agent's reports, and the stop order, until the connection ends.
+func (k *keeper) follow(ctx context.Context) error {
+	conn, err := k.folder.dial()
+	if err != nil {
+		return dialError{err}
+	}
+	ctx, hangUp := context.WithCancel(ctx)
+	var orders sync.WaitGroup
+	defer orders.Wait()
+	defer hangUp()
+	orders.Go(func() {
+		defer conn.Close()
+		select {
+		case <-k.stop:
+			_, _ = protodelim.MarshalTo(conn, &pb.PodAgentOrder{Stop: true}) // The reader sees any failure.
+			<-ctx.Done()
+		case <-ctx.Done():
+		}
+	})
+
+	reader := bufio.NewReader(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(answerTimeout))
+	if _, err := reader.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
+		k.report(k.folder.savedStatus(k.config))
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	for err == nil {
+		report := &pb.PodAgentReport{}
+		if err = protodelim.UnmarshalFrom(reader, report); err == nil {
+			k.report(report.GetStatus())
+		}
+	}
+	if closed(k.stop) {
+		return nil
+	}
+	return fmt.Errorf("the pod agent hung up: %w", err)
+}
+
+// failed reports err as the reason of a pod that is not ready. A ready one is so with or without its agent.
+func (k *keeper) failed(err error) error {
+	status := k.folder.savedStatus(k.config)
+	if !status.GetReady() {
+		status.Reason = printable(err.Error())
+	}
+	k.report(status)
+	return err
+}
+
+func (k *keeper) lastWords() string {
+	stderr, _ := os.ReadFile(k.folder.path(stderrFile))
+	if stderr = bytes.TrimSpace(stderr); len(stderr) == 0 {
+		return ""
+	}
+	return ": " + string(stderr[max(0, len(stderr)-4096):])
+}

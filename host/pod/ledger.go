@@ -1,0 +1,65 @@
+//go:build linux
+
+package pod
+
+import (
+	"sync"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A ledger holds a pod agent's record, and saves each change before anyone can see it.
+type ledger struct {
+	folder folder
+	log    zerolog.Logger
+
+	mu      sync.Mutex
+	record  *pb.PodAgentRecord // replaced, never modified
+	changed chan struct{}
+}
+
+func openLedger(f folder, log zerolog.Logger) *ledger {
+	return &ledger{folder: f, log: log, record: f.record(), changed: make(chan struct{})}
+}
+
+// read returns the record, and a channel that is closed when it changes.
+func (l *ledger) read() (*pb.PodAgentRecord, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.record, l.changed
+}
+
+// update changes the record. The pod runs on if it cannot be saved: at worst, a successor restarts its containers.
+func (l *ledger) update(change func(*pb.PodAgentRecord)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := proto.CloneOf(l.record)
+	if change(next); proto.Equal(next, l.record) {
+		return
+	}
+	if err := l.folder.write(recordFile, next); err != nil {
+		l.log.Error().Err(err).Msg("cannot save the pod's record")
+	}
+	close(l.changed)
+	l.record, l.changed = next, make(chan struct{})
+}
+
+func (l *ledger) container(name string) *pb.ContainerRecord {
+	record, _ := l.read()
+	return record.GetContainers()[name]
+}
+
+func (l *ledger) updateContainer(name string, change func(*pb.ContainerRecord)) {
+	l.update(func(record *pb.PodAgentRecord) {
+		if record.Containers == nil {
+			record.Containers = map[string]*pb.ContainerRecord{}
+		}
+		if record.Containers[name] == nil {
+			record.Containers[name] = &pb.ContainerRecord{}
+		}
+		change(record.Containers[name])
+	})
+}

@@ -1,0 +1,183 @@
+//go:build linux
+
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/host/proc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func TestKilledContainerRestartsOnTheSamePort(t *testing.T) {
+	m := runningMachine(t)
+	m.run("web", webServer())
+	before := m.AwaitReady("web")
+	get(t, before)
+
+	check(t, mainProcess(t, before).Signal(syscall.SIGKILL))
+	after := m.awaitRestarted("web")
+	if after.GetEndpoints()["http"] != before.GetEndpoints()["http"] || after.GetRestarts() != 1 {
+		t.Errorf("was %v, and is %v", before, after)
+	}
+	get(t, after)
+}
+
+func TestContainerGetsItsOwnEnvironmentAndNotTheAgents(t *testing.T) {
+	m := runningMachine(t)
+	container := m.script(`echo "$0 $ATOLL_POD $ATOLL_HOST $ATOLL_LOCATION $ATOLL_SLOT [$ATOLL_TOKEN] $(echo shell)"; exec sleep 600`)
+	container.Args, container.Ports = []string{"127.0.0.1:$(PORT_ADMIN_HTTP)"}, []*pb.Port{{Name: "admin-http"}}
+	m.run("env", container)
+	want := m.AwaitReady("env").GetEndpoints()["admin-http"] + " env host-1 east 0 [] shell"
+	if got := m.follow("env")(); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestContainerWithNoProbeBecomesReady(t *testing.T) {
+	m := runningMachine(t)
+	container := m.sleeper()
+	container.Readiness = nil
+	m.run("plain", container)
+	if status := m.AwaitReady("plain"); status.GetState() != pb.PodState_POD_STATE_RUNNING {
+		t.Errorf("the state is %v", status.GetState())
+	}
+}
+
+func TestCrashLoopSaysWhyAndClearsOnceTheContainerStaysUp(t *testing.T) {
+	m := runningMachine(t)
+	m.run("exits", m.script(`test -e "$SCRATCH/mended" && exec sleep 600; exit 7`))
+	m.run("killed", m.script(`kill -ABRT $$`))
+	m.run("missing", &pb.Container{Name: "main", Command: []string{"no-such-program"}})
+	for pod, reason := range map[string]string{
+		"exits":   "container main exited with code 7",
+		"killed":  "container main was killed by SIGABRT",
+		"missing": "container main cannot start: no-such-program: command not found",
+	} {
+		m.Await(pod, "is in a crash loop", func(r *pb.PodReport) bool {
+			return r.GetStatus().GetCrashLoop() && r.GetStatus().GetReason() == reason
+		})
+	}
+	m.touch("mended")
+	m.Await("exits", "is out of its crash loop", func(r *pb.PodReport) bool {
+		return r.GetStatus().GetReady() && !r.GetStatus().GetCrashLoop()
+	})
+}
+
+func TestStartupProbeHoldsBackLivenessWhichThenRestartsTheContainer(t *testing.T) {
+	m := runningMachine(t)
+	container := m.sleeper()
+	container.Startup, container.Liveness = fileProbe("started"), fileProbe("alive")
+	container.Startup.FailureThreshold, container.Liveness.FailureThreshold = new(uint32(10000)), new(uint32(1))
+	m.run("slow", container)
+	starting := m.awaitReason("slow", "has not passed its start-up probe")
+
+	m.touch("alive")
+	m.touch("started")
+	if ready := m.AwaitReady("slow"); mainProcess(t, ready) != mainProcess(t, starting) {
+		t.Fatalf("liveness acted before start-up had passed: %v", ready)
+	}
+	check(t, os.Remove(m.file("alive")))
+	m.awaitReason("slow", "failed its liveness probe: exited with code 1")
+	m.touch("alive")
+	m.awaitRestarted("slow")
+}
+
+func TestWhatAContainerLeavesBehindIsKilled(t *testing.T) {
+	m := runningMachine(t)
+	m.run("forks", m.script(`env -i sleep 600 & echo $!; wait`))
+	first := mainProcess(t, m.AwaitReady("forks"))
+	pid, err := strconv.Atoi(m.follow("forks")())
+	check(t, err)
+	child, err := proc.Identify(pid)
+	check(t, err)
+
+	check(t, first.Signal(syscall.SIGKILL))
+	m.awaitRestarted("forks")
+	if child.Alive() {
+		t.Error("the first run's child outlived it")
+	}
+}
+
+func TestStopDrainsThenTerminatesThenKillsThenRemoves(t *testing.T) {
+	const drain, grace = 500 * time.Millisecond, 2 * time.Second
+	m := runningMachine(t)
+	stubborn := m.script(`trap 'echo > "$SCRATCH/terminated"' TERM; mkdir -p a/b; chmod 500 a; echo > "$SCRATCH/armed"; while :; do sleep 1 & wait; done`)
+	stubborn.Ports = []*pb.Port{{Name: "http"}}
+	m.assign("stubborn", &pb.PodTemplate{Containers: []*pb.Container{stubborn}, DrainDelay: durationpb.New(drain), GracePeriod: durationpb.New(grace)})
+	m.AwaitReady("stubborn")
+	m.awaitFile("armed")
+
+	ordered := time.Now()
+	m.orderStop("stubborn")
+	m.Await("stubborn", "is out of service", func(r *pb.PodReport) bool {
+		return r.GetStatus().GetState() == pb.PodState_POD_STATE_STOPPING && !r.GetStatus().GetReady()
+	})
+	if m.awaitFile("terminated"); time.Since(ordered) < drain {
+		t.Error("SIGTERM came before the drain delay was over")
+	}
+	if m.AwaitGone("stubborn"); time.Since(ordered) < drain+grace {
+		t.Error("SIGKILL came before the grace period was over")
+	}
+	m.assertNothingLeft("stubborn")
+}
+
+func TestPodThatIsNotReadyStopsWithoutDraining(t *testing.T) {
+	m := runningMachine(t)
+	container := m.sleeper()
+	container.Ports, container.Readiness = []*pb.Port{{Name: "http"}}, fileProbe("never")
+	m.assign("unready", &pb.PodTemplate{Containers: []*pb.Container{container}, DrainDelay: durationpb.New(time.Hour)})
+	m.awaitReason("unready", "fails its readiness probe")
+	m.orderStop("unready")
+	m.AwaitGone("unready")
+	m.assertNothingLeft("unready")
+}
+
+func TestPodStopsEvenIfItsAgentIsFrozen(t *testing.T) {
+	m := runningMachine(t)
+	m.assign("frozen", &pb.PodTemplate{Containers: []*pb.Container{m.sleeper()}, DrainDelay: durationpb.New(0), GracePeriod: durationpb.New(0)})
+	m.AwaitReady("frozen")
+	check(t, proc.Freeze(t.Context(), m.podAgent("frozen")))
+	m.orderStop("frozen")
+	m.AwaitGone("frozen")
+	m.assertNothingLeft("frozen")
+}
+
+func TestFollowingLogsEndsWithThePodsLastWords(t *testing.T) {
+	m := runningMachine(t)
+	m.run("polite", m.script(`trap 'printf goodbye; exit' TERM; echo hello >&2; while :; do sleep 1 & wait; done`))
+	m.AwaitReady("polite")
+	m.CallForLogs("call", &pb.LogQuery{Pod: "polite", Follow: true})
+	stream := hosttest.Receive(t, "a log stream", m.location.Logs)
+	var said []string
+	for message := new(pb.SendLogsRequest); message != nil; message = hosttest.Receive(t, "logs", stream.Messages) {
+		for _, line := range message.GetLines() {
+			if said = append(said, string(line.GetText())); len(said) == 1 {
+				m.orderStop("polite")
+			}
+		}
+	}
+	if got := strings.Join(said, " "); got != "hello goodbye" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func (m *machine) assertNothingLeft(pod string) {
+	m.t.Helper()
+	if left, err := (proc.Family{Owner: m.podDir(pod)}).Members(); err != nil || len(left) > 0 {
+		m.t.Errorf("processes are left: %v, %v", left, err)
+	}
+	if _, err := os.Stat(m.podDir(pod)); !errors.Is(err, fs.ErrNotExist) {
+		m.t.Errorf("the pod's folder is left: %v", err)
+	}
+}

@@ -1,0 +1,206 @@
+//go:build linux
+
+package proc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// ownerVariable marks a process, and by inheritance its descendants, with the folder that it belongs to.
+const ownerVariable = "ATOLL_OWNER"
+
+// Start starts a command in a session of its own, marked as belonging to owner:
+// the absolute path of a folder that exists already. The folder is thereby the
+// record of intent. If the caller dies before it can save the ID, a Family still finds the process.
+//
+// The command gets exactly cmd.Env and the mark, never the caller's environment.
+func Start(cmd *exec.Cmd, owner string) (ID, error) {
+	cmd.Env = append(slices.Clip(cmd.Env), ownerVariable+"="+owner)
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setsid = true
+	if err := cmd.Start(); err != nil {
+		return ID{}, err
+	}
+	id, err := Identify(cmd.Process.Pid)
+	if err != nil {
+		return ID{}, errors.Join(err, cmd.Process.Kill(), cmd.Wait())
+	}
+	return id, nil
+}
+
+// A Family is the processes that descend from calls of Start. It has two ways to
+// know them, since a process can leave its session or overwrite its environment.
+type Family struct {
+	// Owner selects the processes marked with this folder or one beneath it, and their sessions.
+	Owner string
+	// Leaders selects the sessions of these processes, for as long as they are not reaped.
+	Leaders []ID
+}
+
+// Members returns the family's living processes, oldest first.
+func (f Family) Members() ([]ID, error) {
+	all, err := list()
+	if err != nil {
+		return nil, err
+	}
+	sessions := map[int]bool{}
+	for _, s := range all {
+		if slices.Contains(f.Leaders, s.id) || f.Owner != "" && within(s.owner(), f.Owner) {
+			sessions[s.session] = true
+		}
+	}
+	var members []ID
+	for _, s := range all {
+		if sessions[s.session] && !s.dead() {
+			members = append(members, s.id)
+		}
+	}
+	return members, nil
+}
+
+// Owned returns the living processes that are marked with exactly this folder.
+func Owned(owner string) ([]ID, error) {
+	all, err := list()
+	var owned []ID
+	for _, s := range all {
+		if s.owner() == owner {
+			owned = append(owned, s.id)
+		}
+	}
+	return owned, err
+}
+
+// Signal signals each member once.
+func (f Family) Signal(signal syscall.Signal) error {
+	members, err := f.Members()
+	for _, id := range members {
+		err = errors.Join(err, id.Signal(signal))
+	}
+	return err
+}
+
+// Kill kills the members, and whatever they fork meanwhile, and waits until none is left.
+func (f Family) Kill(ctx context.Context) error {
+	for {
+		members, err := f.Members()
+		if err != nil || len(members) == 0 {
+			return err
+		}
+		if err := Kill(ctx, members...); err != nil {
+			return err
+		}
+	}
+}
+
+// Freeze stops the members, and whatever they fork meanwhile.
+func (f Family) Freeze(ctx context.Context) error {
+	signalled := map[ID]bool{}
+	for ctx.Err() == nil {
+		members, err := f.Members()
+		members = slices.DeleteFunc(members, func(id ID) bool { return signalled[id] })
+		if err != nil || len(members) == 0 {
+			return err
+		}
+		for _, id := range members {
+			signalled[id] = true
+		}
+		if err := Freeze(ctx, members...); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Kill sends SIGKILL to the processes and waits until they are dead.
+func Kill(ctx context.Context, ids ...ID) error {
+	var err error
+	for _, id := range ids {
+		err = errors.Join(err, id.Signal(syscall.SIGKILL))
+	}
+	for _, id := range ids {
+		if err == nil {
+			err = id.Wait(ctx)
+		}
+	}
+	return err
+}
+
+// Freeze sends SIGSTOP to the processes and waits until they have stopped. It does not wait
+// for one that is in uninterruptible sleep, such as the parent of a frozen vfork child.
+func Freeze(ctx context.Context, ids ...ID) error {
+	var err error
+	for _, id := range ids {
+		err = errors.Join(err, id.Signal(syscall.SIGSTOP))
+	}
+	running := func(id ID) bool {
+		s, ok := id.stat()
+		return ok && (s.state == 'R' || s.state == 'S')
+	}
+	if err != nil {
+		return err
+	}
+	return poll(ctx, func() bool { return !slices.ContainsFunc(ids, running) })
+}
+
+func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
+
+// list returns the machine's processes, oldest first.
+func list() ([]stat, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, err
+	}
+	var all []stat
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		if s, err := readStat(pid); err == nil && !s.kernel {
+			all = append(all, s)
+		}
+	}
+	slices.SortFunc(all, func(a, b stat) int {
+		return cmp.Or(cmp.Compare(a.id.Start, b.id.Start), cmp.Compare(a.id.PID, b.id.PID))
+	})
+	return all, nil
+}
+
+// owner returns the process's mark, or nothing if it has none or is another user's.
+func (s stat) owner() string {
+	path := fmt.Sprintf("/proc/%d/environ", s.id.PID)
+	environ, err := os.ReadFile(path)
+	if err == nil && len(environ) == 0 {
+		s.awaitLoaded()
+		environ, _ = os.ReadFile(path)
+	}
+	for variable := range bytes.SplitSeq(environ, []byte{0}) {
+		if owner, ok := bytes.CutPrefix(variable, []byte(ownerVariable+"=")); ok {
+			return string(owner)
+		}
+	}
+	return ""
+}
+
+// awaitLoaded waits out an exec, which hides the environment for a moment.
+func (s stat) awaitLoaded() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = poll(ctx, func() bool {
+		now, ok := s.id.stat()
+		return !ok || now.loaded || now.state == 'Z'
+	})
+}

@@ -1,0 +1,149 @@
+//go:build linux
+
+// Package proc finds, signals and waits for processes that need not be the
+// caller's children, without ever mistaking a recycled process id for the
+// process that once had it. It is internal to Atoll.
+package proc
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// pollPeriod paces the waits for which the kernel offers no event.
+const pollPeriod = 10 * time.Millisecond
+
+// An ID names one process for all time. The zero ID names none.
+type ID struct {
+	Boot string `json:"boot"`
+	PID  int    `json:"pid"`
+	// Start is in clock ticks since the boot.
+	Start uint64 `json:"start"`
+}
+
+// Identify returns the ID of the process that has a process id now.
+func Identify(pid int) (ID, error) {
+	s, err := readStat(pid)
+	return s.id, err
+}
+
+// Alive reports whether the process is still there. A zombie is not.
+func (id ID) Alive() bool {
+	s, ok := id.stat()
+	return ok && !s.dead()
+}
+
+// Frozen reports whether the process is stopped by a signal.
+func (id ID) Frozen() bool {
+	s, ok := id.stat()
+	return ok && s.state == 'T'
+}
+
+// Signal signals the process. It does nothing if the process is gone.
+func (id ID) Signal(signal syscall.Signal) error {
+	// The handle pins whichever process has the id now, so it is checked after it is taken.
+	handle, err := os.FindProcess(id.PID)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = handle.Release() }()
+	if !id.Alive() {
+		return nil
+	}
+	if err := handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return fmt.Errorf("signal process %d: %w", id.PID, err)
+	}
+	return nil
+}
+
+// Wait returns once the process is dead, or with ctx's error. It does not reap a child.
+func (id ID) Wait(ctx context.Context) error {
+	id.awaitExitEvent(ctx)
+	return poll(ctx, func() bool { return !id.Alive() })
+}
+
+// awaitExitEvent saves Wait from polling. It returns early on a kernel that has no pidfd.
+func (id ID) awaitExitEvent(ctx context.Context) {
+	fd, err := unix.PidfdOpen(id.PID, unix.PIDFD_NONBLOCK)
+	if err != nil {
+		return
+	}
+	pidfd := os.NewFile(uintptr(fd), "pidfd")
+	defer pidfd.Close()
+	defer context.AfterFunc(ctx, func() { _ = pidfd.SetReadDeadline(time.Now()) })()
+	if raw, err := pidfd.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool { return !id.Alive() })
+	}
+}
+
+func poll(ctx context.Context, done func() bool) error {
+	for !done() {
+		select {
+		case <-time.After(pollPeriod):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// A stat is the part of /proc/PID/stat that matters here.
+type stat struct {
+	id      ID
+	state   byte
+	session int
+	threads uint64
+	kernel  bool
+	// loaded is false in the middle of an exec, while the process has no environment yet.
+	loaded bool
+}
+
+// dead allows for a first thread that is a zombie while others still hold the process's files.
+func (s stat) dead() bool { return (s.state == 'Z' || s.state == 'X') && s.threads <= 1 }
+
+func (id ID) stat() (stat, bool) {
+	s, err := readStat(id.PID)
+	return s, err == nil && s.id == id
+}
+
+var bootID = sync.OnceValue(func() string {
+	// Where the kernel offers none, the start time alone tells processes apart.
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+})
+
+func readStat(pid int) (stat, error) {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return stat{}, err
+	}
+	// Fields are numbered as in proc_pid_stat(5). The second is a name, which may hold anything.
+	const state, session, flags, threads, start, startCode = 3, 6, 9, 20, 22, 26
+	const kernelThread = 0x00200000
+	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
+	if len(fields) <= startCode-state {
+		return stat{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+	}
+	number := func(field int) uint64 {
+		n, _ := strconv.ParseUint(fields[field-state], 10, 64)
+		return n
+	}
+	return stat{
+		id:      ID{Boot: bootID(), PID: pid, Start: number(start)},
+		state:   fields[0][0],
+		session: int(number(session)),
+		threads: number(threads),
+		kernel:  number(flags)&kernelThread != 0,
+		loaded:  number(startCode) != 0,
+	}, nil
+}
