@@ -119,6 +119,11 @@ func setReplicas(unit *pb.Unit, location string, n uint32) {
 	if n != replicas(unit) {
 		patch.Replicas = &n
 	}
+	setPatch(unit, location, patch)
+}
+
+// setPatch sets a unit's entry under per_location, or removes it if the patch is empty.
+func setPatch(unit *pb.Unit, location string, patch *pb.Unit) {
 	if proto.Size(patch) == 0 {
 		delete(unit.GetPerLocation(), location)
 		return

@@ -31,8 +31,9 @@ type Document struct {
 	File   string
 	Line   int
 
-	source *source
-	root   *yaml.Node
+	source  *source
+	root    *yaml.Node
+	project string // of the Reader
 }
 
 // A Reader reads specs. Each of its methods returns every document, or Errors and none.
@@ -82,7 +83,7 @@ func (r Reader) read(file string, data []byte) (documents []*Document, errs Erro
 	for _, root := range src.roots {
 		d := newDecoder(src, root)
 		if object := d.document(root, r.Project); len(d.errs) == 0 {
-			documents = append(documents, &Document{Object: object, File: file, Line: root.Line, source: src, root: root})
+			documents = append(documents, &Document{Object: object, File: file, Line: root.Line, source: src, root: root, project: r.Project})
 		}
 		errs = append(errs, d.errs...)
 	}
