@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func adoptCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "adopt",
+		Usage:     "write a location's override into your own spec file",
+		ArgsUsage: "STAGE",
+		UsageText: "atoll adopt STAGE --from LOCATION -f FILE [FLAGS]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "from", Usage: "the `LOCATION` that has the override"},
+			&cli.GenericFlag{Name: "file", Aliases: []string{"f"}, Value: &repeated{}, Usage: "the `FILE` or folder that holds the stage's spec"},
+			projectFlag(),
+		},
+		Action: action(adopt),
+	}
+}
+
+func adopt(ctx context.Context, inv *invocation) error {
+	location := inv.String("from")
+	switch {
+	case location == "":
+		return inv.misuse(`--from is missing; "atoll override list" shows where the overrides are`)
+	case slices.Contains(inv.all("file"), specfile.Stdin):
+		return inv.misuse("adopt changes a file, so it cannot read stdin")
+	}
+	document, err := inv.documentOfStage()
+	if err != nil {
+		return err
+	}
+	ref := spec.RefOf(document.Object)
+	override, err := inv.overrideIn(ctx, ref, location)
+	if err != nil {
+		return err
+	}
+	if spec.SameIn(document.Object, override.GetObject(), location) && spec.Lists(document.Object.GetStage(), location) {
+		inv.stdout.Linef("%s says the same as the override already; apply it to end the override", document.File)
+		return nil
+	}
+	adopted, err := spec.Adopt(document.Object, override.GetObject(), location, inv.client.Locations())
+	var text []byte
+	if err == nil {
+		text, err = document.Rewrite(adopted)
+	}
+	if err != nil {
+		return exitf(exitFailed, "%s is unchanged, because it cannot take the override: %v\n"+
+			"Edit it by hand; \"atoll get %s%s --location %s\" prints what runs there.", document.File, err, ref.GetName(), projectArgument(ref), location)
+	}
+	if err := replaceFile(document.File, text); err != nil {
+		return err
+	}
+	inv.stdout.Linef("%s: adopted %s", document.File, view.Override(override.GetInfo(), time.Now()))
+	view.Changes(inv.stdout, "  ", spec.DiffObjects(document.Object, adopted))
+	if override.GetWrittenOver() != nil && !spec.SameIn(document.Object, override.GetWrittenOver(), location) {
+		inv.stderr.Linef("warning: the file had changed since the override was written; those changes will not reach %s until you take out the lines that undo them", location)
+	}
+	inv.stderr.Linef("Apply it to end the override. No pod in %s will restart.", location)
+	return nil
+}
+
+// documentOfStage finds the stage of the first argument in the files. Without -p, they may say its project.
+func (inv *invocation) documentOfStage() (*specfile.Document, error) {
+	ref, err := inv.stage()
+	if err != nil {
+		return nil, err
+	}
+	documents, err := inv.documents()
+	if err != nil {
+		return nil, err
+	}
+	documents = slices.DeleteFunc(documents, func(d *specfile.Document) bool { return spec.RefOf(d.Object).GetName() != ref.GetName() })
+	if len(documents) > 1 {
+		documents = slices.DeleteFunc(documents, func(d *specfile.Document) bool { return !proto.Equal(spec.RefOf(d.Object), ref) })
+	}
+	if len(documents) != 1 {
+		return nil, exitf(exitUsage, "the files do not hold exactly one stage %s; name the file that holds it", ref.GetName())
+	}
+	return documents[0], nil
+}
+
+// overrideIn asks the location and, if that does not answer, global's copy.
+func (inv *invocation) overrideIn(ctx context.Context, ref *pb.Ref, location string) (*pb.Override, error) {
+	t, _, err := inv.location(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	request := &pb.ListOverridesRequest{Project: ref.GetProject(), Name: ref.GetName()}
+	response, err := ask(ctx, t, t.ListOverrides, request)
+	if exitCode(err) == exitUnreachable {
+		inv.stderr.Linef("warning: %v; asking global what it last heard", err)
+		if t, _, err = inv.global(); err == nil {
+			response, err = ask(ctx, t, t.ListOverrides, request)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range response.GetOverrides() {
+		if found.GetLocation() == location {
+			return found.GetOverride(), spec.CheckVocabulary(found.GetOverride().GetObject(), nil)
+		}
+	}
+	return nil, exitf(exitUsage, `%s has no override in %s; see "atoll override list"`, ref.GetName(), location)
+}
+
+// replaceFile changes a user's file in one step, and keeps its mode and any link to it.
+func replaceFile(path string, data []byte) error {
+	path, linkErr := filepath.EvalSymlinks(path)
+	info, err := os.Stat(path)
+	if err := errors.Join(linkErr, err); err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() || info.Mode().Perm()&0o200 == 0 {
+		return fmt.Errorf("%s is not a file that may be written", path)
+	}
+	if err := datadir.WriteFile(path, data); err != nil {
+		return err
+	}
+	return os.Chmod(path, info.Mode().Perm())
+}

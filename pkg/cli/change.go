@@ -1,0 +1,238 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/cli/origin"
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// The most that one request carries. Servers take 100 edits and about twice these bytes.
+const (
+	maxBatchEdits = 100
+	maxBatchBytes = 1 << 20
+)
+
+// A change is some edits on their way to a target. Every write takes the same
+// road: plan them all, show the plan, settle conflicts, write, and perhaps wait.
+type change struct {
+	*target
+	origin  *pb.Origin
+	batches []*batch
+}
+
+// A batch is the edits of one request, which the server makes all or none of.
+type batch struct {
+	edits []*pb.Edit
+	plans []*pb.ObjectPlan
+}
+
+// planChange asks what the edits would do.
+func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*change, error) {
+	if inv.IsSet("if-revision") {
+		if len(edits) > 1 {
+			return nil, inv.misuse("--if-revision is for one stage, and there are %d", len(edits))
+		}
+		edits[0].IfRevision = proto.Uint64(inv.Uint64("if-revision"))
+	}
+	t, err := inv.target(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(edits) > 1 {
+		// A small question first tells a server that is down from one that needs time.
+		if _, err := try(ctx, t, t.GetStatus, &pb.GetStatusRequest{Ref: edits[0].GetRef()}); unanswered(err) {
+			return nil, t.explain(err)
+		}
+		t.timeout = bulkTimeout
+	}
+	c := &change{target: t, origin: origin.Detect(ctx, inv.all("file")), batches: split(edits)}
+	for _, b := range c.batches {
+		response, err := ask(ctx, t, t.Plan, &pb.PlanRequest{Edits: b.edits, Options: c.options(b)})
+		if err != nil {
+			return nil, err
+		}
+		b.plans = response.GetPlans()
+	}
+	return c, nil
+}
+
+func split(edits []*pb.Edit) (batches []*batch) {
+	var last *batch
+	bytes := 0
+	for _, edit := range edits {
+		if bytes += proto.Size(edit); last == nil || len(last.edits) == maxBatchEdits || bytes > maxBatchBytes {
+			last, bytes = &batch{}, proto.Size(edit)
+			batches = append(batches, last)
+		}
+		last.edits = append(last.edits, edit)
+	}
+	return batches
+}
+
+// options overwrite only the conflicts of the batch's plans, so none before it is planned.
+func (c *change) options(b *batch) *pb.WriteOptions {
+	options := &pb.WriteOptions{Reason: c.inv.String("reason"), Origin: c.origin, KeepOverrides: c.inv.Bool("keep-overrides")}
+	var objects []proto.Message
+	for _, edit := range b.edits {
+		objects = append(objects, edit.GetApply())
+	}
+	options.Vocabulary = spec.Vocabulary(objects...)
+	for _, conflict := range conflictsOf(b.plans) {
+		if c.inv.Bool("overwrite") {
+			options.Overwrite = append(options.Overwrite, conflict.GetId())
+		}
+	}
+	return options
+}
+
+func (c *change) plans() (plans []*pb.ObjectPlan) {
+	for _, b := range c.batches {
+		plans = append(plans, b.plans...)
+	}
+	return plans
+}
+
+func conflictsOf(plans []*pb.ObjectPlan) (conflicts []*pb.Conflict) {
+	for _, plan := range plans {
+		conflicts = append(conflicts, plan.GetConflicts()...)
+	}
+	return conflicts
+}
+
+func (c *change) proposal() view.Proposal {
+	return view.Proposal{Location: c.location, Origin: c.origin, Overwrite: c.inv.Bool("overwrite"), Now: time.Now()}
+}
+
+// refusal returns the error for conflicts that the author has not settled, with the ways to settle them.
+func (c *change) refusal() error {
+	if c.inv.Bool("overwrite") || len(conflictsOf(c.plans())) == 0 {
+		return nil
+	}
+	var found, ways []string
+	for _, plan := range c.plans() {
+		for _, conflict := range plan.GetConflicts() {
+			found = append(found, view.Name(plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
+			if conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && c.inv.takes("file") {
+				ways = append(ways, fmt.Sprintf("atoll adopt %s --from %s -f %s%s writes the override into your spec",
+					plan.GetRef().GetName(), conflict.GetLocation(), strings.Join(c.inv.all("file"), " -f "), projectArgument(plan.GetRef())))
+			}
+		}
+	}
+	if slices.ContainsFunc(conflictsOf(c.plans()), func(c *pb.Conflict) bool { return c.GetLocation() != "" }) {
+		ways = append(ways, "--keep-overrides leaves those locations as they are, and goes ahead in the others")
+	}
+	if slices.ContainsFunc(conflictsOf(c.plans()), func(c *pb.Conflict) bool { return c.GetLocation() == "" }) {
+		ways = append(ways, "put the manual changes shown above into your spec")
+	}
+	ways = append(ways, "--overwrite discards what is shown above")
+	return exitf(exitConflict, "nothing was written, because of %s:\n  %s\nChoose one:\n  %s",
+		view.Count(len(found), "conflict"), strings.Join(found, "\n  "), strings.Join(ways, "\n  "))
+}
+
+func projectArgument(ref *pb.Ref) string {
+	if ref.GetProject() == spec.DefaultProject {
+		return ""
+	}
+	return " -p " + ref.GetProject()
+}
+
+// review shows the plans that change something, and refuses if any has an unsettled conflict.
+func (c *change) review() error {
+	proposal := c.proposal()
+	proposal.Brief = true
+	for _, plan := range c.plans() {
+		if !plan.GetUnchanged() || len(plan.GetConflicts()) > 0 {
+			proposal.Plan(c.inv.stderr, plan)
+		}
+	}
+	return c.refusal()
+}
+
+// pin makes the write fail if anything changes after the plan that a person approved.
+func (c *change) pin() {
+	for _, b := range c.batches {
+		for i, plan := range b.plans {
+			b.edits[i].IfVersion = proto.Uint64(plan.GetVersion())
+		}
+	}
+}
+
+// write returns the results of the batches that were written, even if a later one fails.
+func (c *change) write(ctx context.Context) (results []*pb.WriteResult, err error) {
+	for _, b := range c.batches {
+		response, err := insist(ctx, c.target, c.Write, &pb.WriteRequest{RequestId: ids.New(), Edits: b.edits, Options: c.options(b)})
+		if err != nil && len(results) > 0 {
+			err = exitf(exitFailed, "only the first %d of %d stages were written: %s\nApply again to write the rest.", len(results), len(c.plans()), message(err))
+		}
+		if err != nil {
+			return results, err
+		}
+		results = append(results, response.GetResults()...)
+	}
+	return results, nil
+}
+
+func (c *change) show(results []*pb.WriteResult) {
+	for _, result := range results {
+		what := fmt.Sprintf("revision %d", result.GetRevision())
+		switch override := result.GetOverride(); {
+		case override != nil:
+			what = fmt.Sprintf("override %s is in force in %s", override.GetId(), c.location)
+		case c.location != "" && result.GetRevision() == 0:
+			what = "nothing runs in " + c.location
+		case c.location != "":
+			what += " is in force in " + c.location
+		case result.GetChanged():
+			what += " committed"
+		}
+		if !result.GetChanged() {
+			what = "unchanged; " + what
+		}
+		c.inv.stdout.Linef("%s: %s", view.Name(result.GetProject(), result.GetName()), what)
+	}
+}
+
+// edit takes one edit the whole way.
+func (inv *invocation) edit(ctx context.Context, edit *pb.Edit) error {
+	c, result, err := inv.commit(ctx, edit)
+	if err != nil {
+		return err
+	}
+	return c.wait(ctx, result)
+}
+
+// commit is edit without the wait.
+func (inv *invocation) commit(ctx context.Context, edit *pb.Edit) (*change, *pb.WriteResult, error) {
+	c, err := inv.planChange(ctx, edit)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := c.review(); err != nil {
+		return nil, nil, err
+	}
+	results, err := c.write(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return c, results[0], inv.print(encode.Message(results[0]), func() { c.show(results) })
+}
+
+// needReason refuses an override that would not say why it was made, before any work is done.
+func (inv *invocation) needReason() error {
+	if inv.IsSet("location") && strings.TrimSpace(inv.String("reason")) == "" {
+		return inv.misuse("a write to a location needs --reason, so that whoever releases next knows why it is there")
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+func configFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", EnvVars: []string{"ATOLL_CONFIG"}, Usage: "the client `FILE`", DefaultText: "~/.config/atoll/config.yaml"}
+}
+
+func projectFlag() cli.Flag {
+	return &cli.StringFlag{Name: "project", Aliases: []string{"p"}, Value: spec.DefaultProject, Usage: "the `PROJECT`"}
+}
+
+func allProjectsFlag() cli.Flag {
+	return switchFlag("all-projects", "every project, not just one", "A")
+}
+
+func outputFlag() cli.Flag {
+	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print the result as `FORMAT`: json or yaml"}
+}
+
+func locationFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "location", Usage: usage} }
+
+func reasonFlag() cli.Flag {
+	return &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; required for an override"}
+}
+
+func ifRevisionFlag() cli.Flag {
+	return &cli.Uint64Flag{Name: "if-revision", Usage: "refuse unless `N` is the newest revision; 0 means that there is none", DefaultText: "any"}
+}
+
+func filesFlag() cli.Flag {
+	return &cli.GenericFlag{Name: "file", Aliases: []string{"f"}, Value: &repeated{}, Usage: "a spec `FILE`, a folder of them, or - for stdin; may be repeated"}
+}
+
+func switchFlag(name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
+}
+
+// readFlags are those of a command that reads from global or from one location.
+func readFlags(more ...cli.Flag) []cli.Flag {
+	return append(more, locationFlag("ask location `NAME` instead of global"), projectFlag(), outputFlag())
+}
+
+// writeFlags are those of a command that edits a stage, at global or in one location.
+func writeFlags(more ...cli.Flag) []cli.Flag {
+	return append(more,
+		locationFlag("write to location `NAME` instead of global"), reasonFlag(), ifRevisionFlag(),
+		switchFlag("yes", "do not ask", "y"), projectFlag(), outputFlag())
+}
+
+func waitFlags(more ...cli.Flag) []cli.Flag {
+	return append(more,
+		switchFlag("wait", "follow the rollout to its end, and fail if it fails"),
+		&cli.DurationFlag{Name: "timeout", Usage: "wait, but fail after `DURATION`; the rollout carries on", DefaultText: "none"})
+}
+
+func conflictFlags(more ...cli.Flag) []cli.Flag {
+	return append(more,
+		switchFlag("overwrite", "discard the manual changes that conflict, after showing them"),
+		switchFlag("keep-overrides", "release elsewhere, and leave differing overrides running"))
+}
+
+// repeated collects a flag's values whole. A StringSliceFlag would split them at commas.
+type repeated []string
+
+// Set ignores its own String, with which urfave/cli copies a value to the flag's other names.
+func (r *repeated) Set(value string) error {
+	if len(*r) == 0 || value != r.String() {
+		*r = append(*r, value)
+	}
+	return nil
+}
+
+func (r *repeated) String() string { return strings.Join(*r, " ") }

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// The limits of pb.CreateTokenRequest.
+const (
+	maxTokenUses = 1_000_000
+	maxTokenTTL  = 30 * 24 * time.Hour
+)
+
+func hostsCommand() *cli.Command {
+	return &cli.Command{
+		Name:   "hosts",
+		Usage:  "list hosts, straight from the locations",
+		Flags:  []cli.Flag{locationFlag("ask only location `NAME`"), outputFlag()},
+		Action: action(listHosts),
+	}
+}
+
+func listHosts(ctx context.Context, inv *invocation) error {
+	sites, err := inv.sites(ctx)
+	if err != nil {
+		return err
+	}
+	hosts, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.HostInfo, error) {
+		return allPages(func(token string) ([]*pb.HostInfo, string, error) {
+			page, err := ask(ctx, s.target, s.api.ListHosts, &pb.ListHostsRequest{PageToken: token})
+			return page.GetHosts(), page.GetNextPageToken(), err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return inv.printList(encode.List(hosts), `no hosts; "atoll host token" lets one join`, func() { view.Hosts(inv.stdout, hosts, time.Now()) })
+}
+
+func hostCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "host",
+		Usage: "run a host, and let hosts join",
+		Subcommands: []*cli.Command{{
+			Name:  "token",
+			Usage: "print a token with which hosts join a location",
+			Flags: []cli.Flag{
+				locationFlag("the `NAME` of the location; needed if there are several"),
+				&cli.UintFlag{Name: "uses", Value: 1, Usage: "let `N` hosts join with it"},
+				&cli.DurationFlag{Name: "ttl", Value: time.Hour, DefaultText: "1h", Usage: "the `DURATION` that it lasts"},
+				outputFlag(),
+			},
+			Action: action(createToken),
+		}},
+	}
+}
+
+func createToken(ctx context.Context, inv *invocation) error {
+	uses, ttl := inv.Uint("uses"), inv.Duration("ttl")
+	if uses < 1 || uses > maxTokenUses || ttl <= 0 || ttl > maxTokenTTL {
+		return inv.misuse("--uses runs from 1 to %d, and --ttl up to %.0fh", maxTokenUses, maxTokenTTL.Hours())
+	}
+	sites, err := inv.sites(ctx)
+	if err != nil {
+		return err
+	}
+	if len(sites) > 1 {
+		return inv.misuse("--location is missing; name one of %s", strings.Join(inv.client.Locations(), ", "))
+	}
+	// This write need not be repeated: a token whose answer is lost is known to nobody.
+	request := &pb.CreateTokenRequest{RequestId: ids.New(), Uses: uint32(uses), Ttl: durationpb.New(ttl)}
+	response, err := ask(ctx, sites[0].target, sites[0].api.CreateToken, request)
+	if err != nil {
+		return err
+	}
+	return inv.print(encode.Message(response), func() {
+		inv.stdout.Linef("%s", response.GetToken())
+		inv.stderr.Linef(`This secret lets %s join %s with "atoll host serve", until %s.`,
+			view.Count(request.GetUses(), "host"), sites[0].location, response.GetExpires().AsTime().Format(time.RFC3339))
+	})
+}

@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// typedKey is where App.Metadata keeps the arguments as they were typed.
+const typedKey = "typed"
+
+// An invocation is one run of a command: its flags and arguments, its output, and its client.
+type invocation struct {
+	*cli.Context
+	stdout, stderr *term.Writer
+	client         *client.Client // nil until connect
+}
+
+// action adapts a command's function. It first checks the arguments against
+// the command's ArgsUsage, and the flags that commands share.
+func action(run func(context.Context, *invocation) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		inv := &invocation{Context: c, stdout: term.NewWriter(c.App.Writer), stderr: term.NewWriter(c.App.ErrWriter)}
+		if err := cmp.Or(inv.checkArguments(), inv.checkFlags()); err != nil {
+			return err
+		}
+		defer func() {
+			if inv.client != nil {
+				inv.client.Close()
+			}
+		}()
+		return run(c.Context, inv)
+	}
+}
+
+func (inv *invocation) checkArguments() error {
+	wanted := strings.Fields(inv.Command.ArgsUsage)
+	switch given := inv.NArg(); {
+	case given > len(wanted):
+		return inv.misuse("unexpected argument %q", inv.Args().Get(len(wanted)))
+	case given < len(wanted) && !strings.HasPrefix(wanted[given], "["):
+		return inv.misuse("%s is missing", wanted[given])
+	}
+	return nil
+}
+
+func (inv *invocation) checkFlags() error {
+	format, project := inv.String("output"), inv.String("project")
+	switch {
+	case format != "" && format != "json" && format != "yaml":
+		return inv.misuse("-o takes json or yaml, not %q", format)
+	case inv.IsSet("project") && spec.ValidName(project) != nil:
+		return inv.misuse("-p: %v", spec.ValidName(project))
+	case inv.IsSet("location") && inv.String("location") == "":
+		return inv.misuse("--location is empty; name a location, or leave it out")
+	case inv.IsSet("timeout") && inv.Duration("timeout") <= 0:
+		return inv.misuse("--timeout must be above 0")
+	case inv.Bool("overwrite") && inv.Bool("keep-overrides"):
+		return inv.misuse("--overwrite and --keep-overrides contradict each other")
+	case inv.IsSet("location") && (inv.Bool("overwrite") || inv.Bool("keep-overrides")):
+		return inv.misuse("--overwrite and --keep-overrides are for writes to global, not with --location")
+	}
+	return nil
+}
+
+func (inv *invocation) misuse(format string, args ...any) error {
+	usage := cmp.Or(inv.Command.UsageText, strings.TrimSpace(inv.Command.HelpName+" "+inv.Command.ArgsUsage)+" [FLAGS]")
+	return exitf(exitUsage, format+"\nUsage: %s", append(args, usage)...)
+}
+
+// all returns the values of a flag of type repeated.
+func (inv *invocation) all(flag string) []string {
+	if values, ok := inv.Generic(flag).(*repeated); ok {
+		return *values
+	}
+	return nil
+}
+
+// project returns the project to list, which is empty for all of them.
+func (inv *invocation) project() string {
+	if inv.Bool("all-projects") {
+		return ""
+	}
+	return inv.String("project")
+}
+
+// stage returns the stage that the first argument names.
+func (inv *invocation) stage() (*pb.Ref, error) { return inv.stageNamed(inv.Args().First()) }
+
+// unit reads the first argument as STAGE or STAGE/UNIT.
+func (inv *invocation) unit() (stage *pb.Ref, unit string, err error) {
+	name, unit, hasUnit := strings.Cut(inv.Args().First(), "/")
+	if err := spec.ValidName(unit); hasUnit && err != nil {
+		return nil, "", inv.misuse("unit: %v", err)
+	}
+	stage, err = inv.stageNamed(name)
+	return stage, unit, err
+}
+
+func (inv *invocation) stageNamed(name string) (*pb.Ref, error) {
+	if err := spec.ValidName(name); err != nil {
+		return nil, inv.misuse("stage: %v", err)
+	}
+	return &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: inv.String("project"), Name: name}, nil
+}
+
+// documents reads the specs that -f names.
+func (inv *invocation) documents() ([]*specfile.Document, error) {
+	if len(inv.all("file")) == 0 {
+		return nil, inv.misuse("-f is missing; name a file, a folder, or - for stdin")
+	}
+	reader := specfile.Reader{Stdin: inv.App.Reader}
+	if inv.IsSet("project") {
+		reader.Project = inv.String("project")
+	}
+	return reader.Load(inv.all("file")...)
+}
+
+// print writes a result in the format that -o names, or has show lay it out for people.
+func (inv *invocation) print(result *yaml.Node, show func()) error {
+	format := encode.YAML
+	switch inv.String("output") {
+	case "":
+		show()
+		return nil
+	case "json":
+		format = encode.JSON
+	}
+	data, err := format(result)
+	if err == nil {
+		_, err = inv.stdout.Write(data)
+	}
+	return err
+}
+
+// printList is print for a list, which people are told is empty instead of being shown nothing.
+func (inv *invocation) printList(list *yaml.Node, none string, show func()) error {
+	if len(list.Content) == 0 {
+		show = func() { inv.stderr.Linef("%s", none) }
+	}
+	return inv.print(list, show)
+}
+
+// connect opens the client file. It makes no connection yet.
+func (inv *invocation) connect() (err error) {
+	if inv.client != nil {
+		return nil
+	}
+	path := inv.clientFile()
+	switch inv.client, err = client.Open(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return exitf(exitUsage, "there is no client file at %s\nName yours with --config or ATOLL_CONFIG, "+
+			`make an installation with "atoll init", or try one with "atoll testbed up".`, path)
+	case err != nil:
+		return cli.Exit(err, exitUsage)
+	}
+	return nil
+}
+
+// clientFile returns the file that was named, else the user's own, else a testbed's.
+func (inv *invocation) clientFile() string {
+	if named := inv.String("config"); named != "" {
+		return named
+	}
+	home, _ := os.UserHomeDir() // Without one, the path below does not exist.
+	own := filepath.Join(home, ".config", "atoll", "config.yaml")
+	testbed := filepath.Join(cmp.Or(os.Getenv("ATOLL_TESTBED"), filepath.Join(".atoll", "testbed")), "config.yaml")
+	if !exists(own) && exists(testbed) {
+		return testbed
+	}
+	return own
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

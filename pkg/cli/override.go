@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func overrideCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "override",
+		Usage: "list and drop specs that were written straight into a location",
+		Subcommands: []*cli.Command{{
+			Name:      "list",
+			Usage:     "list the overrides in force",
+			ArgsUsage: "[STAGE]",
+			Flags:     readFlags(allProjectsFlag()),
+			Action:    action(listOverrides),
+		}, {
+			Name:      "drop",
+			Usage:     "end an override, so that the location runs what global last delivered",
+			ArgsUsage: "STAGE",
+			UsageText: "atoll override drop STAGE --location NAME [FLAGS]",
+			Flags:     writeFlags(waitFlags()...),
+			Action:    action(dropOverride),
+		}},
+	}
+}
+
+func listOverrides(ctx context.Context, inv *invocation) error {
+	if _, err := inv.stage(); err != nil && inv.Args().Present() {
+		return err
+	}
+	t, err := inv.target(ctx)
+	if err != nil {
+		return err
+	}
+	response, err := ask(ctx, t, t.ListOverrides, &pb.ListOverridesRequest{Project: inv.project(), Name: inv.Args().First()})
+	if err != nil {
+		return err
+	}
+	overrides := response.GetOverrides()
+	return inv.printList(encode.List(overrides), "no overrides", func() { view.Overrides(inv.stdout, overrides, time.Now()) })
+}
+
+func dropOverride(ctx context.Context, inv *invocation) error {
+	ref, err := inv.stage()
+	if err != nil {
+		return err
+	}
+	if !inv.IsSet("location") {
+		return inv.misuse(`--location is missing; "atoll override list" shows where the overrides are`)
+	}
+	return inv.edit(ctx, &pb.Edit{Ref: ref, Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}})
+}

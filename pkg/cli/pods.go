@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func podsCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "pods",
+		Usage:     "list pods, straight from the locations",
+		ArgsUsage: "[STAGE[/UNIT]]",
+		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), outputFlag()},
+		Action:    action(listPods),
+	}
+}
+
+func listPods(ctx context.Context, inv *invocation) error {
+	ref, unit, err := inv.unit()
+	if err != nil && inv.Args().Present() {
+		return err
+	}
+	sites, err := inv.sites(ctx)
+	if err != nil {
+		return err
+	}
+	pods, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) {
+		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit})
+	})
+	if err != nil {
+		return err
+	}
+	return inv.printList(encode.List(pods), "no pods", func() { view.Pods(inv.stdout, pods, time.Now()) })
+}
+
+// A podFilter selects pods. An empty field matches any.
+type podFilter struct{ project, stage, unit, id string }
+
+// pods returns a site's pods in order of stage, unit and slot.
+func (s site) pods(ctx context.Context, filter podFilter) ([]*pb.PodInfo, error) {
+	pods, err := allPages(func(token string) ([]*pb.PodInfo, string, error) {
+		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{Project: filter.project, Stage: filter.stage, Id: filter.id, PageToken: token})
+		return page.GetPods(), page.GetNextPageToken(), err
+	})
+	pods = slices.DeleteFunc(pods, func(pod *pb.PodInfo) bool { return filter.unit != "" && pod.GetUnit() != filter.unit })
+	slices.SortStableFunc(pods, func(a, b *pb.PodInfo) int {
+		return cmp.Or(cmp.Compare(a.GetProject(), b.GetProject()), cmp.Compare(a.GetStage(), b.GetStage()),
+			cmp.Compare(a.GetUnit(), b.GetUnit()), cmp.Compare(a.GetSlot(), b.GetSlot()))
+	})
+	return pods, err
+}

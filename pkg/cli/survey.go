@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/client"
+)
+
+// glanceTimeout is all that a command which does not need global gives it to name new locations.
+const glanceTimeout = 500 * time.Millisecond
+
+// A site is one location and its own API.
+type site struct {
+	*target
+	api *client.Location
+}
+
+// sites returns the location that --location names, or else every one that is known.
+func (inv *invocation) sites(ctx context.Context) (sites []site, err error) {
+	names := []string{inv.String("location")}
+	if !inv.IsSet("location") {
+		if names, err = inv.locationNames(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range names {
+		t, api, err := inv.location(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		sites = append(sites, site{target: t, api: api})
+	}
+	return sites, nil
+}
+
+func (inv *invocation) locationNames(ctx context.Context) ([]string, error) {
+	global, _, err := inv.global()
+	if err != nil {
+		return nil, err
+	}
+	if len(inv.client.Locations()) > 0 {
+		global.timeout = glanceTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, global.timeout)
+	defer cancel()
+	err = inv.client.Refresh(ctx)
+	if names := inv.client.Locations(); len(names) > 0 {
+		return names, nil
+	}
+	return nil, cmp.Or(global.explain(err), exitf(exitUsage, `there are no locations; add one with "atoll location add"`))
+}
+
+// survey asks the sites in parallel, and joins their answers in the sites' order.
+// It names on stderr those that fail, and is an error only if all of them do.
+func survey[T any](ctx context.Context, sites []site, question func(context.Context, site) ([]T, error)) ([]T, error) {
+	answers, errs := make([][]T, len(sites)), make([]error, len(sites))
+	var asking sync.WaitGroup
+	for i, s := range sites {
+		asking.Go(func() { answers[i], errs[i] = question(ctx, s) })
+	}
+	asking.Wait()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var failures []string
+	for i, err := range errs {
+		if exitCode(err) == exitUnreachable {
+			failures = append(failures, message(err))
+		} else if err != nil {
+			failures = append(failures, sites[i].location+": "+message(err))
+		}
+	}
+	if len(failures) == len(sites) {
+		return nil, exitf(exitCode(errs[0]), "%s", strings.Join(failures, "\n"))
+	}
+	for _, failure := range failures {
+		sites[0].inv.stderr.Linef("warning: %s", failure)
+	}
+	return slices.Concat(answers...), nil
+}

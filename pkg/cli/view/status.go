@@ -1,0 +1,109 @@
+package view
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Status shows one stage in each of its locations.
+func Status(w *term.Writer, status *pb.Status, now time.Time) {
+	w.Linef("%s is %s, with %s pods ready", term.Bold.Of(Name(status.GetProject(), status.GetName())),
+		state(status.GetState()), fraction(status.GetReady(), status.GetReplicas()))
+	if status.GetRevision() != 0 {
+		info := &pb.RevisionInfo{Number: status.GetRevision(), Author: status.GetAuthor(), Origin: status.GetOrigin(), Time: status.GetTime()}
+		w.Linef("%s", Revision(info, now))
+	}
+	if reason := status.GetReason(); reason != "" {
+		w.Linef("%s", reason)
+	}
+	var rows []term.Row
+	for _, l := range status.GetLocations() {
+		rows = append(rows, term.Row{
+			l.GetName(), state(l.GetState()), number(l.GetRevision()), fraction(l.GetReady(), l.GetReplicas()), l.GetUpdated(),
+			ago(l.GetLastSeen(), now), locationNote(l, now),
+		})
+	}
+	w.Linef("")
+	w.Table([]string{"LOCATION", "STATE", "REVISION", "READY", "UPDATED", "SEEN", "NOTE"}, rows)
+}
+
+// Progress is Status for a live display, where each line must make sense alone.
+func Progress(status *pb.Status, now time.Time) (headline term.Row, rows []term.Row) {
+	revision := fmt.Sprintf("revision %d", status.GetRevision()) + when(status.GetOrigin().GetSource() == pb.Source_SOURCE_MANUAL, " (manual)")
+	headline = term.Row{
+		term.Bold.Of(Name(status.GetProject(), status.GetName())), when(status.GetRevision() != 0, revision), state(status.GetState()), status.GetReason(),
+	}
+	for _, l := range status.GetLocations() {
+		rows = append(rows, term.Row{
+			l.GetName(), state(l.GetState()), "revision " + number(l.GetRevision()),
+			fraction(l.GetReady(), l.GetReplicas()) + " ready", fmt.Sprintf("%d updated", l.GetUpdated()), locationNote(l, now),
+		})
+	}
+	return headline, rows
+}
+
+func locationNote(l *pb.LocationStatus, now time.Time) string {
+	if l.GetOverride() != nil {
+		return notes(when(l.GetSkipped(), "skipped"), Override(l.GetOverride(), now), l.GetReason())
+	}
+	return notes(when(l.GetSkipped(), "skipped"), l.GetReason())
+}
+
+// Stages shows one line for each stage.
+func Stages(w *term.Writer, statuses []*pb.Status, now time.Time) {
+	var rows []term.Row
+	for _, s := range statuses {
+		var odd []string
+		for _, l := range s.GetLocations() {
+			odd = append(odd, when(l.GetState() != pb.LocationState_LOCATION_STATE_READY, l.GetName()+" "+spec.Word(l.GetState())))
+		}
+		made, source := "", ""
+		if s.GetRevision() != 0 {
+			made, source = ago(s.GetTime(), now), spec.Word(s.GetOrigin().GetSource())
+		}
+		rows = append(rows, term.Row{
+			Name(s.GetProject(), s.GetName()), state(s.GetState()), number(s.GetRevision()), fraction(s.GetReady(), s.GetReplicas()),
+			len(s.GetLocations()), made, s.GetAuthor(), source, notes(odd...),
+		})
+	}
+	w.Table([]string{"STAGE", "STATE", "REVISION", "READY", "LOCATIONS", "CHANGED", "AUTHOR", "ORIGIN", "NOTE"}, rows)
+}
+
+// History shows a stage's revisions, or the specs that ran in a location.
+func History(w *term.Writer, entries []*pb.HistoryEntry) {
+	var rows []term.Row
+	for _, e := range entries {
+		cause := spec.Word(e.GetCause()) + when(e.GetReturnsTo() != 0, fmt.Sprintf(" to %d", e.GetReturnsTo()))
+		rows = append(rows, term.Row{
+			number(e.GetRevision()), when(e.GetOverride(), e.GetId()), clock(e.GetTime()), cause, state(e.GetOutcome()),
+			e.GetAuthor(), Origin(e.GetOrigin()), e.GetReason(),
+		})
+	}
+	w.Table([]string{"REVISION", "OVERRIDE", "TIME", "CAUSE", "OUTCOME", "AUTHOR", "ORIGIN", "REASON"}, rows)
+}
+
+// Events shows what happened to a stage.
+func Events(w *term.Writer, events []*pb.Event) {
+	var rows []term.Row
+	for _, e := range events {
+		rows = append(rows, term.Row{clock(e.GetTime()), number(e.GetRevision()), state(e.GetType()), e.GetLocation(), e.GetAuthor(), e.GetMessage()})
+	}
+	w.Table([]string{"TIME", "REVISION", "EVENT", "LOCATION", "AUTHOR", "MESSAGE"}, rows)
+}
+
+// Overrides shows the overrides in force.
+func Overrides(w *term.Writer, overrides []*pb.LocatedOverride, now time.Time) {
+	var rows []term.Row
+	for _, o := range overrides {
+		info := o.GetOverride().GetInfo()
+		rows = append(rows, term.Row{
+			Name(o.GetRef().GetProject(), o.GetRef().GetName()), o.GetLocation(), info.GetId(), spec.Word(info.GetCause()),
+			number(info.GetBaseRevision()), info.GetAuthor(), ago(info.GetTime(), now), info.GetReason(),
+		})
+	}
+	w.Table([]string{"STAGE", "LOCATION", "ID", "CAUSE", "OVER REVISION", "AUTHOR", "WRITTEN", "REASON"}, rows)
+}

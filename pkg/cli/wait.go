@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	pollEvery = 200 * time.Millisecond
+	// silenceLimit ends a wait with no --timeout whose server is gone for good.
+	silenceLimit = 2 * time.Minute
+)
+
+// wait follows each write to its outcome in turn, if --wait or --timeout asks for that.
+func (t *target) wait(ctx context.Context, results ...*pb.WriteResult) error {
+	timeout := t.inv.Duration("timeout")
+	if !t.inv.Bool("wait") && timeout == 0 {
+		return nil
+	}
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("--timeout %s passed", spec.FormatDuration(timeout)))
+		defer cancel()
+	}
+	var failures []error
+	for _, result := range results {
+		err := t.follow(ctx, result)
+		if failures = append(failures, err); err != nil && (ctx.Err() != nil || exitCode(err) != exitFailed) {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// follow shows one rollout until it ends.
+func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
+	ref := &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: result.GetProject(), Name: result.GetName()}
+	name, live := view.Name(ref.GetProject(), ref.GetName()), t.inv.stderr.Live()
+	what := fmt.Sprintf("revision %d", result.GetRevision())
+	if t.location != "" {
+		what = "the change in " + t.location
+	}
+	var last *pb.GetStatusResponse
+	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref, Revision: result.GetRevision()}, live, func(response *pb.GetStatusResponse) (bool, error) {
+		last = response
+		live.Show(view.Progress(response.GetStatus(), time.Now()))
+		return ended(response), nil
+	})
+	switch {
+	case status.Code(err) == codes.NotFound && t.location != "":
+		t.inv.stderr.Linef("%s: nothing is left in %s", name, t.location)
+		return nil
+	case last.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
+		return exitf(exitFailed, "%s: %s failed: %s\n%s", name, what, term.Clean(last.GetFailure()), t.aftermath(ref, last.GetStatus()))
+	case err != nil && ctx.Err() != nil:
+		return exitf(exitFailed, "%s: %v before %s completed; it carries on: %s\nFollow it with \"atoll status %s --watch\".",
+			name, context.Cause(ctx), what, term.Clean(cmp.Or(last.GetStatus().GetReason(), "see its status")), t.arguments(ref))
+	case err != nil:
+		return err
+	case last.GetOutcome() == pb.Outcome_OUTCOME_SUPERSEDED:
+		return exitf(exitFailed, "%s: %s was superseded before it completed; the newest is revision %d, by %s",
+			name, what, last.GetStatus().GetRevision(), term.Clean(last.GetStatus().GetAuthor()))
+	}
+	t.inv.stderr.Linef("%s: %s %s%s", name, what, term.Green.Of("completed"), skipped(last.GetStatus()))
+	return nil
+}
+
+func ended(response *pb.GetStatusResponse) bool {
+	switch response.GetOutcome() {
+	case pb.Outcome_OUTCOME_COMPLETED, pb.Outcome_OUTCOME_SUPERSEDED:
+		return true
+	case pb.Outcome_OUTCOME_FAILED:
+		return response.GetStatus().GetState() != pb.StageState_STAGE_STATE_ROLLING_BACK
+	default:
+		return false
+	}
+}
+
+func skipped(s *pb.Status) string {
+	var names []string
+	for _, location := range s.GetLocations() {
+		if location.GetSkipped() {
+			names = append(names, fmt.Sprintf("%s (%s)", location.GetName(), spec.Word(location.GetState())))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "; skipped " + strings.Join(names, ", ")
+}
+
+func (t *target) aftermath(ref *pb.Ref, s *pb.Status) string {
+	return fmt.Sprintf(`The stage is now %s. See "atoll events %s".`, spec.Word(s.GetState()), t.arguments(ref))
+}
+
+// arguments returns what another command needs to name the same stage at the same target.
+func (t *target) arguments(ref *pb.Ref) string {
+	if t.location == "" {
+		return ref.GetName() + projectArgument(ref)
+	}
+	return ref.GetName() + projectArgument(ref) + " --location " + t.location
+}
+
+// poll passes each status to see until that reports it is done. It rides out a restart of the server.
+func (t *target) poll(ctx context.Context, request *pb.GetStatusRequest, live *term.Live, see func(*pb.GetStatusResponse) (bool, error)) error {
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+	for heard := time.Now(); ; {
+		response, err := try(ctx, t, t.GetStatus, request)
+		switch {
+		case err == nil:
+			heard = time.Now()
+			if done, err := see(response); done || err != nil {
+				return err
+			}
+		case ctx.Err() != nil:
+		case !unanswered(err), time.Since(heard) > silenceLimit && !t.inv.IsSet("timeout") && !t.inv.Bool("watch"):
+			return t.explain(err)
+		default:
+			live.Show(term.Row{term.Yellow.Of(fmt.Sprintf("%s is not answering; still trying", t))}, nil)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
