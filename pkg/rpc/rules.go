@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"maps"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -28,6 +29,13 @@ const (
 
 // Rules holds the rule of each method, by full name. A method with no rule is denied.
 type Rules map[string]Rule
+
+// With returns the rules of both.
+func (r Rules) With(more Rules) Rules {
+	both := maps.Clone(r)
+	maps.Copy(both, more)
+	return both
+}
 
 func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
 	switch r {

@@ -389,9 +389,11 @@ type Delivery struct {
 	// Global's mirror of the override, for a location that has lost its record of the object.
 	LostOverride *Override `protobuf:"bytes,5,opt,name=lost_override,json=lostOverride,proto3" json:"lost_override,omitempty"`
 	// The full names of the spec fields and enum values in use, so that an older location can name those it lacks.
-	Vocabulary    []string `protobuf:"bytes,6,rep,name=vocabulary,proto3" json:"vocabulary,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Vocabulary []string `protobuf:"bytes,6,rep,name=vocabulary,proto3" json:"vocabulary,omitempty"`
+	// What became of the base that this revision replaces, if the location has not been told.
+	ReplacedOutcome Outcome `protobuf:"varint,7,opt,name=replaced_outcome,json=replacedOutcome,proto3,enum=atoll.v1.Outcome" json:"replaced_outcome,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
@@ -464,6 +466,13 @@ func (x *Delivery) GetVocabulary() []string {
 		return x.Vocabulary
 	}
 	return nil
+}
+
+func (x *Delivery) GetReplacedOutcome() Outcome {
+	if x != nil {
+		return x.ReplacedOutcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
 }
 
 type DeliverResponse struct {
@@ -546,7 +555,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\x9e\x02\n" +
+	"deliveries\"\xdc\x02\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
@@ -555,7 +564,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\rlost_override\x18\x05 \x01(\v2\x12.atoll.v1.OverrideR\flostOverride\x12\x1e\n" +
 	"\n" +
 	"vocabulary\x18\x06 \x03(\tR\n" +
-	"vocabulary\"-\n" +
+	"vocabulary\x12<\n" +
+	"\x10replaced_outcome\x18\a \x01(\x0e2\x11.atoll.v1.OutcomeR\x0freplacedOutcome\"-\n" +
 	"\x0fDeliverResponse\x12\x1a\n" +
 	"\brefusals\x18\x01 \x03(\tR\brefusals2\x8f\x01\n" +
 	"\x0eCourierService\x12=\n" +
@@ -604,15 +614,16 @@ var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	8,  // 10: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
 	12, // 11: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
 	9,  // 12: atoll.v1.Delivery.lost_override:type_name -> atoll.v1.Override
-	0,  // 13: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	4,  // 14: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	1,  // 15: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	6,  // 16: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	15, // [15:17] is the sub-list for method output_type
-	13, // [13:15] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 13: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	0,  // 14: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	4,  // 15: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	1,  // 16: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	6,  // 17: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	16, // [16:18] is the sub-list for method output_type
+	14, // [14:16] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }

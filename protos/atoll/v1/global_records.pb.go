@@ -362,8 +362,10 @@ type Rollout struct {
 	LastCompleted uint64 `protobuf:"varint,14,opt,name=last_completed,json=lastCompleted,proto3" json:"last_completed,omitempty"`
 	// Overrides written over the target that a person has resumed past.
 	AcceptedOverrides []string `protobuf:"bytes,15,rep,name=accepted_overrides,json=acceptedOverrides,proto3" json:"accepted_overrides,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Whether CI has since applied the very spec that the target, a manual fix, holds.
+	FixAdopted    bool `protobuf:"varint,16,opt,name=fix_adopted,json=fixAdopted,proto3" json:"fix_adopted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rollout) Reset() {
@@ -499,6 +501,13 @@ func (x *Rollout) GetAcceptedOverrides() []string {
 		return x.AcceptedOverrides
 	}
 	return nil
+}
+
+func (x *Rollout) GetFixAdopted() bool {
+	if x != nil {
+		return x.FixAdopted
+	}
+	return false
 }
 
 type StepProgress struct {
@@ -811,7 +820,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xe1\x05\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x82\x06\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -830,7 +839,9 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x04step\x18\f \x01(\rR\x04step\x12>\n" +
 	"\tlocations\x18\r \x03(\v2 .atoll.v1.Rollout.LocationsEntryR\tlocations\x12%\n" +
 	"\x0elast_completed\x18\x0e \x01(\x04R\rlastCompleted\x12-\n" +
-	"\x12accepted_overrides\x18\x0f \x03(\tR\x11acceptedOverrides\x1aX\n" +
+	"\x12accepted_overrides\x18\x0f \x03(\tR\x11acceptedOverrides\x12\x1f\n" +
+	"\vfix_adopted\x18\x10 \x01(\bR\n" +
+	"fixAdopted\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\"\x83\x01\n" +

@@ -568,7 +568,7 @@ type RevisionInfo struct {
 	Reason string                 `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	// In a rollback, the revision whose content this one repeats.
 	ReturnsTo uint64 `protobuf:"varint,8,opt,name=returns_to,json=returnsTo,proto3" json:"returns_to,omitempty"`
-	// In a manual fix, the revision from CI or git sync that it was made over.
+	// In a revision that CI did not make: the one from CI that it builds on. Whatever differs from that is a manual fix.
 	FixOver       uint64 `protobuf:"varint,9,opt,name=fix_over,json=fixOver,proto3" json:"fix_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

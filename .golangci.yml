@@ -1,0 +1,96 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - gocritic
+    - godoclint
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usetesting
+  settings:
+    depguard:
+      # These rules see direct imports. imports_test.go checks the indirect ones.
+      rules:
+        global:
+          files: ["${config-path}/global/**"]
+          deny:
+            - &location {pkg: github.com/atoll-platform/atoll/location, desc: layers meet only in protos}
+            - &host {pkg: github.com/atoll-platform/atoll/host, desc: layers meet only in protos}
+            - &testbed {pkg: github.com/atoll-platform/atoll/testbed, desc: only main imports the testbed}
+        location:
+          files: ["${config-path}/location/**"]
+          deny:
+            - &global {pkg: github.com/atoll-platform/atoll/global, desc: layers meet only in protos}
+            - *host
+            - *testbed
+        host:
+          files: ["${config-path}/host/**"]
+          deny:
+            - *global
+            - *location
+            - *testbed
+            - &etcd {pkg: go.etcd.io/etcd, desc: must work without etcd}
+            - &store {pkg: github.com/atoll-platform/atoll/pkg/store, desc: must work without etcd}
+            - &server {pkg: github.com/atoll-platform/atoll/pkg/server, desc: must work without etcd}
+        pkg:
+          files: ["${config-path}/pkg/**"]
+          deny: [*global, *location, *host, *testbed]
+        planners:
+          files: ["**/planner/**", "${config-path}/location/scheduler/**", "!$test"]
+          deny:
+            - *etcd
+            - *store
+            - *server
+            - {pkg: google.golang.org/grpc, desc: a planner does no I/O}
+            - {pkg: os, desc: a planner does no I/O}
+            - {pkg: net, desc: a planner does no I/O}
+            - {pkg: crypto/rand, desc: a planner is deterministic}
+            - {pkg: github.com/atoll-platform/atoll/pkg/ids, desc: a planner is deterministic}
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|timestamppb\.Now)$
+          msg: a planner is given the time
+    misspell:
+      ignore-rules: [cancelled]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    thelper:
+      test: {begin: false}
+      tb: {begin: false, name: false}
+  exclusions:
+    generated: strict
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: (/planner/|^location/scheduler/)
+      - linters: [forbidigo]
+        path: _test\.go$
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/atoll-platform/atoll]
+
+run:
+  allow-parallel-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

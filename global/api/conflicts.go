@@ -1,0 +1,99 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// meetLocations decides what the next revision does to each override that global knows of, and to each location that is ahead.
+func (p *proposal) meetLocations() {
+	for _, name := range slices.Concat(p.next.GetLocations(), p.next.GetLeaving()) {
+		report := p.Reports[name]
+		summary := report.GetSummary()
+		here := &pb.LocationPlan{Name: name, Override: summary.GetOverride(), Leaving: slices.Contains(p.next.GetLeaving(), name)}
+		p.plan.Locations = append(p.plan.Locations, here)
+
+		if id := summary.GetRevisionId(); report.GetAhead() && !slices.Contains(p.next.GetOverwrites(), id) {
+			fate := p.settle(&pb.Conflict{
+				Id: id, Type: pb.ConflictType_CONFLICT_TYPE_AHEAD, Location: name,
+				Message: fmt.Sprintf("%s is ahead: global does not know its revision %d", name, summary.GetRevision()),
+			})
+			if fate == pb.Fate_FATE_DROPPED {
+				p.next.Overwrites = append(p.next.Overwrites, id)
+			}
+		}
+		if here.GetOverride() != nil {
+			here.Fate = p.meetOverride(here, report)
+		}
+	}
+}
+
+func (p *proposal) meetOverride(here *pb.LocationPlan, report *pb.Report) pb.Fate {
+	planned, info := p.next.GetObject(), here.GetOverride().GetInfo()
+	if here.GetLeaving() {
+		planned = nil
+	}
+	same := spec.SameIn(here.GetOverride().GetObject(), planned, here.GetName())
+
+	// An earlier revision's decision stands. But adopting only says that the spec holds the fix: a spec without it must be asked again.
+	if end := planner.EndOf(p.next, report); end != nil {
+		if end.GetFate() == pb.Fate_FATE_DROPPED || same {
+			return end.GetFate()
+		}
+		p.next.Ends = slices.DeleteFunc(p.next.Ends, func(e *pb.OverrideEnd) bool { return e == end })
+	}
+	fate := pb.Fate_FATE_ADOPTED
+	if !same {
+		fate = p.settle(&pb.Conflict{
+			Id: info.GetId(), Type: pb.ConflictType_CONFLICT_TYPE_OVERRIDE, Location: here.GetName(),
+			Message: fmt.Sprintf("%s has override %s, by %s (%s), which this does not include", here.GetName(), info.GetId(), info.GetAuthor(), info.GetReason()),
+		})
+	}
+	if fate == pb.Fate_FATE_ADOPTED || fate == pb.Fate_FATE_DROPPED {
+		p.next.Ends = append(p.next.Ends, &pb.OverrideEnd{Location: here.GetName(), OverrideId: info.GetId(), Fate: fate})
+		p.decides = true
+	}
+	return fate
+}
+
+// settle does with a location's conflict what the author asked. A rollback or a
+// restart is for an incident and must not be refused, so it keeps what it finds.
+func (p *proposal) settle(conflict *pb.Conflict) pb.Fate {
+	cause := p.next.GetInfo().GetCause()
+	switch {
+	case slices.Contains(p.options.GetOverwrite(), conflict.GetId()):
+		p.decides = true
+		return pb.Fate_FATE_DROPPED
+	case p.options.GetKeepOverrides() || cause == pb.Cause_CAUSE_ROLLBACK || cause == pb.Cause_CAUSE_RESTART:
+		return pb.Fate_FATE_KEPT
+	}
+	p.plan.Conflicts = append(p.plan.Conflicts, conflict)
+	return pb.Fate_FATE_CONFLICT
+}
+
+// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision.
+func (p *proposal) meetManualFix(ctx context.Context) error {
+	head, pipeline := p.Head(), p.Pipeline()
+	if !p.fromCI() || p.next.GetInfo().GetCause() != pb.Cause_CAUSE_APPLY || pipeline == 0 || pipeline == head.GetNumber() {
+		return nil
+	}
+	fixed, err := p.content(ctx, pipeline)
+	if err != nil || spec.Includes(fixed, p.plan.GetBefore(), p.plan.GetAfter()) {
+		return err
+	}
+	if slices.Contains(p.options.GetOverwrite(), head.GetId()) {
+		return nil
+	}
+	p.plan.Conflicts = append(p.plan.Conflicts, &pb.Conflict{
+		Id: head.GetId(), Type: pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX, WrittenOver: fixed,
+		Message: fmt.Sprintf("revision %d holds a manual fix, made since revision %d came from CI, which this does not include", head.GetNumber(), pipeline),
+	})
+	return nil
+}
+
+func (p *proposal) fromCI() bool { return p.options.GetOrigin().GetSource() == pb.Source_SOURCE_CI }

@@ -1,0 +1,63 @@
+package api
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// AddLocation implements GlobalService. Revisions that exist already do not spread to the new location.
+func (a *API) AddLocation(ctx context.Context, request *pb.AddLocationRequest) (*pb.AddLocationResponse, error) {
+	name := request.GetLocation().GetName()
+	if err := spec.ValidLocation(name); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.AddLocationResponse, error) {
+		row := a.tables.Locations.Get(name)
+		registration := &pb.Registration{Location: request.GetLocation(), Position: row.Value.GetPosition()}
+		if !row.Exists() {
+			registration.Position = uint64(a.shell.Store.Revision())
+		}
+		a.tables.Locations.Swap(change, row, registration)
+		return &pb.AddLocationResponse{Added: !row.Exists()}, nil
+	})
+}
+
+// RemoveLocation implements GlobalService. Rollouts go round the location from then on.
+func (a *API) RemoveLocation(ctx context.Context, request *pb.RemoveLocationRequest) (*pb.RemoveLocationResponse, error) {
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.RemoveLocationResponse, error) {
+		row := a.tables.Locations.Get(request.GetName())
+		if !row.Exists() {
+			return nil, status.Errorf(codes.NotFound, "location %q is not registered", request.GetName())
+		}
+		a.tables.Locations.Remove(change, row)
+		return &pb.RemoveLocationResponse{}, nil
+	})
+}
+
+// ListLocations implements GlobalService.
+func (a *API) ListLocations(ctx context.Context, _ *pb.ListLocationsRequest) (*pb.ListLocationsResponse, error) {
+	contacts, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	evidence := contacts.Evidence()
+	response := &pb.ListLocationsResponse{}
+	for _, registration := range a.tables.Registered() {
+		location := registration.GetLocation()
+		contact := evidence.Contacts[location.GetName()]
+		info := &pb.LocationInfo{Name: location.GetName(), Addresses: location.GetAddresses(), Reachable: contact.Connected, Reason: contact.Problem}
+		if !contact.LastSeen.IsZero() {
+			info.LastSeen = timestamppb.New(contact.LastSeen)
+		}
+		response.Locations = append(response.Locations, info)
+	}
+	return response, nil
+}

@@ -1,0 +1,209 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/global/ledger"
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A proposal is an edit worked out, for Plan to show or for Write to save.
+type proposal struct {
+	*ledger.Draft
+	api     *API
+	options *pb.WriteOptions
+	plan    *pb.ObjectPlan
+	// next is the revision that the edit makes, unless the plan says that nothing changes.
+	next *pb.Revision
+	// decides means that the edit settles an override or a conflict, which takes a revision even if the spec is the same.
+	decides bool
+}
+
+func (a *API) propose(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*proposal, error) {
+	p := &proposal{Draft: a.ledger.Open(edit.GetRef(), time.Now()), api: a, options: options}
+	head, number := p.Rollout.GetTarget(), p.Head().GetNumber()
+	p.plan = &pb.ObjectPlan{Ref: edit.GetRef(), Revision: number, Version: number}
+	err := server.CheckPreconditions(edit, number, number)
+	if err != nil {
+		return nil, err
+	}
+	if p.plan.Before, err = p.content(ctx, number); err != nil {
+		return nil, err
+	}
+	if p.next, err = p.revise(ctx, edit); err != nil {
+		return nil, err
+	}
+	p.plan.After = p.next.GetObject()
+	if err := p.meetManualFix(ctx); err != nil {
+		return nil, err
+	}
+	p.meetLocations()
+
+	same := head != nil && spec.Same(p.plan.GetBefore(), p.plan.GetAfter()) && slices.Equal(head.GetLocations(), p.next.GetLocations())
+	p.plan.Unchanged = same && !p.decides && len(p.plan.GetRestarts()) == 0
+	switch {
+	case !p.plan.GetUnchanged() && p.plan.GetAfter() == nil:
+		p.Add(p.next, p.plan.GetBefore().GetStage())
+	case !p.plan.GetUnchanged():
+		p.Add(p.next, p.plan.GetAfter().GetStage())
+	case p.fromCI() && p.Pipeline() != number:
+		p.Rollout = proto.CloneOf(p.Rollout)
+		p.Rollout.FixAdopted = true
+	}
+	return p, nil
+}
+
+// revise returns the revision that an edit asks for.
+func (p *proposal) revise(ctx context.Context, edit *pb.Edit) (*pb.Revision, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	info := &pb.RevisionInfo{Author: caller.Name, Reason: p.options.GetReason(), Origin: server.OriginOf(p.options)}
+	before := p.plan.GetBefore()
+	if before == nil && (edit.GetRollback() != nil || edit.GetRestart() != nil) {
+		return nil, server.NotFound(p.Ref)
+	}
+
+	switch action := edit.GetAction().(type) {
+	case *pb.Edit_Apply:
+		locations, err := p.locationsOf(action.Apply.GetStage())
+		if err != nil {
+			return nil, err
+		}
+		info.Cause = pb.Cause_CAUSE_APPLY
+		return p.Next(action.Apply, locations, info), nil
+	case *pb.Edit_Delete:
+		info.Cause = pb.Cause_CAUSE_DELETE
+		tombstone := p.Next(nil, nil, info)
+		if before == nil && len(tombstone.GetLeaving()) == 0 {
+			return nil, server.NotFound(p.Ref)
+		}
+		return tombstone, nil
+	case *pb.Edit_Rollback:
+		to := action.Rollback.GetTo()
+		if to == 0 {
+			if to, err = p.lastGood(ctx); err != nil {
+				return nil, err
+			}
+		}
+		return p.RollbackTo(ctx, to, info)
+	case *pb.Edit_Restart:
+		return p.restart(edit, info)
+	}
+	return nil, status.Error(codes.InvalidArgument, "this is done straight in a location; name one with --location")
+}
+
+func (p *proposal) restart(edit *pb.Edit, info *pb.RevisionInfo) (_ *pb.Revision, err error) {
+	if p.Rollout.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"revision %d of %s has not completed, and a restart would release it afresh; wait for it, roll it back, or restart in one --location",
+			p.Head().GetNumber(), keys.Describe(p.Ref))
+	}
+	var units []string
+	for _, unit := range p.plan.GetBefore().GetStage().GetUnits() {
+		units = append(units, unit.GetName())
+	}
+	if p.plan.Restarts, err = server.UnitsToRestart(edit, units); err != nil {
+		return nil, err
+	}
+	info.Cause, info.FixOver = pb.Cause_CAUSE_RESTART, p.Pipeline()
+	next := p.Next(p.plan.GetBefore(), p.Rollout.GetTarget().GetLocations(), info)
+	if next.Restarts == nil {
+		next.Restarts = map[string]uint64{}
+	}
+	for _, unit := range p.plan.GetRestarts() {
+		next.Restarts[unit] = info.GetNumber()
+	}
+	return next, nil
+}
+
+// locationsOf returns where a stage is to run.
+func (p *proposal) locationsOf(stage *pb.Stage) ([]string, error) {
+	var registered []string
+	for _, registration := range p.api.tables.Registered() {
+		registered = append(registered, registration.GetLocation().GetName())
+	}
+	if len(registered) == 0 {
+		return nil, status.Error(codes.FailedPrecondition, `no location is registered; add one with "atoll location add"`)
+	}
+	locations := stage.GetLocations()
+	if len(locations) == 0 {
+		locations = registered
+	}
+	for _, name := range locations {
+		if !slices.Contains(registered, name) {
+			return nil, status.Errorf(codes.InvalidArgument, "%s: location %q is not registered; there are %q", keys.Describe(p.Ref), name, registered)
+		}
+	}
+	if err := spec.CheckLocations(stage, locations); err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "%s: %v", keys.Describe(p.Ref), err)
+	}
+	return locations, nil
+}
+
+// lastGood finds the latest revision that completed with other content than the head's, since the last tombstone.
+func (p *proposal) lastGood(ctx context.Context) (uint64, error) {
+	history, err := p.api.ledger.History(ctx, p.Rollout)
+	if err != nil {
+		return 0, err
+	}
+	for _, row := range slices.Backward(history) {
+		info := row.Value.GetInfo()
+		if info.GetCause() == pb.Cause_CAUSE_DELETE {
+			break
+		}
+		if row.Value.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+			continue
+		}
+		content, err := p.content(ctx, info.GetNumber())
+		if err != nil || !spec.Same(content, p.plan.GetBefore()) {
+			return info.GetNumber(), err
+		}
+	}
+	return 0, status.Errorf(codes.FailedPrecondition,
+		"%s has no earlier revision that completed with another spec; choose one from its history with --to", keys.Describe(p.Ref))
+}
+
+// content returns the spec of a revision, or nil for a tombstone and for revision 0.
+func (p *proposal) content(ctx context.Context, number uint64) (*pb.Object, error) {
+	if number == 0 {
+		return nil, nil
+	}
+	revision, err := p.api.ledger.Revision(ctx, p.Ref, number)
+	return revision.GetObject(), err
+}
+
+// describeLocations adds to the plan what only a person needs: each location's base, and whether it is in contact.
+func (p *proposal) describeLocations(ctx context.Context, evidence planner.Evidence) error {
+	contents := map[uint64]*pb.Object{p.plan.GetRevision(): p.plan.GetBefore()}
+	for _, here := range p.plan.GetLocations() {
+		report := p.Reports[here.GetName()]
+		here.Unreachable = !evidence.Contacts[here.GetName()].Connected
+		if report.GetAhead() || report.GetSummary().GetDeleted() {
+			continue
+		}
+		number := cmp.Or(report.GetSummary().GetRevertedTo(), report.GetSummary().GetRevision())
+		if _, ok := contents[number]; !ok {
+			content, err := p.content(ctx, number)
+			if err != nil && status.Code(err) != codes.NotFound {
+				return err
+			}
+			contents[number] = content
+		}
+		here.Base = contents[number]
+	}
+	return nil
+}

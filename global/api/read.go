@@ -1,0 +1,146 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// pageSize bounds a list's answer.
+const pageSize = 1000
+
+// Get implements ObjectService.
+func (a *API) Get(ctx context.Context, request *pb.GetRequest) (*pb.GetResponse, error) {
+	rollout, err := a.rollout(ctx, request.GetRef())
+	if err != nil {
+		return nil, err
+	}
+	newest := rollout.GetTarget().GetInfo().GetNumber()
+	revision, err := a.ledger.Revision(ctx, request.GetRef(), cmp.Or(request.GetRevision(), newest))
+	if err != nil {
+		return nil, server.ForCaller(err)
+	}
+	if revision.GetObject() == nil {
+		return nil, server.NotFound(request.GetRef())
+	}
+	return &pb.GetResponse{Object: revision.GetObject(), Revision: revision.GetInfo(), Version: newest}, nil
+}
+
+// List implements ObjectService. It includes objects that exist only in locations.
+func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListResponse, error) {
+	contacts, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	prefix, after := keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken()
+	refs := map[string]*pb.Ref{}
+	for _, row := range a.tables.Rollouts.Page(prefix, after, pageSize) {
+		refs[row.Key] = row.Value.GetRef()
+	}
+	for _, row := range a.tables.Unexplained() {
+		if key := records.ObjectKey(row.Value); strings.HasPrefix(key, prefix) && key > after {
+			refs[key] = row.Value.GetSummary().GetRef()
+		}
+	}
+	response := &pb.ListResponse{}
+	page := slices.Sorted(maps.Keys(refs))
+	if len(page) >= pageSize {
+		page = page[:pageSize]
+		response.NextPageToken = page[pageSize-1]
+	}
+	evidence := contacts.Evidence()
+	for _, key := range page {
+		evidence.Reports = a.tables.ReportsOn(key)
+		if s := planner.Status(refs[key], a.tables.Rollouts.Get(key).Value, evidence); s.GetState() != pb.StageState_STAGE_STATE_DELETED {
+			response.Statuses = append(response.Statuses, s)
+		}
+	}
+	return response, nil
+}
+
+// GetStatus implements ObjectService.
+func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	contacts, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, asked := keys.Object(request.GetRef()), request.GetRevision()
+	rollout, evidence := a.tables.Rollouts.Get(key).Value, contacts.Evidence()
+	evidence.Reports = a.tables.ReportsOn(key)
+	response := &pb.GetStatusResponse{
+		Status:  planner.Status(request.GetRef(), rollout, evidence),
+		Outcome: rollout.GetOutcome(),
+		Failure: rollout.GetFailure(),
+	}
+	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && (asked == 0 || rollout == nil) {
+		return nil, server.NotFound(request.GetRef())
+	}
+	if asked == 0 || asked == response.GetStatus().GetRevision() {
+		return response, nil
+	}
+	row, err := a.tables.Revisions.Get(ctx, keys.Numbered(key, asked))
+	if err == nil && !row.Exists() {
+		err = status.Errorf(codes.NotFound, "%s has no revision %d", keys.Describe(request.GetRef()), asked)
+	}
+	response.Outcome, response.Failure = row.Value.GetOutcome(), row.Value.GetFailure()
+	return response, server.ForCaller(err)
+}
+
+// History implements ObjectService.
+func (a *API) History(ctx context.Context, request *pb.HistoryRequest) (*pb.HistoryResponse, error) {
+	rollout, err := a.rollout(ctx, request.GetRef())
+	if err != nil {
+		return nil, err
+	}
+	rows, err := a.ledger.History(ctx, rollout)
+	response := &pb.HistoryResponse{}
+	for _, row := range rows {
+		response.Entries = append(response.Entries, server.HistoryEntry(row.Value.GetInfo(), row.Value.GetOutcome()))
+	}
+	return response, server.ForCaller(err)
+}
+
+// ListEvents implements ObjectService.
+func (a *API) ListEvents(ctx context.Context, request *pb.ListEventsRequest) (*pb.ListEventsResponse, error) {
+	return a.shell.Events.List(ctx, request)
+}
+
+// ListOverrides implements ObjectService.
+func (a *API) ListOverrides(ctx context.Context, request *pb.ListOverridesRequest) (*pb.ListOverridesResponse, error) {
+	if _, err := a.live.Current(ctx); err != nil { // A leader has read the locations' inventories.
+		return nil, err
+	}
+	response := &pb.ListOverridesResponse{}
+	for _, row := range a.tables.Unexplained() {
+		summary, location := row.Value.GetSummary(), row.Value.GetLocation()
+		if summary.GetOverride() != nil && server.Selects(request, summary.GetRef()) && a.tables.Locations.Get(location).Exists() {
+			response.Overrides = append(response.Overrides, &pb.LocatedOverride{Ref: summary.GetRef(), Location: location, Override: summary.GetOverride()})
+		}
+	}
+	return response, nil
+}
+
+func (a *API) rollout(ctx context.Context, ref *pb.Ref) (*pb.Rollout, error) {
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	key := keys.Object(ref)
+	if row := a.tables.Rollouts.Get(key); row.Exists() {
+		return row.Value, nil
+	}
+	if locations := slices.Sorted(maps.Keys(a.tables.ReportsOn(key))); len(locations) > 0 {
+		return nil, status.Errorf(codes.NotFound, "global has no revision of %s; try --location %s", keys.Describe(ref), locations[0])
+	}
+	return nil, server.NotFound(ref)
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Plan implements ObjectService.
+func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanResponse, error) {
+	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+		return nil, err
+	}
+	contacts, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	evidence := contacts.Evidence()
+	response := &pb.PlanResponse{}
+	for _, edit := range request.GetEdits() {
+		p, err := a.propose(ctx, edit, request.GetOptions())
+		if err == nil {
+			err = p.describeLocations(ctx, evidence)
+		}
+		if err != nil {
+			return nil, server.ForCaller(err)
+		}
+		response.Plans = append(response.Plans, p.plan)
+	}
+	return response, nil
+}
+
+// Write implements ObjectService. It waits for no location.
+func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteResponse, error) {
+	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
+		response := &pb.WriteResponse{}
+		for _, edit := range request.GetEdits() {
+			p, err := a.propose(ctx, edit, request.GetOptions())
+			if err != nil {
+				return nil, err
+			}
+			if len(p.plan.GetConflicts()) > 0 {
+				return nil, conflictError(p.plan)
+			}
+			if err := p.Save(ctx, change); err != nil {
+				return nil, err
+			}
+			response.Results = append(response.Results, &pb.WriteResult{
+				Name:     edit.GetRef().GetName(),
+				Project:  edit.GetRef().GetProject(),
+				Revision: p.Head().GetNumber(),
+				Changed:  !p.plan.GetUnchanged(),
+			})
+		}
+		return response, nil
+	})
+}
+
+func conflictError(plan *pb.ObjectPlan) error {
+	var messages []string
+	for _, conflict := range plan.GetConflicts() {
+		messages = append(messages, conflict.GetMessage())
+	}
+	return status.Errorf(codes.Aborted, "%s: %s", keys.Describe(plan.GetRef()), strings.Join(messages, "; "))
+}
+
+// Steer implements GlobalService.
+func (a *API) Steer(ctx context.Context, request *pb.SteerRequest) (*pb.SteerResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.SteerResponse, error) {
+		draft := a.ledger.Open(request.GetRef(), time.Now())
+		if draft.Rollout == nil {
+			return nil, server.NotFound(request.GetRef())
+		}
+		number := draft.Head().GetNumber()
+		if err := server.CheckPreconditions(&pb.Edit{Ref: request.GetRef(), IfRevision: request.IfRevision}, number, number); err != nil {
+			return nil, err
+		}
+		steered, event, err := planner.Steer(draft.Rollout, draft.Reports, request.GetSteering(), caller.Name, request.GetReason())
+		if err != nil {
+			return nil, status.Errorf(codes.FailedPrecondition, "%s: %v", keys.Describe(request.GetRef()), err)
+		}
+		draft.Rollout, draft.Events = steered, []*pb.Event{event}
+		return &pb.SteerResponse{Revision: number, Message: event.GetMessage()}, draft.Save(ctx, change)
+	})
+}

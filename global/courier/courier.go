@@ -1,0 +1,158 @@
+package courier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// silenceLimit is how long a location may miss its heartbeats before it is out of contact.
+const silenceLimit = 3 * time.Second
+
+var errSilent = fmt.Errorf("it has not answered for %s", silenceLimit)
+
+// A courier serves one location.
+type courier struct {
+	post
+	name   string
+	client pb.CourierServiceClient
+	log    zerolog.Logger
+}
+
+// serve keeps in contact with a location until ctx ends.
+func (p post) serve(ctx context.Context, location *pb.Location) {
+	addresses := location.GetCourierAddresses()
+	if len(addresses) == 0 {
+		addresses = location.GetAddresses()
+	}
+	conn := rpc.Dial(p.shell.Credentials, pki.Scope(location.GetName()), addresses)
+	defer conn.Close()
+	c := &courier{
+		post:   p,
+		name:   location.GetName(),
+		client: pb.NewCourierServiceClient(conn),
+		log:    p.shell.Log.With().Str("location", location.GetName()).Logger(),
+	}
+
+	pace := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
+	for redirects := 0; ; {
+		err := c.visit(ctx)
+		if errors.Is(err, errSilent) {
+			conn.Abandon()
+		}
+		// Being sent on to the leader is no loss of contact, unless there was some to lose or no member leads.
+		if _, redirected := rpc.Redirected(err); redirected && redirects < len(addresses) && !c.connected() {
+			redirects++
+			continue
+		}
+		redirects = 0
+		if was := c.contacts.lost(c.name, explain(err)); was.Connected && ctx.Err() == nil {
+			c.log.Warn().Err(err).Msg("lost contact")
+			pace.Reset()
+			if err := c.noteContact(ctx, was.LastSeen); err != nil {
+				c.log.Error().Err(err).Msg("could not record the time of the last contact")
+			}
+		}
+		select {
+		case <-time.After(pace.NextBackOff()):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *courier) connected() bool { return c.contacts.Evidence().Contacts[c.name].Connected }
+
+// visit is one connection. Nothing is delivered before the location's whole inventory has been read.
+func (c *courier) visit(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	inventoried := make(chan struct{})
+	group.Go(func() error { return c.follow(ctx, inventoried) })
+	group.Go(func() error {
+		select {
+		case <-inventoried:
+			return c.deliver(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	})
+	return group.Wait()
+}
+
+func (c *courier) follow(ctx context.Context, inventoried chan<- struct{}) error {
+	streamCtx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	// An answer that comes late counts as none: it may have waited in a buffer while this process was frozen.
+	inTime := func(call func() error) error {
+		began, watchdog := time.Now(), time.AfterFunc(silenceLimit, hangUp)
+		defer watchdog.Stop()
+		err := call()
+		if time.Since(began) >= silenceLimit {
+			return errSilent
+		}
+		return err
+	}
+
+	var stream pb.CourierService_FollowClient
+	err := inTime(func() (err error) {
+		stream, err = c.client.Follow(streamCtx, &pb.FollowRequest{})
+		return err
+	})
+	for inventory := map[string]bool{}; err == nil; {
+		var response *pb.FollowResponse
+		if err := inTime(func() (err error) { response, err = stream.Recv(); return err }); err != nil {
+			return err
+		}
+		at := c.contacts.Now()
+		if err = c.record(ctx, response.GetSummaries()); err != nil {
+			return err
+		}
+		if inventory == nil {
+			c.contacts.heard(c.name, at)
+			continue
+		}
+		for _, summary := range response.GetSummaries() {
+			inventory[keys.Object(summary.GetRef())] = true
+		}
+		if !response.GetInventoryComplete() {
+			continue
+		}
+		if err = errors.Join(c.noteContact(ctx, at), c.closeInventory(ctx, inventory)); err == nil {
+			c.log.Info().Int("objects", len(inventory)).Msg("in contact")
+			c.contacts.heard(c.name, at)
+			inventory = nil
+			close(inventoried)
+		}
+	}
+	return err
+}
+
+func (c *courier) noteContact(ctx context.Context, at time.Time) error {
+	var change store.Change
+	c.tables.Contacts.Put(&change, c.name, &pb.LastContact{Time: timestamppb.New(at)})
+	return c.term.Commit(ctx, &change)
+}
+
+// explain keeps the end of a transport error, which is the part that means something to a person.
+func explain(err error) string {
+	message := status.Convert(err).Message()
+	if _, dialling, ok := strings.Cut(message, "Error while dialing: "); ok {
+		return strings.TrimSuffix(dialling, `"`)
+	}
+	return message
+}

@@ -1,0 +1,161 @@
+package courier
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// A location stores one call's deliveries in one transaction, which these bound.
+	deliveriesPerCall = 64
+	bytesPerCall      = 2 << 20
+
+	deliverTimeout = 15 * time.Second
+)
+
+// deliver sends the location whatever is due to it, until ctx ends.
+func (c *courier) deliver(ctx context.Context) error {
+	if err := c.contacts.AwaitFirstRound(ctx); err != nil {
+		return err
+	}
+	dirty := queue.New[string]()
+	defer c.tables.Rollouts.Subscribe(func(_, after store.Row[*pb.Rollout]) {
+		if after.Value.GetLocations()[c.name] != nil {
+			dirty.Mark(after.Key)
+		}
+	})()
+	defer c.tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {
+		// An override in another location can hold a revision back.
+		if report := store.Latest(before, after); report.GetLocation() == c.name || before.Value.GetSummary().GetOverride() != nil {
+			dirty.Mark(records.ObjectKey(report))
+		}
+	})()
+
+	return dirty.Run(ctx, deliveriesPerCall, func(objectKeys []string) {
+		var batch []*pb.Delivery
+		size := 0
+		for _, key := range objectKeys {
+			if size > bytesPerCall {
+				dirty.Mark(key)
+				continue
+			}
+			delivery, err := c.pack(ctx, key)
+			if delivery == nil {
+				c.done(ctx, dirty, key, err)
+				continue
+			}
+			batch, size = append(batch, delivery), size+proto.Size(delivery)
+		}
+		err := c.send(ctx, batch)
+		for _, delivery := range batch {
+			c.done(ctx, dirty, keys.Object(delivery.GetRef()), err)
+		}
+	})
+}
+
+func (c *courier) done(ctx context.Context, dirty *queue.Queue[string], key string, err error) {
+	if err != nil && ctx.Err() == nil {
+		c.log.Warn().Err(err).Str("key", key).Msg("a delivery failed, and will be tried again")
+	}
+	dirty.Done(key, err)
+}
+
+// pack returns what is due for one object, or nil.
+func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
+	rollout, reports := c.tables.Rollouts.Get(key).Value, c.tables.ReportsOn(key)
+	report := reports[c.name]
+	delivery := &pb.Delivery{Ref: report.GetSummary().GetRef()}
+	var contents []proto.Message
+	if override := report.GetSummary().GetOverride(); report.GetLost() && override != nil {
+		delivery.LostOverride = override
+		contents = append(contents, override)
+	}
+
+	due := planner.Due(rollout, reports, c.name)
+	if due.Revision == 0 && delivery.GetLostOverride() == nil {
+		return nil, nil
+	}
+	if due.Revision != 0 {
+		stored, content, err := c.revision(ctx, key, due.Revision)
+		if err != nil {
+			return nil, err
+		}
+		if stored.GetOutcome() == pb.Outcome_OUTCOME_FAILED && due.Revision > report.GetSummary().GetRevision() {
+			return nil, nil // It has failed since the rollout was read.
+		}
+		delivery.Ref, delivery.Revision, delivery.Outcome = rollout.GetRef(), stored.GetSigned(), stored.GetOutcome()
+		contents = append(contents, content)
+	}
+	if due.RevertTo != 0 {
+		stored, content, err := c.revision(ctx, key, due.RevertTo)
+		if err != nil {
+			return nil, err
+		}
+		delivery.RevertTo = stored.GetSigned()
+		contents = append(contents, content)
+	}
+	if base := report.GetSummary(); base.GetOutcome() == pb.Outcome_OUTCOME_IN_FLIGHT && base.GetRevision() < due.Revision && !report.GetAhead() {
+		replaced, err := c.tables.Revisions.Get(ctx, keys.Numbered(key, base.GetRevision()))
+		if err != nil {
+			return nil, err
+		}
+		delivery.ReplacedOutcome = replaced.Value.GetOutcome()
+	}
+	delivery.Vocabulary = spec.Vocabulary(contents...)
+	return delivery, nil
+}
+
+func (c *courier) revision(ctx context.Context, key string, number uint64) (*pb.StoredRevision, *pb.Object, error) {
+	row, err := c.tables.Revisions.Get(ctx, keys.Numbered(key, number))
+	if err != nil {
+		return nil, nil, err
+	}
+	if row.Value.GetSigned() == nil {
+		return nil, nil, fmt.Errorf("the content of revision %d is missing", number)
+	}
+	revision, err := pki.DecodeRevision(row.Value.GetSigned())
+	return row.Value, revision.GetObject(), err
+}
+
+// send makes the call, and records refusals. What was accepted shows in the location's next summaries.
+func (c *courier) send(ctx context.Context, batch []*pb.Delivery) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	call, cancel := context.WithTimeout(ctx, deliverTimeout)
+	defer cancel()
+	response, err := c.client.Deliver(call, &pb.DeliverRequest{Deliveries: batch})
+	if err != nil {
+		return err
+	}
+	if len(response.GetRefusals()) != len(batch) {
+		return fmt.Errorf("the location answered %d of %d deliveries", len(response.GetRefusals()), len(batch))
+	}
+	var amendments []amendment
+	for i, reason := range response.GetRefusals() {
+		if reason == "" {
+			continue
+		}
+		revision, err := pki.DecodeRevision(batch[i].GetRevision())
+		if err != nil {
+			return err
+		}
+		amendments = append(amendments, amendment{batch[i].GetRef(), func(report *pb.Report) error {
+			report.Refusal = &pb.Refusal{Revision: revision.GetInfo().GetNumber(), Reason: reason}
+			return nil
+		}})
+	}
+	return c.amend(ctx, amendments)
+}

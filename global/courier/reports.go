@@ -1,0 +1,129 @@
+package courier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// An amendment changes the location's report on one object. It may be called again after a conflict.
+type amendment struct {
+	ref   *pb.Ref
+	amend func(*pb.Report) error
+}
+
+// record stores what the location has said.
+func (c *courier) record(ctx context.Context, summaries []*pb.Summary) error {
+	amendments := make([]amendment, len(summaries))
+	for i, summary := range summaries {
+		amendments[i] = amendment{summary.GetRef(), func(report *pb.Report) (err error) {
+			if report.GetAhead() || report.GetSummary().GetRevisionId() != summary.GetRevisionId() {
+				report.Ahead, err = c.unknown(ctx, summary)
+			}
+			if summary.GetRevision() >= report.GetRefusal().GetRevision() {
+				report.Refusal = nil
+			}
+			report.Summary, report.Lost = summary, false
+			return err
+		}}
+	}
+	return c.amend(ctx, amendments)
+}
+
+// closeInventory notes which objects the location no longer has. It deletes
+// nothing, and keeps their overrides to give back. It also forgets refusals,
+// because the location may have been upgraded.
+func (c *courier) closeInventory(ctx context.Context, inventory map[string]bool) error {
+	var amendments []amendment
+	for _, row := range c.tables.ReportsByLocation.Get(c.name) {
+		missing := !inventory[records.ObjectKey(row.Value)]
+		if !missing && row.Value.GetRefusal() == nil {
+			continue
+		}
+		amendments = append(amendments, amendment{row.Value.GetSummary().GetRef(), func(report *pb.Report) error {
+			report.Refusal = nil
+			if missing {
+				report.Summary = &pb.Summary{Ref: report.GetSummary().GetRef(), Override: report.GetSummary().GetOverride()}
+				report.Lost, report.Ahead = true, false
+			}
+			return nil
+		}})
+	}
+	return c.amend(ctx, amendments)
+}
+
+// unknown reports whether a location's base is one that global never made.
+func (c *courier) unknown(ctx context.Context, summary *pb.Summary) (bool, error) {
+	key := keys.Object(summary.GetRef())
+	if summary.GetRevision() == 0 || summary.GetRevisionId() == c.tables.Rollouts.Get(key).Value.GetTarget().GetInfo().GetId() {
+		return false, nil
+	}
+	row, err := c.tables.Revisions.Get(ctx, keys.Numbered(key, summary.GetRevision()))
+	return row.Value.GetInfo().GetId() != summary.GetRevisionId(), err
+}
+
+// amend writes the reports that change, and returns once the cache shows them all.
+func (c *courier) amend(ctx context.Context, amendments []amendment) error {
+	for {
+		changes := make([]*store.Change, len(amendments))
+		for i, a := range amendments {
+			changes[i] = &store.Change{}
+			if err := c.amendOne(changes[i], a); err != nil {
+				return err
+			}
+		}
+		if err := c.term.CommitAll(ctx, changes); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (c *courier) amendOne(change *store.Change, a amendment) error {
+	row := c.tables.Reports.Get(records.ReportKey(keys.Object(a.ref), c.name))
+	report := &pb.Report{Location: c.name, Summary: &pb.Summary{Ref: a.ref}}
+	if row.Exists() {
+		report = proto.CloneOf(row.Value)
+	}
+	if err := a.amend(report); err != nil || proto.Equal(report, row.Value) {
+		return err
+	}
+	now := c.contacts.Now()
+	report.Time = timestamppb.New(now)
+	c.tables.Reports.Swap(change, row, report)
+
+	events := c.overrideEvents(row.Value.GetSummary(), report.GetSummary())
+	c.shell.Events.Append(change, a.ref, now, events...)
+	c.shell.Outbox.Announce(change, now, events...)
+	return nil
+}
+
+func (c *courier) overrideEvents(before, after *pb.Summary) []*pb.Event {
+	was, is := before.GetOverride().GetInfo(), after.GetOverride().GetInfo()
+	event := &pb.Event{Revision: after.GetRevision(), Location: c.name}
+	switch end := after.GetLastEnd(); {
+	case was.GetId() == is.GetId():
+		return nil
+	case is.GetId() == before.GetLastEnd().GetOverrideId() && is != nil:
+		event.Type = pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED
+		event.Message = fmt.Sprintf("override %s is back in %s: %s", is.GetId(), c.name, is.GetReason())
+	case is != nil:
+		event.Type, event.Author = pb.EventType_EVENT_TYPE_OVERRIDE_WRITTEN, is.GetAuthor()
+		event.Message = fmt.Sprintf("override %s in %s: %s", is.GetId(), c.name, is.GetReason())
+	case end.GetOverrideId() == was.GetId():
+		event.Type = pb.EventType_EVENT_TYPE_OVERRIDE_ENDED
+		event.Message = fmt.Sprintf("override %s in %s was %s", was.GetId(), c.name, spec.Word(end.GetFate()))
+	default:
+		event.Type = pb.EventType_EVENT_TYPE_OVERRIDE_ENDED
+		event.Message = fmt.Sprintf("override %s in %s has ended", was.GetId(), c.name)
+	}
+	return []*pb.Event{event}
+}

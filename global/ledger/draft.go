@@ -1,0 +1,147 @@
+// Package ledger keeps global's revisions: it numbers, signs and stores them,
+// and saves each change of a rollout with its events. It is internal to Atoll.
+// The API and the rollout controller both write through it.
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// KeptRevisions is how many of an object's latest revisions keep their content.
+const KeptRevisions = 50
+
+// A Ledger is global's.
+type Ledger struct {
+	shell  *server.Shell
+	tables *records.Tables
+}
+
+// New returns the ledger of global's shell.
+func New(shell *server.Shell, tables *records.Tables) *Ledger {
+	return &Ledger{shell: shell, tables: tables}
+}
+
+// Revision reads a revision with its content.
+func (l *Ledger) Revision(ctx context.Context, ref *pb.Ref, number uint64) (*pb.Revision, error) {
+	row, err := l.tables.Revisions.Get(ctx, keys.Numbered(keys.Object(ref), number))
+	switch {
+	case err != nil:
+		return nil, err
+	case !row.Exists():
+		return nil, status.Errorf(codes.NotFound, "%s has no revision %d", keys.Describe(ref), number)
+	case row.Value.GetSigned() == nil:
+		return nil, status.Errorf(codes.NotFound, "revision %d of %s is too old: only the last %d keep their content", number, keys.Describe(ref), KeptRevisions)
+	}
+	return pki.DecodeRevision(row.Value.GetSigned())
+}
+
+// History reads the revisions that are recent enough to have their content, oldest first.
+func (l *Ledger) History(ctx context.Context, rollout *pb.Rollout) ([]store.Row[*pb.StoredRevision], error) {
+	key, newest := keys.Object(rollout.GetRef()), rollout.GetTarget().GetInfo().GetNumber()
+	return l.tables.Revisions.ListFrom(ctx, keys.Under(key), keys.Numbered(key, max(newest, KeptRevisions)-KeptRevisions+1))
+}
+
+// A Draft is a change to one object, in the making. Nothing is stored until Save.
+type Draft struct {
+	Ref *pb.Ref
+	// Rollout is the record as it will be, or nil for an object with no revision. Replace it; never change it in place.
+	Rollout *pb.Rollout
+	Reports planner.Reports
+	Events  []*pb.Event
+
+	ledger *Ledger
+	row    store.Row[*pb.Rollout]
+	now    time.Time
+	// added is the new revision, and replaced the rollout that it took over from.
+	added    *pb.Revision
+	replaced *pb.Rollout
+}
+
+// Open begins a change to an object, which need not exist.
+func (l *Ledger) Open(ref *pb.Ref, now time.Time) *Draft {
+	row := l.tables.Rollouts.Get(keys.Object(ref))
+	return &Draft{Ref: ref, Rollout: row.Value, Reports: l.tables.ReportsOn(row.Key), ledger: l, row: row, now: now}
+}
+
+// Head describes the newest revision, or is nil.
+func (d *Draft) Head() *pb.RevisionInfo { return d.Rollout.GetTarget().GetInfo() }
+
+// Save adds the draft to a change, which will conflict if the rollout has changed since Open.
+func (d *Draft) Save(ctx context.Context, change *store.Change) error {
+	tables, shell := d.ledger.tables, d.ledger.shell
+	tables.Rollouts.Expect(change, d.row)
+	if proto.Equal(d.Rollout, d.row.Value) {
+		return nil
+	}
+	ended := d.Rollout
+	if d.added != nil {
+		ended = d.replaced
+		if err := d.saveRevision(ctx, change); err != nil {
+			return err
+		}
+	}
+	if ended.GetOutcome() != d.row.Value.GetOutcome() {
+		err := d.amend(ctx, change, ended.GetTarget().GetInfo().GetNumber(), func(stored *pb.StoredRevision) {
+			stored.Outcome, stored.Failure = ended.GetOutcome(), ended.GetFailure()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	tables.Rollouts.Put(change, d.row.Key, d.Rollout)
+	shell.Events.Append(change, d.Ref, d.now, d.Events...)
+	shell.Outbox.Announce(change, d.now, d.Events...)
+	return nil
+}
+
+func (d *Draft) saveRevision(ctx context.Context, change *store.Change) error {
+	signed, err := d.ledger.shell.Authority.SignRevision(d.added)
+	if err != nil {
+		return fmt.Errorf("sign the revision: %w", err)
+	}
+	number := d.Head().GetNumber()
+	d.ledger.tables.Revisions.Swap(change, store.Row[*pb.StoredRevision]{Key: keys.Numbered(d.row.Key, number)},
+		&pb.StoredRevision{Info: d.Head(), Signed: signed, Outcome: pb.Outcome_OUTCOME_IN_FLIGHT})
+
+	if number <= KeptRevisions || d.needs(number-KeptRevisions) {
+		return nil
+	}
+	return d.amend(ctx, change, number-KeptRevisions, func(stored *pb.StoredRevision) { stored.Signed = nil })
+}
+
+// needs reports whether a courier, a rollback or a comparison may yet ask for an old revision's content.
+func (d *Draft) needs(number uint64) bool {
+	needed := []uint64{d.Rollout.GetLastCompleted(), d.Head().GetFixOver(), d.replaced.GetTarget().GetInfo().GetNumber()}
+	for _, progress := range d.Rollout.GetLocations() {
+		needed = append(needed, progress.GetPrevious(), progress.GetProven())
+	}
+	for _, report := range d.Reports {
+		needed = append(needed, report.GetSummary().GetRevision())
+	}
+	return slices.Contains(needed, number)
+}
+
+func (d *Draft) amend(ctx context.Context, change *store.Change, number uint64, amend func(*pb.StoredRevision)) error {
+	revisions := d.ledger.tables.Revisions
+	row, err := revisions.Get(ctx, keys.Numbered(d.row.Key, number))
+	if err == nil && row.Exists() {
+		amend(row.Value) // Read from etcd, so not shared.
+		revisions.Swap(change, row, row.Value)
+	}
+	return err
+}

@@ -1,0 +1,138 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Next returns the revision that would follow the head, for the caller to finish
+// and Add. content is nil for a tombstone. Of info, the caller gives the cause, author, origin and reason.
+func (d *Draft) Next(content *pb.Object, locations []string, info *pb.RevisionInfo) *pb.Revision {
+	head := d.Rollout.GetTarget()
+	info.Id, info.Time, info.Number = ids.New(), timestamppb.New(d.now), d.Head().GetNumber()+1
+	for _, report := range d.Reports {
+		info.Number = max(info.GetNumber(), report.GetSummary().GetRevision()+1)
+	}
+	if info.GetOrigin().GetSource() != pb.Source_SOURCE_CI {
+		info.FixOver = d.Pipeline()
+	}
+	next := &pb.Revision{
+		Ref:       d.Ref,
+		Info:      info,
+		ObjectId:  head.GetObjectId(),
+		Object:    content,
+		Locations: locations,
+		Leaving:   d.registered(planner.Leaving(d.Rollout, d.Reports, locations)),
+		Restarts:  maps.Clone(head.GetRestarts()),
+	}
+	if head == nil || head.GetInfo().GetCause() == pb.Cause_CAUSE_DELETE {
+		next.ObjectId, next.Restarts = ids.New(), nil
+	}
+
+	// What a person decided for a location stands, although the head has yet to get there. It falls if the head failed.
+	if d.Rollout.GetOutcome() != pb.Outcome_OUTCOME_FAILED {
+		for _, name := range slices.Sorted(maps.Keys(d.Reports)) {
+			report := d.Reports[name]
+			if end := planner.EndOf(head, report); end != nil && !has(report, head) {
+				next.Ends = append(next.Ends, end)
+			}
+			if id := report.GetSummary().GetRevisionId(); slices.Contains(head.GetOverwrites(), id) {
+				next.Overwrites = append(next.Overwrites, id)
+			}
+		}
+	}
+	return next
+}
+
+// RollbackTo is Next for a rollback, which undoes what was decided about overrides since the revision that it returns to.
+func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.RevisionInfo) (*pb.Revision, error) {
+	old, err := d.ledger.Revision(ctx, d.Ref, number)
+	if err != nil {
+		return nil, err
+	}
+	if old.GetObject() == nil || old.GetObjectId() != d.Rollout.GetTarget().GetObjectId() {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"a rollback cannot cross the deletion of %s; to run an older spec again, get it and apply it", keys.Describe(d.Ref))
+	}
+	locations := d.registered(old.GetLocations())
+	if len(locations) == 0 {
+		return nil, status.Errorf(codes.FailedPrecondition, "every location of revision %d has been removed", number)
+	}
+	info.Cause, info.ReturnsTo = pb.Cause_CAUSE_ROLLBACK, number
+	next := d.Next(old.GetObject(), locations, info)
+	next.RestoreOverridesAfter = &number
+	if info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC {
+		info.FixOver = pipelineOf(old.GetInfo()) // Nobody's fix: CI is free to try again.
+	}
+	// An override that is in force although the old revision has arrived was brought back since, and stays.
+	next.Ends = slices.DeleteFunc(old.GetEnds(), func(end *pb.OverrideEnd) bool {
+		report := d.Reports[end.GetLocation()]
+		return planner.EndOf(old, report) != nil && has(report, old)
+	})
+	return next, nil
+}
+
+// Add makes a revision the head, and starts its rollout. policy is the stage whose rollout policy applies.
+func (d *Draft) Add(next *pb.Revision, policy *pb.Stage) {
+	info := next.GetInfo()
+	previous := d.Rollout
+	d.added, d.replaced = next, previous
+	if previous.GetOutcome() == pb.Outcome_OUTCOME_IN_FLIGHT {
+		d.replaced = proto.CloneOf(previous)
+		d.replaced.Outcome = pb.Outcome_OUTCOME_SUPERSEDED
+		d.Events = append(d.Events, &pb.Event{
+			Type:     pb.EventType_EVENT_TYPE_SUPERSEDED,
+			Revision: d.Head().GetNumber(),
+			Message:  fmt.Sprintf("revision %d is superseded by revision %d", d.Head().GetNumber(), info.GetNumber()),
+		})
+	}
+	d.Rollout = planner.Start(previous, next, spec.Rollout(policy, next.GetLocations()), d.Reports)
+
+	message := fmt.Sprintf("revision %d: %s", info.GetNumber(), spec.Word(info.GetCause()))
+	if to := info.GetReturnsTo(); to != 0 {
+		message += fmt.Sprintf(" to revision %d", to)
+	}
+	message += " (" + spec.Word(info.GetOrigin().GetSource()) + ")"
+	if info.GetReason() != "" {
+		message += ": " + info.GetReason()
+	}
+	d.Events = append(d.Events, &pb.Event{Type: pb.EventType_EVENT_TYPE_COMMITTED, Revision: info.GetNumber(), Author: info.GetAuthor(), Message: message})
+}
+
+// Pipeline returns the revision from CI that the head is or builds on, or 0 if CI has made none.
+func (d *Draft) Pipeline() uint64 {
+	if d.Rollout.GetFixAdopted() {
+		return d.Head().GetNumber()
+	}
+	return pipelineOf(d.Head())
+}
+
+func pipelineOf(info *pb.RevisionInfo) uint64 {
+	if info.GetOrigin().GetSource() == pb.Source_SOURCE_CI {
+		return cmp.Or(info.GetFixOver(), info.GetNumber())
+	}
+	return info.GetFixOver()
+}
+
+// has reports whether a location has had a revision, or a later one.
+func has(report *pb.Report, revision *pb.Revision) bool {
+	return report.GetSummary().GetRevision() >= revision.GetInfo().GetNumber()
+}
+
+func (d *Draft) registered(locations []string) []string {
+	return slices.DeleteFunc(slices.Clone(locations), func(name string) bool { return !d.ledger.tables.Locations.Get(name).Exists() })
+}

@@ -1,0 +1,138 @@
+// Package checks runs the HTTP and Prometheus checks of the steps that are
+// soaking. It is internal to Atoll. It only gathers evidence, in memory; what
+// follows from it is for the planner to say.
+package checks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Runner runs trials for many objects. It is safe for concurrent use.
+type Runner struct {
+	client  *http.Client
+	now     func() time.Time
+	changed func(objectKey string)
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	trials map[string]map[planner.Trial]*trial
+}
+
+type trial struct {
+	cancel      context.CancelFunc
+	checks      []state
+	lastProblem time.Time
+}
+
+type state struct {
+	answered bool
+	problem  string
+	failures uint32 // in a row
+	failed   bool
+}
+
+// NewRunner returns a runner that calls changed when an object's results do.
+func NewRunner(now func() time.Time, changed func(objectKey string)) *Runner {
+	return &Runner{
+		// Each attempt connects afresh, as a new client of the service would.
+		client:  &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}},
+		now:     now,
+		changed: changed,
+		trials:  map[string]map[planner.Trial]*trial{},
+	}
+}
+
+// Set makes these an object's only trials. Those that are running already carry on. All of them end with ctx.
+func (r *Runner) Set(ctx context.Context, ref *pb.Ref, wanted map[planner.Trial][]*pb.Check) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := keys.Object(ref)
+	trials := map[planner.Trial]*trial{}
+	for id, t := range r.trials[key] {
+		if wanted[id] == nil {
+			t.cancel()
+		} else {
+			trials[id] = t
+		}
+	}
+	for id, checks := range wanted {
+		if trials[id] == nil {
+			trials[id] = r.start(ctx, ref, id.Location, checks)
+		}
+	}
+	if r.trials[key] = trials; len(trials) == 0 {
+		delete(r.trials, key)
+	}
+}
+
+// Wait returns when every trial has ended.
+func (r *Runner) Wait() { r.running.Wait() }
+
+// Results returns the state of an object's trials.
+func (r *Runner) Results(objectKey string) map[planner.Trial]planner.CheckResult {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	results := map[planner.Trial]planner.CheckResult{}
+	for id, t := range r.trials[objectKey] {
+		result := planner.CheckResult{Passing: true, LastProblem: t.lastProblem}
+		for _, s := range t.checks {
+			result.Passing = result.Passing && s.answered && s.problem == ""
+			if s.problem != "" && !result.Failed {
+				result.Problem, result.Failed = s.problem, s.failed
+			}
+		}
+		results[id] = result
+	}
+	return results
+}
+
+func (r *Runner) start(ctx context.Context, ref *pb.Ref, location string, checks []*pb.Check) *trial {
+	ctx, cancel := context.WithCancel(ctx)
+	t := &trial{cancel: cancel, checks: make([]state, len(checks))}
+	expand := strings.NewReplacer("$(ATOLL_LOCATION)", location, "$(ATOLL_PROJECT)", ref.GetProject(), "$(ATOLL_STAGE)", ref.GetName())
+	for i, check := range checks {
+		r.running.Go(func() {
+			for {
+				err := attempt(ctx, r.client, check, expand)
+				if ctx.Err() == nil && r.note(t, &t.checks[i], check, expand.Replace(check.GetName()), err) {
+					r.changed(keys.Object(ref))
+				}
+				select {
+				case <-time.After(check.GetPeriod().AsDuration()):
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+	return t
+}
+
+// note records an attempt, and reports whether it is news. A check that has failed for good stays so.
+func (r *Runner) note(t *trial, s *state, check *pb.Check, name string, err error) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := *s
+	switch {
+	case s.failed:
+	case err == nil:
+		*s = state{answered: true}
+	default:
+		if !errors.Is(err, errNoData) {
+			s.failures++
+		}
+		s.answered, s.failed = true, s.failures >= check.GetFailureThreshold()
+		s.problem, t.lastProblem = fmt.Sprintf("check %q: %v", name, err), r.now()
+	}
+	return *s != before
+}

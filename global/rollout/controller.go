@@ -1,0 +1,95 @@
+// Package rollout is the controller that moves revisions through their steps.
+// It is internal to Atoll. The decisions are its planner's, and delivery is the
+// couriers': it only gathers evidence and records what has been released.
+package rollout
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/global/courier"
+	"github.com/atoll-platform/atoll/global/ledger"
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/rollout/checks"
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+type controller struct {
+	tables   *records.Tables
+	ledger   *ledger.Ledger
+	contacts *courier.Contacts
+	checks   *checks.Runner
+	dirty    *queue.Queue[string]
+}
+
+// Run is the controller, for one term.
+func Run(ctx context.Context, term *store.Term, tables *records.Tables, revisions *ledger.Ledger, contacts *courier.Contacts) error {
+	c := &controller{tables: tables, ledger: revisions, contacts: contacts, dirty: queue.New[string]()}
+	c.checks = checks.NewRunner(contacts.Now, c.dirty.Mark)
+	defer c.checks.Wait()
+
+	defer tables.Rollouts.Subscribe(func(_, after store.Row[*pb.Rollout]) { c.dirty.Mark(after.Key) })()
+	defer tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {
+		c.dirty.Mark(records.ObjectKey(store.Latest(before, after)))
+	})()
+	contacts.OnChange(func(location string) {
+		for _, row := range tables.Unfinished() {
+			if row.Value.GetLocations()[location] != nil {
+				c.dirty.Mark(row.Key)
+			}
+		}
+	})
+	return term.Reconcile(ctx, c.dirty, func(key string) ([]*store.Change, error) { return c.reconcile(ctx, key) })
+}
+
+func (c *controller) reconcile(ctx context.Context, key string) ([]*store.Change, error) {
+	ref := c.tables.Rollouts.Get(key).Value.GetRef()
+	if ref == nil {
+		return nil, nil
+	}
+	evidence := c.contacts.Evidence()
+	draft := c.ledger.Open(ref, evidence.Now)
+	evidence.Reports, evidence.Checks = draft.Reports, c.checks.Results(key)
+
+	decision := planner.Advance(draft.Rollout, evidence)
+	draft.Rollout, draft.Events = decision.Rollout, decision.Events
+	if decision.RollBack {
+		if err := c.rollBack(ctx, draft); err != nil {
+			return nil, err
+		}
+	}
+	change := &store.Change{}
+	if err := draft.Save(ctx, change); err != nil {
+		return nil, err
+	}
+	// Trials change only once the decision is stored, so that a failed check is not forgotten before its failure is recorded.
+	if change.Empty() {
+		c.checks.Set(ctx, ref, decision.Trials)
+	}
+	if decision.Recheck > 0 {
+		c.dirty.MarkAfter(key, decision.Recheck)
+	}
+	return []*store.Change{change}, nil
+}
+
+// rollBack adds the rollback to the change that records the failure, so that no crash can come between them.
+func (c *controller) rollBack(ctx context.Context, draft *ledger.Draft) error {
+	next, err := draft.RollbackTo(ctx, draft.Rollout.GetLastCompleted(), &pb.RevisionInfo{
+		Author: "atoll",
+		Origin: &pb.Origin{Source: pb.Source_SOURCE_AUTOMATIC},
+		Reason: draft.Rollout.GetFailure(),
+	})
+	if refusal := status.Convert(err); refusal.Code() == codes.FailedPrecondition || refusal.Code() == codes.NotFound {
+		draft.Rollout.Reason = draft.Rollout.GetFailure() + "; it cannot be rolled back: " + refusal.Message()
+		return nil
+	}
+	if err == nil {
+		draft.Add(next, next.GetObject().GetStage())
+	}
+	return err
+}

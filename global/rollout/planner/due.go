@@ -1,0 +1,38 @@
+package planner
+
+import (
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Parcel is what a courier is to deliver.
+type Parcel struct {
+	// Revision is 0 if nothing is due.
+	Revision uint64
+	// RevertTo is the revision to run instead, or 0.
+	RevertTo uint64
+}
+
+// Due returns what a location should be sent, given what every location last said about the object.
+func Due(r *pb.Rollout, reports Reports, location string) Parcel {
+	progress, report := r.GetLocations()[location], reports[location]
+	summary := report.GetSummary()
+	if progress == nil || standingOf(r.GetTarget(), report) == ahead {
+		return Parcel{}
+	}
+	if summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() {
+		// It has the target, but may not know what became of it.
+		if summary.GetOutcome() == r.GetOutcome() && summary.GetRevertedTo() == progress.GetRevertTo() {
+			return Parcel{}
+		}
+		return Parcel{Revision: number(r), RevertTo: progress.GetRevertTo()}
+	}
+
+	due := Parcel{Revision: progress.GetReleased(), RevertTo: progress.GetRevertTo()}
+	if heldBack(r, reports) {
+		due.Revision = progress.GetPrevious()
+	}
+	if due.Revision <= summary.GetRevision() || due.Revision == report.GetRefusal().GetRevision() || (report.GetAhead() && due.Revision != number(r)) {
+		return Parcel{}
+	}
+	return due
+}

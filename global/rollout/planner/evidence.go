@@ -1,0 +1,137 @@
+// Package planner holds the rollout rules: which location may have which
+// revision, when a step has passed, and when a revision has failed. It is
+// internal to Atoll, and pure: it sees only steps, revisions and evidence, and
+// uses no store, network, clock or random source.
+//
+// docs/rollouts.md states the rules in words.
+package planner
+
+import (
+	"slices"
+	"time"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Evidence is all that the planner knows beyond the rollout itself.
+type Evidence struct {
+	// Now is on the leader's clock, which never goes back within a Term.
+	Now  time.Time
+	Term int64
+	// Contacts has an entry for every registered location. Read it before
+	// Reports, so that the reports are at least as new as each LastSeen.
+	Contacts map[string]Contact
+	Reports  Reports
+	Checks   map[Trial]CheckResult
+}
+
+// Reports holds each location's latest word on one object.
+type Reports map[string]*pb.Report
+
+// Contact is the state of the link to a location.
+type Contact struct {
+	// Connected means that the location's report is current.
+	Connected bool
+	// Since is when Connected last changed, or the term began.
+	Since    time.Time
+	LastSeen time.Time
+	// Problem says why the location is not connected.
+	Problem string
+}
+
+// A Trial is one location's turn under one step's checks.
+type Trial struct {
+	Revision uint64
+	Step     uint32
+	Location string
+}
+
+// A CheckResult sums up a trial's checks so far. The zero value means that they have yet to answer.
+type CheckResult struct {
+	// Passing means that every check passed when it last ran.
+	Passing bool
+	// Problem says which check did not. Having no data is a problem too.
+	Problem string
+	// LastProblem is when a check last did not pass.
+	LastProblem time.Time
+	// Failed means that a check has failed as many times in a row as it may.
+	Failed bool
+}
+
+// A standing is where a location is with respect to a rollout's target, going by its last report.
+type standing int
+
+const (
+	// behind: it does not run the target.
+	behind standing = iota
+	// ahead: it has a base that global does not know, and that the target does not replace.
+	ahead
+	// held: it has an override that the target does not end.
+	held
+	refused
+	reverted
+	crashing
+	rolling
+	ready
+)
+
+func standingOf(target *pb.Revision, report *pb.Report) standing {
+	summary := report.GetSummary()
+	arrived := summary.GetRevisionId() == target.GetInfo().GetId()
+	switch {
+	case report.GetAhead() && !slices.Contains(target.GetOverwrites(), summary.GetRevisionId()):
+		return ahead
+	case summary.GetOverride() != nil && (arrived || EndOf(target, report) == nil):
+		return held
+	case !arrived && report.GetRefusal().GetRevision() == target.GetInfo().GetNumber():
+		return refused
+	case !arrived:
+		return behind
+	case summary.GetRevertedTo() != 0:
+		return reverted
+	case summary.GetHealth().GetCrashLoop():
+		return crashing
+	case !summary.GetHealth().GetSettled():
+		return rolling
+	}
+	return ready
+}
+
+// EndOf returns how a revision ends the override in a report, or nil if it does not.
+func EndOf(revision *pb.Revision, report *pb.Report) *pb.OverrideEnd {
+	for _, end := range revision.GetEnds() {
+		if end.GetLocation() == report.GetLocation() && end.GetOverrideId() == report.GetSummary().GetOverride().GetInfo().GetId() {
+			return end
+		}
+	}
+	return nil
+}
+
+func number(r *pb.Rollout) uint64 { return r.GetTarget().GetInfo().GetNumber() }
+
+func isTombstone(r *pb.Rollout) bool {
+	return r.GetTarget().GetInfo().GetCause() == pb.Cause_CAUSE_DELETE
+}
+
+func isRollback(r *pb.Rollout) bool {
+	return r.GetTarget().GetInfo().GetCause() == pb.Cause_CAUSE_ROLLBACK
+}
+
+func inFlight(r *pb.Rollout) bool { return r.GetOutcome() == pb.Outcome_OUTCOME_IN_FLIGHT }
+
+func isLeaving(r *pb.Rollout, location string) bool {
+	return slices.Contains(r.GetTarget().GetLeaving(), location)
+}
+
+// Unfinished reports whether a rollout is in flight, or has completed with a location still to catch up.
+func Unfinished(r *pb.Rollout) bool {
+	if r.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+		return inFlight(r)
+	}
+	for _, progress := range r.GetLocations() {
+		if !progress.GetPassed() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,102 @@
+package planner
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Start returns the rollout of a new revision, which supersedes the previous
+// one, if any, and begins at the first step. The policy has its defaults filled in.
+func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, reports Reports) *pb.Rollout {
+	r := &pb.Rollout{
+		Ref:              target.GetRef(),
+		Target:           proto.CloneOf(target),
+		Outcome:          pb.Outcome_OUTCOME_IN_FLIGHT,
+		Reason:           "starting",
+		SkipAfter:        policy.GetSkipUnreachableAfter().GetAfter(),
+		ProgressDeadline: policy.GetProgressDeadline(),
+		OnFailure:        policy.GetOnFailure(),
+		Locations:        map[string]*pb.LocationProgress{},
+	}
+	r.Target.Object = nil
+	r.State = stateOf(r)
+
+	steps := policy.GetSteps()
+	if isRollback(r) || isTombstone(r) {
+		steps = []*pb.Step{{Locations: target.GetLocations()}}
+	}
+	for _, step := range append(slices.Clip(steps), &pb.Step{Locations: target.GetLeaving()}) {
+		if len(step.GetLocations()) > 0 {
+			r.Steps = append(r.Steps, &pb.StepProgress{Step: step})
+		}
+	}
+
+	// A location that has yet to get the previous target may still have it, unless it was being held back or undone.
+	if previous != nil && (isRollback(r) || heldBack(previous, reports)) {
+		previous = proto.CloneOf(previous)
+		withdraw(previous)
+	}
+	for _, name := range slices.Concat(target.GetLocations(), target.GetLeaving()) {
+		was := previous.GetLocations()[name]
+		r.Locations[name] = &pb.LocationProgress{Released: was.GetReleased(), Previous: was.GetReleased()}
+		if !isLeaving(r, name) {
+			r.Locations[name].Proven = was.GetProven()
+		}
+	}
+	if !isTombstone(r) {
+		r.LastCompleted = previous.GetLastCompleted()
+	}
+	return r
+}
+
+// Leaving returns the locations that may be running an object, and that are not among those that are to stay.
+func Leaving(previous *pb.Rollout, reports Reports, staying []string) []string {
+	leaving := map[string]bool{}
+	for name, progress := range previous.GetLocations() {
+		if !isLeaving(previous, name) || !progress.GetPassed() {
+			leaving[name] = true
+		}
+	}
+	for name, report := range reports {
+		// An object that exists in a location only as an override is left alone, unless it is being deleted everywhere.
+		summary := report.GetSummary()
+		if (summary.GetRevision() != 0 && !summary.GetDeleted()) || (summary.GetOverride() != nil && len(staying) == 0) {
+			leaving[name] = true
+		}
+	}
+	for _, name := range staying {
+		delete(leaving, name)
+	}
+	return slices.Sorted(maps.Keys(leaving))
+}
+
+// withdraw takes the target back from every location that has not got it yet. One that has is never sent an older number.
+func withdraw(r *pb.Rollout) {
+	for _, progress := range r.GetLocations() {
+		progress.Released = progress.GetPrevious()
+	}
+}
+
+// heldBack reports whether the target must not reach any further location, even if the rollout does not say so yet.
+func heldBack(r *pb.Rollout, reports Reports) bool {
+	return r.GetPaused() != "" || len(fixesOverTarget(r, reports)) > 0
+}
+
+// fixesOverTarget returns the reports of the locations where someone has
+// overridden the target while it was still rolling, and nobody has resumed since.
+func fixesOverTarget(r *pb.Rollout, reports Reports) (fixes []*pb.Report) {
+	if !inFlight(r) || isRollback(r) || isTombstone(r) {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(reports)) {
+		override := reports[name].GetSummary().GetOverride()
+		if override.GetBaseId() == r.GetTarget().GetInfo().GetId() && !slices.Contains(r.GetAcceptedOverrides(), override.GetInfo().GetId()) {
+			fixes = append(fixes, reports[name])
+		}
+	}
+	return fixes
+}

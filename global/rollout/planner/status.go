@@ -1,0 +1,128 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Status describes an object for its users. r is nil for one that exists only in locations.
+func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
+	info := r.GetTarget().GetInfo()
+	status := &pb.Status{
+		Name:     ref.GetName(),
+		Project:  ref.GetProject(),
+		Revision: info.GetNumber(),
+		State:    r.GetState(),
+		Reason:   r.GetReason(),
+		Author:   info.GetAuthor(),
+		Origin:   info.GetOrigin(),
+		Time:     info.GetTime(),
+	}
+	for _, name := range shown(r, e) {
+		here := describe(r, e, locate(r, e, name))
+		status.Locations = append(status.Locations, here)
+		if here.GetState() != pb.LocationState_LOCATION_STATE_UNREACHABLE {
+			status.Replicas += here.GetReplicas()
+			status.Ready += here.GetReady()
+		}
+	}
+	if r == nil || r.GetState() == pb.StageState_STAGE_STATE_DELETED {
+		status.State = pb.StageState_STAGE_STATE_DELETED
+		if len(status.GetLocations()) > 0 {
+			status.State, status.Reason = pb.StageState_STAGE_STATE_LOCAL, "it exists only in locations; global has no spec of it"
+		}
+	}
+	return status
+}
+
+// shown returns the rollout's locations in order, and then any other in which the object lives.
+func shown(r *pb.Rollout, e Evidence) []string {
+	var names []string
+	for _, step := range r.GetSteps() {
+		for _, name := range step.GetStep().GetLocations() {
+			if l := locate(r, e, name); l.registered && (!isLeaving(r, name) || !l.GetPassed()) {
+				names = append(names, name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Reports)) {
+		report := e.Reports[name]
+		lives := report.GetSummary().GetOverride() != nil || (report.GetAhead() && !report.GetSummary().GetDeleted())
+		if lives && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func describe(r *pb.Rollout, e Evidence, l location) *pb.LocationStatus {
+	summary := l.report.GetSummary()
+	here := &pb.LocationStatus{
+		Name:     l.name,
+		Revision: summary.GetRevision(),
+		Replicas: l.health().GetReplicas(),
+		Override: summary.GetOverride().GetInfo(),
+		Skipped:  l.GetSkipped() != "",
+	}
+	if !l.contact.LastSeen.IsZero() {
+		here.LastSeen = timestamppb.New(l.contact.LastSeen)
+	}
+	if !l.contact.Connected {
+		here.State, here.Reason = pb.LocationState_LOCATION_STATE_UNREACHABLE, l.contact.Problem
+		return here
+	}
+	here.Ready, here.Updated = l.health().GetReady(), l.health().GetUpdated()
+	here.State, here.Reason = stateIn(r, e, l)
+	return here
+}
+
+func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
+	switch {
+	case l.standing == ahead:
+		return pb.LocationState_LOCATION_STATE_AHEAD, "global does not know its revision, and sends it nothing until an apply says --overwrite"
+	case l.standing == held:
+		return pb.LocationState_LOCATION_STATE_HELD, l.health().GetReason()
+	case l.report.GetSummary().GetOverride() != nil:
+		return pb.LocationState_LOCATION_STATE_HELD, fmt.Sprintf("the override ends when revision %d arrives", number(r))
+	case l.standing == refused:
+		return pb.LocationState_LOCATION_STATE_FAILING, fmt.Sprintf("it refuses revision %d: %s", number(r), l.report.GetRefusal().GetReason())
+	case l.GetFailure() != "" || l.health().GetCrashLoop():
+		return pb.LocationState_LOCATION_STATE_FAILING, cmp.Or(l.GetFailure(), l.health().GetReason())
+	case l.standing == behind && l.GetReleased() != number(r):
+		return pb.LocationState_LOCATION_STATE_WAITING, ""
+	case l.standing != ready && l.standing != behind && r.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
+		return pb.LocationState_LOCATION_STATE_FAILING, l.health().GetReason()
+	case l.standing != ready:
+		return pb.LocationState_LOCATION_STATE_ROLLING, l.health().GetReason()
+	}
+	if step := examinedIn(r, l); step != nil {
+		left := step.GetSoak().AsDuration() - readAt(inContact(l.GetSoak(), l.contact, e.Term), e.Now)
+		if left > 0 {
+			return pb.LocationState_LOCATION_STATE_SOAKING, spec.FormatDuration(max(left.Round(time.Second), time.Second)) + " left"
+		}
+		if len(step.GetChecks()) > 0 && l.GetSoak() == nil {
+			return pb.LocationState_LOCATION_STATE_SOAKING, "waiting for its checks"
+		}
+	}
+	return pb.LocationState_LOCATION_STATE_READY, ""
+}
+
+// examinedIn returns the present step, if it is waiting on this location's evidence.
+func examinedIn(r *pb.Rollout, l location) *pb.Step {
+	if !inFlight(r) || r.GetPaused() != "" || l.GetSkipped() != "" {
+		return nil
+	}
+	step := r.GetSteps()[r.GetStep()]
+	if step.GetStandIn() == l.name || (step.GetStarted() && slices.Contains(step.GetStep().GetLocations(), l.name)) {
+		return step.GetStep()
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package planner
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Steer applies a person's request to a rollout. It returns the new rollout and
+// the event to record, or why the request makes no sense now.
+func Steer(rollout *pb.Rollout, reports Reports, steering pb.Steering, author, reason string) (*pb.Rollout, *pb.Event, error) {
+	r := proto.CloneOf(rollout)
+	event := &pb.Event{Revision: number(r), Author: author}
+	var done string
+	switch steering {
+	case pb.Steering_STEERING_APPROVE:
+		event.Type, done = pb.EventType_EVENT_TYPE_APPROVED, approve(r)
+	case pb.Steering_STEERING_PAUSE:
+		event.Type, done = pb.EventType_EVENT_TYPE_PAUSED, pause(r, author, reason)
+	case pb.Steering_STEERING_RESUME:
+		event.Type, done = pb.EventType_EVENT_TYPE_RESUMED, resume(r, reports)
+	}
+	if done == "" {
+		return nil, nil, fmt.Errorf("there is nothing to %s: revision %d is %s%s",
+			spec.Word(steering), number(r), spec.Word(r.GetState()), parenthesis(r.GetReason()))
+	}
+	event.Message = done + parenthesis(reason)
+	r.State, r.Reason = stateOf(r), author+" "+event.GetMessage()
+	return r, event, nil
+}
+
+// approve lets only the step that is waiting go, so that nobody approves what the earlier steps have yet to try.
+func approve(r *pb.Rollout) string {
+	if r.GetState() != pb.StageState_STAGE_STATE_AWAITING_APPROVAL {
+		return ""
+	}
+	for _, step := range r.GetSteps() {
+		if step.GetStep().GetApproval() && !step.GetApproved() {
+			step.Approved = true
+			return fmt.Sprintf("approved revision %d for %s", number(r), strings.Join(step.GetStep().GetLocations(), ", "))
+		}
+	}
+	return ""
+}
+
+func pause(r *pb.Rollout, author, reason string) string {
+	if !inFlight(r) || isRollback(r) || isTombstone(r) || r.GetPaused() != "" {
+		return ""
+	}
+	r.Paused = "paused by " + author + parenthesis(reason)
+	withdraw(r)
+	return fmt.Sprintf("paused revision %d", number(r))
+}
+
+// resume carries on after a pause, and tries the revision again wherever it has failed.
+func resume(r *pb.Rollout, reports Reports) string {
+	resumable := r.GetPaused() != ""
+	if r.GetOutcome() == pb.Outcome_OUTCOME_FAILED {
+		r.Outcome, r.Failure, resumable = pb.Outcome_OUTCOME_IN_FLIGHT, "", true
+	}
+	for _, progress := range r.GetLocations() {
+		resumable = resumable || progress.GetFailure() != ""
+		progress.Failure, progress.RevertTo, progress.Stall = "", 0, nil
+	}
+	if !resumable {
+		return ""
+	}
+	r.Paused = ""
+	for _, fix := range fixesOverTarget(r, reports) {
+		r.AcceptedOverrides = append(r.AcceptedOverrides, fix.GetSummary().GetOverride().GetInfo().GetId())
+	}
+	return fmt.Sprintf("resumed revision %d", number(r))
+}

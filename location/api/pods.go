@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ListPods implements LocationService.
+func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.ListPodsResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	project, stage := request.GetProject(), request.GetStage()
+	var rows []store.Row[*pb.Pod]
+	switch {
+	case request.GetId() != "":
+		rows = append(rows, a.tables.Pods.Get(request.GetId()))
+	case project != "" && stage != "":
+		rows = a.tables.PodsByStage.Page(keys.Stage(project, stage), request.GetPageToken(), pageSize)
+	default:
+		rows = a.tables.Pods.Page("", request.GetPageToken(), pageSize)
+	}
+	response := &pb.ListPodsResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	for _, row := range rows {
+		id := row.Value.GetIdentity()
+		if row.Exists() && (project == "" || project == id.GetProject()) && (stage == "" || stage == id.GetStage()) {
+			response.Pods = append(response.Pods, a.podInfo(live.Pod(row.Value)))
+		}
+	}
+	return response, nil
+}
+
+func (a *API) podInfo(pod planner.Pod) *pb.PodInfo {
+	id, reported := pod.GetIdentity(), pod.GetStatus()
+	sets := a.tables.Objects.Get(records.StageKey(pod.Pod)).Value.GetReplicaSets()
+	info := &pb.PodInfo{
+		Id:        id.GetId(),
+		Project:   id.GetProject(),
+		Stage:     id.GetStage(),
+		Unit:      id.GetUnit(),
+		Slot:      id.GetSlot(),
+		Location:  a.name,
+		Host:      pod.GetHost(),
+		State:     cmp.Or(reported.GetState(), pb.PodState_POD_STATE_STARTING),
+		Ready:     pod.Ready(),
+		Restarts:  reported.GetRestarts(),
+		Endpoints: reported.GetEndpoints(),
+		Reason:    reported.GetReason(),
+		Pids:      reported.GetPids(),
+		Template:  id.GetTemplate(),
+		Updated:   slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return planner.Matches(set, id) }),
+		Stale:     pod.GetHost() != "" && pod.HostState != pb.HostState_HOST_STATE_READY,
+		Created:   pod.GetCreated(),
+	}
+	switch {
+	case pod.GetHost() == "":
+		info.State, info.Reason = pb.PodState_POD_STATE_PENDING, cmp.Or(pod.GetPendingReason(), "waiting for a host")
+	case pod.HostState == pb.HostState_HOST_STATE_LOST:
+		info.State, info.Reason = pb.PodState_POD_STATE_LOST, "its host is lost"
+	case pod.GetStop() != nil:
+		info.State, info.Reason = pb.PodState_POD_STATE_STOPPING, pod.GetStop().GetReason()
+	}
+	return info
+}
+
+// ReadLogs implements LocationService.
+func (a *API) ReadLogs(request *pb.ReadLogsRequest, stream pb.LocationService_ReadLogsServer) error {
+	live, err := a.live.Get()
+	if err != nil {
+		return err
+	}
+	row := a.tables.Pods.Get(request.GetQuery().GetPod())
+	if !row.Exists() {
+		return status.Errorf(codes.NotFound, "there is no pod %q in %s", row.Key, a.name)
+	}
+	if row.Value.GetHost() == "" {
+		return status.Errorf(codes.FailedPrecondition, "pod %s is pending, and has no logs yet", row.Key)
+	}
+	return live.Fleet.ReadLogs(stream.Context(), row.Value.GetHost(), request.GetQuery(), func(lines []*pb.LogLine) error {
+		return stream.Send(&pb.ReadLogsResponse{Lines: lines})
+	})
+}

@@ -1,0 +1,174 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/ledger"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Get implements ObjectService.
+func (a *API) Get(ctx context.Context, request *pb.GetRequest) (*pb.GetResponse, error) {
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	object := a.tables.Objects.Get(keys.Object(request.GetRef())).Value
+	if object == nil {
+		return nil, server.NotFound(request.GetRef())
+	}
+	source := ledger.InForce(object)
+	if number := request.GetRevision(); number != 0 {
+		var err error
+		if source, err = a.ledger.Revision(ctx, object, number); err != nil {
+			return nil, server.ForCaller(err)
+		}
+	}
+	content, err := ledger.Content(source)
+	if err != nil {
+		return nil, server.ForCaller(err)
+	}
+	if content == nil {
+		return nil, server.NotFound(request.GetRef())
+	}
+	response := &pb.GetResponse{Object: content, Revision: source.GetBase().GetInfo(), Version: object.GetVersion()}
+	if override := source.GetOverride(); override != nil {
+		response.Revision, response.Override = object.GetBase().GetInfo(), override.GetInfo()
+	}
+	return response, nil
+}
+
+// List implements ObjectService.
+func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows := a.tables.Objects.Page(keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken(), pageSize)
+	response := &pb.ListResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	for _, row := range rows {
+		if s := a.status(live, row).GetStatus(); s.GetState() != pb.StageState_STAGE_STATE_DELETED {
+			response.Statuses = append(response.Statuses, s)
+		}
+	}
+	return response, nil
+}
+
+// GetStatus implements ObjectService.
+func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	row := a.tables.Objects.Get(keys.Object(request.GetRef()))
+	if !row.Exists() {
+		return nil, server.NotFound(request.GetRef())
+	}
+	response := a.status(live, row)
+	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && request.GetRevision() == 0 {
+		return nil, server.NotFound(request.GetRef())
+	}
+	return response, nil
+}
+
+func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusResponse {
+	now := time.Now()
+	snapshot, _ := live.Snapshot(row, now)
+	object, health := row.Value, planner.Assess(snapshot)
+	base := object.GetBase().GetInfo()
+	here := &pb.LocationStatus{
+		Name:     a.name,
+		Revision: base.GetNumber(),
+		Replicas: health.GetReplicas(),
+		Ready:    health.GetReady(),
+		Updated:  health.GetUpdated(),
+		LastSeen: timestamppb.New(now),
+		Override: object.GetOverride().GetInfo(),
+		Reason:   health.GetReason(),
+	}
+	s := &pb.Status{
+		Name:      object.GetRef().GetName(),
+		Project:   object.GetRef().GetProject(),
+		Revision:  base.GetNumber(),
+		Reason:    health.GetReason(),
+		Replicas:  health.GetReplicas(),
+		Ready:     health.GetReady(),
+		Locations: []*pb.LocationStatus{here},
+		Author:    base.GetAuthor(),
+		Origin:    base.GetOrigin(),
+		Time:      base.GetTime(),
+	}
+	response := &pb.GetStatusResponse{Status: s}
+	switch {
+	case health.GetSettled():
+		s.State, here.State, response.Outcome = pb.StageState_STAGE_STATE_COMPLETE, pb.LocationState_LOCATION_STATE_READY, pb.Outcome_OUTCOME_COMPLETED
+	case health.GetCrashLoop():
+		s.State, here.State, response.Outcome = pb.StageState_STAGE_STATE_DEGRADED, pb.LocationState_LOCATION_STATE_FAILING, pb.Outcome_OUTCOME_FAILED
+		response.Failure = health.GetReason()
+	default:
+		s.State, here.State, response.Outcome = pb.StageState_STAGE_STATE_ROLLING, pb.LocationState_LOCATION_STATE_ROLLING, pb.Outcome_OUTCOME_IN_FLIGHT
+	}
+	switch {
+	case object.GetOverride() != nil:
+		here.State = pb.LocationState_LOCATION_STATE_HELD
+	case ledger.Deleted(object) && health.GetSettled():
+		s.State = pb.StageState_STAGE_STATE_DELETED
+	case ledger.Deleted(object):
+		s.State = pb.StageState_STAGE_STATE_DELETING
+	case object.GetBase().GetRevertedTo() != nil:
+		s.State, here.State = pb.StageState_STAGE_STATE_DEGRADED, pb.LocationState_LOCATION_STATE_FAILING
+		s.Reason = ledger.DescribeRevert(object.GetBase())
+	}
+	return response
+}
+
+// History implements ObjectService.
+func (a *API) History(ctx context.Context, request *pb.HistoryRequest) (*pb.HistoryResponse, error) {
+	past, err := a.ledger.History(ctx, request.GetRef())
+	if err != nil {
+		return nil, server.ForCaller(err)
+	}
+	response := &pb.HistoryResponse{}
+	for _, source := range past {
+		entry := server.HistoryEntry(source.GetBase().GetInfo(), source.GetBase().GetOutcome())
+		if info := source.GetOverride().GetInfo(); info != nil {
+			entry = &pb.HistoryEntry{
+				Revision: info.GetBaseRevision(),
+				Id:       info.GetId(),
+				Override: true,
+				Cause:    info.GetCause(),
+				Author:   info.GetAuthor(),
+				Origin:   info.GetOrigin(),
+				Time:     info.GetTime(),
+				Reason:   info.GetReason(),
+			}
+		}
+		response.Entries = append(response.Entries, entry)
+	}
+	return response, nil
+}
+
+// ListEvents implements ObjectService.
+func (a *API) ListEvents(ctx context.Context, request *pb.ListEventsRequest) (*pb.ListEventsResponse, error) {
+	return a.shell.Events.List(ctx, request)
+}
+
+// ListOverrides implements ObjectService.
+func (a *API) ListOverrides(ctx context.Context, request *pb.ListOverridesRequest) (*pb.ListOverridesResponse, error) {
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	response := &pb.ListOverridesResponse{}
+	for _, row := range a.tables.Objects.List("") {
+		if ref := row.Value.GetRef(); row.Value.GetOverride() != nil && server.Selects(request, ref) {
+			response.Overrides = append(response.Overrides, &pb.LocatedOverride{Ref: ref, Location: a.name, Override: row.Value.GetOverride()})
+		}
+	}
+	return response, nil
+}

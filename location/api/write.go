@@ -1,0 +1,168 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/location/ledger"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Plan implements ObjectService.
+func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanResponse, error) {
+	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+		return nil, err
+	}
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	response := &pb.PlanResponse{}
+	for _, edit := range request.GetEdits() {
+		_, plan, err := a.draft(ctx, edit, request.GetOptions())
+		if err != nil {
+			return nil, server.ForCaller(err)
+		}
+		response.Plans = append(response.Plans, plan)
+	}
+	return response, nil
+}
+
+// Write implements ObjectService.
+func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteResponse, error) {
+	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(request.GetOptions().GetReason()) == "" && slices.ContainsFunc(request.GetEdits(), makesOverride) {
+		return nil, status.Error(codes.InvalidArgument, "a write straight into a location needs a reason; give one with --reason")
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
+		response := &pb.WriteResponse{}
+		for _, edit := range request.GetEdits() {
+			draft, plan, err := a.draft(ctx, edit, request.GetOptions())
+			if err == nil {
+				err = draft.Save(change)
+			}
+			if err != nil {
+				return nil, err
+			}
+			response.Results = append(response.Results, &pb.WriteResult{
+				Name:     edit.GetRef().GetName(),
+				Project:  edit.GetRef().GetProject(),
+				Revision: plan.GetRevision(),
+				Changed:  !plan.GetUnchanged(),
+				Override: draft.Object.GetOverride().GetInfo(),
+			})
+		}
+		return response, nil
+	})
+}
+
+func makesOverride(edit *pb.Edit) bool {
+	return edit.GetRestart() == nil && edit.GetDropOverride() == nil
+}
+
+// draft works an edit out, for Plan to show or for Write to save.
+func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*ledger.Draft, *pb.ObjectPlan, error) {
+	draft := a.ledger.Open(edit.GetRef(), time.Now())
+	object := draft.Object
+	here := &pb.LocationPlan{Name: a.name, Override: object.GetOverride()}
+	plan := &pb.ObjectPlan{
+		Ref:       edit.GetRef(),
+		Revision:  object.GetBase().GetInfo().GetNumber(),
+		Version:   object.GetVersion(),
+		Locations: []*pb.LocationPlan{here},
+	}
+	err := server.CheckPreconditions(edit, plan.GetRevision(), plan.GetVersion())
+	if err != nil {
+		return nil, nil, err
+	}
+	if here.Base, err = ledger.BaseContent(object.GetBase()); err != nil {
+		return nil, nil, err
+	}
+	if plan.Before, err = ledger.Content(ledger.InForce(object)); err != nil {
+		return nil, nil, err
+	}
+	if err := a.perform(ctx, draft, edit, options, plan); err != nil {
+		return nil, nil, err
+	}
+	if plan.After, err = ledger.Content(ledger.InForce(object)); err != nil {
+		return nil, nil, err
+	}
+	plan.Unchanged = !draft.Changed()
+	here.Leaving = plan.GetAfter() == nil
+	if here.GetOverride() != nil {
+		here.Fate = pb.Fate_FATE_KEPT
+		if object.GetOverride() != here.GetOverride() {
+			here.Fate = pb.Fate_FATE_DROPPED
+		}
+	}
+	return draft, plan, nil
+}
+
+func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, options *pb.WriteOptions, plan *pb.ObjectPlan) error {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return err
+	}
+	ref, before := edit.GetRef(), plan.GetBefore()
+	if before == nil && (edit.GetDelete() != nil || edit.GetScale() != nil || edit.GetRestart() != nil) {
+		return server.NotFound(ref)
+	}
+	override := func(cause pb.Cause, content *pb.Object) error {
+		if (content == nil) == (before == nil) && spec.SameIn(before, content, a.name) {
+			return nil
+		}
+		return draft.WriteOverride(content, &pb.OverrideInfo{
+			Author: caller.Name, Reason: options.GetReason(), Cause: cause, Origin: server.OriginOf(options),
+		})
+	}
+
+	switch action := edit.GetAction().(type) {
+	case *pb.Edit_Apply:
+		return override(pb.Cause_CAUSE_APPLY, action.Apply)
+	case *pb.Edit_Delete:
+		return override(pb.Cause_CAUSE_DELETE, nil)
+	case *pb.Edit_Scale:
+		content, err := a.scaled(before, action.Scale)
+		if err != nil {
+			return status.Errorf(codes.InvalidArgument, "%s: %v", keys.Describe(ref), err)
+		}
+		return override(pb.Cause_CAUSE_SCALE, content)
+	case *pb.Edit_Rollback:
+		content, err := a.ledger.RollbackTarget(ctx, draft.Object, action.Rollback.GetTo())
+		if err != nil {
+			return err
+		}
+		return override(pb.Cause_CAUSE_ROLLBACK, content)
+	case *pb.Edit_Restart:
+		if plan.Restarts, err = server.UnitsToRestart(edit, draft.Units()); err != nil {
+			return err
+		}
+		draft.Restart(plan.GetRestarts(), caller.Name)
+	case *pb.Edit_DropOverride:
+		if draft.Object.GetOverride() == nil {
+			return status.Errorf(codes.NotFound, "%s has no override in %s", keys.Describe(ref), a.name)
+		}
+		draft.DropOverride(caller.Name)
+	}
+	return nil
+}
+
+func (a *API) scaled(content *pb.Object, scale *pb.Scale) (*pb.Object, error) {
+	stage, err := spec.WithReplicas(content.GetStage(), scale.GetUnit(), a.name, scale.GetReplicas())
+	if err != nil {
+		return nil, err
+	}
+	scaled := &pb.Object{Kind: &pb.Object_Stage{Stage: stage}}
+	return scaled, spec.Validate(scaled)
+}

@@ -1,0 +1,164 @@
+// Package fleet is the leader's side of its hosts: their streams, their
+// liveness, and the recording of what they report. It is internal to Atoll.
+//
+// Heartbeats stay in memory, so an idle fleet writes nothing.
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Fleet lasts for one term. It is safe for concurrent use.
+type Fleet struct {
+	shell  *server.Shell
+	term   *store.Term
+	tables *records.Tables
+	timing timing
+	dirty  *queue.Queue[string]
+	over   chan struct{} // closed when the term ends
+
+	mu          sync.Mutex
+	hosts       map[string]*presence
+	grace       grace
+	logCalls    map[string]*logCall
+	subscribers map[*func(host string)]struct{}
+}
+
+// presence is what the leader has heard from a host in this term.
+type presence struct {
+	lastSeen time.Time
+	session  *session
+	// confirmed means that the store holds everything from the session's hello.
+	confirmed bool
+	// unrecorded holds the latest report of each pod, until the store agrees with it.
+	unrecorded map[string]*pb.PodReport
+	orphans    map[string]struct{}
+}
+
+// New returns a fleet in which every host has a full lostAfter to get in touch.
+func New(shell *server.Shell, term *store.Term, tables *records.Tables, lostAfter time.Duration) *Fleet {
+	return &Fleet{
+		shell:       shell,
+		term:        term,
+		tables:      tables,
+		timing:      timingFor(lostAfter),
+		dirty:       queue.New[string](),
+		over:        make(chan struct{}),
+		hosts:       map[string]*presence{},
+		logCalls:    map[string]*logCall{},
+		subscribers: map[*func(string)]struct{}{},
+	}
+}
+
+// Run records what hosts say, and judges their silence, until ctx ends. Every stream ends with it.
+func (f *Fleet) Run(ctx context.Context) error {
+	defer close(f.over)
+	defer f.tables.Hosts.Subscribe(func(_, after store.Row[*pb.Host]) {
+		f.dirty.Mark(after.Key)
+		f.announce(after.Key)
+	})()
+	defer f.tables.Pods.Subscribe(f.podChanged)()
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return f.term.Reconcile(ctx, f.dirty, f.reconcile) })
+	group.Go(func() error { return f.watchForStalls(ctx) })
+	return group.Wait()
+}
+
+// State says whether a host is in contact. A ready host's pods are recorded as it last reported them.
+func (f *Fleet) State(host string) pb.HostState {
+	if f.tables.Hosts.Get(host).Value.GetLost() {
+		return pb.HostState_HOST_STATE_LOST
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p := f.hosts[host]; p != nil && p.confirmed {
+		return pb.HostState_HOST_STATE_READY
+	}
+	return pb.HostState_HOST_STATE_SILENT
+}
+
+// Heard returns when a host last spoke in this term, if it has, and the pods that it runs and the location does not know.
+func (f *Fleet) Heard(host string) (lastSeen time.Time, orphans []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p := f.hosts[host]; p != nil {
+		return p.lastSeen, slices.Sorted(maps.Keys(p.orphans))
+	}
+	return time.Time{}, nil
+}
+
+// Subscribe calls changed for every host, and then whenever one's state or offer may have changed, until cancel is called.
+func (f *Fleet) Subscribe(changed func(host string)) (cancel func()) {
+	f.mu.Lock()
+	f.subscribers[&changed] = struct{}{}
+	f.mu.Unlock()
+	for _, row := range f.tables.Hosts.List("") {
+		changed(row.Key)
+	}
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.subscribers, &changed)
+	}
+}
+
+func (f *Fleet) announce(host string) {
+	f.mu.Lock()
+	subscribers := slices.Collect(maps.Keys(f.subscribers))
+	f.mu.Unlock()
+	for _, changed := range subscribers {
+		(*changed)(host)
+	}
+}
+
+func (f *Fleet) podChanged(before, after store.Row[*pb.Pod]) {
+	host := store.Latest(before, after).GetHost()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p := f.hosts[host]
+	if p == nil {
+		return
+	}
+	if len(p.unrecorded) > 0 {
+		f.dirty.Mark(host)
+	}
+	assigned := before.Value.GetHost() == ""
+	ordered := before.Value.GetStop() == nil && after.Value.GetStop() != nil
+	if p.session != nil && (assigned || ordered) {
+		p.session.unsent.Mark(after.Key)
+	}
+}
+
+// reconcile is the one path by which a host's record, and its pods' statuses, are written.
+func (f *Fleet) reconcile(host string) ([]*store.Change, error) {
+	f.mu.Lock()
+	now := time.Now()
+	p := f.hosts[host]
+	if p == nil {
+		p = &presence{}
+		f.hosts[host] = p
+	}
+	wasConfirmed := p.confirmed
+	changes := slices.Concat(f.recordHost(host, p, now), f.recordReports(host, p, now))
+	p.confirmed = p.session != nil && (p.confirmed || len(changes) == 0)
+	changed := p.confirmed != wasConfirmed
+	f.mu.Unlock()
+
+	if changed {
+		f.announce(host)
+	}
+	return changes, nil
+}

@@ -1,0 +1,49 @@
+package fleet
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// recordReports returns a change for each report that the store does not yet agree with, and forgets the others.
+func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes []*store.Change) {
+	for id, report := range p.unrecorded {
+		row := f.tables.Pods.Get(id)
+		change := &store.Change{}
+		switch {
+		case row.Value.GetHost() != host:
+			// A host speaks only for its own pods. One that the location does not know is left running.
+			if delete(p.orphans, id); !report.GetGone() {
+				p.orphans[id] = struct{}{}
+			}
+		case report.GetGone() && row.Value.GetStop() != nil:
+			f.tables.Pods.Remove(change, row)
+		case !proto.Equal(report.GetStatus(), row.Value.GetStatus()):
+			f.tables.Pods.Swap(change, row, withStatus(row.Value, report.GetStatus(), now))
+		}
+		if change.Empty() {
+			delete(p.unrecorded, id)
+		} else {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+func withStatus(old *pb.Pod, status *pb.PodStatus, now time.Time) *pb.Pod {
+	pod := proto.CloneOf(old)
+	pod.Status = status
+	// A restart between two ready reports is a lapse too.
+	lapsed := !old.GetStatus().GetReady() || status.GetRestarts() != old.GetStatus().GetRestarts()
+	if !status.GetReady() {
+		pod.ReadySince = nil
+	} else if lapsed {
+		pod.ReadySince = timestamppb.New(now)
+	}
+	return pod
+}

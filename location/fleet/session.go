@@ -1,0 +1,188 @@
+package fleet
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// maxEpoch leaves room above any epoch that a host may claim.
+const maxEpoch = math.MaxInt64
+
+// A session is one host's stream.
+type session struct {
+	host  string
+	key   string
+	offer *pb.HostOffer
+	end   context.CancelCauseFunc
+
+	// unsent holds the ids of the pods whose assignments have changed.
+	unsent     *queue.Queue[string]
+	heartbeats chan struct{}
+	logCalls   chan *pb.LogCall
+}
+
+// Serve runs a host's stream until the host leaves or falls silent, or the term ends.
+func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	hello := first.GetHello()
+	if err := f.admit(stream.Context(), caller, hello); err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(stream.Context())
+	defer end(nil)
+	s := &session{
+		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), end: end,
+		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), logCalls: make(chan *pb.LogCall),
+	}
+	f.attach(s, hello)
+	defer f.detach(s)
+
+	// Only returning from the handler can interrupt Recv, so this ends just after Serve does.
+	go func() { end(f.receive(s, stream)) }()
+	return f.send(ctx, s, stream)
+}
+
+func (f *Fleet) admit(ctx context.Context, caller rpc.Caller, hello *pb.Hello) error {
+	seen := hello.GetPosition()
+	if hello == nil || seen.GetEpoch() > maxEpoch {
+		return status.Error(codes.InvalidArgument, "a session must open with a valid hello")
+	}
+	if row := f.tables.Hosts.Get(caller.Name); row.Exists() && row.Value.GetKey() != caller.Key {
+		return status.Errorf(codes.PermissionDenied, "another machine has joined as %s since this one did", caller.Name)
+	}
+	// A host that has seen more than the store holds would refuse every update. A higher epoch outranks what it has seen.
+	if ours := f.position(); seen.GetEpoch() > ours.GetEpoch() || (seen.GetEpoch() == ours.GetEpoch() && seen.GetVersion() > ours.GetVersion()) {
+		return server.ForCaller(f.shell.RaiseEpoch(ctx, f.term, seen.GetEpoch()))
+	}
+	return nil
+}
+
+func (f *Fleet) attach(s *session, hello *pb.Hello) {
+	// What the hello leaves out, the host does not have, whatever it reported before.
+	reports := map[string]*pb.PodReport{}
+	for _, row := range f.tables.PodsByHost.Get(s.host) {
+		reports[row.Key] = &pb.PodReport{Pod: row.Value.GetIdentity()}
+	}
+	for _, report := range hello.GetPods() {
+		reports[report.GetPod().GetId()] = report
+	}
+
+	f.mu.Lock()
+	if old := f.hosts[s.host]; old != nil && old.session != nil {
+		old.session.end(status.Error(codes.Aborted, "the host has opened another session"))
+	}
+	f.hosts[s.host] = &presence{lastSeen: time.Now(), session: s, unrecorded: reports, orphans: map[string]struct{}{}}
+	f.mu.Unlock()
+	f.dirty.Mark(s.host)
+	f.announce(s.host)
+}
+
+func (f *Fleet) detach(s *session) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p := f.hosts[s.host]; p.session == s {
+		p.session = nil
+		f.dirty.Mark(s.host)
+	}
+}
+
+func (f *Fleet) receive(s *session, stream pb.FleetService_SessionServer) error {
+	for {
+		message, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		f.heard(s, message.GetReports().GetPods())
+		if message.GetHeartbeat() != nil && len(s.heartbeats) == 0 {
+			s.heartbeats <- struct{}{}
+		}
+	}
+}
+
+func (f *Fleet) heard(s *session, reports []*pb.PodReport) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p := f.hosts[s.host]
+	if p.session != s {
+		return
+	}
+	p.lastSeen = time.Now()
+	for _, report := range reports {
+		p.unrecorded[report.GetPod().GetId()] = report
+		f.dirty.Mark(s.host)
+	}
+}
+
+func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_SessionServer) error {
+	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat)}
+	if err := stream.Send(&pb.SessionResponse{Message: &pb.SessionResponse_Welcome{Welcome: welcome}}); err != nil {
+		return err
+	}
+	// The session is attached already, so whatever the snapshot misses is marked as unsent.
+	snapshot := &pb.Update{Position: f.position(), Snapshot: true}
+	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
+	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
+	for {
+		if err := stream.Send(next); err != nil {
+			return err
+		}
+		next = &pb.SessionResponse{}
+		select {
+		case <-s.unsent.Ready():
+			delta := &pb.Update{Position: f.position()}
+			for _, id := range s.unsent.Take(math.MaxInt) {
+				f.assign(delta, f.tables.Pods.Get(id))
+			}
+			next.Message = &pb.SessionResponse_Update{Update: delta}
+		case <-s.heartbeats:
+			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{}}
+		case call := <-s.logCalls:
+			next.Message = &pb.SessionResponse_LogCall{LogCall: call}
+		case <-f.over:
+			return rpc.NotLeader("")
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// position must be read before the records that an update carries, so that it never claims more than they hold.
+func (f *Fleet) position() *pb.Position {
+	return &pb.Position{Epoch: f.shell.Epoch(), Version: uint64(f.shell.Store.Revision())}
+}
+
+func (f *Fleet) assign(update *pb.Update, rows ...store.Row[*pb.Pod]) {
+	for _, row := range rows {
+		if !row.Exists() {
+			continue
+		}
+		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil}
+		if digest := assignment.GetPod().GetTemplate(); !assignment.GetStop() {
+			template := f.tables.Templates.Get(records.TemplateKey(records.StageKey(row.Value), digest))
+			if !template.Exists() {
+				f.shell.Log.Error().Str("pod", row.Key).Msg("the pod's template is missing, so it cannot be assigned")
+				continue
+			}
+			if update.Templates == nil {
+				update.Templates = map[string]*pb.PodTemplate{}
+			}
+			update.Templates[digest] = template.Value
+		}
+		update.Assignments = append(update.Assignments, assignment)
+	}
+}

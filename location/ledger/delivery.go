@@ -1,0 +1,113 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Deliver takes what global sent. An error is a refusal, after which the draft must not be saved.
+func (d *Draft) Deliver(delivery *pb.Delivery) error {
+	if lost := delivery.GetLostOverride(); lost != nil && !d.row.Exists() {
+		if err := spec.CheckVocabulary(lost, delivery.GetVocabulary()); err != nil {
+			return err
+		}
+		d.Object.Override = lost
+		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "global gave back override %s, which this location had lost", lost.GetInfo().GetId())
+	}
+	if delivery.GetRevision() == nil {
+		return nil
+	}
+	base, revision, err := d.open(delivery.GetRevision(), delivery.GetVocabulary())
+	if err != nil {
+		return err
+	}
+	base.Outcome = delivery.GetOutcome()
+	if delivery.GetRevertTo() != nil {
+		if base.RevertedTo, _, err = d.open(delivery.GetRevertTo(), delivery.GetVocabulary()); err != nil {
+			return err
+		}
+	}
+
+	old := d.Object.GetBase()
+	has, offered := old.GetInfo(), base.GetInfo()
+	if offered.GetNumber() < has.GetNumber() {
+		return fmt.Errorf("revision %d is older than the base, revision %d", offered.GetNumber(), has.GetNumber())
+	}
+	if offered.GetNumber() == has.GetNumber() && offered.GetId() != has.GetId() {
+		return fmt.Errorf("the base is another revision with the number %d", has.GetNumber())
+	}
+	d.Object.Base = base
+	if offered.GetNumber() > has.GetNumber() {
+		d.arrive(revision, old)
+		if old.GetRevertedTo() == nil {
+			d.replacedOutcome = delivery.GetReplacedOutcome()
+		}
+	}
+	if base.GetRevertedTo() != nil && old.GetRevertedTo() == nil {
+		d.replacedOutcome = pb.Outcome_OUTCOME_FAILED
+		d.record(pb.EventType_EVENT_TYPE_REVERTED, "", "%s", DescribeRevert(base))
+		d.restoreOverride(base.GetRevertedTo().GetInfo().GetNumber())
+	}
+	return nil
+}
+
+// open checks that a revision is global's, is meant for this object here, and holds nothing that this build would ignore.
+func (d *Draft) open(signed *pb.SignedRevision, vocabulary []string) (*pb.Base, *pb.Revision, error) {
+	revision, err := d.ledger.verifier.Open(signed)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !proto.Equal(revision.GetRef(), d.Object.GetRef()) {
+		return nil, nil, errors.New("the revision is of another object")
+	}
+	base := &pb.Base{Signed: signed, Info: revision.GetInfo(), Deleted: slices.Contains(revision.GetLeaving(), d.ledger.location)}
+	switch {
+	case base.GetDeleted():
+	case !slices.Contains(revision.GetLocations(), d.ledger.location):
+		err = fmt.Errorf("the revision is not for %s", d.ledger.location)
+	case revision.GetObject() == nil:
+		err = errors.New("the revision has no spec, and is not a tombstone")
+	default:
+		err = spec.CheckVocabulary(revision.GetObject(), vocabulary)
+	}
+	return base, revision, err
+}
+
+// arrive does what a revision asks for once: it ends or restores an override, and restarts units.
+func (d *Draft) arrive(revision *pb.Revision, old *pb.Base) {
+	info := revision.GetInfo()
+	what := "revision"
+	if d.Object.GetBase().GetDeleted() {
+		what = "the tombstone, revision"
+	}
+	d.record(pb.EventType_EVENT_TYPE_DELIVERED, info.GetAuthor(), "global delivered %s %d", what, info.GetNumber())
+
+	endOf := func(override *pb.Override) *pb.OverrideEnd {
+		for _, end := range revision.GetEnds() {
+			if end.GetLocation() == d.ledger.location && end.GetOverrideId() == override.GetInfo().GetId() {
+				return end
+			}
+		}
+		return nil
+	}
+	if end := endOf(d.Object.GetOverride()); end != nil {
+		d.endOverride(end.GetFate(), info.GetNumber(), info.GetAuthor())
+	}
+	if revision.RestoreOverridesAfter != nil && endOf(d.Object.GetEnded().GetOverride()) == nil {
+		d.restoreOverride(revision.GetRestoreOverridesAfter())
+	}
+
+	var restarted []string
+	for _, unit := range d.Units() {
+		if old != nil && revision.GetRestarts()[unit] > old.GetInfo().GetNumber() {
+			restarted = append(restarted, unit)
+		}
+	}
+	d.Restart(restarted, info.GetAuthor())
+}

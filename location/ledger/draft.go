@@ -1,0 +1,130 @@
+// Package ledger keeps what a location has been told to run: for each object
+// its base, its override and the last specs that were in force. It is internal
+// to Atoll. It decides which spec is in force, and never touches a pod.
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// keptSpecs is how far on-call can roll back with no repository and no global.
+const keptSpecs = 10
+
+// A Ledger is one location's.
+type Ledger struct {
+	location string
+	tables   *records.Tables
+	events   *server.Events
+	verifier *pki.Verifier
+}
+
+// New returns the ledger of a location's shell.
+func New(shell *server.Shell, tables *records.Tables) *Ledger {
+	return &Ledger{
+		location: string(shell.Scope()),
+		tables:   tables,
+		events:   shell.Events,
+		verifier: pki.NewVerifier(shell.Authority.Root()),
+	}
+}
+
+// A Draft is a change to one object, in the making. Nothing is stored until Save.
+type Draft struct {
+	// Object is the record as it will be.
+	Object *pb.LocalObject
+
+	ledger *Ledger
+	row    store.Row[*pb.LocalObject]
+	now    time.Time
+	events []*pb.Event
+	// replacedOutcome is what became of the base that this draft replaces, if that is news.
+	replacedOutcome pb.Outcome
+}
+
+// Open begins a change to an object, which need not exist.
+func (l *Ledger) Open(ref *pb.Ref, now time.Time) *Draft {
+	row := l.tables.Objects.Get(keys.Object(ref))
+	object := &pb.LocalObject{Ref: ref}
+	if row.Exists() {
+		object = proto.CloneOf(row.Value)
+	}
+	return &Draft{Object: object, ledger: l, row: row, now: now}
+}
+
+// Changed reports whether Save would write anything.
+func (d *Draft) Changed() bool {
+	if !d.row.Exists() {
+		return d.Object.GetBase() != nil || d.Object.GetOverride() != nil
+	}
+	return !proto.Equal(d.Object, d.row.Value)
+}
+
+// Save adds the draft to a change, which will conflict if the object has changed since Open.
+func (d *Draft) Save(change *store.Change) error {
+	tables := d.ledger.tables
+	tables.Objects.Expect(change, d.row)
+	if !d.Changed() {
+		return nil
+	}
+	before, after := InForce(d.row.Value), InForce(d.Object)
+	if sourceID(before) != sourceID(after) {
+		if base := before.GetBase(); base != nil && d.replacedOutcome != pb.Outcome_OUTCOME_UNSPECIFIED {
+			ended := proto.CloneOf(before)
+			ended.GetBase().Outcome = d.replacedOutcome
+			tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), ended)
+		}
+		if err := d.deriveReplicaSets(change, after); err != nil {
+			return err
+		}
+		if d.Object.Version++; d.Object.GetVersion() > keptSpecs {
+			tables.History.Delete(change, keys.Numbered(d.row.Key, d.Object.GetVersion()-keptSpecs))
+		}
+	}
+	if after != nil && !proto.Equal(before, after) {
+		tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), after)
+	}
+	tables.Objects.Put(change, d.row.Key, d.Object)
+	d.ledger.events.Append(change, d.Object.GetRef(), d.now, d.events...)
+	return nil
+}
+
+func (d *Draft) deriveReplicaSets(change *store.Change, inForce *pb.PastSpec) error {
+	content, err := Content(inForce)
+	if err != nil {
+		return err
+	}
+	generations := map[string]uint64{}
+	for _, set := range d.Object.GetReplicaSets() {
+		generations[set.GetUnit()] = set.GetGeneration()
+	}
+	d.Object.ReplicaSets = nil
+	for _, unit := range spec.Resolve(content.GetStage(), d.ledger.location) {
+		set := spec.ReplicaSet(unit)
+		set.Generation = generations[set.GetUnit()]
+		d.Object.ReplicaSets = append(d.Object.ReplicaSets, set)
+		// Written even if it is there: the controller may be collecting it at this moment.
+		d.ledger.tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), spec.Template(unit))
+	}
+	return nil
+}
+
+func (d *Draft) record(eventType pb.EventType, author, format string, args ...any) {
+	d.events = append(d.events, &pb.Event{
+		Type:     eventType,
+		Revision: d.Object.GetBase().GetInfo().GetNumber(),
+		Location: d.ledger.location,
+		Author:   author,
+		Message:  fmt.Sprintf(format, args...),
+	})
+}

@@ -1,0 +1,75 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// History returns the last specs that were in force, oldest first.
+func (l *Ledger) History(ctx context.Context, ref *pb.Ref) ([]*pb.PastSpec, error) {
+	rows, err := l.tables.History.List(ctx, keys.Under(keys.Object(ref)))
+	if err == nil && len(rows) == 0 {
+		err = server.NotFound(ref)
+	}
+	past := make([]*pb.PastSpec, len(rows))
+	for i, row := range rows {
+		past[i] = row.Value
+	}
+	return past, err
+}
+
+// Revision finds a revision with content, in the base or the history.
+func (l *Ledger) Revision(ctx context.Context, object *pb.LocalObject, number uint64) (*pb.PastSpec, error) {
+	past, err := l.History(ctx, object.GetRef())
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range append(past, &pb.PastSpec{Source: &pb.PastSpec_Base{Base: object.GetBase()}}) {
+		if base := source.GetBase(); base.GetInfo().GetNumber() == number && !base.GetDeleted() {
+			return source, nil
+		}
+	}
+	return nil, status.Errorf(codes.NotFound, "%s does not hold revision %d of %s; its history shows those that it does",
+		l.location, number, keys.Describe(object.GetRef()))
+}
+
+// RollbackTarget returns the content of a revision or, for number 0, of the latest spec
+// that differs from the one in force and is not known to have failed. That search stops at a tombstone.
+func (l *Ledger) RollbackTarget(ctx context.Context, object *pb.LocalObject, number uint64) (*pb.Object, error) {
+	if number != 0 {
+		source, err := l.Revision(ctx, object, number)
+		if err != nil {
+			return nil, err
+		}
+		return Content(source)
+	}
+	past, err := l.History(ctx, object.GetRef())
+	if err != nil {
+		return nil, err
+	}
+	inForce, err := Content(InForce(object))
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range slices.Backward(past) {
+		if source.GetBase().GetDeleted() {
+			break
+		}
+		content, err := Content(source)
+		if err != nil {
+			return nil, err
+		}
+		if content != nil && source.GetBase().GetOutcome() != pb.Outcome_OUTCOME_FAILED && !spec.SameIn(content, inForce, l.location) {
+			return content, nil
+		}
+	}
+	return nil, status.Errorf(codes.FailedPrecondition, "%s holds no earlier spec of %s to return to", l.location, keys.Describe(object.GetRef()))
+}

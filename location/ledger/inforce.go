@@ -1,0 +1,53 @@
+package ledger
+
+import (
+	"fmt"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// InForce returns what runs: the override, else the revision that the base was
+// reverted to, else the base. It returns nil if there is none of these.
+func InForce(object *pb.LocalObject) *pb.PastSpec {
+	switch base := object.GetBase(); {
+	case object.GetOverride() != nil:
+		return &pb.PastSpec{Source: &pb.PastSpec_Override{Override: object.GetOverride()}}
+	case base.GetRevertedTo() != nil:
+		return &pb.PastSpec{Source: &pb.PastSpec_Base{Base: base.GetRevertedTo()}}
+	case base != nil:
+		return &pb.PastSpec{Source: &pb.PastSpec_Base{Base: base}}
+	}
+	return nil
+}
+
+// Content returns the spec of a base or an override, or nil if it says that nothing is to run.
+func Content(source *pb.PastSpec) (*pb.Object, error) {
+	if override := source.GetOverride(); override != nil {
+		return override.GetObject(), nil
+	}
+	return BaseContent(source.GetBase())
+}
+
+// BaseContent returns the spec of a base, or nil if there is no base or it is a tombstone here.
+func BaseContent(base *pb.Base) (*pb.Object, error) {
+	if base == nil || base.GetDeleted() {
+		return nil, nil
+	}
+	revision, err := pki.DecodeRevision(base.GetSigned())
+	return revision.GetObject(), err
+}
+
+// Deleted reports whether an object is over in this location: it has no override, and no base that runs.
+func Deleted(object *pb.LocalObject) bool {
+	return object.GetOverride() == nil && (object.GetBase() == nil || object.GetBase().GetDeleted())
+}
+
+// DescribeRevert says why a base that has been reverted does not run.
+func DescribeRevert(base *pb.Base) string {
+	return fmt.Sprintf("revision %d fails here, so revision %d runs instead", base.GetInfo().GetNumber(), base.GetRevertedTo().GetInfo().GetNumber())
+}
+
+func sourceID(source *pb.PastSpec) string {
+	return source.GetOverride().GetInfo().GetId() + source.GetBase().GetInfo().GetId()
+}

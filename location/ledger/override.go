@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/ids"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// WriteOverride puts a spec in force; nil deletes the object from the location.
+// It completes info, of which the caller gives the author, reason, cause and origin.
+func (d *Draft) WriteOverride(content *pb.Object, info *pb.OverrideInfo) error {
+	base := d.Object.GetBase()
+	info.Id, info.Time, info.BaseRevision = ids.Short(), timestamppb.New(d.now), base.GetInfo().GetNumber()
+	override := &pb.Override{Info: info, Object: content, BaseId: base.GetInfo().GetId()}
+
+	message := "override " + info.GetId()
+	if earlier := d.Object.GetOverride(); earlier != nil {
+		// The manual changes are those of both, even if the base has moved on beneath them.
+		override.WrittenOver = earlier.GetWrittenOver()
+		message += ", in place of " + earlier.GetInfo().GetId()
+	} else {
+		var err error
+		if override.WrittenOver, err = Content(InForce(d.Object)); err != nil {
+			return err
+		}
+	}
+	d.Object.Override = override
+	d.record(pb.EventType_EVENT_TYPE_OVERRIDE_WRITTEN, info.GetAuthor(), "%s: %s", message, info.GetReason())
+	return nil
+}
+
+// DropOverride ends the override, so that the base runs again. No rollback brings it back.
+func (d *Draft) DropOverride(author string) { d.endOverride(pb.Fate_FATE_DROPPED, 0, author) }
+
+func (d *Draft) endOverride(fate pb.Fate, byRevision uint64, author string) {
+	override := d.Object.GetOverride()
+	d.Object.Override = nil
+	d.Object.Ended = &pb.EndedOverride{Override: override, Fate: fate, ByRevision: byRevision}
+	how := "dropped"
+	if fate == pb.Fate_FATE_ADOPTED {
+		how = "adopted"
+	}
+	d.record(pb.EventType_EVENT_TYPE_OVERRIDE_ENDED, author, "override %s was %s", override.GetInfo().GetId(), how)
+}
+
+// restoreOverride brings back the latest override if a revision above the given one ended it, and no newer one exists.
+func (d *Draft) restoreOverride(after uint64) {
+	ended := d.Object.GetEnded()
+	if d.Object.GetOverride() != nil || ended.GetByRevision() <= after {
+		return
+	}
+	d.Object.Override, d.Object.Ended = ended.GetOverride(), nil
+	d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "override %s is back, because revision %d, which ended it, was undone",
+		ended.GetOverride().GetInfo().GetId(), ended.GetByRevision())
+}
+
+// Units names the units that run now.
+func (d *Draft) Units() []string {
+	var units []string
+	for _, set := range d.Object.GetReplicaSets() {
+		units = append(units, set.GetUnit())
+	}
+	return units
+}
+
+// Restart has the pods of some units replaced, with the spec as it is.
+func (d *Draft) Restart(units []string, author string) {
+	if len(units) == 0 {
+		return
+	}
+	d.Object.Generation++
+	for _, set := range d.Object.GetReplicaSets() {
+		if slices.Contains(units, set.GetUnit()) {
+			set.Generation = d.Object.GetGeneration()
+		}
+	}
+	d.record(pb.EventType_EVENT_TYPE_RESTARTED, author, "restarting %s", strings.Join(units, ", "))
+}

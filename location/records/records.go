@@ -1,0 +1,54 @@
+// Package records declares a location's tables. It is internal to Atoll, and
+// holds no logic: each field's writer is named in location_records.proto.
+package records
+
+import (
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Tables are a location's records.
+type Tables struct {
+	// Objects is keyed by keys.Object.
+	Objects *store.Cached[*pb.LocalObject]
+	// History is keyed by keys.Numbered, with the object's version.
+	History *store.Table[*pb.PastSpec]
+	// Templates is keyed by TemplateKey.
+	Templates *store.Cached[*pb.PodTemplate]
+
+	// Pods is keyed by id.
+	Pods *store.Cached[*pb.Pod]
+	// PodsByStage is grouped by StageKey.
+	PodsByStage *store.Index[*pb.Pod]
+	// PodsByHost groups pending pods under "".
+	PodsByHost *store.Index[*pb.Pod]
+
+	// Hosts is keyed by name.
+	Hosts *store.Cached[*pb.Host]
+	// Tokens is keyed by the name in the token's certificate.
+	Tokens *store.Table[*pb.JoinToken]
+}
+
+// Declare adds the tables to a store that has not been started.
+func Declare(s *store.Store) *Tables {
+	pods := store.NewCached[*pb.Pod](s, "pods")
+	return &Tables{
+		Objects:     store.NewCached[*pb.LocalObject](s, "objects"),
+		History:     store.NewTable[*pb.PastSpec](s, "history"),
+		Templates:   store.NewCached[*pb.PodTemplate](s, "templates"),
+		Pods:        pods,
+		PodsByStage: pods.Index(StageKey),
+		PodsByHost:  pods.Index((*pb.Pod).GetHost),
+		Hosts:       store.NewCached[*pb.Host](s, "hosts"),
+		Tokens:      store.NewTable[*pb.JoinToken](s, "tokens"),
+	}
+}
+
+// StageKey returns the key of a pod's stage in Objects.
+func StageKey(pod *pb.Pod) string {
+	return keys.Stage(pod.GetIdentity().GetProject(), pod.GetIdentity().GetStage())
+}
+
+// TemplateKey returns the key of a template. Stages do not share templates, so that each can collect its own.
+func TemplateKey(stageKey, digest string) string { return keys.Under(stageKey) + digest }

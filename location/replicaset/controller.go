@@ -1,0 +1,134 @@
+// Package replicaset turns the spec in force into pods and stop orders. It is
+// internal to Atoll. The decisions are its planner's; it only reads and writes.
+package replicaset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// actionsPerPass bounds the transaction of one stage. The pods that it writes mark the stage for the next pass.
+const actionsPerPass = 1000
+
+type controller struct {
+	View
+	shell *server.Shell
+	dirty *queue.Queue[string]
+}
+
+// Run is the controller, for one term.
+func Run(ctx context.Context, shell *server.Shell, term *store.Term, view View) error {
+	c := &controller{View: view, shell: shell, dirty: queue.New[string]()}
+	defer view.Watch(c.dirty)()
+	return term.Reconcile(ctx, c.dirty, c.reconcile)
+}
+
+func (c *controller) reconcile(key string) ([]*store.Change, error) {
+	object := c.Tables.Objects.Get(key)
+	if !object.Exists() {
+		return nil, nil // Absence never deletes: pods that nothing explains are left as they are.
+	}
+	now := time.Now()
+	snapshot, rows := c.Snapshot(object, now)
+	if wait := snapshot.Recheck(); wait > 0 {
+		c.dirty.MarkAfter(key, wait)
+	}
+	actions := planner.Plan(snapshot)
+
+	change := &store.Change{}
+	c.Tables.Objects.Expect(change, object)
+	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
+	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
+	c.collectTemplates(change, key, snapshot)
+	c.shell.Events.Append(change, object.Value.GetRef(), now, slices.Concat(
+		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping", stopped),
+		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_CREATED, "created", created),
+	)...)
+	return []*store.Change{change}, nil
+}
+
+func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops []planner.Stop, now time.Time) (notes []string) {
+	for _, stop := range stops {
+		at, _ := slices.BinarySearchFunc(rows, stop.Pod, func(row store.Row[*pb.Pod], id string) int { return strings.Compare(row.Key, id) })
+		if row := rows[at]; row.Value.GetHost() == "" {
+			c.Tables.Pods.Remove(change, row) // No host has heard of it.
+		} else {
+			pod := proto.CloneOf(row.Value)
+			pod.Stop = &pb.StopOrder{Reason: stop.Reason, Time: timestamppb.New(now)}
+			c.Tables.Pods.Swap(change, row, pod)
+		}
+		notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))
+	}
+	return notes
+}
+
+func (c *controller) create(change *store.Change, stage *pb.Ref, creates []planner.Create, now time.Time) (notes []string) {
+	for _, create := range creates {
+		set := create.Set
+		id := fmt.Sprintf("%s-%s-%d-%s", stage.GetName(), set.GetUnit(), create.Slot, ids.Short())
+		c.Tables.Pods.Swap(change, store.Row[*pb.Pod]{Key: id}, &pb.Pod{
+			Identity: &pb.PodIdentity{
+				Id:         id,
+				Project:    stage.GetProject(),
+				Stage:      stage.GetName(),
+				Unit:       set.GetUnit(),
+				Slot:       create.Slot,
+				Template:   set.GetTemplate(),
+				Generation: set.GetGeneration(),
+			},
+			Requests: set.GetRequests(),
+			Runtime:  set.GetRuntime(),
+			Created:  timestamppb.New(now),
+		})
+		notes = append(notes, fmt.Sprintf("%s (%s)", id, create.Reason))
+	}
+	return notes
+}
+
+func (c *controller) collectTemplates(change *store.Change, key string, snapshot planner.Snapshot) {
+	used := map[string]bool{}
+	for _, set := range snapshot.Sets {
+		used[set.GetTemplate()] = true
+	}
+	for _, pod := range snapshot.Pods {
+		used[pod.GetIdentity().GetTemplate()] = true
+	}
+	for _, row := range c.Tables.Templates.List(keys.Under(key)) {
+		if !used[strings.TrimPrefix(row.Key, records.TemplateKey(key, ""))] {
+			c.Tables.Templates.Remove(change, row)
+		}
+	}
+}
+
+// event sums up a pass in at most one event, however many pods it touched.
+func (c *controller) event(object *pb.LocalObject, eventType pb.EventType, verb string, notes []string) []*pb.Event {
+	const named = 3
+	if len(notes) == 0 {
+		return nil
+	}
+	message := verb + " " + strings.Join(notes[:min(len(notes), named)], ", ")
+	if len(notes) > named {
+		message += fmt.Sprintf(" and %d more", len(notes)-named)
+	}
+	return []*pb.Event{{
+		Type:     eventType,
+		Revision: object.GetBase().GetInfo().GetNumber(),
+		Location: string(c.shell.Scope()),
+		Message:  message,
+	}}
+}

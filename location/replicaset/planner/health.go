@@ -1,0 +1,58 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Assess compares a stage's pods with its replica sets.
+func Assess(s Snapshot) *pb.Health {
+	health := &pb.Health{}
+	var crashing, waiting, leaving string
+	for _, u := range s.units() {
+		slots := u.sortIntoSlots(s.Now)
+		health.Replicas += u.set.GetReplicas()
+		health.Outdated += uint32(slots.existing - len(slots.holders))
+		for _, pod := range u.pods {
+			if pod.Ready() {
+				health.Ready++
+			}
+			switch {
+			case slots.holders[pod.slot()].Pod != pod.Pod:
+				if !pod.lost() && leaving == "" {
+					leaving = pod.id() + " has yet to stop"
+				}
+			case pod.available(u.set, s.Now):
+				health.Updated++
+				if pod.GetReadySince().AsTime().After(health.GetReadySince().AsTime()) {
+					health.ReadySince = pod.GetReadySince()
+				}
+			case pod.GetStatus().GetCrashLoop() && !pod.unconfirmed():
+				health.CrashLoop = true
+				crashing = cmp.Or(crashing, pod.id()+": "+pod.GetStatus().GetReason())
+			case waiting == "":
+				waiting = pod.id() + ": " + whyUnavailable(pod)
+			}
+		}
+	}
+	health.Settled = health.GetUpdated() == health.GetReplicas() && health.GetOutdated() == 0
+	if !health.GetSettled() {
+		health.ReadySince = nil
+		health.Reason = cmp.Or(crashing, waiting, leaving, "pods are being created")
+	}
+	return health
+}
+
+func whyUnavailable(pod Pod) string {
+	switch {
+	case pod.GetHost() == "":
+		return cmp.Or(pod.GetPendingReason(), "waiting for a host")
+	case pod.unconfirmed():
+		return fmt.Sprintf("%s is out of contact", pod.GetHost())
+	case pod.Ready():
+		return "ready, but not yet for min_ready"
+	}
+	return cmp.Or(pod.GetStatus().GetReason(), "starting")
+}

@@ -1,0 +1,94 @@
+// Package planner decides which pods a stage needs in a location, and how
+// healthy those that it has are. It is internal to Atoll, and pure: it uses no
+// store, network, clock or random source.
+package planner
+
+import (
+	"time"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Snapshot is one stage in one location, at one moment.
+type Snapshot struct {
+	Sets []*pb.ReplicaSet
+	// Pods are in order of id, which settles ties.
+	Pods []Pod
+	Now  time.Time
+}
+
+// A Pod is a pod's record, and the state of its host if it has one.
+type Pod struct {
+	*pb.Pod
+	HostState pb.HostState
+}
+
+// Matches reports whether a pod is one that a replica set asks for.
+func Matches(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
+	return pod.GetUnit() == set.GetUnit() &&
+		pod.GetTemplate() == set.GetTemplate() &&
+		pod.GetGeneration() >= set.GetGeneration() &&
+		pod.GetSlot() < set.GetReplicas()
+}
+
+// Ready reports whether the pod should get traffic, going by its host's last report.
+func (p Pod) Ready() bool { return p.GetStatus().GetReady() && !p.stopping() && !p.lost() }
+
+func (p Pod) id() string     { return p.GetIdentity().GetId() }
+func (p Pod) slot() uint32   { return p.GetIdentity().GetSlot() }
+func (p Pod) stopping() bool { return p.GetStop() != nil }
+func (p Pod) lost() bool     { return p.HostState == pb.HostState_HOST_STATE_LOST }
+
+// unconfirmed means that the pod's host is out of contact, so its status may be wrong either way.
+func (p Pod) unconfirmed() bool { return p.HostState == pb.HostState_HOST_STATE_SILENT }
+
+// available means that the pod is known to be ready now, and has been for the set's min_ready.
+func (p Pod) available(set *pb.ReplicaSet, now time.Time) bool {
+	return p.Ready() && !p.unconfirmed() && p.untilAvailable(set, now) == 0
+}
+
+// untilAvailable is what remains of a ready pod's min_ready.
+func (p Pod) untilAvailable(set *pb.ReplicaSet, now time.Time) time.Duration {
+	minReady := set.GetMinReady().AsDuration()
+	if !p.Ready() || minReady == 0 {
+		return 0
+	}
+	return max(0, p.GetReadySince().AsTime().Add(minReady).Sub(now))
+}
+
+// units pairs each replica set with its pods. A unit that has pods and no set gets an empty one.
+func (s Snapshot) units() []unit {
+	units := make([]unit, len(s.Sets))
+	positions := map[string]int{}
+	for i, set := range s.Sets {
+		units[i].set, positions[set.GetUnit()] = set, i
+	}
+	for _, pod := range s.Pods {
+		name := pod.GetIdentity().GetUnit()
+		at, ok := positions[name]
+		if !ok {
+			at, positions[name] = len(units), len(units)
+			units = append(units, unit{set: &pb.ReplicaSet{Unit: name}})
+		}
+		units[at].pods = append(units[at].pods, pod)
+	}
+	return units
+}
+
+type unit struct {
+	set  *pb.ReplicaSet
+	pods []Pod
+}
+
+// Recheck returns how soon a pod will become available with no further news, or 0 if none will.
+func (s Snapshot) Recheck() time.Duration {
+	var soonest time.Duration
+	for _, u := range s.units() {
+		for _, pod := range u.pods {
+			if wait := pod.untilAvailable(u.set, s.Now); wait > 0 && (soonest == 0 || wait < soonest) {
+				soonest = wait
+			}
+		}
+	}
+	return soonest
+}

@@ -1,0 +1,57 @@
+package replicaset
+
+import (
+	"time"
+
+	"github.com/atoll-platform/atoll/location/fleet"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A View reads stages as the planner sees them. The controller and the API share it, so that they never disagree.
+type View struct {
+	Tables *records.Tables
+	Fleet  *fleet.Fleet
+}
+
+// Watch marks every stage, and then each one whose snapshot may have changed, until cancel is called.
+func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
+	cancels := []func(){
+		v.Tables.Objects.Subscribe(func(_, after store.Row[*pb.LocalObject]) { dirty.Mark(after.Key) }),
+		v.Tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
+			dirty.Mark(records.StageKey(store.Latest(before, after)))
+		}),
+		v.Fleet.Subscribe(func(host string) {
+			for _, row := range v.Tables.PodsByHost.Get(host) {
+				dirty.Mark(records.StageKey(row.Value))
+			}
+		}),
+	}
+	return func() {
+		for _, cancel := range cancels {
+			cancel()
+		}
+	}
+}
+
+// Snapshot returns a stage's replica sets and pods, and the rows that the pods came from, in the same order.
+func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planner.Snapshot, []store.Row[*pb.Pod]) {
+	rows := v.Tables.PodsByStage.Get(object.Key)
+	snapshot := planner.Snapshot{Sets: object.Value.GetReplicaSets(), Pods: make([]planner.Pod, len(rows)), Now: now}
+	for i, row := range rows {
+		snapshot.Pods[i] = v.Pod(row.Value)
+	}
+	return snapshot, rows
+}
+
+// Pod joins a pod's record to the state of its host.
+func (v View) Pod(record *pb.Pod) planner.Pod {
+	pod := planner.Pod{Pod: record}
+	if record.GetHost() != "" {
+		pod.HostState = v.Fleet.State(record.GetHost())
+	}
+	return pod
+}

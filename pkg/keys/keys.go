@@ -1,0 +1,47 @@
+// Package keys spells the store keys of objects, the same way in every layer.
+// It is internal to Atoll. The spelling is part of the stored format.
+package keys
+
+import (
+	"fmt"
+	"strings"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Object returns KIND/PROJECT/NAME.
+func Object(ref *pb.Ref) string { return Kind(ref.GetKind()) + ref.GetProject() + "/" + ref.GetName() }
+
+// Stage is Object for a stage.
+func Stage(project, name string) string {
+	return Object(&pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: project, Name: name})
+}
+
+// Kind returns the prefix of all objects of a kind.
+func Kind(kind pb.Kind) string { return word(kind) + "/" }
+
+// Project returns the prefix of a project's objects of a kind, or of every project's if project is empty.
+func Project(kind pb.Kind, project string) string {
+	if project == "" {
+		return Kind(kind)
+	}
+	return Kind(kind) + project + "/"
+}
+
+// Under returns the prefix of the records that belong to an object.
+func Under(objectKey string) string { return objectKey + "/" }
+
+// Numbered returns the key of one of an object's numbered records. Such keys sort by number.
+func Numbered(objectKey string, number uint64) string {
+	return fmt.Sprintf("%s%020d", Under(objectKey), number)
+}
+
+// Describe names an object for a person, as in `stage "shop"`.
+func Describe(ref *pb.Ref) string {
+	if ref.GetProject() == "default" {
+		return fmt.Sprintf("%s %q", word(ref.GetKind()), ref.GetName())
+	}
+	return fmt.Sprintf("%s %q of project %q", word(ref.GetKind()), ref.GetName(), ref.GetProject())
+}
+
+func word(kind pb.Kind) string { return strings.ToLower(strings.TrimPrefix(kind.String(), "KIND_")) }

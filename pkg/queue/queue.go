@@ -1,0 +1,131 @@
+// Package queue holds the dirty keys of a controller. It is internal to Atoll.
+//
+// Start-up, events, timers and retries all mark a key, and one loop takes the
+// keys in batches. A key is held at most once, which bounds the queue.
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// A failed key is retried at once, since most failures are conflicts, and then with a delay that doubles.
+	firstRetry = 10 * time.Millisecond
+	lastRetry  = 2 * time.Second
+)
+
+// A Queue is a set of keys in the order in which they were marked. It is safe for concurrent use, with one taker.
+type Queue[K comparable] struct {
+	ready chan struct{}
+
+	mu       sync.Mutex
+	order    []K
+	marked   map[K]struct{}
+	timers   map[K]*time.Timer
+	failures map[K]time.Duration // the next delay
+}
+
+// New returns an empty queue.
+func New[K comparable]() *Queue[K] {
+	return &Queue[K]{
+		ready:    make(chan struct{}, 1),
+		marked:   map[K]struct{}{},
+		timers:   map[K]*time.Timer{},
+		failures: map[K]time.Duration{},
+	}
+}
+
+// Mark says that a key needs attention. It never blocks.
+func (q *Queue[K]) Mark(key K) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if _, ok := q.marked[key]; !ok {
+		q.marked[key] = struct{}{}
+		q.order = append(q.order, key)
+		q.signal()
+	}
+}
+
+// MarkAfter marks a key later. Taking the key cancels that, so each pass must ask for its own next one.
+func (q *Queue[K]) MarkAfter(key K, delay time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.cancelTimer(key)
+	q.timers[key] = time.AfterFunc(delay, func() { q.Mark(key) })
+}
+
+// Done records the result of a pass over a key. A failed key is marked again.
+func (q *Queue[K]) Done(key K, err error) {
+	q.mu.Lock()
+	delay := q.failures[key]
+	if err == nil {
+		delete(q.failures, key)
+	} else {
+		q.failures[key] = min(max(2*delay, firstRetry), lastRetry)
+	}
+	q.mu.Unlock()
+	if err != nil {
+		q.MarkAfter(key, delay)
+	}
+}
+
+// Ready receives when there may be keys to take.
+func (q *Queue[K]) Ready() <-chan struct{} { return q.ready }
+
+// Take removes and returns up to limit keys, without waiting.
+func (q *Queue[K]) Take(limit int) []K {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := min(limit, len(q.order))
+	keys := q.order[:n:n]
+	if q.order = q.order[n:]; len(q.order) > 0 {
+		q.signal()
+	} else {
+		q.order = nil
+	}
+	for _, key := range keys {
+		delete(q.marked, key)
+		q.cancelTimer(key)
+	}
+	return keys
+}
+
+// Run passes batches of up to limit keys to handle until ctx ends, and then stops the queue.
+func (q *Queue[K]) Run(ctx context.Context, limit int, handle func([]K)) error {
+	defer q.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-q.ready:
+			if keys := q.Take(limit); len(keys) > 0 {
+				handle(keys)
+			}
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// Stop cancels every delayed mark.
+func (q *Queue[K]) Stop() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for key := range q.timers {
+		q.cancelTimer(key)
+	}
+}
+
+func (q *Queue[K]) signal() {
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (q *Queue[K]) cancelTimer(key K) {
+	if timer := q.timers[key]; timer != nil {
+		timer.Stop()
+		delete(q.timers, key)
+	}
+}

@@ -1,0 +1,69 @@
+package server
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	keptEvents      = 200
+	maxEventMessage = 1500
+)
+
+// Events keeps the latest events of each object.
+type Events struct {
+	counts *store.Cached[*pb.EventCount]
+	events *store.Table[*pb.Event]
+}
+
+func newEvents(s *store.Store) *Events {
+	return &Events{
+		counts: store.NewCached[*pb.EventCount](s, "event-counts"),
+		events: store.NewTable[*pb.Event](s, "events"),
+	}
+}
+
+// Append adds events to the change that they describe, and fills in their time
+// and object. Call it at most once for each object in a change.
+func (e *Events) Append(change *store.Change, ref *pb.Ref, now time.Time, events ...*pb.Event) {
+	if len(events) == 0 {
+		return
+	}
+	row := e.counts.Get(keys.Object(ref))
+	count := row.Value.GetCount()
+	for _, event := range events {
+		event.Time, event.Project, event.Name = timestamppb.New(now), ref.GetProject(), ref.GetName()
+		if len(event.GetMessage()) > maxEventMessage {
+			event.Message = strings.ToValidUTF8(event.GetMessage()[:maxEventMessage], "") + "…"
+		}
+		count++
+		e.events.Put(change, keys.Numbered(row.Key, count), event)
+		if count > keptEvents {
+			e.events.Delete(change, keys.Numbered(row.Key, count-keptEvents))
+		}
+	}
+	e.counts.Swap(change, row, &pb.EventCount{Count: count})
+}
+
+// List serves ObjectService.ListEvents.
+func (e *Events) List(ctx context.Context, request *pb.ListEventsRequest) (*pb.ListEventsResponse, error) {
+	rows, err := e.events.List(ctx, keys.Under(keys.Object(request.GetRef())))
+	if err != nil {
+		return nil, ForCaller(err)
+	}
+	if len(rows) == 0 {
+		return nil, NotFound(request.GetRef())
+	}
+	response := &pb.ListEventsResponse{}
+	for _, row := range rows {
+		response.Events = append(response.Events, row.Value)
+	}
+	return response, nil
+}

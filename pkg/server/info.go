@@ -1,0 +1,63 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// format is the version of a server's data folder, and of the records in its store.
+	format = 1
+
+	infoKey = "info"
+)
+
+// Claim marks a new store as this layer's, or checks that an existing one is and that this build can read it.
+func (s *Shell) Claim(ctx context.Context) error {
+	want := &pb.StoreInfo{
+		Format:       format,
+		Epoch:        uint64(time.Now().Unix()),
+		Scope:        string(s.Scope()),
+		Installation: pki.Fingerprint(s.Authority.Root()),
+	}
+	if row := s.info.Get(infoKey); !row.Exists() {
+		var change store.Change
+		s.info.Swap(&change, row, want)
+		if err := s.Store.Commit(ctx, &change); err != nil && !errors.Is(err, store.ErrConflict) {
+			return fmt.Errorf("mark the store: %w", err)
+		}
+	}
+	switch found := s.info.Get(infoKey).Value; {
+	case found.GetFormat() > format:
+		return fmt.Errorf("the store has format %d, and this build reads up to %d; run a newer atoll", found.GetFormat(), format)
+	case found.GetInstallation() != want.GetInstallation():
+		return fmt.Errorf("the store in %s belongs to another installation than these credentials", s.config.DataDir)
+	case found.GetScope() != want.GetScope():
+		return fmt.Errorf("the store in %s belongs to %s, and these credentials to %s", s.config.DataDir, found.GetScope(), want.GetScope())
+	}
+	return nil
+}
+
+// Epoch returns the store's epoch.
+func (s *Shell) Epoch() uint64 { return s.info.Get(infoKey).Value.GetEpoch() }
+
+// RaiseEpoch makes the epoch greater than one that someone else has seen.
+func (s *Shell) RaiseEpoch(ctx context.Context, term *store.Term, above uint64) error {
+	row := s.info.Get(infoKey)
+	if row.Value.GetEpoch() > above {
+		return nil
+	}
+	info := proto.CloneOf(row.Value)
+	info.Epoch = above + 1
+	var change store.Change
+	s.info.Swap(&change, row, info)
+	return term.Commit(ctx, &change)
+}

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/atoll-platform/atoll/pkg/rpc"
+)
+
+// Leading hands request handlers the state that lives only in the leader's memory.
+type Leading[T any] struct {
+	shell *Shell
+	state atomic.Pointer[T]
+}
+
+// NewLeading returns a holder that turns callers away until Hold is called.
+func NewLeading[T any](shell *Shell) *Leading[T] { return &Leading[T]{shell: shell} }
+
+// Hold offers state to handlers until ctx, the term's, ends.
+func (l *Leading[T]) Hold(ctx context.Context, state *T) error {
+	l.state.Store(state)
+	defer l.state.Store(nil)
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+// Current is Get for a read that must also see every acknowledged write.
+func (l *Leading[T]) Current(ctx context.Context) (*T, error) {
+	state, err := l.Get()
+	if err != nil {
+		return nil, err
+	}
+	return state, l.shell.Sync(ctx)
+}
+
+// Get returns the state, or the error that sends the caller to the leader.
+func (l *Leading[T]) Get() (*T, error) {
+	if state := l.state.Load(); state != nil {
+		return state, nil
+	}
+	leader := l.shell.Store.Leader()
+	if leader.GetMember() == l.shell.config.Name {
+		return nil, rpc.NotLeader("") // Elected, and not yet ready.
+	}
+	return nil, rpc.NotLeader(leader.GetAddress())
+}

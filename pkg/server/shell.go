@@ -1,0 +1,152 @@
+// Package server is the shell that global and a location share: the data
+// folder, the store, the API's listener, the election, request ids, events and
+// the outbox. It is internal to Atoll, and knows nothing of either layer's work.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// campaignPause keeps a member whose terms keep failing from spinning.
+const campaignPause = 200 * time.Millisecond
+
+// A Shell is one running member of a layer.
+type Shell struct {
+	Store  *store.Store
+	Events *Events
+	Outbox *Outbox
+	// Authority issues the layer's certificates and, at global, signs revisions.
+	Authority *pki.Credentials
+	// Credentials are what this member shows to others.
+	Credentials *pki.Credentials
+	Log         zerolog.Logger
+
+	config   Config
+	info     *store.Cached[*pb.StoreInfo]
+	receipts *store.Table[*pb.Receipt]
+}
+
+// A Layer is what global or a location puts in the shell.
+type Layer struct {
+	// Rules says who may call each of the methods that Register adds.
+	Rules    rpc.Rules
+	Register func(grpc.ServiceRegistrar)
+	// Lead runs the controllers for one term, until its context ends.
+	Lead func(context.Context, *store.Term) error
+}
+
+// Run serves a layer until ctx ends. build declares the layer's tables, which hold nothing until it has returned.
+func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
+	scope := config.Authority.Identity.Scope
+	config.Log = config.Log.With().Str("scope", string(scope)).Str("member", config.Name).Logger()
+	credentials, err := config.Authority.Issue(pki.KindServer, config.Name, time.Until(config.Authority.Chain[0].NotAfter))
+	if err != nil {
+		return err
+	}
+	dir, err := datadir.Open(config.DataDir, "servers-of-"+string(scope), format)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	s, err := store.Open(ctx, store.Config{Dir: dir.Path, Name: config.Name, Peers: config.Peers, Credentials: credentials, Log: config.Log})
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer s.Close()
+
+	shell := NewShell(s, config, credentials)
+	layer := build(shell)
+	if err := s.Start(ctx); err != nil {
+		return unlessStopped(ctx, err)
+	}
+	if err := shell.Claim(ctx); err != nil {
+		return unlessStopped(ctx, err)
+	}
+	return unlessStopped(ctx, shell.serve(ctx, layer))
+}
+
+// NewShell declares the shell's tables in a store that has not been started.
+func NewShell(s *store.Store, config Config, credentials *pki.Credentials) *Shell {
+	return &Shell{
+		Store:       s,
+		Events:      newEvents(s),
+		Outbox:      newOutbox(s, config.Webhook, config.Log),
+		Authority:   config.Authority,
+		Credentials: credentials,
+		Log:         config.Log,
+		config:      config,
+		info:        store.NewCached[*pb.StoreInfo](s, "store"),
+		receipts:    store.NewTable[*pb.Receipt](s, "receipts"),
+	}
+}
+
+// Scope is "global", or the location's name.
+func (s *Shell) Scope() pki.Scope { return s.Authority.Identity.Scope }
+
+func (s *Shell) serve(ctx context.Context, layer Layer) error {
+	// Listening only now makes callers move straight on from a member that is not ready.
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.config.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	api := rpc.NewServer(s.Credentials, layer.Rules)
+	layer.Register(api)
+	s.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return api.Serve(listener) })
+	group.Go(func() error { return s.campaign(ctx, layer) })
+	group.Go(func() error {
+		defer api.Stop()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.Store.Stopped():
+			return errors.New("etcd has stopped; the log says why")
+		}
+	})
+	return group.Wait()
+}
+
+func (s *Shell) campaign(ctx context.Context, layer Layer) error {
+	self := &pb.Candidate{Member: s.config.Name, Address: s.config.Advertise}
+	for {
+		err := s.Store.Lead(ctx, self, func(ctx context.Context, term *store.Term) error {
+			s.Log.Info().Int64("term", term.ID).Msg("leading")
+			group, ctx := errgroup.WithContext(ctx)
+			group.Go(func() error { return layer.Lead(ctx, term) })
+			group.Go(func() error { return s.Outbox.drain(ctx, term) })
+			return group.Wait()
+		})
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(campaignPause):
+			s.Log.Warn().Err(err).Msg("standing for election again")
+		}
+	}
+}
+
+// unlessStopped drops the error of work that was cut short by a request to stop.
+func unlessStopped(ctx context.Context, err error) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	default:
+		return err
+	}
+}

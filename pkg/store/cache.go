@@ -1,0 +1,189 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	loadPageSize = 10_000
+	rewatchPause = 200 * time.Millisecond
+)
+
+// The cache follows the whole store with one watch, so that a transaction
+// appears in all of its tables at once.
+type cache struct {
+	client *clientv3.Client
+	log    zerolog.Logger
+	tables map[string]cachedTable // by prefix; fixed before the first load
+
+	// delivery is held while updates are applied and announced, and guards the tables' subscribers.
+	delivery sync.Mutex
+	// data guards the tables' rows and indexes.
+	data sync.RWMutex
+
+	progress sync.Mutex
+	revision int64
+	advanced chan struct{} // closed and replaced when revision grows
+}
+
+type cachedTable interface {
+	// prepare decodes a record, outside every lock.
+	prepare(kv *mvccpb.KeyValue, deleted bool) update
+	// versions lists the cached records by their full keys.
+	versions() map[string]int64
+}
+
+type update interface {
+	apply()
+	notify()
+}
+
+func newCache(client *clientv3.Client, log zerolog.Logger) *cache {
+	return &cache{client: client, log: log, tables: map[string]cachedTable{}, advanced: make(chan struct{})}
+}
+
+// load brings every table to the store's present revision. Subscribers see the difference as ordinary changes.
+func (c *cache) load(ctx context.Context) error {
+	revision, err := c.latest(ctx)
+	if err != nil {
+		return err
+	}
+	var updates []update
+	for prefix, table := range c.tables {
+		unseen := table.versions()
+		err := c.scan(ctx, prefix, revision, func(kv *mvccpb.KeyValue) {
+			if unseen[string(kv.GetKey())] != kv.GetModRevision() {
+				updates = append(updates, table.prepare(kv, false))
+			}
+			delete(unseen, string(kv.GetKey()))
+		})
+		if err != nil {
+			return err
+		}
+		for key := range unseen {
+			updates = append(updates, table.prepare(&mvccpb.KeyValue{Key: []byte(key)}, true))
+		}
+	}
+	c.publish(updates, revision)
+	return nil
+}
+
+func (c *cache) scan(ctx context.Context, prefix string, revision int64, visit func(*mvccpb.KeyValue)) error {
+	for from := prefix; ; {
+		response, err := c.client.Get(ctx, from,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision), clientv3.WithLimit(loadPageSize))
+		if err != nil {
+			return err
+		}
+		for _, kv := range response.Kvs {
+			visit(kv)
+		}
+		if !response.More {
+			return nil
+		}
+		from = string(response.Kvs[len(response.Kvs)-1].GetKey()) + "\x00"
+	}
+}
+
+func (c *cache) follow(ctx context.Context) {
+	for {
+		err := c.watch(ctx)
+		if errors.Is(err, rpctypes.ErrCompacted) {
+			err = c.load(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			c.log.Warn().Err(err).Msg("the cache lost its watch")
+		}
+		select {
+		case <-time.After(rewatchPause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *cache) watch(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for response := range c.client.Watch(ctx, "/", clientv3.WithPrefix(), clientv3.WithRev(c.position()+1)) {
+		if err := response.Err(); err != nil {
+			return err
+		}
+		var updates []update
+		var revision int64
+		for _, event := range response.Events {
+			if table := c.tableOf(event.Kv.GetKey()); table != nil {
+				updates = append(updates, table.prepare(event.Kv, event.Type == clientv3.EventTypeDelete))
+			}
+			revision = event.Kv.GetModRevision()
+		}
+		c.publish(updates, revision)
+	}
+	return nil
+}
+
+func (c *cache) tableOf(key []byte) cachedTable {
+	return c.tables[string(key[:bytes.IndexByte(key[1:], '/')+2])]
+}
+
+// publish advances the revision last, so that a writer resumes only after subscribers have heard of its write.
+func (c *cache) publish(updates []update, revision int64) {
+	c.delivery.Lock()
+	c.data.Lock()
+	for _, u := range updates {
+		u.apply()
+	}
+	c.data.Unlock()
+	for _, u := range updates {
+		u.notify()
+	}
+	c.delivery.Unlock()
+
+	c.progress.Lock()
+	defer c.progress.Unlock()
+	if revision > c.revision {
+		c.revision = revision
+		close(c.advanced)
+		c.advanced = make(chan struct{})
+	}
+}
+
+// latest asks the cluster, through its quorum, for its revision.
+func (c *cache) latest(ctx context.Context) (int64, error) {
+	response, err := c.client.Get(ctx, "/", clientv3.WithCountOnly())
+	if err != nil {
+		return 0, err
+	}
+	return response.Header.GetRevision(), nil
+}
+
+func (c *cache) position() int64 {
+	c.progress.Lock()
+	defer c.progress.Unlock()
+	return c.revision
+}
+
+func (c *cache) await(ctx context.Context, revision int64) error {
+	for {
+		c.progress.Lock()
+		reached, advanced := c.revision >= revision, c.advanced
+		c.progress.Unlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

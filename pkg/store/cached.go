@@ -1,0 +1,145 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/tidwall/btree"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/protobuf/proto"
+)
+
+// A Cached table is read from memory. It reflects this process's own writes by
+// the time that they return, and other members' a moment later.
+//
+// A record that cannot be decoded is logged and reads as absent. That is safe,
+// because absence never deletes and a write that expects absence conflicts.
+type Cached[M proto.Message] struct {
+	records[M]
+	cache *cache
+
+	rows        btree.Map[string, Row[M]]
+	indexes     []*Index[M]
+	subscribers map[*func(before, after Row[M])]struct{}
+}
+
+// NewCached declares a cached table, before the store is started. Its name is part of the stored format.
+func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
+	t := &Cached[M]{
+		records:     records[M]{prefix: tablePrefix(name)},
+		cache:       s.cache,
+		subscribers: map[*func(before, after Row[M])]struct{}{},
+	}
+	s.cache.tables[t.prefix] = t
+	return t
+}
+
+// Get returns one record, or a row that does not exist.
+func (t *Cached[M]) Get(key string) Row[M] {
+	t.cache.data.RLock()
+	defer t.cache.data.RUnlock()
+	row, _ := t.rows.Get(key)
+	row.Key = key
+	return row
+}
+
+// List returns the records whose keys have a prefix, in order of key.
+func (t *Cached[M]) List(prefix string) []Row[M] { return t.Page(prefix, "", -1) }
+
+// Page is List for at most limit records whose keys are above after.
+func (t *Cached[M]) Page(prefix, after string, limit int) []Row[M] {
+	t.cache.data.RLock()
+	defer t.cache.data.RUnlock()
+	return page(&t.rows, prefix, after, limit)
+}
+
+// NextPage returns the key after which the next page begins, or "" if rows was the last.
+func NextPage[M proto.Message](rows []Row[M], limit int) string {
+	if len(rows) < limit {
+		return ""
+	}
+	return rows[len(rows)-1].Key
+}
+
+// Subscribe calls changed for every record that exists, and then for every
+// change, until cancel is called. Calls come one at a time, after the cache shows
+// the change. They hold up the cache, so they should do little more than mark a key dirty.
+func (t *Cached[M]) Subscribe(changed func(before, after Row[M])) (cancel func()) {
+	t.cache.delivery.Lock()
+	defer t.cache.delivery.Unlock()
+	for _, row := range t.List("") {
+		changed(Row[M]{Key: row.Key}, row)
+	}
+	t.subscribers[&changed] = struct{}{}
+	return func() {
+		t.cache.delivery.Lock()
+		defer t.cache.delivery.Unlock()
+		delete(t.subscribers, &changed)
+	}
+}
+
+// Latest returns the value that a subscriber's record has, or had until it was deleted.
+func Latest[M proto.Message](before, after Row[M]) M {
+	if after.Exists() {
+		return after.Value
+	}
+	return before.Value
+}
+
+func (t *Cached[M]) prepare(kv *mvccpb.KeyValue, deleted bool) update {
+	after := Row[M]{Key: string(kv.GetKey()[len(t.prefix):])}
+	if !deleted {
+		if row, err := t.decode(kv); err != nil {
+			t.cache.log.Error().Err(err).Msg("skipping a record")
+		} else {
+			after = row
+		}
+	}
+	return &rowUpdate[M]{table: t, after: after}
+}
+
+func (t *Cached[M]) versions() map[string]int64 {
+	versions := map[string]int64{}
+	for _, row := range t.List("") {
+		versions[t.prefix+row.Key] = row.Version
+	}
+	return versions
+}
+
+type rowUpdate[M proto.Message] struct {
+	table         *Cached[M]
+	before, after Row[M]
+}
+
+func (u *rowUpdate[M]) apply() {
+	if u.after.Exists() {
+		u.before, _ = u.table.rows.Set(u.after.Key, u.after)
+	} else {
+		u.before, _ = u.table.rows.Delete(u.after.Key)
+	}
+	u.before.Key = u.after.Key
+	for _, index := range u.table.indexes {
+		index.move(u.before, u.after)
+	}
+}
+
+func (u *rowUpdate[M]) notify() {
+	if u.before.Exists() || u.after.Exists() {
+		for changed := range u.table.subscribers {
+			(*changed)(u.before, u.after)
+		}
+	}
+}
+
+func page[M proto.Message](rows *btree.Map[string, Row[M]], prefix, after string, limit int) []Row[M] {
+	var found []Row[M]
+	rows.Ascend(max(prefix, after), func(key string, row Row[M]) bool {
+		if !strings.HasPrefix(key, prefix) || len(found) == limit {
+			return false
+		}
+		if key != after {
+			found = append(found, row)
+		}
+		return true
+	})
+	return found
+}

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/rs/zerolog"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+// harmless lists what etcd warns of on every start, and that does not apply to one with no client port.
+var harmless = []string{
+	"Running http and grpc server on single port. This is not recommended for production.",
+	"simple token is not cryptographically signed",
+}
+
+// etcdLogger routes etcd's log into ours. Its routine messages count as debug.
+// Calling quiet drops the errors that etcd reports while it is being shut down.
+func etcdLogger(log zerolog.Logger) (logger *zap.Logger, quiet func()) {
+	level := zap.NewAtomicLevelAt(zap.WarnLevel)
+	if log.GetLevel() <= zerolog.DebugLevel {
+		level.SetLevel(zap.InfoLevel)
+	}
+	core := zerologCore{LevelEnabler: level, log: log.With().Str("component", "etcd").Logger()}
+	return zap.New(core), func() { level.SetLevel(zap.PanicLevel) }
+}
+
+type zerologCore struct {
+	zapcore.LevelEnabler
+	log zerolog.Logger
+}
+
+func (c zerologCore) With(fields []zapcore.Field) zapcore.Core {
+	c.log = c.log.With().Fields(fieldMap(fields)).Logger()
+	return c
+}
+
+func (c zerologCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if c.Enabled(entry.Level) && !slices.Contains(harmless, entry.Message) {
+		return checked.AddCore(entry, c)
+	}
+	return checked
+}
+
+func (c zerologCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	level := zerolog.ErrorLevel
+	if entry.Level < zap.WarnLevel {
+		level = zerolog.DebugLevel
+	} else if entry.Level == zap.WarnLevel {
+		level = zerolog.WarnLevel
+	}
+	c.log.WithLevel(level).Fields(fieldMap(fields)).Msg(entry.Message)
+	return nil
+}
+
+func (zerologCore) Sync() error { return nil }
+
+func fieldMap(fields []zapcore.Field) map[string]any {
+	encoder := zapcore.NewMapObjectEncoder()
+	for _, field := range fields {
+		field.AddTo(encoder)
+	}
+	return encoder.Fields
+}

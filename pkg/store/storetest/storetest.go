@@ -1,0 +1,69 @@
+// Package storetest runs a real one-member store for a test. It is internal to Atoll.
+package storetest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// patience is only a bound on a test that has failed; no test is timed against it.
+const patience = time.Minute
+
+// Start opens a store, lets declare add tables, and starts it. The store closes when the test ends.
+func Start[T any](t testing.TB, declare func(*store.Store) T) (*store.Store, T) {
+	t.Helper()
+	s, err := store.Open(t.Context(), store.Config{Dir: t.TempDir(), Name: "test", Log: zerolog.Nop()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	tables := declare(s)
+	if err := s.Start(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return s, tables
+}
+
+// Lead runs a controller as the store's leader, until stop is called or the test ends.
+func Lead(t testing.TB, s *store.Store, controller func(context.Context, *store.Term) error) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := s.Lead(ctx, &pb.Candidate{Member: "test"}, controller); ctx.Err() == nil {
+			t.Errorf("the term ended early: %v", err)
+		}
+	}()
+	stop = func() {
+		cancel()
+		<-done
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// Commit makes a change, and fails the test if it cannot.
+func Commit(t testing.TB, s *store.Store, fill func(*store.Change)) {
+	t.Helper()
+	var change store.Change
+	fill(&change)
+	if err := s.Commit(t.Context(), &change); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Await waits for a condition, and fails the test if it never holds.
+func Await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/proto"
+)
+
+// A Row is a record as it was read. Its value is shared: clone it before changing it.
+type Row[M proto.Message] struct {
+	Key string
+	// Value is nil if the record does not exist.
+	Value M
+	// Version is the store revision of the record's last write, or 0 if it does not exist.
+	Version int64
+}
+
+// Exists reports whether the record was there.
+func (r Row[M]) Exists() bool { return r.Version != 0 }
+
+// records is the writing half of a table. Each method adds to a Change and touches nothing until that is committed.
+type records[M proto.Message] struct {
+	prefix string
+}
+
+func tablePrefix(name string) string { return "/" + name + "/" }
+
+// Expect makes the change depend on the record still being as it was read, or still absent.
+func (t records[M]) Expect(c *Change, row Row[M]) {
+	c.expect(t.prefix+row.Key, row.Version)
+}
+
+// Put writes a record, whatever is there.
+func (t records[M]) Put(c *Change, key string, value M) {
+	c.put(t.prefix+key, value, 0)
+}
+
+// PutFor is Put for a record that the store removes by itself, soon after the lifetime has passed.
+func (t records[M]) PutFor(c *Change, key string, value M, lifetime time.Duration) {
+	c.put(t.prefix+key, value, lifetime)
+}
+
+// Delete removes a record, whatever is there.
+func (t records[M]) Delete(c *Change, key string) {
+	c.add(write{key: t.prefix + key, delete: true})
+}
+
+// Swap is Expect and Put. It creates the record if the row does not exist.
+func (t records[M]) Swap(c *Change, row Row[M], value M) {
+	t.Expect(c, row)
+	t.Put(c, row.Key, value)
+}
+
+// Remove is Expect and Delete.
+func (t records[M]) Remove(c *Change, row Row[M]) {
+	t.Expect(c, row)
+	t.Delete(c, row.Key)
+}
+
+func (t records[M]) decode(kv *mvccpb.KeyValue) (Row[M], error) {
+	var zero M
+	value, _ := zero.ProtoReflect().New().Interface().(M)
+	if err := proto.Unmarshal(kv.GetValue(), value); err != nil {
+		return Row[M]{}, fmt.Errorf("the record %s is damaged: %w", kv.GetKey(), err)
+	}
+	return Row[M]{Key: string(kv.GetKey()[len(t.prefix):]), Value: value, Version: kv.GetModRevision()}, nil
+}
+
+// A Table holds records of one type, and reads them from etcd each time. It is for those that are seldom read.
+type Table[M proto.Message] struct {
+	records[M]
+	client *clientv3.Client
+}
+
+// NewTable declares a table. Its name is part of the stored format.
+func NewTable[M proto.Message](s *Store, name string) *Table[M] {
+	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, client: s.client}
+}
+
+// Get reads one record. An absent record is not an error.
+func (t *Table[M]) Get(ctx context.Context, key string) (Row[M], error) {
+	response, err := t.client.Get(ctx, t.prefix+key)
+	if err != nil {
+		return Row[M]{}, err
+	}
+	if len(response.Kvs) == 0 {
+		return Row[M]{Key: key}, nil
+	}
+	return t.decode(response.Kvs[0])
+}
+
+// List reads the records whose keys have a prefix, in order of key.
+func (t *Table[M]) List(ctx context.Context, prefix string) ([]Row[M], error) {
+	return t.ListFrom(ctx, prefix, prefix)
+}
+
+// ListFrom is List, leaving out the keys below first.
+func (t *Table[M]) ListFrom(ctx context.Context, prefix, first string) ([]Row[M], error) {
+	response, err := t.client.Get(ctx, t.prefix+first, clientv3.WithRange(clientv3.GetPrefixRangeEnd(t.prefix+prefix)))
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]Row[M], len(response.Kvs))
+	for i, kv := range response.Kvs {
+		if rows[i], err = t.decode(kv); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
