@@ -144,7 +144,8 @@ func (m *machine) podAgent(pod string) proc.ID {
 	m.t.Helper()
 	var found []proc.ID
 	hosttest.Eventually(m.t, pod+" has one pod agent", func() bool {
-		found, _ = proc.Owned(m.podDir(pod))
+		marked, _ := proc.Marked(m.podDir(pod))
+		found = marked[m.podDir(pod)]
 		return len(found) == 1
 	})
 	return found[0]

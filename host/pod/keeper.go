@@ -84,8 +84,8 @@ func (k *keeper) adopt(ctx context.Context) error {
 		}
 	}
 	k.report(k.folder.savedStatus(k.config))
-	agents, err := proc.Owned(string(k.folder))
-	return errors.Join(errors.New("the pod agent is out of date or cannot be reached"), err, proc.Kill(ctx, agents...))
+	marked, err := proc.Marked(string(k.folder))
+	return errors.Join(errors.New("the pod agent is out of date or cannot be reached"), err, proc.Kill(ctx, marked[string(k.folder)]...))
 }
 
 // lock takes the pod's lock. It fails with EWOULDBLOCK if a pod agent has it.

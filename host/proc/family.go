@@ -41,6 +41,18 @@ func Start(cmd *exec.Cmd, owner string) (ID, error) {
 	return id, nil
 }
 
+// Marked returns the living processes that are marked with a folder or one beneath it, by mark and oldest first.
+func Marked(folder string) (map[string][]ID, error) {
+	all, err := list()
+	marked := map[string][]ID{}
+	for _, s := range all {
+		if owner := s.owner(); within(owner, folder) {
+			marked[owner] = append(marked[owner], s.id)
+		}
+	}
+	return marked, err
+}
+
 // A Family is the processes that descend from calls of Start. It has two ways to
 // know them, since a process can leave its session or overwrite its environment.
 type Family struct {
@@ -69,18 +81,6 @@ func (f Family) Members() ([]ID, error) {
 		}
 	}
 	return members, nil
-}
-
-// Owned returns the living processes that are marked with exactly this folder.
-func Owned(owner string) ([]ID, error) {
-	all, err := list()
-	var owned []ID
-	for _, s := range all {
-		if s.owner() == owner {
-			owned = append(owned, s.id)
-		}
-	}
-	return owned, err
 }
 
 // Signal signals each member once.

@@ -1,0 +1,86 @@
+//go:build linux
+
+// Package app is the small web application that the demo and the scenario tests
+// deploy. It is internal to Atoll, and is set up through its environment:
+//
+//	PORT_HTTP     where it listens, on 127.0.0.1
+//	RELEASE       what it calls itself in each Answer
+//	UNREADY       if set, /healthz fails
+//	UNREADY_FILE  /healthz fails while this file exists
+//	CRASH         if set, it fails at once
+//	TICK          if set to a duration, it prints "tick 1", "tick 2" and so on at that period
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// An Answer is the body of every response but those of /healthz.
+type Answer struct {
+	Release  string `json:"release"`
+	Location string `json:"location"`
+	Pod      string `json:"pod"`
+}
+
+// Run serves until ctx ends, and then finishes the requests in flight. With no PORT_HTTP it only ticks.
+func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) error {
+	if getenv("CRASH") != "" {
+		return errors.New("crashing, because CRASH is set")
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	if period := getenv("TICK"); period != "" {
+		group.Go(func() error { return tick(ctx, period, stdout) })
+	}
+	server := &http.Server{Addr: net.JoinHostPort("127.0.0.1", getenv("PORT_HTTP")), Handler: handler(getenv), ReadHeaderTimeout: 5 * time.Second}
+	if getenv("PORT_HTTP") != "" {
+		group.Go(func() error {
+			if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+				return err
+			}
+			return nil
+		})
+	}
+	<-ctx.Done()
+	return errors.Join(server.Shutdown(context.WithoutCancel(ctx)), group.Wait())
+}
+
+func handler(getenv func(string) string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(Answer{Release: getenv("RELEASE"), Location: getenv("ATOLL_LOCATION"), Pod: getenv("ATOLL_POD")})
+	})
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if _, err := os.Stat(getenv("UNREADY_FILE")); err == nil || getenv("UNREADY") != "" {
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+		}
+	})
+	return mux
+}
+
+func tick(ctx context.Context, text string, stdout io.Writer) error {
+	period, err := time.ParseDuration(text)
+	if err != nil || period <= 0 {
+		return fmt.Errorf("TICK is %q, not a duration such as 100ms", text)
+	}
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for n := 1; ; n++ {
+		select {
+		case <-ticker.C:
+			fmt.Fprintln(stdout, "tick", n)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

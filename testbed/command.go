@@ -1,0 +1,228 @@
+//go:build linux
+
+package testbed
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll-platform/atoll/testbed/app"
+)
+
+const (
+	defaultDir = ".atoll/testbed"
+	targetHelp = "TARGET is global, global/server-1, east (the whole datacenter, pods too), east/servers,\n" +
+		"east/server-1, east/host-1 (the machine, pods too) or east/host-1/agent (the agent alone)."
+	linkHelp = "A and B are global and a location, as in \"global east\", or a location's servers and\n" +
+		"one of its hosts, as in \"east/servers east/host-1\". Clients are never cut off."
+)
+
+// Commands returns "testbed" and "demo".
+func Commands() []*cli.Command {
+	return []*cli.Command{demoCommand(), {
+		Name:  "testbed",
+		Usage: "Run a whole installation on this machine, and break it",
+		Flags: []cli.Flag{dirFlag()},
+		Subcommands: []*cli.Command{
+			command(cli.Command{Name: "up", Usage: "Start a testbed, or resume one, and leave it running", Flags: []cli.Flag{
+				&cli.StringFlag{Name: "locations", Value: "east,west,north", Usage: "the locations' `NAMES`"},
+				&cli.IntFlag{Name: "hosts", Value: 2, Usage: "`N` hosts in each location"},
+				&cli.IntFlag{Name: "members", Value: 1, Usage: "`N` servers for global and for each location: 1, 3 or 5"},
+				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`"},
+			}}, up),
+			command(cli.Command{Name: "ps", Usage: "List the servers and host agents", Flags: []cli.Flag{
+				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print as `FORMAT`: json or yaml"},
+			}}, opened(ps)),
+			targetCommand("kill", "Kill a target with SIGKILL", "killed", (*Testbed).Kill),
+			targetCommand("start", "Start a target again, on the same data and ports", "started", (*Testbed).Start),
+			targetCommand("freeze", "Stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
+			targetCommand("thaw", "Let a frozen target go on", "thawed", (*Testbed).Thaw),
+			linkCommand("cut", "Turn a link into a black hole", "cut", (*Testbed).Cut),
+			linkCommand("heal", "Mend a link that was cut", "healed", (*Testbed).Heal),
+			command(cli.Command{Name: "down", Usage: "Stop everything, pods included", Flags: []cli.Flag{
+				&cli.BoolFlag{Name: "purge", Usage: "delete the testbed's files too"},
+			}}, down),
+			command(cli.Command{Name: "relay", Hidden: true}, opened(serveRelay)),
+			{Name: "app", Hidden: true, Action: func(c *cli.Context) error { return app.Run(c.Context, os.Getenv, c.App.Writer) }},
+		},
+	}}
+}
+
+func dirFlag() cli.Flag {
+	return &cli.StringFlag{Name: "dir", Usage: "the testbed's `FOLDER` (default: $ATOLL_TESTBED, or " + defaultDir + ")"}
+}
+
+// dirOf takes --dir from before or after the subcommand's name.
+func dirOf(c *cli.Context) string {
+	for _, level := range c.Lineage() {
+		if dir := level.String("dir"); dir != "" {
+			return dir
+		}
+	}
+	if dir := os.Getenv("ATOLL_TESTBED"); dir != "" {
+		return dir
+	}
+	return defaultDir
+}
+
+// command completes a subcommand with what all share: --dir, a check of the argument count, and exit codes.
+func command(base cli.Command, action cli.ActionFunc) *cli.Command {
+	base.Flags = append(base.Flags, dirFlag())
+	base.Action = func(c *cli.Context) error {
+		if c.NArg() != len(strings.Fields(base.ArgsUsage)) {
+			return cli.Exit(strings.TrimSpace(fmt.Sprintf("usage: atoll testbed %s %s", base.Name, base.ArgsUsage)), 2)
+		}
+		err := action(c)
+		if _, bad := errors.AsType[usageError](err); bad {
+			return cli.Exit(err.Error(), 2)
+		}
+		return err
+	}
+	return &base
+}
+
+func opened(action func(*cli.Context, *Testbed) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		t, err := Open(dirOf(c))
+		if err != nil {
+			return err
+		}
+		return action(c, t)
+	}
+}
+
+func targetCommand(name, usage, done string, act func(*Testbed, context.Context, string) error) *cli.Command {
+	base := cli.Command{Name: name, Usage: usage, ArgsUsage: "TARGET", Description: targetHelp}
+	return command(base, opened(func(c *cli.Context, t *Testbed) error {
+		if err := act(t, c.Context, c.Args().First()); err != nil {
+			return err
+		}
+		fmt.Fprintln(c.App.ErrWriter, done, c.Args().First())
+		return nil
+	}))
+}
+
+func linkCommand(name, usage, done string, act func(*Testbed, context.Context, string, string) error) *cli.Command {
+	base := cli.Command{Name: name, Usage: usage, ArgsUsage: "A B", Description: linkHelp}
+	return command(base, opened(func(c *cli.Context, t *Testbed) error {
+		a, b := c.Args().Get(0), c.Args().Get(1)
+		if err := act(t, c.Context, a, b); err != nil {
+			return err
+		}
+		fmt.Fprintf(c.App.ErrWriter, "%s the link between %s and %s\n", done, a, b)
+		return nil
+	}))
+}
+
+func up(c *cli.Context) error {
+	if runtime := c.String("runtime"); runtime != "process" {
+		return usageErrorf("--runtime %q: this build offers only process", runtime)
+	}
+	options := Options{Dir: dirOf(c)}
+	if c.IsSet("locations") {
+		options.Locations = strings.Split(strings.ReplaceAll(c.String("locations"), " ", ""), ",")
+	}
+	for flag, option := range map[string]*int{"hosts": &options.Hosts, "members": &options.Members} {
+		if c.IsSet(flag) {
+			if *option = c.Int(flag); *option < 1 {
+				return usageErrorf("--%s must be at least 1", flag)
+			}
+		}
+	}
+	began := time.Now()
+	t, err := Up(c.Context, options)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.App.ErrWriter, "The testbed is up after %.1fs, in %s: global and %s, with %s in each.\n",
+		time.Since(began).Seconds(), t.dir, strings.Join(t.layout.Locations, ", "), count(t.layout.Hosts, "host"))
+	if filepath.Clean(options.Dir) != defaultDir && options.Dir != os.Getenv("ATOLL_TESTBED") {
+		fmt.Fprintf(c.App.ErrWriter, "To use it: export ATOLL_TESTBED=%s\n", shellWord(t.dir))
+	}
+	return nil
+}
+
+func ps(c *cli.Context, t *Testbed) error {
+	processes, err := t.Processes()
+	if err != nil {
+		return err
+	}
+	switch format := c.String("output"); format {
+	case "":
+		return printTable(c.App.Writer, processes)
+	case "json":
+		encoder := json.NewEncoder(c.App.Writer)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(processes)
+	case "yaml":
+		return yaml.NewEncoder(c.App.Writer).Encode(processes)
+	default:
+		return usageErrorf("-o %q: use json or yaml", format)
+	}
+}
+
+func printTable(w io.Writer, processes []Process) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tPID\tSTATE\tADDRESS")
+	for _, p := range processes {
+		pid := "-"
+		if p.PID != 0 {
+			pid = strconv.Itoa(p.PID)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", p.Name, pid, p.State, p.Address)
+	}
+	return table.Flush()
+}
+
+func down(c *cli.Context) error {
+	dir, purge := dirOf(c), c.Bool("purge")
+	t, unusable := Open(dir)
+	if unusable == nil {
+		if err := t.Down(c.Context, purge); err != nil {
+			return err
+		}
+		if purge {
+			fmt.Fprintln(c.App.ErrWriter, "The testbed is down, and its files are deleted.")
+		} else {
+			fmt.Fprintln(c.App.ErrWriter, `The testbed is down. "atoll testbed up" resumes it.`)
+		}
+		return nil
+	}
+	if err := sweep(c.Context, dir); err != nil {
+		return err
+	}
+	if contents, _ := os.ReadDir(dir); purge && len(contents) > 0 {
+		return usageErrorf("%s is not a testbed that this build can read, so nothing in it was deleted", dir)
+	}
+	fmt.Fprintf(c.App.ErrWriter, "No testbed is running in %s.\n", dir)
+	return nil
+}
+
+func serveRelay(c *cli.Context, t *Testbed) error {
+	group, ctx := errgroup.WithContext(c.Context)
+	for _, k := range t.layout.links() {
+		group.Go(func() error { return t.relayed(k).Serve(ctx) })
+	}
+	return group.Wait()
+}
+
+// shellWord quotes a word, if need be, so that a command can be copied from the screen.
+func shellWord(word string) string {
+	if !strings.ContainsAny(word, " \t\n'\"\\$`&|;<>()*?[]{}#~!") {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

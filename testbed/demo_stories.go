@@ -1,0 +1,289 @@
+//go:build linux
+
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll-platform/atoll/host/proc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed/traffic"
+)
+
+const (
+	specFile = "shop.yaml" // in the data folder, so that a purge removes it
+	replicas = 2
+	shopSpec = `kind: Stage
+name: shop
+locations: [east, west, north]
+rollout:
+  skip_unreachable_after: 2s
+units:
+  - name: web
+    replicas: %d
+    update: {max_surge: 100%%}
+    drain_delay: 1s
+    containers:
+      - name: app
+        command: [$(ATOLL_BIN), testbed, app]
+        env: {RELEASE: %s}
+        ports: [{name: http}]
+        readiness: {http: {port: http, path: /healthz}}
+`
+)
+
+func (d *demo) releaseEverywhere(ctx context.Context) error {
+	d.narrate("A developer applies one spec: a web server, with %d pods in each datacenter.", replicas)
+	group, watching := errgroup.WithContext(ctx)
+	group.Go(func() error { return d.checkEastGoesFirst(watching) })
+	group.Go(func() error { return d.apply(watching, "v1", "--wait") })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	d.observed("east was ready before west had a pod")
+	old, err := d.awaitServing(ctx, "v1", d.layout.Locations...)
+	if err != nil {
+		return err
+	}
+	d.observed("all %d pods answer with v1", len(old))
+
+	d.narrate("A second release follows, while clients send requests to every ready pod.")
+	load := traffic.Start(ctx, d.api, "shop")
+	defer load.Stop()
+	if err := d.apply(ctx, "v2", "--wait"); err != nil {
+		return err
+	}
+	fresh, err := d.awaitServing(ctx, "v2", d.layout.Locations...)
+	if err != nil {
+		return err
+	}
+	stats := load.Stop()
+	if stats.Failed > 0 || stats.Served["v1"] == 0 || stats.Served["v2"] == 0 {
+		return errors.Join(append([]error{fmt.Errorf("%d requests failed, and these were answered: %v", stats.Failed, stats.Served)}, stats.Failures...)...)
+	}
+	d.observed("all %d pods were replaced, and answer with v2", len(fresh))
+	d.observed("%d requests meanwhile: %d answered by v1, %d by v2, %d failed", stats.Total(), stats.Served["v1"], stats.Served["v2"], stats.Failed)
+	return nil
+}
+
+// checkEastGoesFirst waits for west's first pod. East is asked after west, so it must be ready by then.
+func (d *demo) checkEastGoesFirst(ctx context.Context) error {
+	err := await(ctx, "a pod in west", func(ctx context.Context) error {
+		pods, err := traffic.Pods(ctx, d.api, "shop", "west")
+		if err == nil && len(pods) == 0 {
+			return errors.New("it has none")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := d.serving(ctx, "v1", "east"); err != nil {
+		return fmt.Errorf("west started before east was ready: %w", err)
+	}
+	return nil
+}
+
+func (d *demo) loseGlobal(ctx context.Context) error {
+	if err := d.atoll(ctx, "testbed", "kill", global); err != nil {
+		return err
+	}
+	if err := d.losePod(ctx); err != nil {
+		return err
+	}
+	if err := d.loseHost(ctx); err != nil {
+		return err
+	}
+
+	d.narrate("On-call writes a fix straight into east.")
+	if err := d.apply(ctx, "v2-hotfix", "--location", "east", "--reason", "checkout is broken"); err != nil {
+		return err
+	}
+	fixed, err := d.awaitServing(ctx, "v2-hotfix", "east")
+	if err != nil {
+		return err
+	}
+	d.observed("east answers with v2-hotfix, and global is still down")
+
+	d.narrate("Global returns. It shows the fix, and does not undo it.")
+	if err := d.atoll(ctx, "testbed", "start", global); err != nil {
+		return err
+	}
+	east, err := d.awaitStatus(ctx, "east", pb.LocationState_LOCATION_STATE_HELD)
+	if err != nil {
+		return err
+	}
+	if err := d.atoll(ctx, "status", "shop"); err != nil {
+		return err
+	}
+	still, err := d.serving(ctx, "v2-hotfix", "east")
+	if err != nil || !slices.EqualFunc(fixed, still, func(a, b *pb.PodInfo) bool { return a.GetId() == b.GetId() }) {
+		return errors.Join(errors.New("the fix was disturbed when global returned"), err)
+	}
+	d.observed("the same pods answer with v2-hotfix, and global knows who and why: %s, %q", east.GetOverride().GetAuthor(), east.GetOverride().GetReason())
+	return nil
+}
+
+func (d *demo) losePod(ctx context.Context) error {
+	pods, err := d.awaitServing(ctx, "v2", "east")
+	if err != nil {
+		return err
+	}
+	victim, err := proc.Identify(int(pods[0].GetPids()["app"]))
+	if err != nil {
+		return err
+	}
+	d.narrate("With global down, a pod in east is killed.")
+	d.prompt("kill", "-KILL", strconv.Itoa(victim.PID))
+	began := time.Now()
+	if err := proc.Kill(ctx, victim); err != nil {
+		return err
+	}
+	var back *pb.PodInfo
+	err = await(ctx, "the pod to come back", func(ctx context.Context) error {
+		now, err := d.serving(ctx, "v2", "east")
+		if err != nil {
+			return err
+		}
+		if back = now[0]; back.GetId() != pods[0].GetId() || back.GetRestarts() == pods[0].GetRestarts() {
+			return errors.New("no restart has been reported")
+		}
+		return nil
+	})
+	if err == nil {
+		d.observed("%s answers again after %s, as process %d", back.GetId(), since(began), back.GetPids()["app"])
+	}
+	return err
+}
+
+func (d *demo) loseHost(ctx context.Context) error {
+	pods, err := d.awaitServing(ctx, "v2", "east")
+	if err != nil {
+		return err
+	}
+	lost := pods[0].GetHost()
+	d.narrate("Then a whole host. East waits 5s before it gives a host up.")
+	began := time.Now()
+	if err := d.atoll(ctx, "testbed", "kill", "east/"+lost); err != nil {
+		return err
+	}
+	if pods, err = d.awaitServing(ctx, "v2", "east"); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(pods, func(pod *pb.PodInfo) bool { return pod.GetHost() == lost }) {
+		return fmt.Errorf("a pod still answers on %s", lost)
+	}
+	d.observed("after %s east has %d pods that answer again, on %s", since(began), len(pods), pods[0].GetHost())
+	return d.atoll(ctx, "testbed", "start", "east/"+lost)
+}
+
+func (d *demo) loseLocation(ctx context.Context) error {
+	if err := d.atoll(ctx, "testbed", "kill", "west"); err != nil {
+		return err
+	}
+	d.narrate("The developer releases v3, which includes the fix, so it may overwrite east's.")
+	began := time.Now()
+	if err := d.apply(ctx, "v3", "--overwrite"); err != nil {
+		return err
+	}
+	d.observed("accepted in %s, with all of west dead", since(began))
+	if _, err := d.awaitServing(ctx, "v3", "east", "north"); err != nil {
+		return err
+	}
+	err := await(ctx, "the rollout to complete", func(ctx context.Context) error {
+		status, err := d.status(ctx)
+		if err == nil && status.GetState() != pb.StageState_STAGE_STATE_COMPLETE {
+			return fmt.Errorf("it is in %s", status.GetState())
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	d.observed("complete after %s: east and north answer with v3", since(began))
+	if err := d.atoll(ctx, "status", "shop"); err != nil {
+		return err
+	}
+
+	d.narrate("West comes back. Nobody applies anything.")
+	began = time.Now()
+	if err := d.atoll(ctx, "testbed", "start", "west"); err != nil {
+		return err
+	}
+	if _, err := d.awaitServing(ctx, "v3", "west"); err != nil {
+		return err
+	}
+	if _, err := d.awaitStatus(ctx, "west", pb.LocationState_LOCATION_STATE_READY); err != nil {
+		return err
+	}
+	d.observed("west caught up by itself in %s, and answers with v3", since(began))
+	return d.atoll(ctx, "status", "shop")
+}
+
+func (d *demo) apply(ctx context.Context, release string, flags ...string) error {
+	if err := os.WriteFile(d.path(dataFolder, specFile), fmt.Appendf(nil, shopSpec, replicas, release), 0o600); err != nil {
+		return err
+	}
+	return d.atoll(ctx, append([]string{"apply", "-f", specFile}, flags...)...)
+}
+
+// serving returns the locations' ready pods, if each has a full set and all answer a request with the release.
+func (d *demo) serving(ctx context.Context, release string, locations ...string) ([]*pb.PodInfo, error) {
+	var all []*pb.PodInfo
+	for _, location := range locations {
+		pods, err := traffic.Pods(ctx, d.api, "shop", location)
+		if err != nil {
+			return nil, err
+		}
+		pods = slices.DeleteFunc(pods, func(pod *pb.PodInfo) bool { return !pod.GetReady() })
+		if len(pods) != replicas {
+			return nil, fmt.Errorf("%s has %s ready, not %d", location, count(len(pods), "pod"), replicas)
+		}
+		for _, pod := range pods {
+			if answer, err := traffic.Ask(ctx, pod); err != nil {
+				return nil, err
+			} else if answer.Release != release {
+				return nil, fmt.Errorf("%s in %s answers with %s", pod.GetId(), location, answer.Release)
+			}
+		}
+		all = append(all, pods...)
+	}
+	return all, nil
+}
+
+func (d *demo) awaitServing(ctx context.Context, release string, locations ...string) (pods []*pb.PodInfo, err error) {
+	err = await(ctx, "every pod to answer with "+release, func(ctx context.Context) error {
+		pods, err = d.serving(ctx, release, locations...)
+		return err
+	})
+	return pods, err
+}
+
+func (d *demo) status(ctx context.Context) (*pb.Status, error) {
+	response, err := d.api.Global().GetStatus(ctx, &pb.GetStatusRequest{Ref: &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: "default", Name: "shop"}})
+	return response.GetStatus(), err
+}
+
+func (d *demo) awaitStatus(ctx context.Context, location string, want pb.LocationState) (found *pb.LocationStatus, err error) {
+	err = await(ctx, "global to hear from "+location, func(ctx context.Context) error {
+		status, err := d.status(ctx)
+		for _, candidate := range status.GetLocations() {
+			if candidate.GetName() == location {
+				found = candidate
+			}
+		}
+		if err == nil && found.GetState() != want {
+			return fmt.Errorf("it is in %s, not in %s", found.GetState(), want)
+		}
+		return err
+	})
+	return found, err
+}

@@ -1,0 +1,138 @@
+//go:build linux
+
+package testbed
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/atoll-platform/atoll/host/ports"
+	"github.com/atoll-platform/atoll/host/proc"
+)
+
+// Command returns a command of the testbed's binary that talks to the testbed, as its administrator.
+func (t *Testbed) Command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, t.Binary(), args...)
+	cmd.Env = append(environment(), "ATOLL_CONFIG="+t.ConfigPath(), "ATOLL_TESTBED="+t.dir)
+	return cmd
+}
+
+// environment leaves out any settings meant for another installation.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "ATOLL_") })
+}
+
+func (t *Testbed) tokenPath(location string) string { return t.path(certsFolder, location+".token") }
+
+func (t *Testbed) arguments(n node) []string {
+	l := t.layout
+	common := []string{"serve", "--name", n.member, "--data-dir", t.DataDir(n.String())}
+	if n.isHost() {
+		args := slices.Concat([]string{"host"}, common, []string{
+			"--token-file", t.tokenPath(n.scope), "--address", loopback, "--cpu", "8", "--memory", "16Gi", "--runtime", "process",
+		})
+		for _, address := range addresses(l, l.linksFrom(n.String(), n.scope)) {
+			args = append(args, "--server", address)
+		}
+		return args
+	}
+	common = append(common, "--listen", l.address(n.String()))
+	if l.Members > 1 {
+		var peers []string
+		for _, server := range l.servers(n.scope) {
+			peers = append(peers, server.member+"="+l.address(server.peer()))
+		}
+		common = append(common, "--peers", strings.Join(peers, ","))
+	}
+	if n.scope == global {
+		return slices.Concat([]string{global}, common, []string{"--credentials", t.path(certsFolder, "global.pem")}, l.GlobalArgs)
+	}
+	return slices.Concat([]string{"location"}, common, []string{
+		"--credentials", t.path(certsFolder, "locations", n.scope+".pem"), "--host-lost-after", "5s",
+	})
+}
+
+func (t *Testbed) launchNode(n node) (proc.ID, error) {
+	return t.launch(t.DataDir(n.String()), t.LogPath(n.String()), t.arguments(n), nil)
+}
+
+// launchRelay hands the claims on the testbed's ports to the relay, which runs for as long
+// as the testbed does. A killed server's port is therefore still there when it starts again.
+func (t *Testbed) launchRelay(claims []*ports.Claim) error {
+	var files []*os.File
+	for _, claim := range claims {
+		files = append(files, claim.File)
+	}
+	_, err := t.launch(t.path(relayFolder), t.LogPath(relayLogName), []string{"testbed", "relay", "--dir", t.dir}, files)
+	return err
+}
+
+// reviveRelay replaces a relay that someone killed.
+func (t *Testbed) reviveRelay() error {
+	var claims []*ports.Claim
+	for _, port := range t.layout.Ports {
+		if claim, err := ports.Hold(port); err == nil {
+			defer claim.Release()
+			claims = append(claims, claim)
+		}
+	}
+	return t.launchRelay(claims)
+}
+
+func (t *Testbed) launch(owner, logPath string, args []string, files []*os.File) (proc.ID, error) {
+	if err := errors.Join(os.MkdirAll(owner, 0o700), os.MkdirAll(filepath.Dir(logPath), 0o700)); err != nil {
+		return proc.ID{}, err
+	}
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return proc.ID{}, err
+	}
+	defer log.Close()
+	cmd := exec.Command(t.Binary(), args...)
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = environment(), t.dir, log, log, files
+	id, err := proc.Start(cmd, owner)
+	if err == nil {
+		// Only so that a caller that outlives the process is not left with a zombie. Down ends it.
+		go func() { _ = cmd.Wait() }()
+	}
+	return id, err
+}
+
+// install gives the testbed its own link to a binary, or a copy, because "go run" deletes the original.
+func install(source, target string) (err error) {
+	if source == "" {
+		if source, err = os.Executable(); err != nil {
+			return err
+		}
+	}
+	if source, err = canonical(source); err != nil || source == target {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(target), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
+		return err
+	}
+	if os.Link(source, target) == nil {
+		return nil
+	}
+	// A child forked meanwhile would hold the copy open for writing, and so keep it from being run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	from, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
+}

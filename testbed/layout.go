@@ -1,0 +1,167 @@
+//go:build linux
+
+package testbed
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	global   = "global"
+	loopback = "127.0.0.1"
+)
+
+// A layout is the shape of a testbed, and all that is saved about it. It names no
+// process: those are found by their marks, so it cannot go stale.
+type layout struct {
+	Format     int      `json:"format"`
+	Locations  []string `json:"locations"`
+	Hosts      int      `json:"hosts"`
+	Members    int      `json:"members"`
+	GlobalArgs []string `json:"global_args,omitempty"`
+	// Ports holds a port for each of portNames.
+	Ports map[string]int `json:"ports"`
+	// Complete means that the first "up" succeeded.
+	Complete bool `json:"complete"`
+	// Registered means that global has been told of the locations.
+	Registered bool `json:"registered"`
+}
+
+// A node is a server or a host.
+type node struct {
+	scope  string // global, or a location
+	member string // such as server-1 or host-1
+}
+
+func (n node) String() string { return n.scope + "/" + n.member }
+func (n node) isHost() bool   { return strings.HasPrefix(n.member, "host-") }
+func (n node) peer() string   { return n.String() + "/peer" }
+
+func numbered(scope, kind string, count int) []node {
+	nodes := make([]node, count)
+	for i := range nodes {
+		nodes[i] = node{scope: scope, member: fmt.Sprintf("%s-%d", kind, i+1)}
+	}
+	return nodes
+}
+
+func (l layout) servers(scope string) []node  { return numbered(scope, "server", l.Members) }
+func (l layout) hosts(location string) []node { return numbered(location, "host", l.Hosts) }
+
+func (l layout) nodes() []node {
+	nodes := l.servers(global)
+	for _, location := range l.Locations {
+		nodes = slices.Concat(nodes, l.servers(location), l.hosts(location))
+	}
+	return nodes
+}
+
+// A link leads through the relay, from global or from a host, to one server of a location.
+type link struct {
+	from string
+	to   node
+}
+
+// String is safe as a file name.
+func (k link) String() string { return strings.ReplaceAll(k.from+"_to_"+k.to.String(), "/", ".") }
+
+func (l layout) linksFrom(from, location string) []link {
+	var links []link
+	for _, server := range l.servers(location) {
+		links = append(links, link{from: from, to: server})
+	}
+	return links
+}
+
+func (l layout) links() []link {
+	var links []link
+	for _, location := range l.Locations {
+		links = append(links, l.linksFrom(global, location)...)
+		for _, host := range l.hosts(location) {
+			links = append(links, l.linksFrom(host.String(), location)...)
+		}
+	}
+	return links
+}
+
+func (l layout) portNames() []string {
+	var names []string
+	for _, n := range slices.DeleteFunc(l.nodes(), node.isHost) {
+		if names = append(names, n.String()); l.Members > 1 {
+			names = append(names, n.peer())
+		}
+	}
+	for _, k := range l.links() {
+		names = append(names, k.String())
+	}
+	return names
+}
+
+func (l layout) address(portName string) string {
+	return fmt.Sprintf("%s:%d", loopback, l.Ports[portName])
+}
+
+// addresses returns the addresses of servers or of links.
+func addresses[T fmt.Stringer](l layout, listeners []T) []string {
+	var all []string
+	for _, listener := range listeners {
+		all = append(all, l.address(listener.String()))
+	}
+	return all
+}
+
+// A selection is what a TARGET names.
+type selection struct {
+	nodes []node
+	// pods says whether the hosts among nodes are meant whole, or only their agents.
+	pods bool
+}
+
+func (l layout) resolve(target string) (selection, error) {
+	var s selection
+	for _, n := range l.nodes() {
+		whole := target == n.scope || target == n.String()
+		if whole || n.isHost() && target == n.String()+"/agent" || !n.isHost() && target == n.scope+"/servers" {
+			s.nodes, s.pods = append(s.nodes, n), whole
+		}
+	}
+	if len(s.nodes) == 0 {
+		return s, usageErrorf("no target %q: the locations are %s, each with %s and %s; write global, global/server-1, "+
+			"%[5]s, %[5]s/servers, %[5]s/server-1, %[5]s/host-1 or %[5]s/host-1/agent",
+			target, strings.Join(l.Locations, ", "), count(l.Members, "server"), count(l.Hosts, "host"), l.Locations[0])
+	}
+	return s, nil
+}
+
+// between returns the links that join two targets, given in either order.
+func (l layout) between(a, b string) ([]link, error) {
+	first, err := l.resolve(a)
+	if err != nil {
+		return nil, err
+	}
+	second, err := l.resolve(b)
+	if err != nil {
+		return nil, err
+	}
+	leads := func(k link, from, to selection) bool {
+		// Global's servers share their links, so those can be cut only for all of them.
+		dials := k.from == global && slices.Equal(from.nodes, l.servers(global)) ||
+			slices.ContainsFunc(from.nodes, func(n node) bool { return n.String() == k.from })
+		return dials && slices.Contains(to.nodes, k.to)
+	}
+	links := slices.DeleteFunc(l.links(), func(k link) bool { return !leads(k, first, second) && !leads(k, second, first) })
+	if len(links) == 0 {
+		return nil, usageErrorf(`no link joins %s and %s: name global and a location, as in "global %[3]s", `+
+			`or a location's servers and one of its hosts, as in "%[3]s/servers %[3]s/host-1"`, a, b, l.Locations[0])
+	}
+	return links, nil
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

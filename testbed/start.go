@@ -1,0 +1,267 @@
+//go:build linux
+
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// startTimeout is for a machine that is overloaded; a start takes a second or two.
+	startTimeout = 90 * time.Second
+	askTimeout   = 5 * time.Second
+	askPeriod    = 25 * time.Millisecond
+)
+
+// start launches those of the nodes that are stopped, and waits for them, each layer beside the others.
+func (t *Testbed) start(ctx context.Context, nodes []node) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, scope := range append([]string{global}, t.layout.Locations...) {
+		var servers, hosts []node
+		for _, n := range nodes {
+			if n.scope == scope && n.isHost() {
+				hosts = append(hosts, n)
+			} else if n.scope == scope {
+				servers = append(servers, n)
+			}
+		}
+		group.Go(func() error {
+			if err := t.startServers(ctx, scope, servers); err != nil {
+				return err
+			}
+			return t.startHosts(ctx, scope, hosts)
+		})
+	}
+	return group.Wait()
+}
+
+// launchStopped returns a census that includes what it launched.
+func (t *Testbed) launchStopped(nodes []node) (census, error) {
+	c, err := t.census()
+	for _, n := range nodes {
+		if err == nil && c.state(n) == Stopped {
+			c.nodes[n], err = t.launchNode(n)
+		}
+	}
+	return c, err
+}
+
+func (t *Testbed) startServers(ctx context.Context, scope string, servers []node) error {
+	if len(servers) == 0 {
+		return nil
+	}
+	c, err := t.launchStopped(servers)
+	if err != nil || !c.quorum(t.layout.servers(scope)) {
+		return err
+	}
+	for _, server := range servers {
+		if err := t.awaitServer(ctx, server, c.nodes[server]); err != nil {
+			return err
+		}
+	}
+	if scope == global {
+		return t.register(ctx)
+	}
+	return nil
+}
+
+func (t *Testbed) awaitServer(ctx context.Context, server node, id proc.ID) error {
+	config, err := client.LoadConfig(t.ConfigPath())
+	if err != nil {
+		return err
+	}
+	only := []string{t.layout.address(server.String())}
+	config.Global, config.Locations = only, map[string][]string{server.scope: only}
+	c, err := client.New(config)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return t.awaitNode(ctx, server, id, func(ctx context.Context) error {
+		if server.scope == global {
+			_, err := c.Global().ListLocations(ctx, &pb.ListLocationsRequest{})
+			return err
+		}
+		_, err := listHosts(ctx, c, server.scope)
+		return err
+	})
+}
+
+func (t *Testbed) startHosts(ctx context.Context, location string, hosts []node) error {
+	if len(hosts) == 0 {
+		return nil
+	}
+	api, err := t.Client()
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	if !t.layout.Complete {
+		if err := t.makeToken(ctx, api, location); err != nil {
+			return err
+		}
+	}
+	began := time.Now()
+	c, err := t.launchStopped(hosts)
+	if err != nil || !c.quorum(t.layout.servers(location)) {
+		return err
+	}
+	for _, host := range hosts {
+		if slices.ContainsFunc(t.layout.linksFrom(host.String(), location), t.isCut) {
+			continue
+		}
+		err := t.awaitNode(ctx, host, c.nodes[host], func(ctx context.Context) error {
+			known, err := listHosts(ctx, api, location)
+			// A host that was killed a moment ago may still be listed as ready.
+			if info := known[host.member]; err == nil && (info.GetState() != pb.HostState_HOST_STATE_READY || info.GetLastSeen().AsTime().Before(began)) {
+				return errors.New("it has not connected to its location")
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Client returns the administrator's client, which the caller must close.
+func (t *Testbed) Client() (*client.Client, error) {
+	config, err := client.LoadConfig(t.ConfigPath())
+	if err != nil {
+		return nil, err
+	}
+	return client.New(config)
+}
+
+func listHosts(ctx context.Context, c *client.Client, location string) (map[string]*pb.HostInfo, error) {
+	api, err := c.Location(location)
+	if err != nil {
+		return nil, err
+	}
+	hosts := map[string]*pb.HostInfo{}
+	for request := new(pb.ListHostsRequest); ; {
+		page, err := api.ListHosts(ctx, request)
+		for _, host := range page.GetHosts() {
+			hosts[host.GetName()] = host
+		}
+		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+			return hosts, err
+		}
+	}
+}
+
+func (t *Testbed) makeToken(ctx context.Context, c *client.Client, location string) error {
+	api, err := c.Location(location)
+	if err != nil {
+		return err
+	}
+	request := &pb.CreateTokenRequest{RequestId: ids.New(), Uses: uint32(t.layout.Hosts), Ttl: durationpb.New(time.Hour)}
+	return await(ctx, "a join token from "+location, func(ctx context.Context) error {
+		response, err := api.CreateToken(ctx, request)
+		if err != nil {
+			return err
+		}
+		return datadir.WriteFile(t.tokenPath(location), []byte(response.GetToken()))
+	})
+}
+
+// register tells global of the locations, once: one that a user removes later stays removed.
+func (t *Testbed) register(ctx context.Context) error {
+	l, err := t.load()
+	if err != nil || l.Registered {
+		return err
+	}
+	c, err := t.Client()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	for _, location := range l.Locations {
+		request := &pb.AddLocationRequest{RequestId: ids.New(), Location: &pb.Location{
+			Name:             location,
+			Addresses:        addresses(l, l.servers(location)),
+			CourierAddresses: addresses(l, l.linksFrom(global, location)),
+		}}
+		err := await(ctx, "global to add "+location, func(ctx context.Context) error {
+			_, err := c.Global().AddLocation(ctx, request)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	l.Registered = true
+	return t.save(l)
+}
+
+func (t *Testbed) awaitCouriers(ctx context.Context) error {
+	c, err := t.Client()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return await(ctx, "global to reach every location", func(ctx context.Context) error {
+		response, err := c.Global().ListLocations(ctx, &pb.ListLocationsRequest{})
+		for _, location := range response.GetLocations() {
+			if !location.GetReachable() && slices.Contains(t.layout.Locations, location.GetName()) {
+				return fmt.Errorf("%s: %s", location.GetName(), location.GetReason())
+			}
+		}
+		return err
+	})
+}
+
+// awaitNode is await for a process, which it gives up on at once if it exits.
+func (t *Testbed) awaitNode(ctx context.Context, n node, id proc.ID, ask func(context.Context) error) error {
+	alive, exited := context.WithCancel(ctx)
+	var watcher errgroup.Group
+	watcher.Go(func() error { defer exited(); return id.Wait(alive) })
+	err := await(alive, n.String(), ask)
+	exited()
+	if watcher.Wait() == nil {
+		err = fmt.Errorf("%s exited", n)
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	log, _ := os.ReadFile(t.LogPath(n.String()))
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	return fmt.Errorf("%w; its log ends:\n  %s", err, strings.Join(lines[max(0, len(lines)-10):], "\n  "))
+}
+
+// await asks until the answer is nil.
+func await(ctx context.Context, what string, ask func(context.Context) error) error {
+	for began := time.Now(); ; {
+		attempt, cancel := context.WithTimeout(ctx, askTimeout)
+		err := ask(attempt)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if time.Since(began) > startTimeout {
+			return fmt.Errorf("gave up waiting for %s: %s", what, status.Convert(err).Message())
+		}
+		select {
+		case <-time.After(askPeriod):
+		case <-ctx.Done():
+			return fmt.Errorf("stopped waiting for %s: %w", what, ctx.Err())
+		}
+	}
+}

@@ -1,0 +1,207 @@
+//go:build linux
+
+package testbed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/atoll-platform/atoll/host/ports"
+	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+// Options describe a testbed. When one is resumed, those left zero keep their earlier values.
+type Options struct {
+	Dir string
+	// Binary is the atoll to run. Default: this program.
+	Binary string
+	// Locations defaults to east, west and north.
+	Locations []string
+	// Hosts is for each location. Default: 2.
+	Hosts int
+	// Members is the number of servers of global and of each location. Default: 1.
+	Members int
+	// GlobalArgs are further flags for "global serve".
+	GlobalArgs []string
+	// NoGlobal leaves global for Start, which then registers the locations with it.
+	NoGlobal bool
+}
+
+const maxHosts = 200
+
+func (o Options) validate() error {
+	for i, location := range o.Locations {
+		if err := spec.ValidLocation(location); err != nil {
+			return usageErrorf("--locations: %w", err)
+		}
+		if slices.Contains(o.Locations[:i], location) {
+			return usageErrorf("--locations: %s appears twice", location)
+		}
+	}
+	switch {
+	case o.Dir == "":
+		return usageErrorf("a testbed needs a folder")
+	case o.Hosts < 0 || o.Hosts > maxHosts:
+		return usageErrorf("--hosts %d: a location has from 1 to %d", o.Hosts, maxHosts)
+	case !slices.Contains([]int{0, 1, 3, 5}, o.Members):
+		return usageErrorf("--members %d: use 1, 3 or 5", o.Members)
+	}
+	return nil
+}
+
+// over returns a layout with the options that are set in place of its own.
+func (o Options) over(l layout) layout {
+	l.Hosts, l.Members = cmp.Or(o.Hosts, l.Hosts), cmp.Or(o.Members, l.Members)
+	if len(o.Locations) > 0 {
+		l.Locations = o.Locations
+	}
+	if o.GlobalArgs != nil {
+		l.GlobalArgs = o.GlobalArgs
+	}
+	return l
+}
+
+// Up starts a new testbed, or resumes one that is down. It returns when every host is ready
+// and global reaches every location. If it fails, it leaves nothing running, and nothing of a new testbed.
+func Up(ctx context.Context, options Options) (*Testbed, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	dir, err := canonical(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	t := &Testbed{dir: dir}
+	err = t.locked(ctx, func() error {
+		if err := t.plan(options); err != nil {
+			return err
+		}
+		fresh := !t.layout.Complete
+		if err := t.up(ctx, options); err != nil {
+			return errors.Join(err, t.down(context.WithoutCancel(ctx), fresh))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// plan settles the layout, and refuses a folder in which the testbed cannot be started.
+func (t *Testbed) plan(options Options) error {
+	saved, err := t.load()
+	known := err == nil
+	if !known && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if c, err := t.census(); err != nil {
+		return err
+	} else if c.any {
+		return usageErrorf(`a testbed is running in %s already; stop it with "atoll testbed down", or start another with --dir`, t.dir)
+	}
+	if saved.Complete {
+		t.layout = options.over(saved)
+		if !slices.Equal(t.layout.nodes(), saved.nodes()) {
+			return usageErrorf(`the testbed in %s was made with --locations %s --hosts %d --members %d; `+
+				`leave those out to resume it, or erase it with "atoll testbed down --purge"`,
+				t.dir, strings.Join(saved.Locations, ","), saved.Hosts, saved.Members)
+		}
+		return nil
+	}
+	t.layout = options.over(layout{Format: layoutFormat, Locations: []string{"east", "west", "north"}, Hosts: 2, Members: 1})
+	if known {
+		return t.erase() // The remains of a first "up" that was killed.
+	}
+	for _, entry := range entries {
+		if _, err := os.Lstat(t.path(entry)); err == nil {
+			return usageErrorf("%s is not a testbed, and its %s is in the way; name another folder with --dir", t.dir, entry)
+		}
+	}
+	return nil
+}
+
+func (t *Testbed) up(ctx context.Context, options Options) error {
+	claims, err := t.claimPorts()
+	for _, claim := range claims {
+		defer claim.Release()
+	}
+	if err != nil {
+		return err
+	}
+	if err := t.save(t.layout); err != nil {
+		return err
+	}
+	if err := install(options.Binary, t.Binary()); err != nil {
+		return fmt.Errorf("copy the binary into the testbed: %w", err)
+	}
+	if !t.layout.Complete {
+		if err := t.makeCertificates(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.launchRelay(claims); err != nil {
+		return err
+	}
+	nodes := slices.DeleteFunc(t.layout.nodes(), func(n node) bool { return options.NoGlobal && n.scope == global })
+	if err := t.start(ctx, nodes); err != nil {
+		return err
+	}
+	if !options.NoGlobal {
+		if err := t.awaitCouriers(ctx); err != nil {
+			return err
+		}
+	}
+	if t.layout, err = t.load(); err != nil {
+		return err
+	}
+	t.layout.Complete = true
+	return t.save(t.layout)
+}
+
+// claimPorts picks a new testbed's ports, or takes back those of an old one, which its stores remember.
+func (t *Testbed) claimPorts() ([]*ports.Claim, error) {
+	var claims []*ports.Claim
+	chosen := map[string]int{}
+	for _, name := range t.layout.portNames() {
+		take := ports.Pick
+		if port := t.layout.Ports[name]; port != 0 {
+			take = func() (*ports.Claim, error) { return ports.Take(port) }
+		}
+		claim, err := take()
+		if err != nil {
+			return claims, fmt.Errorf(`%s cannot listen: %w; free the port, or start afresh after "atoll testbed down --purge"`, name, err)
+		}
+		claims, chosen[name] = append(claims, claim), claim.Port
+	}
+	t.layout.Ports = chosen
+	return claims, nil
+}
+
+func (t *Testbed) makeCertificates(ctx context.Context) error {
+	args := []string{"init", "--dir", t.path(certsFolder)}
+	for _, address := range addresses(t.layout, t.layout.servers(global)) {
+		args = append(args, "--global", address)
+	}
+	for _, location := range t.layout.Locations {
+		args = append(args, "--location", location+"="+strings.Join(addresses(t.layout, t.layout.servers(location)), ","))
+	}
+	if output, err := t.Command(ctx, args...).CombinedOutput(); err != nil {
+		return cmp.Or(ctx.Err(), fmt.Errorf("atoll init: %w\n%s", err, output))
+	}
+	config, err := client.LoadConfig(t.path(certsFolder, "admin.yaml"))
+	if err != nil {
+		return err
+	}
+	return config.Save(t.ConfigPath())
+}
