@@ -1,0 +1,258 @@
+//go:build linux
+
+package agent
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+var (
+	check    = hosttest.Check
+	template = &pb.PodTemplate{Containers: []*pb.Container{{Name: "main"}}}
+)
+
+func run(pod string) hosttest.Order  { return hosttest.Order{Pod: pod, Template: template} }
+func stop(pod string) hosttest.Order { return hosttest.Order{Pod: pod} }
+
+// A rig is an agent with a real disk and connection. It plays the runner, whose pods are ready at once.
+type rig struct {
+	Files
+	t         *testing.T
+	location  *hosttest.Location
+	conn      *rpc.Conn
+	shutDown  func()
+	diskFull  atomic.Bool
+	abandoned atomic.Int32
+	running   sync.Map
+	logsEnded chan struct{}
+}
+
+func newRig(t *testing.T, heartbeat time.Duration) *rig {
+	r := &rig{Files: Files{Dir: t.TempDir()}, t: t, location: hosttest.NewLocation(t, heartbeat), logsEnded: make(chan struct{}, 1)}
+	r.conn = rpc.Dial(r.location.Issue(pki.KindHost, "host-1"), "east", []string{r.location.Address})
+	t.Cleanup(r.conn.Close)
+	r.start()
+	return r
+}
+
+type countingConn struct {
+	*rpc.Conn
+	abandoned *atomic.Int32
+}
+
+func (c countingConn) Abandon() { c.abandoned.Add(1); c.Conn.Abandon() }
+
+func (r *rig) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() {
+		done <- Run(ctx, Config{Offer: &pb.HostOffer{Capacity: &pb.Capacity{CpuMillis: 1}}, Runner: r, Disk: r, Conn: countingConn{r.conn, &r.abandoned}})
+	}()
+	r.shutDown = sync.OnceFunc(func() { cancel(); check(r.t, <-done) })
+	r.t.Cleanup(r.shutDown)
+}
+
+func (r *rig) Save(position *pb.Position, assignments []*pb.StoredAssignment) error {
+	if r.diskFull.Load() {
+		return errors.New("no space left on device")
+	}
+	return r.Files.Save(position, assignments)
+}
+
+func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) error {
+	if _, twice := r.running.LoadOrStore(pod.GetPod().GetId(), true); twice {
+		r.t.Errorf("%s runs twice", pod.GetPod().GetId())
+	}
+	defer r.running.Delete(pod.GetPod().GetId())
+	for range 3 {
+		report(&pb.PodStatus{State: pb.PodState_POD_STATE_RUNNING, Ready: true})
+	}
+	select {
+	case <-stop:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (r *rig) Logs(ctx context.Context, _ *pb.StoredAssignment, _ *pb.LogQuery, _ <-chan struct{}, send func([]*pb.LogLine) error) error {
+	err := send([]*pb.LogLine{{Text: []byte("hello")}})
+	<-ctx.Done()
+	r.logsEnded <- struct{}{}
+	return err
+}
+
+func (r *rig) runs(pod string) bool { _, ok := r.running.Load(pod); return ok }
+
+func podsOf(hello *pb.Hello) (ids []string) {
+	for _, report := range hello.GetPods() {
+		ids = append(ids, report.GetPod().GetId())
+	}
+	return ids
+}
+
+func TestOnlyAStopOrderStopsAPod(t *testing.T) {
+	r := newRig(t, hosttest.Patience)
+	s := r.location.Accept()
+	s.Update(1, run("a"), run("b"))
+	s.AwaitReady("b")
+	s.Update(2)
+	s.Update(3, stop("b"), stop("never-heard-of"))
+	s.AwaitGone("b")
+	s.AwaitGone("never-heard-of")
+	if !r.runs("a") || len(s.Reports("a")) != 1 {
+		t.Errorf("a pod that snapshots left out: running %t, with reports %v", r.runs("a"), s.Reports("a"))
+	}
+
+	r.shutDown()
+	r.start()
+	hello := r.location.Accept().Hello
+	if !slices.Equal(podsOf(hello), []string{"a"}) || !hello.GetPods()[0].GetStatus().GetReady() || hello.GetPosition().GetVersion() != 3 {
+		t.Errorf("after a restart the hello is %v", hello)
+	}
+}
+
+func TestOlderUpdateIsRefused(t *testing.T) {
+	r := newRig(t, hosttest.Patience)
+	s := r.location.Accept()
+	s.Update(5, run("a"))
+	s.Update(4, stop("a"), run("b"))
+
+	s = r.location.Accept()
+	if !slices.Equal(podsOf(s.Hello), []string{"a"}) || s.Hello.GetPosition().GetVersion() != 5 {
+		t.Fatalf("the next hello is %v", s.Hello)
+	}
+	s.Update(5, run("a"), run("c"))
+	s.AwaitReady("c")
+}
+
+func TestUpdateThatCannotBeStoredIsNotActedOn(t *testing.T) {
+	r := newRig(t, hosttest.Patience)
+	r.diskFull.Store(true)
+	r.location.Accept().Update(1, run("a"))
+
+	s := r.location.Accept()
+	if len(s.Hello.GetPods()) > 0 || r.runs("a") {
+		t.Fatalf("the pod runs, and the hello is %v", s.Hello)
+	}
+	r.diskFull.Store(false)
+	s.Update(1, run("a"))
+	s.AwaitReady("a")
+}
+
+func TestServerThatMissesHeartbeatsIsAbandoned(t *testing.T) {
+	r := newRig(t, 50*time.Millisecond)
+	r.location.Mute.Store(true)
+	r.location.Accept()
+	r.location.Accept()
+	if r.abandoned.Load() == 0 {
+		t.Error("the agent came back to the same connection")
+	}
+}
+
+func TestLogCallsAreAnsweredAndEndWithTheirReader(t *testing.T) {
+	r := newRig(t, hosttest.Patience)
+	s := r.location.Accept()
+	s.Update(1, run("a"))
+	call := func(pod string) (hosttest.LogStream, *pb.SendLogsRequest) {
+		s.CallForLogs("for-"+pod, &pb.LogQuery{Pod: pod, Follow: true})
+		stream := hosttest.Receive(t, "a log stream", r.location.Logs)
+		if first := hosttest.Receive(t, "the call's id", stream.Messages); first.GetCallId() != "for-"+pod {
+			t.Errorf("the first message is %v", first)
+		}
+		return stream, hosttest.Receive(t, "the answer", stream.Messages)
+	}
+
+	if _, answer := call("b"); !strings.Contains(answer.GetError(), "not on its host") {
+		t.Errorf("for an unknown pod: %v", answer)
+	}
+	stream, answer := call("a")
+	if len(answer.GetLines()) != 1 {
+		t.Errorf("for a known pod: %v", answer)
+	}
+	stream.HangUp()
+	hosttest.Receive(t, "the end of following", r.logsEnded)
+}
+
+func TestChanges(t *testing.T) {
+	assign := func(id, digest string, stop bool) *pb.Assignment {
+		return &pb.Assignment{Pod: &pb.PodIdentity{Id: id, Template: digest}, Stop: stop}
+	}
+	held := map[string]*pb.StoredAssignment{"running": {Template: template}, "stopping": {Stop: true}, "doomed": {Template: template}}
+	changed, problems := changes(&pb.Update{
+		Templates: map[string]*pb.PodTemplate{"t": template},
+		Assignments: []*pb.Assignment{
+			assign("running", "t", false),
+			assign("stopping", "t", false),
+			assign("stopping", "t", true),
+			assign("../outside", "t", false),
+			assign("no-template", "missing", false),
+			assign("doomed", "t", true),
+			assign("doomed", "t", true),
+			assign("doomed", "t", false),
+			assign("new", "t", false),
+		},
+	}, func(id string) *pb.StoredAssignment { return held[id] })
+
+	if len(changed) != 2 || len(problems) != 2 {
+		t.Fatalf("changed %v, with problems %v", changed, problems)
+	}
+	if doomed := changed[0]; doomed.GetPod().GetId() != "doomed" || !doomed.GetStop() || doomed.GetTemplate() != template {
+		t.Errorf("the stop order is stored as %v", doomed)
+	}
+	if fresh := changed[1]; fresh.GetPod().GetId() != "new" || fresh.GetStop() || fresh.GetTemplate() != template {
+		t.Errorf("the new pod is stored as %v", fresh)
+	}
+}
+
+func TestLaterEpochOutranksAnyVersion(t *testing.T) {
+	before, restored := &pb.Position{Epoch: 1, Version: 900}, &pb.Position{Epoch: 2, Version: 3}
+	if older(restored, before) || !older(before, restored) {
+		t.Errorf("%v should come before %v", before, restored)
+	}
+}
+
+func TestPauseBetweenAttemptsNeverExceedsTheHeartbeatPeriod(t *testing.T) {
+	for _, test := range []struct{ period, outage, want time.Duration }{
+		{10 * time.Second, time.Second, 2 * time.Second},
+		{10 * time.Second, time.Hour, 10 * time.Second},
+		{time.Second, time.Second, time.Second},
+	} {
+		if got := longestPause(test.period, test.outage); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+	}
+}
+
+func TestFilesSkipOnlyWhatIsDamaged(t *testing.T) {
+	files := Files{Dir: t.TempDir()}
+	_, _, err := files.Load()
+	check(t, err)
+	check(t, files.Save(&pb.Position{Epoch: 1}, []*pb.StoredAssignment{
+		{Pod: &pb.PodIdentity{Id: "a", Stage: "shop"}}, {Pod: &pb.PodIdentity{Id: "b"}},
+	}))
+	path := filepath.Join(files.assignmentsDir(), "a")
+	data, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(path, []byte(strings.Replace(string(data), "shop", "ship", 1)), 0o600))
+	check(t, os.WriteFile(files.positionPath(), nil, 0o600))
+
+	position, assignments, err := files.Load()
+	if err != nil || position != nil || len(assignments) != 1 || assignments[0].GetPod().GetId() != "b" {
+		t.Errorf("loaded %v and %v, with error %v", position, assignments, err)
+	}
+}
