@@ -1,0 +1,142 @@
+package planner_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func set(template string, replicas, maxUnavailable, maxSurge uint32) *pb.ReplicaSet {
+	return &pb.ReplicaSet{Unit: "web", Template: template, Replicas: replicas, MaxUnavailable: maxUnavailable, MaxSurge: maxSurge}
+}
+
+// snapshot reads pods such as "a0 ready, b0 crashing": a template and a slot, which
+// are also the pod's id, and then words for its state. Later pods are younger.
+func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
+	snapshot := planner.Snapshot{Now: now}
+	if s != nil {
+		snapshot.Sets = []*pb.ReplicaSet{s}
+	}
+	for i, text := range strings.FieldsFunc(pods, func(r rune) bool { return r == ',' }) {
+		words := strings.Fields(text)
+		has := func(word string) bool { return slices.Contains(words, word) }
+		pod := planner.Pod{HostState: pb.HostState_HOST_STATE_READY, Pod: &pb.Pod{
+			Identity:   &pb.PodIdentity{Id: words[0], Unit: "web", Template: words[0][:1], Slot: uint32(words[0][1] - '0')},
+			Host:       "host",
+			Created:    timestamppb.New(now.Add(time.Duration(i))),
+			Status:     &pb.PodStatus{Ready: has("ready"), CrashLoop: has("crashing")},
+			ReadySince: timestamppb.New(now.Add(-time.Second)),
+		}}
+		switch {
+		case has("lost"):
+			pod.HostState = pb.HostState_HOST_STATE_LOST
+		case has("silent"):
+			pod.HostState = pb.HostState_HOST_STATE_SILENT
+		case has("pending"):
+			pod.Host, pod.PendingReason, pod.HostState = "", "no room", 0
+		case has("crashing"):
+			pod.Status.Reason = "exit code 1"
+		}
+		if has("stopping") {
+			pod.Stop = &pb.StopOrder{}
+		}
+		snapshot.Pods = append(snapshot.Pods, pod)
+	}
+	return snapshot
+}
+
+func describe(actions planner.Actions) string {
+	var words []string
+	for _, stop := range actions.Stop {
+		words = append(words, "stop "+stop.Pod)
+	}
+	for _, create := range actions.Create {
+		words = append(words, fmt.Sprintf("create %s%d", create.Set.GetTemplate(), create.Slot))
+	}
+	return strings.Join(words, ", ")
+}
+
+func TestPlan(t *testing.T) {
+	slow := set("b", 1, 0, 1)
+	slow.MinReady = durationpb.New(time.Minute)
+	restarted := set("a", 1, 0, 1)
+	restarted.Generation = 1
+
+	for _, c := range []struct {
+		name string
+		set  *pb.ReplicaSet
+		pods string
+		want string
+	}{
+		{"a new unit fills every slot", set("a", 3, 0, 1), "", "create a0, create a1, create a2"},
+		{"a settled unit needs nothing", set("a", 2, 0, 1), "a0 ready, a1 ready", ""},
+		{"a crashing pod is left to its host", set("a", 1, 0, 1), "a0 crashing", ""},
+		{"scaling down stops the highest slots", set("a", 1, 0, 1), "a0 ready, a1 ready, a2 ready", "stop a1, stop a2"},
+		{"scaling down keeps what serves", set("a", 1, 0, 1), "a0 crashing, a1 ready", ""},
+		{"a removed unit stops at once", nil, "a0 ready, a1 ready silent, a2 lost", "stop a2, stop a0, stop a1"},
+
+		{"an update begins with the surge", set("b", 2, 0, 1), "a0 ready, a1 ready", "create b0"},
+		{"and waits for it", set("b", 2, 0, 1), "a0 ready, a1 ready, b0 starting", ""},
+		{"then stops the pod that it replaces", set("b", 2, 0, 1), "a1 ready, a0 ready, b0 ready", "stop a0"},
+		{"a stopping pod still uses the surge", set("b", 2, 0, 1), "a0 stopping, a1 ready, b0 ready", ""},
+		{"with no surge, stopping comes first", set("b", 2, 1, 0), "a0 ready, a1 ready", "stop a0"},
+		{"min_ready delays the stop", slow, "a0 ready, b0 ready", ""},
+		{"a restart is an update", restarted, "a0 ready", "create a0"},
+		{"an empty slot comes before an update", set("b", 2, 1, 0), "a0 ready", "create b1"},
+
+		{"a bad revision stops at its budget", set("b", 3, 1, 1), "b0 crashing, a1 ready, b1 crashing, a2 ready", ""},
+		{"its fix removes only broken pods", set("c", 3, 1, 1), "b0 crashing, a1 ready, b1 crashing, a2 ready", "stop b0, stop b1"},
+		{"a pending pod counts as broken", set("c", 1, 0, 1), "a0 ready, b0 pending", "stop b0"},
+
+		{"a silent host's pod is not replaced", set("a", 1, 0, 1), "a0 ready silent", ""},
+		{"nor relied on to stop another", set("b", 1, 0, 1), "a0 ready, b0 ready silent", ""},
+		{"nor taken for broken", set("b", 2, 0, 1), "a0 ready silent, a1 ready silent", "create b0"},
+		{"a lost pod is replaced, with no surge", set("a", 2, 1, 0), "a0 ready lost, a1 ready", "create a0"},
+		{"it is stopped only once that works", set("a", 1, 0, 1), "a0 ready lost, a0' starting", ""},
+		{"and then for good", set("a", 1, 0, 1), "a0 ready lost, a0' ready", "stop a0"},
+		{"if its host returns first, it stays", set("a", 1, 0, 1), "a0 ready, a0' pending", "stop a0'"},
+		{"if both work, the replacement stays", set("a", 1, 0, 1), "a0 ready, a0' ready", "stop a0"},
+	} {
+		if got := describe(planner.Plan(snapshot(c.set, c.pods))); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+	if got := snapshot(slow, "b0 ready").Recheck(); got != 59*time.Second {
+		t.Errorf("a pod that has been ready for 1s of 1m is looked at again in %s", got)
+	}
+}
+
+func TestHealth(t *testing.T) {
+	for pods, want := range map[string]string{
+		"b0 ready, b1 ready":                   "2 ready, 2 updated, settled",
+		"b0 ready, b1 ready, a1 stopping lost": "2 ready, 2 updated, settled",
+		"b0 ready, b1 ready, a1 stopping":      "2 ready, 2 updated, a1 has yet to stop",
+		"a0 ready, a1 ready":                   "2 ready, 0 updated, a0 has yet to stop",
+		"a0 crashing, b0 ready, b1 pending":    "1 ready, 1 updated, b1: no room",
+		"b0 ready, b1 ready silent":            "2 ready, 1 updated, b1: host is out of contact",
+		"b0 ready, b1 ready lost":              "1 ready, 1 updated, pods are being created",
+		"b0 starting, b1 crashing":             "0 ready, 0 updated, crash loop, b1: exit code 1",
+	} {
+		health := planner.Assess(snapshot(set("b", 2, 0, 1), pods))
+		got := fmt.Sprintf("%d ready, %d updated, ", health.GetReady(), health.GetUpdated())
+		if health.GetCrashLoop() {
+			got += "crash loop, "
+		}
+		if health.GetSettled() {
+			got += "settled"
+		}
+		if got += health.GetReason(); got != want {
+			t.Errorf("%s: got %q, want %q", pods, got, want)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package planner_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A unit is a replica set whose pods do as they are told. Those of the template "bad" never become ready.
+type unit struct {
+	planner.Snapshot
+	made int
+}
+
+func (u *unit) count(counts func(planner.Pod) bool) (n int) {
+	for _, pod := range u.Pods {
+		if counts(pod) {
+			n++
+		}
+	}
+	return n
+}
+
+// plan carries out one plan, and checks it against the update policy.
+func (u *unit) plan(t *rapid.T) (acted bool) {
+	s, actions := u.Sets[0], planner.Plan(u.Snapshot)
+	readyBefore := u.count(planner.Pod.Ready)
+	for _, stop := range actions.Stop {
+		u.Pods[slices.IndexFunc(u.Pods, func(p planner.Pod) bool { return p.GetIdentity().GetId() == stop.Pod })].Stop = &pb.StopOrder{}
+	}
+	for _, create := range actions.Create {
+		u.made++
+		u.Pods = append(u.Pods, planner.Pod{HostState: pb.HostState_HOST_STATE_READY, Pod: &pb.Pod{
+			Identity: &pb.PodIdentity{Id: fmt.Sprint(u.made), Unit: "web", Template: s.GetTemplate(), Slot: create.Slot},
+			Host:     "host",
+		}})
+	}
+	if ready, floor := u.count(planner.Pod.Ready), int(s.GetReplicas())-int(s.GetMaxUnavailable()); ready < min(readyBefore, floor) {
+		t.Fatalf("%s took the ready pods from %d to %d, below %d", describe(actions), readyBefore, ready, floor)
+	}
+	existing := u.count(func(p planner.Pod) bool { return p.HostState != pb.HostState_HOST_STATE_LOST })
+	if ceiling := int(s.GetReplicas() + s.GetMaxSurge()); len(actions.Create) > 0 && existing > ceiling {
+		t.Fatalf("%s made %d pods, above %d", describe(actions), existing, ceiling)
+	}
+	return len(actions.Stop)+len(actions.Create) > 0
+}
+
+// obey lets one pod's host do its part.
+func (u *unit) obey(i int) {
+	switch pod := u.Pods[i]; {
+	case pod.HostState != pb.HostState_HOST_STATE_READY:
+	case pod.GetStop() != nil:
+		u.Pods = slices.Delete(u.Pods, i, i+1)
+	default:
+		pod.Status = &pb.PodStatus{Ready: pod.GetIdentity().GetTemplate() != "bad"}
+	}
+}
+
+func TestAnyHistoryKeepsTheBudgetAndSettles(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		u := &unit{Snapshot: planner.Snapshot{Now: now}}
+		release := func(templates ...string) {
+			maxUnavailable := rapid.Uint32Range(0, 2).Draw(t, "max_unavailable")
+			u.Sets = []*pb.ReplicaSet{set(
+				rapid.SampledFrom(templates).Draw(t, "template"),
+				rapid.Uint32Range(0, 5).Draw(t, "replicas"),
+				maxUnavailable,
+				rapid.Uint32Range(1-min(maxUnavailable, 1), 2).Draw(t, "max_surge"),
+			)}
+		}
+		somePod := func(t *rapid.T) int {
+			if len(u.Pods) == 0 {
+				t.Skip("no pods")
+			}
+			return rapid.IntRange(0, len(u.Pods)-1).Draw(t, "pod")
+		}
+		release("a")
+		t.Repeat(map[string]func(*rapid.T){
+			"release": func(*rapid.T) { release("a", "b", "bad") },
+			"plan":    func(t *rapid.T) { u.plan(t) },
+			"obey":    func(t *rapid.T) { u.obey(somePod(t)) },
+			"all obey": func(*rapid.T) {
+				for i := range slices.Backward(u.Pods) {
+					u.obey(i)
+				}
+			},
+			"crash": func(t *rapid.T) { u.Pods[somePod(t)].Status = nil },
+			"host":  func(t *rapid.T) { u.Pods[somePod(t)].HostState = pb.HostState(rapid.Int32Range(1, 3).Draw(t, "state")) },
+		})
+
+		// Silent hosts return, and lost ones never do.
+		release("a", "b")
+		for i, pod := range u.Pods {
+			if pod.HostState == pb.HostState_HOST_STATE_SILENT {
+				u.Pods[i].HostState = pb.HostState_HOST_STATE_READY
+			}
+		}
+		for range 50 {
+			u.plan(t)
+			for i := range slices.Backward(u.Pods) {
+				u.obey(i)
+			}
+		}
+		if health := planner.Assess(u.Snapshot); !health.GetSettled() || u.plan(t) {
+			t.Fatalf("it has not settled: %v", health)
+		}
+	})
+}

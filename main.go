@@ -1,0 +1,16 @@
+// Command atoll runs applications across datacenters. It is the client, the
+// servers of global and of a location, and on Linux the host agent and the testbed.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/atoll-platform/atoll/global"
+	"github.com/atoll-platform/atoll/location"
+	"github.com/atoll-platform/atoll/pkg/cli"
+)
+
+func main() {
+	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), global.Commands(), location.Commands(), platformCommands()))
+}

@@ -1,0 +1,12 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/host"
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+func platformCommands() []*cli.Command { return slices.Concat(host.Commands(), testbed.Commands()) }

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package main
+
+import "github.com/urfave/cli/v2"
+
+// platformCommands returns nothing: hosts and the testbed need Linux.
+func platformCommands() []*cli.Command { return nil }
