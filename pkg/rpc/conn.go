@@ -30,6 +30,9 @@ const (
 // A Conn is a connection to the servers of one scope. It stays with the member
 // that last answered, and moves on when that one fails or is not the leader.
 //
+// It goes to the address that a follower names only after two whole rounds of its
+// own, since those may be the only way that it is meant to take, through a proxy.
+//
 // A unary call tries each member itself, so it must be safe to repeat. A stream
 // that ends with UNAVAILABLE is for its caller to open again, and the new one goes to the next member.
 type Conn struct {
@@ -37,10 +40,12 @@ type Conn struct {
 	seeds   []string
 
 	mu      sync.Mutex
-	hint    string // the leader that a follower named, if it is not among the seeds
-	current int    // an index into addresses
-	members map[string]*grpc.ClientConn
-	closed  bool
+	current int // an index into seeds
+	// hint is the leader that a follower named, and failures counts the members tried in vain since.
+	failures int
+	hint     string
+	members  map[string]*grpc.ClientConn
+	closed   bool
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
@@ -66,6 +71,9 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, response any,
 		electing, err := c.tryEach(func(member *grpc.ClientConn) error {
 			return member.Invoke(ctx, method, request, response, options...)
 		})
+		if err == nil {
+			c.answered()
+		}
 		if !electing {
 			return err
 		}
@@ -96,9 +104,9 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 func (c *Conn) Abandon() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if addresses := c.addresses(); len(addresses) > 0 {
-		c.drop(addresses[c.current%len(addresses)])
-		c.current++
+	if len(c.seeds) > 0 {
+		c.drop(c.address())
+		c.moveOn()
 	}
 }
 
@@ -116,69 +124,87 @@ func (c *Conn) Close() {
 // UNAVAILABLE. If none does, it also reports whether a follower was among them.
 func (c *Conn) tryEach(call func(*grpc.ClientConn) error) (bool, error) {
 	redirected := false
-	for tried := 0; ; tried++ {
-		member, count, err := c.pick()
+	for tried := 1; ; tried++ {
+		member, err := c.pick()
 		if err != nil {
 			return false, err
 		}
-		err = call(member)
-		if status.Code(err) != codes.Unavailable {
+		if err = call(member); status.Code(err) != codes.Unavailable {
 			return false, err
 		}
 		c.failed(member, err)
 		_, sentOn := Redirected(err)
 		redirected = redirected || sentOn
-		if tried+1 >= count {
+		if tried >= len(c.seeds) {
 			return redirected, classify(err)
 		}
 	}
 }
 
-func (c *Conn) pick() (member *grpc.ClientConn, count int, err error) {
+func (c *Conn) pick() (*grpc.ClientConn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	addresses := c.addresses()
 	if c.closed {
-		return nil, 0, status.Error(codes.Canceled, "the connection is closed")
+		return nil, status.Error(codes.Canceled, "the connection is closed")
 	}
-	if len(addresses) == 0 {
-		return nil, 0, status.Error(codes.Unavailable, "no address is known")
+	if len(c.seeds) == 0 {
+		return nil, status.Error(codes.Unavailable, "no address is known")
 	}
-	address := addresses[c.current%len(addresses)]
+	address := c.address()
 	if c.members[address] == nil {
 		member, err := grpc.NewClient("passthrough:///"+address, c.options...)
 		if err != nil {
-			return nil, 0, status.Errorf(codes.InvalidArgument, "address %q: %v", address, err)
+			return nil, status.Errorf(codes.InvalidArgument, "address %q: %v", address, err)
 		}
 		c.members[address] = member
 	}
-	return c.members[address], len(addresses), nil
+	return c.members[address], nil
+}
+
+func (c *Conn) answered() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.followingHint() {
+		c.failures, c.hint = 0, ""
+	}
 }
 
 func (c *Conn) failed(member *grpc.ClientConn, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	addresses := c.addresses()
-	c.current %= len(addresses)
-	address := addresses[c.current]
+	address := c.address()
 	if c.members[address] != member {
 		return // Another call has moved on already.
-	}
-	c.current++
-	if leader, _ := Redirected(err); leader != "" && !slices.Contains(c.seeds, leader) {
-		c.hint = leader
 	}
 	// Starting afresh leaves the pace of reconnection to the caller, not to gRPC's backoff.
 	if member.GetState() != connectivity.Ready {
 		c.drop(address)
 	}
+	c.moveOn()
+	if leader, _ := Redirected(err); leader != "" {
+		if c.hint == "" {
+			c.failures = 0
+		}
+		c.hint = leader
+	}
 }
 
-func (c *Conn) addresses() []string {
-	if c.hint == "" {
-		return c.seeds
+func (c *Conn) moveOn() {
+	if c.followingHint() {
+		c.failures, c.hint = 0, ""
+		return
 	}
-	return append(slices.Clip(c.seeds), c.hint)
+	c.current = (c.current + 1) % len(c.seeds)
+	c.failures++
+}
+
+func (c *Conn) followingHint() bool { return c.hint != "" && c.failures >= 2*len(c.seeds) }
+
+func (c *Conn) address() string {
+	if c.followingHint() {
+		return c.hint
+	}
+	return c.seeds[c.current]
 }
 
 func (c *Conn) drop(address string) {
@@ -207,7 +233,9 @@ type memberStream struct {
 
 func (s memberStream) RecvMsg(message any) error {
 	err := s.ClientStream.RecvMsg(message)
-	if status.Code(err) == codes.Unavailable {
+	if err == nil {
+		s.conn.answered()
+	} else if status.Code(err) == codes.Unavailable {
 		s.conn.failed(s.member, err)
 	}
 	return err
