@@ -83,13 +83,13 @@ func (d *decoder) field(path spec.Path, node *yaml.Node, m protoreflect.Message,
 }
 
 // null reads a field with no value. A block whose lines are all commented out says
-// nothing, and so does an explicit null; anything else is likelier a slip.
+// nothing. A missing number or word is likelier a slip, and must not become a default.
 func (d *decoder) null(path spec.Path, node *yaml.Node, m protoreflect.Message, field protoreflect.FieldDescriptor) {
 	blank := node.Value == ""
 	switch single := field.Cardinality() != protoreflect.Repeated; {
 	case blank && d.lines[path] == d.source.lastLine():
 		d.errorf(node, path, "the file ends before this has a value; check that it is not cut short")
-	case single && spec.IsScalar(field) && (blank || field.Kind() == protoreflect.StringKind && !d.source.isJSON):
+	case single && spec.IsScalar(field):
 		d.errorf(node, path, "has no value; give it one, in quotes if it is text, or remove the line")
 	case blank && field.ContainingOneof() != nil:
 		m.Mutable(field)

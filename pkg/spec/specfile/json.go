@@ -27,6 +27,9 @@ func parseJSON(file, text string) (trees []*yaml.Node, errs Errors) {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("it ends too early; check that the file is not cut short")
 		}
+		if err != nil && strings.Contains(err.Error(), "looking for beginning") {
+			err = fmt.Errorf("%w; JSON has no comments, trailing commas or bare words", err)
+		}
 		if err != nil {
 			return nil, Errors{errorAt(file, p.currentLine(), "not valid JSON: %v", err)}
 		}

@@ -27,7 +27,8 @@ type splicer struct {
 func (s *source) spliceYAML(root, edited *yaml.Node) (string, error) {
 	sp := &splicer{lines: s.lines}
 	if !sp.within(root, edited) {
-		return "", errNotRewritable
+		from := root.Line - 1
+		sp.put(from, sp.documentEnd(from), s.lines[from][:root.Column-1], yaml.DocumentNode, edited)
 	}
 	// Splices at one place were found innermost first, which is their order in the text.
 	slices.SortStableFunc(sp.splices, func(a, b splice) int { return cmp.Compare(a.from, b.from) })
@@ -77,26 +78,40 @@ func (sp *splicer) entries(written, edited *yaml.Node) bool {
 	return true
 }
 
+// items knows an edited item by its line. It can drop items and append them, but not reorder.
 func (sp *splicer) items(written, edited *yaml.Node) bool {
-	if len(edited.Content) < len(written.Content) {
-		return false
-	}
-	lead, end := "", 0
-	for i, item := range written.Content {
+	lead, end, rest := "", 0, edited.Content
+	for _, item := range written.Content {
 		from := item.Line - 1
 		for from > 0 && !strings.HasPrefix(strings.TrimSpace(sp.lines[from]), "-") {
 			from--
 		}
 		lead = strings.Repeat(" ", indentOf(sp.lines[from]))
 		end = sp.end(from, len(lead), false)
-		if now := edited.Content[i]; now.Line != item.Line || !sp.within(item, now) {
-			sp.put(from, end, lead, yaml.SequenceNode, now)
+		if len(rest) == 0 || rest[0].Line != item.Line {
+			sp.splices = append(sp.splices, splice{from: from, to: end})
+			continue
 		}
+		if !sp.within(item, rest[0]) {
+			sp.put(from, end, lead, yaml.SequenceNode, rest[0])
+		}
+		rest = rest[1:]
 	}
-	for _, item := range edited.Content[len(written.Content):] {
+	for _, item := range rest {
 		sp.put(end, end, lead, yaml.SequenceNode, item)
 	}
 	return true
+}
+
+// documentEnd returns the line after a document that is a flow mapping.
+func (sp *splicer) documentEnd(from int) int {
+	end := from + 1
+	for i := end; i < len(sp.lines) && !strings.HasPrefix(sp.lines[i], "---") && !strings.HasPrefix(sp.lines[i], "..."); i++ {
+		if text := strings.TrimSpace(sp.lines[i]); text != "" && text[0] != '#' {
+			end = i + 1
+		}
+	}
+	return end
 }
 
 // end returns the line after an entry or item, not counting the comments and blank lines that trail it.
@@ -117,7 +132,7 @@ func (sp *splicer) end(from, indent int, isEntry bool) int {
 	return end
 }
 
-// put prints one entry or item in place of some lines. The comments above and below those lines stay where they are.
+// put prints one entry, item or document in place of some lines. The comments above and below those lines stay where they are.
 func (sp *splicer) put(from, to int, lead string, kind yaml.Kind, content ...*yaml.Node) {
 	parent := &yaml.Node{Kind: kind}
 	for _, node := range content {

@@ -1,0 +1,93 @@
+package spec_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
+	unit := func(fields string) string { return "units: [{name: web, " + fields + "}]" }
+	container := func(fields string) string { return unit("containers: [{command: [a], " + fields + "}]") }
+	step := func(fields string) string {
+		return unit(oneContainer) + ", rollout: {steps: [{locations: [a], " + fields + "}]}"
+	}
+	valid := unit(oneContainer)
+	for fields, want := range map[string]string{
+		"units: []":                     "units: a stage needs at least one unit",
+		valid + ", project: My_Shop":    `project: "My_Shop" is not a valid name; use lower-case letters, digits and inner dashes, as in my-shop`,
+		valid + ", locations: [a, a]":   `locations[1]: "a" appears twice`,
+		valid + ", locations: [global]": `locations[0]: "global" is the layer above`,
+
+		valid + ", locations: [a, b], rollout: {steps: [{locations: [a]}]}": "rollout.steps: no step names b",
+		valid + ", locations: [a], rollout: {steps: [{locations: [a, c]}]}": `rollout.steps[0].locations[1]: "c" is not one of the stage's locations (a)`,
+		valid + ", rollout: {steps: [{locations: [a]}, {locations: [a]}]}":  `rollout.steps[1].locations[0]: "a" appears twice`,
+		valid + ", rollout: {skip_unreachable_after: 1ms}":                  "must be greater than or equal to 1s",
+		step("soak: -1s"):                                                            "rollout.steps[0].soak: must be greater than or equal to 0s",
+		step("soak: 9000h"):                                                          "rollout.steps[0].soak: must be at most 8760h",
+		step("checks: [{name: x}]"):                                                  "rollout.steps[0].checks[0]: needs one of http and prometheus",
+		step("checks: [{http: {url: example.com}}]"):                                 "checks[0].http.url: \"example.com\" is not a URL",
+		step(`checks: [{http: {url: "http://$(HOST)/"}}]`):                           "$(HOST) is not set here",
+		step(`checks: [{prometheus: {url: "http://p", query: up}}]`):                 "needs min, max or both",
+		step(`checks: [{prometheus: {url: "http://p", query: up, min: 2, max: 1}}]`): "min is above max",
+
+		unit("replicas: 100001, " + oneContainer):                                 "units[0].replicas: must be less than or equal to 100000",
+		unit("update: {max_surge: 0, max_unavailable: 0%}, " + oneContainer):      "units[0].update: with max_surge and max_unavailable both 0",
+		unit("containers: [{name: a}]"):                                           "units[0].containers[0]: needs an image or a command",
+		unit("containers: [{name: a, image: a}, {name: b, command: [b]}]"):        "units[0].containers[1]: a unit cannot mix images and plain processes",
+		unit("containers: [{name: a, image: a}, {image: b}]"):                     "units[0].containers[1].name: required",
+		unit("per_location: {a: {name: other}}, " + oneContainer):                 "units[0].per_location.a: name, locations and per_location cannot differ",
+		unit("locations: [a], per_location: {b: {replicas: 2}}, " + oneContainer): "units[0].per_location.b: the unit does not run in b",
+		unit("per_location: {a: {containers: [{name: typo}]}}, " + oneContainer):  "units[0].per_location.a: once merged, containers[1]: needs an image or a command",
+
+		container(`env: {"A=B": c}`):                                    "not a variable's name",
+		container("env: {ATOLL_POD: mine}"):                             "env.ATOLL_POD: Atoll sets this variable",
+		container(`args: ["\0"]`):                                       "args[0]: must not hold a NUL",
+		container(`args: [$(PORT_HTTP)]`):                               "$(PORT_HTTP) names no port; add ports: [{name: http}]",
+		container("resources: {cpu: 0}"):                                "resources.cpu: must be above 0 and at most 10000",
+		container("resources: {memory: 512}"):                           "512 bytes is too little",
+		container("readiness: {period: 1s}"):                            "readiness: needs one of http, tcp, grpc and exec",
+		container("liveness: {tcp: {}}"):                                "liveness.tcp.port: must name one of the container's ports",
+		container("ports: [{name: p}], startup: {grpc: {port: q}}"):     `startup.grpc.port: "q" is not one of the container's ports (p)`,
+		container("ports: [{name: p, port: 80}, {name: q, port: 80}]"):  "ports[1].port: 80 appears twice",
+		container("args: [" + strings.Repeat("a", spec.MaxBytes) + "]"): "the limit is 256 KiB",
+		unit("env: {A: " + strings.Repeat("a", spec.MaxBytes/2) + "}, containers: [{name: a, image: a}, {name: b, image: b}]"): "with env copied into each container",
+		"units: [" + strings.Repeat("{}, ", 65) + "]": "units: too many; the limit is 64",
+	} {
+		_, err := specfile.Reader{}.Read("test.yaml", []byte("{kind: Stage, name: shop, "+fields+"}"))
+		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "\n") {
+			t.Errorf("%.200s\n got: %s\nwant: %s", fields, got, want)
+		}
+	}
+}
+
+func TestAnObjectNeedsAKind(t *testing.T) {
+	if spec.Validate(nil) == nil || spec.Validate(&pb.Object{}) == nil {
+		t.Error("an empty object is valid")
+	}
+}
+
+func TestAnImageMayBeGivenOnlyByLocationIfEveryLocationHasOne(t *testing.T) {
+	object := stage(t, "locations: [a, b], units: [{name: web, containers: [{name: app}], per_location: {a: {containers: [{image: a}]}, b: {containers: [{image: b}]}}}]")
+	delete(object.GetStage().GetUnits()[0].GetPerLocation(), "b")
+	if spec.Validate(object) == nil {
+		t.Error("a location with no image is valid")
+	}
+}
+
+func TestCheckLocationsJudgesAStageThatListsNone(t *testing.T) {
+	s := stage(t, "rollout: {steps: [{locations: [a, b]}]}, units: [{name: web, per_location: {b: {replicas: 2}}, "+oneContainer+"}]").GetStage()
+	for locations, want := range map[string]string{
+		"b a":   "<nil>",
+		"a b c": "rollout.steps: no step names c",
+		"a":     `units[0].per_location.b: "b" is not one of the stage's locations (a)`,
+	} {
+		if got := fmt.Sprint(spec.CheckLocations(s, strings.Fields(locations))); !strings.Contains(got, want) {
+			t.Errorf("in %s: got %s, want %s", locations, got, want)
+		}
+	}
+}
