@@ -1,0 +1,199 @@
+package planner_test
+
+import (
+	"slices"
+	"time"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A judge keeps its own account of the world, sharing nothing with the planner, and fails the test when a promise is broken.
+type judge struct {
+	*world
+	cases map[uint64]*record
+	// lastCompleted is the last revision that completed since the last tombstone.
+	lastCompleted uint64
+}
+
+// A record is what the judge has seen of one revision.
+type record struct {
+	approvals int
+	paused    bool
+	accepted  []string // overrides that a person has resumed past
+	locations map[string]*witness
+}
+
+type witness struct {
+	// readyFor is the present run of readiness, without the time out of contact. soaked is the longest; -1 if it was never ready.
+	readyFor, soaked time.Duration
+	readySince       time.Time
+	observed         time.Time
+	absent           time.Duration
+	excused          bool // held, ahead or removed at some time
+}
+
+func (w *witness) skippable() bool { return w.excused || w.absent >= skipAfter }
+
+func ordinary(r *revision) bool { return r.GetInfo().GetCause() == pb.Cause_CAUSE_APPLY }
+
+func (j *judge) present() *record { return j.cases[j.head().GetInfo().GetNumber()] }
+
+func (j *judge) committed(r *revision) {
+	c := &record{locations: map[string]*witness{}}
+	for _, name := range names {
+		c.locations[name] = &witness{soaked: -1}
+	}
+	j.cases[r.GetInfo().GetNumber()] = c
+	if r.GetInfo().GetCause() == pb.Cause_CAUSE_DELETE {
+		j.lastCompleted = 0
+	}
+}
+
+func (j *judge) steered(steering pb.Steering) {
+	switch c := j.present(); steering {
+	case pb.Steering_STEERING_APPROVE:
+		c.approvals++
+	case pb.Steering_STEERING_PAUSE:
+		c.paused = true
+	default:
+		c.paused = false
+		for _, report := range j.evidence.Reports {
+			c.accepted = append(c.accepted, report.GetSummary().GetOverride().GetInfo().GetId())
+		}
+	}
+}
+
+func (j *judge) observe() {
+	if j.head() == nil {
+		return
+	}
+	now := j.evidence.Now
+	for name, w := range j.present().locations {
+		contact, registered := j.evidence.Contacts[name]
+		report := j.evidence.Reports[name]
+		summary := report.GetSummary()
+		w.excused = w.excused || !registered || report.GetAhead() || summary.GetOverride() != nil
+		if !contact.Connected {
+			w.absent += time.Second
+			continue
+		}
+		since := summary.GetHealth().GetReadySince().AsTime()
+		switch {
+		case summary.GetRevision() != j.head().GetInfo().GetNumber() || summary.GetOverride() != nil || !summary.GetHealth().GetSettled():
+			w.readyFor, w.readySince = 0, time.Time{}
+			continue
+		case !since.Equal(w.readySince):
+			w.readyFor, w.readySince = 0, since
+		case now.Sub(w.observed) == time.Second:
+			w.readyFor += time.Second
+		}
+		w.observed, w.soaked = now, max(w.soaked, w.readyFor)
+	}
+}
+
+func (j *judge) decided(d planner.Decision) {
+	r, was, is := j.head(), j.rollout.GetOutcome(), d.Rollout.GetOutcome()
+	number := r.GetInfo().GetNumber()
+	if was != pb.Outcome_OUTCOME_IN_FLIGHT {
+		return
+	}
+	for _, name := range r.GetLocations() {
+		summary := j.evidence.Reports[name].GetSummary()
+		if j.evidence.Contacts[name].Connected && summary.GetRevision() == number && summary.GetHealth().GetCrashLoop() && is != pb.Outcome_OUTCOME_FAILED {
+			j.Fatalf("revision %d crashes in %s, and has not failed", number, name)
+		}
+	}
+	if !ordinary(r) && d.Rollout.GetState() == pb.StageState_STAGE_STATE_AWAITING_APPROVAL {
+		j.Fatalf("revision %d undoes something, and waits for approval", number)
+	}
+
+	switch is {
+	case pb.Outcome_OUTCOME_COMPLETED:
+		if ordinary(r) {
+			j.checkSteps(r, len(r.policy.GetSteps()), "")
+			if !slices.ContainsFunc(r.GetLocations(), func(name string) bool { return j.present().locations[name].soaked >= 0 }) {
+				j.Fatalf("revision %d completed with no evidence", number)
+			}
+		}
+		if r.GetInfo().GetCause() != pb.Cause_CAUSE_DELETE {
+			j.lastCompleted = number
+		}
+	case pb.Outcome_OUTCOME_FAILED:
+		want := ordinary(r) && r.policy.GetOnFailure() == pb.OnFailure_ON_FAILURE_ROLLBACK && j.lastCompleted != 0
+		if d.RollBack != want || (want && d.Rollout.GetLastCompleted() != j.lastCompleted) {
+			j.Fatalf("revision %d failed: rolling back is %t, to %d; the last that completed is %d", number, d.RollBack, d.Rollout.GetLastCompleted(), j.lastCompleted)
+		}
+	}
+}
+
+func (j *judge) delivering(name string, r, revertTo *revision) {
+	number, s := r.GetInfo().GetNumber(), j.sites[name]
+	if revertTo != nil && (r.outcome != pb.Outcome_OUTCOME_COMPLETED || revertTo.outcome != pb.Outcome_OUTCOME_COMPLETED) {
+		j.Fatalf("%s is told to revert from revision %d to %d, and they have not both completed", name, number, revertTo.GetInfo().GetNumber())
+	}
+	if s.base == r {
+		return
+	}
+	if s.base != nil && s.base.GetInfo().GetNumber() > number {
+		j.Fatalf("%s is sent revision %d after a later one", name, number)
+	}
+	if r.outcome == pb.Outcome_OUTCOME_FAILED {
+		j.Fatalf("%s is sent revision %d, which failed", name, number)
+	}
+	if !ordinary(r) {
+		return
+	}
+	c := j.cases[number]
+	if c.paused && r.outcome != pb.Outcome_OUTCOME_COMPLETED {
+		j.Fatalf("%s is sent revision %d, which is paused", name, number)
+	}
+	for other, report := range j.evidence.Reports {
+		fix := report.GetSummary().GetOverride()
+		if r.outcome == pb.Outcome_OUTCOME_IN_FLIGHT && fix.GetBaseId() == r.GetInfo().GetId() && !slices.Contains(c.accepted, fix.GetInfo().GetId()) {
+			j.Fatalf("%s is sent revision %d, although it was fixed by hand in %s", name, number, other)
+		}
+	}
+
+	steps := r.policy.GetSteps()
+	own := slices.IndexFunc(steps, func(s *pb.Step) bool { return slices.Contains(s.GetLocations(), name) })
+	if own < 0 {
+		own = len(steps) // It is leaving, which comes last.
+	}
+	j.checkSteps(r, own, name)
+}
+
+// checkSteps checks that everything before a step has been done. A location that is being sent the revision may be standing in.
+func (j *judge) checkSteps(r *revision, upTo int, recipient string) {
+	number, steps := r.GetInfo().GetNumber(), r.policy.GetSteps()
+	c, approvals := j.cases[number], 0
+	for i, s := range steps {
+		if s.GetApproval() && i <= upTo {
+			approvals++
+		}
+		if i >= upTo {
+			continue
+		}
+		soaked := func(name string) bool { return c.locations[name].soaked >= s.GetSoak().AsDuration() }
+		for _, name := range s.GetLocations() {
+			if !soaked(name) && !c.locations[name].skippable() {
+				j.Fatalf("revision %d has gone past step %d (to %q), although %s has neither soaked nor been skippable: %+v", number, i+1, recipient, name, c.locations[name])
+			}
+		}
+		// If nobody has done this step's soak, only the first location that could may have the revision.
+		later := r.GetLocations()[slices.Index(r.GetLocations(), s.GetLocations()[0]):]
+		if !slices.ContainsFunc(later, soaked) {
+			for _, name := range later {
+				if name == recipient {
+					break
+				}
+				if !c.locations[name].skippable() {
+					j.Fatalf("revision %d has gone past step %d (to %q), although %s could have stood in", number, i+1, recipient, name)
+				}
+			}
+		}
+	}
+	if c.approvals < approvals {
+		j.Fatalf("revision %d has gone to %q with %d of %d approvals", number, recipient, c.approvals, approvals)
+	}
+}

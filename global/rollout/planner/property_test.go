@@ -1,0 +1,138 @@
+package planner_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+var histories = flag.Uint64("histories", 300, "how many seeded histories the property test runs")
+
+func TestNoHistoryBreaksAPromiseAndAllOfThemSettle(t *testing.T) {
+	seen := map[pb.EventType]int{}
+	for seed := range *histories {
+		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			w, random := newWorld(t), rand.New(rand.NewPCG(seed, 0))
+			w.apply(randomBuild(random))
+			for range 150 {
+				disturb(w, random)
+				w.run(time.Duration(1+random.IntN(3)) * time.Second)
+			}
+			settle(w, random)
+			for _, event := range w.events {
+				seen[event.GetType()]++
+			}
+		})
+		if !passed {
+			return
+		}
+	}
+	for _, happening := range []pb.EventType{
+		pb.EventType_EVENT_TYPE_SKIPPED, pb.EventType_EVENT_TYPE_CAUGHT_UP, pb.EventType_EVENT_TYPE_AWAITING_APPROVAL,
+		pb.EventType_EVENT_TYPE_PAUSED, pb.EventType_EVENT_TYPE_FAILED, pb.EventType_EVENT_TYPE_REVERTED,
+	} {
+		if seen[happening] == 0 {
+			t.Errorf("no history had a %v, so they prove too little", happening)
+		}
+	}
+}
+
+func randomPolicy(random *rand.Rand) *pb.RolloutPolicy {
+	locations := slices.Clone(names)
+	random.Shuffle(len(locations), func(i, j int) { locations[i], locations[j] = locations[j], locations[i] })
+	p := policy()
+	for locations = locations[random.IntN(4)/3:]; len(locations) > 0; {
+		size := min(1+random.IntN(2), len(locations))
+		s := step(time.Duration(random.IntN(3))*4*time.Second, locations[:size]...)
+		s.Approval = random.IntN(5) == 0
+		p.Steps, locations = append(p.Steps, s), locations[size:]
+	}
+	if random.IntN(6) == 0 {
+		p.OnFailure = pb.OnFailure_ON_FAILURE_PAUSE
+	}
+	return p
+}
+
+func randomBuild(random *rand.Rand) build {
+	b, one := build{policy: randomPolicy(random)}, []string{names[random.IntN(len(names))]}
+	switch random.IntN(8) {
+	case 0:
+		b.crashesIn = names
+	case 1, 2:
+		b.crashesIn = one
+	case 3:
+		b.hangsIn = one
+	}
+	return b
+}
+
+func disturb(w *world, random *rand.Rand) {
+	name := names[random.IntN(len(names))]
+	s := w.sites[name]
+	switch roll := random.IntN(100); {
+	case roll < 4:
+		w.apply(randomBuild(random), names[random.IntN(len(names)):]...)
+	case roll < 5:
+		w.delete()
+	case roll < 13:
+		s.reachable = false
+	case roll < 30:
+		s.reachable = true
+	case roll < 36:
+		s.startedAt = w.evidence.Now // A pod restarts.
+	case roll < 38:
+		w.fix(name)
+	case roll < 46:
+		s.override = nil
+	case roll < 49:
+		w.elect(time.Duration(random.IntN(30)) * time.Second)
+	case roll < 50:
+		_ = w.steer(pb.Steering_STEERING_PAUSE)
+	case roll < 58:
+		_ = w.steer(pb.Steering_STEERING_RESUME)
+	case roll < 75:
+		_ = w.steer(pb.Steering_STEERING_APPROVE)
+	}
+}
+
+// settle ends the faults in two stages: a good release must go round one dead location, which must then catch up.
+func settle(w *world, random *rand.Rand) {
+	dead := names[random.IntN(len(names))]
+	for name, s := range w.sites {
+		s.reachable = true
+		if name == dead {
+			s.override = nil
+		}
+	}
+	w.run(time.Second)
+	w.sites[dead].reachable = false
+	w.apply(build{policy: randomPolicy(random)}, names...)
+	last := w.head()
+	for range 100 {
+		_ = w.steer(pb.Steering_STEERING_APPROVE)
+		w.run(time.Second)
+	}
+	if w.head() != last || w.rollout.GetState() != pb.StageState_STAGE_STATE_COMPLETE {
+		w.Fatalf("with %s dead, a good release is %v: %s", dead, w.rollout.GetState(), w.rollout.GetReason())
+	}
+
+	w.sites[dead].reachable = true
+	w.run(10 * time.Second)
+	for _, name := range slices.Concat(last.GetLocations(), last.GetLeaving()) {
+		if s := w.sites[name]; s.base != last || s.outcome != pb.Outcome_OUTCOME_COMPLETED || s.revertedTo != nil {
+			w.Fatalf("%s has not caught up: %v", name, w.evidence.Reports[name])
+		}
+	}
+	w.elect(time.Hour)
+	if again := planner.Advance(w.rollout, w.evidence); !proto.Equal(again.Rollout, w.rollout) || again.Recheck != 0 || planner.Unfinished(w.rollout) {
+		w.Fatalf("a settled rollout still has work: %v", again)
+	}
+}
