@@ -30,7 +30,8 @@ func demoCommand() *cli.Command {
 				return cli.Exit("usage: atoll demo [--keep]", 2)
 			}
 			// A closed terminal, or a pipe into head, must not leave the testbed behind.
-			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGHUP, syscall.SIGPIPE)
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGHUP)
 			defer stop()
 			return runDemo(ctx, c.App.Writer, c.Bool("keep"))
 		},
@@ -156,12 +157,21 @@ func (d *demo) atoll(ctx context.Context, args ...string) error {
 		return err
 	}
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		fmt.Fprintf(d.out, "    %s\n", d.styled(faint, lines.Text()))
+		fmt.Fprintf(d.out, "    %s\n", d.styled(faint, clip(lines.Text())))
 	}
 	if err := cmd.Wait(); err != nil {
 		return fmt.Errorf("atoll %s: %w", strings.Join(args, " "), err)
 	}
 	return nil
+}
+
+// clip keeps a command's line from wrapping in the middle of the story.
+func clip(line string) string {
+	const width = 112
+	if runes := []rune(line); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return line
 }
 
 func since(t time.Time) string { return fmt.Sprintf("%.2fs", time.Since(t).Seconds()) }

@@ -58,18 +58,23 @@ func (d *demo) releaseEverywhere(ctx context.Context) error {
 	d.narrate("A second release follows, while clients send requests to every ready pod.")
 	load := traffic.Start(ctx, d.api, "shop")
 	defer load.Stop()
-	if err := d.apply(ctx, "v2", "--wait"); err != nil {
+	began := time.Now()
+	if err := d.apply(ctx, "v2"); err != nil {
 		return err
 	}
-	fresh, err := d.awaitServing(ctx, "v2", d.layout.Locations...)
-	if err != nil {
+	for _, location := range d.layout.Locations {
+		if _, err := d.awaitServing(ctx, "v2", location); err != nil {
+			return err
+		}
+		d.observed("every pod in %s is new, and answers with v2, after %s", location, since(began))
+	}
+	if err := d.awaitComplete(ctx); err != nil {
 		return err
 	}
 	stats := load.Stop()
 	if stats.Failed > 0 || stats.Served["v1"] == 0 || stats.Served["v2"] == 0 {
 		return errors.Join(append([]error{fmt.Errorf("%d requests failed, and these were answered: %v", stats.Failed, stats.Served)}, stats.Failures...)...)
 	}
-	d.observed("all %d pods were replaced, and answer with v2", len(fresh))
 	d.observed("%d requests meanwhile: %d answered by v1, %d by v2, %d failed", stats.Total(), stats.Served["v1"], stats.Served["v2"], stats.Failed)
 	return nil
 }
@@ -93,6 +98,7 @@ func (d *demo) checkEastGoesFirst(ctx context.Context) error {
 }
 
 func (d *demo) loseGlobal(ctx context.Context) error {
+	d.narrate("Global dies.")
 	if err := d.atoll(ctx, "testbed", "kill", global); err != nil {
 		return err
 	}
@@ -186,6 +192,7 @@ func (d *demo) loseHost(ctx context.Context) error {
 }
 
 func (d *demo) loseLocation(ctx context.Context) error {
+	d.narrate("West goes dark: its server, its hosts and its pods.")
 	if err := d.atoll(ctx, "testbed", "kill", "west"); err != nil {
 		return err
 	}
@@ -198,14 +205,7 @@ func (d *demo) loseLocation(ctx context.Context) error {
 	if _, err := d.awaitServing(ctx, "v3", "east", "north"); err != nil {
 		return err
 	}
-	err := await(ctx, "the rollout to complete", func(ctx context.Context) error {
-		status, err := d.status(ctx)
-		if err == nil && status.GetState() != pb.StageState_STAGE_STATE_COMPLETE {
-			return fmt.Errorf("it is in %s", status.GetState())
-		}
-		return err
-	})
-	if err != nil {
+	if err := d.awaitComplete(ctx); err != nil {
 		return err
 	}
 	d.observed("complete after %s: east and north answer with v3", since(began))
@@ -233,57 +233,4 @@ func (d *demo) apply(ctx context.Context, release string, flags ...string) error
 		return err
 	}
 	return d.atoll(ctx, append([]string{"apply", "-f", specFile}, flags...)...)
-}
-
-// serving returns the locations' ready pods, if each has a full set and all answer a request with the release.
-func (d *demo) serving(ctx context.Context, release string, locations ...string) ([]*pb.PodInfo, error) {
-	var all []*pb.PodInfo
-	for _, location := range locations {
-		pods, err := traffic.Pods(ctx, d.api, "shop", location)
-		if err != nil {
-			return nil, err
-		}
-		pods = slices.DeleteFunc(pods, func(pod *pb.PodInfo) bool { return !pod.GetReady() })
-		if len(pods) != replicas {
-			return nil, fmt.Errorf("%s has %s ready, not %d", location, count(len(pods), "pod"), replicas)
-		}
-		for _, pod := range pods {
-			if answer, err := traffic.Ask(ctx, pod); err != nil {
-				return nil, err
-			} else if answer.Release != release {
-				return nil, fmt.Errorf("%s in %s answers with %s", pod.GetId(), location, answer.Release)
-			}
-		}
-		all = append(all, pods...)
-	}
-	return all, nil
-}
-
-func (d *demo) awaitServing(ctx context.Context, release string, locations ...string) (pods []*pb.PodInfo, err error) {
-	err = await(ctx, "every pod to answer with "+release, func(ctx context.Context) error {
-		pods, err = d.serving(ctx, release, locations...)
-		return err
-	})
-	return pods, err
-}
-
-func (d *demo) status(ctx context.Context) (*pb.Status, error) {
-	response, err := d.api.Global().GetStatus(ctx, &pb.GetStatusRequest{Ref: &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: "default", Name: "shop"}})
-	return response.GetStatus(), err
-}
-
-func (d *demo) awaitStatus(ctx context.Context, location string, want pb.LocationState) (found *pb.LocationStatus, err error) {
-	err = await(ctx, "global to hear from "+location, func(ctx context.Context) error {
-		status, err := d.status(ctx)
-		for _, candidate := range status.GetLocations() {
-			if candidate.GetName() == location {
-				found = candidate
-			}
-		}
-		if err == nil && found.GetState() != want {
-			return fmt.Errorf("it is in %s, not in %s", found.GetState(), want)
-		}
-		return err
-	})
-	return found, err
 }

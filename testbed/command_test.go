@@ -1,0 +1,82 @@
+//go:build linux
+
+package testbed
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	dir := scratch(t)
+	check(t, os.MkdirAll(filepath.Join(dir, "mine", "data"), 0o700))
+	atoll := func(line string, wantExit int, want string) []byte {
+		t.Helper()
+		cmd := exec.Command(binary, strings.Fields("testbed "+line)...)
+		cmd.Dir, cmd.Env = dir, environment()
+		output, _ := cmd.CombinedOutput()
+		if exit := cmd.ProcessState.ExitCode(); exit != wantExit || !strings.Contains(string(output), want) {
+			t.Fatalf("%s: exit %d with %q, want %d with %q", line, exit, output, wantExit, want)
+		}
+		return output
+	}
+	atoll("ps", 2, "atoll testbed up")
+	atoll("up --members 2", 2, "1, 3 or 5")
+	atoll("up --hosts 0", 2, "at least 1")
+	atoll("up --locations east,global", 2, "no location may have that name")
+	atoll("up --runtime docker", 2, "only process")
+	atoll("up --dir mine", 2, "data is in the way")
+	atoll("down --purge --dir mine", 2, "nothing in it was deleted")
+
+	atoll("up --locations east --hosts 1 --members 3", 0, "is up")
+	atoll("kill", 2, "usage: atoll testbed kill TARGET")
+	atoll("kill west", 2, "no target")
+	atoll("kill east/server-2 --dir "+defaultDir, 0, "killed")
+	var processes []Process
+	check(t, json.Unmarshal(atoll("ps -o json", 0, ""), &processes))
+	if len(processes) != 7 || processes[4].Name != "east/server-2" || processes[4].State != Stopped {
+		t.Errorf("ps lists %v", processes)
+	}
+	atoll("start east/server-2", 0, "started")
+
+	check(t, os.WriteFile(filepath.Join(dir, defaultDir, layoutFile), []byte("{"), 0o600))
+	atoll("ps", 1, "does not describe a testbed")
+	atoll("down", 0, "")
+	assertNothingRuns(t, dir)
+}
+
+func TestDemoCleansUp(t *testing.T) {
+	for name, test := range map[string]struct{ interruptAt, want string }{
+		"when it ends":           {want: "All three stories held"},
+		"when it is interrupted": {interruptAt: "east was ready", want: "the demo was interrupted"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := scratch(t)
+			cmd := exec.Command(binary, "demo")
+			stdout, err := cmd.StdoutPipe()
+			check(t, err)
+			cmd.Env, cmd.Stderr = append(environment(), "TMPDIR="+dir), cmd.Stdout
+			check(t, cmd.Start())
+			var output strings.Builder
+			for lines := bufio.NewScanner(io.TeeReader(stdout, &output)); lines.Scan(); {
+				if test.interruptAt != "" && strings.Contains(lines.Text(), test.interruptAt) {
+					check(t, cmd.Process.Signal(os.Interrupt))
+				}
+			}
+			if err := cmd.Wait(); (err == nil) != (test.interruptAt == "") || !strings.Contains(output.String(), test.want) {
+				t.Errorf("ended with %v:\n%s", err, output.String())
+			}
+			assertNothingRuns(t, dir)
+			if left, _ := os.ReadDir(dir); len(left) > 0 {
+				t.Errorf("files are left: %v", left)
+			}
+		})
+	}
+}
