@@ -128,8 +128,8 @@ func replaceFile(path string, data []byte) error {
 	if err := errors.Join(linkErr, err); err != nil {
 		return err
 	}
-	if !info.Mode().IsRegular() || info.Mode().Perm()&0o200 == 0 {
-		return fmt.Errorf("%s is not a file that may be written", path)
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not an ordinary file", path)
 	}
 	if err := datadir.WriteFile(path, data); err != nil {
 		return err

@@ -3,14 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/cli/origin"
-	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -113,39 +111,6 @@ func conflictsOf(plans []*pb.ObjectPlan) (conflicts []*pb.Conflict) {
 
 func (c *change) proposal() view.Proposal {
 	return view.Proposal{Location: c.location, Origin: c.origin, Overwrite: c.inv.Bool("overwrite"), Now: time.Now()}
-}
-
-// refusal returns the error for conflicts that the author has not settled, with the ways to settle them.
-func (c *change) refusal() error {
-	if c.inv.Bool("overwrite") || len(conflictsOf(c.plans())) == 0 {
-		return nil
-	}
-	var found, ways []string
-	for _, plan := range c.plans() {
-		for _, conflict := range plan.GetConflicts() {
-			found = append(found, view.Name(plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
-			if conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && c.inv.takes("file") {
-				ways = append(ways, fmt.Sprintf("atoll adopt %s --from %s -f %s%s writes the override into your spec",
-					plan.GetRef().GetName(), conflict.GetLocation(), strings.Join(c.inv.all("file"), " -f "), projectArgument(plan.GetRef())))
-			}
-		}
-	}
-	if slices.ContainsFunc(conflictsOf(c.plans()), func(c *pb.Conflict) bool { return c.GetLocation() != "" }) {
-		ways = append(ways, "--keep-overrides leaves those locations as they are, and goes ahead in the others")
-	}
-	if slices.ContainsFunc(conflictsOf(c.plans()), func(c *pb.Conflict) bool { return c.GetLocation() == "" }) {
-		ways = append(ways, "put the manual changes shown above into your spec")
-	}
-	ways = append(ways, "--overwrite discards what is shown above")
-	return exitf(exitConflict, "nothing was written, because of %s:\n  %s\nChoose one:\n  %s",
-		view.Count(len(found), "conflict"), strings.Join(found, "\n  "), strings.Join(ways, "\n  "))
-}
-
-func projectArgument(ref *pb.Ref) string {
-	if ref.GetProject() == spec.DefaultProject {
-		return ""
-	}
-	return " -p " + ref.GetProject()
 }
 
 // review shows the plans that change something, and refuses if any has an unsettled conflict.

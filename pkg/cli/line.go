@@ -19,11 +19,15 @@ type line struct {
 	positionals []string
 }
 
-// A typedFlag is a flag's name, and its one or two words as they were typed.
+// A typedFlag is one flag on a line.
 type typedFlag struct {
-	name  string
-	words []string
+	// word is what was typed, up to any "=".
+	word string
+	// value is empty, or "=" and the value.
+	value string
 }
+
+func (f typedFlag) name() string { return strings.TrimLeft(f.word, "-") }
 
 func parseLine(app *cli.App, args []string) (*line, error) {
 	l := &line{path: []*cli.Command{{Name: app.Name, Flags: append(slices.Clip(app.Flags), cli.VersionFlag), Subcommands: app.Commands}}}
@@ -35,14 +39,15 @@ func parseLine(app *cli.App, args []string) (*line, error) {
 		case word == "--":
 			l.positionals, taken = append(l.positionals, args[1:]...), len(args)
 		case strings.HasPrefix(word, "-") && word != "-":
-			name, _, hasValue := strings.Cut(strings.TrimLeft(word, "-"), "=")
-			if !hasValue && l.takesValue(name, args[1:]) {
-				taken = 2
+			start, _, _ := strings.Cut(word, "=")
+			flag := typedFlag{word: start, value: word[len(start):]}
+			if flag.value == "" && l.takesValue(flag.name(), args[1:]) {
+				if len(args) == 1 {
+					return nil, l.misuse("%s needs a value", word)
+				}
+				flag.value, taken = "="+args[1], 2
 			}
-			if taken > len(args) {
-				return nil, l.misuse("%s needs a value", word)
-			}
-			l.flags = append(l.flags, typedFlag{name: name, words: args[:taken]})
+			l.flags = append(l.flags, flag)
 		case len(command.Subcommands) == 0 || len(l.positionals) > 0:
 			l.positionals = append(l.positionals, word)
 		default:
@@ -63,7 +68,7 @@ func (l *line) descend(word string) error {
 	case next != nil:
 		l.path = append(l.path, next)
 	case word == "help":
-		l.flags = append(l.flags, typedFlag{name: "help"})
+		l.flags = append(l.flags, typedFlag{word: "--help"})
 	case group.Action != nil:
 		l.positionals = append(l.positionals, word)
 	default:
@@ -120,19 +125,20 @@ func (l *line) ordered() ([]string, error) {
 	for depth, command := range l.path {
 		words[depth] = []string{command.Name}
 	}
-	if slices.ContainsFunc(l.flags, func(flag typedFlag) bool { return flag.name == "help" || flag.name == "h" }) {
+	if slices.ContainsFunc(l.flags, func(flag typedFlag) bool { return flag.name() == "help" || flag.name() == "h" }) {
 		return append(slices.Concat(words...), "--help"), nil
 	}
 	for _, flag := range l.flags {
-		depth, _ := l.owner(flag.name)
+		depth, defined := l.owner(flag.name())
 		if depth < 0 {
 			var names []string
 			for _, known := range l.command().VisibleFlags() {
 				names = append(names, known.Names()[0])
 			}
-			return nil, l.misuse("unknown flag %s%s", flag.words[0], didYouMean("--", flag.name, names))
+			return nil, l.misuse("unknown flag %s%s", flag.word, didYouMean("--", flag.name(), names))
 		}
-		words[depth] = append(words[depth], flag.words...)
+		// Always its first name, because urfave/cli refuses -f together with --file.
+		words[depth] = append(words[depth], "--"+defined.Names()[0]+flag.value)
 	}
 	if len(l.positionals) > 0 && !l.command().SkipFlagParsing {
 		words = append(words, []string{"--"})

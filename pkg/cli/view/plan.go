@@ -32,7 +32,7 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		w.Linef("%s: no change", name)
 		return
 	}
-	w.Linef("%s: %s (%s)", name, p.summary(plan), Origin(p.Origin))
+	w.Linef("%s: %s", name, p.summary(plan))
 	if plan.GetAfter() != nil && (plan.GetBefore() != nil || !p.Brief) {
 		Changes(w, "  ", slices.DeleteFunc(spec.DiffObjects(plan.GetBefore(), plan.GetAfter()), func(change spec.Change) bool {
 			return change.Path == "name" || strings.HasPrefix(string(change.Path), "units")
@@ -65,7 +65,8 @@ func (p Proposal) summary(plan *pb.ObjectPlan) string {
 	case len(plan.GetRestarts()) > 0:
 		what = "restart"
 	}
-	return what + when(p.Location != "", " in "+p.Location) + when(plan.GetRevision() != 0, fmt.Sprintf(", over revision %d", plan.GetRevision()))
+	return fmt.Sprintf("%s%s (%s)%s", what, when(p.Location != "", " in "+p.Location), Origin(p.Origin),
+		when(plan.GetRevision() != 0, fmt.Sprintf(", over revision %d", plan.GetRevision())))
 }
 
 // alike groups the locations that would be shown the same.
@@ -151,9 +152,9 @@ func (p Proposal) conflict(w *term.Writer, plan *pb.ObjectPlan, conflict *pb.Con
 
 // Changes shows a diff, one value to a line.
 func Changes(w *term.Writer, indent string, changes []spec.Change) {
-	for _, c := range changes {
+	for i, c := range changes {
 		switch {
-		case strings.HasSuffix(string(c.Path), "].name"): // Each of the item's other paths says its name.
+		case i+1 < len(changes) && implies(changes[i+1], c):
 		case c.Before == "":
 			w.Linef("%s%s", indent, term.Green.Of(fmt.Sprintf("+ %s: %s", c.Path, c.After)))
 		case c.After == "":
@@ -162,4 +163,10 @@ func Changes(w *term.Writer, indent string, changes []spec.Change) {
 			w.Linef("%s%s %s: %s -> %s", indent, term.Yellow.Of("~"), c.Path, term.Red.Of(c.Before), term.Green.Of(c.After))
 		}
 	}
+}
+
+// implies reports whether a change's path says all that another would: the name of an item that comes or goes.
+func implies(change, other spec.Change) bool {
+	item, isName := strings.CutSuffix(string(other.Path), ".name")
+	return isName && strings.HasSuffix(item, "["+other.Before+other.After+"]") && strings.HasPrefix(string(change.Path), item)
 }

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// refusal returns the error for conflicts that the author has not settled, with the ways to settle them.
+func (c *change) refusal() error {
+	if c.inv.Bool("overwrite") {
+		return nil
+	}
+	var found, ways []string
+	for _, plan := range c.plans() {
+		for _, conflict := range plan.GetConflicts() {
+			found = append(found, view.Name(plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
+			for _, way := range c.waysOut(plan.GetRef(), conflict) {
+				if !slices.Contains(ways, way) {
+					ways = append(ways, way)
+				}
+			}
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return exitf(exitConflict, "nothing was written, because of %s:\n  %s\nYou can:\n  %s\n  discard what is shown above, with --overwrite",
+		view.Count(len(found), "conflict"), strings.Join(found, "\n  "), strings.Join(ways, "\n  "))
+}
+
+// waysOut returns what settles a conflict and loses nothing.
+func (c *change) waysOut(ref *pb.Ref, conflict *pb.Conflict) []string {
+	const keep = "go ahead in the other locations only, with --keep-overrides"
+	files := c.inv.all("file")
+	switch {
+	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX:
+		return []string{"put the manual changes that are shown above into your spec"}
+	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && len(files) > 0:
+		adopt := fmt.Sprintf("atoll adopt %s%s --from %s -f %s", ref.GetName(), projectArgument(ref), conflict.GetLocation(), strings.Join(files, " -f "))
+		return []string{"write the override into your spec, with: " + adopt, keep}
+	}
+	return []string{keep}
+}
+
+func projectArgument(ref *pb.Ref) string {
+	if ref.GetProject() == spec.DefaultProject {
+		return ""
+	}
+	return " -p " + ref.GetProject()
+}
