@@ -61,7 +61,7 @@ func serveCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if err := serve(c.Context, options, log); c.Context.Err() == nil {
+			if err := serve(c.Context, options, log); c.Err() == nil {
 				return err
 			}
 			return nil

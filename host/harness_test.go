@@ -69,8 +69,12 @@ func newMachine(t *testing.T) *machine {
 	check(t, err)
 	t.Cleanup(func() {
 		m.powerOff()
-		if log, _ := os.ReadFile(m.file("agent.log")); t.Failed() {
-			t.Logf("the host agent's log:\n%s", log)
+		podLogs, _ := filepath.Glob(filepath.Join(m.podDir("*"), "agent.log"))
+		for _, path := range append(podLogs, m.file("agent.log")) {
+			// The race detector in another process can only print.
+			if log, _ := os.ReadFile(path); len(log) > 0 && t.Failed() || strings.Contains(string(log), "DATA RACE") {
+				t.Errorf("%s:\n%s", path, log)
+			}
 		}
 	})
 	return m

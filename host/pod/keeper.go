@@ -43,14 +43,20 @@ func (k *keeper) attend(ctx context.Context) error {
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return k.adopt(ctx)
 	}
-	var child *exec.Cmd
-	if err == nil {
-		child, err = k.launch(lock)
+	if err != nil {
+		return k.failed(fmt.Errorf("cannot lock the pod's folder: %w", err))
 	}
+	k.report(k.folder.savedStatus(k.config))
+	started, err := k.runner.admit(ctx)
+	if err != nil {
+		return errors.Join(err, lock.Close())
+	}
+	defer started()
+	child, err := k.launch(lock)
 	if err != nil {
 		return k.failed(fmt.Errorf("cannot start the pod agent: %w", err))
 	}
-	err = k.follow(ctx)
+	err = k.follow(ctx, started)
 	if ctx.Err() != nil {
 		k.unreaped = child
 		return ctx.Err()
@@ -78,7 +84,7 @@ func (k *keeper) remove(ctx context.Context) error {
 
 func (k *keeper) adopt(ctx context.Context) error {
 	if running, _ := k.folder.config(); proto.Equal(running, k.config) {
-		err := k.follow(ctx)
+		err := k.follow(ctx, func() {})
 		if _, unreachable := errors.AsType[dialError](err); !unreachable {
 			return err
 		}
@@ -106,7 +112,6 @@ func (k *keeper) lock() (*os.File, error) {
 // launch starts a pod agent and hands the lock over to it.
 func (k *keeper) launch(lock *os.File) (*exec.Cmd, error) {
 	defer lock.Close()
-	k.report(k.folder.savedStatus(k.config))
 	if saved, _ := k.folder.config(); !proto.Equal(saved, k.config) {
 		if err := k.folder.write(configFile, k.config); err != nil {
 			return nil, err
@@ -138,7 +143,8 @@ func (k *keeper) launch(lock *os.File) (*exec.Cmd, error) {
 type dialError struct{ error }
 
 // follow passes on the pod agent's reports, and the stop order, until the connection ends.
-func (k *keeper) follow(ctx context.Context) error {
+// It calls waited when the pod agent first answers, or has had its time to.
+func (k *keeper) follow(ctx context.Context, waited func()) error {
 	conn, err := k.folder.dial()
 	if err != nil {
 		return dialError{err}
@@ -162,6 +168,7 @@ func (k *keeper) follow(ctx context.Context) error {
 	if _, err := reader.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
 		k.report(k.folder.savedStatus(k.config))
 	}
+	waited()
 	_ = conn.SetReadDeadline(time.Time{})
 	for err == nil {
 		report := &pb.PodAgentReport{}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -36,6 +37,21 @@ type Runner struct {
 	// AgentArgs, followed by a folder, make this program call RunAgent.
 	AgentArgs []string
 	Log       zerolog.Logger
+
+	setup    sync.Once
+	starting chan struct{} // holds a value for each pod agent that is starting
+}
+
+// admit waits for a turn to start a pod agent. Starting hundreds at once would
+// make none of them sooner, and starve the host agent of the time for its heartbeats.
+func (r *Runner) admit(ctx context.Context) (done func(), err error) {
+	r.setup.Do(func() { r.starting = make(chan struct{}, 2*runtime.NumCPU()) })
+	select {
+	case r.starting <- struct{}{}:
+		return sync.OnceFunc(func() { <-r.starting }), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // Run starts or adopts a pod, and reports its status, at first within about a second and

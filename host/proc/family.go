@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -15,6 +16,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ownerVariable marks a process, and by inheritance its descendants, with the folder that it belongs to.
@@ -26,6 +29,9 @@ const ownerVariable = "ATOLL_OWNER"
 //
 // The command gets exactly cmd.Env and the mark, never the caller's environment.
 func Start(cmd *exec.Cmd, owner string) (ID, error) {
+	// Go would pass on files that the caller itself inherited, such as a pipe whose
+	// reader waits for its end. Kernels before 5.11 cannot prevent that.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	cmd.Env = append(slices.Clip(cmd.Env), ownerVariable+"="+owner)
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}

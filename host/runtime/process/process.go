@@ -42,8 +42,11 @@ type Process struct {
 // Start runs the container's command, once it has killed whatever an earlier run left behind.
 // The process does not depend on the caller, and outlives it.
 func (c Container) Start(ctx context.Context, command []string, output *os.File) (*Process, error) {
-	if err := c.Clear(ctx); err != nil {
-		return nil, err
+	// The working directory is made before any launch, so without one there is nothing to look for.
+	if _, err := os.Lstat(c.WorkDir); err == nil {
+		if err := c.Clear(ctx); err != nil {
+			return nil, err
+		}
 	}
 	cmd, err := c.command(command)
 	if err != nil {
