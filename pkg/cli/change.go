@@ -42,7 +42,7 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 		if len(edits) > 1 {
 			return nil, inv.misuse("--if-revision is for one stage, and there are %d", len(edits))
 		}
-		edits[0].IfRevision = proto.Uint64(inv.Uint64("if-revision"))
+		edits[0].IfRevision = new(inv.Uint64("if-revision"))
 	}
 	t, err := inv.target(ctx)
 	if err != nil {
@@ -129,7 +129,7 @@ func (c *change) review() error {
 func (c *change) pin() {
 	for _, b := range c.batches {
 		for i, plan := range b.plans {
-			b.edits[i].IfVersion = proto.Uint64(plan.GetVersion())
+			b.edits[i].IfVersion = new(plan.GetVersion())
 		}
 	}
 }

@@ -87,7 +87,7 @@ func editDraft(ctx context.Context, t *target, ref *pb.Ref, current *pb.GetRespo
 	if spec.Same(edited, current.GetObject()) {
 		return nil, nil
 	}
-	_, result, err := t.inv.commit(ctx, &pb.Edit{Ref: ref, Action: &pb.Edit_Apply{Apply: edited}, IfVersion: proto.Uint64(current.GetVersion())})
+	_, result, err := t.inv.commit(ctx, &pb.Edit{Ref: ref, Action: &pb.Edit_Apply{Apply: edited}, IfVersion: new(current.GetVersion())})
 	return result, err
 }
 

@@ -38,7 +38,7 @@ func parseLine(app *cli.App, args []string) (*line, error) {
 			l.positionals, taken = args, len(args)
 		case word == "--":
 			l.positionals, taken = append(l.positionals, args[1:]...), len(args)
-		case strings.HasPrefix(word, "-") && word != "-":
+		case isFlag(word):
 			start, _, _ := strings.Cut(word, "=")
 			flag := typedFlag{word: start, value: word[len(start):]}
 			if flag.value == "" && l.takesValue(flag.name(), args[1:]) {
@@ -59,6 +59,8 @@ func parseLine(app *cli.App, args []string) (*line, error) {
 	}
 	return l, nil
 }
+
+func isFlag(word string) bool { return strings.HasPrefix(word, "-") && word != "-" }
 
 func (l *line) command() *cli.Command { return l.path[len(l.path)-1] }
 
@@ -88,6 +90,9 @@ func (l *line) takesValue(name string, rest []string) bool {
 		return hasValue(flag)
 	}
 	if len(rest) > 0 {
+		if isFlag(rest[0]) && defines(l.command(), name, false) {
+			return false
+		}
 		if next := commandNamed(l.command().Subcommands, rest[0]); next != nil && defines(next, name, false) {
 			return false
 		}

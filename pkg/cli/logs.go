@@ -6,21 +6,11 @@ import (
 	"math"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/urfave/cli/v2"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
-)
-
-const (
-	// lookEvery is how soon a followed stage's new pod is noticed.
-	lookEvery = time.Second
-	// maxFollowed bounds the streams to one location.
-	maxFollowed = 100
 )
 
 func logsCommand() *cli.Command {
@@ -46,8 +36,8 @@ type locatedPod struct {
 
 func logs(ctx context.Context, inv *invocation) error {
 	name, unit, hasUnit := strings.Cut(inv.Args().First(), "/")
-	if name == "" || hasUnit && unit == "" || inv.Uint("tail") > math.MaxUint32 {
-		return inv.misuse("name a pod, a stage or a unit, and a --tail that a log could have")
+	if name == "" || hasUnit && unit == "" {
+		return inv.misuse("%q is not a pod, a stage or a unit", inv.Args().First())
 	}
 	sites, err := inv.sites(ctx)
 	if err != nil {
@@ -114,64 +104,10 @@ func (p *logPrinter) printEach(ctx context.Context, pods []locatedPod) error {
 	return nil
 }
 
-// followStage follows each of a site's pods from when it is first seen, until ctx ends.
-func (p *logPrinter) followStage(ctx context.Context, s site, filter podFilter) {
-	var following sync.WaitGroup
-	defer following.Wait()
-	start, room := time.Now(), make(chan struct{}, maxFollowed)
-	seen, crowded := map[string]bool{}, false
-	for ctx.Err() == nil {
-		pods, err := s.pods(ctx, filter)
-		present := map[string]bool{}
-		for _, info := range pods {
-			if present[info.GetId()] = seen[info.GetId()]; seen[info.GetId()] || info.GetHost() == "" {
-				continue
-			}
-			select {
-			case room <- struct{}{}:
-			default:
-				if !crowded {
-					p.warnf("following only %d pods in %s; name a unit or a pod to see others", maxFollowed, s.location)
-				}
-				crowded = true
-				continue
-			}
-			present[info.GetId()] = true
-			pod := locatedPod{PodInfo: info, site: s}
-			following.Go(func() {
-				defer func() { <-room }()
-				p.followPod(ctx, pod, info.GetCreated().AsTime().After(start))
-			})
-		}
-		if err == nil {
-			seen = present
-		}
-		pause(ctx, lookEvery)
-	}
-}
-
-// followPod shows a new pod's output from its first line, whatever --tail says.
-func (p *logPrinter) followPod(ctx context.Context, pod locatedPod, isNew bool) {
-	query := p.query(pod)
-	if isNew {
-		query.Tail = nil
-	}
-	if err := p.print(ctx, pod, query); err != nil && ctx.Err() == nil && status.Code(err) != codes.NotFound {
-		p.warnf("%s: %s", pod.GetId(), message(err))
-	}
-}
-
 func (p *logPrinter) query(pod locatedPod) *pb.LogQuery {
 	query := &pb.LogQuery{Pod: pod.GetId(), Container: p.inv.String("container"), Follow: p.inv.Bool("follow")}
 	if p.inv.IsSet("tail") {
-		query.Tail = new(uint32(p.inv.Uint("tail")))
+		query.Tail = new(uint32(min(p.inv.Uint("tail"), math.MaxUint32)))
 	}
 	return query
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

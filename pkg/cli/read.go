@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -46,7 +47,10 @@ func get(ctx context.Context, t *target, ref *pb.Ref) error {
 	if response.GetObject() == nil {
 		return exitf(exitUsage, "%s is deleted by %s", ref.GetName(), provenance(response))
 	}
-	if t.inv.IsSet("output") {
+	if err := spec.CheckVocabulary(response.GetObject(), nil); err != nil {
+		t.inv.stderr.Linef("warning: this is not the whole spec: %v", err)
+	}
+	if t.inv.String("output") != "" {
 		return t.inv.print(encode.Message(response.GetObject()), nil)
 	}
 	text, err := encode.YAML(encode.Message(response.GetObject()))
@@ -128,7 +132,7 @@ func showStatus(ctx context.Context, t *target, ref *pb.Ref) error {
 
 // watch shows a status live or, with -o, prints it each time that it changes.
 func (t *target) watch(ctx context.Context, request *pb.GetStatusRequest) error {
-	if !t.inv.IsSet("output") {
+	if t.inv.String("output") == "" {
 		live := t.inv.stdout.Live()
 		return t.poll(ctx, request, live, func(response *pb.GetStatusResponse) (bool, error) {
 			live.Show(view.Progress(response.GetStatus(), time.Now()))

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/urfave/cli/v2"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
@@ -54,7 +53,7 @@ func steer(ctx context.Context, inv *invocation, steering pb.Steering) error {
 		revision = inv.Uint64("if-revision")
 	}
 	response, err := insist(ctx, t, global.Steer, &pb.SteerRequest{
-		RequestId: ids.New(), Ref: ref, Steering: steering, IfRevision: proto.Uint64(revision), Reason: inv.String("reason"),
+		RequestId: ids.New(), Ref: ref, Steering: steering, IfRevision: new(revision), Reason: inv.String("reason"),
 	})
 	if err != nil {
 		return err

@@ -122,8 +122,12 @@ func insist[Request, Response any](ctx context.Context, t *target, call method[R
 	return response, t.explain(err)
 }
 
+// unanswered reports whether a call may never have reached a server. That includes
+// one whose connection was closed because another call on it failed.
 func unanswered(err error) bool {
-	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.DeadlineExceeded ||
+		code == codes.Canceled && strings.Contains(message(err), "connection is closing")
 }
 
 // dialError picks the cause out of gRPC's account of a failed connection.

@@ -63,7 +63,11 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 		t.inv.stderr.Linef("%s: nothing is left in %s", name, t.location)
 		return nil
 	case last.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
-		return exitf(exitFailed, "%s: %s failed: %s\n%s", name, what, term.Clean(last.GetFailure()), t.aftermath(ref, last.GetStatus()))
+		failure := term.Clean(last.GetFailure())
+		if !strings.HasPrefix(failure, what+" failed") {
+			failure = what + " failed: " + failure
+		}
+		return exitf(exitFailed, "%s: %s\nThe stage is now %s. See \"atoll events %s\".", name, failure, spec.Word(last.GetStatus().GetState()), t.arguments(ref))
 	case err != nil && ctx.Err() != nil:
 		return exitf(exitFailed, "%s: %v before %s completed; it carries on: %s\nFollow it with \"atoll status %s --watch\".",
 			name, context.Cause(ctx), what, term.Clean(cmp.Or(last.GetStatus().GetReason(), "see its status")), t.arguments(ref))
@@ -99,10 +103,6 @@ func skipped(s *pb.Status) string {
 		return ""
 	}
 	return "; skipped " + strings.Join(names, ", ")
-}
-
-func (t *target) aftermath(ref *pb.Ref, s *pb.Status) string {
-	return fmt.Sprintf(`The stage is now %s. See "atoll events %s".`, spec.Word(s.GetState()), t.arguments(ref))
 }
 
 // arguments returns what another command needs to name the same stage at the same target.

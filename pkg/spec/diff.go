@@ -119,7 +119,11 @@ func itemNames(field protoreflect.FieldDescriptor, value protoreflect.Value) (na
 	}
 	nameField := field.Message().Fields().ByName("name")
 	for i := 0; nameField != nil && i < value.List().Len(); i++ {
-		name := value.List().Get(i).Message().Get(nameField).String()
+		item := value.List().Get(i).Message()
+		name := item.Get(nameField).String()
+		if _, isContainer := item.Interface().(*pb.Container); isContainer && name == "" {
+			name = DefaultContainer
+		}
 		if !labelPattern.MatchString(name) || slices.Contains(names, name) {
 			return nil
 		}

@@ -40,8 +40,11 @@ func Detect(ctx context.Context, paths []string) *pb.Origin {
 	return origin
 }
 
+// ciVariables are what CI systems set. Most set the first.
+var ciVariables = []string{"CI", "GITHUB_ACTIONS", "GITLAB_CI", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION"}
+
 func inCI() bool {
-	for _, name := range []string{"CI", "GITHUB_ACTIONS", "GITLAB_CI", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION"} {
+	for _, name := range ciVariables {
 		if value := strings.ToLower(os.Getenv(name)); value != "" && value != "false" && value != "0" {
 			return true
 		}

@@ -107,17 +107,17 @@ func TestTextIsKeptExactly(t *testing.T) {
 }
 
 func aliasBomb() string {
-	text := "x-0: &a0 [a, a, a, a, a, a, a, a, a]\n"
+	text := []byte("x-0: &a0 [a, a, a, a, a, a, a, a, a]\n")
 	for i := 1; i < 20; i++ {
-		text += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+		text = fmt.Appendf(text, "x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
-	return text
+	return string(text)
 }
 
 // mistakes holds the start of the one error that each file must give.
 var mistakes = map[string]string{
 	"shop.yaml:8: units[0].replica: unknown field; did you mean replicas?":  with("replicas", "replica"),
-	"shop.yaml:2: nmae: unknown field; did you mean name?":                  with("name: shop", "nmae: shop"),
+	"shop.yaml:2: nam: unknown field; did you mean name?":                   with("name: shop", "nam: shop"),
 	"shop.yaml:11: units[0].containers[0].comand: unknown field; did you":   with("command", "comand"),
 	"shop.yaml:3: tier: unknown field; this version knows name, project":    with("rollout:", "tier: C\nrollout:"),
 	"shop.yaml:9: units[0].replicas: already set on line 8":                 with("replicas: 3", "replicas: 3\n    replicas: 4"),
@@ -152,7 +152,7 @@ var mistakes = map[string]string{
 	"shop.yaml: holds no spec": "# nothing\n---\n",
 	"shop.yaml:14: units[0].containers[0].readiness: the file ends before": clean + "        readiness:\n",
 	"shop.yaml:13: not valid YAML: did not find expected ',' or '}'":       strings.TrimSuffix(clean, "Gi}\n"),
-	"shop.yaml:7: units[0].containers: a unit needs at least one":          clean[:strings.Index(clean, "    replicas")],
+	"shop.yaml:7: units[0].containers: a unit needs at least one":          strings.Split(clean, "    replicas")[0],
 
 	"shop.yaml: larger than the limit of 4 MiB":   clean + strings.Repeat("#", maxFileBytes),
 	"shop.yaml:1: nested more than 32 levels":     "x-deep: " + strings.Repeat("[", 40) + strings.Repeat("]", 40),

@@ -818,7 +818,7 @@ func (x *Unit) GetGracePeriod() *durationpb.Duration {
 // An UpdatePolicy bounds the disruption of a rolling update in one location.
 type UpdatePolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How far below replicas the available pods may fall. A percentage rounds down. Default: 0.
+	// How far below replicas the available pods may fall. A percentage rounds down. Default: 0, or 1 if max_surge is 0.
 	MaxUnavailable *Amount `protobuf:"bytes,1,opt,name=max_unavailable,json=maxUnavailable,proto3" json:"max_unavailable,omitempty"`
 	// How many pods may exist above replicas. A percentage rounds up. Default: 1.
 	MaxSurge *Amount `protobuf:"bytes,2,opt,name=max_surge,json=maxSurge,proto3" json:"max_surge,omitempty"`
