@@ -38,31 +38,28 @@ func Commands() []*cli.Command {
 				if scope := config.Authority.Identity.Scope; scope != pki.Global {
 					return cli.Exit(fmt.Sprintf("--credentials: these are %s's; global's are in global.pem", scope), 2)
 				}
-				return Serve(c.Context, config)
+				return server.Run(c.Context, config, layer)
 			},
 		}},
 	}}
 }
 
-// Serve runs one member until ctx ends.
-func Serve(ctx context.Context, config server.Config) error {
-	return server.Run(ctx, config, func(shell *server.Shell) server.Layer {
-		tables := records.Declare(shell.Store)
-		revisions := ledger.New(shell, tables)
-		live := server.NewLeading[courier.Contacts](shell)
-		return server.Layer{
-			Rules:    api.Rules(),
-			Register: api.New(shell, tables, revisions, live).Register,
-			Lead: func(ctx context.Context, term *store.Term) error {
-				group, ctx := errgroup.WithContext(ctx)
-				contacts := courier.NewContacts(tables, term.ID)
-				group.Go(func() error { return courier.Run(ctx, shell, term, tables, contacts) })
-				if contacts.AwaitFirstRound(ctx) == nil {
-					group.Go(func() error { return rollout.Run(ctx, term, tables, revisions, contacts) })
-					group.Go(func() error { return live.Hold(ctx, contacts) })
-				}
-				return group.Wait()
-			},
-		}
-	})
+func layer(shell *server.Shell) server.Layer {
+	tables := records.Declare(shell.Store)
+	revisions := ledger.New(shell, tables)
+	live := server.NewLeading[courier.Contacts](shell)
+	return server.Layer{
+		Rules:    api.Rules(),
+		Register: api.New(shell, tables, revisions, live).Register,
+		Lead: func(ctx context.Context, term *store.Term) error {
+			group, ctx := errgroup.WithContext(ctx)
+			contacts := courier.NewContacts(tables, term.ID)
+			group.Go(func() error { return courier.Run(ctx, shell, term, tables, contacts) })
+			if contacts.AwaitFirstRound(ctx) == nil {
+				group.Go(func() error { return rollout.Run(ctx, term, tables, revisions, contacts) })
+				group.Go(func() error { return live.Hold(ctx, contacts) })
+			}
+			return group.Wait()
+		},
+	}
 }

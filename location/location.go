@@ -45,30 +45,27 @@ func Commands() []*cli.Command {
 				if lostAfter.Get(c) < minHostLostAfter {
 					return cli.Exit(fmt.Sprintf("--host-lost-after: the least is %s", minHostLostAfter), 2)
 				}
-				return Serve(c.Context, config, lostAfter.Get(c))
+				return server.Run(c.Context, config, func(shell *server.Shell) server.Layer { return layer(shell, lostAfter.Get(c)) })
 			},
 		}},
 	}}
 }
 
-// Serve runs one member until ctx ends.
-func Serve(ctx context.Context, config server.Config, hostLostAfter time.Duration) error {
-	return server.Run(ctx, config, func(shell *server.Shell) server.Layer {
-		tables := records.Declare(shell.Store)
-		live := server.NewLeading[api.Live](shell)
-		return server.Layer{
-			Rules:    api.Rules(),
-			Register: api.New(shell, tables, live).Register,
-			Lead: func(ctx context.Context, term *store.Term) error {
-				group, ctx := errgroup.WithContext(ctx)
-				hosts := fleet.New(shell, term, tables, hostLostAfter)
-				view := replicaset.View{Tables: tables, Fleet: hosts}
-				group.Go(func() error { return hosts.Run(ctx) })
-				group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
-				group.Go(func() error { return placement.Run(ctx, term, tables, hosts, shell.Log) })
-				group.Go(func() error { return live.Hold(ctx, &api.Live{View: view, Over: ctx.Done()}) })
-				return group.Wait()
-			},
-		}
-	})
+func layer(shell *server.Shell, hostLostAfter time.Duration) server.Layer {
+	tables := records.Declare(shell.Store)
+	live := server.NewLeading[api.Live](shell)
+	return server.Layer{
+		Rules:    api.Rules(),
+		Register: api.New(shell, tables, live).Register,
+		Lead: func(ctx context.Context, term *store.Term) error {
+			group, ctx := errgroup.WithContext(ctx)
+			hosts := fleet.New(shell, term, tables, hostLostAfter)
+			view := replicaset.View{Tables: tables, Fleet: hosts}
+			group.Go(func() error { return hosts.Run(ctx) })
+			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
+			group.Go(func() error { return placement.Run(ctx, term, tables, hosts, shell.Log) })
+			group.Go(func() error { return live.Hold(ctx, &api.Live{View: view, Over: ctx.Done()}) })
+			return group.Wait()
+		},
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/host/proc"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed/testbedtest"
 	"github.com/atoll-platform/atoll/testbed/traffic"
 )
 
@@ -25,18 +25,7 @@ var (
 	binary string
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "atoll-binary-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "atoll")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "..").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("go build: %v\n%s", err, output))
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testbedtest.Main(m, &binary) }
 
 // scratch returns a folder in which nothing is left running when the test ends.
 func scratch(t *testing.T) string {

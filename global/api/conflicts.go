@@ -51,7 +51,7 @@ func (p *proposal) meetOverride(here *pb.LocationPlan, report *pb.Report) pb.Fat
 	if !same {
 		fate = p.settle(&pb.Conflict{
 			Id: info.GetId(), Type: pb.ConflictType_CONFLICT_TYPE_OVERRIDE, Location: here.GetName(),
-			Message: fmt.Sprintf("%s has override %s, by %s (%s), which this does not include", here.GetName(), info.GetId(), info.GetAuthor(), info.GetReason()),
+			Message: fmt.Sprintf("%s has override %s, by %s (%s), which differs from this spec", here.GetName(), info.GetId(), info.GetAuthor(), info.GetReason()),
 		})
 	}
 	if fate == pb.Fate_FATE_ADOPTED || fate == pb.Fate_FATE_DROPPED {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -61,8 +61,11 @@ func (p post) serve(ctx context.Context, location *pb.Location) {
 			continue
 		}
 		redirects = 0
-		if was := c.contacts.lost(c.name, explain(err)); was.Connected && ctx.Err() == nil {
-			c.log.Warn().Err(err).Msg("lost contact")
+		was := c.contacts.lost(c.name, explain(err))
+		if was.Problem != explain(err) && ctx.Err() == nil {
+			c.log.Warn().Err(err).Msg("out of contact")
+		}
+		if was.Connected && ctx.Err() == nil {
 			pace.Reset()
 			if err := c.noteContact(ctx, was.LastSeen); err != nil {
 				c.log.Error().Err(err).Msg("could not record the time of the last contact")
@@ -148,11 +151,13 @@ func (c *courier) noteContact(ctx context.Context, at time.Time) error {
 	return c.term.Commit(ctx, &change)
 }
 
-// explain keeps the end of a transport error, which is the part that means something to a person.
+// explain leaves gRPC's account of a broken connection to the log: to a person, they all mean the same.
 func explain(err error) string {
-	message := status.Convert(err).Message()
-	if _, dialling, ok := strings.Cut(message, "Error while dialing: "); ok {
-		return strings.TrimSuffix(dialling, `"`)
+	if _, redirected := rpc.Redirected(err); redirected {
+		return "its servers have no leader"
 	}
-	return message
+	if status.Code(err) == codes.Unavailable {
+		return "its servers cannot be reached"
+	}
+	return status.Convert(err).Message()
 }

@@ -79,9 +79,9 @@ func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.Revision
 		info.FixOver = pipelineOf(old.GetInfo()) // Nobody's fix: CI is free to try again.
 	}
 	// An override that is in force although the old revision has arrived was brought back since, and stays.
-	next.Ends = slices.DeleteFunc(old.GetEnds(), func(end *pb.OverrideEnd) bool {
+	next.Ends = slices.DeleteFunc(slices.Clone(old.GetEnds()), func(end *pb.OverrideEnd) bool {
 		report := d.Reports[end.GetLocation()]
-		return planner.EndOf(old, report) != nil && has(report, old)
+		return planner.EndOf(old, report) == end && has(report, old)
 	})
 	return next, nil
 }

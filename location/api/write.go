@@ -131,11 +131,14 @@ func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, o
 	case *pb.Edit_Apply:
 		return override(pb.Cause_CAUSE_APPLY, action.Apply)
 	case *pb.Edit_Delete:
-		return override(pb.Cause_CAUSE_DELETE, nil)
+		if base := draft.Object.GetBase(); base != nil && !base.GetDeleted() {
+			return override(pb.Cause_CAUSE_DELETE, nil)
+		}
+		draft.DropOverride(caller.Name) // It was all that there was.
 	case *pb.Edit_Scale:
 		content, err := a.scaled(before, action.Scale)
 		if err != nil {
-			return status.Errorf(codes.InvalidArgument, "%s: %v", keys.Describe(ref), err)
+			return status.Error(codes.InvalidArgument, err.Error())
 		}
 		return override(pb.Cause_CAUSE_SCALE, content)
 	case *pb.Edit_Rollback:

@@ -122,12 +122,10 @@ func insist[Request, Response any](ctx context.Context, t *target, call method[R
 	return response, t.explain(err)
 }
 
-// unanswered reports whether a call may never have reached a server. That includes
-// one whose connection was closed because another call on it failed.
+// unanswered reports whether a call may never have reached a server.
 func unanswered(err error) bool {
 	code := status.Code(err)
-	return code == codes.Unavailable || code == codes.DeadlineExceeded ||
-		code == codes.Canceled && strings.Contains(message(err), "connection is closing")
+	return code == codes.Unavailable || code == codes.DeadlineExceeded
 }
 
 // dialError picks the cause out of gRPC's account of a failed connection.

@@ -68,7 +68,7 @@ func Dial(creds *pki.Credentials, scope pki.Scope, addresses []string) *Conn {
 // but waits out an election for as long as ctx allows.
 func (c *Conn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	for {
-		electing, err := c.tryEach(func(member *grpc.ClientConn) error {
+		electing, err := c.tryEach(ctx, func(member *grpc.ClientConn) error {
 			return member.Invoke(ctx, method, request, response, options...)
 		})
 		if err == nil {
@@ -88,7 +88,7 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, response any,
 // NewStream opens a stream to the first member that can be reached.
 func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	var opened grpc.ClientStream
-	_, err := c.tryEach(func(member *grpc.ClientConn) error {
+	_, err := c.tryEach(ctx, func(member *grpc.ClientConn) error {
 		stream, err := member.NewStream(ctx, desc, method, options...)
 		opened = memberStream{ClientStream: stream, conn: c, member: member}
 		return err
@@ -122,14 +122,18 @@ func (c *Conn) Close() {
 
 // tryEach makes one round of the members, until one gives an answer other than
 // UNAVAILABLE. If none does, it also reports whether a follower was among them.
-func (c *Conn) tryEach(call func(*grpc.ClientConn) error) (bool, error) {
+func (c *Conn) tryEach(ctx context.Context, call func(*grpc.ClientConn) error) (bool, error) {
 	redirected := false
 	for tried := 1; ; tried++ {
 		member, err := c.pick()
 		if err != nil {
 			return false, err
 		}
-		if err = call(member); status.Code(err) != codes.Unavailable {
+		err = call(member)
+		if status.Code(err) == codes.Canceled && ctx.Err() == nil {
+			err = status.Error(codes.Unavailable, "the connection failed") // Another call saw why, and dropped it.
+		}
+		if status.Code(err) != codes.Unavailable {
 			return false, err
 		}
 		c.failed(member, err)

@@ -8,10 +8,14 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// harmless lists what etcd warns of on every start, and that does not apply to one with no client port.
+// harmless lists what etcd warns of in a healthy start: the client port that it
+// does not have, our large transactions, and a first attempt that it repeats by itself.
 var harmless = []string{
 	"Running http and grpc server on single port. This is not recommended for production.",
 	"simple token is not cryptographically signed",
+	"exceeded recommended request limit",
+	"Failed to detect schema version",
+	"failed to update storage version",
 }
 
 // etcdLogger routes etcd's log into ours. Its routine messages count as debug.
@@ -36,7 +40,10 @@ func (c zerologCore) With(fields []zapcore.Field) zapcore.Core {
 }
 
 func (c zerologCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if c.Enabled(entry.Level) && !slices.Contains(harmless, entry.Message) {
+	if slices.Contains(harmless, entry.Message) {
+		entry.Level = zap.InfoLevel
+	}
+	if c.Enabled(entry.Level) {
 		return checked.AddCore(entry, c)
 	}
 	return checked

@@ -90,7 +90,10 @@ func (p *pass) examine(l location, step *pb.Step) string {
 		return "refuses the revision: " + l.report.GetRefusal().GetReason()
 	case ready:
 	default:
-		return fmt.Sprintf("has %d of %d pods updated (%s)", l.health().GetUpdated(), l.health().GetReplicas(), l.health().GetReason())
+		if updated, replicas := l.health().GetUpdated(), l.health().GetReplicas(); updated < replicas {
+			return fmt.Sprintf("has %d of %d pods updated", updated, replicas)
+		}
+		return "has old pods still to stop"
 	}
 
 	if len(step.GetChecks()) > 0 {

@@ -1,0 +1,78 @@
+// Package servertest runs one real member of a layer inside a test, on loopback. It is internal to Atoll.
+package servertest
+
+import (
+	"context"
+	"net"
+	"testing"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/grpc"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/pki/pkitest"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/store/storetest"
+)
+
+// A Member serves and leads until its test ends.
+type Member struct {
+	*server.Shell
+	Installation *pkitest.Installation
+	Address      string
+
+	t testing.TB
+}
+
+// Start runs a layer of a new installation. It fails the test if the layer has a method with no rule.
+func Start(t testing.TB, scope pki.Scope, build func(*server.Shell) server.Layer) *Member {
+	t.Helper()
+	m := &Member{Installation: pkitest.New(t), t: t}
+	config := server.Config{Authority: m.Installation.Authority(scope), Name: "test", Log: zerolog.Nop()}
+	s, layer := storetest.Start(t, func(s *store.Store) server.Layer {
+		m.Shell = server.NewShell(s, config, m.Installation.Issue(scope, pki.KindServer, config.Name))
+		return build(m.Shell)
+	})
+	if err := m.Claim(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	api := rpc.NewServer(m.Credentials, layer.Rules)
+	layer.Register(api)
+	for service, info := range api.GetServiceInfo() {
+		for _, method := range info.Methods {
+			if name := "/" + service + "/" + method.Name; layer.Rules[name] == 0 {
+				t.Errorf("%s has no rule", name)
+			}
+		}
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.Address = listener.Addr().String()
+	go func() { _ = api.Serve(listener) }()
+	t.Cleanup(api.Stop)
+
+	elected := make(chan struct{})
+	storetest.Lead(t, s, func(ctx context.Context, term *store.Term) error {
+		close(elected)
+		return layer.Lead(ctx, term)
+	})
+	<-elected
+	return m
+}
+
+// As connects with a new certificate.
+func (m *Member) As(scope pki.Scope, kind pki.Kind, name string) grpc.ClientConnInterface {
+	return m.Dial(m.Installation.Issue(scope, kind, name))
+}
+
+// Dial connects with given credentials.
+func (m *Member) Dial(credentials *pki.Credentials) grpc.ClientConnInterface {
+	conn := rpc.Dial(credentials, m.Scope(), []string{m.Address})
+	m.t.Cleanup(conn.Close)
+	return conn
+}

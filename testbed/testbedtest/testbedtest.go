@@ -1,0 +1,28 @@
+// Package testbedtest gives tests the atoll binary that their testbeds run. It is internal to Atoll.
+package testbedtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Main is a TestMain that first sets binary: to ATOLL_TEST_BINARY, so that
+// several packages can share one build, or else to a build of this checkout.
+func Main(m *testing.M, binary *string) {
+	if *binary = os.Getenv("ATOLL_TEST_BINARY"); *binary == "" {
+		dir, err := os.MkdirTemp("", "atoll-binary-")
+		if err != nil {
+			panic(err)
+		}
+		defer os.RemoveAll(dir)
+		*binary = filepath.Join(dir, "atoll")
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", *binary, "github.com/atoll-platform/atoll")
+		if output, err := build.CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("go build: %v\n%s", err, output))
+		}
+	}
+	m.Run()
+}
