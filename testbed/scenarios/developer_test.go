@@ -193,7 +193,8 @@ units:
 	s.atoll("logs", "values").says("no 1.10 0644 true 1e3")
 	pods := s.serving("v1", 1, "no")
 
-	for _, broken := range []string{"", "---\n", good[:strings.Index(good, "units")], good[:len(good)-20]} {
+	withoutUnits, _, _ := strings.Cut(good, "units")
+	for _, broken := range []string{"", "---\n", withoutUnits, good[:len(good)-20]} {
 		s.exits(2, "apply", "-f", s.file(broken)).says("spec.yaml")
 	}
 	s.exits(2, "apply", "-f", t.TempDir())

@@ -63,13 +63,15 @@ func randomPolicy(random *rand.Rand) *pb.RolloutPolicy {
 
 func randomBuild(random *rand.Rand) build {
 	b, one := build{policy: randomPolicy(random)}, []string{names[random.IntN(len(names))]}
-	switch random.IntN(8) {
+	switch random.IntN(10) {
 	case 0:
 		b.crashesIn = names
 	case 1, 2:
 		b.crashesIn = one
 	case 3:
 		b.hangsIn = one
+	case 4:
+		b.refusedIn = one
 	}
 	return b
 }

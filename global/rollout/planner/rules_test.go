@@ -134,10 +134,10 @@ func TestAFailureRollsBackWithNoSoakOrApproval(t *testing.T) {
 	slow := func() *pb.RolloutPolicy {
 		return policy(step(10*second, "east"), gated(step(10*second, "west", "north")))
 	}
-	for reason, broken := range map[string]func(*world) build{
-		"crash loop":          func(*world) build { return build{crashesIn: []string{"west"}} },
-		"no progress for 20s": func(*world) build { return build{hangsIn: []string{"west"}} },
-		"unknown field":       func(w *world) build { w.sites["west"].refuses = true; return build{} },
+	for reason, b := range map[string]build{
+		"crash loop":          {crashesIn: []string{"west"}},
+		"no progress for 20s": {hangsIn: []string{"west"}},
+		"unknown field":       {refusedIn: []string{"west"}},
 	} {
 		w := newWorld(t)
 		w.apply(build{policy: slow()})
@@ -145,7 +145,6 @@ func TestAFailureRollsBackWithNoSoakOrApproval(t *testing.T) {
 		w.must(pb.Steering_STEERING_APPROVE)
 		w.run(time.Minute)
 
-		b := broken(w)
 		b.policy = slow()
 		w.apply(b)
 		w.run(time.Minute)
@@ -154,7 +153,6 @@ func TestAFailureRollsBackWithNoSoakOrApproval(t *testing.T) {
 			if w.run(second); len(w.revisions) > 3 {
 				break
 			}
-			w.sites["west"].refuses = false
 		}
 		w.after(4*second, "rolled-back: east ready 3, west ready 3, north ready 3")
 		if failure := w.events[len(w.events)-4]; failure.GetLocation() != "west" || !strings.Contains(failure.GetMessage(), reason) {

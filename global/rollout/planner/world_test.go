@@ -26,8 +26,8 @@ var names = []string{"east", "west", "north", "south"}
 
 // A build is what a revision's content does when it runs.
 type build struct {
-	crashesIn, hangsIn []string
-	policy             *pb.RolloutPolicy
+	crashesIn, hangsIn, refusedIn []string
+	policy                        *pb.RolloutPolicy
 }
 
 // A revision is one that the world has committed.
@@ -44,7 +44,6 @@ type site struct {
 	outcome    pb.Outcome
 	revertedTo *revision
 	override   *pb.Override
-	refuses    bool
 	// startedAt is when its pods were last started.
 	startedAt time.Time
 }
@@ -240,7 +239,7 @@ func (w *world) deliver() {
 		if due.Revision == 0 || !w.evidence.Contacts[name].Connected {
 			continue
 		}
-		if s.refuses {
+		if slices.Contains(w.revisions[due.Revision].refusedIn, name) {
 			w.evidence.Reports[name].Refusal, w.dirty = &pb.Refusal{Revision: due.Revision, Reason: "unknown field"}, true
 			continue
 		}
