@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -75,25 +74,3 @@ func (p *proposal) settle(conflict *pb.Conflict) pb.Fate {
 	p.plan.Conflicts = append(p.plan.Conflicts, conflict)
 	return pb.Fate_FATE_CONFLICT
 }
-
-// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision.
-func (p *proposal) meetManualFix(ctx context.Context) error {
-	head, pipeline := p.Head(), p.Pipeline()
-	if !p.fromCI() || p.next.GetInfo().GetCause() != pb.Cause_CAUSE_APPLY || pipeline == 0 || pipeline == head.GetNumber() {
-		return nil
-	}
-	fixed, err := p.content(ctx, pipeline)
-	if err != nil || spec.Includes(fixed, p.plan.GetBefore(), p.plan.GetAfter()) {
-		return err
-	}
-	if slices.Contains(p.options.GetOverwrite(), head.GetId()) {
-		return nil
-	}
-	p.plan.Conflicts = append(p.plan.Conflicts, &pb.Conflict{
-		Id: head.GetId(), Type: pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX, WrittenOver: fixed,
-		Message: fmt.Sprintf("revision %d holds a manual fix, made since revision %d came from CI, which this does not include", head.GetNumber(), pipeline),
-	})
-	return nil
-}
-
-func (p *proposal) fromCI() bool { return p.options.GetOrigin().GetSource() == pb.Source_SOURCE_CI }

@@ -52,7 +52,8 @@ func (a *API) propose(ctx context.Context, edit *pb.Edit, options *pb.WriteOptio
 	p.meetLocations()
 
 	same := head != nil && spec.Same(p.plan.GetBefore(), p.plan.GetAfter()) && slices.Equal(head.GetLocations(), p.next.GetLocations())
-	p.plan.Unchanged = same && !p.decides && len(p.plan.GetRestarts()) == 0
+	stray := slices.ContainsFunc(p.next.GetLeaving(), func(name string) bool { return !slices.Contains(head.GetLeaving(), name) })
+	p.plan.Unchanged = same && !stray && !p.decides && len(p.plan.GetRestarts()) == 0
 	switch {
 	case !p.plan.GetUnchanged() && p.plan.GetAfter() == nil:
 		p.Add(p.next, p.plan.GetBefore().GetStage())
@@ -93,13 +94,7 @@ func (p *proposal) revise(ctx context.Context, edit *pb.Edit) (*pb.Revision, err
 		}
 		return tombstone, nil
 	case *pb.Edit_Rollback:
-		to := action.Rollback.GetTo()
-		if to == 0 {
-			if to, err = p.lastGood(ctx); err != nil {
-				return nil, err
-			}
-		}
-		return p.RollbackTo(ctx, to, info)
+		return p.rollback(ctx, action.Rollback.GetTo(), info)
 	case *pb.Edit_Restart:
 		return p.restart(edit, info)
 	}
@@ -152,29 +147,6 @@ func (p *proposal) locationsOf(stage *pb.Stage) ([]string, error) {
 		return nil, status.Errorf(codes.InvalidArgument, "%s: %v", keys.Describe(p.Ref), err)
 	}
 	return locations, nil
-}
-
-// lastGood finds the latest revision that completed with other content than the head's, since the last tombstone.
-func (p *proposal) lastGood(ctx context.Context) (uint64, error) {
-	history, err := p.api.ledger.History(ctx, p.Rollout)
-	if err != nil {
-		return 0, err
-	}
-	for _, row := range slices.Backward(history) {
-		info := row.Value.GetInfo()
-		if info.GetCause() == pb.Cause_CAUSE_DELETE {
-			break
-		}
-		if row.Value.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
-			continue
-		}
-		content, err := p.content(ctx, info.GetNumber())
-		if err != nil || !spec.Same(content, p.plan.GetBefore()) {
-			return info.GetNumber(), err
-		}
-	}
-	return 0, status.Errorf(codes.FailedPrecondition,
-		"%s has no earlier revision that completed with another spec; choose one from its history with --to", keys.Describe(p.Ref))
 }
 
 // content returns the spec of a revision, or nil for a tombstone and for revision 0.

@@ -126,7 +126,7 @@ func (d *Draft) saveRevision(ctx context.Context, change *store.Change) error {
 
 // needs reports whether a courier, a rollback or a comparison may yet ask for an old revision's content.
 func (d *Draft) needs(number uint64) bool {
-	needed := []uint64{d.Rollout.GetLastCompleted(), d.Head().GetFixOver(), d.replaced.GetTarget().GetInfo().GetNumber()}
+	needed := []uint64{d.Rollout.GetLastCompleted(), d.Head().GetFixOver(), d.Head().GetUnprovenFix(), d.replaced.GetTarget().GetInfo().GetNumber()}
 	for _, progress := range d.Rollout.GetLocations() {
 		needed = append(needed, progress.GetPrevious(), progress.GetProven())
 	}

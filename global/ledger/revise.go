@@ -44,7 +44,9 @@ func (d *Draft) Next(content *pb.Object, locations []string, info *pb.RevisionIn
 	}
 
 	// What a person decided for a location stands, although the head has yet to get there. It falls if the head failed.
-	if d.Rollout.GetOutcome() != pb.Outcome_OUTCOME_FAILED {
+	if d.Rollout.GetOutcome() == pb.Outcome_OUTCOME_FAILED {
+		d.dropUnprovenRestarts(next)
+	} else {
 		for _, name := range slices.Sorted(maps.Keys(d.Reports)) {
 			report := d.Reports[name]
 			if end := planner.EndOf(head, report); end != nil && !has(report, head) {
@@ -58,6 +60,11 @@ func (d *Draft) Next(content *pb.Object, locations []string, info *pb.RevisionIn
 	return next
 }
 
+// dropUnprovenRestarts keeps a restart that has not completed from reaching the locations that it has spared so far.
+func (d *Draft) dropUnprovenRestarts(next *pb.Revision) {
+	maps.DeleteFunc(next.GetRestarts(), func(_ string, askedBy uint64) bool { return askedBy > d.Rollout.GetLastCompleted() })
+}
+
 // RollbackTo is Next for a rollback, which undoes what was decided about overrides since the revision that it returns to.
 func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.RevisionInfo) (*pb.Revision, error) {
 	old, err := d.ledger.Revision(ctx, d.Ref, number)
@@ -68,15 +75,18 @@ func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.Revision
 		return nil, status.Errorf(codes.FailedPrecondition,
 			"a rollback cannot cross the deletion of %s; to run an older spec again, get it and apply it", keys.Describe(d.Ref))
 	}
-	locations := d.registered(old.GetLocations())
-	if len(locations) == 0 {
+	if len(d.registered(old.GetLocations())) == 0 {
 		return nil, status.Errorf(codes.FailedPrecondition, "every location of revision %d has been removed", number)
 	}
 	info.Cause, info.ReturnsTo = pb.Cause_CAUSE_ROLLBACK, number
-	next := d.Next(old.GetObject(), locations, info)
+	next := d.Next(old.GetObject(), old.GetLocations(), info)
 	next.RestoreOverridesAfter = &number
+	d.dropUnprovenRestarts(next)
 	if info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC {
 		info.FixOver = pipelineOf(old.GetInfo()) // Nobody's fix: CI is free to try again.
+		if info.UnprovenFix = d.Head().GetUnprovenFix(); info.GetUnprovenFix() != 0 {
+			info.Reason += fmt.Sprintf("; the manual fix in revision %d never completed, and no longer runs", info.GetUnprovenFix())
+		}
 	}
 	// An override that is in force although the old revision has arrived was brought back since, and stays.
 	next.Ends = slices.DeleteFunc(slices.Clone(old.GetEnds()), func(end *pb.OverrideEnd) bool {
@@ -84,6 +94,19 @@ func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.Revision
 		return planner.EndOf(old, report) == end && has(report, old)
 	})
 	return next, nil
+}
+
+// RestoresOverride reports whether a rollback to a revision would save an override, or bring one back.
+func (d *Draft) RestoresOverride(number uint64) bool {
+	head := d.Rollout.GetTarget()
+	for _, report := range d.Reports {
+		summary := report.GetSummary()
+		ending := d.Head().GetNumber() > number && planner.EndOf(head, report) != nil && !has(report, head)
+		if ending || (summary.GetOverride() == nil && summary.GetEndedOverrideBy() > number) {
+			return true
+		}
+	}
+	return false
 }
 
 // Add makes a revision the head, and starts its rollout. policy is the stage whose rollout policy applies.

@@ -110,18 +110,16 @@ func (f *follower) summarize(key string) *pb.Summary {
 		f.dirty.MarkAfter(key, wait)
 	}
 	base := row.Value.GetBase()
-	summary := &pb.Summary{
-		Ref:        row.Value.GetRef(),
-		Revision:   base.GetInfo().GetNumber(),
-		RevisionId: base.GetInfo().GetId(),
-		Outcome:    base.GetOutcome(),
-		Deleted:    base.GetDeleted(),
-		RevertedTo: base.GetRevertedTo().GetInfo().GetNumber(),
-		Override:   row.Value.GetOverride(),
-		Health:     planner.Assess(snapshot),
+	return &pb.Summary{
+		Ref:             row.Value.GetRef(),
+		Revision:        base.GetInfo().GetNumber(),
+		RevisionId:      base.GetInfo().GetId(),
+		Outcome:         base.GetOutcome(),
+		Deleted:         base.GetDeleted(),
+		RevertedTo:      base.GetRevertedTo().GetInfo().GetNumber(),
+		Override:        row.Value.GetOverride(),
+		LastEnd:         row.Value.GetLastEnd(),
+		EndedOverrideBy: row.Value.GetEnded().GetByRevision(),
+		Health:          planner.Assess(snapshot),
 	}
-	if ended := row.Value.GetEnded(); ended != nil {
-		summary.LastEnd = &pb.OverrideEnd{OverrideId: ended.GetOverride().GetInfo().GetId(), Fate: ended.GetFate()}
-	}
-	return summary
 }

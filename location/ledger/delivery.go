@@ -54,6 +54,9 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 		d.record(pb.EventType_EVENT_TYPE_REVERTED, "", "%s", DescribeRevert(base))
 		d.restoreOverride(base.GetRevertedTo().GetInfo().GetNumber())
 	}
+	if delivery.GetAbandoned() {
+		d.restoreOverride(0)
+	}
 	return nil
 }
 
@@ -96,8 +99,12 @@ func (d *Draft) arrive(revision *pb.Revision, old *pb.Base) {
 		}
 		return nil
 	}
+	if d.Object.GetEnded().GetObjectId() != revision.GetObjectId() {
+		d.Object.Ended = nil // Nothing comes back across a deletion, even one that this location missed.
+	}
 	if end := endOf(d.Object.GetOverride()); end != nil {
-		d.endOverride(end.GetFate(), info.GetNumber(), info.GetAuthor())
+		d.Object.Ended = &pb.EndedOverride{Override: d.Object.GetOverride(), ByRevision: info.GetNumber(), ObjectId: revision.GetObjectId()}
+		d.endOverride(end.GetFate(), info.GetAuthor())
 	}
 	if revision.RestoreOverridesAfter != nil && endOf(d.Object.GetEnded().GetOverride()) == nil {
 		d.restoreOverride(revision.GetRestoreOverridesAfter())

@@ -34,12 +34,12 @@ func (d *Draft) WriteOverride(content *pb.Object, info *pb.OverrideInfo) error {
 }
 
 // DropOverride ends the override, so that the base runs again. No rollback brings it back.
-func (d *Draft) DropOverride(author string) { d.endOverride(pb.Fate_FATE_DROPPED, 0, author) }
+func (d *Draft) DropOverride(author string) { d.endOverride(pb.Fate_FATE_DROPPED, author) }
 
-func (d *Draft) endOverride(fate pb.Fate, byRevision uint64, author string) {
+func (d *Draft) endOverride(fate pb.Fate, author string) {
 	override := d.Object.GetOverride()
 	d.Object.Override = nil
-	d.Object.Ended = &pb.EndedOverride{Override: override, Fate: fate, ByRevision: byRevision}
+	d.Object.LastEnd = &pb.OverrideEnd{OverrideId: override.GetInfo().GetId(), Fate: fate}
 	how := "dropped"
 	if fate == pb.Fate_FATE_ADOPTED {
 		how = "adopted"
@@ -47,7 +47,7 @@ func (d *Draft) endOverride(fate pb.Fate, byRevision uint64, author string) {
 	d.record(pb.EventType_EVENT_TYPE_OVERRIDE_ENDED, author, "override %s was %s", override.GetInfo().GetId(), how)
 }
 
-// restoreOverride brings back the latest override if a revision above the given one ended it, and no newer one exists.
+// restoreOverride brings back the override that a revision above the given one ended, unless a newer one exists.
 func (d *Draft) restoreOverride(after uint64) {
 	ended := d.Object.GetEnded()
 	if d.Object.GetOverride() != nil || ended.GetByRevision() <= after {

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"regexp"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,6 +23,9 @@ const (
 	defaultCheckTimeout     = 5 * time.Second
 	defaultCheckFailures    = 1
 )
+
+// urlUser matches up to the end of a URL's user and password, which must not reach statuses and webhooks.
+var urlUser = regexp.MustCompile(`^(\w+://)[^/?#]*@`)
 
 // Template returns the part of a resolved unit whose change replaces its pods. It shares memory with the unit.
 func Template(resolved *pb.Unit) *pb.PodTemplate {
@@ -99,7 +103,7 @@ func Rollout(stage *pb.Stage, locations []string) *pb.RolloutPolicy {
 	for _, step := range policy.GetSteps() {
 		step.Soak = cmp.Or(step.GetSoak(), durationpb.New(0))
 		for _, check := range step.GetChecks() {
-			check.Name = cmp.Or(check.GetName(), check.GetHttp().GetUrl(), check.GetPrometheus().GetQuery())
+			check.Name = cmp.Or(check.GetName(), urlUser.ReplaceAllString(check.GetHttp().GetUrl(), "$1"), check.GetPrometheus().GetQuery())
 			check.Period = cmp.Or(check.GetPeriod(), durationpb.New(defaultCheckPeriod))
 			check.Timeout = cmp.Or(check.GetTimeout(), durationpb.New(defaultCheckTimeout))
 			check.FailureThreshold = cmp.Or(check.FailureThreshold, proto.Uint32(defaultCheckFailures))

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/atoll-platform/atoll/pkg/queue"
 )
@@ -20,7 +22,7 @@ func (w Writer) Reconcile(ctx context.Context, dirty *queue.Queue[string], plan 
 		ends := make([]int, len(keys))
 		failures := make([]error, len(keys))
 		for i, key := range keys {
-			planned, err := plan(key)
+			planned, err := confined(plan, key)
 			if failures[i] = err; err == nil {
 				changes = append(changes, planned...)
 			}
@@ -36,4 +38,15 @@ func (w Writer) Reconcile(ctx context.Context, dirty *queue.Queue[string], plan 
 			start = ends[i]
 		}
 	})
+}
+
+// confined turns a panic into its key's failure. Planning the same record again would panic
+// again, so crashing would stop every other key for as long as that record is there.
+func confined(plan func(key string) ([]*Change, error), key string) (changes []*Change, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return plan(key)
 }

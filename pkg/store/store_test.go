@@ -169,3 +169,23 @@ func TestAFailedPassIsTriedAgain(t *testing.T) {
 	})
 	storetest.Await(t, "the third pass has written", func() bool { return db.pods.Get("a").Value.GetHost() == "pass 3" })
 }
+
+func TestAPlanThatPanicsHoldsUpNoOtherKey(t *testing.T) {
+	s, db := storetest.Start(t, declare)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer db.pods.Subscribe(func(_, _ store.Row[*pb.Pod]) { cancel() })()
+	dirty := queue.New[string]()
+	dirty.Mark("bad")
+	dirty.Mark("good")
+	_ = s.Reconcile(ctx, dirty, func(key string) ([]*store.Change, error) {
+		if key == "bad" {
+			panic("a bug")
+		}
+		change := &store.Change{}
+		db.pods.Put(change, key, &pb.Pod{Host: "one"})
+		return []*store.Change{change}, nil
+	})
+	if got := keysOf(db.pods.List("")); !slices.Equal(got, []string{"good"}) {
+		t.Errorf("the store has %v", got)
+	}
+}

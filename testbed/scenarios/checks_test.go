@@ -32,12 +32,12 @@ func TestAnHTTPCheckThatFailsDuringASoakFailsTheRelease(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	var passesLeft, asked atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if asked.Add(1); r.URL.Path != "/shop/east" || passesLeft.Add(-1) < 0 {
-			w.WriteHeader(http.StatusInternalServerError)
+		if asked.Add(1); r.URL.Path != "/maintenance" && (r.URL.Path != "/shop/east" || passesLeft.Add(-1) < 0) {
+			http.Redirect(w, r, "/maintenance", http.StatusFound)
 		}
 	}))
 	defer server.Close()
-	rollout := checked(fmt.Sprintf("name: orders, http: {url: '%s/$(ATOLL_STAGE)/$(ATOLL_LOCATION)'}", server.URL))
+	rollout := checked(fmt.Sprintf("http: {url: 'http://user:secret@%s/$(ATOLL_STAGE)/$(ATOLL_LOCATION)'}", server.Listener.Addr()))
 
 	passesLeft.Store(1 << 20)
 	s.apply(shop{release: "v1", rollout: rollout}, "--wait")
@@ -45,7 +45,7 @@ func TestAnHTTPCheckThatFailsDuringASoakFailsTheRelease(t *testing.T) {
 		t.Errorf("the check ran %d times in a soak of ten periods", asked.Load())
 	}
 	passesLeft.Store(1)
-	s.applyExits(1, shop{release: "v2", rollout: rollout}, "--wait").says(`check "orders"`, "HTTP 500")
+	s.applyExits(1, shop{release: "v2", rollout: rollout}, "--wait").says(`check "`+server.URL+`/shop/east"`, "HTTP 302")
 	s.serving("v1", 1, "east", "west")
 	s.equal(s.ran("west"), "1, 3")
 }

@@ -23,7 +23,7 @@ func (p *pass) failsSomewhere() bool {
 // failure returns why the target fails in a location, or "". It keeps that location's progress deadline.
 func (p *pass) failure(l location) string {
 	expected := l.GetReleased() == number(p.r) || l.standing != behind
-	if !l.contact.Connected || !expected || isLeaving(p.r, l.name) || l.standing == ahead || l.standing == held {
+	if !l.contact.Connected || !expected || isLeaving(p.r, l.name) || l.standing == ahead || l.standing == held || l.GetRevertTo() != 0 {
 		l.Stall = stoppedAt(l.GetStall(), p.e.Now)
 		return ""
 	}
@@ -72,6 +72,7 @@ func (p *pass) fail(location, why string) {
 	r := p.r
 	r.Outcome, r.Paused = pb.Outcome_OUTCOME_FAILED, ""
 	r.Failure = fmt.Sprintf("revision %d failed in %s: %s", number(r), location, why)
+	r.GetLocations()[location].Failure = why
 	withdraw(r)
 	clear(p.Trials)
 	clear(p.examined)
@@ -105,7 +106,7 @@ func (p *pass) catchUp() {
 			p.follow(l)
 		}
 		if l.GetPassed() && !isLeaving(p.r, l.name) {
-			l.Proven, l.Skipped, l.Stall = number(p.r), "", nil
+			l.Proven, l.RevertedFrom, l.Skipped, l.Stall = number(p.r), 0, "", nil
 		}
 		finished = finished && l.GetPassed()
 
@@ -146,7 +147,7 @@ func (p *pass) follow(l location) {
 		p.record(pb.EventType_EVENT_TYPE_FAILED, l.name, "%s", l.GetFailure())
 		return
 	}
-	l.RevertTo, l.Stall = l.GetProven(), nil
+	l.RevertTo, l.RevertedFrom, l.Stall = l.GetProven(), number(p.r), nil
 	l.Failure += fmt.Sprintf("; it alone returns to revision %d", l.GetRevertTo())
 	p.record(pb.EventType_EVENT_TYPE_REVERTED, l.name, "%s", l.GetFailure())
 }

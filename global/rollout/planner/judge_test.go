@@ -21,6 +21,7 @@ type record struct {
 	approvals int
 	paused    bool
 	accepted  []string // overrides that a person has resumed past
+	shown     []string // overrides that global knew of when the revision was made
 	locations map[string]*witness
 }
 
@@ -43,6 +44,7 @@ func (j *judge) committed(r *revision) {
 	c := &record{locations: map[string]*witness{}}
 	for _, name := range names {
 		c.locations[name] = &witness{soaked: -1}
+		c.shown = append(c.shown, j.evidence.Reports[name].GetSummary().GetOverride().GetInfo().GetId())
 	}
 	j.cases[r.GetInfo().GetNumber()] = c
 	if r.GetInfo().GetCause() == pb.Cause_CAUSE_DELETE {
@@ -100,7 +102,7 @@ func (j *judge) decided(d planner.Decision) {
 	}
 	for _, name := range r.GetLocations() {
 		summary := j.evidence.Reports[name].GetSummary()
-		if j.evidence.Contacts[name].Connected && summary.GetRevision() == number && summary.GetHealth().GetCrashLoop() && is != pb.Outcome_OUTCOME_FAILED {
+		if j.evidence.Contacts[name].Connected && summary.GetRevision() == number && summary.GetRevertedTo() == 0 && summary.GetHealth().GetCrashLoop() && is != pb.Outcome_OUTCOME_FAILED {
 			j.Fatalf("revision %d crashes in %s, and has not failed", number, name)
 		}
 	}
@@ -127,9 +129,18 @@ func (j *judge) decided(d planner.Decision) {
 	}
 }
 
+// ending checks that the author of a revision chose to end the very override that a location is about to lose.
+func (j *judge) ending(name string, r *revision) {
+	id := j.sites[name].override.GetInfo().GetId()
+	if !slices.Contains(j.cases[r.GetInfo().GetNumber()].shown, id) {
+		j.Fatalf("revision %d ends override %q in %s, which its author was never shown", r.GetInfo().GetNumber(), id, name)
+	}
+}
+
 func (j *judge) delivering(name string, r, revertTo *revision) {
 	number, s := r.GetInfo().GetNumber(), j.sites[name]
-	if revertTo != nil && (r.outcome != pb.Outcome_OUTCOME_COMPLETED || revertTo.outcome != pb.Outcome_OUTCOME_COMPLETED) {
+	proven := r.outcome == pb.Outcome_OUTCOME_COMPLETED || r.GetInfo().GetCause() == pb.Cause_CAUSE_ROLLBACK
+	if revertTo != nil && (!proven || revertTo.outcome != pb.Outcome_OUTCOME_COMPLETED) {
 		j.Fatalf("%s is told to revert from revision %d to %d, and they have not both completed", name, number, revertTo.GetInfo().GetNumber())
 	}
 	if s.base == r {

@@ -52,6 +52,11 @@ func TestThePropertyTestCatchesPlantedBugs(t *testing.T) {
 			"fixes = append(fixes, reports[name])", "",
 			"fixed by hand",
 		},
+		{
+			"a release ends whichever override it finds", "evidence.go",
+			" && end.GetOverrideId() == report.GetSummary().GetOverride().GetInfo().GetId()", "",
+			"never shown",
+		},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			source, err := os.ReadFile(bug.file)

@@ -102,6 +102,8 @@ func disturb(w *world, random *rand.Rand) {
 		_ = w.steer(pb.Steering_STEERING_RESUME)
 	case roll < 75:
 		_ = w.steer(pb.Steering_STEERING_APPROVE)
+	case roll < 76 && w.rollout.GetLastCompleted() != 0:
+		w.rollBack()
 	}
 }
 

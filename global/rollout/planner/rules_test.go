@@ -289,3 +289,29 @@ func TestSteeringThatMakesNoSenseIsRefused(t *testing.T) {
 		t.Error("a step was approved before the canary had passed")
 	}
 }
+
+func TestARollbackSparesALocationWhereItsContentHadToBeReverted(t *testing.T) {
+	w := running(t)
+	w.sites["west"].reachable = false
+	w.apply(build{policy: canary(), crashesIn: []string{"west"}})
+	w.after(time.Minute, "complete: east ready 2, west unreachable 1, north ready 2")
+	w.sites["west"].reachable = true
+	w.after(time.Minute, "degraded: east ready 2, west failing 2, north ready 2")
+
+	for _, want := range []string{"east ready 4, west failing 4, north ready 4", "east ready 6, west failing 6, north ready 6"} {
+		w.apply(build{policy: canary(), crashesIn: names})
+		w.after(time.Minute, "degraded: "+want)
+		if running := w.sites["west"].revertedTo; running != w.revisions[1] {
+			t.Fatalf("west is reverted to %v", running)
+		}
+	}
+}
+
+func TestALocationIsFailingWhereACheckFailed(t *testing.T) {
+	w := running(t)
+	checked := canary()
+	checked.OnFailure, checked.Steps[0].Checks = pb.OnFailure_ON_FAILURE_PAUSE, []*pb.Check{{}}
+	w.apply(build{policy: checked})
+	w.evidence.Checks[planner.Trial{Revision: 2, Location: "east"}] = planner.CheckResult{Problem: "500", Failed: true}
+	w.after(time.Minute, "paused: east failing 1, west waiting 1, north waiting 1")
+}

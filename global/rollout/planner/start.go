@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -44,13 +45,23 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 		was := previous.GetLocations()[name]
 		r.Locations[name] = &pb.LocationProgress{Released: was.GetReleased(), Previous: was.GetReleased()}
 		if !isLeaving(r, name) {
-			r.Locations[name].Proven = was.GetProven()
+			r.Locations[name].Proven, r.Locations[name].RevertedFrom = was.GetProven(), was.GetRevertedFrom()
+			spare(r, name)
 		}
 	}
 	if !isTombstone(r) {
 		r.LastCompleted = previous.GetLastCompleted()
 	}
 	return r
+}
+
+// spare keeps a rollback from bringing a location the very content that had to be reverted there.
+func spare(r *pb.Rollout, name string) {
+	l, to := r.GetLocations()[name], r.GetTarget().GetInfo().GetReturnsTo()
+	if isRollback(r) && to != 0 && to == l.GetRevertedFrom() {
+		l.RevertTo, l.RevertedFrom = l.GetProven(), number(r)
+		l.Failure = fmt.Sprintf("revision %d failed in %s before; it alone returns to revision %d", to, name, l.GetRevertTo())
+	}
 }
 
 // Leaving returns the locations that may be running an object, and that are not among those that are to stay.

@@ -54,13 +54,17 @@ func shown(r *pb.Rollout, e Evidence) []string {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Reports)) {
-		report := e.Reports[name]
-		lives := report.GetSummary().GetOverride() != nil || (report.GetAhead() && !report.GetSummary().GetDeleted())
-		if lives && !slices.Contains(names, name) {
+		if runs(e.Reports[name]) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
 	return names
+}
+
+// runs reports whether a location has a spec of the object in force.
+func runs(report *pb.Report) bool {
+	summary := report.GetSummary()
+	return summary.GetOverride() != nil || (summary.GetRevision() != 0 && !summary.GetDeleted())
 }
 
 func describe(r *pb.Rollout, e Evidence, l location) *pb.LocationStatus {
@@ -92,6 +96,8 @@ func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
 		return pb.LocationState_LOCATION_STATE_HELD, l.health().GetReason()
 	case l.report.GetSummary().GetOverride() != nil:
 		return pb.LocationState_LOCATION_STATE_HELD, fmt.Sprintf("the override ends when revision %d arrives", number(r))
+	case l.LocationProgress == nil:
+		return pb.LocationState_LOCATION_STATE_WAITING, fmt.Sprintf("it was not registered when revision %d was made; apply or delete again", number(r))
 	case l.standing == refused:
 		return pb.LocationState_LOCATION_STATE_FAILING, fmt.Sprintf("it refuses revision %d: %s", number(r), l.report.GetRefusal().GetReason())
 	case l.GetFailure() != "" || l.health().GetCrashLoop():

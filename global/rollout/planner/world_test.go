@@ -100,9 +100,10 @@ func policy(steps ...*pb.Step) *pb.RolloutPolicy {
 func (w *world) head() *revision { return w.revisions[len(w.revisions)-1] }
 
 // commit adds a revision that drops the overrides which global knows of in the given locations.
-func (w *world) commit(cause pb.Cause, b build, dropIn ...string) {
-	number := uint64(len(w.revisions))
-	next := &pb.Revision{Info: &pb.RevisionInfo{Number: number, Id: fmt.Sprint("r", number), Cause: cause}}
+func (w *world) commit(info *pb.RevisionInfo, b build, dropIn ...string) {
+	info.Number = uint64(len(w.revisions))
+	info.Id = fmt.Sprint("r", info.GetNumber())
+	next := &pb.Revision{Info: info}
 	for _, s := range b.policy.GetSteps() {
 		next.Locations = append(next.Locations, s.GetLocations()...)
 	}
@@ -120,9 +121,18 @@ func (w *world) commit(cause pb.Cause, b build, dropIn ...string) {
 	w.store(planner.Start(w.rollout, next, b.policy, w.evidence.Reports))
 }
 
-func (w *world) apply(b build, dropIn ...string) { w.commit(pb.Cause_CAUSE_APPLY, b, dropIn...) }
+func (w *world) apply(b build, dropIn ...string) {
+	w.commit(&pb.RevisionInfo{Cause: pb.Cause_CAUSE_APPLY}, b, dropIn...)
+}
 
-func (w *world) delete() { w.commit(pb.Cause_CAUSE_DELETE, build{policy: policy()}, names...) }
+func (w *world) rollBack() {
+	to := w.rollout.GetLastCompleted()
+	w.commit(&pb.RevisionInfo{Cause: pb.Cause_CAUSE_ROLLBACK, ReturnsTo: to}, w.revisions[to].build)
+}
+
+func (w *world) delete() {
+	w.commit(&pb.RevisionInfo{Cause: pb.Cause_CAUSE_DELETE}, build{policy: policy()}, names...)
+}
 
 func (w *world) steer(steering pb.Steering) error {
 	steered, _, err := planner.Steer(w.rollout, w.evidence.Reports, steering, "admin", "")
@@ -227,7 +237,7 @@ func (w *world) decide() {
 			w.store(decision.Rollout)
 		}
 		if decision.RollBack {
-			w.commit(pb.Cause_CAUSE_ROLLBACK, w.revisions[w.rollout.GetLastCompleted()].build)
+			w.rollBack()
 		}
 	}
 }
@@ -248,7 +258,8 @@ func (w *world) deliver() {
 		if arriving != s.base || revertTo != s.revertedTo {
 			s.startedAt = w.evidence.Now
 		}
-		if arriving != s.base && planner.EndOf(arriving.Revision, &pb.Report{Location: name, Summary: &pb.Summary{Override: s.override}}) != nil {
+		if arriving != s.base && s.override != nil && planner.EndOf(arriving.Revision, &pb.Report{Location: name, Summary: &pb.Summary{Override: s.override}}) != nil {
+			w.judge.ending(name, arriving)
 			s.override = nil
 		}
 		s.base, s.outcome, s.revertedTo = arriving, arriving.outcome, revertTo

@@ -51,7 +51,7 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		p.location(w, plan, group[0])
 	}
 	for _, conflict := range plan.GetConflicts() {
-		p.conflict(w, plan, conflict)
+		p.conflict(w, conflict)
 	}
 }
 
@@ -120,8 +120,7 @@ func (p Proposal) location(w *term.Writer, plan *pb.ObjectPlan, l *pb.LocationPl
 		w.Linef("    %s", p.fate(l.GetFate()))
 	}
 	if l.GetFate() == pb.Fate_FATE_KEPT {
-		showPods(w, "    ", nil)
-		return
+		after = inForce
 	}
 	showPods(w, "    ", podChanges(inForce, after, l.GetName(), plan.GetRestarts()))
 }
@@ -139,14 +138,14 @@ func (p Proposal) fate(fate pb.Fate) term.Styled {
 }
 
 // conflict shows what the locations have not shown already.
-func (p Proposal) conflict(w *term.Writer, plan *pb.ObjectPlan, conflict *pb.Conflict) {
+func (p Proposal) conflict(w *term.Writer, conflict *pb.Conflict) {
 	if conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE {
 		return
 	}
 	w.Linef("  %s %s", term.Red.Of(cmp.Or(when(p.Overwrite, "overwritten:"), "conflict:")), conflict.GetMessage())
 	if conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX {
 		w.Linef("    manual changes:")
-		Changes(w, "      ", spec.DiffObjects(conflict.GetWrittenOver(), plan.GetBefore()))
+		Changes(w, "      ", spec.DiffObjects(conflict.GetWrittenOver(), conflict.GetFix()))
 	}
 }
 

@@ -127,9 +127,11 @@ type Summary struct {
 	// How the latest override ended.
 	LastEnd *OverrideEnd `protobuf:"bytes,8,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
 	// The pods of the spec in force.
-	Health        *Health `protobuf:"bytes,9,opt,name=health,proto3" json:"health,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Health *Health `protobuf:"bytes,9,opt,name=health,proto3" json:"health,omitempty"`
+	// The revision whose undoing would bring an override back; 0 if there is none.
+	EndedOverrideBy uint64 `protobuf:"varint,10,opt,name=ended_override_by,json=endedOverrideBy,proto3" json:"ended_override_by,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Summary) Reset() {
@@ -223,6 +225,13 @@ func (x *Summary) GetHealth() *Health {
 		return x.Health
 	}
 	return nil
+}
+
+func (x *Summary) GetEndedOverrideBy() uint64 {
+	if x != nil {
+		return x.EndedOverrideBy
+	}
+	return 0
 }
 
 // Health compares a stage's pods with its spec, in one location.
@@ -392,8 +401,10 @@ type Delivery struct {
 	Vocabulary []string `protobuf:"bytes,6,rep,name=vocabulary,proto3" json:"vocabulary,omitempty"`
 	// What became of the base that this revision replaces, if the location has not been told.
 	ReplacedOutcome Outcome `protobuf:"varint,7,opt,name=replaced_outcome,json=replacedOutcome,proto3,enum=atoll.v1.Outcome" json:"replaced_outcome,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Whether the revision has failed with nothing to return to, so that only an override which it ended can take its place.
+	Abandoned     bool `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
@@ -475,6 +486,13 @@ func (x *Delivery) GetReplacedOutcome() Outcome {
 	return Outcome_OUTCOME_UNSPECIFIED
 }
 
+func (x *Delivery) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
 type DeliverResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each delivery: why it was refused, or empty if it was stored.
@@ -528,7 +546,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\rFollowRequest\"p\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
-	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\"\xdb\x02\n" +
+	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\"\x87\x03\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -540,7 +558,9 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"revertedTo\x12.\n" +
 	"\boverride\x18\a \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
 	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12(\n" +
-	"\x06health\x18\t \x01(\v2\x10.atoll.v1.HealthR\x06health\"\xfe\x01\n" +
+	"\x06health\x18\t \x01(\v2\x10.atoll.v1.HealthR\x06health\x12*\n" +
+	"\x11ended_override_by\x18\n" +
+	" \x01(\x04R\x0fendedOverrideBy\"\xfe\x01\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -555,7 +575,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\xdc\x02\n" +
+	"deliveries\"\xfa\x02\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
@@ -565,7 +585,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
 	"vocabulary\x18\x06 \x03(\tR\n" +
 	"vocabulary\x12<\n" +
-	"\x10replaced_outcome\x18\a \x01(\x0e2\x11.atoll.v1.OutcomeR\x0freplacedOutcome\"-\n" +
+	"\x10replaced_outcome\x18\a \x01(\x0e2\x11.atoll.v1.OutcomeR\x0freplacedOutcome\x12\x1c\n" +
+	"\tabandoned\x18\b \x01(\bR\tabandoned\"-\n" +
 	"\x0fDeliverResponse\x12\x1a\n" +
 	"\brefusals\x18\x01 \x03(\tR\brefusals2\x8f\x01\n" +
 	"\x0eCourierService\x12=\n" +

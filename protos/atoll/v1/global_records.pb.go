@@ -590,7 +590,7 @@ type LocationProgress struct {
 	Proven uint64 `protobuf:"varint,3,opt,name=proven,proto3" json:"proven,omitempty"`
 	// The revision to run instead of the released one, which completed elsewhere and fails here.
 	RevertTo uint64 `protobuf:"varint,4,opt,name=revert_to,json=revertTo,proto3" json:"revert_to,omitempty"`
-	// Why the target fails here although it completed.
+	// Why the target fails here.
 	Failure string `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Whether the location has given evidence for the target.
 	Passed bool `protobuf:"varint,6,opt,name=passed,proto3" json:"passed,omitempty"`
@@ -607,8 +607,10 @@ type LocationProgress struct {
 	// The most updated pods, and the fewest outdated ones, seen for the target.
 	MostUpdated    uint32  `protobuf:"varint,12,opt,name=most_updated,json=mostUpdated,proto3" json:"most_updated,omitempty"`
 	FewestOutdated *uint32 `protobuf:"varint,13,opt,name=fewest_outdated,json=fewestOutdated,proto3,oneof" json:"fewest_outdated,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The latest revision that completed and was reverted here, since one last ran well. A rollback to it is reverted too.
+	RevertedFrom  uint64 `protobuf:"varint,14,opt,name=reverted_from,json=revertedFrom,proto3" json:"reverted_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocationProgress) Reset() {
@@ -732,6 +734,13 @@ func (x *LocationProgress) GetFewestOutdated() uint32 {
 	return 0
 }
 
+func (x *LocationProgress) GetRevertedFrom() uint64 {
+	if x != nil {
+		return x.RevertedFrom
+	}
+	return 0
+}
+
 // A Stopwatch adds up intervals on the clock of global's leader.
 type Stopwatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -849,7 +858,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x04step\x18\x01 \x01(\v2\x0e.atoll.v1.StepR\x04step\x12\x1a\n" +
 	"\bapproved\x18\x02 \x01(\bR\bapproved\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\bR\astarted\x12\x19\n" +
-	"\bstand_in\x18\x04 \x01(\tR\astandIn\"\xf0\x03\n" +
+	"\bstand_in\x18\x04 \x01(\tR\astandIn\"\x95\x04\n" +
 	"\x10LocationProgress\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\x04R\breleased\x12\x1a\n" +
 	"\bprevious\x18\x02 \x01(\x04R\bprevious\x12\x16\n" +
@@ -865,7 +874,8 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	" \x01(\v2\x13.atoll.v1.StopwatchR\aabsence\x12)\n" +
 	"\x05stall\x18\v \x01(\v2\x13.atoll.v1.StopwatchR\x05stall\x12!\n" +
 	"\fmost_updated\x18\f \x01(\rR\vmostUpdated\x12,\n" +
-	"\x0ffewest_outdated\x18\r \x01(\rH\x00R\x0efewestOutdated\x88\x01\x01B\x12\n" +
+	"\x0ffewest_outdated\x18\r \x01(\rH\x00R\x0efewestOutdated\x88\x01\x01\x12#\n" +
+	"\rreverted_from\x18\x0e \x01(\x04R\frevertedFromB\x12\n" +
 	"\x10_fewest_outdated\"\x86\x01\n" +
 	"\tStopwatch\x123\n" +
 	"\aelapsed\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +

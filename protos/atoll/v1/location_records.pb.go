@@ -31,14 +31,16 @@ type LocalObject struct {
 	Base *Base `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
 	// Written only locally.
 	Override *Override `protobuf:"bytes,3,opt,name=override,proto3" json:"override,omitempty"`
-	// The latest override that ended, so that a rollback can bring it back.
+	// The latest override that a revision ended, so that a rollback can bring it back.
 	Ended *EndedOverride `protobuf:"bytes,4,opt,name=ended,proto3" json:"ended,omitempty"`
 	// Counts the changes of the spec in force, and numbers its history.
 	Version uint64 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
 	// Derived from the spec in force by whoever changes it, and stored so that no later build derives it differently.
 	ReplicaSets []*ReplicaSet `protobuf:"bytes,6,rep,name=replica_sets,json=replicaSets,proto3" json:"replica_sets,omitempty"`
 	// Counts restart requests.
-	Generation    uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	// How the latest override ended, whether by a revision or by a person in the location.
+	LastEnd       *OverrideEnd `protobuf:"bytes,8,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +122,13 @@ func (x *LocalObject) GetGeneration() uint64 {
 		return x.Generation
 	}
 	return 0
+}
+
+func (x *LocalObject) GetLastEnd() *OverrideEnd {
+	if x != nil {
+		return x.LastEnd
+	}
+	return nil
 }
 
 // A Base is the revision that global last delivered.
@@ -205,9 +214,9 @@ func (x *Base) GetRevertedTo() *Base {
 type EndedOverride struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Override *Override              `protobuf:"bytes,1,opt,name=override,proto3" json:"override,omitempty"`
-	Fate     Fate                   `protobuf:"varint,2,opt,name=fate,proto3,enum=atoll.v1.Fate" json:"fate,omitempty"`
-	// The revision that ended it; 0 if a person dropped it in the location.
-	ByRevision    uint64 `protobuf:"varint,3,opt,name=by_revision,json=byRevision,proto3" json:"by_revision,omitempty"`
+	// The number and the object id of the revision that ended it.
+	ByRevision    uint64 `protobuf:"varint,2,opt,name=by_revision,json=byRevision,proto3" json:"by_revision,omitempty"`
+	ObjectId      string `protobuf:"bytes,3,opt,name=object_id,json=objectId,proto3" json:"object_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,18 +258,18 @@ func (x *EndedOverride) GetOverride() *Override {
 	return nil
 }
 
-func (x *EndedOverride) GetFate() Fate {
-	if x != nil {
-		return x.Fate
-	}
-	return Fate_FATE_UNSPECIFIED
-}
-
 func (x *EndedOverride) GetByRevision() uint64 {
 	if x != nil {
 		return x.ByRevision
 	}
 	return 0
+}
+
+func (x *EndedOverride) GetObjectId() string {
+	if x != nil {
+		return x.ObjectId
+	}
+	return ""
 }
 
 // A PastSpec is a spec that was in force in a location.
@@ -754,7 +763,7 @@ var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x02\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd6\x02\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -764,19 +773,20 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\freplica_sets\x18\x06 \x03(\v2\x14.atoll.v1.ReplicaSetR\vreplicaSets\x12\x1e\n" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
-	"generation\"\xdc\x01\n" +
+	"generation\x120\n" +
+	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\"\xdc\x01\n" +
 	"\x04Base\x120\n" +
 	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\bR\adeleted\x12+\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12/\n" +
 	"\vreverted_to\x18\x05 \x01(\v2\x0e.atoll.v1.BaseR\n" +
-	"revertedTo\"\x84\x01\n" +
+	"revertedTo\"}\n" +
 	"\rEndedOverride\x12.\n" +
-	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\"\n" +
-	"\x04fate\x18\x02 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate\x12\x1f\n" +
-	"\vby_revision\x18\x03 \x01(\x04R\n" +
-	"byRevision\"l\n" +
+	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\x1f\n" +
+	"\vby_revision\x18\x02 \x01(\x04R\n" +
+	"byRevision\x12\x1b\n" +
+	"\tobject_id\x18\x03 \x01(\tR\bobjectId\"l\n" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
@@ -842,10 +852,10 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*JoinToken)(nil),             // 8: atoll.v1.JoinToken
 	(*Ref)(nil),                   // 9: atoll.v1.Ref
 	(*Override)(nil),              // 10: atoll.v1.Override
-	(*SignedRevision)(nil),        // 11: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 12: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 13: atoll.v1.Outcome
-	(Fate)(0),                     // 14: atoll.v1.Fate
+	(*OverrideEnd)(nil),           // 11: atoll.v1.OverrideEnd
+	(*SignedRevision)(nil),        // 12: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 13: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 14: atoll.v1.Outcome
 	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
 	(*Capacity)(nil),              // 16: atoll.v1.Capacity
 	(Runtime)(0),                  // 17: atoll.v1.Runtime
@@ -860,12 +870,12 @@ var file_atoll_v1_location_records_proto_depIdxs = []int32{
 	10, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
 	2,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	4,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	11, // 5: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	12, // 6: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	13, // 7: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	1,  // 8: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	10, // 9: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	14, // 10: atoll.v1.EndedOverride.fate:type_name -> atoll.v1.Fate
+	11, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	12, // 6: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	13, // 7: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	14, // 8: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	1,  // 9: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	10, // 10: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
 	1,  // 11: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
 	10, // 12: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
 	15, // 13: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration

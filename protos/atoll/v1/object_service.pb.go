@@ -862,8 +862,9 @@ type Conflict struct {
 	// Empty for a manual fix at global.
 	Location string `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
 	Message  string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
-	// For a manual fix at global: the spec that it was made over. The fix itself is ObjectPlan.before.
+	// For a manual fix at global: the spec that it was made over, and the one that it made.
 	WrittenOver   *Object `protobuf:"bytes,5,opt,name=written_over,json=writtenOver,proto3" json:"written_over,omitempty"`
+	Fix           *Object `protobuf:"bytes,6,opt,name=fix,proto3" json:"fix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -929,6 +930,13 @@ func (x *Conflict) GetMessage() string {
 func (x *Conflict) GetWrittenOver() *Object {
 	if x != nil {
 		return x.WrittenOver
+	}
+	return nil
+}
+
+func (x *Conflict) GetFix() *Object {
+	if x != nil {
+		return x.Fix
 	}
 	return nil
 }
@@ -1989,13 +1997,14 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\boverride\x18\x03 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\"\n" +
 	"\x04fate\x18\x04 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate\x12\x18\n" +
 	"\aleaving\x18\x05 \x01(\bR\aleaving\x12 \n" +
-	"\vunreachable\x18\x06 \x01(\bR\vunreachable\"\xb1\x01\n" +
+	"\vunreachable\x18\x06 \x01(\bR\vunreachable\"\xd5\x01\n" +
 	"\bConflict\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x16.atoll.v1.ConflictTypeR\x04type\x12\x1a\n" +
 	"\blocation\x18\x03 \x01(\tR\blocation\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x123\n" +
-	"\fwritten_over\x18\x05 \x01(\v2\x10.atoll.v1.ObjectR\vwrittenOver\"\xaf\x01\n" +
+	"\fwritten_over\x18\x05 \x01(\v2\x10.atoll.v1.ObjectR\vwrittenOver\x12\"\n" +
+	"\x03fix\x18\x06 \x01(\v2\x10.atoll.v1.ObjectR\x03fix\"\xaf\x01\n" +
 	"\fWriteRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x120\n" +
@@ -2161,51 +2170,52 @@ var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	34, // 18: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
 	0,  // 19: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
 	31, // 20: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
-	1,  // 21: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
-	7,  // 22: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
-	15, // 23: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
-	35, // 24: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
-	30, // 25: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
-	31, // 26: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
-	36, // 27: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
-	35, // 28: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
-	37, // 29: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	38, // 30: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	30, // 31: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	38, // 32: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	39, // 33: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	30, // 34: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
-	24, // 35: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	40, // 36: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	39, // 37: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	32, // 38: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	41, // 39: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	30, // 40: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	42, // 41: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
-	29, // 42: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	30, // 43: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	33, // 44: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	8,  // 45: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 46: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 47: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 48: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 49: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	22, // 50: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	25, // 51: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	27, // 52: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	9,  // 53: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 54: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 55: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 56: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 57: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	23, // 58: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	26, // 59: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	28, // 60: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	53, // [53:61] is the sub-list for method output_type
-	45, // [45:53] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	31, // 21: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
+	1,  // 22: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
+	7,  // 23: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
+	15, // 24: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
+	35, // 25: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
+	30, // 26: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
+	31, // 27: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
+	36, // 28: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
+	35, // 29: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
+	37, // 30: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
+	38, // 31: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	30, // 32: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	38, // 33: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	39, // 34: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	30, // 35: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	24, // 36: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
+	40, // 37: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	39, // 38: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	32, // 39: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	41, // 40: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	30, // 41: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	42, // 42: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	29, // 43: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
+	30, // 44: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	33, // 45: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	8,  // 46: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 47: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 48: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 49: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 50: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	22, // 51: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	25, // 52: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	27, // 53: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	9,  // 54: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 55: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 56: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 57: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 58: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	23, // 59: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	26, // 60: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	28, // 61: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	54, // [54:62] is the sub-list for method output_type
+	46, // [46:54] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }

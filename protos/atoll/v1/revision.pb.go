@@ -569,7 +569,9 @@ type RevisionInfo struct {
 	// In a rollback, the revision whose content this one repeats.
 	ReturnsTo uint64 `protobuf:"varint,8,opt,name=returns_to,json=returnsTo,proto3" json:"returns_to,omitempty"`
 	// In a revision that CI did not make: the one from CI that it builds on. Whatever differs from that is a manual fix.
-	FixOver       uint64 `protobuf:"varint,9,opt,name=fix_over,json=fixOver,proto3" json:"fix_over,omitempty"`
+	FixOver uint64 `protobuf:"varint,9,opt,name=fix_over,json=fixOver,proto3" json:"fix_over,omitempty"`
+	// A manual fix that never completed: one that this revision from CI includes, or that this automatic rollback takes away.
+	UnprovenFix   uint64 `protobuf:"varint,10,opt,name=unproven_fix,json=unprovenFix,proto3" json:"unproven_fix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -663,6 +665,13 @@ func (x *RevisionInfo) GetReturnsTo() uint64 {
 func (x *RevisionInfo) GetFixOver() uint64 {
 	if x != nil {
 		return x.FixOver
+	}
+	return 0
+}
+
+func (x *RevisionInfo) GetUnprovenFix() uint64 {
+	if x != nil {
+		return x.UnprovenFix
 	}
 	return 0
 }
@@ -1068,7 +1077,7 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\rRestartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\x1a\n" +
-	"\x18_restore_overrides_after\"\xa1\x02\n" +
+	"\x18_restore_overrides_after\"\xc4\x02\n" +
 	"\fRevisionInfo\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12%\n" +
@@ -1079,7 +1088,9 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\x06reason\x18\a \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
 	"returns_to\x18\b \x01(\x04R\treturnsTo\x12\x19\n" +
-	"\bfix_over\x18\t \x01(\x04R\afixOver\"\xb3\x01\n" +
+	"\bfix_over\x18\t \x01(\x04R\afixOver\x12!\n" +
+	"\funproven_fix\x18\n" +
+	" \x01(\x04R\vunprovenFix\"\xb3\x01\n" +
 	"\x06Origin\x122\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x10.atoll.v1.SourceB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06source\x12\x1f\n" +
 	"\x06commit\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x06commit\x12\x14\n" +

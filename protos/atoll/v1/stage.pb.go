@@ -1608,14 +1608,14 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\x97\x05\n" +
+	"\x05limit\"\xa1\x05\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
 	"\breplicas\x18\x03 \x01(\rB\t\xbaH\x06*\x04\x18\xa0\x8d\x06H\x00R\breplicas\x88\x01\x01\x12\x1c\n" +
 	"\tlocations\x18\x04 \x03(\tR\tlocations\x12.\n" +
-	"\x06update\x18\x05 \x01(\v2\x16.atoll.v1.UpdatePolicyR\x06update\x12B\n" +
-	"\fper_location\x18\x06 \x03(\v2\x1f.atoll.v1.Unit.PerLocationEntryR\vperLocation\x12)\n" +
+	"\x06update\x18\x05 \x01(\v2\x16.atoll.v1.UpdatePolicyR\x06update\x12L\n" +
+	"\fper_location\x18\x06 \x03(\v2\x1f.atoll.v1.Unit.PerLocationEntryB\b\xbaH\x05\x9a\x01\x02\x10dR\vperLocation\x12)\n" +
 	"\x03env\x18\a \x03(\v2\x17.atoll.v1.Unit.EnvEntryR\x03env\x12=\n" +
 	"\n" +
 	"containers\x18\b \x03(\v2\x13.atoll.v1.ContainerB\b\xbaH\x05\x92\x01\x02\x10\x10R\n" +

@@ -1,0 +1,73 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision.
+func (p *proposal) meetManualFix(ctx context.Context) error {
+	if !p.fromCI() || p.next.GetInfo().GetCause() != pb.Cause_CAUSE_APPLY {
+		return nil
+	}
+	head, outcome := p.Head(), p.Rollout.GetOutcome()
+	if pipeline := p.Pipeline(); pipeline != 0 && pipeline != head.GetNumber() {
+		included, err := p.meetFix(ctx, head.GetNumber(), pipeline, true)
+		if err != nil {
+			return err
+		}
+		// An automatic rollback would go past this fix, so it has to be remembered.
+		if included && outcome == pb.Outcome_OUTCOME_IN_FLIGHT && head.GetOrigin().GetSource() != pb.Source_SOURCE_AUTOMATIC {
+			p.next.Info.UnprovenFix = head.GetNumber()
+		}
+	}
+
+	// CI may take out a fix that it has applied itself, but not one that a rollback took from it.
+	takenAway := head.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC && !p.Rollout.GetFixAdopted()
+	if fix := head.GetUnprovenFix(); fix != 0 && (takenAway || outcome != pb.Outcome_OUTCOME_COMPLETED) {
+		included, err := p.meetFix(ctx, fix, 0, takenAway)
+		if included {
+			p.next.Info.UnprovenFix = fix
+		}
+		return err
+	}
+	return nil
+}
+
+// meetFix reports whether the next revision includes what a revision changed since one from CI, by default
+// the one that it names. If it does not, and the fix is binding, that is a conflict.
+func (p *proposal) meetFix(ctx context.Context, number, since uint64, binding bool) (included bool, err error) {
+	fix, err := p.api.ledger.Revision(ctx, p.Ref, number)
+	if err != nil {
+		return false, err
+	}
+	if since == 0 {
+		since = fix.GetInfo().GetFixOver()
+	}
+	// If that content is too old to have been kept, all of the fix's spec counts as changed.
+	unfixed, err := p.content(ctx, since)
+	if err != nil && status.Code(err) != codes.NotFound {
+		return false, err
+	}
+	switch id := fix.GetInfo().GetId(); {
+	case spec.Includes(unfixed, fix.GetObject(), p.plan.GetAfter()):
+		return true, nil
+	case slices.Contains(p.options.GetOverwrite(), id):
+		p.decides = true
+	case binding:
+		p.plan.Conflicts = append(p.plan.Conflicts, &pb.Conflict{
+			Id: id, Type: pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX, WrittenOver: unfixed, Fix: fix.GetObject(),
+			Message: fmt.Sprintf("revision %d holds a manual fix, made since revision %d came from CI, which this does not include", number, since),
+		})
+	}
+	return false, nil
+}
+
+func (p *proposal) fromCI() bool { return p.options.GetOrigin().GetSource() == pb.Source_SOURCE_CI }

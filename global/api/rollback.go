@@ -1,0 +1,60 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// rollback returns a person's rollback to a revision or, for 0, to the last good one.
+func (p *proposal) rollback(ctx context.Context, to uint64, info *pb.RevisionInfo) (_ *pb.Revision, err error) {
+	if to == 0 {
+		if to, err = p.lastGood(ctx); err != nil {
+			return nil, err
+		}
+	}
+	next, err := p.RollbackTo(ctx, to, info)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := p.api.tables.Revisions.Get(ctx, keys.Numbered(keys.Object(p.Ref), to))
+	if err != nil {
+		return nil, err
+	}
+	if stored.Value.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"revision %d of %s never completed, and a rollback would release it everywhere at once; to try it again, get it and apply it",
+			to, keys.Describe(p.Ref))
+	}
+	p.decides = p.RestoresOverride(to)
+	return next, nil
+}
+
+// lastGood finds the latest revision that completed and to which a rollback would change something, since the last tombstone.
+func (p *proposal) lastGood(ctx context.Context) (uint64, error) {
+	history, err := p.api.ledger.History(ctx, p.Rollout)
+	if err != nil {
+		return 0, err
+	}
+	for _, row := range slices.Backward(history) {
+		info := row.Value.GetInfo()
+		if info.GetCause() == pb.Cause_CAUSE_DELETE {
+			break
+		}
+		if row.Value.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+			continue
+		}
+		content, err := p.content(ctx, info.GetNumber())
+		if err != nil || !spec.Same(content, p.plan.GetBefore()) || p.RestoresOverride(info.GetNumber()) {
+			return info.GetNumber(), err
+		}
+	}
+	return 0, status.Errorf(codes.FailedPrecondition,
+		"%s has no earlier revision that completed with another spec; see its history", keys.Describe(p.Ref))
+}
