@@ -1,0 +1,161 @@
+//go:build linux
+
+package image
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/registry/reference"
+)
+
+// recheckTimeout is how long a silent registry can delay a tag that was pulled before.
+const recheckTimeout = 3 * time.Second
+
+// An Image is ready to be mounted.
+type Image struct {
+	// Digest is that of the index or manifest that the reference named.
+	Digest string
+	Config v1.Config
+	// Layers are the absolute paths of distinct folders in overlayfs's form, the lowest first, and at least one.
+	// They have one parent, and their names alone always fit in a mount's options. Nothing may write to them.
+	Layers []string
+}
+
+// A pull is one call of Pull.
+type pull struct {
+	*Store
+	hold      *hold
+	reference string
+	progress  func(string)
+}
+
+// Pull returns an image, fetching what the store lacks, and keeps it for holder until
+// Release, across restarts. A pull that fails needs a Release too.
+//
+// Once a holder has pulled a reference, it gets the same image again with no network, even if
+// the tag has moved. progress, which may be nil, is told each step, on the caller's goroutine.
+func (s *Store) Pull(ctx context.Context, holder, image string, progress func(string)) (Image, error) {
+	if err := reference.Check(image); err != nil {
+		return Image{}, fmt.Errorf("pull %.300q: %w", image, err)
+	}
+	h, err := s.join(holder)
+	if err != nil {
+		return Image{}, err
+	}
+	defer h.pulls.Done()
+	defer s.wakeCollector()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(h.released, func() { cancel(errReleased) })()
+	if progress == nil {
+		progress = func(string) {}
+	}
+
+	p := &pull{Store: s, hold: h, reference: image, progress: progress}
+	pulled, err := p.runMakingRoom(ctx)
+	if err != nil {
+		if h.released.Err() != nil {
+			err = errReleased
+		}
+		name, _, _ := strings.Cut(image, "@")
+		return Image{}, fmt.Errorf("pull %s: %w", name, err)
+	}
+	return pulled, nil
+}
+
+// runMakingRoom answers a full disk with the usual collection, and then with collecting all that it may.
+func (p *pull) runMakingRoom(ctx context.Context) (Image, error) {
+	collected := p.collected.Load()
+	pulled, err := p.run(ctx)
+	for _, goal := range []goal{toLowMark, toNothing} {
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			break
+		}
+		p.progress("making room on the disk")
+		p.collect(ctx, goal)
+		// A concurrent pass may have been the one that made room.
+		if now := p.collected.Load(); now != collected {
+			collected = now
+			pulled, err = p.run(ctx)
+		}
+	}
+	return pulled, err
+}
+
+func (p *pull) run(ctx context.Context) (Image, error) {
+	digest, err := p.resolve(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	planned, err := p.plan(ctx, digest)
+	if err != nil {
+		return Image{}, err
+	}
+	folders, err := p.layers(ctx, planned.layers)
+	if err != nil {
+		return Image{}, err
+	}
+	won, err := p.settle(digest)
+	if err == nil && !won {
+		return p.run(ctx)
+	}
+	return Image{Digest: digest.String(), Config: planned.config, Layers: folders}, err
+}
+
+func (p *pull) resolve(ctx context.Context) (v1.Hash, error) {
+	p.mu.Lock()
+	known := cmp.Or(reference.Digest(p.reference), p.hold.record.Digests[p.reference])
+	p.mu.Unlock()
+	if known != "" {
+		return v1.NewHash(known)
+	}
+	p.progress("resolving " + p.reference)
+	p.keep(p.hold, tagEntry(p.reference))
+	last, err := v1.NewHash(p.lastDigest())
+	if err != nil {
+		return p.config.Registry.Resolve(ctx, p.reference)
+	}
+	briefly, cancel := context.WithTimeout(ctx, recheckTimeout)
+	defer cancel()
+	digest, err := p.config.Registry.Resolve(briefly, p.reference)
+	if errors.Is(err, registry.ErrUnreachable) && ctx.Err() == nil {
+		p.config.Log.Warn().Err(err).Str("image", p.reference).Stringer("digest", last).Msg("using the tag's last known digest")
+		return last, nil
+	}
+	return digest, err
+}
+
+// lastDigest returns what the tag meant at its last complete pull, or "".
+func (p *pull) lastDigest() string {
+	data, _ := os.ReadFile(p.path(tagEntry(p.reference)))
+	return string(data)
+}
+
+// settle records what the reference means, unless another pull of the same holder has recorded something else.
+func (p *pull) settle(digest v1.Hash) (won bool, err error) {
+	p.mu.Lock()
+	earlier := p.hold.record.Digests[p.reference]
+	p.hold.record.Digests[p.reference] = cmp.Or(earlier, digest.String())
+	p.mu.Unlock()
+	if earlier != "" && earlier != digest.String() {
+		return false, nil
+	}
+	if earlier == "" && reference.Digest(p.reference) == "" && p.lastDigest() != digest.String() {
+		err = p.write(tagEntry(p.reference), func(w io.Writer) error {
+			_, err := io.WriteString(w, digest.String())
+			return err
+		})
+	}
+	return true, errors.Join(err, p.save(p.hold))
+}
