@@ -16,6 +16,7 @@ import (
 	"github.com/atoll-platform/atoll/location/placement"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
+	"github.com/atoll-platform/atoll/location/tracker"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -61,10 +62,12 @@ func layer(shell *server.Shell, hostLostAfter time.Duration) server.Layer {
 			group, ctx := errgroup.WithContext(ctx)
 			hosts := fleet.New(shell, term, tables, hostLostAfter)
 			view := replicaset.View{Tables: tables, Fleet: hosts}
+			blobs := tracker.New()
 			group.Go(func() error { return hosts.Run(ctx) })
+			group.Go(func() error { return blobs.Run(ctx) })
 			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
 			group.Go(func() error { return placement.Run(ctx, term, tables, hosts, shell.Log) })
-			group.Go(func() error { return live.Hold(ctx, &api.Live{View: view, Over: ctx.Done()}) })
+			group.Go(func() error { return live.Hold(ctx, &api.Live{View: view, Tracker: blobs, Over: ctx.Done()}) })
 			return group.Wait()
 		},
 	}

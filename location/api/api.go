@@ -9,6 +9,7 @@ import (
 	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
+	"github.com/atoll-platform/atoll/location/tracker"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -20,16 +21,18 @@ const pageSize = 2000
 // Live is what only the leader has.
 type Live struct {
 	replicaset.View
+	Tracker *tracker.Tracker
 	// Over is closed when the term ends.
 	Over <-chan struct{}
 }
 
-// An API is a location's four services.
+// An API is a location's services.
 type API struct {
 	pb.UnimplementedObjectServiceServer
 	pb.UnimplementedLocationServiceServer
 	pb.UnimplementedFleetServiceServer
 	pb.UnimplementedCourierServiceServer
+	pb.UnimplementedTrackerServiceServer
 
 	name   string
 	shell  *server.Shell
@@ -49,6 +52,7 @@ func (a *API) Register(registrar grpc.ServiceRegistrar) {
 	pb.RegisterLocationServiceServer(registrar, a)
 	pb.RegisterFleetServiceServer(registrar, a)
 	pb.RegisterCourierServiceServer(registrar, a)
+	pb.RegisterTrackerServiceServer(registrar, a)
 }
 
 // Rules says who may call each method.
@@ -61,6 +65,8 @@ func Rules() rpc.Rules {
 		pb.FleetService_Join_FullMethodName:           rpc.TokenHolders,
 		pb.FleetService_Session_FullMethodName:        rpc.Hosts,
 		pb.FleetService_SendLogs_FullMethodName:       rpc.Hosts,
+		pb.TrackerService_Announce_FullMethodName:     rpc.Hosts,
+		pb.TrackerService_Locate_FullMethodName:       rpc.Hosts,
 		pb.CourierService_Follow_FullMethodName:       rpc.GlobalServers,
 		pb.CourierService_Deliver_FullMethodName:      rpc.GlobalServers,
 	})

@@ -1,0 +1,56 @@
+package peer
+
+import (
+	"maps"
+	"sync"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
+
+// A state is what a host can say of a blob.
+type state int
+
+const (
+	dropped state = iota
+	fetching
+	held
+)
+
+// news is what the tracker has yet to be told.
+type news struct {
+	changed chan struct{}
+
+	mu sync.Mutex
+	// untold keeps a blob that is being fetched until it no longer is, since its claim needs renewing.
+	untold map[v1.Hash]state
+	// listening is false while there is no stream. The next starts from the store's list, so changes need not pile up.
+	listening bool
+}
+
+func newNews() *news { return &news{changed: make(chan struct{}, 1), untold: map[v1.Hash]state{}} }
+
+func (n *news) record(digest v1.Hash, s state) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.untold[digest] = s; !n.listening && s != fetching {
+		delete(n.untold, digest)
+	}
+	select {
+	case n.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (n *news) take() map[v1.Hash]state {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	taken := maps.Clone(n.untold)
+	maps.DeleteFunc(n.untold, func(_ v1.Hash, s state) bool { return s != fetching })
+	return taken
+}
+
+func (n *news) listen(listening bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.listening = listening
+}
