@@ -129,7 +129,9 @@ func (p *pull) resolve(ctx context.Context) (v1.Hash, error) {
 	briefly, cancel := context.WithTimeout(ctx, recheckTimeout)
 	defer cancel()
 	digest, err := p.config.Registry.Resolve(briefly, p.reference)
-	if errors.Is(err, registry.ErrUnreachable) && ctx.Err() == nil {
+	// Only the registry's own verdict counts against the tag. A credential helper may be down with it.
+	refused := errors.Is(err, registry.ErrNotFound) || errors.Is(err, registry.ErrDenied)
+	if err != nil && !refused && ctx.Err() == nil {
 		p.config.Log.Warn().Err(err).Str("image", p.reference).Stringer("digest", last).Msg("using the tag's last known digest")
 		return last, nil
 	}

@@ -28,9 +28,12 @@ func (t *tree) whiteOut(folder, base string) error {
 		if folder == "/" {
 			return t.whiteOutRoot()
 		}
-		return makeOpaque(t.path(folder))
+		return hideBelow(t.path(folder))
 	}
-	name := filepath.Join(folder, base)
+	return t.hide(filepath.Join(folder, base))
+}
+
+func (t *tree) hide(name string) error {
 	shown, info, err := t.all.find(name)
 	switch path := t.path(name); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -40,9 +43,20 @@ func (t *tree) whiteOut(folder, base string) error {
 	case shown != path:
 		return os.NewSyscallError("make a whiteout", unix.Mknod(path, unix.S_IFCHR, 0))
 	case info.IsDir():
-		return makeOpaque(path)
+		return hideBelow(path)
 	}
 	return nil
+}
+
+// hideBelow makes a folder opaque, and drops the whiteouts that it has so far, which overlayfs would now list.
+func hideBelow(folder string) error {
+	err := filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && isWhiteout(info) {
+			return os.Remove(path)
+		}
+		return err
+	})
+	return errors.Join(err, makeOpaque(folder))
 }
 
 // whiteOutRoot goes name by name, because overlayfs ignores the opacity of a layer's root.
@@ -53,10 +67,7 @@ func (t *tree) whiteOutRoot() error {
 			return err
 		}
 		for _, entry := range entries {
-			if entry.Name() == everything {
-				continue
-			}
-			if err := t.whiteOut("/", entry.Name()); err != nil {
+			if err := t.hide("/" + entry.Name()); err != nil {
 				return err
 			}
 		}
