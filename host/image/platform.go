@@ -30,7 +30,7 @@ func choose(manifests []v1.Descriptor, machine v1.Platform) (v1.Hash, error) {
 		}
 	}
 	slices.SortStableFunc(suitable, func(a, b v1.Descriptor) int { return cmp.Compare(a.Platform.Variant, b.Platform.Variant) })
-	if candidates := append(suitable, unlabelled...); len(candidates) > 0 {
+	if candidates := slices.Concat(suitable, unlabelled); len(candidates) > 0 {
 		return candidates[0].Digest, nil
 	}
 	slices.Sort(others)

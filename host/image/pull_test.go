@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -23,6 +24,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/sys/unix"
 
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/pkg/registry"
@@ -45,6 +47,22 @@ func TestAnImageBecomesDistinctFoldersThatOthersShare(t *testing.T) {
 	}
 	if bare := b.pull("pod", b.push("bare", build())); len(bare.Layers) != 1 || !present(bare) {
 		t.Errorf("an image with no layers gave %q", bare.Layers)
+	}
+}
+
+func TestTheNamesOfTheMostLayersFitInOneMount(t *testing.T) {
+	b := newBench(t, Config{})
+	image := b.pull("pod", b.push("app", build(append(slices.Repeat([]string{"low"}, maxLayers-1), "top")...)))
+	var names []string
+	for _, folder := range slices.Backward(image.Layers) {
+		names = append(names, filepath.Base(folder))
+	}
+	root := t.TempDir()
+	t.Chdir(filepath.Dir(image.Layers[0]))
+	hosttest.Check(t, unix.Mount("overlay", root, "overlay", unix.MS_RDONLY, "lowerdir="+strings.Join(names, ":")))
+	t.Cleanup(func() { hosttest.Check(t, unix.Unmount(root, 0)) })
+	if got := string(must(os.ReadFile(filepath.Join(root, "data")))); got != "top" {
+		t.Error(got)
 	}
 }
 
@@ -197,9 +215,13 @@ func TestATagStartsFromItsLastDigestOnlyWhileTheRegistryIsDown(t *testing.T) {
 	b.push("app:live", build("a"))
 	b.use(tag)
 	b.restart()
-	b.answer(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	if got := contents(b.use(tag)); got != "a" {
-		t.Error(got)
+	for how, down := range map[string]http.HandlerFunc{
+		"broken": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"silent": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+	} {
+		if b.answer(down); contents(b.use(tag)) != "a" {
+			t.Errorf("with the registry %s, the image is another", how)
+		}
 	}
 	b.answer(registrytest.New().ServeHTTP)
 	if _, err := b.store.Pull(t.Context(), "pod", tag, nil); !errors.Is(err, registry.ErrNotFound) {

@@ -19,6 +19,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/registry/reference"
 	"github.com/atoll-platform/atoll/pkg/registry/registrytest"
 )
 
@@ -54,7 +55,7 @@ func filled(t *testing.T, name string) (*registrytest.Registry, string) {
 	check(t, err)
 	pinned, err := registrytest.Push(t.Context(), serve(t, r.ServeHTTP)+"/"+name, image)
 	check(t, err)
-	return r, pinned[strings.Index(pinned, "@"):]
+	return r, "@" + reference.Digest(pinned)
 }
 
 func private(next http.Handler) http.HandlerFunc {

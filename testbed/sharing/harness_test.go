@@ -172,3 +172,11 @@ func (h *host) pull() {
 		h.Error("the layer is not what was pushed")
 	}
 }
+
+// TestMain keeps the Docker credentials of whoever runs the tests out of them.
+func TestMain(m *testing.M) {
+	empty := must(os.MkdirTemp("", "docker-config"))
+	defer os.Remove(empty)
+	os.Setenv("DOCKER_CONFIG", empty)
+	m.Run()
+}

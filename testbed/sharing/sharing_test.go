@@ -153,3 +153,21 @@ func TestAHostServesOnlyTheHostsOfItsLocation(t *testing.T) {
 		}
 	}
 }
+
+func TestABusyHostSendsCallersElsewhereUntilItHasRoom(t *testing.T) {
+	t.Parallel()
+	c := newCell(t, 18<<20) // More than gRPC's largest window, so it cannot all be sent unread.
+	h := c.addHost("first")
+	h.pull()
+	read := func(ctx context.Context) error {
+		conn := must(rpc.DialHost(c.installation.Issue("east", pki.KindHost, "caller"), "first", h.address))
+		t.Cleanup(func() { conn.Close() })
+		_, err := must(pb.NewBlobServiceClient(conn).ReadBlob(ctx, &pb.ReadBlobRequest{Digest: &pb.BlobDigest{Hex: c.layer.Digest.Hex}})).Recv()
+		return err
+	}
+	idle, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	hosttest.Eventually(t, "callers that do not read fill the host", func() bool { return status.Code(read(idle)) == codes.ResourceExhausted })
+	hangUp()
+	hosttest.Eventually(t, "the host has room", func() bool { return read(t.Context()) == nil })
+}
