@@ -5,11 +5,15 @@
 package host
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/pkg/logging"
@@ -40,7 +44,7 @@ func serveCommand() *cli.Command {
 		Usage: "Run this machine as a host of a location",
 		Description: "The first start needs a token from \"atoll host token\". Later starts need only the data folder,\n" +
 			"and run its pods even if no server answers. Stopping this command stops no pod.",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "server", Usage: "a server of the location, as `HOST:PORT`; repeat for each"},
 			&cli.StringFlag{Name: "data-dir", Usage: "keep credentials, assignments and pods in `FOLDER`"},
 			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN` (default: $ATOLL_TOKEN)"},
@@ -49,9 +53,9 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "address", Usage: "the `IP` on which pods are reached (default: the one that leads to the servers)"},
 			&cli.StringFlag{Name: "cpu", Usage: "offer so many `CORES` (default: all)"},
 			&cli.StringFlag{Name: "memory", Usage: "offer this `SIZE` of memory, such as 16Gi (default: all)"},
-			&cli.StringFlag{Name: "runtime", Usage: "offer `RUNTIME`: process, which runs plain commands with no isolation"},
+			&cli.StringSliceFlag{Name: "runtime", Usage: "offer `RUNTIME`: oci, for images, or process, for plain commands with no isolation; may be repeated", Value: cli.NewStringSlice("oci")},
 			logging.Flag(),
-		},
+		}, ociFlags()...),
 		Action: func(c *cli.Context) error {
 			log, err := logging.New(c)
 			if err != nil {
@@ -77,6 +81,8 @@ type options struct {
 	// token is called only by a host that has not joined, so a token's file can be deleted afterwards.
 	token func() (string, error)
 	offer *pb.HostOffer
+	// oci is nil unless that runtime is offered.
+	oci *ociOptions
 }
 
 func parseOptions(c *cli.Context) (options, error) {
@@ -88,10 +94,6 @@ func parseOptions(c *cli.Context) (options, error) {
 		return o, usage("--server is required: the address of one of the location's servers")
 	case o.dataDir == "":
 		return o, usage("--data-dir is required: the folder in which this host keeps its state")
-	case !c.IsSet("runtime"):
-		return o, usage("--runtime is required; --runtime process runs pods as plain commands of this user, with no isolation")
-	case c.String("runtime") != "process":
-		return o, usage("--runtime %q: this build offers only process", c.String("runtime"))
 	case c.IsSet("token") && c.IsSet("token-file"):
 		return o, usage("give --token or --token-file, not both")
 	}
@@ -103,6 +105,9 @@ func parseOptions(c *cli.Context) (options, error) {
 	o.token = func() (string, error) {
 		if c.IsSet("token-file") {
 			token, err := os.ReadFile(c.String("token-file"))
+			if err == nil && len(bytes.TrimSpace(token)) == 0 {
+				err = fmt.Errorf("%s is empty", c.String("token-file"))
+			}
 			return string(token), err
 		}
 		if c.IsSet("token") {
@@ -111,7 +116,9 @@ func parseOptions(c *cli.Context) (options, error) {
 		return os.Getenv("ATOLL_TOKEN"), nil
 	}
 	var err error
-	o.offer, err = parseOffer(c)
+	if o.offer, err = parseOffer(c); err == nil && slices.Contains(o.offer.GetRuntimes(), pb.Runtime_RUNTIME_OCI) {
+		o.oci, err = parseOCI(c, o.offer)
+	}
 	return o, err
 }
 
@@ -135,12 +142,24 @@ func parseOffer(c *cli.Context) (*pb.HostOffer, error) {
 	if address == nil || address.IsUnspecified() {
 		return nil, usage("--address %q: give the IP address on which others reach this machine", c.String("address"))
 	}
-	return &pb.HostOffer{
-		Address:  address.String(),
-		Capacity: capacity,
-		Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS},
-		Version:  version.String(),
-	}, nil
+	runtimes, err := parseWords(c, "runtime", pb.Runtime_RUNTIME_OCI, pb.Runtime_RUNTIME_PROCESS)
+	return &pb.HostOffer{Address: address.String(), Capacity: capacity, Runtimes: runtimes, Version: version.String()}, err
+}
+
+// parseWords returns the choices that a flag names.
+func parseWords[E protoreflect.Enum](c *cli.Context, flag string, choices ...E) (chosen []E, err error) {
+	var words []string
+	for _, choice := range choices {
+		if words = append(words, spec.Word(choice)); slices.Contains(c.StringSlice(flag), spec.Word(choice)) {
+			chosen = append(chosen, choice)
+		}
+	}
+	for _, word := range c.StringSlice(flag) {
+		if !slices.Contains(words, word) {
+			return nil, usage("--%s %q: write %s", flag, word, strings.Join(words, " or "))
+		}
+	}
+	return chosen, nil
 }
 
 func parseAmount(c *cli.Context, flag string, parse func(string) (int64, error), amount *int64) (err error) {

@@ -11,11 +11,14 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/urfave/cli/v2"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -53,6 +56,11 @@ type machine struct {
 	token    string
 	agent    *exec.Cmd
 	version  uint64
+	flags    []string
+	// image is empty on a machine whose pods are plain processes.
+	image     string
+	registry  *hosttest.Registry
+	isolation pb.Isolation
 	*hosttest.Session
 }
 
@@ -87,6 +95,29 @@ func runningMachine(t *testing.T) *machine {
 	return m
 }
 
+// containerMachine returns a machine whose pods run in busybox, and that has not been started.
+func containerMachine(t *testing.T, flags ...string) *machine {
+	hosttest.NeedContainers(t)
+	m := newMachine(t)
+	m.registry = hosttest.NewRegistry(t)
+	m.image = m.registry.Push("busybox:1", v1.Config{WorkingDir: "/work"})
+	m.flags = append([]string{"--runtime", "oci", "--cgroup-parent", ".", "--allow", "host-paths"}, flags...)
+	return m
+}
+
+func runningContainerMachine(t *testing.T, flags ...string) *machine {
+	m := containerMachine(t, flags...)
+	m.start()
+	return m
+}
+
+// onEachRuntime is the conformance suite: what it is given must hold however a pod is run.
+func onEachRuntime(t *testing.T, test func(*testing.T, *machine)) {
+	t.Parallel()
+	t.Run("process", func(t *testing.T) { test(t, runningMachine(t)) })
+	t.Run("oci", func(t *testing.T) { test(t, runningContainerMachine(t)) })
+}
+
 func (m *machine) file(name string) string { return filepath.Join(m.scratch, name) }
 
 func (m *machine) touch(name string) { check(m.t, os.WriteFile(m.file(name), nil, 0o600)) }
@@ -104,7 +135,7 @@ func (m *machine) awaitFile(name string) string {
 func (m *machine) command(flags ...string) *exec.Cmd {
 	cmd := exec.Command(m.binary, append([]string{
 		"host", "serve", "--server", m.location.Address, "--data-dir", m.dir, "--name", "host-1", "--runtime", "process",
-	}, flags...)...)
+	}, slices.Concat(m.flags, flags)...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "ATOLL_TOKEN=" + m.token, "GORACE=atexit_sleep_ms=0"}
 	return cmd
 }
@@ -138,7 +169,7 @@ func (m *machine) signalAgent(signal syscall.Signal) {
 
 func (m *machine) powerOff() {
 	m.signalAgent(syscall.SIGKILL)
-	check(m.t, Pods(m.dir).Kill(context.Background()))
+	check(m.t, PowerOff(context.Background(), m.dir))
 }
 
 func (m *machine) podDir(pod string) string { return filepath.Join(m.dir, podsFolder, pod) }
@@ -156,12 +187,15 @@ func (m *machine) podAgent(pod string) proc.ID {
 }
 
 func (m *machine) assign(pod string, template *pb.PodTemplate) {
-	m.version++
+	if m.version++; template != nil && m.image != "" {
+		template.Isolation = m.isolation
+		template.Volumes = append(template.Volumes, &pb.Volume{Name: "test", Type: pb.VolumeType_VOLUME_TYPE_HOST, HostPath: m.scratch})
+	}
 	m.Update(m.version, hosttest.Order{Pod: pod, Template: template})
 }
 
 func (m *machine) run(pod string, containers ...*pb.Container) {
-	m.assign(pod, &pb.PodTemplate{Containers: containers, DrainDelay: durationpb.New(0)})
+	m.assign(pod, &pb.PodTemplate{Containers: containers, DrainDelay: durationpb.New(0), GracePeriod: durationpb.New(2 * time.Second)})
 }
 
 func (m *machine) orderStop(pod string) { m.assign(pod, nil) }
@@ -182,8 +216,7 @@ func (m *machine) awaitRestarted(pod string) *pb.PodStatus {
 
 // follow returns a function that waits for the next line of a pod's output.
 func (m *machine) follow(pod string) func() string {
-	m.CallForLogs("call", &pb.LogQuery{Pod: pod, Follow: true})
-	stream := hosttest.Receive(m.t, "a log stream", m.location.Logs)
+	stream := m.Logs(&pb.LogQuery{Pod: pod, Follow: true})
 	var lines []*pb.LogLine
 	return func() string {
 		for len(lines) == 0 {
@@ -191,7 +224,7 @@ func (m *machine) follow(pod string) func() string {
 			if message == nil || message.GetError() != "" {
 				m.t.Fatalf("the logs ended: %v", message)
 			}
-			lines = message.GetLines()
+			lines = message.GetOutput().GetLines()
 		}
 		defer func() { lines = lines[1:] }()
 		return string(lines[0].GetText())
@@ -200,19 +233,60 @@ func (m *machine) follow(pod string) func() string {
 
 // script returns a container that runs a shell script, in which $SCRATCH is the test's folder. It is ready at once.
 func (m *machine) script(text string) *pb.Container {
-	return &pb.Container{
-		Name: "main", Command: []string{"sh", "-c", text}, Env: map[string]string{"SCRATCH": m.scratch},
+	container := &pb.Container{
+		Name: "main", Image: m.image, Command: []string{"sh", "-c", text}, Env: map[string]string{"SCRATCH": m.scratch},
 		Readiness: execProbe("true"),
+	}
+	if m.image != "" {
+		container.Mounts = []*pb.Mount{{Volume: "test", Path: m.scratch}}
+	}
+	return container
+}
+
+func (m *machine) sleeper() *pb.Container { return m.script("trap exit TERM; sleep 600 & wait") }
+
+func (m *machine) webServer() *pb.Container {
+	server := m.script(`exec "$ATOLL_BIN" web $(PORT_HTTP)`)
+	if m.image != "" {
+		server = m.script(`touch index.html; exec httpd -f -p 127.0.0.1:$(PORT_HTTP)`)
+	}
+	server.Ports = []*pb.Port{{Name: "http"}}
+	server.Readiness = &pb.Probe{Kind: &pb.Probe_Http{Http: &pb.HttpProbe{}}, Timeout: durationpb.New(hosttest.Patience)}
+	return server
+}
+
+// An outcome is all that a call sent back.
+type outcome struct {
+	stdout, stderr, failure string
+	code                    int32
+}
+
+func (m *machine) finish(answer hosttest.Answer) (o outcome) {
+	m.t.Helper()
+	for {
+		message := hosttest.Receive(m.t, "the call's end", answer.Messages)
+		if message == nil {
+			return o
+		}
+		output := message.GetOutput()
+		o.stdout, o.stderr = o.stdout+string(output.GetData()), o.stderr+string(output.GetStderr())
+		for _, line := range output.GetLines() {
+			o.stdout += string(line.GetText()) + "\n"
+		}
+		o.failure, o.code = message.GetError(), output.GetExitCode()
 	}
 }
 
-func (m *machine) sleeper() *pb.Container { return m.script("exec sleep 600") }
+func (m *machine) startExec(pod, script string, terminal *pb.TerminalSize) hosttest.Answer {
+	m.t.Helper()
+	return m.Call(&pb.Call{Kind: &pb.Call_Exec{Exec: &pb.Exec{Pod: pod, Command: []string{"sh", "-c", script}, Terminal: terminal, Term: "vt100"}}})
+}
 
-func webServer() *pb.Container {
-	return &pb.Container{
-		Name: "main", Command: []string{"$(ATOLL_BIN)", "web"}, Args: []string{"$(PORT_HTTP)"},
-		Ports:     []*pb.Port{{Name: "http"}},
-		Readiness: &pb.Probe{Kind: &pb.Probe_Http{Http: &pb.HttpProbe{}}, Timeout: durationpb.New(hosttest.Patience)},
+// sh runs a script in a pod, and fails the test unless it prints what is wanted.
+func (m *machine) sh(pod, script, want string) {
+	m.t.Helper()
+	if o := m.finish(m.startExec(pod, "exec 2>&1; "+script, nil)); !regexp.MustCompile(`(?s)^` + want + `$`).MatchString(strings.TrimSpace(o.stdout)) {
+		m.t.Errorf("%s: got %+v, want %q", script, o, want)
 	}
 }
 

@@ -39,7 +39,7 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 		"folder in use":   {prepare: (*machine).start, exit: 1, want: "in use by another process"},
 		"another name":    {prepare: func(m *machine) { m.start(); m.powerOff() }, flags: []string{"--name", "other"}, exit: 2, want: "belongs to host host-1"},
 		"bad name":        {flags: []string{"--name", "My Host"}, exit: 2, want: "cannot name a host"},
-		"bad runtime":     {flags: []string{"--runtime", "docker"}, exit: 2, want: "only process"},
+		"bad runtime":     {flags: []string{"--runtime", "docker"}, exit: 2, want: "write oci or process"},
 		"bad address":     {flags: []string{"--address", "0.0.0.0"}, exit: 2, want: "--address"},
 		"no cores":        {flags: []string{"--cpu", "0"}, exit: 2, want: "--cpu"},
 		"no port":         {flags: []string{"--server", "127.0.0.1"}, exit: 2, want: "HOST:PORT"},

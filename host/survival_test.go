@@ -53,31 +53,33 @@ func (m *machine) assertUnchanged(pod string, want *pb.PodStatus) {
 }
 
 func TestPodsRunAndLogThroughTheDeathOfTheHostAgent(t *testing.T) {
-	m := runningMachine(t)
-	m.run("counter", m.script(counter))
-	before := m.AwaitReady("counter")
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		m.signalAgent(signal)
-		count := m.awaitCounting()
-		m.start()
-		m.assertCounted("counter", count)
-		m.assertUnchanged("counter", before)
-	}
+	onEachRuntime(t, func(_ *testing.T, m *machine) {
+		m.run("counter", m.script(counter))
+		before := m.AwaitReady("counter")
+		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+			m.signalAgent(signal)
+			count := m.awaitCounting()
+			m.start()
+			m.assertCounted("counter", count)
+			m.assertUnchanged("counter", before)
+		}
+	})
 }
 
 func TestContainerRestartsWhileTheHostAgentIsDead(t *testing.T) {
-	m := runningMachine(t)
-	m.run("web", m.script(`echo $$ > "$SCRATCH/pid"; exec sleep 600`))
-	before := m.AwaitReady("web")
-	first := m.awaitFile("pid")
-	m.signalAgent(syscall.SIGKILL)
+	onEachRuntime(t, func(t *testing.T, m *machine) {
+		m.run("web", m.script(`cat /proc/sys/kernel/random/uuid > "$SCRATCH/run"; exec sleep 600`))
+		before := m.AwaitReady("web")
+		first := m.awaitFile("run")
+		m.signalAgent(syscall.SIGKILL)
 
-	check(t, mainProcess(t, before).Signal(syscall.SIGKILL))
-	hosttest.Eventually(t, "it runs again", func() bool { return m.awaitFile("pid") != first })
-	m.start()
-	if after := m.awaitRestarted("web"); strconv.Itoa(mainProcess(t, after).PID) != m.awaitFile("pid") {
-		t.Errorf("the host reports %v, which is not the process that runs", after)
-	}
+		check(t, mainProcess(t, before).Signal(syscall.SIGKILL))
+		hosttest.Eventually(t, "it runs again", func() bool { return m.awaitFile("run") != first })
+		m.start()
+		if after := m.awaitRestarted("web"); !mainProcess(t, after).Alive() || after.GetRestarts() != 1 {
+			t.Errorf("the host reports %v, which is not the process that runs", after)
+		}
+	})
 }
 
 func TestRestartOfTheAgentsChangesNoReadiness(t *testing.T) {
@@ -86,7 +88,7 @@ func TestRestartOfTheAgentsChangesNoReadiness(t *testing.T) {
 			m := runningMachine(t)
 			unready := m.sleeper()
 			unready.Readiness = fileProbe("ready")
-			m.run("ready", webServer())
+			m.run("ready", m.webServer())
 			m.run("unready", unready)
 			was := map[string]*pb.PodStatus{"ready": m.AwaitReady("ready"), "unready": m.awaitReason("unready", "readiness probe")}
 
@@ -107,21 +109,32 @@ func TestRestartOfTheAgentsChangesNoReadiness(t *testing.T) {
 }
 
 func TestDeadPodAgentIsReplacedWithoutDisturbingItsContainer(t *testing.T) {
-	m := runningMachine(t)
-	m.run("counter", m.script(counter))
-	before := m.AwaitReady("counter")
-	for range 3 {
-		check(t, proc.Kill(t.Context(), m.podAgent("counter")))
-		m.awaitCounting()
-	}
-	m.assertCounted("counter", m.awaitCounting())
-	if now := m.AwaitReady("counter"); !proto.Equal(now, before) {
-		t.Errorf("was %v, and is %v", before, now)
-	}
+	onEachRuntime(t, func(t *testing.T, m *machine) {
+		m.run("counter", m.script(counter))
+		before := m.AwaitReady("counter")
+		for range 3 {
+			check(t, proc.Kill(t.Context(), m.podAgent("counter")))
+			m.awaitCounting()
+		}
+		m.assertCounted("counter", m.awaitCounting())
+		if now := m.AwaitReady("counter"); !proto.Equal(now, before) {
+			t.Errorf("was %v, and is %v", before, now)
+		}
 
-	// The successor is no parent of the container, and notices its exit all the same.
-	check(t, mainProcess(t, before).Signal(syscall.SIGKILL))
-	m.awaitRestarted("counter")
+		// The successor is no parent of the container, and notices its exit all the same.
+		check(t, mainProcess(t, before).Signal(syscall.SIGKILL))
+		m.awaitRestarted("counter")
+	})
+}
+
+func TestAHungPodAgentIsReplacedAndHidesNoDeath(t *testing.T) {
+	m := runningMachine(t)
+	m.run("web", m.sleeper())
+	first := mainProcess(t, m.AwaitReady("web"))
+	check(t, proc.Freeze(t.Context(), m.podAgent("web")))
+	check(t, first.Signal(syscall.SIGKILL))
+	m.Await("web", "is not ready", func(r *pb.PodReport) bool { return !r.GetStatus().GetReady() })
+	m.awaitRestarted("web")
 }
 
 func TestUpgradeReplacesPodAgentsAndNoContainer(t *testing.T) {
@@ -141,85 +154,89 @@ func TestUpgradeReplacesPodAgentsAndNoContainer(t *testing.T) {
 }
 
 func TestPodsReturnAfterARebootWithTheLocationDown(t *testing.T) {
-	m := runningMachine(t)
-	container := m.script(`echo "127.0.0.1:$PORT_HTTP" > "$SCRATCH/endpoint"; exec sleep 600`)
-	container.Ports = []*pb.Port{{Name: "http"}}
-	m.run("web", container)
-	before := m.AwaitReady("web")
-	m.awaitFile("endpoint")
+	onEachRuntime(t, func(t *testing.T, m *machine) {
+		container := m.script(`echo "127.0.0.1:$PORT_HTTP" > "$SCRATCH/endpoint"; exec sleep 600`)
+		container.Ports = []*pb.Port{{Name: "http"}}
+		m.run("web", container)
+		before := m.AwaitReady("web")
+		m.awaitFile("endpoint")
 
-	m.powerOff()
-	check(t, os.Remove(m.file("endpoint")))
-	m.location.Down.Store(true)
-	m.launch()
-	if got, want := m.awaitFile("endpoint"), before.GetEndpoints()["http"]; got != want {
-		t.Errorf("the pod came back on %s, not on %s", got, want)
-	}
+		m.powerOff()
+		check(t, os.Remove(m.file("endpoint")))
+		m.location.Down.Store(true)
+		m.launch()
+		if got, want := m.awaitFile("endpoint"), before.GetEndpoints()["http"]; got != want {
+			t.Errorf("the pod came back on %s, not on %s", got, want)
+		}
+	})
 }
 
 func TestRecycledProcessIDIsNeitherSignalledNorAdopted(t *testing.T) {
-	m := runningMachine(t)
-	cmd := exec.Command("sleep", "600")
-	stranger, err := proc.Start(cmd, m.file("elsewhere"))
-	check(t, err)
-	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
-	m.run("web", m.sleeper())
-	m.AwaitReady("web")
-	m.powerOff()
+	onEachRuntime(t, func(t *testing.T, m *machine) {
+		cmd := exec.Command("sleep", "600")
+		stranger, err := proc.Start(cmd, m.file("elsewhere"))
+		check(t, err)
+		defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+		m.run("web", m.sleeper())
+		m.AwaitReady("web")
+		m.powerOff()
 
-	path, record := filepath.Join(m.podDir("web"), "record"), &pb.PodAgentRecord{}
-	data, err := os.ReadFile(path)
-	check(t, err)
-	check(t, proto.Unmarshal(data, record))
-	saved := record.GetContainers()["main"].GetRun().GetProcess()
-	saved.Pid, saved.StartTicks = int32(stranger.PID), stranger.Start-1
-	data, err = proto.Marshal(record)
-	check(t, err)
-	check(t, os.WriteFile(path, data, 0o600))
+		path, record := filepath.Join(m.podDir("web"), "record"), &pb.PodAgentRecord{}
+		data, err := os.ReadFile(path)
+		check(t, err)
+		check(t, proto.Unmarshal(data, record))
+		saved := record.GetContainers()["main"].GetRun().GetProcess()
+		saved.Pid, saved.StartTicks = int32(stranger.PID), stranger.Start-1
+		data, err = proto.Marshal(record)
+		check(t, err)
+		check(t, os.WriteFile(path, data, 0o600))
 
-	m.start()
-	m.awaitRestarted("web")
-	m.orderStop("web")
-	m.AwaitGone("web")
-	for _, report := range m.Reports("web") {
-		if int(report.GetStatus().GetPids()["main"]) == stranger.PID {
-			t.Errorf("the stranger was adopted: %v", report)
+		m.start()
+		m.awaitRestarted("web")
+		m.orderStop("web")
+		m.AwaitGone("web")
+		for _, report := range m.Reports("web") {
+			if int(report.GetStatus().GetPids()["main"]) == stranger.PID {
+				t.Errorf("the stranger was adopted: %v", report)
+			}
 		}
-	}
-	if !stranger.Alive() {
-		t.Error("the stranger was killed")
-	}
+		if !stranger.Alive() {
+			t.Error("the stranger was killed")
+		}
+	})
 }
 
 // A lost record is also what a crash between a launch and its recording leaves.
 func TestContainerWhoseRecordIsLostDoesNotRunTwice(t *testing.T) {
-	m := runningMachine(t)
-	m.run("web", m.sleeper())
-	first := mainProcess(t, m.AwaitReady("web"))
-	m.signalAgent(syscall.SIGKILL)
-	check(t, proc.Kill(t.Context(), m.podAgent("web")))
-	check(t, os.WriteFile(filepath.Join(m.podDir("web"), "record"), []byte("\xffdamaged"), 0o600))
+	onEachRuntime(t, func(t *testing.T, m *machine) {
+		m.run("web", m.sleeper())
+		first := mainProcess(t, m.AwaitReady("web"))
+		m.signalAgent(syscall.SIGKILL)
+		check(t, proc.Kill(t.Context(), m.podAgent("web")))
+		check(t, os.WriteFile(filepath.Join(m.podDir("web"), "record"), []byte("\xffdamaged"), 0o600))
 
-	m.start()
-	if second := mainProcess(t, m.AwaitReady("web")); second == first || first.Alive() {
-		t.Errorf("%v should have made way for %v", first, second)
-	}
+		m.start()
+		if second := mainProcess(t, m.AwaitReady("web")); second == first || first.Alive() {
+			t.Errorf("%v should have made way for %v", first, second)
+		}
+	})
 }
 
 func TestDamagedAssignmentStopsNoPodAndHidesNoneFromAStopOrder(t *testing.T) {
-	m := runningMachine(t)
-	m.run("damaged", m.sleeper())
-	m.run("whole", m.sleeper())
-	damaged, whole := mainProcess(t, m.AwaitReady("damaged")), m.AwaitReady("whole")
-	m.signalAgent(syscall.SIGKILL)
-	check(t, os.Truncate(filepath.Join(m.dir, "assignments", "damaged"), 30))
+	onEachRuntime(t, func(t *testing.T, m *machine) {
+		m.run("damaged", m.sleeper())
+		m.run("whole", m.sleeper())
+		damaged, whole := mainProcess(t, m.AwaitReady("damaged")), m.AwaitReady("whole")
+		m.signalAgent(syscall.SIGKILL)
+		check(t, os.Truncate(filepath.Join(m.dir, "assignments", "damaged"), 30))
 
-	m.start()
-	m.assertUnchanged("whole", whole)
-	if !damaged.Alive() {
-		t.Fatal("the pod stopped with no order")
-	}
-	m.orderStop("damaged")
-	m.AwaitGone("damaged")
-	m.assertNothingLeft("damaged")
+		m.start()
+		m.assertUnchanged("whole", whole)
+		if !damaged.Alive() {
+			t.Fatal("the pod stopped with no order")
+		}
+		m.orderStop("damaged")
+		m.AwaitGone("damaged")
+		m.assertNothingLeft("damaged")
+	})
 }

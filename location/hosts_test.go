@@ -61,7 +61,7 @@ func (h host) assignment() *pb.Assignment {
 }
 
 func (h host) report(report *pb.PodReport) {
-	h.check(h.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Reports{Reports: &pb.PodReports{Pods: []*pb.PodReport{report}}}}))
+	h.check(h.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Reports{Reports: &pb.Reports{Pods: []*pb.PodReport{report}}}}))
 }
 
 func (h host) beat() {

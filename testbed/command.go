@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-platform/atoll/testbed/app"
+	"github.com/atoll-platform/atoll/testbed/registry"
 )
 
 const (
@@ -41,11 +42,12 @@ func Commands() []*cli.Command {
 				&cli.StringFlag{Name: "locations", Value: "east,west,north", Usage: "the locations' `NAMES`"},
 				&cli.IntFlag{Name: "hosts", Value: 2, Usage: "`N` hosts in each location"},
 				&cli.IntFlag{Name: "members", Value: 1, Usage: "`N` servers for global and for each location: 1, 3 or 5"},
-				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`"},
+				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`: process, or oci for images as well, which needs root and runc"},
 			}}, up),
 			command(cli.Command{Name: "ps", Usage: "List the servers and host agents", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print as `FORMAT`: json or yaml"},
 			}}, opened(ps)),
+			command(cli.Command{Name: "registry", Usage: "Print the address of the image registry, with --runtime oci"}, opened(printRegistry)),
 			targetCommand("kill", "Kill a target with SIGKILL", "killed", (*Testbed).Kill),
 			targetCommand("start", "Start a target again, on the same data and ports", "started", (*Testbed).Start),
 			targetCommand("freeze", "Stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
@@ -128,10 +130,10 @@ func linkCommand(name, usage, done string, act func(*Testbed, context.Context, s
 }
 
 func up(c *cli.Context) error {
-	if runtime := c.String("runtime"); runtime != "process" {
-		return usageErrorf("--runtime %q: this build offers only process", runtime)
-	}
 	options := Options{Dir: dirOf(c)}
+	if c.IsSet("runtime") {
+		options.Runtime = Runtime(c.String("runtime"))
+	}
 	if c.IsSet("locations") {
 		options.Locations = strings.Split(strings.ReplaceAll(c.String("locations"), " ", ""), ",")
 	}
@@ -211,10 +213,21 @@ func down(c *cli.Context) error {
 	return nil
 }
 
+func printRegistry(c *cli.Context, t *Testbed) error {
+	address, err := t.Registry()
+	if err == nil {
+		fmt.Fprintln(c.App.Writer, address)
+	}
+	return err
+}
+
 func serveRelay(c *cli.Context, t *Testbed) error {
 	group, ctx := errgroup.WithContext(c.Context)
 	for _, k := range t.layout.links() {
 		group.Go(func() error { return t.relayed(k).Serve(ctx) })
+	}
+	if t.layout.Runtime == Containers {
+		group.Go(func() error { return registry.Serve(ctx, t.layout.address(registryName), t.path(registryName)) })
 	}
 	return group.Wait()
 }

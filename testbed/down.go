@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/atoll-platform/atoll/host"
-	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/pkg/datadir"
 )
 
 // Down kills every process of the testbed, pods included, and heals its cuts. With
@@ -39,20 +39,26 @@ func (t *Testbed) down(ctx context.Context, purge bool) error {
 
 // killAll needs no layout, so it works on a testbed whose files are damaged or gone.
 func (t *Testbed) killAll(ctx context.Context) error {
+	var members []string
 	family := proc.Family{Owner: t.path(dataFolder)}
 	scopes, _ := os.ReadDir(family.Owner)
 	for _, scope := range scopes {
-		members, _ := os.ReadDir(filepath.Join(family.Owner, scope.Name()))
-		for _, member := range members {
-			family.Leaders = append(family.Leaders, host.Pods(filepath.Join(family.Owner, scope.Name(), member.Name())).Leaders...)
+		entries, _ := os.ReadDir(filepath.Join(family.Owner, scope.Name()))
+		for _, entry := range entries {
+			member := filepath.Join(family.Owner, scope.Name(), entry.Name())
+			members, family.Leaders = append(members, member), append(family.Leaders, host.Pods(member).Leaders...)
 		}
 	}
-	return errors.Join(family.Kill(ctx), proc.Family{Owner: t.path(relayFolder)}.Kill(ctx))
+	err := errors.Join(family.Kill(ctx), proc.Family{Owner: t.path(relayFolder)}.Kill(ctx))
+	for _, member := range members {
+		err = errors.Join(err, host.PowerOff(ctx, member))
+	}
+	return err
 }
 
 func (t *Testbed) erase() error {
 	for _, entry := range entries {
-		if err := pod.RemoveAll(t.path(entry)); err != nil {
+		if err := datadir.RemoveAll(t.path(entry)); err != nil {
 			return err
 		}
 	}

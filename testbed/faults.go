@@ -18,7 +18,12 @@ func (t *Testbed) Kill(ctx context.Context, target string) error {
 	return t.change(ctx, target, func(s selection, c census) error {
 		// Host agents go first, so that none replaces a pod agent.
 		err := proc.Kill(ctx, s.processes(c)...)
-		return errors.Join(err, t.eachHost(s, func(pods proc.Family) error { return pods.Kill(ctx) }))
+		for _, n := range s.nodes {
+			if s.pods && n.isHost() {
+				err = errors.Join(err, host.PowerOff(ctx, t.DataDir(n.String())))
+			}
+		}
+		return err
 	})
 }
 

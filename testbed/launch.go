@@ -41,7 +41,10 @@ func (t *Testbed) arguments(n node) []string {
 		for _, address := range addresses(l, l.linksFrom(n.String(), n.scope)) {
 			args = append(args, "--server", address)
 		}
-		return args
+		if l.Runtime == Containers {
+			args = append(args, "--runtime", string(Containers), "--cgroup-parent", ".")
+		}
+		return append(args, l.HostArgs[n.String()]...)
 	}
 	common = append(common, "--listen", l.address(n.String()))
 	if l.Members > 1 {

@@ -11,16 +11,20 @@ import (
 const (
 	global   = "global"
 	loopback = "127.0.0.1"
+	// registryName is that of its port and its folder.
+	registryName = "registry"
 )
 
 // A layout is the shape of a testbed, and all that is saved about it. It names no
 // process: those are found by their marks, so it cannot go stale.
 type layout struct {
-	Format     int      `json:"format"`
-	Locations  []string `json:"locations"`
-	Hosts      int      `json:"hosts"`
-	Members    int      `json:"members"`
-	GlobalArgs []string `json:"global_args,omitempty"`
+	Format     int                 `json:"format"`
+	Locations  []string            `json:"locations"`
+	Hosts      int                 `json:"hosts"`
+	Members    int                 `json:"members"`
+	Runtime    Runtime             `json:"runtime,omitempty"`
+	HostArgs   map[string][]string `json:"host_args,omitempty"`
+	GlobalArgs []string            `json:"global_args,omitempty"`
 	// Ports holds a port for each of portNames.
 	Ports map[string]int `json:"ports"`
 	// Complete means that the first "up" succeeded.
@@ -95,6 +99,9 @@ func (l layout) portNames() []string {
 	}
 	for _, k := range l.links() {
 		names = append(names, k.String())
+	}
+	if l.Runtime == Containers {
+		names = append(names, registryName)
 	}
 	return names
 }

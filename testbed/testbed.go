@@ -39,7 +39,7 @@ const (
 )
 
 // entries ends with the file that makes the folder a testbed, so that an interrupted purge can be repeated.
-var entries = []string{configFile, binFolder, certsFolder, dataFolder, logsFolder, relayFolder, layoutFile}
+var entries = []string{configFile, binFolder, certsFolder, dataFolder, logsFolder, relayFolder, registryName, layoutFile}
 
 // A usageError is a request that cannot be met as it stands. Nothing was changed.
 type usageError struct{ error }
@@ -100,6 +100,14 @@ func (t *Testbed) LogPath(name string) string {
 // DataDir returns the data folder of a process, such as east/server-1 or east/host-1.
 func (t *Testbed) DataDir(name string) string {
 	return t.path(dataFolder, strings.TrimSuffix(name, "/agent"))
+}
+
+// Registry returns the host:port of the testbed's image registry, which speaks plain HTTP.
+func (t *Testbed) Registry() (string, error) {
+	if t.layout.Runtime != Containers {
+		return "", usageErrorf(`this testbed has no registry; start one with "atoll testbed up --runtime oci"`)
+	}
+	return t.layout.address(registryName), nil
 }
 
 // A State is what a process is doing.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/atoll-platform/atoll/host/ports"
+	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/spec"
 )
@@ -28,6 +29,10 @@ type Options struct {
 	Hosts int
 	// Members is the number of servers of global and of each location. Default: 1.
 	Members int
+	// Runtime is what hosts offer besides plain processes. Default: nothing more.
+	Runtime Runtime
+	// HostArgs are further flags for "host serve", by a host's name, such as east/host-1.
+	HostArgs map[string][]string
 	// GlobalArgs are further flags for "global serve".
 	GlobalArgs []string
 	// NoGlobal leaves global for Start, which then registers the locations with it.
@@ -35,6 +40,16 @@ type Options struct {
 }
 
 const maxHosts = 200
+
+// A Runtime is named as in "host serve".
+type Runtime string
+
+// The runtimes.
+const (
+	PlainProcesses Runtime = "process"
+	// Containers need root and runc. They come with a registry.
+	Containers Runtime = "oci"
+)
 
 func (o Options) validate() error {
 	for i, location := range o.Locations {
@@ -48,6 +63,8 @@ func (o Options) validate() error {
 	switch {
 	case o.Dir == "":
 		return usageErrorf("a testbed needs a folder")
+	case !slices.Contains([]Runtime{"", PlainProcesses, Containers}, o.Runtime):
+		return usageErrorf("--runtime %q: write process or oci", o.Runtime)
 	case o.Hosts < 0 || o.Hosts > maxHosts:
 		return usageErrorf("--hosts %d: a location has from 1 to %d", o.Hosts, maxHosts)
 	case !slices.Contains([]int{0, 1, 3, 5}, o.Members):
@@ -61,6 +78,10 @@ func (o Options) over(l layout) layout {
 	l.Hosts, l.Members = cmp.Or(o.Hosts, l.Hosts), cmp.Or(o.Members, l.Members)
 	if len(o.Locations) > 0 {
 		l.Locations = o.Locations
+	}
+	l.Runtime = cmp.Or(o.Runtime, l.Runtime)
+	if o.HostArgs != nil {
+		l.HostArgs = o.HostArgs
 	}
 	if o.GlobalArgs != nil {
 		l.GlobalArgs = o.GlobalArgs
@@ -132,6 +153,12 @@ func (t *Testbed) plan(options Options) error {
 }
 
 func (t *Testbed) up(ctx context.Context, options Options) error {
+	if t.layout.Runtime == Containers {
+		_, noRunc := oci.Find("runc")
+		if missing := errors.Join(append(oci.Missing(t.dir), noRunc)...); missing != nil {
+			return usageErrorf("--runtime oci: %s", strings.ReplaceAll(missing.Error(), "\n", "; "))
+		}
+	}
 	claims, err := t.claimPorts()
 	for _, claim := range claims {
 		defer claim.Release()

@@ -85,7 +85,8 @@ func (p *proposal) revise(ctx context.Context, edit *pb.Edit) (*pb.Revision, err
 			return nil, err
 		}
 		info.Cause = pb.Cause_CAUSE_APPLY
-		return p.Next(action.Apply, locations, info), nil
+		// A tag that the client could not resolve goes on meaning what it did, so that no pod restarts for that.
+		return p.Next(spec.PinsOf(before).Apply(action.Apply), locations, info), nil
 	case *pb.Edit_Delete:
 		info.Cause = pb.Cause_CAUSE_DELETE
 		tombstone := p.Next(nil, nil, info)

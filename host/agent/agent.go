@@ -11,23 +11,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 	"google.golang.org/grpc"
 
+	"github.com/atoll-platform/atoll/host/call"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// A Runner runs pods. Both methods may be called for many pods at once.
+// A Runner runs pods. Its methods may be called for many pods at once.
 type Runner interface {
 	// Run starts or adopts a pod, and reports its real status: promptly at first, then as it
-	// changes. Once stop is closed it stops the pod, and returns nil when nothing is left of it.
-	// Otherwise it returns only when ctx ends, and the pod runs on.
-	Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) error
-	// Logs passes a pod's output to send. Following ends after gone is closed.
-	Logs(ctx context.Context, pod *pb.StoredAssignment, query *pb.LogQuery, gone <-chan struct{}, send func([]*pb.LogLine) error) error
+	// changes. Once stop is closed it stops the pod, and returns no error when nothing is left of it.
+	// Otherwise it returns only when ctx ends, and the pod runs on. neverRan is as in a PodReport.
+	Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error)
+	// Answer carries out a user's call. pod is nil for a call about a volume. Following logs ends after gone is closed.
+	Answer(ctx context.Context, request *pb.Call, pod *pb.StoredAssignment, gone <-chan struct{}, user call.Stream) error
+	// Usage measures pods, by id.
+	Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage
+	// DeleteVolume removes a persistent volume, which need not be there.
+	DeleteVolume(id string) error
 }
 
 // A Disk keeps a host's assignments across restarts. Its methods are called one at a time.
@@ -68,6 +74,8 @@ type agent struct {
 	mu       sync.Mutex
 	position *pb.Position
 	pods     map[string]*pod
+	// deleting holds the ids of the volumes that are being deleted.
+	deleting map[string]bool
 }
 
 // A pod is an assignment that is being carried out.
@@ -85,7 +93,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	a := &agent{Config: config, reports: newReports(), position: position, pods: map[string]*pod{}}
+	a := &agent{Config: config, reports: newReports(), position: position, pods: map[string]*pod{}, deleting: map[string]bool{}}
 	defer a.runs.Wait()
 	a.resume(ctx, assignments)
 	a.stayConnected(ctx)
@@ -136,7 +144,45 @@ func (a *agent) apply(ctx context.Context, update *pb.Update) error {
 	for _, assignment := range changed {
 		a.carryOut(ctx, assignment)
 	}
+	for _, id := range update.GetDeleteVolumes() {
+		if !a.deleting[id] && !a.inUse(id) {
+			a.deleting[id] = true
+			a.runs.Go(func() { a.deleteVolume(id) })
+		}
+	}
 	return nil
+}
+
+// inUse reports whether a pod has a volume, which a location that has forgotten the pod cannot know. The caller holds mu.
+func (a *agent) inUse(volume string) bool {
+	for _, p := range a.pods {
+		if slices.ContainsFunc(p.assignment.GetVolumes(), func(b *pb.VolumeBinding) bool { return b.GetVolume().GetId() == volume }) {
+			return true
+		}
+	}
+	return false
+}
+
+// deleteVolume needs no record and no retry, since the location repeats the order until it is confirmed.
+func (a *agent) deleteVolume(id string) {
+	if err := a.Runner.DeleteVolume(id); err != nil {
+		a.Log.Error().Err(err).Str("volume", id).Msg("cannot delete a volume")
+	} else {
+		a.Log.Info().Str("volume", id).Msg("deleted a volume")
+		a.reports.deleted(id)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.deleting, id)
+}
+
+func (a *agent) assignments() (all []*pb.StoredAssignment) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, p := range a.pods {
+		all = append(all, p.assignment)
+	}
+	return all
 }
 
 // carryOut acts on a new assignment or a new stop order. The caller holds mu.
@@ -164,7 +210,7 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment) {
 	identity := assignment.GetPod()
 	markReported := sync.OnceFunc(func() { close(p.reported) })
-	err := a.Runner.Run(ctx, assignment, p.stop, func(status *pb.PodStatus) {
+	neverRan, err := a.Runner.Run(ctx, assignment, p.stop, func(status *pb.PodStatus) {
 		a.reports.observe(identity, status)
 		markReported()
 	})
@@ -178,6 +224,6 @@ func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment
 		a.Log.Warn().Err(err).Str("pod", identity.GetId()).Msg("cannot forget a pod that is gone")
 	}
 	delete(a.pods, identity.GetId())
-	a.reports.gone(identity)
+	a.reports.gone(identity, neverRan)
 	close(p.gone)
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/atoll-platform/atoll/host/call"
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -73,7 +74,7 @@ func (r *rig) Save(position *pb.Position, assignments []*pb.StoredAssignment) er
 	return r.Files.Save(position, assignments)
 }
 
-func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) error {
+func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (bool, error) {
 	if _, twice := r.running.LoadOrStore(pod.GetPod().GetId(), true); twice {
 		r.t.Errorf("%s runs twice", pod.GetPod().GetId())
 	}
@@ -83,14 +84,18 @@ func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan str
 	}
 	select {
 	case <-stop:
-		return nil
+		return false, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return false, ctx.Err()
 	}
 }
 
-func (r *rig) Logs(ctx context.Context, _ *pb.StoredAssignment, _ *pb.LogQuery, _ <-chan struct{}, send func([]*pb.LogLine) error) error {
-	err := send([]*pb.LogLine{{Text: []byte("hello")}})
+func (r *rig) Usage([]*pb.StoredAssignment) map[string]*pb.Usage { return nil }
+
+func (r *rig) DeleteVolume(string) error { return nil }
+
+func (r *rig) Answer(ctx context.Context, _ *pb.Call, _ *pb.StoredAssignment, _ <-chan struct{}, user call.Stream) error {
+	err := user.Send(&pb.CallOutput{Lines: []*pb.LogLine{{Text: []byte("hello")}}})
 	<-ctx.Done()
 	r.logsEnded <- struct{}{}
 	return err
@@ -168,12 +173,8 @@ func TestLogCallsAreAnsweredAndEndWithTheirReader(t *testing.T) {
 	r := newRig(t, hosttest.Patience)
 	s := r.location.Accept()
 	s.Update(1, run("a"))
-	call := func(pod string) (hosttest.LogStream, *pb.SendLogsRequest) {
-		s.CallForLogs("for-"+pod, &pb.LogQuery{Pod: pod, Follow: true})
-		stream := hosttest.Receive(t, "a log stream", r.location.Logs)
-		if first := hosttest.Receive(t, "the call's id", stream.Messages); first.GetCallId() != "for-"+pod {
-			t.Errorf("the first message is %v", first)
-		}
+	call := func(pod string) (hosttest.Answer, *pb.AnswerRequest) {
+		stream := s.Logs(&pb.LogQuery{Pod: pod, Follow: true})
 		return stream, hosttest.Receive(t, "the answer", stream.Messages)
 	}
 
@@ -181,7 +182,7 @@ func TestLogCallsAreAnsweredAndEndWithTheirReader(t *testing.T) {
 		t.Errorf("for an unknown pod: %v", answer)
 	}
 	stream, answer := call("a")
-	if len(answer.GetLines()) != 1 {
+	if len(answer.GetOutput().GetLines()) != 1 {
 		t.Errorf("for a known pod: %v", answer)
 	}
 	stream.HangUp()

@@ -21,6 +21,9 @@ type reports struct {
 	mu     sync.Mutex
 	latest map[string]*pb.PodReport
 	unsent map[string]*pb.PodReport
+	// deletedVolumes and usage are unsent too.
+	deletedVolumes []string
+	usage          *pb.UsageReport
 }
 
 func newReports() *reports {
@@ -47,15 +50,33 @@ func (r *reports) observe(pod *pb.PodIdentity, status *pb.PodStatus) {
 	}
 }
 
-func (r *reports) gone(pod *pb.PodIdentity) {
+func (r *reports) gone(pod *pb.PodIdentity, neverRan bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.latest, pod.GetId())
-	r.post(&pb.PodReport{Pod: pod, Gone: true})
+	r.post(&pb.PodReport{Pod: pod, Gone: true, NeverRan: neverRan})
+}
+
+func (r *reports) deleted(volume string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.deletedVolumes = append(r.deletedVolumes, volume)
+	r.signal()
+}
+
+func (r *reports) measured(usage map[string]*pb.Usage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.usage = &pb.UsageReport{Pods: usage}
+	r.signal()
 }
 
 func (r *reports) post(report *pb.PodReport) {
 	r.unsent[report.GetPod().GetId()] = report
+	r.signal()
+}
+
+func (r *reports) signal() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -71,12 +92,20 @@ func (r *reports) all() []*pb.PodReport {
 	return inOrder(r.latest)
 }
 
-// take returns the unsent reports, which then count as sent.
-func (r *reports) take() []*pb.PodReport {
+// take returns the messages that carry what is unsent, which then counts as sent.
+func (r *reports) take() (messages []*pb.SessionRequest) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer clear(r.unsent)
-	return inOrder(r.unsent)
+	if len(r.unsent)+len(r.deletedVolumes) > 0 {
+		news := &pb.Reports{Pods: inOrder(r.unsent), DeletedVolumes: r.deletedVolumes}
+		messages = append(messages, &pb.SessionRequest{Message: &pb.SessionRequest_Reports{Reports: news}})
+	}
+	if r.usage != nil {
+		messages = append(messages, &pb.SessionRequest{Message: &pb.SessionRequest_Usage{Usage: r.usage}})
+	}
+	clear(r.unsent)
+	r.deletedVolumes, r.usage = nil, nil
+	return messages
 }
 
 func inOrder(byID map[string]*pb.PodReport) []*pb.PodReport {

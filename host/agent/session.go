@@ -19,8 +19,8 @@ const (
 	welcomeTimeout = 4 * time.Second
 	// assumedHeartbeatPeriod stands in until a location has stated its own.
 	assumedHeartbeatPeriod = 2 * time.Second
-	// maxLogCalls bounds the log streams of one session.
-	maxLogCalls = 1024
+	// maxCalls bounds the users' calls of one session.
+	maxCalls = 1024
 )
 
 var errSilent = errors.New("the server stopped answering")
@@ -78,16 +78,17 @@ type session struct {
 func (s *session) run(life context.Context) error {
 	ctx, end := context.WithCancelCause(life)
 	var helpers errgroup.Group
-	helpers.SetLimit(1 + maxLogCalls)
+	helpers.SetLimit(2 + maxCalls)
 	s.watchdog = time.AfterFunc(welcomeTimeout, func() { end(errSilent) })
 	defer s.watchdog.Stop()
 
 	err := s.open(ctx)
 	if err == nil {
 		helpers.Go(func() error { s.send(ctx); return nil })
-		err = s.receive(life, func(call *pb.LogCall) {
-			if !helpers.TryGo(func() error { s.answerLogCall(ctx, call); return nil }) {
-				s.Log.Warn().Str("pod", call.GetQuery().GetPod()).Msg("too many log streams; ignoring a call for another")
+		helpers.Go(func() error { s.measure(ctx); return nil })
+		err = s.receive(life, func(call *pb.Call) {
+			if !helpers.TryGo(func() error { s.answer(ctx, call); return nil }) {
+				s.Log.Warn().Msg("too many calls are open; ignoring another")
 			}
 		})
 	}
@@ -117,7 +118,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *session) receive(life context.Context, logCall func(*pb.LogCall)) error {
+func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 	for {
 		// Time spent on this host's own disk is not the server's silence.
 		s.watchdog.Reset(2 * s.period)
@@ -136,8 +137,8 @@ func (s *session) receive(life context.Context, logCall func(*pb.LogCall)) error
 				s.synced = true
 				s.Log.Info().Msg("connected to the location")
 			}
-		case *pb.SessionResponse_LogCall:
-			logCall(message.LogCall)
+		case *pb.SessionResponse_Call:
+			called(message.Call)
 		}
 	}
 }
@@ -159,9 +160,26 @@ func (s *session) send(ctx context.Context) {
 }
 
 func (s *session) sendReports() error {
-	news := s.reports.take()
-	if len(news) == 0 {
-		return nil
+	for _, message := range s.reports.take() {
+		if err := s.stream.Send(message); err != nil {
+			return err
+		}
 	}
-	return s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Reports{Reports: &pb.PodReports{Pods: news}}})
+	return nil
+}
+
+// measure is apart from send, so that a busy machine's heartbeats do not wait for it.
+func (s *session) measure(ctx context.Context) {
+	ticker := time.NewTicker(s.period)
+	defer ticker.Stop()
+	for {
+		if pods := s.assignments(); len(pods) > 0 {
+			s.reports.measured(s.Runner.Usage(pods))
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
 }

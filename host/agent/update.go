@@ -28,12 +28,12 @@ func changes(update *pb.Update, held func(id string) *pb.StoredAssignment) (chan
 			problems = append(problems, fmt.Errorf("pod id %q is not safe as a file name", id))
 		case before.GetStop():
 		case assignment.GetStop():
-			next = &pb.StoredAssignment{Pod: identity, Template: before.GetTemplate(), Stop: true}
+			next = &pb.StoredAssignment{Pod: identity, Template: before.GetTemplate(), Stop: true, Volumes: assignment.GetVolumes()}
 		case before != nil:
 		case len(template.GetContainers()) == 0:
 			problems = append(problems, fmt.Errorf("pod %s came without its template", id))
 		default:
-			next = &pb.StoredAssignment{Pod: identity, Template: template}
+			next = &pb.StoredAssignment{Pod: identity, Template: template, Volumes: assignment.GetVolumes()}
 		}
 		if next != nil {
 			earlier[id], changed = next, append(changed, next)

@@ -3,6 +3,7 @@
 package hosttest
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/x509"
@@ -34,8 +35,8 @@ type Location struct {
 	Spent atomic.Bool
 	// Mute makes it ignore heartbeats.
 	Mute atomic.Bool
-	// Logs yields each log stream, which stays open until its reader hangs up.
-	Logs chan LogStream
+	// Answers yields the stream of each call.
+	Answers chan Answer
 
 	t         testing.TB
 	period    time.Duration
@@ -52,13 +53,13 @@ func NewLocation(t testing.TB, period time.Duration) *Location {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Check(t, err)
 	l := &Location{
-		Address: listener.Addr().String(), Logs: make(chan LogStream),
+		Address: listener.Addr().String(), Answers: make(chan Answer),
 		t: t, period: period, authority: authority, sessions: make(chan *Session, 100),
 	}
 	server := rpc.NewServer(l.Issue(pki.KindServer, "server-1"), rpc.Rules{
-		pb.FleetService_Join_FullMethodName:     rpc.TokenHolders,
-		pb.FleetService_Session_FullMethodName:  rpc.Hosts,
-		pb.FleetService_SendLogs_FullMethodName: rpc.Hosts,
+		pb.FleetService_Join_FullMethodName:    rpc.TokenHolders,
+		pb.FleetService_Session_FullMethodName: rpc.Hosts,
+		pb.FleetService_Answer_FullMethodName:  rpc.Hosts,
 	})
 	pb.RegisterFleetServiceServer(server, l)
 	var serving sync.WaitGroup
@@ -113,7 +114,7 @@ func (l *Location) Session(stream pb.FleetService_SessionServer) error {
 	if err != nil {
 		return err
 	}
-	s := &Session{Hello: first.GetHello(), t: l.t, stream: stream, reports: first.GetHello().GetPods()}
+	s := &Session{Hello: first.GetHello(), t: l.t, stream: stream, answers: l.Answers, reports: first.GetHello().GetPods()}
 	s.send(&pb.SessionResponse{Message: &pb.SessionResponse_Welcome{Welcome: &pb.Welcome{HeartbeatPeriod: durationpb.New(l.period)}}})
 	l.sessions <- s
 	for {
@@ -126,23 +127,25 @@ func (l *Location) Session(stream pb.FleetService_SessionServer) error {
 		}
 		s.mu.Lock()
 		s.reports = append(s.reports, request.GetReports().GetPods()...)
+		s.usage = cmp.Or(request.GetUsage(), s.usage)
 		s.mu.Unlock()
 	}
 }
 
-// A LogStream is one call of SendLogs.
-type LogStream struct {
+// An Answer is a host's stream for one call.
+type Answer struct {
 	// Messages is closed when the host has sent the last.
-	Messages <-chan *pb.SendLogsRequest
-	// HangUp answers the call early, as a location does when its reader leaves.
+	Messages <-chan *pb.AnswerRequest
+	Send     func(*pb.CallInput)
+	// HangUp ends the stream early, as a location does when its user leaves.
 	HangUp func()
 }
 
-// SendLogs implements FleetService.
-func (l *Location) SendLogs(stream pb.FleetService_SendLogsServer) error {
+// Answer implements FleetService.
+func (l *Location) Answer(stream pb.FleetService_AnswerServer) error {
 	ctx, hangUp := context.WithCancel(stream.Context())
 	defer hangUp()
-	messages := make(chan *pb.SendLogsRequest)
+	messages := make(chan *pb.AnswerRequest)
 	go func() { // It ends with the stream, when this handler returns.
 		defer hangUp()
 		for {
@@ -159,10 +162,11 @@ func (l *Location) SendLogs(stream pb.FleetService_SendLogsServer) error {
 			}
 		}
 	}()
+	send := func(input *pb.CallInput) { _ = stream.Send(&pb.AnswerResponse{Input: input}) }
 	select {
-	case l.Logs <- LogStream{Messages: messages, HangUp: hangUp}:
+	case l.Answers <- Answer{Messages: messages, Send: send, HangUp: hangUp}:
 	case <-ctx.Done():
 	}
 	<-ctx.Done()
-	return stream.SendAndClose(&pb.SendLogsResponse{})
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/atoll-platform/atoll/pkg/ids"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -18,6 +19,8 @@ type Session struct {
 	mu      sync.Mutex
 	stream  pb.FleetService_SessionServer
 	reports []*pb.PodReport
+	usage   *pb.UsageReport
+	answers chan Answer
 }
 
 // An Order is one pod of an update: one to run or, with no template, one to stop.
@@ -39,9 +42,29 @@ func (s *Session) Update(version uint64, orders ...Order) {
 	s.send(&pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: update}})
 }
 
-// CallForLogs sends a LogCall.
-func (s *Session) CallForLogs(id string, query *pb.LogQuery) {
-	s.send(&pb.SessionResponse{Message: &pb.SessionResponse_LogCall{LogCall: &pb.LogCall{Id: id, Query: query}}})
+// Call makes a call, and returns its stream once the host has opened it.
+func (s *Session) Call(call *pb.Call) Answer {
+	s.t.Helper()
+	call.Id = ids.New()
+	s.send(&pb.SessionResponse{Message: &pb.SessionResponse_Call{Call: call}})
+	answer := Receive(s.t, "an answer", s.answers)
+	if first := Receive(s.t, "the call's id", answer.Messages); first.GetCallId() != call.GetId() {
+		s.t.Fatalf("the answer opens with %v", first)
+	}
+	return answer
+}
+
+// Logs calls for a pod's output.
+func (s *Session) Logs(query *pb.LogQuery) Answer {
+	s.t.Helper()
+	return s.Call(&pb.Call{Kind: &pb.Call_Logs{Logs: query}})
+}
+
+// Usage returns what the host last said that a pod uses, or nil.
+func (s *Session) Usage(pod string) *pb.Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.usage.GetPods()[pod]
 }
 
 func (s *Session) send(response *pb.SessionResponse) {

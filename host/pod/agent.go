@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/host/ports"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -66,9 +67,18 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
+	if made, err := a.folder.makeVolumes(a.config.GetTemplate()); err != nil {
+		return err
+	} else if made {
+		a.ledger.update(func(record *pb.PodAgentRecord) {
+			for _, container := range record.GetContainers() {
+				container.Completed = false
+			}
+		})
+	}
 	var containers []*container
-	for _, spec := range a.config.GetTemplate().GetContainers() {
-		c, err := a.openContainer(spec)
+	for _, wanted := range spec.AllContainers(a.config.GetTemplate()) {
+		c, err := a.openContainer(ctx, wanted)
 		if err != nil {
 			return err
 		}
@@ -85,7 +95,13 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 	background.Go(func() { a.pace(ctx, stop) })
 	for _, c := range containers {
 		background.Go(func() { c.collect(ctx) })
-		supervisors.Go(func() { c.supervise(ctx, stop) })
+	}
+	for _, c := range containers {
+		if c.once {
+			c.supervise(ctx, stop) // If it has not completed, the others start nothing either.
+		} else {
+			supervisors.Go(func() { c.supervise(ctx, stop) })
+		}
 	}
 	supervisors.Wait()
 	return nil
@@ -200,6 +216,7 @@ func (a *agent) report(ctx context.Context, conn net.Conn) {
 		}
 		select {
 		case <-changed:
+		case <-time.After(reportPeriod):
 		case <-ctx.Done():
 			return
 		}

@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +16,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/host/podlog"
-	"github.com/atoll-platform/atoll/host/runtime/process"
+	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/host/runtime"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -24,38 +25,37 @@ var logLimits = podlog.Limits{SegmentBytes: 2 << 20, TotalBytes: 10 << 20}
 
 // A container supervises one of a pod's containers. It alone writes that container's record.
 type container struct {
-	spec    *pb.Container
-	config  *pb.PodAgentConfig
-	ledger  *ledger
+	*agent
+	spec *pb.Container
+	// once says that it is an init container.
+	once    bool
 	log     zerolog.Logger
-	runtime process.Container
+	runtime runtime.Container
+	env     map[string]string
 	output  *podlog.Collector
-	adopted *process.Process // nil unless it was running already
 }
 
-// openContainer adopts a container that is running, and corrects the record of one that no longer is.
-func (a *agent) openContainer(spec *pb.Container) (*container, error) {
-	name := spec.GetName()
-	output, err := podlog.NewCollector(a.folder.logDir(name), logLimits)
+// openContainer corrects the record of a container that is no longer running. One that is will be adopted.
+func (a *agent) openContainer(ctx context.Context, spec *pb.Container) (*container, error) {
+	output, err := podlog.NewCollector(a.folder.logDir(spec.GetName()), logLimits)
 	if err != nil {
 		return nil, err
 	}
-	record, _ := a.ledger.read()
 	c := &container{
-		spec: spec, config: a.config, ledger: a.ledger, output: output,
-		log: a.log.With().Str("container", name).Logger(),
-		runtime: process.Container{
-			Dir:     a.folder.containerDir(name),
-			WorkDir: a.folder.workDir(name),
-			Env:     environment(a.config, spec, record.GetPorts(), os.Getenv("PATH")),
-		},
+		agent: a, spec: spec, output: output,
+		once: slices.Contains(a.config.GetTemplate().GetInitContainers(), spec),
+		log:  a.log.With().Str("container", spec.GetName()).Logger(),
 	}
-	if run := c.record().GetRun(); run != nil {
-		if c.adopted = c.runtime.Adopt(processID(run)); c.adopted == nil {
-			// Most likely the host rebooted, which is no failure of the container's.
-			c.complain(c.output.EndRun())
-			c.update(func(r *pb.ContainerRecord) { r.Run, r.LastFailure = nil, "ended while no pod agent was running" })
+	record, _ := a.ledger.read()
+	c.runtime, c.env = a.folder.runtimeFor(a.config, spec, record.GetPorts())
+	if run := c.record().GetRun(); run != nil && !processID(run).Alive() {
+		exit, err := c.runtime.Reap(ctx, processID(run))
+		c.complain(errors.Join(err, c.output.EndRun()))
+		ending := "ended while no pod agent was running" // Most likely the host rebooted, which is no failure of the container's.
+		if exit.OutOfMemory {
+			ending = exit.String()
 		}
+		c.ended(ending, func(*pb.ContainerRecord) {})
 	}
 	return c, nil
 }
@@ -66,31 +66,25 @@ func (c *container) collect(ctx context.Context) {
 	c.output.Run(ctx, func(err error) { c.log.Error().Err(err).Msg("dropping the container's output") })
 }
 
-// supervise keeps the container running until the pod has stopped or ctx ends.
+// supervise keeps the container running until the pod has stopped, ctx ends or, for an init container, it has completed.
 func (c *container) supervise(ctx context.Context, stop stopSignals) {
-	for running := c.adopted; ; running = nil {
-		var failure string
-		if running == nil {
-			if pod, _ := c.ledger.read(); pod.GetDrainUntil() != nil {
+	for !c.record().GetCompleted() {
+		if c.record().GetRun() == nil {
+			if pod, _ := c.ledger.read(); pod.GetDrainUntil() != nil || ctx.Err() != nil {
 				return
 			}
-			var err error
-			if running, err = c.start(ctx); err != nil {
-				failure = "cannot start: " + err.Error()
+			if err := c.start(ctx); err != nil && ctx.Err() == nil {
+				c.update(func(r *pb.ContainerRecord) {
+					r.Failures, r.FailedStarts, r.LastFailure = r.GetFailures()+1, r.GetFailedStarts()+1, printable("cannot start: "+err.Error())
+				})
 			}
 		}
-		if running != nil {
-			failure = c.watch(ctx, running, stop.drained)
+		if run := c.record().GetRun(); run != nil {
+			c.watch(ctx, processID(run), stop.drained)
 		}
-		if ctx.Err() != nil {
+		if c.record().GetCompleted() {
 			return
 		}
-		c.update(func(r *pb.ContainerRecord) {
-			if !r.GetRun().GetStable() {
-				r.Failures++
-			}
-			r.Run, r.LastFailure = nil, printable(failure)
-		})
 		select {
 		case <-time.After(restartDelay(c.record().GetFailures())):
 		case <-stop.ordered:
@@ -101,33 +95,38 @@ func (c *container) supervise(ctx context.Context, stop stopSignals) {
 	}
 }
 
-func (c *container) start(ctx context.Context) (*process.Process, error) {
-	if c.spec.GetImage() != "" {
-		return nil, errors.New("it has an image, and this host runs only plain processes")
+func (c *container) start(ctx context.Context) error {
+	var lasting []string
+	if c.spec.GetImage() == "" {
+		lasting = append(lasting, c.runtime.Writable())
+	}
+	if err := c.checkDisk(ctx, lasting...); err != nil {
+		return err
 	}
 	output, err := c.output.Output()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer output.Close()
-	running, err := c.runtime.Start(ctx, expand(slices.Concat(c.spec.GetCommand(), c.spec.GetArgs()), c.runtime.Env), output)
+	first, err := c.runtime.Start(ctx, output)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c.update(func(r *pb.ContainerRecord) {
-		r.Runs++
-		r.Run = &pb.ContainerRun{Process: processRecord(running.ID), Launched: timestamppb.Now(), Started: c.spec.GetStartup() == nil}
+		r.Runs, r.FailedStarts = r.GetRuns()+1, 0
+		r.Run = &pb.ContainerRun{Process: processRecord(first), Launched: timestamppb.Now(), Started: c.spec.GetStartup() == nil}
 	})
-	return running, nil
+	return nil
 }
 
-// watch sees one run to its end, and says how it ended. If ctx ends first, the run goes on.
-func (c *container) watch(ctx context.Context, running *process.Process, drained <-chan struct{}) string {
+// watch sees one run to its end, and records how it ended. If ctx ends first, the run goes on.
+func (c *container) watch(ctx context.Context, first proc.ID, drained <-chan struct{}) {
 	watching, end := context.WithCancel(ctx)
 	var watchers sync.WaitGroup
-	var condemned string
-	watchers.Go(func() { defer end(); _ = running.ID.Wait(watching) })
-	watchers.Go(func() { defer end(); condemned = c.probe(watching) })
+	var unhealthy, overfull string
+	watchers.Go(func() { defer end(); _ = first.Wait(watching) })
+	watchers.Go(func() { defer end(); unhealthy = c.probe(watching) })
+	watchers.Go(func() { defer end(); overfull = c.watchDisk(watching) })
 	select {
 	case <-watching.Done():
 	case <-drained:
@@ -135,16 +134,59 @@ func (c *container) watch(ctx context.Context, running *process.Process, drained
 	end()
 	watchers.Wait()
 
-	if ctx.Err() == nil && running.ID.Alive() {
+	condemned, interrupted := cmp.Or(overfull, unhealthy), first.Alive()
+	if ctx.Err() == nil && interrupted {
 		c.updateRun(func(r *pb.ContainerRun) { r.Ready, r.Reason = false, printable(condemned) })
-		c.complain(running.Terminate(ctx, gracePeriod(c.config.GetTemplate())))
+		if overfull == "" {
+			c.terminate(ctx, first)
+		}
+		if ctx.Err() == nil {
+			c.complain(proc.Kill(ctx, first))
+		}
 	}
 	if ctx.Err() != nil {
-		return ""
+		return
 	}
-	ending, err := running.Reap(ctx)
+	exit, err := c.runtime.Reap(ctx, first)
 	c.complain(errors.Join(err, c.output.EndRun()))
-	return cmp.Or(condemned, ending)
+	if c.once && exit.Success() && !interrupted {
+		c.update(func(r *pb.ContainerRecord) { r.Run, r.Completed, r.Failures, r.LastFailure = nil, true, 0, "" })
+		return
+	}
+	c.ended(cmp.Or(condemned, exit.String()), func(r *pb.ContainerRecord) {
+		if !r.GetRun().GetStable() {
+			r.Failures++
+		}
+	})
+}
+
+// terminate asks a run to stop, and waits for it for the grace period.
+func (c *container) terminate(ctx context.Context, first proc.ID) {
+	patience, cancel := context.WithTimeout(ctx, gracePeriod(c.config.GetTemplate()))
+	defer cancel()
+	if command := c.spec.GetPreStop(); len(command) > 0 {
+		if output, err := c.output.Output(); err == nil {
+			exit, err := c.runtime.Exec(patience, runtime.Command{Args: expand(command, c.env), Stdout: output, Stderr: output})
+			if err != nil || !exit.Success() {
+				fmt.Fprintf(output, "atoll: pre_stop failed: %v\n", cmp.Or(err, errors.New(exit.String())))
+			}
+			c.complain(output.Close())
+		}
+	}
+	if ctx.Err() == nil {
+		c.complain(c.runtime.Signal(ctx, first, stopSignal(c.spec, c.config.GetImages()[c.spec.GetImage()])))
+		_ = first.Wait(patience) // The caller kills it.
+	}
+}
+
+// ended records the end of a run, after count has seen it.
+func (c *container) ended(how string, count func(*pb.ContainerRecord)) {
+	c.ledger.update(func(pod *pb.PodAgentRecord) {
+		r := pod.GetContainers()[c.spec.GetName()]
+		count(r)
+		r.Run, r.LastFailure = nil, printable(how)
+		pod.LastExit = "container " + c.spec.GetName() + " " + r.GetLastFailure()
+	})
 }
 
 func (c *container) record() *pb.ContainerRecord { return c.ledger.container(c.spec.GetName()) }

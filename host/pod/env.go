@@ -14,9 +14,18 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// environment returns all that a container gets. The spec can replace PATH, but nothing else that the host sets.
+// environment returns all that a container gets. The spec can replace PATH and what the image sets, but nothing that the host does.
 func environment(config *pb.PodAgentConfig, spec *pb.Container, ports map[string]uint32, path string) map[string]string {
 	env := map[string]string{"PATH": cmp.Or(path, defaultPath)}
+	if image := config.GetImages()[spec.GetImage()]; image != nil {
+		env["PATH"] = defaultPath
+		for _, variable := range image.GetEnv() {
+			name, value, _ := strings.Cut(variable, "=")
+			env[name] = value
+		}
+	} else {
+		env["ATOLL_BIN"] = config.GetBinary()
+	}
 	maps.Copy(env, spec.GetEnv())
 	pod := config.GetPod()
 	maps.Copy(env, map[string]string{
@@ -27,7 +36,6 @@ func environment(config *pb.PodAgentConfig, spec *pb.Container, ports map[string
 		"ATOLL_POD":      pod.GetId(),
 		"ATOLL_HOST":     config.GetHost(),
 		"ATOLL_LOCATION": config.GetLocation(),
-		"ATOLL_BIN":      config.GetBinary(),
 	})
 	for name, port := range ports {
 		env["PORT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = fmt.Sprint(port)

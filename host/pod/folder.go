@@ -9,14 +9,17 @@
 package pod
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/host/runtime"
+	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -37,7 +40,7 @@ func (f folder) path(name string) string { return filepath.Join(string(f), name)
 
 func (f folder) containerDir(name string) string { return filepath.Join(string(f), "containers", name) }
 func (f folder) logDir(name string) string       { return filepath.Join(f.containerDir(name), "log") }
-func (f folder) workDir(name string) string      { return filepath.Join(f.containerDir(name), "work") }
+func (f folder) volumeDir(name string) string    { return filepath.Join(string(f), "volumes", name) }
 
 func (f folder) write(name string, message proto.Message) error {
 	data, err := proto.Marshal(message)
@@ -91,21 +94,6 @@ func (f folder) savedStatus(config *pb.PodAgentConfig) *pb.PodStatus {
 	return summarize(config, record)
 }
 
-// RemoveAll is os.RemoveAll for a tree in which containers may have left read-only folders.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	// Whatever this cannot mend, the second attempt reports.
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}
-
 // Family returns the pod agents and containers of a Runner's Dir, whether or not a Runner is using it.
 func Family(dir string) proc.Family {
 	family := proc.Family{Owner: dir}
@@ -114,6 +102,32 @@ func Family(dir string) proc.Family {
 		family.Leaders = append(family.Leaders, folder(filepath.Join(dir, entry.Name())).running()...)
 	}
 	return family
+}
+
+// clear kills the pod's processes, and removes all that they have outside the folder. It needs no file of the pod's to be readable.
+func (f folder) clear(ctx context.Context) error {
+	err := proc.Family{Owner: string(f), Leaders: f.running()}.Kill(ctx)
+	config, _ := f.config()
+	containers, _ := os.ReadDir(f.containerDir(""))
+	for _, entry := range containers {
+		err = errors.Join(err, oci.Clear(ctx, f.containerDir(entry.Name()), config.GetOciRuntime()))
+	}
+	volumes, _ := os.ReadDir(f.volumeDir(""))
+	for _, entry := range volumes {
+		err = errors.Join(err, runtime.Unmount(f.volumeDir(entry.Name())))
+	}
+	return err
+}
+
+// PowerOff does to the pods of a Runner's Dir what a reboot would. No Runner may be using it.
+func PowerOff(ctx context.Context, dir string) error {
+	err := Family(dir).Kill(ctx)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		f := folder(filepath.Join(dir, entry.Name()))
+		err = errors.Join(err, f.clear(ctx))
+	}
+	return err
 }
 
 func processID(run *pb.ContainerRun) proc.ID {

@@ -4,11 +4,13 @@ package pod
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"time"
 
 	"github.com/atoll-platform/atoll/host/probe"
+	"github.com/atoll-platform/atoll/host/runtime"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -72,7 +74,11 @@ func (c *container) newProbe(spec *pb.Probe, launched time.Time) probe.Probe {
 			return endpoint(c.config, record.GetPorts()[name]), err
 		},
 		Exec: func(ctx context.Context, command []string, output io.Writer) error {
-			return c.runtime.Exec(ctx, expand(command, c.runtime.Env), output)
+			exit, err := capture(ctx, c.runtime, runtime.Command{Args: expand(command, c.env)}, output, nil)
+			if err == nil && !exit.Success() {
+				return errors.New(exit.String())
+			}
+			return err
 		},
 	}, launched)
 }

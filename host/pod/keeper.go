@@ -19,19 +19,31 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/pkg/datadir"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// answerTimeout is how long a pod agent has to say how its pod is, before the record speaks for it.
-const answerTimeout = time.Second
+const (
+	// answerTimeout is how long a pod agent has to say how its pod is, before the record speaks for it.
+	answerTimeout = time.Second
+	reportPeriod  = 3 * time.Second
+	// missedReports is how many in a row mean that a pod agent is hung. They are counted, not timed, so that a pause of the whole machine is one.
+	missedReports = 3
+)
+
+var errUnreachable = errors.New("the pod agent does not answer")
 
 // A keeper is the host agent's end of one pod.
 type keeper struct {
 	runner *Runner
 	folder folder
 	config *pb.PodAgentConfig
-	stop   <-chan struct{}
-	report func(*pb.PodStatus)
+	// volumes are the persistent ones.
+	volumes []*pb.VolumeBinding
+	// failures counts the attempts in a row that gave the pod no agent.
+	failures uint32
+	stop     <-chan struct{}
+	report   func(*pb.PodStatus)
 	// unreaped is a pod agent that this keeper started, and stopped following while it still ran.
 	unreaped *exec.Cmd
 }
@@ -72,20 +84,22 @@ func (k *keeper) attend(ctx context.Context) error {
 
 // remove kills whatever is left of the pod, and deletes its folder.
 func (k *keeper) remove(ctx context.Context) error {
-	if err := (proc.Family{Owner: string(k.folder), Leaders: k.folder.running()}).Kill(ctx); err != nil {
+	if err := k.folder.clear(ctx); err != nil {
 		return err
 	}
 	if k.unreaped != nil {
 		_ = k.unreaped.Wait() // It was killed.
 		k.unreaped = nil
 	}
-	return RemoveAll(string(k.folder))
+	if err := datadir.RemoveAll(string(k.folder)); err != nil || k.runner.OCI == nil {
+		return err
+	}
+	return k.runner.OCI.Images.Release(k.config.GetPod().GetId())
 }
 
 func (k *keeper) adopt(ctx context.Context) error {
 	if running, _ := k.folder.config(); proto.Equal(running, k.config) {
-		err := k.follow(ctx, func() {})
-		if _, unreachable := errors.AsType[dialError](err); !unreachable {
+		if err := k.follow(ctx, func() {}); !errors.Is(err, errUnreachable) {
 			return err
 		}
 	}
@@ -140,14 +154,12 @@ func (k *keeper) launch(lock *os.File) (*exec.Cmd, error) {
 	return child, err
 }
 
-type dialError struct{ error }
-
 // follow passes on the pod agent's reports, and the stop order, until the connection ends.
 // It calls waited when the pod agent first answers, or has had its time to.
 func (k *keeper) follow(ctx context.Context, waited func()) error {
 	conn, err := k.folder.dial()
 	if err != nil {
-		return dialError{err}
+		return fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	ctx, hangUp := context.WithCancel(ctx)
 	var orders sync.WaitGroup
@@ -164,15 +176,20 @@ func (k *keeper) follow(ctx context.Context, waited func()) error {
 	})
 
 	reader := bufio.NewReader(conn)
-	_ = conn.SetReadDeadline(time.Now().Add(answerTimeout))
-	if _, err := reader.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
-		k.report(k.folder.savedStatus(k.config))
-	}
-	waited()
-	_ = conn.SetReadDeadline(time.Time{})
-	for err == nil {
+	for timeout, missed := answerTimeout, 0; err == nil; timeout = reportPeriod + answerTimeout {
+		_ = conn.SetReadDeadline(time.Now().Add(timeout))
+		_, err = reader.Peek(1)
+		waited()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			k.report(k.folder.savedStatus(k.config))
+			if missed, err = missed+1, nil; missed > missedReports {
+				return errUnreachable
+			}
+			continue
+		}
 		report := &pb.PodAgentReport{}
 		if err = protodelim.UnmarshalFrom(reader, report); err == nil {
+			missed, k.failures = 0, 0
 			k.report(report.GetStatus())
 		}
 	}
@@ -185,8 +202,11 @@ func (k *keeper) follow(ctx context.Context, waited func()) error {
 // failed reports err as the reason of a pod that is not ready. A ready one is so with or without its agent.
 func (k *keeper) failed(err error) error {
 	status := k.folder.savedStatus(k.config)
-	if !status.GetReady() {
+	if k.failures++; !status.GetReady() {
 		status.Reason = printable(err.Error())
+		status.Refused = k.failures >= crashLoopFailures && len(status.GetPids()) == 0
+		_, lasting := errors.AsType[lastingError](err)
+		status.CrashLoop = status.GetCrashLoop() || (status.GetRefused() && lasting)
 	}
 	k.report(status)
 	return err

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -30,20 +31,31 @@ func summarize(config *pb.PodAgentConfig, record *pb.PodAgentRecord) *pb.PodStat
 	for name, port := range record.GetPorts() {
 		status.Endpoints[name] = endpoint(config, port)
 	}
-	for _, spec := range config.GetTemplate().GetContainers() {
-		container := record.GetContainers()[spec.GetName()]
+	status.LastExit = record.GetLastExit()
+	for i, wanted := range spec.AllContainers(config.GetTemplate()) {
+		name, once := wanted.GetName(), i < len(config.GetTemplate().GetInitContainers())
+		container := record.GetContainers()[name]
 		run := container.GetRun()
 		status.Restarts += max(container.GetRuns(), 1) - 1
+		status.HasRun = status.GetHasRun() || container.GetRuns() > 0
 		if run != nil {
-			status.Pids[spec.GetName()] = run.GetProcess().GetPid()
+			status.Pids[name] = run.GetProcess().GetPid()
+		}
+		if container.GetCompleted() {
+			continue
 		}
 		if !run.GetStarted() {
 			status.State = pb.PodState_POD_STATE_STARTING
 		}
 		looping := container.GetFailures() >= crashLoopFailures
 		status.CrashLoop = status.GetCrashLoop() || looping
-		if !run.GetReady() && (status.GetReason() == "" || looping) {
-			status.Reason = "container " + spec.GetName() + " " + whyUnready(container)
+		status.Refused = status.GetRefused() || container.GetFailedStarts() >= crashLoopFailures
+		switch {
+		case status.GetReason() != "" && !looping:
+		case once:
+			status.Reason = "init container " + name + " " + whyUnready(container, "is running")
+		case !run.GetReady():
+			status.Reason = "container " + name + " " + whyUnready(container, "is starting")
 		}
 	}
 	if record.GetDrainUntil() != nil {
@@ -53,8 +65,8 @@ func summarize(config *pb.PodAgentConfig, record *pb.PodAgentRecord) *pb.PodStat
 	return status
 }
 
-func whyUnready(container *pb.ContainerRecord) string {
-	now, before := cmp.Or(container.GetRun().GetReason(), "is starting"), container.GetLastFailure()
+func whyUnready(container *pb.ContainerRecord, otherwise string) string {
+	now, before := cmp.Or(container.GetRun().GetReason(), otherwise), container.GetLastFailure()
 	switch {
 	case before == "":
 		return now

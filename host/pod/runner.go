@@ -3,8 +3,9 @@
 package pod
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -13,7 +14,9 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/rs/zerolog"
 
-	"github.com/atoll-platform/atoll/host/podlog"
+	"github.com/atoll-platform/atoll/host/image"
+	"github.com/atoll-platform/atoll/host/runtime/oci"
+	"github.com/atoll-platform/atoll/host/volume"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -28,8 +31,12 @@ const (
 type Runner struct {
 	// Dir holds a folder for each pod. It is absolute, with no symbolic links.
 	Dir string
-	// Location, Host and Address say where the pods are.
-	Location, Host, Address string
+	// Location and Host say where the pods are, and Offer what they may be.
+	Location, Host string
+	Offer          *pb.HostOffer
+	Volumes        volume.Store
+	// OCI is nil unless that runtime is offered.
+	OCI *OCI
 	// Binary is the path of this program, for pods to use.
 	Binary string
 	// Build changes whenever this program does. Pod agents of another build are replaced.
@@ -40,6 +47,15 @@ type Runner struct {
 
 	setup    sync.Once
 	starting chan struct{} // holds a value for each pod agent that is starting
+	meter    meter
+}
+
+// OCI is what a host needs to run images.
+type OCI struct {
+	Images *image.Store
+	// Sandbox is nil unless that feature is offered.
+	Program, Sandbox oci.Program
+	CgroupParent     string
 }
 
 // admit waits for a turn to start a pod agent. Starting hundreds at once would
@@ -55,12 +71,13 @@ func (r *Runner) admit(ctx context.Context) (done func(), err error) {
 }
 
 // Run starts or adopts a pod, and reports its status, at first within about a second and
-// then on each change. Once stop is closed it stops the pod, and returns nil when nothing
+// then on each change. Once stop is closed it stops the pod, and returns no error when nothing
 // is left of it. If ctx ends first it returns ctx's error, and the pod runs on.
-func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) error {
-	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), stop: stop, report: report}
+func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error) {
+	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), volumes: pod.GetVolumes(), stop: stop, report: report}
 	log := r.Log.With().Str("pod", pod.GetPod().GetId()).Logger()
 
+	template := k.config.GetTemplate()
 	patience, losePatience := context.WithCancel(ctx)
 	var timer sync.WaitGroup
 	defer timer.Wait()
@@ -69,7 +86,6 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 		defer losePatience()
 		select {
 		case <-stop:
-			template := k.config.GetTemplate()
 			_ = sleep(patience, maxDrainDelay(template)) && sleep(patience, gracePeriod(template)) && sleep(patience, stopMargin)
 		case <-patience.Done():
 		}
@@ -79,52 +95,54 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 		backoff.WithMultiplier(2), backoff.WithMaxInterval(maxRelaunchDelay), backoff.WithMaxElapsedTime(0))
 	for ctx.Err() == nil {
 		began := time.Now()
-		if closed(stop) && (patience.Err() != nil || k.config.GetTemplate() == nil || len(k.folder.running()) == 0) {
-			err := k.remove(ctx)
-			if err == nil {
-				return nil
+		switch {
+		case closed(stop) && (patience.Err() != nil || template == nil || k.lacksImages() || len(k.folder.running()) == 0):
+			neverRan := k.neverRan()
+			if err = k.remove(ctx); err == nil {
+				return neverRan, nil
 			}
 			log.Error().Err(err).Msg("cannot remove the pod")
-		} else if err := k.attend(patience); err != nil && patience.Err() == nil {
-			log.Warn().Err(err).Msg("replacing the pod agent")
+		case k.prepare(ctx):
+			if err := k.attend(patience); err != nil && patience.Err() == nil {
+				log.Warn().Err(err).Msg("replacing the pod agent")
+			}
 		}
 		if time.Since(began) > maxRelaunchDelay {
 			retry.Reset()
 		}
 		sleep(ctx, retry.NextBackOff())
 	}
-	return ctx.Err()
+	return false, ctx.Err()
 }
 
-// Logs passes a pod's output to send. It reads the files itself, so it needs no pod agent.
-// Following ends after gone is closed.
-func (r *Runner) Logs(ctx context.Context, pod *pb.StoredAssignment, query *pb.LogQuery, gone <-chan struct{}, send func([]*pb.LogLine) error) error {
-	var sources []podlog.Source
-	for _, spec := range r.config(pod).GetTemplate().GetContainers() {
-		if name := spec.GetName(); query.GetContainer() == "" || query.GetContainer() == name {
-			sources = append(sources, podlog.Source{Container: name, Dir: r.folder(pod).logDir(name)})
-		}
-	}
-	if len(sources) == 0 {
-		return fmt.Errorf("pod %s has no container %q", pod.GetPod().GetId(), query.GetContainer())
-	}
-	return podlog.Read(ctx, sources, query, gone, send)
-}
+// DeleteVolume removes a persistent volume, which need not be there.
+func (r *Runner) DeleteVolume(id string) error { return r.Volumes.Delete(id) }
 
 func (r *Runner) folder(pod *pb.StoredAssignment) folder {
 	return folder(filepath.Join(r.Dir, pod.GetPod().GetId()))
 }
 
+// config returns what the pod agent is to be started with, but for any images that have yet to be pulled.
 func (r *Runner) config(pod *pb.StoredAssignment) *pb.PodAgentConfig {
-	template := pod.GetTemplate()
-	if template == nil {
-		// The assignment was lost, but the pod may be there, and deserves an orderly stop.
-		saved, _ := r.folder(pod).config()
-		template = saved.GetTemplate()
-	}
-	return &pb.PodAgentConfig{
-		Pod: pod.GetPod(), Template: template,
-		Location: r.Location, Host: r.Host, Address: r.Address,
+	saved, _ := r.folder(pod).config()
+	config := &pb.PodAgentConfig{
+		Pod: pod.GetPod(),
+		// If the assignment was lost, the pod may still be there, and deserves an orderly stop.
+		Template: cmp.Or(pod.GetTemplate(), saved.GetTemplate()),
+		Location: r.Location, Host: r.Host, Address: r.Offer.GetAddress(),
 		Binary: r.Binary, Build: r.Build,
+		Volumes: map[string]string{}, Images: map[string]*pb.PulledImage{},
+		OciRuntime: saved.GetOciRuntime(), CgroupParent: saved.GetCgroupParent(),
 	}
+	maps.Copy(config.Images, saved.GetImages())
+	for _, binding := range pod.GetVolumes() {
+		config.Volumes[binding.GetVolume().GetName()] = r.Volumes.Path(binding.GetVolume())
+	}
+	if r.OCI != nil && len(saved.GetImages()) == 0 {
+		config.OciRuntime, config.CgroupParent = r.OCI.Program, r.OCI.CgroupParent
+		if config.GetTemplate().GetIsolation() == pb.Isolation_ISOLATION_SANDBOX {
+			config.OciRuntime = r.OCI.Sandbox
+		}
+	}
+	return config
 }

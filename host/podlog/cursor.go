@@ -32,12 +32,32 @@ type cursor struct {
 	partial  []byte    // the line so far
 	headless bool      // whether that line may have begun in a segment that is gone
 
+	since time.Time     // earlier lines are left out
 	lines []*pb.LogLine // read and not yet taken
+	// endRun, unless it is nil, is called after the last line of each run.
+	endRun   func()
+	finished bool // whether lines is all that there will be
+}
+
+// keepPrevious reads the whole log, and leaves only the lines of the last run that has ended.
+func (c *cursor) keepPrevious() error {
+	var previous, present []*pb.LogLine
+	c.endRun = func() { previous, present, c.lines = append(present, c.lines...), nil, nil }
+	for {
+		if err := c.fill(); err != nil {
+			return err
+		}
+		if len(c.lines) == 0 {
+			c.lines, c.partial, c.finished = previous, nil, true
+			return nil
+		}
+		present, c.lines = append(present, c.lines...), nil
+	}
 }
 
 // fill reads until there is a line to take, or nothing more has been written.
 func (c *cursor) fill() error {
-	for len(c.lines) == 0 {
+	for len(c.lines) == 0 && !c.finished {
 		if more, err := c.read(); err != nil {
 			return err
 		} else if more {
@@ -102,7 +122,9 @@ func (c *cursor) unframe(data []byte) {
 			at, length := decodeHeader(c.header)
 			if length == 0 {
 				c.flush()
-				c.headless = false
+				if c.headless = false; c.endRun != nil {
+					c.endRun()
+				}
 			}
 			c.header, c.at, c.owed = c.header[:0], at, length
 		}
@@ -132,7 +154,7 @@ func (c *cursor) flush() {
 }
 
 func (c *cursor) emit() {
-	if !c.headless {
+	if !c.headless && !c.at.Before(c.since) {
 		c.lines = append(c.lines, &pb.LogLine{Time: timestamppb.New(c.at), Container: c.Container, Text: c.partial})
 	}
 	c.partial, c.headless = nil, false

@@ -21,13 +21,18 @@ type Source struct {
 	Dir       string
 }
 
-// Read passes the sources' lines to send, in batches and in order of time, with the
-// tail and follow of the query. Following ends once gone is closed and the rest has been sent.
+// Read passes the sources' lines to send, in batches and in order of time, as the
+// query selects them. Following ends once gone is closed and the rest has been sent.
 func Read(ctx context.Context, sources []Source, query *pb.LogQuery, gone <-chan struct{}, send func([]*pb.LogLine) error) error {
-	r := reader{send: send, last: !query.GetFollow()}
+	r := reader{send: send, last: !query.GetFollow() || query.GetPrevious()}
 	for _, source := range sources {
-		c := &cursor{Source: source, buffer: make([]byte, 32<<10)}
+		c := &cursor{Source: source, buffer: make([]byte, 32<<10), since: query.GetSince().AsTime()}
 		defer c.close()
+		if query.GetPrevious() {
+			if err := c.keepPrevious(); err != nil {
+				return err
+			}
+		}
 		r.cursors = append(r.cursors, c)
 	}
 	if query.Tail != nil {

@@ -43,6 +43,12 @@ func (id ID) Alive() bool {
 	return ok && !s.dead()
 }
 
+// ChildOf reports whether a living process is this one's parent.
+func (id ID) ChildOf(parent ID) bool {
+	s, ok := id.stat()
+	return ok && s.parent == parent.PID && parent.Alive()
+}
+
 // Frozen reports whether the process is stopped by a signal.
 func (id ID) Frozen() bool {
 	s, ok := id.stat()
@@ -70,6 +76,15 @@ func (id ID) Signal(signal syscall.Signal) error {
 func (id ID) Wait(ctx context.Context) error {
 	id.awaitExitEvent(ctx)
 	return poll(ctx, func() bool { return !id.Alive() })
+}
+
+// Reap returns the status of a process that is dead, if it is the caller's child and nobody has waited for it.
+func (id ID) Reap() (status syscall.WaitStatus, ok bool) {
+	if s, there := id.stat(); !there || !s.dead() {
+		return 0, false
+	}
+	pid, _ := syscall.Wait4(id.PID, &status, syscall.WNOHANG, nil)
+	return status, pid == id.PID
 }
 
 // awaitExitEvent saves Wait from polling. It returns early on a kernel that has no pidfd.
@@ -101,9 +116,12 @@ func poll(ctx context.Context, done func() bool) error {
 type stat struct {
 	id      ID
 	state   byte
+	parent  int
 	session int
 	threads uint64
 	kernel  bool
+	// cpuTicks includes the children that have been reaped.
+	cpuTicks, residentPages uint64
 	// loaded is false in the middle of an exec, while the process has no environment yet.
 	loaded bool
 }
@@ -128,7 +146,8 @@ func readStat(pid int) (stat, error) {
 		return stat{}, err
 	}
 	// Fields are numbered as in proc_pid_stat(5). The second is a name, which may hold anything.
-	const state, session, flags, threads, start, startCode = 3, 6, 9, 20, 22, 26
+	const state, parent, session, flags, threads, start, startCode = 3, 4, 6, 9, 20, 22, 26
+	const user, system, childUser, childSystem, resident = 14, 15, 16, 17, 24
 	const kernelThread = 0x00200000
 	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
 	if len(fields) <= startCode-state {
@@ -141,9 +160,13 @@ func readStat(pid int) (stat, error) {
 	return stat{
 		id:      ID{Boot: bootID(), PID: pid, Start: number(start)},
 		state:   fields[0][0],
+		parent:  int(number(parent)),
 		session: int(number(session)),
 		threads: number(threads),
 		kernel:  number(flags)&kernelThread != 0,
 		loaded:  number(startCode) != 0,
+
+		cpuTicks:      number(user) + number(system) + number(childUser) + number(childSystem),
+		residentPages: number(resident),
 	}, nil
 }

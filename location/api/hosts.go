@@ -3,9 +3,12 @@ package api
 import (
 	"context"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -27,6 +30,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			State:     live.Fleet.State(row.Key),
 			Address:   offer.GetAddress(),
 			Runtimes:  offer.GetRuntimes(),
+			Features:  offer.GetFeatures(),
 			Capacity:  offer.GetCapacity(),
 			Requested: &pb.Capacity{},
 			Orphans:   orphans,
@@ -37,12 +41,37 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 		}
 		for _, pod := range a.tables.PodsByHost.Get(row.Key) {
 			info.Pods++
-			info.Requested.CpuMillis += pod.Value.GetRequests().GetCpuMillis()
-			info.Requested.MemoryBytes += pod.Value.GetRequests().GetMemoryBytes()
+			info.Requested.CpuMillis += pod.Value.GetNeeds().GetRequests().GetCpuMillis()
+			info.Requested.MemoryBytes += pod.Value.GetNeeds().GetRequests().GetMemoryBytes()
 		}
 		response.Hosts = append(response.Hosts, info)
 	}
 	return response, nil
+}
+
+// RemoveHost implements LocationService. A removed host that does return is a new one, whose pods are orphans.
+func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*pb.RemoveHostResponse, error) {
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.RemoveHostResponse, error) {
+		host := a.tables.Hosts.Get(request.GetName())
+		if !host.Exists() {
+			return nil, status.Errorf(codes.NotFound, "there is no host %q in %s", host.Key, a.name)
+		}
+		if !host.Value.GetLost() {
+			return nil, status.Errorf(codes.FailedPrecondition, "%s is not lost; shut it down, and wait until it is", host.Key)
+		}
+		for _, row := range a.tables.VolumesByHost.Get(host.Key) {
+			if row.Value.GetState() != pb.VolumeState_VOLUME_STATE_RELEASED {
+				return nil, status.Errorf(codes.FailedPrecondition, `%s has %s; give that up first, with "atoll volume release"`, host.Key, describeVolume(row.Value))
+			}
+			a.tables.Volumes.Remove(change, row)
+		}
+		pods := a.tables.PodsByHost.Get(host.Key)
+		for _, row := range pods {
+			a.tables.Pods.Remove(change, row)
+		}
+		a.tables.Hosts.Remove(change, host)
+		return &pb.RemoveHostResponse{Pods: uint32(len(pods))}, nil
+	})
 }
 
 // Session implements FleetService.
@@ -54,13 +83,13 @@ func (a *API) Session(stream pb.FleetService_SessionServer) error {
 	return live.Fleet.Serve(caller, stream)
 }
 
-// SendLogs implements FleetService.
-func (a *API) SendLogs(stream pb.FleetService_SendLogsServer) error {
+// Answer implements FleetService.
+func (a *API) Answer(stream pb.FleetService_AnswerServer) error {
 	live, caller, err := a.leaderFor(stream.Context())
 	if err != nil {
 		return err
 	}
-	return live.Fleet.SendLogs(caller, stream)
+	return live.Fleet.Answer(caller, stream)
 }
 
 func (a *API) leaderFor(ctx context.Context) (*Live, rpc.Caller, error) {

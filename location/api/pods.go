@@ -5,9 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
@@ -35,13 +32,13 @@ func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.Li
 	for _, row := range rows {
 		id := row.Value.GetIdentity()
 		if row.Exists() && (project == "" || project == id.GetProject()) && (stage == "" || stage == id.GetStage()) {
-			response.Pods = append(response.Pods, a.podInfo(live.Pod(row.Value)))
+			response.Pods = append(response.Pods, a.podInfo(live, live.Pod(row.Value)))
 		}
 	}
 	return response, nil
 }
 
-func (a *API) podInfo(pod planner.Pod) *pb.PodInfo {
+func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 	id, reported := pod.GetIdentity(), pod.GetStatus()
 	sets := a.tables.Objects.Get(records.StageKey(pod.Pod)).Value.GetReplicaSets()
 	info := &pb.PodInfo{
@@ -62,6 +59,9 @@ func (a *API) podInfo(pod planner.Pod) *pb.PodInfo {
 		Updated:   slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return planner.Matches(set, id) }),
 		Stale:     pod.GetHost() != "" && pod.HostState != pb.HostState_HOST_STATE_READY,
 		Created:   pod.GetCreated(),
+		LastExit:  reported.GetLastExit(),
+		Requests:  pod.GetNeeds().GetRequests(),
+		Usage:     live.Fleet.Usage(pod.GetHost(), id.GetId()),
 	}
 	switch {
 	case pod.GetHost() == "":
@@ -72,22 +72,4 @@ func (a *API) podInfo(pod planner.Pod) *pb.PodInfo {
 		info.State, info.Reason = pb.PodState_POD_STATE_STOPPING, pod.GetStop().GetReason()
 	}
 	return info
-}
-
-// ReadLogs implements LocationService.
-func (a *API) ReadLogs(request *pb.ReadLogsRequest, stream pb.LocationService_ReadLogsServer) error {
-	live, err := a.live.Get()
-	if err != nil {
-		return err
-	}
-	row := a.tables.Pods.Get(request.GetQuery().GetPod())
-	if !row.Exists() {
-		return status.Errorf(codes.NotFound, "there is no pod %q in %s", row.Key, a.name)
-	}
-	if row.Value.GetHost() == "" {
-		return status.Errorf(codes.FailedPrecondition, "pod %s is pending, and has no logs yet", row.Key)
-	}
-	return live.Fleet.ReadLogs(stream.Context(), row.Value.GetHost(), request.GetQuery(), func(lines []*pb.LogLine) error {
-		return stream.Send(&pb.ReadLogsResponse{Lines: lines})
-	})
 }

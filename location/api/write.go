@@ -129,7 +129,7 @@ func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, o
 
 	switch action := edit.GetAction().(type) {
 	case *pb.Edit_Apply:
-		return override(pb.Cause_CAUSE_APPLY, action.Apply)
+		return override(pb.Cause_CAUSE_APPLY, spec.PinsOf(before).Apply(action.Apply))
 	case *pb.Edit_Delete:
 		if base := draft.Object.GetBase(); base != nil && !base.GetDeleted() {
 			return override(pb.Cause_CAUSE_DELETE, nil)

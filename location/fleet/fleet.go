@@ -32,7 +32,7 @@ type Fleet struct {
 	mu          sync.Mutex
 	hosts       map[string]*presence
 	grace       grace
-	logCalls    map[string]*logCall
+	calls       map[string]*call
 	subscribers map[*func(host string)]struct{}
 }
 
@@ -45,6 +45,9 @@ type presence struct {
 	// unrecorded holds the latest report of each pod, until the store agrees with it.
 	unrecorded map[string]*pb.PodReport
 	orphans    map[string]struct{}
+	// deleted holds the ids of volumes that are gone, until the store agrees.
+	deleted map[string]struct{}
+	usage   map[string]*pb.Usage
 }
 
 // New returns a fleet in which every host has a full lostAfter to get in touch.
@@ -57,7 +60,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, lostAfte
 		dirty:       queue.New[string](),
 		over:        make(chan struct{}),
 		hosts:       map[string]*presence{},
-		logCalls:    map[string]*logCall{},
+		calls:       map[string]*call{},
 		subscribers: map[*func(string)]struct{}{},
 	}
 }
@@ -70,6 +73,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 		f.announce(after.Key)
 	})()
 	defer f.tables.Pods.Subscribe(f.podChanged)()
+	defer f.tables.Volumes.Subscribe(f.volumeChanged)()
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.term.Reconcile(ctx, f.dirty, f.reconcile) })
@@ -98,6 +102,16 @@ func (f *Fleet) Heard(host string) (lastSeen time.Time, orphans []string) {
 		return p.lastSeen, slices.Sorted(maps.Keys(p.orphans))
 	}
 	return time.Time{}, nil
+}
+
+// Usage returns what a pod was last seen to use, or nil.
+func (f *Fleet) Usage(host, pod string) *pb.Usage {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p := f.hosts[host]; p != nil && p.session != nil {
+		return p.usage[pod]
+	}
+	return nil
 }
 
 // Subscribe calls changed for every host, and then whenever one's state or offer may have changed, until cancel is called.
@@ -137,7 +151,8 @@ func (f *Fleet) podChanged(before, after store.Row[*pb.Pod]) {
 	}
 	assigned := before.Value.GetHost() == ""
 	ordered := before.Value.GetStop() == nil && after.Value.GetStop() != nil
-	if p.session != nil && (assigned || ordered) {
+	freesVolumes := !after.Exists() && len(before.Value.GetVolumes()) > 0
+	if p.session != nil && (assigned || ordered || freesVolumes) {
 		p.session.unsent.Mark(after.Key)
 	}
 }
@@ -152,7 +167,7 @@ func (f *Fleet) reconcile(host string) ([]*store.Change, error) {
 		f.hosts[host] = p
 	}
 	wasConfirmed := p.confirmed
-	changes := slices.Concat(f.recordHost(host, p, now), f.recordReports(host, p, now))
+	changes := slices.Concat(f.recordHost(host, p, now), f.recordReports(host, p, now), f.recordDeletions(host, p))
 	p.confirmed = p.session != nil && (p.confirmed || len(changes) == 0)
 	changed := p.confirmed != wasConfirmed
 	f.mu.Unlock()

@@ -23,6 +23,9 @@ func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes 
 			}
 		case report.GetGone() && row.Value.GetStop() != nil:
 			f.tables.Pods.Remove(change, row)
+			if report.GetNeverRan() {
+				f.releaseFresh(change, row.Value)
+			}
 		case !proto.Equal(report.GetStatus(), row.Value.GetStatus()):
 			f.tables.Pods.Swap(change, row, withStatus(row.Value, report.GetStatus(), now))
 		}
@@ -38,10 +41,16 @@ func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes 
 func withStatus(old *pb.Pod, status *pb.PodStatus, now time.Time) *pb.Pod {
 	pod := proto.CloneOf(old)
 	pod.Status = status
+	for _, binding := range pod.GetVolumes() {
+		// From now on the volume may hold data, and a host that has lost it must not make another.
+		binding.Fresh = binding.GetFresh() && !status.GetHasRun()
+	}
 	// A restart between two ready reports is a lapse too.
 	lapsed := !old.GetStatus().GetReady() || status.GetRestarts() != old.GetStatus().GetRestarts()
 	if !status.GetReady() {
-		pod.ReadySince = nil
+		if pod.ReadySince = nil; old.GetStatus().GetReady() {
+			pod.ReadyUntil = timestamppb.New(now)
+		}
 	} else if lapsed {
 		pod.ReadySince = timestamppb.New(now)
 	}

@@ -30,7 +30,7 @@ type session struct {
 	// unsent holds the ids of the pods whose assignments have changed.
 	unsent     *queue.Queue[string]
 	heartbeats chan struct{}
-	logCalls   chan *pb.LogCall
+	calls      chan *pb.Call
 }
 
 // Serve runs a host's stream until the host leaves or falls silent, or the term ends.
@@ -47,7 +47,7 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	defer end(nil)
 	s := &session{
 		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), end: end,
-		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), logCalls: make(chan *pb.LogCall),
+		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), calls: make(chan *pb.Call),
 	}
 	f.attach(s, hello)
 	defer f.detach(s)
@@ -86,7 +86,7 @@ func (f *Fleet) attach(s *session, hello *pb.Hello) {
 	if old := f.hosts[s.host]; old != nil && old.session != nil {
 		old.session.end(status.Error(codes.Aborted, "the host has opened another session"))
 	}
-	f.hosts[s.host] = &presence{lastSeen: time.Now(), session: s, unrecorded: reports, orphans: map[string]struct{}{}}
+	f.hosts[s.host] = &presence{lastSeen: time.Now(), session: s, unrecorded: reports, orphans: map[string]struct{}{}, deleted: map[string]struct{}{}}
 	f.mu.Unlock()
 	f.dirty.Mark(s.host)
 	f.announce(s.host)
@@ -107,14 +107,14 @@ func (f *Fleet) receive(s *session, stream pb.FleetService_SessionServer) error 
 		if err != nil {
 			return err
 		}
-		f.heard(s, message.GetReports().GetPods())
+		f.heard(s, message)
 		if message.GetHeartbeat() != nil && len(s.heartbeats) == 0 {
 			s.heartbeats <- struct{}{}
 		}
 	}
 }
 
-func (f *Fleet) heard(s *session, reports []*pb.PodReport) {
+func (f *Fleet) heard(s *session, message *pb.SessionRequest) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	p := f.hosts[s.host]
@@ -122,8 +122,16 @@ func (f *Fleet) heard(s *session, reports []*pb.PodReport) {
 		return
 	}
 	p.lastSeen = time.Now()
-	for _, report := range reports {
+	if usage := message.GetUsage(); usage != nil {
+		p.usage = usage.GetPods()
+	}
+	for _, report := range message.GetReports().GetPods() {
 		p.unrecorded[report.GetPod().GetId()] = report
+	}
+	for _, id := range message.GetReports().GetDeletedVolumes() {
+		p.deleted[id] = struct{}{}
+	}
+	if message.GetReports() != nil {
 		f.dirty.Mark(s.host)
 	}
 }
@@ -134,7 +142,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 		return err
 	}
 	// The session is attached already, so whatever the snapshot misses is marked as unsent.
-	snapshot := &pb.Update{Position: f.position(), Snapshot: true}
+	snapshot := &pb.Update{Position: f.position(), Snapshot: true, DeleteVolumes: f.deletions(s.host)}
 	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
 	for {
@@ -148,11 +156,12 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			for _, id := range s.unsent.Take(math.MaxInt) {
 				f.assign(delta, f.tables.Pods.Get(id))
 			}
+			delta.DeleteVolumes = f.deletions(s.host)
 			next.Message = &pb.SessionResponse_Update{Update: delta}
 		case <-s.heartbeats:
 			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{}}
-		case call := <-s.logCalls:
-			next.Message = &pb.SessionResponse_LogCall{LogCall: call}
+		case call := <-s.calls:
+			next.Message = &pb.SessionResponse_Call{Call: call}
 		case <-f.over:
 			return rpc.NotLeader("")
 		case <-ctx.Done():
@@ -171,7 +180,7 @@ func (f *Fleet) assign(update *pb.Update, rows ...store.Row[*pb.Pod]) {
 		if !row.Exists() {
 			continue
 		}
-		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil}
+		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil, Volumes: row.Value.GetVolumes()}
 		if digest := assignment.GetPod().GetTemplate(); !assignment.GetStop() {
 			template := f.tables.Templates.Get(records.TemplateKey(records.StageKey(row.Value), digest))
 			if !template.Exists() {

@@ -28,8 +28,8 @@ type subject struct {
 
 // A backlog is the pods with the same needs, which fit nowhere. They wait, at no cost, until some host may have room.
 type backlog struct {
-	reason string
-	pods   map[string]struct{}
+	decision scheduler.Decision
+	pods     map[string]struct{}
 }
 
 type loop struct {
@@ -55,17 +55,20 @@ func Run(ctx context.Context, term *store.Term, tables *records.Tables, hosts *f
 			l.dirty.Mark(subject{pod: after.Key})
 		}
 	})()
+	defer tables.Volumes.Subscribe(func(before, after store.Row[*pb.PersistentVolume]) {
+		l.dirty.Mark(subject{host: store.Latest(before, after).GetHost()})
+	})()
 	// A pass takes every mark, because no pod may be placed on a model that lacks another.
 	return l.dirty.Run(ctx, math.MaxInt, func(subjects []subject) { l.place(ctx, l.refresh(subjects)) })
 }
 
 // refresh brings the model up to date, and returns the pods that are worth trying to place.
 func (l *loop) refresh(subjects []subject) (pending []string) {
-	var freed []string
-	hostsChanged := false
+	changed := map[string]bool{} // the hosts that may have room now
 	for _, s := range subjects {
 		if s.host != "" {
-			hostsChanged = l.cell.SetHost(l.host(s.host)) || hostsChanged
+			l.cell.SetHost(l.host(s.host))
+			changed[s.host] = true
 			continue
 		}
 		row := l.tables.Pods.Get(s.pod)
@@ -74,7 +77,7 @@ func (l *loop) refresh(subjects []subject) (pending []string) {
 			continue
 		}
 		if host, ok := l.cell.Release(s.pod); ok {
-			freed = append(freed, host)
+			changed[host] = true
 		}
 		if row.Exists() {
 			pending = append(pending, s.pod)
@@ -85,8 +88,11 @@ func (l *loop) refresh(subjects []subject) (pending []string) {
 		}
 	}
 	for needs, b := range l.backlogs {
-		roomMade := slices.ContainsFunc(freed, func(host string) bool { return l.cell.Fits(host, needs) })
-		if roomMade || hostsChanged || len(b.pods) == 0 {
+		wake := len(b.pods) == 0 || changed[needs.Host] // A pin can be lifted, too.
+		for host := range changed {
+			wake = wake || l.cell.Improves(host, needs, b.decision)
+		}
+		if wake {
 			pending = slices.AppendSeq(pending, maps.Keys(b.pods))
 			delete(l.backlogs, needs)
 		}
@@ -110,11 +116,18 @@ func (l *loop) place(ctx context.Context, pending []string) {
 	changes := make([]*store.Change, len(rows))
 	for i, row := range rows {
 		changes[i] = &store.Change{}
-		if decision := l.decide(model(row.Value)); decision.Host != "" || decision.Reason != row.Value.GetPendingReason() {
-			pod := proto.CloneOf(row.Value)
-			pod.Host, pod.PendingReason = decision.Host, decision.Reason
-			l.tables.Pods.Swap(changes[i], row, pod)
+		wanted := model(row.Value)
+		wanted.Needs.Host, wanted.Avoid = l.pin(row.Value), l.refusers(row.Value)
+		decision := l.decide(wanted)
+		if decision.Host == "" && decision.Reason == row.Value.GetPendingReason() {
+			continue
 		}
+		pod := proto.CloneOf(row.Value)
+		pod.Host, pod.PendingReason, pod.LastResort = decision.Host, decision.Reason, slices.Contains(wanted.Avoid, decision.Host)
+		if decision.Host != "" {
+			pod.Volumes = l.bindVolumes(changes[i], pod)
+		}
+		l.tables.Pods.Swap(changes[i], row, pod)
 	}
 	// A pod whose write failed is marked again, which also takes it off its host in the model.
 	results := l.term.CommitEach(ctx, changes)
@@ -133,11 +146,20 @@ func (l *loop) decide(pod scheduler.Pod) scheduler.Decision {
 		if decision.Host != "" {
 			return decision
 		}
-		b = &backlog{reason: decision.Reason, pods: map[string]struct{}{}}
+		b = &backlog{decision: decision, pods: map[string]struct{}{}}
 		l.backlogs[pod.Needs] = b
 	}
 	b.pods[pod.ID] = struct{}{}
-	return scheduler.Decision{Reason: b.reason}
+	return b.decision
+}
+
+// refusers returns the hosts that could not start another pod of the same template.
+func (l *loop) refusers(pod *pb.Pod) []string {
+	id := pod.GetIdentity()
+	if refusals := l.tables.Refusals.Get(records.StageKey(pod)).Value.GetUnits()[id.GetUnit()]; refusals.GetTemplate() == id.GetTemplate() {
+		return refusals.GetHosts()
+	}
+	return nil
 }
 
 func (l *loop) host(name string) scheduler.Host {
@@ -146,6 +168,7 @@ func (l *loop) host(name string) scheduler.Host {
 		Name:     name,
 		Capacity: scheduler.ResourcesOf(offer.GetCapacity()),
 		Runtimes: offer.GetRuntimes(),
+		Features: scheduler.FeaturesOf(offer.GetFeatures()),
 		Open:     l.fleet.State(name) == pb.HostState_HOST_STATE_READY,
 	}
 }
@@ -153,10 +176,14 @@ func (l *loop) host(name string) scheduler.Host {
 // model groups a pod with those of its own template and generation. Counting the
 // pods that it replaces would leave a unit bunched up once they had gone.
 func model(pod *pb.Pod) scheduler.Pod {
-	id := pod.GetIdentity()
+	id, needs := pod.GetIdentity(), pod.GetNeeds()
 	return scheduler.Pod{
-		ID:    id.GetId(),
-		Needs: scheduler.Needs{Resources: scheduler.ResourcesOf(pod.GetRequests()), Runtime: pod.GetRuntime()},
+		ID: id.GetId(),
+		Needs: scheduler.Needs{
+			Resources: scheduler.ResourcesOf(needs.GetRequests()),
+			Runtime:   needs.GetRuntime(),
+			Features:  scheduler.FeaturesOf(needs.GetFeatures()),
+		},
 		Group: fmt.Sprintf("%s/%s/%s/%d", records.StageKey(pod), id.GetUnit(), id.GetTemplate(), id.GetGeneration()),
 	}
 }

@@ -24,6 +24,14 @@ type Tables struct {
 	// PodsByHost groups pending pods under "".
 	PodsByHost *store.Index[*pb.Pod]
 
+	// Refusals is keyed like Objects.
+	Refusals *store.Cached[*pb.Refusals]
+
+	// Volumes is keyed by VolumeKey.
+	Volumes       *store.Cached[*pb.PersistentVolume]
+	VolumesByID   *store.Index[*pb.PersistentVolume]
+	VolumesByHost *store.Index[*pb.PersistentVolume]
+
 	// Hosts is keyed by name.
 	Hosts *store.Cached[*pb.Host]
 	// Tokens is keyed by the name in the token's certificate.
@@ -33,15 +41,20 @@ type Tables struct {
 // Declare adds the tables to a store that has not been started.
 func Declare(s *store.Store) *Tables {
 	pods := store.NewCached[*pb.Pod](s, "pods")
+	volumes := store.NewCached[*pb.PersistentVolume](s, "volumes")
 	return &Tables{
-		Objects:     store.NewCached[*pb.LocalObject](s, "objects"),
-		History:     store.NewTable[*pb.PastSpec](s, "history"),
-		Templates:   store.NewCached[*pb.PodTemplate](s, "templates"),
-		Pods:        pods,
-		PodsByStage: pods.Index(StageKey),
-		PodsByHost:  pods.Index((*pb.Pod).GetHost),
-		Hosts:       store.NewCached[*pb.Host](s, "hosts"),
-		Tokens:      store.NewTable[*pb.JoinToken](s, "tokens"),
+		Objects:       store.NewCached[*pb.LocalObject](s, "objects"),
+		History:       store.NewTable[*pb.PastSpec](s, "history"),
+		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
+		Pods:          pods,
+		PodsByStage:   pods.Index(StageKey),
+		PodsByHost:    pods.Index((*pb.Pod).GetHost),
+		Refusals:      store.NewCached[*pb.Refusals](s, "refusals"),
+		Volumes:       volumes,
+		VolumesByID:   volumes.Index(func(v *pb.PersistentVolume) string { return v.GetIdentity().GetId() }),
+		VolumesByHost: volumes.Index((*pb.PersistentVolume).GetHost),
+		Hosts:         store.NewCached[*pb.Host](s, "hosts"),
+		Tokens:        store.NewTable[*pb.JoinToken](s, "tokens"),
 	}
 }
 

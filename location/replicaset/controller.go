@@ -54,6 +54,7 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	c.Tables.Objects.Expect(change, object)
 	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
 	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
+	c.remember(change, key, &pb.Refusals{Units: actions.Refusals})
 	c.collectTemplates(change, key, snapshot)
 	c.shell.Events.Append(change, object.Value.GetRef(), now, slices.Concat(
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping", stopped),
@@ -77,6 +78,15 @@ func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops
 	return notes
 }
 
+func (c *controller) remember(change *store.Change, key string, refusals *pb.Refusals) {
+	switch row := c.Tables.Refusals.Get(key); {
+	case len(refusals.GetUnits()) > 0 && !proto.Equal(refusals, row.Value):
+		c.Tables.Refusals.Swap(change, row, refusals)
+	case len(refusals.GetUnits()) == 0 && row.Exists():
+		c.Tables.Refusals.Remove(change, row)
+	}
+}
+
 func (c *controller) create(change *store.Change, stage *pb.Ref, creates []planner.Create, now time.Time) (notes []string) {
 	for _, create := range creates {
 		set := create.Set
@@ -91,9 +101,8 @@ func (c *controller) create(change *store.Change, stage *pb.Ref, creates []plann
 				Template:   set.GetTemplate(),
 				Generation: set.GetGeneration(),
 			},
-			Requests: set.GetRequests(),
-			Runtime:  set.GetRuntime(),
-			Created:  timestamppb.New(now),
+			Needs:   set.GetNeeds(),
+			Created: timestamppb.New(now),
 		})
 		notes = append(notes, fmt.Sprintf("%s (%s)", id, create.Reason))
 	}

@@ -41,6 +41,7 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planner.Snapshot, []store.Row[*pb.Pod]) {
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: object.Value.GetReplicaSets(), Pods: make([]planner.Pod, len(rows)), Now: now}
+	snapshot.Refusals = v.Tables.Refusals.Get(object.Key).Value
 	for i, row := range rows {
 		snapshot.Pods[i] = v.Pod(row.Value)
 	}

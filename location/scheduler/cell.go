@@ -4,8 +4,6 @@
 package scheduler
 
 import (
-	"slices"
-
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -25,6 +23,7 @@ type Host struct {
 	Name     string
 	Capacity Resources
 	Runtimes []pb.Runtime
+	Features Features
 	// Open means that it takes new pods.
 	Open bool
 }
@@ -32,7 +31,21 @@ type Host struct {
 // Needs decide where a pod fits. Pods with equal needs fit on the same hosts.
 type Needs struct {
 	Resources
-	Runtime pb.Runtime
+	Runtime  pb.Runtime
+	Features Features
+	// Host is the only one that will do, because it has the pod's volumes; or empty.
+	Host string
+}
+
+// Features is a set of them.
+type Features uint64
+
+// FeaturesOf converts a record's list.
+func FeaturesOf(list []pb.Feature) (set Features) {
+	for _, feature := range list {
+		set |= 1 << feature
+	}
+	return set
 }
 
 // A Pod is what the scheduler knows of a pod.
@@ -41,6 +54,8 @@ type Pod struct {
 	Needs Needs
 	// Group names the pods that should not share a host.
 	Group string
+	// Avoid names the hosts that have refused such a pod. They are a last resort.
+	Avoid []string
 }
 
 // A Cell is a location's hosts and the pods on them. It is not safe for concurrent use.
@@ -67,13 +82,8 @@ func NewCell() *Cell {
 	return &Cell{hosts: map[string]*machine{}, pods: map[string]binding{}}
 }
 
-// SetHost adds a host or describes it anew, keeping its pods. It reports whether anything changed.
-func (c *Cell) SetHost(host Host) bool {
-	m := c.machine(host.Name)
-	same := m.Open == host.Open && m.Capacity == host.Capacity && slices.Equal(m.Runtimes, host.Runtimes)
-	m.Host = host
-	return !same
-}
+// SetHost adds a host or describes it anew, keeping its pods.
+func (c *Cell) SetHost(host Host) { c.machine(host.Name).Host = host }
 
 // Bind records that a pod is on a host, whether or not it fits. The host need not be known yet.
 func (c *Cell) Bind(pod Pod, host string) {

@@ -44,7 +44,7 @@ func TestAPodThatFitsNowhereIsToldWhy(t *testing.T) {
 	cell := scheduler.NewCell()
 	expect := func(p scheduler.Pod, want scheduler.Decision) {
 		t.Helper()
-		if got := cell.Place(p); got != want {
+		if got := cell.Place(p); got.Host != want.Host || got.Reason != want.Reason {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

@@ -51,6 +51,9 @@ func adopt(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
+	// A digest that the override merely inherited is no manual change, and does not belong in the file.
+	inherited, tags := spec.PinsOf(override.GetWrittenOver()), spec.Unpinned(document.Object)
+	override.Object, override.WrittenOver = inherited.Remove(override.GetObject(), tags), inherited.Remove(override.GetWrittenOver(), tags)
 	if spec.SameIn(document.Object, override.GetObject(), location) && spec.Lists(document.Object.GetStage(), location) {
 		inv.stdout.Linef("%s says the same as the override already; apply it to end the override", document.File)
 		return nil

@@ -48,6 +48,9 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 	if err != nil {
 		return nil, err
 	}
+	if err := inv.pinImages(ctx, edits); err != nil {
+		return nil, err
+	}
 	if len(edits) > 1 {
 		// A small question first tells a server that is down from one that needs time.
 		if _, err := try(ctx, t, t.GetStatus, &pb.GetStatusRequest{Ref: edits[0].GetRef()}); unanswered(err) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -60,6 +59,12 @@ func hostCommand() *cli.Command {
 				outputFlag(),
 			},
 			Action: action(createToken),
+		}, {
+			Name:      "remove",
+			Usage:     "forget a lost host, and give up its pods",
+			ArgsUsage: "HOST",
+			Flags:     []cli.Flag{locationFlag("the `NAME` of the location; needed if there are several"), switchFlag("yes", "go ahead", "y")},
+			Action:    action(removeHost),
 		}},
 	}
 }
@@ -69,22 +74,38 @@ func createToken(ctx context.Context, inv *invocation) error {
 	if uses < 1 || uses > maxTokenUses || ttl <= 0 || ttl > maxTokenTTL {
 		return inv.misuse("--uses runs from 1 to %d, and --ttl up to %.0fh", maxTokenUses, maxTokenTTL.Hours())
 	}
-	sites, err := inv.sites(ctx)
+	s, err := inv.oneSite(ctx)
 	if err != nil {
 		return err
 	}
-	if len(sites) > 1 {
-		return inv.misuse("--location is missing; name one of %s", strings.Join(inv.client.Locations(), ", "))
-	}
 	// This write need not be repeated: a token whose answer is lost is known to nobody.
 	request := &pb.CreateTokenRequest{RequestId: ids.New(), Uses: uint32(uses), Ttl: durationpb.New(ttl)}
-	response, err := ask(ctx, sites[0].target, sites[0].api.CreateToken, request)
+	response, err := ask(ctx, s.target, s.api.CreateToken, request)
 	if err != nil {
 		return err
 	}
 	return inv.print(encode.Message(response), func() {
 		inv.stdout.Linef("%s", response.GetToken())
 		inv.stderr.Linef(`This secret lets %s join %s with "atoll host serve", until %s.`,
-			view.Count(request.GetUses(), "host"), sites[0].location, response.GetExpires().AsTime().Format(time.RFC3339))
+			view.Count(request.GetUses(), "host"), s.location, response.GetExpires().AsTime().Format(time.RFC3339))
 	})
+}
+
+func removeHost(ctx context.Context, inv *invocation) error {
+	if !inv.Bool("yes") {
+		return inv.misuse("its pods' slots will be filled again, even those that must never run twice; make sure that the machine is off, and add --yes")
+	}
+	s, err := inv.oneSite(ctx)
+	if err != nil {
+		return err
+	}
+	// A question first, since insist would keep trying a location that is down.
+	if _, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{Id: "none"}); err != nil {
+		return err
+	}
+	response, err := insist(ctx, s.target, s.api.RemoveHost, &pb.RemoveHostRequest{RequestId: ids.New(), Name: inv.Args().First()})
+	if err == nil {
+		inv.stdout.Linef("removed %s from %s, with %s", inv.Args().First(), s.location, view.Count(response.GetPods(), "pod"))
+	}
+	return err
 }

@@ -50,7 +50,7 @@ func action(run func(context.Context, *invocation) error) cli.ActionFunc {
 func (inv *invocation) checkArguments() error {
 	wanted := strings.Fields(inv.Command.ArgsUsage)
 	switch given := inv.NArg(); {
-	case given > len(wanted):
+	case given > len(wanted) && !strings.HasSuffix(inv.Command.ArgsUsage, "...]"):
 		return inv.misuse("unexpected argument %q", inv.Args().Get(len(wanted)))
 	case given < len(wanted) && !strings.HasPrefix(wanted[given], "["):
 		return inv.misuse("%s is missing", wanted[given])

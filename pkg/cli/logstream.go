@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -22,7 +23,8 @@ const redirectPause = 50 * time.Millisecond
 
 // A logPrinter prints the output of pods. It is safe for concurrent use.
 type logPrinter struct {
-	inv *invocation
+	inv   *invocation
+	since *timestamppb.Timestamp
 	// labelled says to start each line with its location and pod.
 	labelled bool
 	mu       sync.Mutex // keeps lines whole

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -19,11 +20,20 @@ func podsCommand() *cli.Command {
 		Usage:     "list pods, straight from the locations",
 		ArgsUsage: "[STAGE[/UNIT]]",
 		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), outputFlag()},
-		Action:    action(listPods),
+		Action:    action(func(ctx context.Context, inv *invocation) error { return listPods(ctx, inv, view.Pods) }),
 	}
 }
 
-func listPods(ctx context.Context, inv *invocation) error {
+func topCommand() *cli.Command {
+	command := podsCommand()
+	command.Name, command.Usage = "top", "show what pods use, beside what they were given, the busiest first"
+	command.Action = action(func(ctx context.Context, inv *invocation) error {
+		return listPods(ctx, inv, func(w *term.Writer, pods []*pb.PodInfo, _ time.Time) { view.Top(w, pods) })
+	})
+	return command
+}
+
+func listPods(ctx context.Context, inv *invocation, show func(*term.Writer, []*pb.PodInfo, time.Time)) error {
 	ref, unit, err := inv.unit()
 	if err != nil && inv.Args().Present() {
 		return err
@@ -38,7 +48,7 @@ func listPods(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	return inv.printList(encode.List(pods), "no pods", func() { view.Pods(inv.stdout, pods, time.Now()) })
+	return inv.printList(encode.List(pods), "no pods", func() { show(inv.stdout, pods, time.Now()) })
 }
 
 // A podFilter selects pods. An empty field matches any.

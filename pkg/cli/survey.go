@@ -38,6 +38,18 @@ func (inv *invocation) sites(ctx context.Context) (sites []site, err error) {
 	return sites, nil
 }
 
+// oneSite returns the location that --location names, or else the only one.
+func (inv *invocation) oneSite(ctx context.Context) (site, error) {
+	sites, err := inv.sites(ctx)
+	if err != nil {
+		return site{}, err
+	}
+	if len(sites) > 1 {
+		return site{}, inv.misuse("--location is missing; name one of %s", strings.Join(inv.client.Locations(), ", "))
+	}
+	return sites[0], nil
+}
+
 func (inv *invocation) locationNames(ctx context.Context) ([]string, error) {
 	global, _, err := inv.global()
 	if err != nil {
@@ -79,7 +91,7 @@ func survey[T any](ctx context.Context, sites []site, question func(context.Cont
 		return nil, exitf(exitCode(errs[0]), "%s", strings.Join(failures, "\n"))
 	}
 	for _, failure := range failures {
-		sites[0].inv.stderr.Linef("warning: %s", failure)
+		sites[0].inv.stderr.Linef("warning: %s", strings.ReplaceAll(failure, "\n", ". "))
 	}
 	return slices.Concat(answers...), nil
 }

@@ -62,6 +62,9 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 		return err
 	}
 	defer dir.Close()
+	if err := checkMember(dir.Path, config); err != nil {
+		return err
+	}
 	s, err := store.Open(ctx, store.Config{Dir: dir.Path, Name: config.Name, Peers: config.Peers, Credentials: credentials, Log: config.Log})
 	if err != nil {
 		return unlessStopped(ctx, err)

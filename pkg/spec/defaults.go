@@ -15,8 +15,6 @@ import (
 const (
 	defaultReplicas         = 1
 	defaultMaxSurge         = 1
-	defaultCPU              = 100
-	defaultMemory           = 128 << 20
 	defaultSkipUnreachable  = 30 * time.Second
 	defaultProgressDeadline = 10 * time.Minute
 	defaultCheckPeriod      = 10 * time.Second
@@ -30,9 +28,12 @@ var urlUser = regexp.MustCompile(`^(\w+://)[^/?#]*@`)
 // Template returns the part of a resolved unit whose change replaces its pods. It shares memory with the unit.
 func Template(resolved *pb.Unit) *pb.PodTemplate {
 	return &pb.PodTemplate{
-		Containers:  resolved.GetContainers(),
-		DrainDelay:  resolved.GetDrainDelay(),
-		GracePeriod: resolved.GetGracePeriod(),
+		Containers:     resolved.GetContainers(),
+		DrainDelay:     resolved.GetDrainDelay(),
+		GracePeriod:    resolved.GetGracePeriod(),
+		InitContainers: resolved.GetInitContainers(),
+		Volumes:        resolved.GetVolumes(),
+		Isolation:      resolved.GetIsolation(),
 	}
 }
 
@@ -46,24 +47,23 @@ func ReplicaSet(resolved *pb.Unit) *pb.ReplicaSet {
 		MaxUnavailable: share(update.GetMaxUnavailable(), count, roundDown),
 		MaxSurge:       defaultMaxSurge,
 		MinReady:       durationpb.New(update.GetMinReady().AsDuration()),
-		Requests:       &pb.Capacity{},
-		Runtime:        pb.Runtime_RUNTIME_PROCESS,
+		Needs:          Needs(Template(resolved)),
 	}
-	if surge := update.GetMaxSurge(); surge != nil {
+	set.Keep = resolved.GetWhenHostLost() == pb.WhenHostLost_WHEN_HOST_LOST_KEEP ||
+		resolved.GetWhenHostLost() == pb.WhenHostLost_WHEN_HOST_LOST_UNSPECIFIED && len(set.GetNeeds().GetVolumes()) > 0
+	if Exclusive(set) {
+		set.MaxSurge = 0
+	} else if surge := update.GetMaxSurge(); surge != nil {
 		set.MaxSurge = share(surge, count, roundUp)
 	}
 	if set.GetMaxSurge() == 0 && set.GetMaxUnavailable() == 0 {
 		set.MaxUnavailable = 1 // Otherwise no pod could ever be replaced.
 	}
-	for _, container := range resolved.GetContainers() {
-		set.Requests.CpuMillis += cmp.Or(container.GetResources().GetCpu(), defaultCPU)
-		set.Requests.MemoryBytes += cmp.Or(container.GetResources().GetMemory(), defaultMemory)
-		if container.GetImage() != "" {
-			set.Runtime = pb.Runtime_RUNTIME_OCI
-		}
-	}
 	return set
 }
+
+// Exclusive reports whether a slot's old pod must be gone before its new one is made.
+func Exclusive(set *pb.ReplicaSet) bool { return set.GetKeep() || len(set.GetNeeds().GetVolumes()) > 0 }
 
 func replicas(unit *pb.Unit) uint32 {
 	if unit.Replicas == nil {

@@ -44,6 +44,13 @@ func resolve(unit, patch *pb.Unit) *pb.Unit {
 		container.Name = ContainerName(unit, container)
 		container.Env = overlay(unit.GetEnv(), container.GetEnv(), patch.GetEnv())
 	}
+	for _, container := range resolved.GetInitContainers() {
+		if len(patch.GetInitContainers()) > 0 {
+			container.Env = overlay(unit.GetEnv(), patch.GetEnv(), container.GetEnv())
+		} else {
+			container.Env = overlay(unit.GetEnv(), container.GetEnv(), patch.GetEnv())
+		}
+	}
 	for _, change := range patch.GetContainers() {
 		name := ContainerName(unit, change)
 		at := slices.IndexFunc(resolved.GetContainers(), func(c *pb.Container) bool { return c.GetName() == name })

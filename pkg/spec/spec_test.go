@@ -115,7 +115,7 @@ func TestReplicaSetCanAlwaysReplaceAPod(t *testing.T) {
 
 func TestReplicaSetSumsRequestsWithDefaults(t *testing.T) {
 	set := spec.ReplicaSet(resolved(web(t, "containers: [{name: a, image: a}, {name: b, image: b, resources: {cpu: 1}}]"), "east"))
-	if want := (&pb.Capacity{CpuMillis: 1100, MemoryBytes: 256 << 20}); !proto.Equal(set.GetRequests(), want) || set.GetRuntime() != pb.Runtime_RUNTIME_OCI {
+	if want := (&pb.Capacity{CpuMillis: 1100, MemoryBytes: 256 << 20}); !proto.Equal(set.GetNeeds().GetRequests(), want) || set.GetNeeds().GetRuntime() != pb.Runtime_RUNTIME_OCI {
 		t.Errorf("got %v", set)
 	}
 }

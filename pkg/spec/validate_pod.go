@@ -23,19 +23,41 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 	if update := unit.GetUpdate(); isZero(update.GetMaxSurge()) && isZero(update.GetMaxUnavailable()) {
 		ps.addf("update", "with max_surge and max_unavailable both 0, no pod could be replaced; raise one")
 	}
-	variables := ps.checkPorts(containers)
-	for i, container := range containers {
-		path := Path("containers").Index(i)
+	plain := len(containers) > 0 && containers[0].GetImage() == ""
+	if plain && unit.GetIsolation() != pb.Isolation_ISOLATION_UNSPECIFIED {
+		ps.addf("isolation", needsImage)
+	}
+	ps.checkStorage(unit)
+
+	variables, names := ps.checkPorts(containers), nameSet{}
+	check := func(path Path, container *pb.Container) {
 		switch {
 		case container.GetImage() == "" && len(container.GetCommand()) == 0:
 			ps.addf(path, "needs an image or a command")
-		case (container.GetImage() == "") != (containers[0].GetImage() == ""):
+		case (container.GetImage() == "") != plain:
 			ps.addf(path, "a unit cannot mix images and plain processes; give every container an image, or none")
+		case plain:
+			ps.checkPlainProcess(path, container)
 		}
+		ps.checkLimits(path, container)
+		ps.checkMounts(path.Field("mounts"), container, unit.GetVolumes())
 		ps.checkPortVariables(path, container, variables)
+	}
+	for i, container := range containers {
+		path := Path("containers").Index(i)
+		names[container.GetName()] = true
+		check(path, container)
 		ps.checkProbe(path.Field("startup"), container.GetStartup(), container.GetPorts())
 		ps.checkProbe(path.Field("readiness"), container.GetReadiness(), container.GetPorts())
 		ps.checkProbe(path.Field("liveness"), container.GetLiveness(), container.GetPorts())
+	}
+	for i, container := range unit.GetInitContainers() {
+		path := Path("init_containers").Index(i)
+		names.check(&ps, path.Field("name"), container.GetName(), ValidName)
+		check(path, container)
+		if len(container.GetPorts()) > 0 || cmp.Or(container.GetStartup(), container.GetReadiness(), container.GetLiveness()) != nil {
+			ps.addf(path, "an init container runs to its end, and has no ports or probes")
+		}
 	}
 	return ps
 }

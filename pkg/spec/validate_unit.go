@@ -11,9 +11,6 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// minMemory catches a number of megabytes that was written without its unit.
-const minMemory = 1e6
-
 func (ps *Problems) checkUnits(stage *pb.Stage) {
 	if len(stage.GetUnits()) == 0 {
 		ps.addf("units", "a stage needs at least one unit")
@@ -32,6 +29,9 @@ func (ps *Problems) checkUnits(stage *pb.Stage) {
 			ps.checkPatch(path.Field("per_location").Field(location), unit, location)
 		}
 		ps.checkPods(path, unit, stage.GetLocations())
+		if len(stage.GetLocations())+len(unit.GetLocations()) == 0 && len(Needs(Template(unit)).GetVolumes()) > 0 {
+			ps.addf(path.Field("volumes"), "each location gets persistent volumes of its own; say which under locations, in the unit or the stage")
+		}
 	}
 }
 
@@ -39,10 +39,10 @@ func (ps *Problems) checkUnits(stage *pb.Stage) {
 func foldedSize(stage *pb.Stage) (total int) {
 	envSize := func(unit *pb.Unit) int { return proto.Size(&pb.Unit{Env: unit.GetEnv()}) }
 	for _, unit := range stage.GetUnits() {
-		shared, count := envSize(unit), len(unit.GetContainers())
+		shared, count := envSize(unit), len(unit.GetContainers())+len(unit.GetInitContainers())
 		copies := (count - 1) * shared
 		for _, patch := range unit.GetPerLocation() {
-			copies = max(copies, (count+len(patch.GetContainers())-1)*(shared+envSize(patch)))
+			copies = max(copies, (count+len(patch.GetContainers())+len(patch.GetInitContainers())-1)*(shared+envSize(patch)))
 		}
 		total += proto.Size(unit) + copies
 	}
@@ -73,17 +73,12 @@ func (ps *Problems) checkWritten(path Path, unit, part *pb.Unit) {
 		} else {
 			names.check(ps, at.Field("name"), ContainerName(unit, container), ValidName)
 		}
-		ps.checkEnv(at.Field("env"), container.GetEnv())
-		if image := container.GetImage(); strings.ContainsFunc(image, unicode.IsSpace) || strings.Contains(image, "://") {
-			ps.addf(at.Field("image"), "%q is not an image; write one such as registry.example.com/shop/web:1.4", image)
-		}
-		if command := container.GetCommand(); len(command) > 0 && command[0] == "" {
-			ps.addf(at.Field("command"), "must start with a program")
-		}
-		if memory := container.GetResources().GetMemory(); memory > 0 && memory < minMemory {
-			ps.addf(at.Field("resources").Field("memory"), "%d bytes is too little to run in; give a unit, as in 128Mi", memory)
-		}
+		ps.checkContainer(at, container)
 	}
+	for i, container := range part.GetInitContainers() {
+		ps.checkContainer(path.Field("init_containers").Index(i), container)
+	}
+	ps.checkVolumes(path.Field("volumes"), part.GetVolumes())
 }
 
 func (ps *Problems) checkEnv(path Path, env map[string]string) {

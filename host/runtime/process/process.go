@@ -8,132 +8,119 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/host/runtime"
 )
 
-// A Container is a place to run commands in: an environment and a folder.
+// A Container is an environment and a working directory. Commands are looked up in that environment's PATH.
 type Container struct {
-	// Dir is the container's own folder. It marks every process started here.
-	Dir string
-	// WorkDir is where commands start. It is made if it is missing.
-	WorkDir string
-	// Env is the whole environment. Commands are looked up in its PATH.
-	Env map[string]string
+	runtime.Spec
+	child *exec.Cmd // nil unless this very Container started the present run
 }
 
-// A Process is the first process of a container.
-type Process struct {
-	ID     proc.ID
-	family proc.Family
-	child  *exec.Cmd // nil if the process was adopted
-}
+var _ runtime.Container = (*Container)(nil)
 
-// Start runs the container's command, once it has killed whatever an earlier run left behind.
-// The process does not depend on the caller, and outlives it.
-func (c Container) Start(ctx context.Context, command []string, output *os.File) (*Process, error) {
+// Writable implements runtime.Container. It is the working directory, which lasts across runs.
+func (c *Container) Writable() string { return filepath.Join(c.Dir, "work") }
+
+// Start implements runtime.Container.
+func (c *Container) Start(ctx context.Context, output *os.File) (proc.ID, error) {
 	// The working directory is made before any launch, so without one there is nothing to look for.
-	if _, err := os.Lstat(c.WorkDir); err == nil {
-		if err := c.Clear(ctx); err != nil {
-			return nil, err
+	if _, err := os.Lstat(c.Writable()); err == nil {
+		if err := (proc.Family{Owner: c.Dir}).Kill(ctx); err != nil {
+			return proc.ID{}, err
 		}
 	}
-	cmd, err := c.command(command)
-	if err != nil {
-		return nil, err
+	if err := c.linkVolumes(); err != nil {
+		return proc.ID{}, err
 	}
-	cmd.Stdout, cmd.Stderr = output, output
-	id, err := proc.Start(cmd, c.Dir)
+	cmd, err := c.command(c.Command)
 	if err != nil {
-		return nil, err
+		return proc.ID{}, err
 	}
-	return &Process{ID: id, family: proc.Family{Owner: c.Dir, Leaders: []proc.ID{id}}, child: cmd}, nil
+	cmd.Stdout, cmd.Stderr, c.child = output, output, cmd
+	return proc.Start(cmd, c.Dir)
 }
 
-// Adopt takes over a process that an earlier caller started. It returns nil if that process is gone.
-func (c Container) Adopt(id proc.ID) *Process {
-	if !id.Alive() {
-		return nil
+func (c *Container) linkVolumes() error {
+	for _, mount := range c.Mounts {
+		link := filepath.Join(c.Writable(), mount.Path)
+		if target, _ := os.Readlink(link); target == mount.Source {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(mount.Source, link)); err != nil {
+			return err
+		}
 	}
-	return &Process{ID: id, family: proc.Family{Owner: c.Dir, Leaders: []proc.ID{id}}}
+	return nil
 }
 
-// Clear kills every process that was started in the container.
-func (c Container) Clear(ctx context.Context) error { return proc.Family{Owner: c.Dir}.Kill(ctx) }
+// Signal implements runtime.Container. It reaches every process of the run's session.
+func (c *Container) Signal(_ context.Context, first proc.ID, signal syscall.Signal) error {
+	return proc.Family{Leaders: []proc.ID{first}}.Signal(signal)
+}
 
-// Exec runs a short command beside the container's own, and fails unless it exits with 0.
-// The command is killed, with its process group, when ctx ends or the caller dies.
-func (c Container) Exec(ctx context.Context, command []string, output io.Writer) error {
-	cmd, err := c.command(command)
-	if err != nil {
-		return err
+// Reap implements runtime.Container.
+func (c *Container) Reap(ctx context.Context, first proc.ID) (runtime.Exit, error) {
+	err := proc.Family{Owner: c.Dir, Leaders: []proc.ID{first}}.Kill(ctx)
+	if c.child == nil || first.Alive() {
+		return runtime.Exit{}, err
 	}
-	cmd.Stdout, cmd.Stderr = output, output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	cmd.WaitDelay = 100 * time.Millisecond // for a descendant that escaped with the output open
+	_ = c.child.Wait() // The outcome is in ProcessState.
+	return runtime.ExitOf(c.child.ProcessState), err
+}
+
+// Exec implements runtime.Container. The command takes its process group with it, and is also killed if the caller dies.
+func (c *Container) Exec(ctx context.Context, command runtime.Command) (runtime.Exit, error) {
+	cmd, err := c.command(command.Args)
+	if err != nil {
+		return runtime.Exit{}, err
+	}
+	command.Attach(cmd)
+	if command.Term != "" {
+		cmd.Env = append(cmd.Env, "TERM="+command.Term)
+	}
 	id, err := proc.Start(cmd, c.Dir)
 	if err != nil {
-		return err
+		return runtime.Exit{}, err
 	}
 	interrupted := id.Wait(ctx)
 	_ = syscall.Kill(-id.PID, syscall.SIGKILL) // The group's id is safe until its leader is reaped.
 	_ = cmd.Wait()                             // The outcome is in ProcessState.
-	if interrupted != nil || cmd.ProcessState.Success() {
-		return interrupted
-	}
-	return errors.New(describe(cmd.ProcessState))
+	return runtime.ExitOf(cmd.ProcessState), interrupted
 }
 
-// Terminate sends SIGTERM to the container's processes, and SIGKILL to the first if it outlasts grace.
-func (p *Process) Terminate(ctx context.Context, grace time.Duration) error {
-	patience, cancel := context.WithTimeout(ctx, grace)
-	defer cancel()
-	err := proc.Family{Leaders: p.family.Leaders}.Signal(syscall.SIGTERM)
-	if p.ID.Wait(patience) != nil && ctx.Err() == nil {
-		return errors.Join(err, proc.Kill(ctx, p.ID))
+// Locate implements runtime.Container. A plain process sees all that the host does.
+func (c *Container) Locate(path string) (runtime.Place, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(c.Writable(), path)
 	}
-	return err
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	root, err := os.OpenRoot(filepath.Dir(path))
+	return runtime.Place{Root: root, Name: filepath.Base(path)}, err
 }
 
-// Reap kills what is left of the container, and says how its first process ended.
-func (p *Process) Reap(ctx context.Context) (string, error) {
-	err := p.family.Kill(ctx)
-	if p.child == nil || p.ID.Alive() {
-		return "exited", err // Only a parent learns the status.
-	}
-	_ = p.child.Wait() // The outcome is in ProcessState.
-	return describe(p.child.ProcessState), err
-}
-
-func describe(state *os.ProcessState) string {
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return "was killed by " + unix.SignalName(status.Signal())
-	}
-	return fmt.Sprintf("exited with code %d", state.ExitCode())
-}
-
-func (c Container) command(command []string) (*exec.Cmd, error) {
+func (c *Container) command(command []string) (*exec.Cmd, error) {
 	if len(command) == 0 {
 		return nil, errors.New("there is no command")
 	}
-	if err := os.MkdirAll(c.WorkDir, 0o700); err != nil {
+	if err := os.MkdirAll(c.Writable(), 0o700); err != nil {
 		return nil, err
 	}
 	path, err := c.lookPath(command[0])
 	if err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Path: path, Args: command, Dir: c.WorkDir}
+	cmd := &exec.Cmd{Path: path, Args: command, Dir: c.Writable()}
 	for name, value := range c.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -141,7 +128,7 @@ func (c Container) command(command []string) (*exec.Cmd, error) {
 }
 
 // lookPath is exec.LookPath with the container's PATH and working directory in place of the caller's.
-func (c Container) lookPath(name string) (string, error) {
+func (c *Container) lookPath(name string) (string, error) {
 	candidates := []string{name}
 	if !strings.Contains(name, "/") {
 		candidates = nil
@@ -152,7 +139,7 @@ func (c Container) lookPath(name string) (string, error) {
 	problem := "command not found"
 	for _, path := range candidates {
 		if !filepath.IsAbs(path) {
-			path = filepath.Join(c.WorkDir, path)
+			path = filepath.Join(c.Writable(), path)
 		}
 		_, err := exec.LookPath(path)
 		if err == nil {

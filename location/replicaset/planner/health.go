@@ -16,12 +16,14 @@ func Assess(s Snapshot) *pb.Health {
 		health.Replicas += u.set.GetReplicas()
 		health.Outdated += uint32(slots.existing - len(slots.holders))
 		for _, pod := range u.pods {
-			if pod.Ready() {
+			if pod.Ready() && !pod.unconfirmed() {
 				health.Ready++
 			}
 			switch {
 			case slots.holders[pod.slot()].Pod != pod.Pod:
-				if !pod.lost() && leaving == "" {
+				if pod.lost() && u.set.GetKeep() && pod.slot() < u.set.GetReplicas() && !pod.GetStop().GetAbandoned() {
+					waiting = fmt.Sprintf("%s keeps its slot until %s, which is lost, returns or is removed", pod.id(), pod.GetHost())
+				} else if !pod.lost() && leaving == "" {
 					leaving = pod.id() + " has yet to stop"
 				}
 			case pod.available(u.set, s.Now):
@@ -29,7 +31,7 @@ func Assess(s Snapshot) *pb.Health {
 				if pod.GetReadySince().AsTime().After(health.GetReadySince().AsTime()) {
 					health.ReadySince = pod.GetReadySince()
 				}
-			case pod.GetStatus().GetCrashLoop() && !pod.unconfirmed():
+			case u.crashing(pod):
 				health.CrashLoop = true
 				crashing = cmp.Or(crashing, pod.id()+": "+pod.GetStatus().GetReason())
 			case waiting == "":

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -12,6 +13,8 @@ import (
 type Actions struct {
 	Stop   []Stop
 	Create []Create
+	// Refusals replaces the snapshot's, by unit.
+	Refusals map[string]*pb.UnitRefusals
 }
 
 // A Stop asks for a stop order.
@@ -33,31 +36,36 @@ type Create struct {
 // available, and creates one only while fewer than replicas + max_surge exist.
 // So a revision whose pods never become ready stops by itself, at those limits.
 func Plan(s Snapshot) Actions {
-	var actions Actions
+	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}}
 	for _, u := range s.units() {
 		slots := u.sortIntoSlots(s.Now)
 		slots.stop(&actions)
 		slots.create(&actions)
+		if refusals := slots.nextRefusals(); refusals != nil {
+			actions.Refusals[u.set.GetUnit()] = refusals
+		}
 	}
 	return actions
 }
 
 // slots is a unit's pods by their part in the plan. Those that have a stop order play none, but still exist.
 type slots struct {
-	set *pb.ReplicaSet
+	unit
 	now time.Time
 	// holders has the best matching pod of each slot that has one.
 	holders map[uint32]Pod
 	// unwanted pods are outdated, beyond the count, or second in their slot.
 	unwanted []Pod
 	lost     []Pod
+	// refused pods match, and are due to move to another host.
+	refused []Pod
 	// existing counts the pods that use resources. A lost pod uses no surge.
 	existing  int
 	available int
 }
 
 func (u unit) sortIntoSlots(now time.Time) *slots {
-	s := &slots{set: u.set, now: now, holders: map[uint32]Pod{}}
+	s := &slots{unit: u, now: now, holders: map[uint32]Pod{}}
 	for _, pod := range u.pods {
 		if !pod.lost() {
 			s.existing++
@@ -71,6 +79,8 @@ func (u unit) sortIntoSlots(now time.Time) *slots {
 			s.lost = append(s.lost, pod)
 		case !Matches(u.set, pod.GetIdentity()):
 			s.unwanted = append(s.unwanted, pod)
+		case pod.refused() && u.untilMove(pod, now) == 0:
+			s.refused = append(s.refused, pod)
 		case !held:
 			s.holders[pod.slot()] = pod
 		case s.better(pod, holder):
@@ -95,21 +105,41 @@ func (s *slots) better(a, b Pod) bool {
 
 func (s *slots) stop(actions *Actions) {
 	for _, pod := range s.lost {
-		// Until its replacement works, a lost pod is worth more running, in case its host comes back.
-		if pod.slot() >= s.set.GetReplicas() || s.replaced(pod) {
-			actions.Stop = append(actions.Stop, Stop{pod.id(), "its host is lost"})
+		// Until its replacement works, a lost pod is worth more running, in case its host
+		// comes back. But one with volumes is about to have them replaced, and cannot be had back.
+		if pod.slot() >= s.set.GetReplicas() || s.replaced(pod) || (spec.Exclusive(s.set) && !s.set.GetKeep()) {
+			actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: "its host is lost"})
 		}
 	}
+	for _, pod := range s.refused {
+		actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: pod.GetHost() + " cannot start it: " + pod.GetStatus().GetReason()})
+	}
+	s.stopUnwanted(actions)
+}
 
-	// Those whose slots are served already go first, then those whose slots soon will be.
+func (s *slots) stopUnwanted(actions *Actions) {
+	// Those whose slots are served already go first, then those that serve nobody, then those whose slots soon will be served.
 	slices.SortStableFunc(s.unwanted, func(a, b Pod) int {
 		_, aHeld := s.holders[a.slot()]
 		_, bHeld := s.holders[b.slot()]
-		return cmp.Or(compareBool(s.replaced(b), s.replaced(a)), compareBool(bHeld, aHeld), cmp.Compare(a.slot(), b.slot()))
+		return cmp.Or(compareBool(s.replaced(b), s.replaced(a)), compareBool(a.Ready(), b.Ready()), compareBool(bHeld, aHeld), cmp.Compare(a.slot(), b.slot()))
 	})
 	spare := s.available - (int(s.set.GetReplicas()) - int(s.set.GetMaxUnavailable()))
+	// A pod that is only restarting is not given up for one of a revision that may never work, beyond the same budget.
+	recovering := 0
 	for _, pod := range s.unwanted {
+		if pod.untilGivenUp(s.now) > 0 {
+			recovering++
+		}
+	}
+	for _, pod := range s.unwanted {
+		needed := !s.replaced(pod) && pod.slot() < s.set.GetReplicas()
 		switch {
+		case pod.untilGivenUp(s.now) > 0:
+			if needed && spare+recovering <= 0 {
+				continue
+			}
+			recovering--
 		case !pod.Ready():
 			// Broken pods cost nothing, so a bad revision never blocks its own fix.
 		case pod.available(s.set, s.now):
@@ -117,10 +147,10 @@ func (s *slots) stop(actions *Actions) {
 				continue
 			}
 			spare--
-		case spare < 0 || (spare == 0 && !s.replaced(pod) && pod.slot() < s.set.GetReplicas()):
+		case spare < 0 || (spare == 0 && needed):
 			continue // It may well be serving, although it does not count.
 		}
-		actions.Stop = append(actions.Stop, Stop{pod.id(), s.whyUnwanted(pod)})
+		actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: s.whyUnwanted(pod)})
 	}
 }
 
@@ -153,10 +183,11 @@ func (s *slots) create(actions *Actions) {
 	for _, pod := range s.lost {
 		lost[pod.slot()] = pod.GetHost()
 	}
+	occupied := s.occupied()
 	// Slots that nothing serves come before those that only need an update.
 	for _, served := range []bool{false, true} {
 		for slot := uint32(0); slot < s.set.GetReplicas() && room > 0; slot++ {
-			if _, held := s.holders[slot]; held || serving[slot] != served {
+			if _, held := s.holders[slot]; held || occupied[slot] || serving[slot] != served {
 				continue
 			}
 			reason := "its slot is empty"
@@ -169,6 +200,19 @@ func (s *slots) create(actions *Actions) {
 			room--
 		}
 	}
+}
+
+// occupied returns the slots that must stay as they are, because a pod in them may be running and may not be doubled.
+func (s *slots) occupied() map[uint32]bool {
+	occupied := map[uint32]bool{}
+	for _, pod := range s.pods {
+		// A stop order that a lost host cannot confirm holds up only a unit that would rather wait.
+		givenUp := pod.lost() && pod.stopping() && (pod.GetStop().GetAbandoned() || !s.set.GetKeep())
+		if spec.Exclusive(s.set) && !givenUp {
+			occupied[pod.slot()] = true
+		}
+	}
+	return occupied
 }
 
 func compareBool(a, b bool) int {

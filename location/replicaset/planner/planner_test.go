@@ -48,8 +48,14 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 			pod.Status.Reason = "exit code 1"
 		}
 		if has("stopping") {
-			pod.Stop = &pb.StopOrder{}
+			pod.Stop = &pb.StopOrder{Abandoned: has("abandoned")}
 		}
+		if has("restarting") {
+			pod.ReadyUntil = timestamppb.New(now.Add(-time.Second))
+		} else if has("lapsed") {
+			pod.ReadyUntil = timestamppb.New(now.Add(-time.Hour))
+		}
+		pod.Status.Refused, pod.Status.HasRun, pod.LastResort = has("refused"), has("ready"), has("again")
 		snapshot.Pods = append(snapshot.Pods, pod)
 	}
 	return snapshot
@@ -71,6 +77,8 @@ func TestPlan(t *testing.T) {
 	slow.MinReady = durationpb.New(time.Minute)
 	restarted := set("a", 1, 0, 1)
 	restarted.Generation = 1
+	kept, cached := set("b", 2, 1, 0), set("b", 1, 1, 0)
+	kept.Keep, cached.Needs = true, &pb.Needs{Volumes: []string{"cache"}}
 
 	for _, c := range []struct {
 		name string
@@ -98,6 +106,26 @@ func TestPlan(t *testing.T) {
 		{"its fix removes only broken pods", set("c", 3, 1, 1), "b0 crashing, a1 ready, b1 crashing, a2 ready", "stop b0, stop b1"},
 		{"a pending pod counts as broken", set("c", 1, 0, 1), "a0 ready, b0 pending", "stop b0"},
 
+		{"a pod that is only restarting is not given up for a bad revision", set("b", 2, 0, 1), "a0 ready, b0 starting, a1 restarting", ""},
+		{"nor are they all, after a reboot", set("b", 2, 0, 1), "a0 restarting, b0 starting, a1 restarting", ""},
+		{"but within the budget one is", set("b", 2, 1, 0), "a0 restarting, a1 restarting", "stop a0"},
+		{"and before one that serves", set("b", 2, 1, 0), "a0 ready, a1 restarting", "stop a1"},
+		{"and so is one that has been replaced", set("b", 2, 0, 1), "a0 restarting, b0 ready, a1 restarting", "stop a0"},
+		{"and one that does not recover", set("b", 2, 0, 1), "a0 lapsed, b0 starting, a1 restarting crashing", "stop a0, stop a1"},
+
+		{"a refused pod moves at once", set("a", 1, 0, 1), "a0 refused", "stop a0, create a0"},
+		{"unless it had nowhere else to go", set("a", 1, 0, 1), "a0 refused again", ""},
+
+		{"a kept unit is updated a slot at a time", kept, "a0 ready, a1 ready", "stop a0"},
+		{"with the old pod gone first", kept, "a0 stopping, a1 ready", ""},
+		{"and the new one ready", kept, "b0 starting, a1 ready", ""},
+		{"a kept pod is not replaced when it is lost", kept, "b0 ready lost, b1 ready", ""},
+		{"nor once it has a stop order", kept, "b0 stopping lost, b1 ready", ""},
+		{"until an operator gives it up", kept, "b0 stopping lost abandoned, b1 ready", "create b0"},
+		{"if it returns first, it must go first", kept, "b0 stopping abandoned", "create b1"},
+		{"a unit that would rather lose its volumes orders the stop", cached, "b0 ready lost", "stop b0"},
+		{"and does not wait for it", cached, "b0 stopping lost", "create b0"},
+
 		{"a silent host's pod is not replaced", set("a", 1, 0, 1), "a0 ready silent", ""},
 		{"nor relied on to stop another", set("b", 1, 0, 1), "a0 ready, b0 ready silent", ""},
 		{"nor taken for broken", set("b", 2, 0, 1), "a0 ready silent, a1 ready silent", "create b0"},
@@ -118,14 +146,17 @@ func TestPlan(t *testing.T) {
 
 func TestHealth(t *testing.T) {
 	for pods, want := range map[string]string{
-		"b0 ready, b1 ready":                   "2 ready, 2 updated, settled",
-		"b0 ready, b1 ready, a1 stopping lost": "2 ready, 2 updated, settled",
-		"b0 ready, b1 ready, a1 stopping":      "2 ready, 2 updated, a1 has yet to stop",
-		"a0 ready, a1 ready":                   "2 ready, 0 updated, a0 has yet to stop",
-		"a0 crashing, b0 ready, b1 pending":    "1 ready, 1 updated, b1: no room",
-		"b0 ready, b1 ready silent":            "2 ready, 1 updated, b1: host is out of contact",
-		"b0 ready, b1 ready lost":              "1 ready, 1 updated, pods are being created",
-		"b0 starting, b1 crashing":             "0 ready, 0 updated, crash loop, b1: exit code 1",
+		"b0 ready, b1 ready":                     "2 ready, 2 updated, settled",
+		"b0 ready, b1 ready, a1 stopping lost":   "2 ready, 2 updated, settled",
+		"b0 ready, b1 ready, a1 stopping":        "2 ready, 2 updated, a1 has yet to stop",
+		"a0 ready, a1 ready":                     "2 ready, 0 updated, a0 has yet to stop",
+		"a0 crashing, b0 ready, b1 pending":      "1 ready, 1 updated, b1: no room",
+		"b0 ready, b1 ready silent":              "1 ready, 1 updated, b1: host is out of contact",
+		"b0 ready, b1 ready lost":                "1 ready, 1 updated, pods are being created",
+		"b0 starting, b1 crashing refused again": "0 ready, 0 updated, crash loop, b1: exit code 1",
+		"b0 ready, b1 crashing refused again":    "1 ready, 1 updated, b1: exit code 1",
+		"b0 starting, b1 crashing refused":       "0 ready, 0 updated, b0: starting",
+		"b0 starting, b1 crashing":               "0 ready, 0 updated, crash loop, b1: exit code 1",
 	} {
 		health := planner.Assess(snapshot(set("b", 2, 0, 1), pods))
 		got := fmt.Sprintf("%d ready, %d updated, ", health.GetReady(), health.GetUpdated())
@@ -138,5 +169,20 @@ func TestHealth(t *testing.T) {
 		if got += health.GetReason(); got != want {
 			t.Errorf("%s: got %q, want %q", pods, got, want)
 		}
+	}
+}
+
+func TestMovesOfASpecThatNoHostCanStartGrowRarer(t *testing.T) {
+	s := snapshot(set("a", 1, 0, 1), "a0 refused")
+	pod, moves := s.Pods[0], 0
+	for end := now.Add(24 * time.Hour); s.Now.Before(end); s.Now = s.Now.Add(max(s.Recheck(), time.Second)) {
+		actions := planner.Plan(s)
+		if s.Refusals = (&pb.Refusals{Units: actions.Refusals}); len(actions.Stop) > 0 {
+			moves++
+			pod.Host, pod.Created = fmt.Sprint("host-", moves), timestamppb.New(s.Now)
+		}
+	}
+	if hosts := len(s.Refusals.GetUnits()["web"].GetHosts()); moves < 200 || moves > 310 || hosts != 32 {
+		t.Errorf("a day had %d moves, and %d hosts are remembered", moves, hosts)
 	}
 }

@@ -4,6 +4,7 @@
 package planner
 
 import (
+	"cmp"
 	"time"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -14,8 +15,13 @@ type Snapshot struct {
 	Sets []*pb.ReplicaSet
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
-	Now  time.Time
+	// Refusals is nil unless a host has refused some pod.
+	Refusals *pb.Refusals
+	Now      time.Time
 }
+
+// recoveryTime is how long a pod that was ready is expected to become so again. It allows for a reboot and a slow start.
+const recoveryTime = 5 * time.Minute
 
 // A Pod is a pod's record, and the state of its host if it has one.
 type Pod struct {
@@ -56,12 +62,24 @@ func (p Pod) untilAvailable(set *pb.ReplicaSet, now time.Time) time.Duration {
 	return max(0, p.GetReadySince().AsTime().Add(minReady).Sub(now))
 }
 
+// untilGivenUp is how much longer an unready pod counts as one that is only restarting.
+func (p Pod) untilGivenUp(now time.Time) time.Duration {
+	status := p.GetStatus()
+	if p.GetReadyUntil() == nil || status.GetReady() || status.GetCrashLoop() || status.GetRefused() || p.stopping() || p.lost() {
+		return 0
+	}
+	return max(0, p.GetReadyUntil().AsTime().Add(recoveryTime).Sub(now))
+}
+
 // units pairs each replica set with its pods. A unit that has pods and no set gets an empty one.
 func (s Snapshot) units() []unit {
 	units := make([]unit, len(s.Sets))
 	positions := map[string]int{}
 	for i, set := range s.Sets {
 		units[i].set, positions[set.GetUnit()] = set, i
+		if refusals := s.Refusals.GetUnits()[set.GetUnit()]; refusals.GetTemplate() == set.GetTemplate() {
+			units[i].refusals = refusals
+		}
 	}
 	for _, pod := range s.Pods {
 		name := pod.GetIdentity().GetUnit()
@@ -70,7 +88,9 @@ func (s Snapshot) units() []unit {
 			at, positions[name] = len(units), len(units)
 			units = append(units, unit{set: &pb.ReplicaSet{Unit: name}})
 		}
-		units[at].pods = append(units[at].pods, pod)
+		u := &units[at]
+		u.pods = append(u.pods, pod)
+		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
 	return units
 }
@@ -78,14 +98,19 @@ func (s Snapshot) units() []unit {
 type unit struct {
 	set  *pb.ReplicaSet
 	pods []Pod
+	// refusals is nil unless a host has refused the present template.
+	refusals *pb.UnitRefusals
+	// runsSomewhere means that some host has started that template.
+	runsSomewhere bool
 }
 
-// Recheck returns how soon a pod will become available with no further news, or 0 if none will.
+// Recheck returns how soon time alone may change the plan, or 0 if it cannot.
 func (s Snapshot) Recheck() time.Duration {
 	var soonest time.Duration
 	for _, u := range s.units() {
 		for _, pod := range u.pods {
-			if wait := pod.untilAvailable(u.set, s.Now); wait > 0 && (soonest == 0 || wait < soonest) {
+			wait := cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now))
+			if wait > 0 && (soonest == 0 || wait < soonest) {
 				soonest = wait
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
@@ -34,6 +35,11 @@ func (u *unit) plan(t *rapid.T) (acted bool) {
 		u.Pods[slices.IndexFunc(u.Pods, func(p planner.Pod) bool { return p.GetIdentity().GetId() == stop.Pod })].Stop = &pb.StopOrder{}
 	}
 	for _, create := range actions.Create {
+		if s.GetKeep() && u.count(func(p planner.Pod) bool {
+			return p.GetIdentity().GetSlot() == create.Slot && !p.GetStop().GetAbandoned()
+		}) > 0 {
+			t.Fatalf("%s doubles a slot that is kept", describe(actions))
+		}
 		u.made++
 		u.Pods = append(u.Pods, planner.Pod{HostState: pb.HostState_HOST_STATE_READY, Pod: &pb.Pod{
 			Identity: &pb.PodIdentity{Id: fmt.Sprint(u.made), Unit: "web", Template: s.GetTemplate(), Slot: create.Slot},
@@ -72,6 +78,9 @@ func TestAnyHistoryKeepsTheBudgetAndSettles(t *testing.T) {
 				maxUnavailable,
 				rapid.Uint32Range(1-min(maxUnavailable, 1), 2).Draw(t, "max_surge"),
 			)}
+			if s := u.Sets[0]; rapid.IntRange(0, 3).Draw(t, "keep") == 0 {
+				s.Keep, s.MaxSurge, s.MaxUnavailable = true, 0, max(maxUnavailable, 1)
+			}
 		}
 		somePod := func(t *rapid.T) int {
 			if len(u.Pods) == 0 {
@@ -89,15 +98,23 @@ func TestAnyHistoryKeepsTheBudgetAndSettles(t *testing.T) {
 					u.obey(i)
 				}
 			},
-			"crash": func(t *rapid.T) { u.Pods[somePod(t)].Status = nil },
-			"host":  func(t *rapid.T) { u.Pods[somePod(t)].HostState = pb.HostState(rapid.Int32Range(1, 3).Draw(t, "state")) },
+			"crash": func(t *rapid.T) {
+				pod := u.Pods[somePod(t)]
+				if pod.GetStatus().GetReady() {
+					pod.ReadyUntil = timestamppb.New(now)
+				}
+				pod.Status = nil
+			},
+			"host": func(t *rapid.T) { u.Pods[somePod(t)].HostState = pb.HostState(rapid.Int32Range(1, 3).Draw(t, "state")) },
 		})
 
-		// Silent hosts return, and lost ones never do.
+		// Silent hosts return. Lost ones never do, and an operator gives up their pods if need be.
 		release("a", "b")
 		for i, pod := range u.Pods {
 			if pod.HostState == pb.HostState_HOST_STATE_SILENT {
 				u.Pods[i].HostState = pb.HostState_HOST_STATE_READY
+			} else if pod.HostState == pb.HostState_HOST_STATE_LOST && u.Sets[0].GetKeep() {
+				pod.Stop = &pb.StopOrder{Abandoned: true}
 			}
 		}
 		for range 50 {

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,10 +28,48 @@ func Pods(w *term.Writer, pods []*pb.PodInfo, now time.Time) {
 		rows = append(rows, term.Row{
 			when(pod.GetProject() != spec.DefaultProject, pod.GetProject()), pod.GetId(), pod.GetLocation(), pod.GetHost(), state(pod.GetState()),
 			ready, pod.GetRestarts(), age(pod.GetCreated(), now), strings.Join(endpoints, " "),
-			notes(when(pod.GetStale(), "as last reported: its host is silent"), when(!pod.GetUpdated(), "old spec"), pod.GetReason()),
+			notes(when(pod.GetStale(), "as last reported: its host is silent"), when(!pod.GetUpdated(), "old spec"),
+				cmp.Or(pod.GetReason(), when(pod.GetLastExit() != "", "earlier, "+pod.GetLastExit()))),
 		})
 	}
 	w.Table([]string{"PROJECT", "POD", "LOCATION", "HOST", "STATE", "READY", "RESTARTS", "AGE", "ENDPOINTS", "NOTE"}, rows)
+}
+
+// Top shows what pods use, the busiest first.
+func Top(w *term.Writer, pods []*pb.PodInfo) {
+	pods = slices.Clone(pods)
+	slices.SortStableFunc(pods, func(a, b *pb.PodInfo) int {
+		return cmp.Compare(b.GetUsage().GetCpuMillis(), a.GetUsage().GetCpuMillis())
+	})
+	var rows []term.Row
+	for _, pod := range pods {
+		cpu, memory, pids := "-", "-", "-"
+		if usage := pod.GetUsage(); usage != nil {
+			cpu, memory, pids = fmt.Sprint(usage.GetCpuMillis(), "m"), fmt.Sprintf("%.1fMi", float64(usage.GetMemoryBytes())/(1<<20)), fmt.Sprint(usage.GetPids())
+		}
+		rows = append(rows, term.Row{
+			when(pod.GetProject() != spec.DefaultProject, pod.GetProject()), pod.GetId(), pod.GetLocation(), pod.GetHost(),
+			cpu + "/" + spec.FormatCPU(pod.GetRequests().GetCpuMillis()), memory + "/" + spec.FormatBytes(pod.GetRequests().GetMemoryBytes()), pids,
+		})
+	}
+	w.Table([]string{"PROJECT", "POD", "LOCATION", "HOST", "CPU", "MEMORY", "PIDS"}, rows)
+}
+
+// VolumeName returns a volume's name as commands take it.
+func VolumeName(v *pb.VolumeInfo) string {
+	return fmt.Sprintf("%s/%s/%d/%s", v.GetStage(), v.GetUnit(), v.GetSlot(), v.GetName())
+}
+
+// Volumes shows one line for each persistent volume.
+func Volumes(w *term.Writer, volumes []*pb.VolumeInfo, now time.Time) {
+	var rows []term.Row
+	for _, v := range volumes {
+		rows = append(rows, term.Row{
+			when(v.GetProject() != spec.DefaultProject, v.GetProject()), VolumeName(v), v.GetLocation(), v.GetHost(), spec.Word(v.GetState()),
+			v.GetPod(), age(v.GetCreated(), now), v.GetId(), when(v.GetHostState() != pb.HostState_HOST_STATE_READY, "its host is "+spec.Word(v.GetHostState())),
+		})
+	}
+	w.Table([]string{"PROJECT", "VOLUME", "LOCATION", "HOST", "STATE", "POD", "AGE", "ID", "NOTE"}, rows)
 }
 
 // Hosts shows one line for each host.
@@ -38,19 +77,22 @@ func Hosts(w *term.Writer, hosts []*pb.HostInfo, now time.Time) {
 	const gibibyte = 1 << 30
 	var rows []term.Row
 	for _, host := range hosts {
-		var runtimes []string
+		var offers []string
 		for _, runtime := range host.GetRuntimes() {
-			runtimes = append(runtimes, spec.Word(runtime))
+			offers = append(offers, spec.Word(runtime))
+		}
+		for _, feature := range host.GetFeatures() {
+			offers = append(offers, spec.Word(feature))
 		}
 		used, all := host.GetRequested(), host.GetCapacity()
 		rows = append(rows, term.Row{
 			host.GetName(), host.GetLocation(), state(host.GetState()), host.GetPods(),
 			fmt.Sprintf("%g/%g", float64(used.GetCpuMillis())/1000, float64(all.GetCpuMillis())/1000),
 			fmt.Sprintf("%.1f/%.1fGi", float64(used.GetMemoryBytes())/gibibyte, float64(all.GetMemoryBytes())/gibibyte),
-			strings.Join(runtimes, ","), host.GetAddress(), ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
+			strings.Join(offers, ","), host.GetAddress(), ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
 		})
 	}
-	w.Table([]string{"HOST", "LOCATION", "STATE", "PODS", "CPU", "MEMORY", "RUNTIMES", "ADDRESS", "SEEN", "ORPHANS"}, rows)
+	w.Table([]string{"HOST", "LOCATION", "STATE", "PODS", "CPU", "MEMORY", "OFFERS", "ADDRESS", "SEEN", "ORPHANS"}, rows)
 }
 
 // Locations shows one line for each location that global knows.

@@ -238,7 +238,7 @@ func (x *Summary) GetEndedOverrideBy() uint64 {
 type Health struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Replicas uint32                 `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
-	// Ready pods of any template.
+	// Ready pods of any template, on hosts that are in contact.
 	Ready uint32 `protobuf:"varint,2,opt,name=ready,proto3" json:"ready,omitempty"`
 	// Available pods that match the spec.
 	Updated uint32 `protobuf:"varint,3,opt,name=updated,proto3" json:"updated,omitempty"`

@@ -129,6 +129,7 @@ type SessionRequest struct {
 	//	*SessionRequest_Hello
 	//	*SessionRequest_Heartbeat
 	//	*SessionRequest_Reports
+	//	*SessionRequest_Usage
 	Message       isSessionRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -189,10 +190,19 @@ func (x *SessionRequest) GetHeartbeat() *Heartbeat {
 	return nil
 }
 
-func (x *SessionRequest) GetReports() *PodReports {
+func (x *SessionRequest) GetReports() *Reports {
 	if x != nil {
 		if x, ok := x.Message.(*SessionRequest_Reports); ok {
 			return x.Reports
+		}
+	}
+	return nil
+}
+
+func (x *SessionRequest) GetUsage() *UsageReport {
+	if x != nil {
+		if x, ok := x.Message.(*SessionRequest_Usage); ok {
+			return x.Usage
 		}
 	}
 	return nil
@@ -211,7 +221,11 @@ type SessionRequest_Heartbeat struct {
 }
 
 type SessionRequest_Reports struct {
-	Reports *PodReports `protobuf:"bytes,3,opt,name=reports,proto3,oneof"`
+	Reports *Reports `protobuf:"bytes,3,opt,name=reports,proto3,oneof"`
+}
+
+type SessionRequest_Usage struct {
+	Usage *UsageReport `protobuf:"bytes,4,opt,name=usage,proto3,oneof"`
 }
 
 func (*SessionRequest_Hello) isSessionRequest_Message() {}
@@ -220,6 +234,8 @@ func (*SessionRequest_Heartbeat) isSessionRequest_Message() {}
 
 func (*SessionRequest_Reports) isSessionRequest_Message() {}
 
+func (*SessionRequest_Usage) isSessionRequest_Message() {}
+
 type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -227,7 +243,7 @@ type SessionResponse struct {
 	//	*SessionResponse_Welcome
 	//	*SessionResponse_Heartbeat
 	//	*SessionResponse_Update
-	//	*SessionResponse_LogCall
+	//	*SessionResponse_Call
 	Message       isSessionResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -297,10 +313,10 @@ func (x *SessionResponse) GetUpdate() *Update {
 	return nil
 }
 
-func (x *SessionResponse) GetLogCall() *LogCall {
+func (x *SessionResponse) GetCall() *Call {
 	if x != nil {
-		if x, ok := x.Message.(*SessionResponse_LogCall); ok {
-			return x.LogCall
+		if x, ok := x.Message.(*SessionResponse_Call); ok {
+			return x.Call
 		}
 	}
 	return nil
@@ -323,8 +339,8 @@ type SessionResponse_Update struct {
 	Update *Update `protobuf:"bytes,3,opt,name=update,proto3,oneof"`
 }
 
-type SessionResponse_LogCall struct {
-	LogCall *LogCall `protobuf:"bytes,4,opt,name=log_call,json=logCall,proto3,oneof"`
+type SessionResponse_Call struct {
+	Call *Call `protobuf:"bytes,4,opt,name=call,proto3,oneof"`
 }
 
 func (*SessionResponse_Welcome) isSessionResponse_Message() {}
@@ -333,7 +349,7 @@ func (*SessionResponse_Heartbeat) isSessionResponse_Message() {}
 
 func (*SessionResponse_Update) isSessionResponse_Message() {}
 
-func (*SessionResponse_LogCall) isSessionResponse_Message() {}
+func (*SessionResponse_Call) isSessionResponse_Message() {}
 
 // A Hello describes a host and everything that it runs.
 type Hello struct {
@@ -406,6 +422,7 @@ type HostOffer struct {
 	Capacity      *Capacity `protobuf:"bytes,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	Runtimes      []Runtime `protobuf:"varint,3,rep,packed,name=runtimes,proto3,enum=atoll.v1.Runtime" json:"runtimes,omitempty"`
 	Version       string    `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	Features      []Feature `protobuf:"varint,5,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -466,6 +483,13 @@ func (x *HostOffer) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *HostOffer) GetFeatures() []Feature {
+	if x != nil {
+		return x.Features
+	}
+	return nil
 }
 
 // A Position orders updates, by epoch first. A host refuses one below the last that it stored.
@@ -604,27 +628,29 @@ func (*Heartbeat) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{8}
 }
 
-type PodReports struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Pods          []*PodReport           `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+type Reports struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pods  []*PodReport           `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	// Confirms deletion orders, by volume id.
+	DeletedVolumes []string `protobuf:"bytes,2,rep,name=deleted_volumes,json=deletedVolumes,proto3" json:"deleted_volumes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
-func (x *PodReports) Reset() {
-	*x = PodReports{}
+func (x *Reports) Reset() {
+	*x = Reports{}
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PodReports) String() string {
+func (x *Reports) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PodReports) ProtoMessage() {}
+func (*Reports) ProtoMessage() {}
 
-func (x *PodReports) ProtoReflect() protoreflect.Message {
+func (x *Reports) ProtoReflect() protoreflect.Message {
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -636,12 +662,65 @@ func (x *PodReports) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PodReports.ProtoReflect.Descriptor instead.
-func (*PodReports) Descriptor() ([]byte, []int) {
+// Deprecated: Use Reports.ProtoReflect.Descriptor instead.
+func (*Reports) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *PodReports) GetPods() []*PodReport {
+func (x *Reports) GetPods() []*PodReport {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *Reports) GetDeletedVolumes() []string {
+	if x != nil {
+		return x.DeletedVolumes
+	}
+	return nil
+}
+
+// A UsageReport replaces the one before. A host sends one in each heartbeat period, and the leader keeps it in memory.
+type UsageReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By pod id.
+	Pods          map[string]*Usage `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageReport) Reset() {
+	*x = UsageReport{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageReport) ProtoMessage() {}
+
+func (x *UsageReport) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageReport.ProtoReflect.Descriptor instead.
+func (*UsageReport) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *UsageReport) GetPods() map[string]*Usage {
 	if x != nil {
 		return x.Pods
 	}
@@ -656,14 +735,16 @@ type PodReport struct {
 	Status *PodStatus `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	// Confirms a stop order: nothing of the pod is left. A host also sends this
 	// for a stop order that names a pod it does not have.
-	Gone          bool `protobuf:"varint,3,opt,name=gone,proto3" json:"gone,omitempty"`
+	Gone bool `protobuf:"varint,3,opt,name=gone,proto3" json:"gone,omitempty"`
+	// With gone: whether none of its containers ever ran, and the volumes that were made for it are empty.
+	NeverRan      bool `protobuf:"varint,4,opt,name=never_ran,json=neverRan,proto3" json:"never_ran,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodReport) Reset() {
 	*x = PodReport{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +756,7 @@ func (x *PodReport) String() string {
 func (*PodReport) ProtoMessage() {}
 
 func (x *PodReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +769,7 @@ func (x *PodReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodReport.ProtoReflect.Descriptor instead.
 func (*PodReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PodReport) GetPod() *PodIdentity {
@@ -712,6 +793,13 @@ func (x *PodReport) GetGone() bool {
 	return false
 }
 
+func (x *PodReport) GetNeverRan() bool {
+	if x != nil {
+		return x.NeverRan
+	}
+	return false
+}
+
 // An Update is a snapshot, or a delta on the updates before it. It only adds and
 // replaces: a pod that a snapshot leaves out runs on, because absence never deletes.
 type Update struct {
@@ -720,14 +808,16 @@ type Update struct {
 	Snapshot    bool                   `protobuf:"varint,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Assignments []*Assignment          `protobuf:"bytes,3,rep,name=assignments,proto3" json:"assignments,omitempty"`
 	// The templates of this update's assignments that have no stop order, by digest.
-	Templates     map[string]*PodTemplate `protobuf:"bytes,4,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Templates map[string]*PodTemplate `protobuf:"bytes,4,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Orders to delete volumes that no pod uses any longer, by id. They are repeated until the host confirms them.
+	DeleteVolumes []string `protobuf:"bytes,5,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +829,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +842,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Update) GetPosition() *Position {
@@ -783,19 +873,27 @@ func (x *Update) GetTemplates() map[string]*PodTemplate {
 	return nil
 }
 
+func (x *Update) GetDeleteVolumes() []string {
+	if x != nil {
+		return x.DeleteVolumes
+	}
+	return nil
+}
+
 // An Assignment tells a host to run a pod, or to stop it.
 type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *PodIdentity           `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	// A stop order. It is final: a later assignment does not undo it.
-	Stop          bool `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	Stop          bool             `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	Volumes       []*VolumeBinding `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +905,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +918,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Assignment) GetPod() *PodIdentity {
@@ -837,84 +935,38 @@ func (x *Assignment) GetStop() bool {
 	return false
 }
 
-// A LogCall asks the host to open SendLogs.
-type LogCall struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Query         *LogQuery              `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LogCall) Reset() {
-	*x = LogCall{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LogCall) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LogCall) ProtoMessage() {}
-
-func (x *LogCall) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
+func (x *Assignment) GetVolumes() []*VolumeBinding {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LogCall.ProtoReflect.Descriptor instead.
-func (*LogCall) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *LogCall) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *LogCall) GetQuery() *LogQuery {
-	if x != nil {
-		return x.Query
+		return x.Volumes
 	}
 	return nil
 }
 
-type SendLogsRequest struct {
+type AnswerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first message, which is sent at once: the LogCall's id.
-	CallId string     `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	Lines  []*LogLine `protobuf:"bytes,2,rep,name=lines,proto3" json:"lines,omitempty"`
-	// In the last message: why the logs could not be read.
+	// In the first message, which is sent at once.
+	CallId string      `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Output *CallOutput `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
+	// In the last message: why the call failed.
 	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SendLogsRequest) Reset() {
-	*x = SendLogsRequest{}
+func (x *AnswerRequest) Reset() {
+	*x = AnswerRequest{}
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SendLogsRequest) String() string {
+func (x *AnswerRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SendLogsRequest) ProtoMessage() {}
+func (*AnswerRequest) ProtoMessage() {}
 
-func (x *SendLogsRequest) ProtoReflect() protoreflect.Message {
+func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -926,52 +978,53 @@ func (x *SendLogsRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SendLogsRequest.ProtoReflect.Descriptor instead.
-func (*SendLogsRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
+func (*AnswerRequest) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *SendLogsRequest) GetCallId() string {
+func (x *AnswerRequest) GetCallId() string {
 	if x != nil {
 		return x.CallId
 	}
 	return ""
 }
 
-func (x *SendLogsRequest) GetLines() []*LogLine {
+func (x *AnswerRequest) GetOutput() *CallOutput {
 	if x != nil {
-		return x.Lines
+		return x.Output
 	}
 	return nil
 }
 
-func (x *SendLogsRequest) GetError() string {
+func (x *AnswerRequest) GetError() string {
 	if x != nil {
 		return x.Error
 	}
 	return ""
 }
 
-type SendLogsResponse struct {
+type AnswerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Input         *CallInput             `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SendLogsResponse) Reset() {
-	*x = SendLogsResponse{}
+func (x *AnswerResponse) Reset() {
+	*x = AnswerResponse{}
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SendLogsResponse) String() string {
+func (x *AnswerResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SendLogsResponse) ProtoMessage() {}
+func (*AnswerResponse) ProtoMessage() {}
 
-func (x *SendLogsResponse) ProtoReflect() protoreflect.Message {
+func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -983,79 +1036,94 @@ func (x *SendLogsResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SendLogsResponse.ProtoReflect.Descriptor instead.
-func (*SendLogsResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
+func (*AnswerResponse) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AnswerResponse) GetInput() *CallInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
 }
 
 var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
 	"public_key\x18\x02 \x01(\fB\x06\xbaH\x03\xc8\x01\x01R\tpublicKey\"$\n" +
 	"\fJoinResponse\x12\x14\n" +
-	"\x05chain\x18\x01 \x03(\fR\x05chain\"\xab\x01\n" +
+	"\x05chain\x18\x01 \x03(\fR\x05chain\"\xd7\x01\n" +
 	"\x0eSessionRequest\x12'\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0f.atoll.v1.HelloH\x00R\x05hello\x123\n" +
-	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x120\n" +
-	"\areports\x18\x03 \x01(\v2\x14.atoll.v1.PodReportsH\x00R\areportsB\t\n" +
-	"\amessage\"\xdc\x01\n" +
+	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12-\n" +
+	"\areports\x18\x03 \x01(\v2\x11.atoll.v1.ReportsH\x00R\areports\x12-\n" +
+	"\x05usage\x18\x04 \x01(\v2\x15.atoll.v1.UsageReportH\x00R\x05usageB\t\n" +
+	"\amessage\"\xd2\x01\n" +
 	"\x0fSessionResponse\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.atoll.v1.WelcomeH\x00R\awelcome\x123\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12*\n" +
-	"\x06update\x18\x03 \x01(\v2\x10.atoll.v1.UpdateH\x00R\x06update\x12.\n" +
-	"\blog_call\x18\x04 \x01(\v2\x11.atoll.v1.LogCallH\x00R\alogCallB\t\n" +
+	"\x06update\x18\x03 \x01(\v2\x10.atoll.v1.UpdateH\x00R\x06update\x12$\n" +
+	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04callB\t\n" +
 	"\amessage\"\x93\x01\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
 	"\bposition\x18\x02 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12'\n" +
-	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\"\xa6\x01\n" +
+	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\"\xd5\x01\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
 	"\bruntimes\x18\x03 \x03(\x0e2\x11.atoll.v1.RuntimeR\bruntimes\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\tR\aversion\":\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12-\n" +
+	"\bfeatures\x18\x05 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\":\n" +
 	"\bPosition\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"O\n" +
 	"\aWelcome\x12D\n" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\"\v\n" +
-	"\tHeartbeat\"5\n" +
-	"\n" +
-	"PodReports\x12'\n" +
-	"\x04pods\x18\x01 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\"}\n" +
+	"\tHeartbeat\"[\n" +
+	"\aReports\x12'\n" +
+	"\x04pods\x18\x01 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12'\n" +
+	"\x0fdeleted_volumes\x18\x02 \x03(\tR\x0edeletedVolumes\"\x8c\x01\n" +
+	"\vUsageReport\x123\n" +
+	"\x04pods\x18\x01 \x03(\v2\x1f.atoll.v1.UsageReport.PodsEntryR\x04pods\x1aH\n" +
+	"\tPodsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.atoll.v1.UsageR\x05value:\x028\x01\"\x9a\x01\n" +
 	"\tPodReport\x12/\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityB\x06\xbaH\x03\xc8\x01\x01R\x03pod\x12+\n" +
 	"\x06status\x18\x02 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12\x12\n" +
-	"\x04gone\x18\x03 \x01(\bR\x04gone\"\xa0\x02\n" +
+	"\x04gone\x18\x03 \x01(\bR\x04gone\x12\x1b\n" +
+	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xc7\x02\n" +
 	"\x06Update\x12.\n" +
 	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\bR\bsnapshot\x126\n" +
 	"\vassignments\x18\x03 \x03(\v2\x14.atoll.v1.AssignmentR\vassignments\x12=\n" +
-	"\ttemplates\x18\x04 \x03(\v2\x1f.atoll.v1.Update.TemplatesEntryR\ttemplates\x1aS\n" +
+	"\ttemplates\x18\x04 \x03(\v2\x1f.atoll.v1.Update.TemplatesEntryR\ttemplates\x12%\n" +
+	"\x0edelete_volumes\x18\x05 \x03(\tR\rdeleteVolumes\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"I\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"|\n" +
 	"\n" +
 	"Assignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x12\x12\n" +
-	"\x04stop\x18\x02 \x01(\bR\x04stop\"C\n" +
-	"\aLogCall\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
-	"\x05query\x18\x02 \x01(\v2\x12.atoll.v1.LogQueryR\x05query\"i\n" +
-	"\x0fSendLogsRequest\x12\x17\n" +
-	"\acall_id\x18\x01 \x01(\tR\x06callId\x12'\n" +
-	"\x05lines\x18\x02 \x03(\v2\x11.atoll.v1.LogLineR\x05lines\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\x12\n" +
-	"\x10SendLogsResponse2\xce\x01\n" +
+	"\x04stop\x18\x02 \x01(\bR\x04stop\x121\n" +
+	"\avolumes\x18\x03 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\"l\n" +
+	"\rAnswerRequest\x12\x17\n" +
+	"\acall_id\x18\x01 \x01(\tR\x06callId\x12,\n" +
+	"\x06output\x18\x02 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\";\n" +
+	"\x0eAnswerResponse\x12)\n" +
+	"\x05input\x18\x01 \x01(\v2\x13.atoll.v1.CallInputR\x05input2\xca\x01\n" +
 	"\fFleetService\x125\n" +
 	"\x04Join\x12\x15.atoll.v1.JoinRequest\x1a\x16.atoll.v1.JoinResponse\x12B\n" +
-	"\aSession\x12\x18.atoll.v1.SessionRequest\x1a\x19.atoll.v1.SessionResponse(\x010\x01\x12C\n" +
-	"\bSendLogs\x12\x19.atoll.v1.SendLogsRequest\x1a\x1a.atoll.v1.SendLogsResponse(\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\aSession\x12\x18.atoll.v1.SessionRequest\x1a\x19.atoll.v1.SessionResponse(\x010\x01\x12?\n" +
+	"\x06Answer\x12\x17.atoll.v1.AnswerRequest\x1a\x18.atoll.v1.AnswerResponse(\x010\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_fleet_service_proto_rawDescOnce sync.Once
@@ -1069,7 +1137,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),        // 1: atoll.v1.JoinResponse
@@ -1080,58 +1148,68 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*Position)(nil),            // 6: atoll.v1.Position
 	(*Welcome)(nil),             // 7: atoll.v1.Welcome
 	(*Heartbeat)(nil),           // 8: atoll.v1.Heartbeat
-	(*PodReports)(nil),          // 9: atoll.v1.PodReports
-	(*PodReport)(nil),           // 10: atoll.v1.PodReport
-	(*Update)(nil),              // 11: atoll.v1.Update
-	(*Assignment)(nil),          // 12: atoll.v1.Assignment
-	(*LogCall)(nil),             // 13: atoll.v1.LogCall
-	(*SendLogsRequest)(nil),     // 14: atoll.v1.SendLogsRequest
-	(*SendLogsResponse)(nil),    // 15: atoll.v1.SendLogsResponse
-	nil,                         // 16: atoll.v1.Update.TemplatesEntry
-	(*Capacity)(nil),            // 17: atoll.v1.Capacity
-	(Runtime)(0),                // 18: atoll.v1.Runtime
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
-	(*PodIdentity)(nil),         // 20: atoll.v1.PodIdentity
-	(*PodStatus)(nil),           // 21: atoll.v1.PodStatus
-	(*LogQuery)(nil),            // 22: atoll.v1.LogQuery
-	(*LogLine)(nil),             // 23: atoll.v1.LogLine
-	(*PodTemplate)(nil),         // 24: atoll.v1.PodTemplate
+	(*Reports)(nil),             // 9: atoll.v1.Reports
+	(*UsageReport)(nil),         // 10: atoll.v1.UsageReport
+	(*PodReport)(nil),           // 11: atoll.v1.PodReport
+	(*Update)(nil),              // 12: atoll.v1.Update
+	(*Assignment)(nil),          // 13: atoll.v1.Assignment
+	(*AnswerRequest)(nil),       // 14: atoll.v1.AnswerRequest
+	(*AnswerResponse)(nil),      // 15: atoll.v1.AnswerResponse
+	nil,                         // 16: atoll.v1.UsageReport.PodsEntry
+	nil,                         // 17: atoll.v1.Update.TemplatesEntry
+	(*Call)(nil),                // 18: atoll.v1.Call
+	(*Capacity)(nil),            // 19: atoll.v1.Capacity
+	(Runtime)(0),                // 20: atoll.v1.Runtime
+	(Feature)(0),                // 21: atoll.v1.Feature
+	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
+	(*PodIdentity)(nil),         // 23: atoll.v1.PodIdentity
+	(*PodStatus)(nil),           // 24: atoll.v1.PodStatus
+	(*VolumeBinding)(nil),       // 25: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),          // 26: atoll.v1.CallOutput
+	(*CallInput)(nil),           // 27: atoll.v1.CallInput
+	(*Usage)(nil),               // 28: atoll.v1.Usage
+	(*PodTemplate)(nil),         // 29: atoll.v1.PodTemplate
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	4,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
 	8,  // 1: atoll.v1.SessionRequest.heartbeat:type_name -> atoll.v1.Heartbeat
-	9,  // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.PodReports
-	7,  // 3: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
-	8,  // 4: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
-	11, // 5: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	13, // 6: atoll.v1.SessionResponse.log_call:type_name -> atoll.v1.LogCall
-	5,  // 7: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	6,  // 8: atoll.v1.Hello.position:type_name -> atoll.v1.Position
-	10, // 9: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
-	17, // 10: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	18, // 11: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	19, // 12: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	10, // 13: atoll.v1.PodReports.pods:type_name -> atoll.v1.PodReport
-	20, // 14: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	21, // 15: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	6,  // 16: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	12, // 17: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	16, // 18: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	20, // 19: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	22, // 20: atoll.v1.LogCall.query:type_name -> atoll.v1.LogQuery
-	23, // 21: atoll.v1.SendLogsRequest.lines:type_name -> atoll.v1.LogLine
-	24, // 22: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 23: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 24: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	14, // 25: atoll.v1.FleetService.SendLogs:input_type -> atoll.v1.SendLogsRequest
-	1,  // 26: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 27: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	15, // 28: atoll.v1.FleetService.SendLogs:output_type -> atoll.v1.SendLogsResponse
-	26, // [26:29] is the sub-list for method output_type
-	23, // [23:26] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	9,  // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
+	10, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
+	7,  // 4: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
+	8,  // 5: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
+	12, // 6: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
+	18, // 7: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	5,  // 8: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
+	6,  // 9: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	11, // 10: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
+	19, // 11: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	20, // 12: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	21, // 13: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	22, // 14: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	11, // 15: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	16, // 16: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	23, // 17: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	24, // 18: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	6,  // 19: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	13, // 20: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	17, // 21: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	23, // 22: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	25, // 23: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	26, // 24: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	27, // 25: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	28, // 26: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	29, // 27: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 28: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 29: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	14, // 30: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 31: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 32: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	15, // 33: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	31, // [31:34] is the sub-list for method output_type
+	28, // [28:31] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1139,18 +1217,19 @@ func file_atoll_v1_fleet_service_proto_init() {
 	if File_atoll_v1_fleet_service_proto != nil {
 		return
 	}
-	file_atoll_v1_log_proto_init()
+	file_atoll_v1_call_proto_init()
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_fleet_service_proto_msgTypes[2].OneofWrappers = []any{
 		(*SessionRequest_Hello)(nil),
 		(*SessionRequest_Heartbeat)(nil),
 		(*SessionRequest_Reports)(nil),
+		(*SessionRequest_Usage)(nil),
 	}
 	file_atoll_v1_fleet_service_proto_msgTypes[3].OneofWrappers = []any{
 		(*SessionResponse_Welcome)(nil),
 		(*SessionResponse_Heartbeat)(nil),
 		(*SessionResponse_Update)(nil),
-		(*SessionResponse_LogCall)(nil),
+		(*SessionResponse_Call)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1158,7 +1237,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	FleetService_Join_FullMethodName     = "/atoll.v1.FleetService/Join"
-	FleetService_Session_FullMethodName  = "/atoll.v1.FleetService/Session"
-	FleetService_SendLogs_FullMethodName = "/atoll.v1.FleetService/SendLogs"
+	FleetService_Join_FullMethodName    = "/atoll.v1.FleetService/Join"
+	FleetService_Session_FullMethodName = "/atoll.v1.FleetService/Session"
+	FleetService_Answer_FullMethodName  = "/atoll.v1.FleetService/Answer"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -35,8 +35,8 @@ type FleetServiceClient interface {
 	// Session carries everything to a host, and its reports back. The host opens
 	// with a hello; the leader answers with a welcome, a snapshot and then deltas.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
-	// SendLogs answers one LogCall, on a stream of its own so that logs never delay a heartbeat.
-	SendLogs(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SendLogsRequest, SendLogsResponse], error)
+	// Answer carries one Call. The host closes its side when it is done, and the leader ends the stream if the user leaves.
+	Answer(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AnswerRequest, AnswerResponse], error)
 }
 
 type fleetServiceClient struct {
@@ -70,18 +70,18 @@ func (c *fleetServiceClient) Session(ctx context.Context, opts ...grpc.CallOptio
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_SessionClient = grpc.BidiStreamingClient[SessionRequest, SessionResponse]
 
-func (c *fleetServiceClient) SendLogs(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SendLogsRequest, SendLogsResponse], error) {
+func (c *fleetServiceClient) Answer(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AnswerRequest, AnswerResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &FleetService_ServiceDesc.Streams[1], FleetService_SendLogs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &FleetService_ServiceDesc.Streams[1], FleetService_Answer_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[SendLogsRequest, SendLogsResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[AnswerRequest, AnswerResponse]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type FleetService_SendLogsClient = grpc.ClientStreamingClient[SendLogsRequest, SendLogsResponse]
+type FleetService_AnswerClient = grpc.BidiStreamingClient[AnswerRequest, AnswerResponse]
 
 // FleetServiceServer is the server API for FleetService service.
 // All implementations must embed UnimplementedFleetServiceServer
@@ -94,8 +94,8 @@ type FleetServiceServer interface {
 	// Session carries everything to a host, and its reports back. The host opens
 	// with a hello; the leader answers with a welcome, a snapshot and then deltas.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
-	// SendLogs answers one LogCall, on a stream of its own so that logs never delay a heartbeat.
-	SendLogs(grpc.ClientStreamingServer[SendLogsRequest, SendLogsResponse]) error
+	// Answer carries one Call. The host closes its side when it is done, and the leader ends the stream if the user leaves.
+	Answer(grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]) error
 	mustEmbedUnimplementedFleetServiceServer()
 }
 
@@ -112,8 +112,8 @@ func (UnimplementedFleetServiceServer) Join(context.Context, *JoinRequest) (*Joi
 func (UnimplementedFleetServiceServer) Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error {
 	return status.Error(codes.Unimplemented, "method Session not implemented")
 }
-func (UnimplementedFleetServiceServer) SendLogs(grpc.ClientStreamingServer[SendLogsRequest, SendLogsResponse]) error {
-	return status.Error(codes.Unimplemented, "method SendLogs not implemented")
+func (UnimplementedFleetServiceServer) Answer(grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]) error {
+	return status.Error(codes.Unimplemented, "method Answer not implemented")
 }
 func (UnimplementedFleetServiceServer) mustEmbedUnimplementedFleetServiceServer() {}
 func (UnimplementedFleetServiceServer) testEmbeddedByValue()                      {}
@@ -161,12 +161,12 @@ func _FleetService_Session_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_SessionServer = grpc.BidiStreamingServer[SessionRequest, SessionResponse]
 
-func _FleetService_SendLogs_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(FleetServiceServer).SendLogs(&grpc.GenericServerStream[SendLogsRequest, SendLogsResponse]{ServerStream: stream})
+func _FleetService_Answer_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(FleetServiceServer).Answer(&grpc.GenericServerStream[AnswerRequest, AnswerResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type FleetService_SendLogsServer = grpc.ClientStreamingServer[SendLogsRequest, SendLogsResponse]
+type FleetService_AnswerServer = grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]
 
 // FleetService_ServiceDesc is the grpc.ServiceDesc for FleetService service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -188,8 +188,9 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 		{
-			StreamName:    "SendLogs",
-			Handler:       _FleetService_SendLogs_Handler,
+			StreamName:    "Answer",
+			Handler:       _FleetService_Answer_Handler,
+			ServerStreams: true,
 			ClientStreams: true,
 		},
 	},

@@ -27,8 +27,9 @@ type StoredAssignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *PodIdentity           `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	// Absent if the first that the host heard of the pod was its stop order.
-	Template      *PodTemplate `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
-	Stop          bool         `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
+	Template      *PodTemplate     `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
+	Stop          bool             `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
+	Volumes       []*VolumeBinding `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,6 +85,13 @@ func (x *StoredAssignment) GetStop() bool {
 	return false
 }
 
+func (x *StoredAssignment) GetVolumes() []*VolumeBinding {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
 // A PodAgentConfig is what a pod agent was started with. The host agent writes
 // it, and replaces a pod agent whose config is not the one it would write now.
 type PodAgentConfig struct {
@@ -95,8 +103,15 @@ type PodAgentConfig struct {
 	// The IP address on which the pod is reached.
 	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	// The path of the binary, and something that changes when the binary does.
-	Binary        string `protobuf:"bytes,6,opt,name=binary,proto3" json:"binary,omitempty"`
-	Build         string `protobuf:"bytes,7,opt,name=build,proto3" json:"build,omitempty"`
+	Binary string `protobuf:"bytes,6,opt,name=binary,proto3" json:"binary,omitempty"`
+	Build  string `protobuf:"bytes,7,opt,name=build,proto3" json:"build,omitempty"`
+	// The folder of each persistent volume, by name.
+	Volumes map[string]string `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By reference. They are fixed when the pod first starts.
+	Images map[string]*PulledImage `protobuf:"bytes,9,rep,name=images,proto3" json:"images,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The OCI runtime's program and its own flags. It too is fixed, since only it can control what it started.
+	OciRuntime    []string `protobuf:"bytes,10,rep,name=oci_runtime,json=ociRuntime,proto3" json:"oci_runtime,omitempty"`
+	CgroupParent  string   `protobuf:"bytes,11,opt,name=cgroup_parent,json=cgroupParent,proto3" json:"cgroup_parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,6 +195,129 @@ func (x *PodAgentConfig) GetBuild() string {
 	return ""
 }
 
+func (x *PodAgentConfig) GetVolumes() map[string]string {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *PodAgentConfig) GetImages() map[string]*PulledImage {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *PodAgentConfig) GetOciRuntime() []string {
+	if x != nil {
+		return x.OciRuntime
+	}
+	return nil
+}
+
+func (x *PodAgentConfig) GetCgroupParent() string {
+	if x != nil {
+		return x.CgroupParent
+	}
+	return ""
+}
+
+// A PulledImage is an image that is ready to run.
+type PulledImage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unpacked folders, lowest first.
+	Layers     []string `protobuf:"bytes,1,rep,name=layers,proto3" json:"layers,omitempty"`
+	Entrypoint []string `protobuf:"bytes,2,rep,name=entrypoint,proto3" json:"entrypoint,omitempty"`
+	Args       []string `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
+	// As NAME=VALUE.
+	Env           []string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty"`
+	User          string   `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	WorkingDir    string   `protobuf:"bytes,6,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
+	StopSignal    string   `protobuf:"bytes,7,opt,name=stop_signal,json=stopSignal,proto3" json:"stop_signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PulledImage) Reset() {
+	*x = PulledImage{}
+	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PulledImage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PulledImage) ProtoMessage() {}
+
+func (x *PulledImage) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PulledImage.ProtoReflect.Descriptor instead.
+func (*PulledImage) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PulledImage) GetLayers() []string {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *PulledImage) GetEntrypoint() []string {
+	if x != nil {
+		return x.Entrypoint
+	}
+	return nil
+}
+
+func (x *PulledImage) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *PulledImage) GetEnv() []string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *PulledImage) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *PulledImage) GetWorkingDir() string {
+	if x != nil {
+		return x.WorkingDir
+	}
+	return ""
+}
+
+func (x *PulledImage) GetStopSignal() string {
+	if x != nil {
+		return x.StopSignal
+	}
+	return ""
+}
+
 // A PodAgentRecord is what a pod agent leaves for its successor. The pod agent
 // writes it before it reports any status that follows from it.
 type PodAgentRecord struct {
@@ -188,14 +326,16 @@ type PodAgentRecord struct {
 	Ports      map[string]uint32           `protobuf:"bytes,1,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Containers map[string]*ContainerRecord `protobuf:"bytes,2,rep,name=containers,proto3" json:"containers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// When the drain delay ends. Its presence means that the pod is stopping.
-	DrainUntil    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=drain_until,json=drainUntil,proto3" json:"drain_until,omitempty"`
+	DrainUntil *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=drain_until,json=drainUntil,proto3" json:"drain_until,omitempty"`
+	// How a container last ended.
+	LastExit      string `protobuf:"bytes,4,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodAgentRecord) Reset() {
 	*x = PodAgentRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +347,7 @@ func (x *PodAgentRecord) String() string {
 func (*PodAgentRecord) ProtoMessage() {}
 
 func (x *PodAgentRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +360,7 @@ func (x *PodAgentRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentRecord.ProtoReflect.Descriptor instead.
 func (*PodAgentRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PodAgentRecord) GetPorts() map[string]uint32 {
@@ -244,6 +384,13 @@ func (x *PodAgentRecord) GetDrainUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *PodAgentRecord) GetLastExit() string {
+	if x != nil {
+		return x.LastExit
+	}
+	return ""
+}
+
 // A ContainerRecord is the state of one container.
 type ContainerRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -254,14 +401,18 @@ type ContainerRecord struct {
 	// Failed starts, and runs that ended before they were stable, in a row.
 	Failures uint32 `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
 	// How the last run ended, or why it could not start.
-	LastFailure   string `protobuf:"bytes,4,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	LastFailure string `protobuf:"bytes,4,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	// Failed starts in a row.
+	FailedStarts uint32 `protobuf:"varint,5,opt,name=failed_starts,json=failedStarts,proto3" json:"failed_starts,omitempty"`
+	// Whether an init container has exited with 0. It runs again if a reboot empties the pod's memory volumes.
+	Completed     bool `protobuf:"varint,6,opt,name=completed,proto3" json:"completed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ContainerRecord) Reset() {
 	*x = ContainerRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +424,7 @@ func (x *ContainerRecord) String() string {
 func (*ContainerRecord) ProtoMessage() {}
 
 func (x *ContainerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +437,7 @@ func (x *ContainerRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRecord.ProtoReflect.Descriptor instead.
 func (*ContainerRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ContainerRecord) GetRun() *ContainerRun {
@@ -317,6 +468,20 @@ func (x *ContainerRecord) GetLastFailure() string {
 	return ""
 }
 
+func (x *ContainerRecord) GetFailedStarts() uint32 {
+	if x != nil {
+		return x.FailedStarts
+	}
+	return 0
+}
+
+func (x *ContainerRecord) GetCompleted() bool {
+	if x != nil {
+		return x.Completed
+	}
+	return false
+}
+
 // A ContainerRun lasts from one start of a container to its exit.
 type ContainerRun struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -335,7 +500,7 @@ type ContainerRun struct {
 
 func (x *ContainerRun) Reset() {
 	*x = ContainerRun{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +512,7 @@ func (x *ContainerRun) String() string {
 func (*ContainerRun) ProtoMessage() {}
 
 func (x *ContainerRun) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +525,7 @@ func (x *ContainerRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRun.ProtoReflect.Descriptor instead.
 func (*ContainerRun) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ContainerRun) GetProcess() *ProcessRecord {
@@ -418,7 +583,7 @@ type ProcessRecord struct {
 
 func (x *ProcessRecord) Reset() {
 	*x = ProcessRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -430,7 +595,7 @@ func (x *ProcessRecord) String() string {
 func (*ProcessRecord) ProtoMessage() {}
 
 func (x *ProcessRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -443,7 +608,7 @@ func (x *ProcessRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessRecord.ProtoReflect.Descriptor instead.
 func (*ProcessRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ProcessRecord) GetBootId() string {
@@ -479,7 +644,7 @@ type PodAgentOrder struct {
 
 func (x *PodAgentOrder) Reset() {
 	*x = PodAgentOrder{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +656,7 @@ func (x *PodAgentOrder) String() string {
 func (*PodAgentOrder) ProtoMessage() {}
 
 func (x *PodAgentOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +669,7 @@ func (x *PodAgentOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentOrder.ProtoReflect.Descriptor instead.
 func (*PodAgentOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PodAgentOrder) GetStop() bool {
@@ -514,7 +679,7 @@ func (x *PodAgentOrder) GetStop() bool {
 	return false
 }
 
-// A PodAgentReport comes from a pod agent's socket: one at once, and one after each change.
+// A PodAgentReport comes from a pod agent's socket: one at once, one after each change, and one every few seconds.
 type PodAgentReport struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Status        *PodStatus             `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
@@ -524,7 +689,7 @@ type PodAgentReport struct {
 
 func (x *PodAgentReport) Reset() {
 	*x = PodAgentReport{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +701,7 @@ func (x *PodAgentReport) String() string {
 func (*PodAgentReport) ProtoMessage() {}
 
 func (x *PodAgentReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +714,7 @@ func (x *PodAgentReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentReport.ProtoReflect.Descriptor instead.
 func (*PodAgentReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PodAgentReport) GetStatus() *PodStatus {
@@ -563,11 +728,12 @@ var File_atoll_v1_host_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\x01\n" +
+	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x01\n" +
 	"\x10StoredAssignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x12\n" +
-	"\x04stop\x18\x03 \x01(\bR\x04stop\"\xe4\x01\n" +
+	"\x04stop\x18\x03 \x01(\bR\x04stop\x121\n" +
+	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\"\xb7\x04\n" +
 	"\x0ePodAgentConfig\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x1a\n" +
@@ -575,26 +741,53 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\x04host\x18\x04 \x01(\tR\x04host\x12\x18\n" +
 	"\aaddress\x18\x05 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06binary\x18\x06 \x01(\tR\x06binary\x12\x14\n" +
-	"\x05build\x18\a \x01(\tR\x05build\"\xe6\x02\n" +
+	"\x05build\x18\a \x01(\tR\x05build\x12?\n" +
+	"\avolumes\x18\b \x03(\v2%.atoll.v1.PodAgentConfig.VolumesEntryR\avolumes\x12<\n" +
+	"\x06images\x18\t \x03(\v2$.atoll.v1.PodAgentConfig.ImagesEntryR\x06images\x12\x1f\n" +
+	"\voci_runtime\x18\n" +
+	" \x03(\tR\n" +
+	"ociRuntime\x12#\n" +
+	"\rcgroup_parent\x18\v \x01(\tR\fcgroupParent\x1a:\n" +
+	"\fVolumesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aP\n" +
+	"\vImagesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PulledImageR\x05value:\x028\x01\"\xc1\x01\n" +
+	"\vPulledImage\x12\x16\n" +
+	"\x06layers\x18\x01 \x03(\tR\x06layers\x12\x1e\n" +
+	"\n" +
+	"entrypoint\x18\x02 \x03(\tR\n" +
+	"entrypoint\x12\x12\n" +
+	"\x04args\x18\x03 \x03(\tR\x04args\x12\x10\n" +
+	"\x03env\x18\x04 \x03(\tR\x03env\x12\x12\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\x12\x1f\n" +
+	"\vworking_dir\x18\x06 \x01(\tR\n" +
+	"workingDir\x12\x1f\n" +
+	"\vstop_signal\x18\a \x01(\tR\n" +
+	"stopSignal\"\x83\x03\n" +
 	"\x0ePodAgentRecord\x129\n" +
 	"\x05ports\x18\x01 \x03(\v2#.atoll.v1.PodAgentRecord.PortsEntryR\x05ports\x12H\n" +
 	"\n" +
 	"containers\x18\x02 \x03(\v2(.atoll.v1.PodAgentRecord.ContainersEntryR\n" +
 	"containers\x12;\n" +
 	"\vdrain_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"drainUntil\x1a8\n" +
+	"drainUntil\x12\x1b\n" +
+	"\tlast_exit\x18\x04 \x01(\tR\blastExit\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1aX\n" +
 	"\x0fContainersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.atoll.v1.ContainerRecordR\x05value:\x028\x01\"\x8e\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.atoll.v1.ContainerRecordR\x05value:\x028\x01\"\xd1\x01\n" +
 	"\x0fContainerRecord\x12(\n" +
 	"\x03run\x18\x01 \x01(\v2\x16.atoll.v1.ContainerRunR\x03run\x12\x12\n" +
 	"\x04runs\x18\x02 \x01(\rR\x04runs\x12\x1a\n" +
 	"\bfailures\x18\x03 \x01(\rR\bfailures\x12!\n" +
-	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\"\xd9\x01\n" +
+	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\x12#\n" +
+	"\rfailed_starts\x18\x05 \x01(\rR\ffailedStarts\x12\x1c\n" +
+	"\tcompleted\x18\x06 \x01(\bR\tcompleted\"\xd9\x01\n" +
 	"\fContainerRun\x121\n" +
 	"\aprocess\x18\x01 \x01(\v2\x17.atoll.v1.ProcessRecordR\aprocess\x126\n" +
 	"\blaunched\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blaunched\x12\x18\n" +
@@ -624,41 +817,49 @@ func file_atoll_v1_host_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_host_records_proto_rawDescData
 }
 
-var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*StoredAssignment)(nil),      // 0: atoll.v1.StoredAssignment
 	(*PodAgentConfig)(nil),        // 1: atoll.v1.PodAgentConfig
-	(*PodAgentRecord)(nil),        // 2: atoll.v1.PodAgentRecord
-	(*ContainerRecord)(nil),       // 3: atoll.v1.ContainerRecord
-	(*ContainerRun)(nil),          // 4: atoll.v1.ContainerRun
-	(*ProcessRecord)(nil),         // 5: atoll.v1.ProcessRecord
-	(*PodAgentOrder)(nil),         // 6: atoll.v1.PodAgentOrder
-	(*PodAgentReport)(nil),        // 7: atoll.v1.PodAgentReport
-	nil,                           // 8: atoll.v1.PodAgentRecord.PortsEntry
-	nil,                           // 9: atoll.v1.PodAgentRecord.ContainersEntry
-	(*PodIdentity)(nil),           // 10: atoll.v1.PodIdentity
-	(*PodTemplate)(nil),           // 11: atoll.v1.PodTemplate
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*PodStatus)(nil),             // 13: atoll.v1.PodStatus
+	(*PulledImage)(nil),           // 2: atoll.v1.PulledImage
+	(*PodAgentRecord)(nil),        // 3: atoll.v1.PodAgentRecord
+	(*ContainerRecord)(nil),       // 4: atoll.v1.ContainerRecord
+	(*ContainerRun)(nil),          // 5: atoll.v1.ContainerRun
+	(*ProcessRecord)(nil),         // 6: atoll.v1.ProcessRecord
+	(*PodAgentOrder)(nil),         // 7: atoll.v1.PodAgentOrder
+	(*PodAgentReport)(nil),        // 8: atoll.v1.PodAgentReport
+	nil,                           // 9: atoll.v1.PodAgentConfig.VolumesEntry
+	nil,                           // 10: atoll.v1.PodAgentConfig.ImagesEntry
+	nil,                           // 11: atoll.v1.PodAgentRecord.PortsEntry
+	nil,                           // 12: atoll.v1.PodAgentRecord.ContainersEntry
+	(*PodIdentity)(nil),           // 13: atoll.v1.PodIdentity
+	(*PodTemplate)(nil),           // 14: atoll.v1.PodTemplate
+	(*VolumeBinding)(nil),         // 15: atoll.v1.VolumeBinding
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*PodStatus)(nil),             // 17: atoll.v1.PodStatus
 }
 var file_atoll_v1_host_records_proto_depIdxs = []int32{
-	10, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
-	11, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
-	10, // 2: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
-	11, // 3: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
-	8,  // 4: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
-	9,  // 5: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
-	12, // 6: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
-	4,  // 7: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
-	5,  // 8: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
-	12, // 9: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
-	13, // 10: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
-	3,  // 11: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
+	14, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
+	15, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
+	13, // 3: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
+	14, // 4: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
+	9,  // 5: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
+	10, // 6: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
+	11, // 7: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
+	12, // 8: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
+	16, // 9: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
+	5,  // 10: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
+	6,  // 11: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
+	16, // 12: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
+	17, // 13: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
+	2,  // 14: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
+	4,  // 15: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_host_records_proto_init() }
@@ -673,7 +874,7 @@ func file_atoll_v1_host_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_host_records_proto_rawDesc), len(file_atoll_v1_host_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -367,10 +367,11 @@ type ReplicaSet struct {
 	MaxUnavailable uint32               `protobuf:"varint,5,opt,name=max_unavailable,json=maxUnavailable,proto3" json:"max_unavailable,omitempty"`
 	MaxSurge       uint32               `protobuf:"varint,6,opt,name=max_surge,json=maxSurge,proto3" json:"max_surge,omitempty"`
 	MinReady       *durationpb.Duration `protobuf:"bytes,7,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
-	Requests       *Capacity            `protobuf:"bytes,8,opt,name=requests,proto3" json:"requests,omitempty"`
-	Runtime        Runtime              `protobuf:"varint,9,opt,name=runtime,proto3,enum=atoll.v1.Runtime" json:"runtime,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Needs          *Needs               `protobuf:"bytes,8,opt,name=needs,proto3" json:"needs,omitempty"`
+	// Whether a pod whose host is lost keeps its slot.
+	Keep          bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaSet) Reset() {
@@ -452,38 +453,42 @@ func (x *ReplicaSet) GetMinReady() *durationpb.Duration {
 	return nil
 }
 
-func (x *ReplicaSet) GetRequests() *Capacity {
+func (x *ReplicaSet) GetNeeds() *Needs {
 	if x != nil {
-		return x.Requests
+		return x.Needs
 	}
 	return nil
 }
 
-func (x *ReplicaSet) GetRuntime() Runtime {
+func (x *ReplicaSet) GetKeep() bool {
 	if x != nil {
-		return x.Runtime
+		return x.Keep
 	}
-	return Runtime_RUNTIME_UNSPECIFIED
+	return false
 }
 
 // A Pod is the record of one pod. It is removed when its host confirms the stop order.
 type Pod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// These four are written by the replica-set controller, at creation.
+	// These three are written by the replica-set controller, at creation.
 	Identity *PodIdentity           `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
-	Requests *Capacity              `protobuf:"bytes,2,opt,name=requests,proto3" json:"requests,omitempty"`
-	Runtime  Runtime                `protobuf:"varint,3,opt,name=runtime,proto3,enum=atoll.v1.Runtime" json:"runtime,omitempty"`
-	Created  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created,proto3" json:"created,omitempty"`
-	// Written by the scheduler, once.
-	Host string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	Needs    *Needs                 `protobuf:"bytes,2,opt,name=needs,proto3" json:"needs,omitempty"`
+	Created  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created,proto3" json:"created,omitempty"`
+	// These three are written by the scheduler, once. The fleet marks the volumes as no longer fresh.
+	Host    string           `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
+	Volumes []*VolumeBinding `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Whether the host had refused such a pod before, and no other had room.
+	LastResort bool `protobuf:"varint,10,opt,name=last_resort,json=lastResort,proto3" json:"last_resort,omitempty"`
 	// Written by the scheduler: why no host fits.
 	PendingReason string `protobuf:"bytes,6,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
-	// Written by the replica-set controller, once.
+	// Written once by the replica-set controller, or by the API for an operator.
 	Stop *StopOrder `protobuf:"bytes,7,opt,name=stop,proto3" json:"stop,omitempty"`
 	// Written by the fleet, from the host's reports.
 	Status *PodStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
 	// Written by the fleet: when the pod last became ready, on the location's clock.
-	ReadySince    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
+	ReadySince *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
+	// Written by the fleet: when the pod last stopped being ready.
+	ReadyUntil    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=ready_until,json=readyUntil,proto3" json:"ready_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,18 +530,11 @@ func (x *Pod) GetIdentity() *PodIdentity {
 	return nil
 }
 
-func (x *Pod) GetRequests() *Capacity {
+func (x *Pod) GetNeeds() *Needs {
 	if x != nil {
-		return x.Requests
+		return x.Needs
 	}
 	return nil
-}
-
-func (x *Pod) GetRuntime() Runtime {
-	if x != nil {
-		return x.Runtime
-	}
-	return Runtime_RUNTIME_UNSPECIFIED
 }
 
 func (x *Pod) GetCreated() *timestamppb.Timestamp {
@@ -551,6 +549,20 @@ func (x *Pod) GetHost() string {
 		return x.Host
 	}
 	return ""
+}
+
+func (x *Pod) GetVolumes() []*VolumeBinding {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Pod) GetLastResort() bool {
+	if x != nil {
+		return x.LastResort
+	}
+	return false
 }
 
 func (x *Pod) GetPendingReason() string {
@@ -581,11 +593,20 @@ func (x *Pod) GetReadySince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Pod) GetReadyUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadyUntil
+	}
+	return nil
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Whether an operator has given the pod up, so that its slot is filled again before its host confirms.
+	Abandoned     bool `protobuf:"varint,3,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -634,6 +655,200 @@ func (x *StopOrder) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *StopOrder) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
+// Refusals are the hosts that could not start a stage's pods. Written by the replica-set controller.
+type Refusals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By unit. An entry goes when its unit has settled or changed.
+	Units         map[string]*UnitRefusals `protobuf:"bytes,1,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusals) Reset() {
+	*x = Refusals{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusals) ProtoMessage() {}
+
+func (x *Refusals) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
+func (*Refusals) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Refusals) GetUnits() map[string]*UnitRefusals {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+type UnitRefusals struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Template string                 `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	// The latest last.
+	Hosts         []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnitRefusals) Reset() {
+	*x = UnitRefusals{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnitRefusals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnitRefusals) ProtoMessage() {}
+
+func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnitRefusals.ProtoReflect.Descriptor instead.
+func (*UnitRefusals) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UnitRefusals) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
+func (x *UnitRefusals) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *UnitRefusals) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+// A PersistentVolume is the record of one. The scheduler or an import makes it, and
+// it is removed when its host confirms that it is deleted.
+type PersistentVolume struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Identity *VolumeIdentity        `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	Host     string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Created  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created,proto3" json:"created,omitempty"`
+	// Written by the scheduler: the last pod that was given the volume.
+	Pod string `protobuf:"bytes,4,opt,name=pod,proto3" json:"pod,omitempty"`
+	// Only moves forwards.
+	State         VolumeState `protobuf:"varint,5,opt,name=state,proto3,enum=atoll.v1.VolumeState" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PersistentVolume) Reset() {
+	*x = PersistentVolume{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PersistentVolume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PersistentVolume) ProtoMessage() {}
+
+func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
+func (*PersistentVolume) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+func (x *PersistentVolume) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *PersistentVolume) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
+	}
+	return nil
+}
+
+func (x *PersistentVolume) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *PersistentVolume) GetState() VolumeState {
+	if x != nil {
+		return x.State
+	}
+	return VolumeState_VOLUME_STATE_UNSPECIFIED
+}
+
 // A Host is the record of one host. Written by the fleet.
 type Host struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -649,7 +864,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +876,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +889,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Host) GetName() string {
@@ -717,7 +932,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +944,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +957,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -790,7 +1005,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
-	"\x06source\"\xd3\x02\n" +
+	"\x06source\"\xb1\x02\n" +
 	"\n" +
 	"ReplicaSet\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
@@ -801,23 +1016,45 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"generation\x12'\n" +
 	"\x0fmax_unavailable\x18\x05 \x01(\rR\x0emaxUnavailable\x12\x1b\n" +
 	"\tmax_surge\x18\x06 \x01(\rR\bmaxSurge\x126\n" +
-	"\tmin_ready\x18\a \x01(\v2\x19.google.protobuf.DurationR\bminReady\x12.\n" +
-	"\brequests\x18\b \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12+\n" +
-	"\aruntime\x18\t \x01(\x0e2\x11.atoll.v1.RuntimeR\aruntime\"\x99\x03\n" +
+	"\tmin_ready\x18\a \x01(\v2\x19.google.protobuf.DurationR\bminReady\x12%\n" +
+	"\x05needs\x18\b \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x12\x12\n" +
+	"\x04keep\x18\t \x01(\bR\x04keep\"\xf4\x03\n" +
 	"\x03Pod\x121\n" +
-	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12.\n" +
-	"\brequests\x18\x02 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12+\n" +
-	"\aruntime\x18\x03 \x01(\x0e2\x11.atoll.v1.RuntimeR\aruntime\x124\n" +
-	"\acreated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x12\n" +
-	"\x04host\x18\x05 \x01(\tR\x04host\x12%\n" +
+	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
+	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
+	"\acreated\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x12\n" +
+	"\x04host\x18\x04 \x01(\tR\x04host\x121\n" +
+	"\avolumes\x18\x05 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x1f\n" +
+	"\vlast_resort\x18\n" +
+	" \x01(\bR\n" +
+	"lastResort\x12%\n" +
 	"\x0epending_reason\x18\x06 \x01(\tR\rpendingReason\x12'\n" +
 	"\x04stop\x18\a \x01(\v2\x13.atoll.v1.StopOrderR\x04stop\x12+\n" +
 	"\x06status\x18\b \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12;\n" +
 	"\vready_since\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"readySince\"S\n" +
+	"readySince\x12;\n" +
+	"\vready_until\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"readyUntil\"q\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"k\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
+	"\tabandoned\x18\x03 \x01(\bR\tabandoned\"\x91\x01\n" +
+	"\bRefusals\x123\n" +
+	"\x05units\x18\x01 \x03(\v2\x1d.atoll.v1.Refusals.UnitsEntryR\x05units\x1aP\n" +
+	"\n" +
+	"UnitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"r\n" +
+	"\fUnitRefusals\x12\x1a\n" +
+	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x14\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xd1\x01\n" +
+	"\x10PersistentVolume\x124\n" +
+	"\bidentity\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\bidentity\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
+	"\acreated\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x10\n" +
+	"\x03pod\x18\x04 \x01(\tR\x03pod\x12+\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"k\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
@@ -839,7 +1076,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_location_records_proto_rawDescData
 }
 
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*LocalObject)(nil),           // 0: atoll.v1.LocalObject
 	(*Base)(nil),                  // 1: atoll.v1.Base
@@ -848,53 +1085,65 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*ReplicaSet)(nil),            // 4: atoll.v1.ReplicaSet
 	(*Pod)(nil),                   // 5: atoll.v1.Pod
 	(*StopOrder)(nil),             // 6: atoll.v1.StopOrder
-	(*Host)(nil),                  // 7: atoll.v1.Host
-	(*JoinToken)(nil),             // 8: atoll.v1.JoinToken
-	(*Ref)(nil),                   // 9: atoll.v1.Ref
-	(*Override)(nil),              // 10: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 11: atoll.v1.OverrideEnd
-	(*SignedRevision)(nil),        // 12: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 13: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 14: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*Capacity)(nil),              // 16: atoll.v1.Capacity
-	(Runtime)(0),                  // 17: atoll.v1.Runtime
-	(*PodIdentity)(nil),           // 18: atoll.v1.PodIdentity
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*PodStatus)(nil),             // 20: atoll.v1.PodStatus
-	(*HostOffer)(nil),             // 21: atoll.v1.HostOffer
+	(*Refusals)(nil),              // 7: atoll.v1.Refusals
+	(*UnitRefusals)(nil),          // 8: atoll.v1.UnitRefusals
+	(*PersistentVolume)(nil),      // 9: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 10: atoll.v1.Host
+	(*JoinToken)(nil),             // 11: atoll.v1.JoinToken
+	nil,                           // 12: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 13: atoll.v1.Ref
+	(*Override)(nil),              // 14: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 15: atoll.v1.OverrideEnd
+	(*SignedRevision)(nil),        // 16: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 17: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 18: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*Needs)(nil),                 // 20: atoll.v1.Needs
+	(*PodIdentity)(nil),           // 21: atoll.v1.PodIdentity
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*VolumeBinding)(nil),         // 23: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 24: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 25: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 26: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 27: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	9,  // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	13, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	1,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	10, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	14, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
 	2,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	4,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	11, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
-	12, // 6: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	13, // 7: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	14, // 8: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	15, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	16, // 6: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	17, // 7: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	18, // 8: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	1,  // 9: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	10, // 10: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	14, // 10: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
 	1,  // 11: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	10, // 12: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	15, // 13: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	16, // 14: atoll.v1.ReplicaSet.requests:type_name -> atoll.v1.Capacity
-	17, // 15: atoll.v1.ReplicaSet.runtime:type_name -> atoll.v1.Runtime
-	18, // 16: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	16, // 17: atoll.v1.Pod.requests:type_name -> atoll.v1.Capacity
-	17, // 18: atoll.v1.Pod.runtime:type_name -> atoll.v1.Runtime
-	19, // 19: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	6,  // 20: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	20, // 21: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	19, // 22: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	19, // 23: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	21, // 24: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	14, // 12: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	19, // 13: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	20, // 14: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	21, // 15: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	20, // 16: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	22, // 17: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	23, // 18: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	6,  // 19: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	24, // 20: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	22, // 21: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	22, // 22: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	22, // 23: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	12, // 24: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	22, // 25: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	25, // 26: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	22, // 27: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	26, // 28: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	27, // 29: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	8,  // 30: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -915,7 +1164,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -225,8 +225,13 @@ type PodInfo struct {
 	// Whether it matches the spec in force.
 	Updated bool `protobuf:"varint,15,opt,name=updated,proto3" json:"updated,omitempty"`
 	// Whether its host is out of contact, so that this is only the last report.
-	Stale         bool                   `protobuf:"varint,16,opt,name=stale,proto3" json:"stale,omitempty"`
-	Created       *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=created,proto3" json:"created,omitempty"`
+	Stale   bool                   `protobuf:"varint,16,opt,name=stale,proto3" json:"stale,omitempty"`
+	Created *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=created,proto3" json:"created,omitempty"`
+	// How a container last ended.
+	LastExit string    `protobuf:"bytes,18,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
+	Requests *Capacity `protobuf:"bytes,19,opt,name=requests,proto3" json:"requests,omitempty"`
+	// Absent until its host has measured it, and while that host is out of contact.
+	Usage         *Usage `protobuf:"bytes,20,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +385,27 @@ func (x *PodInfo) GetCreated() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *PodInfo) GetLastExit() string {
+	if x != nil {
+		return x.LastExit
+	}
+	return ""
+}
+
+func (x *PodInfo) GetRequests() *Capacity {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *PodInfo) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 type ListHostsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the previous response.
@@ -495,6 +521,7 @@ type HostInfo struct {
 	// Absent if it has not spoken to the present leader.
 	LastSeen      *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	Version       string                 `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
+	Features      []Feature              `protobuf:"varint,12,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,6 +633,13 @@ func (x *HostInfo) GetVersion() string {
 	return ""
 }
 
+func (x *HostInfo) GetFeatures() []Feature {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
 type ReadLogsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Query         *LogQuery              `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
@@ -694,6 +728,1005 @@ func (x *ReadLogsResponse) GetLines() []*LogLine {
 	return nil
 }
 
+type ExecRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message.
+	Exec *Exec `protobuf:"bytes,1,opt,name=exec,proto3" json:"exec,omitempty"`
+	// In the others.
+	Input         *CallInput `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecRequest) Reset() {
+	*x = ExecRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecRequest) ProtoMessage() {}
+
+func (x *ExecRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
+func (*ExecRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ExecRequest) GetExec() *Exec {
+	if x != nil {
+		return x.Exec
+	}
+	return nil
+}
+
+func (x *ExecRequest) GetInput() *CallInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+type ExecResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        *CallOutput            `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecResponse) Reset() {
+	*x = ExecResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecResponse) ProtoMessage() {}
+
+func (x *ExecResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
+func (*ExecResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ExecResponse) GetOutput() *CallOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+type DownloadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          *ContainerPath         `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DownloadRequest) Reset() {
+	*x = DownloadRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DownloadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DownloadRequest) ProtoMessage() {}
+
+func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
+func (*DownloadRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DownloadRequest) GetPath() *ContainerPath {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+type DownloadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        *CallOutput            `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DownloadResponse) Reset() {
+	*x = DownloadResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DownloadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DownloadResponse) ProtoMessage() {}
+
+func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
+func (*DownloadResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DownloadResponse) GetOutput() *CallOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+type UploadRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message.
+	Path *ContainerPath `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In the others.
+	Input         *CallInput `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UploadRequest) Reset() {
+	*x = UploadRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UploadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UploadRequest) ProtoMessage() {}
+
+func (x *UploadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
+func (*UploadRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UploadRequest) GetPath() *ContainerPath {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *UploadRequest) GetInput() *CallInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+type UploadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        *CallOutput            `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UploadResponse) Reset() {
+	*x = UploadResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UploadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UploadResponse) ProtoMessage() {}
+
+func (x *UploadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
+func (*UploadResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *UploadResponse) GetOutput() *CallOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+type ListVolumesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means every project.
+	Project string `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	// Empty means every stage.
+	Stage string `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	// From the previous response.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListVolumesRequest) Reset() {
+	*x = ListVolumesRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListVolumesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListVolumesRequest) ProtoMessage() {}
+
+func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
+func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListVolumesRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ListVolumesRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *ListVolumesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListVolumesResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Volumes []*VolumeInfo          `protobuf:"bytes,1,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListVolumesResponse) Reset() {
+	*x = ListVolumesResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListVolumesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListVolumesResponse) ProtoMessage() {}
+
+func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
+func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListVolumesResponse) GetVolumes() []*VolumeInfo {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *ListVolumesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// VolumeInfo is a persistent volume as users see it.
+type VolumeInfo struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Project   string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Stage     string                 `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit      string                 `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
+	Slot      uint32                 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	Name      string                 `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	Location  string                 `protobuf:"bytes,7,opt,name=location,proto3" json:"location,omitempty"`
+	Host      string                 `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
+	HostState HostState              `protobuf:"varint,9,opt,name=host_state,json=hostState,proto3,enum=atoll.v1.HostState" json:"host_state,omitempty"`
+	State     VolumeState            `protobuf:"varint,10,opt,name=state,proto3,enum=atoll.v1.VolumeState" json:"state,omitempty"`
+	// The pod that has it, if any.
+	Pod           string                 `protobuf:"bytes,11,opt,name=pod,proto3" json:"pod,omitempty"`
+	Created       *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=created,proto3" json:"created,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeInfo) Reset() {
+	*x = VolumeInfo{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeInfo) ProtoMessage() {}
+
+func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeInfo.ProtoReflect.Descriptor instead.
+func (*VolumeInfo) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *VolumeInfo) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *VolumeInfo) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetHostState() HostState {
+	if x != nil {
+		return x.HostState
+	}
+	return HostState_HOST_STATE_UNSPECIFIED
+}
+
+func (x *VolumeInfo) GetState() VolumeState {
+	if x != nil {
+		return x.State
+	}
+	return VolumeState_VOLUME_STATE_UNSPECIFIED
+}
+
+func (x *VolumeInfo) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *VolumeInfo) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
+	}
+	return nil
+}
+
+type ExportVolumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Allows a volume that a pod has, whose files may change as they are read.
+	Live          bool `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportVolumeRequest) Reset() {
+	*x = ExportVolumeRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportVolumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportVolumeRequest) ProtoMessage() {}
+
+func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportVolumeRequest.ProtoReflect.Descriptor instead.
+func (*ExportVolumeRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ExportVolumeRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ExportVolumeRequest) GetLive() bool {
+	if x != nil {
+		return x.Live
+	}
+	return false
+}
+
+type ExportVolumeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        *CallOutput            `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportVolumeResponse) Reset() {
+	*x = ExportVolumeResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportVolumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportVolumeResponse) ProtoMessage() {}
+
+func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportVolumeResponse.ProtoReflect.Descriptor instead.
+func (*ExportVolumeResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ExportVolumeResponse) GetOutput() *CallOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+type ImportVolumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message.
+	Volume *NewVolume `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
+	// In the others.
+	Input         *CallInput `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportVolumeRequest) Reset() {
+	*x = ImportVolumeRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportVolumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportVolumeRequest) ProtoMessage() {}
+
+func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportVolumeRequest.ProtoReflect.Descriptor instead.
+func (*ImportVolumeRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ImportVolumeRequest) GetVolume() *NewVolume {
+	if x != nil {
+		return x.Volume
+	}
+	return nil
+}
+
+func (x *ImportVolumeRequest) GetInput() *CallInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+// A NewVolume says whose a volume is to be. The stage need not exist yet.
+type NewVolume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit          string                 `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	Slot          uint32                 `protobuf:"varint,4,opt,name=slot,proto3" json:"slot,omitempty"`
+	Name          string                 `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	Host          string                 `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NewVolume) Reset() {
+	*x = NewVolume{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NewVolume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NewVolume) ProtoMessage() {}
+
+func (x *NewVolume) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NewVolume.ProtoReflect.Descriptor instead.
+func (*NewVolume) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *NewVolume) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *NewVolume) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *NewVolume) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *NewVolume) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *NewVolume) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NewVolume) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+type ImportVolumeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        *CallOutput            `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportVolumeResponse) Reset() {
+	*x = ImportVolumeResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportVolumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportVolumeResponse) ProtoMessage() {}
+
+func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportVolumeResponse.ProtoReflect.Descriptor instead.
+func (*ImportVolumeResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ImportVolumeResponse) GetOutput() *CallOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+type ReleaseVolumesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Ids           []string               `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseVolumesRequest) Reset() {
+	*x = ReleaseVolumesRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseVolumesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseVolumesRequest) ProtoMessage() {}
+
+func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseVolumesRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseVolumesRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ReleaseVolumesRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ReleaseVolumesRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type ReleaseVolumesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseVolumesResponse) Reset() {
+	*x = ReleaseVolumesResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseVolumesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseVolumesResponse) ProtoMessage() {}
+
+func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseVolumesResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseVolumesResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
+}
+
+type RemoveHostRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveHostRequest) Reset() {
+	*x = RemoveHostRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveHostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveHostRequest) ProtoMessage() {}
+
+func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
+func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *RemoveHostRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RemoveHostRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RemoveHostResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many pods were given up.
+	Pods          uint32 `protobuf:"varint,1,opt,name=pods,proto3" json:"pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveHostResponse) Reset() {
+	*x = RemoveHostResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveHostResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveHostResponse) ProtoMessage() {}
+
+func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
+func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *RemoveHostResponse) GetPods() uint32 {
+	if x != nil {
+		return x.Pods
+	}
+	return 0
+}
+
 type CreateTokenRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -707,7 +1740,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +1752,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +1765,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -767,7 +1800,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +1812,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +1825,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -813,7 +1846,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -822,7 +1855,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xff\x04\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf3\x05\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -841,7 +1874,10 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\btemplate\x18\x0e \x01(\tR\btemplate\x12\x18\n" +
 	"\aupdated\x18\x0f \x01(\bR\aupdated\x12\x14\n" +
 	"\x05stale\x18\x10 \x01(\bR\x05stale\x124\n" +
-	"\acreated\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x1a<\n" +
+	"\acreated\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x1b\n" +
+	"\tlast_exit\x18\x12 \x01(\tR\blastExit\x12.\n" +
+	"\brequests\x18\x13 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12%\n" +
+	"\x05usage\x18\x14 \x01(\v2\x0f.atoll.v1.UsageR\x05usage\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -853,7 +1889,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x91\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc0\x03\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -866,11 +1902,78 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\aorphans\x18\t \x03(\tR\aorphans\x127\n" +
 	"\tlast_seen\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x18\n" +
-	"\aversion\x18\v \x01(\tR\aversion\"C\n" +
+	"\aversion\x18\v \x01(\tR\aversion\x12-\n" +
+	"\bfeatures\x18\f \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\"C\n" +
 	"\x0fReadLogsRequest\x120\n" +
 	"\x05query\x18\x01 \x01(\v2\x12.atoll.v1.LogQueryB\x06\xbaH\x03\xc8\x01\x01R\x05query\";\n" +
 	"\x10ReadLogsResponse\x12'\n" +
-	"\x05lines\x18\x01 \x03(\v2\x11.atoll.v1.LogLineR\x05lines\"\xb3\x01\n" +
+	"\x05lines\x18\x01 \x03(\v2\x11.atoll.v1.LogLineR\x05lines\"\\\n" +
+	"\vExecRequest\x12\"\n" +
+	"\x04exec\x18\x01 \x01(\v2\x0e.atoll.v1.ExecR\x04exec\x12)\n" +
+	"\x05input\x18\x02 \x01(\v2\x13.atoll.v1.CallInputR\x05input\"<\n" +
+	"\fExecResponse\x12,\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"F\n" +
+	"\x0fDownloadRequest\x123\n" +
+	"\x04path\x18\x01 \x01(\v2\x17.atoll.v1.ContainerPathB\x06\xbaH\x03\xc8\x01\x01R\x04path\"@\n" +
+	"\x10DownloadResponse\x12,\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"g\n" +
+	"\rUploadRequest\x12+\n" +
+	"\x04path\x18\x01 \x01(\v2\x17.atoll.v1.ContainerPathR\x04path\x12)\n" +
+	"\x05input\x18\x02 \x01(\v2\x13.atoll.v1.CallInputR\x05input\">\n" +
+	"\x0eUploadResponse\x12,\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"c\n" +
+	"\x12ListVolumesRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"m\n" +
+	"\x13ListVolumesResponse\x12.\n" +
+	"\avolumes\x18\x01 \x03(\v2\x14.atoll.v1.VolumeInfoR\avolumes\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe1\x02\n" +
+	"\n" +
+	"VolumeInfo\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x04 \x01(\tR\x04unit\x12\x12\n" +
+	"\x04slot\x18\x05 \x01(\rR\x04slot\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x1a\n" +
+	"\blocation\x18\a \x01(\tR\blocation\x12\x12\n" +
+	"\x04host\x18\b \x01(\tR\x04host\x122\n" +
+	"\n" +
+	"host_state\x18\t \x01(\x0e2\x13.atoll.v1.HostStateR\thostState\x12+\n" +
+	"\x05state\x18\n" +
+	" \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\x12\x10\n" +
+	"\x03pod\x18\v \x01(\tR\x03pod\x124\n" +
+	"\acreated\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\acreated\"9\n" +
+	"\x13ExportVolumeRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04live\x18\x02 \x01(\bR\x04live\"D\n" +
+	"\x14ExportVolumeResponse\x12,\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"m\n" +
+	"\x13ImportVolumeRequest\x12+\n" +
+	"\x06volume\x18\x01 \x01(\v2\x13.atoll.v1.NewVolumeR\x06volume\x12)\n" +
+	"\x05input\x18\x02 \x01(\v2\x13.atoll.v1.CallInputR\x05input\"\xc7\x02\n" +
+	"\tNewVolume\x12E\n" +
+	"\aproject\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\x12A\n" +
+	"\x05stage\x18\x02 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x05stage\x12?\n" +
+	"\x04unit\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04unit\x12\x12\n" +
+	"\x04slot\x18\x04 \x01(\rR\x04slot\x12?\n" +
+	"\x04name\x18\x05 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\x12\x1a\n" +
+	"\x04host\x18\x06 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04host\"D\n" +
+	"\x14ImportVolumeResponse\x12,\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"t\n" +
+	"\x15ReleaseVolumesRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x1e\n" +
+	"\x03ids\x18\x02 \x03(\tB\f\xbaH\t\x92\x01\x06\b\x01\x10d\x18\x01R\x03ids\"\x18\n" +
+	"\x16ReleaseVolumesResponse\"d\n" +
+	"\x11RemoveHostRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"(\n" +
+	"\x12RemoveHostResponse\x12\x12\n" +
+	"\x04pods\x18\x01 \x01(\rR\x04pods\"\xb3\x01\n" +
 	"\x12CreateTokenRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x1f\n" +
@@ -883,11 +1986,20 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xab\x02\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xfa\x06\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12D\n" +
 	"\tListHosts\x12\x1a.atoll.v1.ListHostsRequest\x1a\x1b.atoll.v1.ListHostsResponse\x12C\n" +
-	"\bReadLogs\x12\x19.atoll.v1.ReadLogsRequest\x1a\x1a.atoll.v1.ReadLogsResponse0\x01\x12J\n" +
+	"\bReadLogs\x12\x19.atoll.v1.ReadLogsRequest\x1a\x1a.atoll.v1.ReadLogsResponse0\x01\x129\n" +
+	"\x04Exec\x12\x15.atoll.v1.ExecRequest\x1a\x16.atoll.v1.ExecResponse(\x010\x01\x12C\n" +
+	"\bDownload\x12\x19.atoll.v1.DownloadRequest\x1a\x1a.atoll.v1.DownloadResponse0\x01\x12?\n" +
+	"\x06Upload\x12\x17.atoll.v1.UploadRequest\x1a\x18.atoll.v1.UploadResponse(\x010\x01\x12J\n" +
+	"\vListVolumes\x12\x1c.atoll.v1.ListVolumesRequest\x1a\x1d.atoll.v1.ListVolumesResponse\x12O\n" +
+	"\fExportVolume\x12\x1d.atoll.v1.ExportVolumeRequest\x1a\x1e.atoll.v1.ExportVolumeResponse0\x01\x12Q\n" +
+	"\fImportVolume\x12\x1d.atoll.v1.ImportVolumeRequest\x1a\x1e.atoll.v1.ImportVolumeResponse(\x010\x01\x12S\n" +
+	"\x0eReleaseVolumes\x12\x1f.atoll.v1.ReleaseVolumesRequest\x1a .atoll.v1.ReleaseVolumesResponse\x12G\n" +
+	"\n" +
+	"RemoveHost\x12\x1b.atoll.v1.RemoveHostRequest\x1a\x1c.atoll.v1.RemoveHostResponse\x12J\n" +
 	"\vCreateToken\x12\x1c.atoll.v1.CreateTokenRequest\x1a\x1d.atoll.v1.CreateTokenResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
@@ -903,58 +2015,118 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_atoll_v1_location_service_proto_goTypes = []any{
-	(HostState)(0),                // 0: atoll.v1.HostState
-	(*ListPodsRequest)(nil),       // 1: atoll.v1.ListPodsRequest
-	(*ListPodsResponse)(nil),      // 2: atoll.v1.ListPodsResponse
-	(*PodInfo)(nil),               // 3: atoll.v1.PodInfo
-	(*ListHostsRequest)(nil),      // 4: atoll.v1.ListHostsRequest
-	(*ListHostsResponse)(nil),     // 5: atoll.v1.ListHostsResponse
-	(*HostInfo)(nil),              // 6: atoll.v1.HostInfo
-	(*ReadLogsRequest)(nil),       // 7: atoll.v1.ReadLogsRequest
-	(*ReadLogsResponse)(nil),      // 8: atoll.v1.ReadLogsResponse
-	(*CreateTokenRequest)(nil),    // 9: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 10: atoll.v1.CreateTokenResponse
-	nil,                           // 11: atoll.v1.PodInfo.EndpointsEntry
-	nil,                           // 12: atoll.v1.PodInfo.PidsEntry
-	(PodState)(0),                 // 13: atoll.v1.PodState
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(Runtime)(0),                  // 15: atoll.v1.Runtime
-	(*Capacity)(nil),              // 16: atoll.v1.Capacity
-	(*LogQuery)(nil),              // 17: atoll.v1.LogQuery
-	(*LogLine)(nil),               // 18: atoll.v1.LogLine
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(HostState)(0),                 // 0: atoll.v1.HostState
+	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
+	(*ListPodsResponse)(nil),       // 2: atoll.v1.ListPodsResponse
+	(*PodInfo)(nil),                // 3: atoll.v1.PodInfo
+	(*ListHostsRequest)(nil),       // 4: atoll.v1.ListHostsRequest
+	(*ListHostsResponse)(nil),      // 5: atoll.v1.ListHostsResponse
+	(*HostInfo)(nil),               // 6: atoll.v1.HostInfo
+	(*ReadLogsRequest)(nil),        // 7: atoll.v1.ReadLogsRequest
+	(*ReadLogsResponse)(nil),       // 8: atoll.v1.ReadLogsResponse
+	(*ExecRequest)(nil),            // 9: atoll.v1.ExecRequest
+	(*ExecResponse)(nil),           // 10: atoll.v1.ExecResponse
+	(*DownloadRequest)(nil),        // 11: atoll.v1.DownloadRequest
+	(*DownloadResponse)(nil),       // 12: atoll.v1.DownloadResponse
+	(*UploadRequest)(nil),          // 13: atoll.v1.UploadRequest
+	(*UploadResponse)(nil),         // 14: atoll.v1.UploadResponse
+	(*ListVolumesRequest)(nil),     // 15: atoll.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),    // 16: atoll.v1.ListVolumesResponse
+	(*VolumeInfo)(nil),             // 17: atoll.v1.VolumeInfo
+	(*ExportVolumeRequest)(nil),    // 18: atoll.v1.ExportVolumeRequest
+	(*ExportVolumeResponse)(nil),   // 19: atoll.v1.ExportVolumeResponse
+	(*ImportVolumeRequest)(nil),    // 20: atoll.v1.ImportVolumeRequest
+	(*NewVolume)(nil),              // 21: atoll.v1.NewVolume
+	(*ImportVolumeResponse)(nil),   // 22: atoll.v1.ImportVolumeResponse
+	(*ReleaseVolumesRequest)(nil),  // 23: atoll.v1.ReleaseVolumesRequest
+	(*ReleaseVolumesResponse)(nil), // 24: atoll.v1.ReleaseVolumesResponse
+	(*RemoveHostRequest)(nil),      // 25: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 26: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 27: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 28: atoll.v1.CreateTokenResponse
+	nil,                            // 29: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 30: atoll.v1.PodInfo.PidsEntry
+	(PodState)(0),                  // 31: atoll.v1.PodState
+	(*timestamppb.Timestamp)(nil),  // 32: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 33: atoll.v1.Capacity
+	(*Usage)(nil),                  // 34: atoll.v1.Usage
+	(Runtime)(0),                   // 35: atoll.v1.Runtime
+	(Feature)(0),                   // 36: atoll.v1.Feature
+	(*LogQuery)(nil),               // 37: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 38: atoll.v1.LogLine
+	(*Exec)(nil),                   // 39: atoll.v1.Exec
+	(*CallInput)(nil),              // 40: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 41: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 42: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 43: atoll.v1.VolumeState
+	(*durationpb.Duration)(nil),    // 44: google.protobuf.Duration
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	13, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	11, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	12, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	14, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	6,  // 5: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
-	0,  // 6: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	15, // 7: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	16, // 8: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	16, // 9: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	14, // 10: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	17, // 11: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	18, // 12: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	19, // 13: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	14, // 14: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 15: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 16: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	7,  // 17: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	9,  // 18: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 19: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 20: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	8,  // 21: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	10, // 22: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	19, // [19:23] is the sub-list for method output_type
-	15, // [15:19] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	31, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	29, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	30, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	32, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	33, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	34, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	6,  // 7: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
+	0,  // 8: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
+	35, // 9: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	33, // 10: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	33, // 11: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	32, // 12: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	36, // 13: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	37, // 14: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	38, // 15: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	39, // 16: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	40, // 17: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	41, // 18: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	42, // 19: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	41, // 20: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	42, // 21: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	40, // 22: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	41, // 23: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	17, // 24: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 25: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	43, // 26: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	32, // 27: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	41, // 28: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	21, // 29: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	40, // 30: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	41, // 31: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	44, // 32: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	32, // 33: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 34: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 35: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	7,  // 36: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	9,  // 37: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	11, // 38: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	13, // 39: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	15, // 40: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	18, // 41: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	20, // 42: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	23, // 43: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	25, // 44: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	27, // 45: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 46: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 47: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	8,  // 48: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	10, // 49: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	12, // 50: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	14, // 51: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	16, // 52: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	19, // 53: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	22, // 54: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	24, // 55: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	26, // 56: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	28, // 57: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	46, // [46:58] is the sub-list for method output_type
+	34, // [34:46] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -962,6 +2134,7 @@ func file_atoll_v1_location_service_proto_init() {
 	if File_atoll_v1_location_service_proto != nil {
 		return
 	}
+	file_atoll_v1_call_proto_init()
 	file_atoll_v1_log_proto_init()
 	file_atoll_v1_pod_proto_init()
 	type x struct{}
@@ -970,7 +2143,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,18 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	LocationService_ListPods_FullMethodName    = "/atoll.v1.LocationService/ListPods"
-	LocationService_ListHosts_FullMethodName   = "/atoll.v1.LocationService/ListHosts"
-	LocationService_ReadLogs_FullMethodName    = "/atoll.v1.LocationService/ReadLogs"
-	LocationService_CreateToken_FullMethodName = "/atoll.v1.LocationService/CreateToken"
+	LocationService_ListPods_FullMethodName       = "/atoll.v1.LocationService/ListPods"
+	LocationService_ListHosts_FullMethodName      = "/atoll.v1.LocationService/ListHosts"
+	LocationService_ReadLogs_FullMethodName       = "/atoll.v1.LocationService/ReadLogs"
+	LocationService_Exec_FullMethodName           = "/atoll.v1.LocationService/Exec"
+	LocationService_Download_FullMethodName       = "/atoll.v1.LocationService/Download"
+	LocationService_Upload_FullMethodName         = "/atoll.v1.LocationService/Upload"
+	LocationService_ListVolumes_FullMethodName    = "/atoll.v1.LocationService/ListVolumes"
+	LocationService_ExportVolume_FullMethodName   = "/atoll.v1.LocationService/ExportVolume"
+	LocationService_ImportVolume_FullMethodName   = "/atoll.v1.LocationService/ImportVolume"
+	LocationService_ReleaseVolumes_FullMethodName = "/atoll.v1.LocationService/ReleaseVolumes"
+	LocationService_RemoveHost_FullMethodName     = "/atoll.v1.LocationService/RemoveHost"
+	LocationService_CreateToken_FullMethodName    = "/atoll.v1.LocationService/CreateToken"
 )
 
 // LocationServiceClient is the client API for LocationService service.
@@ -37,6 +45,22 @@ type LocationServiceClient interface {
 	ListHosts(ctx context.Context, in *ListHostsRequest, opts ...grpc.CallOption) (*ListHostsResponse, error)
 	// ReadLogs relays a pod's output from its host. It sends an empty response first, once the host has answered.
 	ReadLogs(ctx context.Context, in *ReadLogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadLogsResponse], error)
+	// Exec runs a command in a container. The command is killed if the stream ends first.
+	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecRequest, ExecResponse], error)
+	// Download sends a container's file or folder as a tar archive, in which it has its own name.
+	Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error)
+	// Upload unpacks such an archive: into the path if that is a folder, and otherwise as the path.
+	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[UploadRequest, UploadResponse], error)
+	// ListVolumes returns persistent volumes in order of slot.
+	ListVolumes(ctx context.Context, in *ListVolumesRequest, opts ...grpc.CallOption) (*ListVolumesResponse, error)
+	// ExportVolume sends a volume's content as a tar archive.
+	ExportVolume(ctx context.Context, in *ExportVolumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportVolumeResponse], error)
+	// ImportVolume makes a slot's volume from such an archive, all or nothing.
+	ImportVolume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ImportVolumeRequest, ImportVolumeResponse], error)
+	// ReleaseVolumes frees slots of their volumes, and has their hosts delete them. A pod that uses one must be lost, and is given up.
+	ReleaseVolumes(ctx context.Context, in *ReleaseVolumesRequest, opts ...grpc.CallOption) (*ReleaseVolumesResponse, error)
+	// RemoveHost forgets a lost host, and gives up its pods.
+	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 }
@@ -88,6 +112,113 @@ func (c *locationServiceClient) ReadLogs(ctx context.Context, in *ReadLogsReques
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LocationService_ReadLogsClient = grpc.ServerStreamingClient[ReadLogsResponse]
 
+func (c *locationServiceClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecRequest, ExecResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[1], LocationService_Exec_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExecRequest, ExecResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_ExecClient = grpc.BidiStreamingClient[ExecRequest, ExecResponse]
+
+func (c *locationServiceClient) Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[2], LocationService_Download_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DownloadRequest, DownloadResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_DownloadClient = grpc.ServerStreamingClient[DownloadResponse]
+
+func (c *locationServiceClient) Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[UploadRequest, UploadResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[3], LocationService_Upload_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[UploadRequest, UploadResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_UploadClient = grpc.BidiStreamingClient[UploadRequest, UploadResponse]
+
+func (c *locationServiceClient) ListVolumes(ctx context.Context, in *ListVolumesRequest, opts ...grpc.CallOption) (*ListVolumesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListVolumesResponse)
+	err := c.cc.Invoke(ctx, LocationService_ListVolumes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) ExportVolume(ctx context.Context, in *ExportVolumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportVolumeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[4], LocationService_ExportVolume_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExportVolumeRequest, ExportVolumeResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_ExportVolumeClient = grpc.ServerStreamingClient[ExportVolumeResponse]
+
+func (c *locationServiceClient) ImportVolume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ImportVolumeRequest, ImportVolumeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[5], LocationService_ImportVolume_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ImportVolumeRequest, ImportVolumeResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_ImportVolumeClient = grpc.BidiStreamingClient[ImportVolumeRequest, ImportVolumeResponse]
+
+func (c *locationServiceClient) ReleaseVolumes(ctx context.Context, in *ReleaseVolumesRequest, opts ...grpc.CallOption) (*ReleaseVolumesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseVolumesResponse)
+	err := c.cc.Invoke(ctx, LocationService_ReleaseVolumes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveHostResponse)
+	err := c.cc.Invoke(ctx, LocationService_RemoveHost_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *locationServiceClient) CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTokenResponse)
@@ -110,6 +241,22 @@ type LocationServiceServer interface {
 	ListHosts(context.Context, *ListHostsRequest) (*ListHostsResponse, error)
 	// ReadLogs relays a pod's output from its host. It sends an empty response first, once the host has answered.
 	ReadLogs(*ReadLogsRequest, grpc.ServerStreamingServer[ReadLogsResponse]) error
+	// Exec runs a command in a container. The command is killed if the stream ends first.
+	Exec(grpc.BidiStreamingServer[ExecRequest, ExecResponse]) error
+	// Download sends a container's file or folder as a tar archive, in which it has its own name.
+	Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error
+	// Upload unpacks such an archive: into the path if that is a folder, and otherwise as the path.
+	Upload(grpc.BidiStreamingServer[UploadRequest, UploadResponse]) error
+	// ListVolumes returns persistent volumes in order of slot.
+	ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error)
+	// ExportVolume sends a volume's content as a tar archive.
+	ExportVolume(*ExportVolumeRequest, grpc.ServerStreamingServer[ExportVolumeResponse]) error
+	// ImportVolume makes a slot's volume from such an archive, all or nothing.
+	ImportVolume(grpc.BidiStreamingServer[ImportVolumeRequest, ImportVolumeResponse]) error
+	// ReleaseVolumes frees slots of their volumes, and has their hosts delete them. A pod that uses one must be lost, and is given up.
+	ReleaseVolumes(context.Context, *ReleaseVolumesRequest) (*ReleaseVolumesResponse, error)
+	// RemoveHost forgets a lost host, and gives up its pods.
+	RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	mustEmbedUnimplementedLocationServiceServer()
@@ -130,6 +277,30 @@ func (UnimplementedLocationServiceServer) ListHosts(context.Context, *ListHostsR
 }
 func (UnimplementedLocationServiceServer) ReadLogs(*ReadLogsRequest, grpc.ServerStreamingServer[ReadLogsResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadLogs not implemented")
+}
+func (UnimplementedLocationServiceServer) Exec(grpc.BidiStreamingServer[ExecRequest, ExecResponse]) error {
+	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedLocationServiceServer) Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error {
+	return status.Error(codes.Unimplemented, "method Download not implemented")
+}
+func (UnimplementedLocationServiceServer) Upload(grpc.BidiStreamingServer[UploadRequest, UploadResponse]) error {
+	return status.Error(codes.Unimplemented, "method Upload not implemented")
+}
+func (UnimplementedLocationServiceServer) ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListVolumes not implemented")
+}
+func (UnimplementedLocationServiceServer) ExportVolume(*ExportVolumeRequest, grpc.ServerStreamingServer[ExportVolumeResponse]) error {
+	return status.Error(codes.Unimplemented, "method ExportVolume not implemented")
+}
+func (UnimplementedLocationServiceServer) ImportVolume(grpc.BidiStreamingServer[ImportVolumeRequest, ImportVolumeResponse]) error {
+	return status.Error(codes.Unimplemented, "method ImportVolume not implemented")
+}
+func (UnimplementedLocationServiceServer) ReleaseVolumes(context.Context, *ReleaseVolumesRequest) (*ReleaseVolumesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseVolumes not implemented")
+}
+func (UnimplementedLocationServiceServer) RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveHost not implemented")
 }
 func (UnimplementedLocationServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
@@ -202,6 +373,103 @@ func _LocationService_ReadLogs_Handler(srv interface{}, stream grpc.ServerStream
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LocationService_ReadLogsServer = grpc.ServerStreamingServer[ReadLogsResponse]
 
+func _LocationService_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LocationServiceServer).Exec(&grpc.GenericServerStream[ExecRequest, ExecResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_ExecServer = grpc.BidiStreamingServer[ExecRequest, ExecResponse]
+
+func _LocationService_Download_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DownloadRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LocationServiceServer).Download(m, &grpc.GenericServerStream[DownloadRequest, DownloadResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_DownloadServer = grpc.ServerStreamingServer[DownloadResponse]
+
+func _LocationService_Upload_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LocationServiceServer).Upload(&grpc.GenericServerStream[UploadRequest, UploadResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_UploadServer = grpc.BidiStreamingServer[UploadRequest, UploadResponse]
+
+func _LocationService_ListVolumes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListVolumesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).ListVolumes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_ListVolumes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).ListVolumes(ctx, req.(*ListVolumesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_ExportVolume_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ExportVolumeRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LocationServiceServer).ExportVolume(m, &grpc.GenericServerStream[ExportVolumeRequest, ExportVolumeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_ExportVolumeServer = grpc.ServerStreamingServer[ExportVolumeResponse]
+
+func _LocationService_ImportVolume_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LocationServiceServer).ImportVolume(&grpc.GenericServerStream[ImportVolumeRequest, ImportVolumeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_ImportVolumeServer = grpc.BidiStreamingServer[ImportVolumeRequest, ImportVolumeResponse]
+
+func _LocationService_ReleaseVolumes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseVolumesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).ReleaseVolumes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_ReleaseVolumes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).ReleaseVolumes(ctx, req.(*ReleaseVolumesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_RemoveHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveHostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).RemoveHost(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_RemoveHost_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).RemoveHost(ctx, req.(*RemoveHostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LocationService_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateTokenRequest)
 	if err := dec(in); err != nil {
@@ -236,6 +504,18 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _LocationService_ListHosts_Handler,
 		},
 		{
+			MethodName: "ListVolumes",
+			Handler:    _LocationService_ListVolumes_Handler,
+		},
+		{
+			MethodName: "ReleaseVolumes",
+			Handler:    _LocationService_ReleaseVolumes_Handler,
+		},
+		{
+			MethodName: "RemoveHost",
+			Handler:    _LocationService_RemoveHost_Handler,
+		},
+		{
 			MethodName: "CreateToken",
 			Handler:    _LocationService_CreateToken_Handler,
 		},
@@ -245,6 +525,34 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "ReadLogs",
 			Handler:       _LocationService_ReadLogs_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Exec",
+			Handler:       _LocationService_Exec_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Download",
+			Handler:       _LocationService_Download_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Upload",
+			Handler:       _LocationService_Upload_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "ExportVolume",
+			Handler:       _LocationService_ExportVolume_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ImportVolume",
+			Handler:       _LocationService_ImportVolume_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "atoll/v1/location_service.proto",

@@ -31,7 +31,11 @@ type LogQuery struct {
 	// Keeps the stream open until the pod is gone.
 	Follow bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Starts this many lines before the end. Absent means everything that is kept.
-	Tail          *uint32 `protobuf:"varint,4,opt,name=tail,proto3,oneof" json:"tail,omitempty"`
+	Tail *uint32 `protobuf:"varint,4,opt,name=tail,proto3,oneof" json:"tail,omitempty"`
+	// Leaves out earlier lines, by the host's clock.
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// Selects each container's last run that has ended. It cannot be followed.
+	Previous      bool `protobuf:"varint,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +96,20 @@ func (x *LogQuery) GetTail() uint32 {
 		return *x.Tail
 	}
 	return 0
+}
+
+func (x *LogQuery) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *LogQuery) GetPrevious() bool {
+	if x != nil {
+		return x.Previous
+	}
+	return false
 }
 
 // A LogLine is one line of a container's stdout or stderr.
@@ -160,12 +178,14 @@ var File_atoll_v1_log_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/log.proto\x12\batoll.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
+	"\x12atoll/v1/log.proto\x12\batoll.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x01\n" +
 	"\bLogQuery\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x1c\n" +
 	"\tcontainer\x18\x02 \x01(\tR\tcontainer\x12\x16\n" +
 	"\x06follow\x18\x03 \x01(\bR\x06follow\x12\x17\n" +
-	"\x04tail\x18\x04 \x01(\rH\x00R\x04tail\x88\x01\x01B\a\n" +
+	"\x04tail\x18\x04 \x01(\rH\x00R\x04tail\x88\x01\x01\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
+	"\bprevious\x18\x06 \x01(\bR\bpreviousB\a\n" +
 	"\x05_tail\"k\n" +
 	"\aLogLine\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -191,12 +211,13 @@ var file_atoll_v1_log_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
 }
 var file_atoll_v1_log_proto_depIdxs = []int32{
-	2, // 0: atoll.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: atoll.v1.LogQuery.since:type_name -> google.protobuf.Timestamp
+	2, // 1: atoll.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_log_proto_init() }

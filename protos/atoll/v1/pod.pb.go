@@ -135,16 +135,127 @@ func (Runtime) EnumDescriptor() ([]byte, []int) {
 	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{1}
 }
 
+// A Feature is something that only some hosts offer.
+type Feature int32
+
+const (
+	Feature_FEATURE_UNSPECIFIED Feature = 0
+	Feature_FEATURE_SANDBOX     Feature = 1
+	Feature_FEATURE_HOST_PATHS  Feature = 2
+	Feature_FEATURE_PRIVILEGED  Feature = 3
+)
+
+// Enum value maps for Feature.
+var (
+	Feature_name = map[int32]string{
+		0: "FEATURE_UNSPECIFIED",
+		1: "FEATURE_SANDBOX",
+		2: "FEATURE_HOST_PATHS",
+		3: "FEATURE_PRIVILEGED",
+	}
+	Feature_value = map[string]int32{
+		"FEATURE_UNSPECIFIED": 0,
+		"FEATURE_SANDBOX":     1,
+		"FEATURE_HOST_PATHS":  2,
+		"FEATURE_PRIVILEGED":  3,
+	}
+)
+
+func (x Feature) Enum() *Feature {
+	p := new(Feature)
+	*p = x
+	return p
+}
+
+func (x Feature) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Feature) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_pod_proto_enumTypes[2].Descriptor()
+}
+
+func (Feature) Type() protoreflect.EnumType {
+	return &file_atoll_v1_pod_proto_enumTypes[2]
+}
+
+func (x Feature) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Feature.Descriptor instead.
+func (Feature) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{2}
+}
+
+type VolumeState int32
+
+const (
+	VolumeState_VOLUME_STATE_UNSPECIFIED VolumeState = 0
+	// It is its slot's, and pins that slot to its host.
+	VolumeState_VOLUME_STATE_ACTIVE VolumeState = 1
+	// Its slot got another while its host was lost. Its data stays until it is released.
+	VolumeState_VOLUME_STATE_REPLACED VolumeState = 2
+	// Its host is to delete it.
+	VolumeState_VOLUME_STATE_RELEASED VolumeState = 3
+)
+
+// Enum value maps for VolumeState.
+var (
+	VolumeState_name = map[int32]string{
+		0: "VOLUME_STATE_UNSPECIFIED",
+		1: "VOLUME_STATE_ACTIVE",
+		2: "VOLUME_STATE_REPLACED",
+		3: "VOLUME_STATE_RELEASED",
+	}
+	VolumeState_value = map[string]int32{
+		"VOLUME_STATE_UNSPECIFIED": 0,
+		"VOLUME_STATE_ACTIVE":      1,
+		"VOLUME_STATE_REPLACED":    2,
+		"VOLUME_STATE_RELEASED":    3,
+	}
+)
+
+func (x VolumeState) Enum() *VolumeState {
+	p := new(VolumeState)
+	*p = x
+	return p
+}
+
+func (x VolumeState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (VolumeState) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_pod_proto_enumTypes[3].Descriptor()
+}
+
+func (VolumeState) Type() protoreflect.EnumType {
+	return &file_atoll_v1_pod_proto_enumTypes[3]
+}
+
+func (x VolumeState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use VolumeState.Descriptor instead.
+func (VolumeState) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{3}
+}
+
 // A PodTemplate is everything about a unit whose change replaces its pods.
 // Like a stage, it holds no defaults.
 type PodTemplate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With the unit's and the location's env folded in, and each one named.
-	Containers    []*Container         `protobuf:"bytes,1,rep,name=containers,proto3" json:"containers,omitempty"`
-	DrainDelay    *durationpb.Duration `protobuf:"bytes,2,opt,name=drain_delay,json=drainDelay,proto3" json:"drain_delay,omitempty"`
-	GracePeriod   *durationpb.Duration `protobuf:"bytes,3,opt,name=grace_period,json=gracePeriod,proto3" json:"grace_period,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Containers     []*Container         `protobuf:"bytes,1,rep,name=containers,proto3" json:"containers,omitempty"`
+	DrainDelay     *durationpb.Duration `protobuf:"bytes,2,opt,name=drain_delay,json=drainDelay,proto3" json:"drain_delay,omitempty"`
+	GracePeriod    *durationpb.Duration `protobuf:"bytes,3,opt,name=grace_period,json=gracePeriod,proto3" json:"grace_period,omitempty"`
+	InitContainers []*Container         `protobuf:"bytes,4,rep,name=init_containers,json=initContainers,proto3" json:"init_containers,omitempty"`
+	Volumes        []*Volume            `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Isolation      Isolation            `protobuf:"varint,6,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PodTemplate) Reset() {
@@ -196,6 +307,27 @@ func (x *PodTemplate) GetGracePeriod() *durationpb.Duration {
 		return x.GracePeriod
 	}
 	return nil
+}
+
+func (x *PodTemplate) GetInitContainers() []*Container {
+	if x != nil {
+		return x.InitContainers
+	}
+	return nil
+}
+
+func (x *PodTemplate) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *PodTemplate) GetIsolation() Isolation {
+	if x != nil {
+		return x.Isolation
+	}
+	return Isolation_ISOLATION_UNSPECIFIED
 }
 
 // A PodIdentity says which pod this is. It never changes.
@@ -309,7 +441,13 @@ type PodStatus struct {
 	// Whether a container has failed several times in a row without running for long.
 	CrashLoop bool `protobuf:"varint,6,opt,name=crash_loop,json=crashLoop,proto3" json:"crash_loop,omitempty"`
 	// The process id of each running container, by name.
-	Pids          map[string]int32 `protobuf:"bytes,7,rep,name=pids,proto3" json:"pids,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Pids map[string]int32 `protobuf:"bytes,7,rep,name=pids,proto3" json:"pids,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Whether the host has failed several times in a row to start a container. Another host may do better.
+	Refused bool `protobuf:"varint,8,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Whether any of its containers has ever run.
+	HasRun bool `protobuf:"varint,9,opt,name=has_run,json=hasRun,proto3" json:"has_run,omitempty"`
+	// How a container last ended, even if the pod has been ready since.
+	LastExit      string `protobuf:"bytes,10,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -393,6 +531,27 @@ func (x *PodStatus) GetPids() map[string]int32 {
 	return nil
 }
 
+func (x *PodStatus) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+func (x *PodStatus) GetHasRun() bool {
+	if x != nil {
+		return x.HasRun
+	}
+	return false
+}
+
+func (x *PodStatus) GetLastExit() string {
+	if x != nil {
+		return x.LastExit
+	}
+	return ""
+}
+
 // Capacity is an amount of what pods use.
 type Capacity struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -446,18 +605,295 @@ func (x *Capacity) GetMemoryBytes() int64 {
 	return 0
 }
 
+// Needs are what a pod asks of its host.
+type Needs struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Requests *Capacity              `protobuf:"bytes,1,opt,name=requests,proto3" json:"requests,omitempty"`
+	Runtime  Runtime                `protobuf:"varint,2,opt,name=runtime,proto3,enum=atoll.v1.Runtime" json:"runtime,omitempty"`
+	Features []Feature              `protobuf:"varint,3,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
+	// The names of its persistent volumes.
+	Volumes       []string `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Needs) Reset() {
+	*x = Needs{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Needs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Needs) ProtoMessage() {}
+
+func (x *Needs) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Needs.ProtoReflect.Descriptor instead.
+func (*Needs) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Needs) GetRequests() *Capacity {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *Needs) GetRuntime() Runtime {
+	if x != nil {
+		return x.Runtime
+	}
+	return Runtime_RUNTIME_UNSPECIFIED
+}
+
+func (x *Needs) GetFeatures() []Feature {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *Needs) GetVolumes() []string {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+// Usage is what a pod's containers are using.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The average since the previous measurement.
+	CpuMillis int64 `protobuf:"varint,1,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
+	// Without the page cache that could be given up at once.
+	MemoryBytes int64 `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// Processes and threads.
+	Pids          uint32 `protobuf:"varint,3,opt,name=pids,proto3" json:"pids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Usage) GetCpuMillis() int64 {
+	if x != nil {
+		return x.CpuMillis
+	}
+	return 0
+}
+
+func (x *Usage) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetPids() uint32 {
+	if x != nil {
+		return x.Pids
+	}
+	return 0
+}
+
+// A VolumeIdentity says which persistent volume this is. It never changes.
+type VolumeIdentity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unique, and safe as a file name. A slot that gets a new volume gets a new id.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Project       string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit          string `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
+	Slot          uint32 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	Name          string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeIdentity) Reset() {
+	*x = VolumeIdentity{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeIdentity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeIdentity) ProtoMessage() {}
+
+func (x *VolumeIdentity) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeIdentity.ProtoReflect.Descriptor instead.
+func (*VolumeIdentity) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *VolumeIdentity) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *VolumeIdentity) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *VolumeIdentity) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *VolumeIdentity) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *VolumeIdentity) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *VolumeIdentity) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// A VolumeBinding gives a pod one of its slot's persistent volumes.
+type VolumeBinding struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Volume *VolumeIdentity        `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
+	// Whether the host is to make the volume. Any other must be there: a pod never starts on an empty one in its place.
+	Fresh         bool `protobuf:"varint,2,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeBinding) Reset() {
+	*x = VolumeBinding{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeBinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeBinding) ProtoMessage() {}
+
+func (x *VolumeBinding) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeBinding.ProtoReflect.Descriptor instead.
+func (*VolumeBinding) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *VolumeBinding) GetVolume() *VolumeIdentity {
+	if x != nil {
+		return x.Volume
+	}
+	return nil
+}
+
+func (x *VolumeBinding) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
 var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbc\x01\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd9\x02\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
 	"containers\x12:\n" +
 	"\vdrain_delay\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"drainDelay\x12<\n" +
-	"\fgrace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vgracePeriod\"\xb1\x01\n" +
+	"\fgrace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vgracePeriod\x12<\n" +
+	"\x0finit_containers\x18\x04 \x03(\v2\x13.atoll.v1.ContainerR\x0einitContainers\x12*\n" +
+	"\avolumes\x18\x05 \x03(\v2\x10.atoll.v1.VolumeR\avolumes\x121\n" +
+	"\tisolation\x18\x06 \x01(\x0e2\x13.atoll.v1.IsolationR\tisolation\"\xb1\x01\n" +
 	"\vPodIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -467,7 +903,7 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\btemplate\x18\x06 \x01(\tR\btemplate\x12\x1e\n" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
-	"generation\"\x8a\x03\n" +
+	"generation\"\xda\x03\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
@@ -476,7 +912,11 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
 	"crash_loop\x18\x06 \x01(\bR\tcrashLoop\x121\n" +
-	"\x04pids\x18\a \x03(\v2\x1d.atoll.v1.PodStatus.PidsEntryR\x04pids\x1a<\n" +
+	"\x04pids\x18\a \x03(\v2\x1d.atoll.v1.PodStatus.PidsEntryR\x04pids\x12\x18\n" +
+	"\arefused\x18\b \x01(\bR\arefused\x12\x17\n" +
+	"\ahas_run\x18\t \x01(\bR\x06hasRun\x12\x1b\n" +
+	"\tlast_exit\x18\n" +
+	" \x01(\tR\blastExit\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -486,7 +926,27 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\bCapacity\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes*\x97\x01\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xad\x01\n" +
+	"\x05Needs\x12.\n" +
+	"\brequests\x18\x01 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12+\n" +
+	"\aruntime\x18\x02 \x01(\x0e2\x11.atoll.v1.RuntimeR\aruntime\x12-\n" +
+	"\bfeatures\x18\x03 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x12\x18\n" +
+	"\avolumes\x18\x04 \x03(\tR\avolumes\"]\n" +
+	"\x05Usage\x12\x1d\n" +
+	"\n" +
+	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x12\n" +
+	"\x04pids\x18\x03 \x01(\rR\x04pids\"\x8c\x01\n" +
+	"\x0eVolumeIdentity\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x04 \x01(\tR\x04unit\x12\x12\n" +
+	"\x04slot\x18\x05 \x01(\rR\x04slot\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\"W\n" +
+	"\rVolumeBinding\x120\n" +
+	"\x06volume\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\x06volume\x12\x14\n" +
+	"\x05fresh\x18\x02 \x01(\bR\x05fresh*\x97\x01\n" +
 	"\bPodState\x12\x19\n" +
 	"\x15POD_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11POD_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -497,7 +957,17 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\aRuntime\x12\x17\n" +
 	"\x13RUNTIME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRUNTIME_PROCESS\x10\x01\x12\x0f\n" +
-	"\vRUNTIME_OCI\x10\x02B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\vRUNTIME_OCI\x10\x02*g\n" +
+	"\aFeature\x12\x17\n" +
+	"\x13FEATURE_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fFEATURE_SANDBOX\x10\x01\x12\x16\n" +
+	"\x12FEATURE_HOST_PATHS\x10\x02\x12\x16\n" +
+	"\x12FEATURE_PRIVILEGED\x10\x03*z\n" +
+	"\vVolumeState\x12\x1c\n" +
+	"\x18VOLUME_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13VOLUME_STATE_ACTIVE\x10\x01\x12\x19\n" +
+	"\x15VOLUME_STATE_REPLACED\x10\x02\x12\x19\n" +
+	"\x15VOLUME_STATE_RELEASED\x10\x03B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_pod_proto_rawDescOnce sync.Once
@@ -511,32 +981,47 @@ func file_atoll_v1_pod_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_pod_proto_rawDescData
 }
 
-var file_atoll_v1_pod_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_atoll_v1_pod_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_atoll_v1_pod_proto_goTypes = []any{
 	(PodState)(0),               // 0: atoll.v1.PodState
 	(Runtime)(0),                // 1: atoll.v1.Runtime
-	(*PodTemplate)(nil),         // 2: atoll.v1.PodTemplate
-	(*PodIdentity)(nil),         // 3: atoll.v1.PodIdentity
-	(*PodStatus)(nil),           // 4: atoll.v1.PodStatus
-	(*Capacity)(nil),            // 5: atoll.v1.Capacity
-	nil,                         // 6: atoll.v1.PodStatus.EndpointsEntry
-	nil,                         // 7: atoll.v1.PodStatus.PidsEntry
-	(*Container)(nil),           // 8: atoll.v1.Container
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(Feature)(0),                // 2: atoll.v1.Feature
+	(VolumeState)(0),            // 3: atoll.v1.VolumeState
+	(*PodTemplate)(nil),         // 4: atoll.v1.PodTemplate
+	(*PodIdentity)(nil),         // 5: atoll.v1.PodIdentity
+	(*PodStatus)(nil),           // 6: atoll.v1.PodStatus
+	(*Capacity)(nil),            // 7: atoll.v1.Capacity
+	(*Needs)(nil),               // 8: atoll.v1.Needs
+	(*Usage)(nil),               // 9: atoll.v1.Usage
+	(*VolumeIdentity)(nil),      // 10: atoll.v1.VolumeIdentity
+	(*VolumeBinding)(nil),       // 11: atoll.v1.VolumeBinding
+	nil,                         // 12: atoll.v1.PodStatus.EndpointsEntry
+	nil,                         // 13: atoll.v1.PodStatus.PidsEntry
+	(*Container)(nil),           // 14: atoll.v1.Container
+	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
+	(*Volume)(nil),              // 16: atoll.v1.Volume
+	(Isolation)(0),              // 17: atoll.v1.Isolation
 }
 var file_atoll_v1_pod_proto_depIdxs = []int32{
-	8, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
-	9, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
-	9, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
-	0, // 3: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
-	6, // 4: atoll.v1.PodStatus.endpoints:type_name -> atoll.v1.PodStatus.EndpointsEntry
-	7, // 5: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	14, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
+	15, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
+	15, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
+	14, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
+	16, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
+	17, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
+	0,  // 6: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
+	12, // 7: atoll.v1.PodStatus.endpoints:type_name -> atoll.v1.PodStatus.EndpointsEntry
+	13, // 8: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
+	7,  // 9: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
+	1,  // 10: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
+	2,  // 11: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
+	10, // 12: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_pod_proto_init() }
@@ -550,8 +1035,8 @@ func file_atoll_v1_pod_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_pod_proto_rawDesc), len(file_atoll_v1_pod_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   6,
+			NumEnums:      4,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

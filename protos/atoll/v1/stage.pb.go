@@ -75,6 +75,170 @@ func (OnFailure) EnumDescriptor() ([]byte, []int) {
 	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{0}
 }
 
+// WhenHostLost chooses between a slot that is always filled and one that is never filled twice.
+type WhenHostLost int32
+
+const (
+	WhenHostLost_WHEN_HOST_LOST_UNSPECIFIED WhenHostLost = 0
+	// Start another pod, with empty volumes, although the lost one may still be running.
+	WhenHostLost_WHEN_HOST_LOST_REPLACE WhenHostLost = 1
+	// Wait for the host or an operator. An update stops a slot's old pod before it starts the new one.
+	WhenHostLost_WHEN_HOST_LOST_KEEP WhenHostLost = 2
+)
+
+// Enum value maps for WhenHostLost.
+var (
+	WhenHostLost_name = map[int32]string{
+		0: "WHEN_HOST_LOST_UNSPECIFIED",
+		1: "WHEN_HOST_LOST_REPLACE",
+		2: "WHEN_HOST_LOST_KEEP",
+	}
+	WhenHostLost_value = map[string]int32{
+		"WHEN_HOST_LOST_UNSPECIFIED": 0,
+		"WHEN_HOST_LOST_REPLACE":     1,
+		"WHEN_HOST_LOST_KEEP":        2,
+	}
+)
+
+func (x WhenHostLost) Enum() *WhenHostLost {
+	p := new(WhenHostLost)
+	*p = x
+	return p
+}
+
+func (x WhenHostLost) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WhenHostLost) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+}
+
+func (WhenHostLost) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[1]
+}
+
+func (x WhenHostLost) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WhenHostLost.Descriptor instead.
+func (WhenHostLost) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+}
+
+// Isolation is how a pod with images is kept from its host.
+type Isolation int32
+
+const (
+	Isolation_ISOLATION_UNSPECIFIED Isolation = 0
+	// Namespaces, cgroups and seccomp, on the host's kernel.
+	Isolation_ISOLATION_CONTAINER Isolation = 1
+	// A kernel of its own, such as gVisor's, for code that is not trusted.
+	Isolation_ISOLATION_SANDBOX Isolation = 2
+)
+
+// Enum value maps for Isolation.
+var (
+	Isolation_name = map[int32]string{
+		0: "ISOLATION_UNSPECIFIED",
+		1: "ISOLATION_CONTAINER",
+		2: "ISOLATION_SANDBOX",
+	}
+	Isolation_value = map[string]int32{
+		"ISOLATION_UNSPECIFIED": 0,
+		"ISOLATION_CONTAINER":   1,
+		"ISOLATION_SANDBOX":     2,
+	}
+)
+
+func (x Isolation) Enum() *Isolation {
+	p := new(Isolation)
+	*p = x
+	return p
+}
+
+func (x Isolation) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Isolation) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
+}
+
+func (Isolation) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[2]
+}
+
+func (x Isolation) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Isolation.Descriptor instead.
+func (Isolation) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+}
+
+// VolumeType says where a volume is kept, and for how long.
+type VolumeType int32
+
+const (
+	VolumeType_VOLUME_TYPE_UNSPECIFIED VolumeType = 0
+	// On disk, for as long as the pod.
+	VolumeType_VOLUME_TYPE_SCRATCH VolumeType = 1
+	// In memory, for as long as the pod. What a container writes there counts towards its memory.
+	VolumeType_VOLUME_TYPE_MEMORY VolumeType = 2
+	// On disk, until it is released. It belongs to a slot, and pins that slot to its host.
+	VolumeType_VOLUME_TYPE_PERSISTENT VolumeType = 3
+	// A path of the host, on hosts that allow it.
+	VolumeType_VOLUME_TYPE_HOST VolumeType = 4
+)
+
+// Enum value maps for VolumeType.
+var (
+	VolumeType_name = map[int32]string{
+		0: "VOLUME_TYPE_UNSPECIFIED",
+		1: "VOLUME_TYPE_SCRATCH",
+		2: "VOLUME_TYPE_MEMORY",
+		3: "VOLUME_TYPE_PERSISTENT",
+		4: "VOLUME_TYPE_HOST",
+	}
+	VolumeType_value = map[string]int32{
+		"VOLUME_TYPE_UNSPECIFIED": 0,
+		"VOLUME_TYPE_SCRATCH":     1,
+		"VOLUME_TYPE_MEMORY":      2,
+		"VOLUME_TYPE_PERSISTENT":  3,
+		"VOLUME_TYPE_HOST":        4,
+	}
+)
+
+func (x VolumeType) Enum() *VolumeType {
+	p := new(VolumeType)
+	*p = x
+	return p
+}
+
+func (x VolumeType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (VolumeType) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
+}
+
+func (VolumeType) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[3]
+}
+
+func (x VolumeType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use VolumeType.Descriptor instead.
+func (VolumeType) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
+}
+
 // UnitType is the kind of work that a unit does.
 type UnitType int32
 
@@ -107,11 +271,11 @@ func (x UnitType) String() string {
 }
 
 func (UnitType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
 }
 
 func (UnitType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[1]
+	return &file_atoll_v1_stage_proto_enumTypes[4]
 }
 
 func (x UnitType) Number() protoreflect.EnumNumber {
@@ -120,7 +284,7 @@ func (x UnitType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UnitType.Descriptor instead.
 func (UnitType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
 }
 
 // A Stage is what a developer deploys: units, locations and a rollout order.
@@ -709,8 +873,16 @@ type Unit struct {
 	Containers []*Container `protobuf:"bytes,8,rep,name=containers,proto3" json:"containers,omitempty"`
 	// How long a ready pod with ports keeps serving after it is reported unready, before SIGTERM. Default: 2s.
 	DrainDelay *durationpb.Duration `protobuf:"bytes,9,opt,name=drain_delay,json=drainDelay,proto3" json:"drain_delay,omitempty"`
-	// Time between SIGTERM and SIGKILL. Default: 10s.
-	GracePeriod   *durationpb.Duration `protobuf:"bytes,10,opt,name=grace_period,json=gracePeriod,proto3" json:"grace_period,omitempty"`
+	// Time that a container has for its pre_stop and to obey its stop signal, before SIGKILL. Default: 10s.
+	GracePeriod *durationpb.Duration `protobuf:"bytes,10,opt,name=grace_period,json=gracePeriod,proto3" json:"grace_period,omitempty"`
+	// Containers that run in order, each until it exits with 0, before the others start.
+	InitContainers []*Container `protobuf:"bytes,11,rep,name=init_containers,json=initContainers,proto3" json:"init_containers,omitempty"`
+	// Folders that the containers can mount.
+	Volumes []*Volume `protobuf:"bytes,12,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// What becomes of a pod whose host is lost. Default: keep with a persistent volume, and otherwise replace.
+	WhenHostLost WhenHostLost `protobuf:"varint,13,opt,name=when_host_lost,json=whenHostLost,proto3,enum=atoll.v1.WhenHostLost" json:"when_host_lost,omitempty"`
+	// What stands between the containers and the host. Default: container.
+	Isolation     Isolation `protobuf:"varint,14,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -815,12 +987,178 @@ func (x *Unit) GetGracePeriod() *durationpb.Duration {
 	return nil
 }
 
+func (x *Unit) GetInitContainers() []*Container {
+	if x != nil {
+		return x.InitContainers
+	}
+	return nil
+}
+
+func (x *Unit) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Unit) GetWhenHostLost() WhenHostLost {
+	if x != nil {
+		return x.WhenHostLost
+	}
+	return WhenHostLost_WHEN_HOST_LOST_UNSPECIFIED
+}
+
+func (x *Unit) GetIsolation() Isolation {
+	if x != nil {
+		return x.Isolation
+	}
+	return Isolation_ISOLATION_UNSPECIFIED
+}
+
+// A Volume is a folder that outlives a container.
+type Volume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A DNS label, unique in the unit.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Where it is kept, and for how long. Default: scratch.
+	Type VolumeType `protobuf:"varint,2,opt,name=type,proto3,enum=atoll.v1.VolumeType" json:"type,omitempty"`
+	// The most that a memory volume holds. Default: 64Mi.
+	Size *int64 `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	// A host volume's file or folder on the host.
+	HostPath      string `protobuf:"bytes,4,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Volume) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Volume) GetType() VolumeType {
+	if x != nil {
+		return x.Type
+	}
+	return VolumeType_VOLUME_TYPE_UNSPECIFIED
+}
+
+func (x *Volume) GetSize() int64 {
+	if x != nil && x.Size != nil {
+		return *x.Size
+	}
+	return 0
+}
+
+func (x *Volume) GetHostPath() string {
+	if x != nil {
+		return x.HostPath
+	}
+	return ""
+}
+
+// A Mount puts a volume in a container.
+type Mount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of one of the unit's volumes.
+	Volume string `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
+	// Where it appears. A relative path is in the working directory, and a plain process can have no other.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// Whether the container can only read it.
+	ReadOnly      bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mount) Reset() {
+	*x = Mount{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mount) ProtoMessage() {}
+
+func (x *Mount) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mount.ProtoReflect.Descriptor instead.
+func (*Mount) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Mount) GetVolume() string {
+	if x != nil {
+		return x.Volume
+	}
+	return ""
+}
+
+func (x *Mount) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Mount) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 // An UpdatePolicy bounds the disruption of a rolling update in one location.
 type UpdatePolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How far below replicas the available pods may fall. A percentage rounds down. Default: 0, or 1 if max_surge is 0.
+	// How far below replicas the available pods may fall. A percentage rounds down. Default: 0, or 1 if there is no surge.
 	MaxUnavailable *Amount `protobuf:"bytes,1,opt,name=max_unavailable,json=maxUnavailable,proto3" json:"max_unavailable,omitempty"`
-	// How many pods may exist above replicas. A percentage rounds up. Default: 1.
+	// How many pods may exist above replicas. A percentage rounds up. Default: 1. A unit that
+	// keeps its pods, or has a persistent volume, has no surge.
 	MaxSurge *Amount `protobuf:"bytes,2,opt,name=max_surge,json=maxSurge,proto3" json:"max_surge,omitempty"`
 	// How long a pod must be ready before it counts as available. Default: 0s.
 	MinReady      *durationpb.Duration `protobuf:"bytes,3,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
@@ -830,7 +1168,7 @@ type UpdatePolicy struct {
 
 func (x *UpdatePolicy) Reset() {
 	*x = UpdatePolicy{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[8]
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1180,7 @@ func (x *UpdatePolicy) String() string {
 func (*UpdatePolicy) ProtoMessage() {}
 
 func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[8]
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1193,7 @@ func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePolicy.ProtoReflect.Descriptor instead.
 func (*UpdatePolicy) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpdatePolicy) GetMaxUnavailable() *Amount {
@@ -893,7 +1231,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1243,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1256,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Amount) GetValue() isAmount_Value {
@@ -969,13 +1307,14 @@ type Container struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// An OCI image. Without one, the container is a plain process.
 	Image string `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
-	// The program and its first arguments. $(NAME) expands from the environment; no shell is involved.
+	// The program and its first arguments, in place of the image's entrypoint and its arguments.
+	// $(NAME) expands from the environment; no shell is involved.
 	Command []string `protobuf:"bytes,3,rep,name=command,proto3" json:"command,omitempty"`
-	// Further arguments, expanded like command.
+	// Further arguments, in place of the image's. They are expanded like command.
 	Args []string `protobuf:"bytes,4,rep,name=args,proto3" json:"args,omitempty"`
-	// Environment variables.
+	// Environment variables, on top of the image's.
 	Env map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// What the scheduler sets aside for the container.
+	// What the container is given, and may not exceed.
 	Resources *Resources `protobuf:"bytes,6,opt,name=resources,proto3" json:"resources,omitempty"`
 	// Ports that the container listens on. Each is passed as PORT_<NAME>.
 	Ports []*Port `protobuf:"bytes,7,rep,name=ports,proto3" json:"ports,omitempty"`
@@ -984,14 +1323,30 @@ type Container struct {
 	// Says whether the container should get traffic. Without it, a container is ready after running for 1s.
 	Readiness *Probe `protobuf:"bytes,9,opt,name=readiness,proto3" json:"readiness,omitempty"`
 	// The container restarts when it fails.
-	Liveness      *Probe `protobuf:"bytes,10,opt,name=liveness,proto3" json:"liveness,omitempty"`
+	Liveness *Probe `protobuf:"bytes,10,opt,name=liveness,proto3" json:"liveness,omitempty"`
+	// The volumes that the container sees.
+	Mounts []*Mount `protobuf:"bytes,11,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	// A command that runs in the container before the stop signal is sent.
+	PreStop []string `protobuf:"bytes,12,rep,name=pre_stop,json=preStop,proto3" json:"pre_stop,omitempty"`
+	// The signal that asks the container to stop, such as SIGQUIT. Default: the image's, or SIGTERM.
+	StopSignal string `protobuf:"bytes,13,opt,name=stop_signal,json=stopSignal,proto3" json:"stop_signal,omitempty"`
+	// An absolute path. Default: the image's.
+	WorkingDir string `protobuf:"bytes,14,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
+	// USER or USER:GROUP, as names or numbers. Default: the image's.
+	User string `protobuf:"bytes,15,opt,name=user,proto3" json:"user,omitempty"`
+	// Whether the container can write only to its volumes.
+	ReadOnlyRoot *bool `protobuf:"varint,16,opt,name=read_only_root,json=readOnlyRoot,proto3,oneof" json:"read_only_root,omitempty"`
+	// Linux capabilities beyond the default few, such as SYS_CHROOT. Most need a host that allows privileged pods.
+	Capabilities []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// Whether the container has every capability and device, and no seccomp profile, on hosts that allow it.
+	Privileged    *bool `protobuf:"varint,18,opt,name=privileged,proto3,oneof" json:"privileged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1358,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1371,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Container) GetName() string {
@@ -1089,20 +1444,82 @@ func (x *Container) GetLiveness() *Probe {
 	return nil
 }
 
-// Resources are a container's requests.
+func (x *Container) GetMounts() []*Mount {
+	if x != nil {
+		return x.Mounts
+	}
+	return nil
+}
+
+func (x *Container) GetPreStop() []string {
+	if x != nil {
+		return x.PreStop
+	}
+	return nil
+}
+
+func (x *Container) GetStopSignal() string {
+	if x != nil {
+		return x.StopSignal
+	}
+	return ""
+}
+
+func (x *Container) GetWorkingDir() string {
+	if x != nil {
+		return x.WorkingDir
+	}
+	return ""
+}
+
+func (x *Container) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Container) GetReadOnlyRoot() bool {
+	if x != nil && x.ReadOnlyRoot != nil {
+		return *x.ReadOnlyRoot
+	}
+	return false
+}
+
+func (x *Container) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
+func (x *Container) GetPrivileged() bool {
+	if x != nil && x.Privileged != nil {
+		return *x.Privileged
+	}
+	return false
+}
+
+// Resources are a container's requests and limits.
 type Resources struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Cores, such as 250m or 0.5. Default: 100m.
+	// Cores, such as 250m or 0.5. They are a weight: a container may use more while they are idle. Default: 100m.
 	Cpu *int64 `protobuf:"varint,1,opt,name=cpu,proto3,oneof" json:"cpu,omitempty"`
-	// Bytes, such as 128Mi or 1G. Default: 128Mi.
-	Memory        *int64 `protobuf:"varint,2,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	// Bytes, such as 128Mi or 1G. A container with an image is killed if it needs more. Default: 128Mi.
+	Memory *int64 `protobuf:"varint,2,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	// Cores that the container may not exceed, even if more are idle. Default: no limit.
+	CpuLimit *int64 `protobuf:"varint,3,opt,name=cpu_limit,json=cpuLimit,proto3,oneof" json:"cpu_limit,omitempty"`
+	// Bytes that the container may keep in its own files and its scratch volumes. Default: no limit.
+	Disk *int64 `protobuf:"varint,4,opt,name=disk,proto3,oneof" json:"disk,omitempty"`
+	// Processes and threads that the container may have at once. Default: 4096.
+	Pids          *uint32 `protobuf:"varint,5,opt,name=pids,proto3,oneof" json:"pids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1531,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1544,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Resources) GetCpu() int64 {
@@ -1144,12 +1561,33 @@ func (x *Resources) GetMemory() int64 {
 	return 0
 }
 
+func (x *Resources) GetCpuLimit() int64 {
+	if x != nil && x.CpuLimit != nil {
+		return *x.CpuLimit
+	}
+	return 0
+}
+
+func (x *Resources) GetDisk() int64 {
+	if x != nil && x.Disk != nil {
+		return *x.Disk
+	}
+	return 0
+}
+
+func (x *Resources) GetPids() uint32 {
+	if x != nil && x.Pids != nil {
+		return *x.Pids
+	}
+	return 0
+}
+
 // A Port is a TCP port that a container listens on.
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A DNS label, unique in the unit.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The port inside the container. A plain process shares its host's network, so the host picks its ports.
+	// The port inside the container. Pods share their host's network, so the host picks their ports.
 	Port          uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1157,7 +1595,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1607,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1620,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Port) GetName() string {
@@ -1223,7 +1661,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1673,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1686,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Probe) GetKind() isProbe_Kind {
@@ -1367,7 +1805,7 @@ type HttpProbe struct {
 
 func (x *HttpProbe) Reset() {
 	*x = HttpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1817,7 @@ func (x *HttpProbe) String() string {
 func (*HttpProbe) ProtoMessage() {}
 
 func (x *HttpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1830,7 @@ func (x *HttpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpProbe.ProtoReflect.Descriptor instead.
 func (*HttpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HttpProbe) GetPort() string {
@@ -1420,7 +1858,7 @@ type TcpProbe struct {
 
 func (x *TcpProbe) Reset() {
 	*x = TcpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1870,7 @@ func (x *TcpProbe) String() string {
 func (*TcpProbe) ProtoMessage() {}
 
 func (x *TcpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1883,7 @@ func (x *TcpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TcpProbe.ProtoReflect.Descriptor instead.
 func (*TcpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TcpProbe) GetPort() string {
@@ -1468,7 +1906,7 @@ type GrpcProbe struct {
 
 func (x *GrpcProbe) Reset() {
 	*x = GrpcProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1918,7 @@ func (x *GrpcProbe) String() string {
 func (*GrpcProbe) ProtoMessage() {}
 
 func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1931,7 @@ func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrpcProbe.ProtoReflect.Descriptor instead.
 func (*GrpcProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GrpcProbe) GetPort() string {
@@ -1521,7 +1959,7 @@ type ExecProbe struct {
 
 func (x *ExecProbe) Reset() {
 	*x = ExecProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1971,7 @@ func (x *ExecProbe) String() string {
 func (*ExecProbe) ProtoMessage() {}
 
 func (x *ExecProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1984,7 @@ func (x *ExecProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecProbe.ProtoReflect.Descriptor instead.
 func (*ExecProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExecProbe) GetCommand() []string {
@@ -1608,7 +2046,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\xa1\x05\n" +
+	"\x05limit\"\xa4\a\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -1623,14 +2061,28 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\vdrain_delay\x18\t \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\n" +
 	"drainDelay\x12F\n" +
 	"\fgrace_period\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\vgracePeriod\x1aN\n" +
+	" \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\vgracePeriod\x12F\n" +
+	"\x0finit_containers\x18\v \x03(\v2\x13.atoll.v1.ContainerB\b\xbaH\x05\x92\x01\x02\x10\x10R\x0einitContainers\x124\n" +
+	"\avolumes\x18\f \x03(\v2\x10.atoll.v1.VolumeB\b\xbaH\x05\x92\x01\x02\x10 R\avolumes\x12F\n" +
+	"\x0ewhen_host_lost\x18\r \x01(\x0e2\x16.atoll.v1.WhenHostLostB\b\xbaH\x05\x82\x01\x02\x10\x01R\fwhenHostLost\x12;\n" +
+	"\tisolation\x18\x0e \x01(\x0e2\x13.atoll.v1.IsolationB\b\xbaH\x05\x82\x01\x02\x10\x01R\tisolation\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_replicas\"\xba\x01\n" +
+	"\t_replicas\"\xa5\x01\n" +
+	"\x06Volume\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
+	"\x04type\x18\x02 \x01(\x0e2\x14.atoll.v1.VolumeTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12-\n" +
+	"\x04size\x18\x03 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x00R\x04size\x88\x01\x01\x12\x1b\n" +
+	"\thost_path\x18\x04 \x01(\tR\bhostPathB\a\n" +
+	"\x05_size\"P\n" +
+	"\x05Mount\x12\x16\n" +
+	"\x06volume\x18\x01 \x01(\tR\x06volume\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\"\xba\x01\n" +
 	"\fUpdatePolicy\x129\n" +
 	"\x0fmax_unavailable\x18\x01 \x01(\v2\x10.atoll.v1.AmountR\x0emaxUnavailable\x12-\n" +
 	"\tmax_surge\x18\x02 \x01(\v2\x10.atoll.v1.AmountR\bmaxSurge\x12@\n" +
@@ -1638,7 +2090,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x06Amount\x12\x16\n" +
 	"\x05count\x18\x01 \x01(\rH\x00R\x05count\x12#\n" +
 	"\apercent\x18\x02 \x01(\rB\a\xbaH\x04*\x02\x18dH\x00R\apercentB\a\n" +
-	"\x05value\"\xb5\x03\n" +
+	"\x05value\"\xef\x05\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x18\n" +
@@ -1650,15 +2102,36 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\astartup\x18\b \x01(\v2\x0f.atoll.v1.ProbeR\astartup\x12-\n" +
 	"\treadiness\x18\t \x01(\v2\x0f.atoll.v1.ProbeR\treadiness\x12+\n" +
 	"\bliveness\x18\n" +
-	" \x01(\v2\x0f.atoll.v1.ProbeR\bliveness\x1a6\n" +
+	" \x01(\v2\x0f.atoll.v1.ProbeR\bliveness\x121\n" +
+	"\x06mounts\x18\v \x03(\v2\x0f.atoll.v1.MountB\b\xbaH\x05\x92\x01\x02\x10 R\x06mounts\x12\x19\n" +
+	"\bpre_stop\x18\f \x03(\tR\apreStop\x12\x1f\n" +
+	"\vstop_signal\x18\r \x01(\tR\n" +
+	"stopSignal\x12\x1f\n" +
+	"\vworking_dir\x18\x0e \x01(\tR\n" +
+	"workingDir\x12\x12\n" +
+	"\x04user\x18\x0f \x01(\tR\x04user\x12)\n" +
+	"\x0eread_only_root\x18\x10 \x01(\bH\x00R\freadOnlyRoot\x88\x01\x01\x12\"\n" +
+	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x12#\n" +
+	"\n" +
+	"privileged\x18\x12 \x01(\bH\x01R\n" +
+	"privileged\x88\x01\x01\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"z\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
+	"\x0f_read_only_rootB\r\n" +
+	"\v_privileged\"\xa4\x02\n" +
 	"\tResources\x12'\n" +
 	"\x03cpu\x18\x01 \x01(\x03B\x10\xbaH\t\"\a\x18\x80\xad\xe2\x04 \x00\xc0\xf3\x18\x01H\x00R\x03cpu\x88\x01\x01\x121\n" +
-	"\x06memory\x18\x02 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x01R\x06memory\x88\x01\x01B\x06\n" +
+	"\x06memory\x18\x02 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x01R\x06memory\x88\x01\x01\x122\n" +
+	"\tcpu_limit\x18\x03 \x01(\x03B\x10\xbaH\t\"\a\x18\x80\xad\xe2\x04 \x00\xc0\xf3\x18\x01H\x02R\bcpuLimit\x88\x01\x01\x12-\n" +
+	"\x04disk\x18\x04 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x03R\x04disk\x88\x01\x01\x12%\n" +
+	"\x04pids\x18\x05 \x01(\rB\f\xbaH\t*\a\x18\x80\x92\xf4\x01(\x10H\x04R\x04pids\x88\x01\x01B\x06\n" +
 	"\x04_cpuB\t\n" +
-	"\a_memory\"9\n" +
+	"\a_memoryB\f\n" +
+	"\n" +
+	"_cpu_limitB\a\n" +
+	"\x05_diskB\a\n" +
+	"\x05_pids\"9\n" +
 	"\x04Port\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\x04port\x18\x02 \x01(\rB\t\xbaH\x06*\x04\x18\xff\xff\x03R\x04port\"\xd4\x03\n" +
@@ -1687,7 +2160,22 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\tOnFailure\x12\x1a\n" +
 	"\x16ON_FAILURE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ON_FAILURE_ROLLBACK\x10\x01\x12\x14\n" +
-	"\x10ON_FAILURE_PAUSE\x10\x02*<\n" +
+	"\x10ON_FAILURE_PAUSE\x10\x02*c\n" +
+	"\fWhenHostLost\x12\x1e\n" +
+	"\x1aWHEN_HOST_LOST_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16WHEN_HOST_LOST_REPLACE\x10\x01\x12\x17\n" +
+	"\x13WHEN_HOST_LOST_KEEP\x10\x02*V\n" +
+	"\tIsolation\x12\x19\n" +
+	"\x15ISOLATION_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13ISOLATION_CONTAINER\x10\x01\x12\x15\n" +
+	"\x11ISOLATION_SANDBOX\x10\x02*\x8c\x01\n" +
+	"\n" +
+	"VolumeType\x12\x1b\n" +
+	"\x17VOLUME_TYPE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13VOLUME_TYPE_SCRATCH\x10\x01\x12\x16\n" +
+	"\x12VOLUME_TYPE_MEMORY\x10\x02\x12\x1a\n" +
+	"\x16VOLUME_TYPE_PERSISTENT\x10\x03\x12\x14\n" +
+	"\x10VOLUME_TYPE_HOST\x10\x04*<\n" +
 	"\bUnitType\x12\x19\n" +
 	"\x15UNIT_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11UNIT_TYPE_SERVICE\x10\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
@@ -1704,79 +2192,90 @@ func file_atoll_v1_stage_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_stage_proto_rawDescData
 }
 
-var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_atoll_v1_stage_proto_goTypes = []any{
 	(OnFailure)(0),              // 0: atoll.v1.OnFailure
-	(UnitType)(0),               // 1: atoll.v1.UnitType
-	(*Stage)(nil),               // 2: atoll.v1.Stage
-	(*RolloutPolicy)(nil),       // 3: atoll.v1.RolloutPolicy
-	(*Step)(nil),                // 4: atoll.v1.Step
-	(*Check)(nil),               // 5: atoll.v1.Check
-	(*HttpCheck)(nil),           // 6: atoll.v1.HttpCheck
-	(*PrometheusCheck)(nil),     // 7: atoll.v1.PrometheusCheck
-	(*Patience)(nil),            // 8: atoll.v1.Patience
-	(*Unit)(nil),                // 9: atoll.v1.Unit
-	(*UpdatePolicy)(nil),        // 10: atoll.v1.UpdatePolicy
-	(*Amount)(nil),              // 11: atoll.v1.Amount
-	(*Container)(nil),           // 12: atoll.v1.Container
-	(*Resources)(nil),           // 13: atoll.v1.Resources
-	(*Port)(nil),                // 14: atoll.v1.Port
-	(*Probe)(nil),               // 15: atoll.v1.Probe
-	(*HttpProbe)(nil),           // 16: atoll.v1.HttpProbe
-	(*TcpProbe)(nil),            // 17: atoll.v1.TcpProbe
-	(*GrpcProbe)(nil),           // 18: atoll.v1.GrpcProbe
-	(*ExecProbe)(nil),           // 19: atoll.v1.ExecProbe
-	nil,                         // 20: atoll.v1.Stage.LabelsEntry
-	nil,                         // 21: atoll.v1.Unit.PerLocationEntry
-	nil,                         // 22: atoll.v1.Unit.EnvEntry
-	nil,                         // 23: atoll.v1.Container.EnvEntry
-	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(WhenHostLost)(0),           // 1: atoll.v1.WhenHostLost
+	(Isolation)(0),              // 2: atoll.v1.Isolation
+	(VolumeType)(0),             // 3: atoll.v1.VolumeType
+	(UnitType)(0),               // 4: atoll.v1.UnitType
+	(*Stage)(nil),               // 5: atoll.v1.Stage
+	(*RolloutPolicy)(nil),       // 6: atoll.v1.RolloutPolicy
+	(*Step)(nil),                // 7: atoll.v1.Step
+	(*Check)(nil),               // 8: atoll.v1.Check
+	(*HttpCheck)(nil),           // 9: atoll.v1.HttpCheck
+	(*PrometheusCheck)(nil),     // 10: atoll.v1.PrometheusCheck
+	(*Patience)(nil),            // 11: atoll.v1.Patience
+	(*Unit)(nil),                // 12: atoll.v1.Unit
+	(*Volume)(nil),              // 13: atoll.v1.Volume
+	(*Mount)(nil),               // 14: atoll.v1.Mount
+	(*UpdatePolicy)(nil),        // 15: atoll.v1.UpdatePolicy
+	(*Amount)(nil),              // 16: atoll.v1.Amount
+	(*Container)(nil),           // 17: atoll.v1.Container
+	(*Resources)(nil),           // 18: atoll.v1.Resources
+	(*Port)(nil),                // 19: atoll.v1.Port
+	(*Probe)(nil),               // 20: atoll.v1.Probe
+	(*HttpProbe)(nil),           // 21: atoll.v1.HttpProbe
+	(*TcpProbe)(nil),            // 22: atoll.v1.TcpProbe
+	(*GrpcProbe)(nil),           // 23: atoll.v1.GrpcProbe
+	(*ExecProbe)(nil),           // 24: atoll.v1.ExecProbe
+	nil,                         // 25: atoll.v1.Stage.LabelsEntry
+	nil,                         // 26: atoll.v1.Unit.PerLocationEntry
+	nil,                         // 27: atoll.v1.Unit.EnvEntry
+	nil,                         // 28: atoll.v1.Container.EnvEntry
+	(*durationpb.Duration)(nil), // 29: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
-	20, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
-	3,  // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
-	9,  // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
-	4,  // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
-	8,  // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	24, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	25, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
+	6,  // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
+	12, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
+	7,  // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
+	11, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
+	29, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 6: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
-	24, // 7: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
-	5,  // 8: atoll.v1.Step.checks:type_name -> atoll.v1.Check
-	6,  // 9: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
-	7,  // 10: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	24, // 11: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	24, // 12: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	24, // 13: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
-	1,  // 14: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	10, // 15: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	21, // 16: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	22, // 17: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	12, // 18: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	24, // 19: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	24, // 20: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	11, // 21: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	11, // 22: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	24, // 23: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	23, // 24: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	13, // 25: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	14, // 26: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	15, // 27: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	15, // 28: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	15, // 29: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	16, // 30: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	17, // 31: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	18, // 32: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	19, // 33: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	24, // 34: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	24, // 35: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	24, // 36: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	9,  // 37: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	29, // 7: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	8,  // 8: atoll.v1.Step.checks:type_name -> atoll.v1.Check
+	9,  // 9: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
+	10, // 10: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
+	29, // 11: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	29, // 12: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	29, // 13: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	4,  // 14: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
+	15, // 15: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	26, // 16: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	27, // 17: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	17, // 18: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	29, // 19: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	29, // 20: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	17, // 21: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	13, // 22: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	1,  // 23: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
+	2,  // 24: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
+	3,  // 25: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	16, // 26: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	16, // 27: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	29, // 28: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	28, // 29: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	18, // 30: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	19, // 31: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	20, // 32: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	20, // 33: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	20, // 34: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	14, // 35: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	21, // 36: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	22, // 37: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	23, // 38: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	24, // 39: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	29, // 40: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	29, // 41: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	29, // 42: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	12, // 43: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -1795,12 +2294,14 @@ func file_atoll_v1_stage_proto_init() {
 		(*Patience_Never)(nil),
 	}
 	file_atoll_v1_stage_proto_msgTypes[7].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[9].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[8].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[11].OneofWrappers = []any{
 		(*Amount_Count)(nil),
 		(*Amount_Percent)(nil),
 	}
-	file_atoll_v1_stage_proto_msgTypes[11].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[13].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[12].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[13].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[15].OneofWrappers = []any{
 		(*Probe_Http)(nil),
 		(*Probe_Tcp)(nil),
 		(*Probe_Grpc)(nil),
@@ -1811,8 +2312,8 @@ func file_atoll_v1_stage_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_stage_proto_rawDesc), len(file_atoll_v1_stage_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   22,
+			NumEnums:      5,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,71 @@
+//go:build linux
+
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/atoll-platform/atoll/host/call"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// answer carries out a call on a stream of its own. If that stream fails,
+// the user at its other end is told by the location; there is nothing to do here.
+func (a *agent) answer(ctx context.Context, request *pb.Call) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := pb.NewFleetServiceClient(a.Conn).Answer(ctx)
+	if err != nil {
+		a.Log.Warn().Err(err).Msg("cannot answer a call")
+		return
+	}
+	_ = stream.Send(&pb.AnswerRequest{CallId: request.GetId()})
+
+	input, done := make(chan *pb.CallInput), make(chan struct{})
+	var receiving sync.WaitGroup
+	defer receiving.Wait()
+	receiving.Go(func() {
+		// The location ends the stream if the user leaves, which is how following a quiet pod ends.
+		defer cancel()
+		for response, err := stream.Recv(); err == nil; response, err = stream.Recv() {
+			select {
+			case input <- response.GetInput():
+			case <-done:
+			}
+		}
+	})
+	var sending sync.Mutex
+	err = a.carryOutCall(ctx, request, call.Stream{Input: input, Send: func(output *pb.CallOutput) error {
+		sending.Lock()
+		defer sending.Unlock()
+		return stream.Send(&pb.AnswerRequest{Output: output})
+	}})
+	close(done)
+	if ctx.Err() != nil {
+		return // A stream that breaks tells the user to try again. One that is closed would say that this was all.
+	}
+	if err != nil {
+		_ = stream.Send(&pb.AnswerRequest{Error: strings.ToValidUTF8(err.Error(), "?")})
+	}
+	_ = stream.CloseSend()
+}
+
+func (a *agent) carryOutCall(ctx context.Context, request *pb.Call, user call.Stream) error {
+	id := cmp.Or(request.GetLogs().GetPod(), request.GetExec().GetPod(), request.GetDownload().GetPod(), request.GetUpload().GetPod())
+	if id == "" {
+		return a.Runner.Answer(ctx, request, nil, nil, user)
+	}
+	a.mu.Lock()
+	p := a.pods[id]
+	if p == nil {
+		a.mu.Unlock()
+		return errors.New("it is not on its host")
+	}
+	assignment := p.assignment
+	a.mu.Unlock()
+	return a.Runner.Answer(ctx, request, assignment, p.gone, user)
+}

@@ -1,0 +1,118 @@
+//go:build linux
+
+package pod
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/atoll-platform/atoll/host/call"
+	"github.com/atoll-platform/atoll/host/podlog"
+	"github.com/atoll-platform/atoll/host/runtime"
+	"github.com/atoll-platform/atoll/pkg/archive"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Answer carries out a user's call, with no need of a pod agent. pod is nil for a call
+// about a volume. Following a pod's logs ends after gone is closed.
+func (r *Runner) Answer(ctx context.Context, request *pb.Call, pod *pb.StoredAssignment, gone <-chan struct{}, user call.Stream) error {
+	switch kind := request.GetKind().(type) {
+	case *pb.Call_Logs:
+		return r.logs(ctx, pod, kind.Logs, gone, user)
+	case *pb.Call_Exec:
+		container, err := r.running(pod, kind.Exec.GetContainer())
+		if err != nil {
+			return err
+		}
+		return execFor(ctx, container, kind.Exec, user)
+	case *pb.Call_Download:
+		return r.copy(pod, kind.Download, func(place runtime.Place) error {
+			top := path.Base(path.Join("/", kind.Download.GetPath()))
+			return buffered(user, func(w io.Writer) error {
+				return archive.Pack(w, place.Root, place.Name, cmp.Or(strings.Trim(top, "/"), "."))
+			})
+		})
+	case *pb.Call_Upload:
+		return r.copy(pod, kind.Upload, func(place runtime.Place) error {
+			if place.ReadOnly {
+				return errors.New("it is read-only")
+			}
+			if _, err := place.Root.Stat(place.Name); err != nil && strings.HasSuffix(kind.Upload.GetPath(), "/") {
+				return err
+			}
+			return archive.CopyTo(user.Reader(ctx, nil), place.Root, place.Name, archive.Options{Owner: place.Owner})
+		})
+	case *pb.Call_ExportVolume:
+		return buffered(user, func(w io.Writer) error { return r.Volumes.Export(kind.ExportVolume, w) })
+	case *pb.Call_ImportVolume:
+		return r.Volumes.Import(ctx, kind.ImportVolume, user.Reader(ctx, nil))
+	}
+	return errors.New("its host runs an older Atoll, which does not know this call")
+}
+
+func (r *Runner) logs(ctx context.Context, pod *pb.StoredAssignment, query *pb.LogQuery, gone <-chan struct{}, user call.Stream) error {
+	var sources []podlog.Source
+	for _, container := range spec.AllContainers(r.config(pod).GetTemplate()) {
+		if name := container.GetName(); query.GetContainer() == "" || query.GetContainer() == name {
+			sources = append(sources, podlog.Source{Container: name, Dir: r.folder(pod).logDir(name)})
+		}
+	}
+	if len(sources) == 0 {
+		return fmt.Errorf("it has no container %q", query.GetContainer())
+	}
+	return podlog.Read(ctx, sources, query, gone, func(lines []*pb.LogLine) error { return user.Send(&pb.CallOutput{Lines: lines}) })
+}
+
+// running returns one of a pod's containers, by default the first that is not an init container.
+func (r *Runner) running(pod *pb.StoredAssignment, name string) (runtime.Container, error) {
+	f, config := r.folder(pod), r.config(pod)
+	record, template := f.record(), config.GetTemplate()
+	for _, container := range slices.Concat(template.GetContainers(), template.GetInitContainers()) {
+		if name != "" && name != container.GetName() {
+			continue
+		}
+		if !processID(record.GetContainers()[container.GetName()].GetRun()).Alive() {
+			return nil, fmt.Errorf("container %s is not running", container.GetName())
+		}
+		found, _ := f.runtimeFor(config, container, record.GetPorts())
+		return found, nil
+	}
+	return nil, fmt.Errorf("it has no container %q", name)
+}
+
+func (r *Runner) copy(pod *pb.StoredAssignment, wanted *pb.ContainerPath, transfer func(runtime.Place) error) error {
+	container, err := r.running(pod, wanted.GetContainer())
+	if err != nil {
+		return err
+	}
+	place, err := container.Locate(wanted.GetPath())
+	if err == nil {
+		defer place.Root.Close()
+		err = transfer(place)
+	}
+	// The host's own names for things would only confuse.
+	if failure, ok := err.(*fs.PathError); ok { //nolint:errorlint // One that is wrapped has been named already.
+		err = failure.Err
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", wanted.GetPath(), err)
+	}
+	return nil
+}
+
+func buffered(user call.Stream, write func(io.Writer) error) error {
+	w := bufio.NewWriterSize(user, 128<<10)
+	if err := write(w); err != nil {
+		return err
+	}
+	return w.Flush()
+}

@@ -1,0 +1,61 @@
+//go:build linux
+
+package pod
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+const (
+	diskPeriod = time.Second
+	// diskRest is how many times as long as a measurement took the next one waits, at least.
+	diskRest = 20
+)
+
+// watchDisk returns why the container must be killed, or nothing once ctx ends.
+// It measures, since a quota would need a filesystem that was made for one.
+func (c *container) watchDisk(ctx context.Context) (condemned string) {
+	for took := time.Duration(0); c.spec.GetResources().GetDisk() > 0 && sleep(ctx, max(diskPeriod, diskRest*took)); {
+		began := time.Now()
+		if err := c.checkDisk(ctx, c.runtime.Writable()); err != nil {
+			return "was killed, as " + err.Error()
+		}
+		took = time.Since(began)
+	}
+	<-ctx.Done()
+	return ""
+}
+
+// checkDisk fails if the container's scratch volumes and some other folders hold more than its limit.
+func (c *container) checkDisk(ctx context.Context, others ...string) error {
+	limit, used := c.spec.GetResources().GetDisk(), int64(0)
+	if limit == 0 {
+		return nil
+	}
+	for _, dir := range append(others, c.folder.scratchDirs(c.config.GetTemplate(), c.spec)...) {
+		// A file that cannot be read has most likely just been deleted.
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			var stat syscall.Stat_t
+			if syscall.Lstat(path, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFDIR {
+				used += stat.Blocks * 512
+			} else if stat.Nlink > 0 {
+				used += stat.Blocks * 512 / int64(stat.Nlink)
+			}
+			if used > limit {
+				return fs.SkipAll
+			}
+			return ctx.Err()
+		})
+	}
+	if used > limit {
+		return fmt.Errorf("its files take more than its disk limit of %s", spec.FormatBytes(limit))
+	}
+	return nil
+}

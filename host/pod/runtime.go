@@ -1,0 +1,71 @@
+//go:build linux
+
+package pod
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/atoll-platform/atoll/host/runtime"
+	"github.com/atoll-platform/atoll/host/runtime/oci"
+	"github.com/atoll-platform/atoll/host/runtime/process"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// defaultPids is the one that stage.proto states.
+const defaultPids = 4096
+
+// runtimeFor joins a container's spec to its image and its pod. It also returns the container's environment.
+func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, ports map[string]uint32) (runtime.Container, map[string]string) {
+	image := config.GetImages()[container.GetImage()]
+	env := environment(config, container, ports, os.Getenv("PATH"))
+	common := runtime.Spec{Dir: f.containerDir(container.GetName()), Command: commandOf(container, image, env), Env: env, Mounts: f.mounts(config, container)}
+	if container.GetImage() == "" {
+		return &process.Container{Spec: common}, env
+	}
+	requests, resources := spec.Requests(container), container.GetResources()
+	security := oci.Security{ReadOnlyRoot: container.GetReadOnlyRoot(), Privileged: container.GetPrivileged()}
+	for _, written := range container.GetCapabilities() {
+		security.Capabilities = append(security.Capabilities, spec.Capability(written))
+	}
+	return &oci.Container{
+		Spec:         common,
+		Program:      config.GetOciRuntime(),
+		CgroupParent: config.GetCgroupParent(),
+		Layers:       image.GetLayers(),
+		Hostname:     config.GetPod().GetId(),
+		WorkingDir:   path.Join("/", cmp.Or(container.GetWorkingDir(), image.GetWorkingDir())),
+		User:         cmp.Or(container.GetUser(), image.GetUser()),
+		Security:     security,
+		Limits: oci.Limits{
+			CPUMillis: requests.GetCpuMillis(), MaxCPUMillis: resources.GetCpuLimit(),
+			MemoryBytes: requests.GetMemoryBytes(), Pids: int64(cmp.Or(resources.GetPids(), defaultPids)),
+		},
+	}, env
+}
+
+// commandOf drops the image's arguments along with its entrypoint, since they were meant for that. It expands only the spec's words.
+func commandOf(container *pb.Container, image *pb.PulledImage, env map[string]string) []string {
+	switch args := expand(container.GetArgs(), env); {
+	case len(container.GetCommand()) > 0:
+		return slices.Concat(expand(container.GetCommand(), env), args)
+	case len(args) > 0:
+		return slices.Concat(image.GetEntrypoint(), args)
+	}
+	return slices.Concat(image.GetEntrypoint(), image.GetArgs())
+}
+
+func stopSignal(container *pb.Container, image *pb.PulledImage) syscall.Signal {
+	written := cmp.Or(container.GetStopSignal(), image.GetStopSignal())
+	if number, err := strconv.Atoi(written); err == nil && number > 0 {
+		return syscall.Signal(number)
+	}
+	return cmp.Or(unix.SignalNum(spec.Signal(written)), syscall.SIGTERM)
+}

@@ -1,0 +1,56 @@
+//go:build linux
+
+package pod
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/host/runtime"
+	"github.com/atoll-platform/atoll/host/runtime/oci"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A meter turns totals of CPU time into rates.
+type meter struct {
+	mu    sync.Mutex
+	taken time.Time
+	// cpu is by the first process of each run.
+	cpu map[proc.ID]time.Duration
+}
+
+// Usage measures the pods that have a container running, by id. It needs no pod agent.
+func (r *Runner) Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage {
+	r.meter.mu.Lock()
+	defer r.meter.mu.Unlock()
+	now, cpu, all := time.Now(), map[proc.ID]time.Duration{}, map[string]*pb.Usage{}
+	sessions := sync.OnceValues(proc.SessionUsage)
+	for _, pod := range pods {
+		f := r.folder(pod)
+		for name, container := range f.record().GetContainers() {
+			first := processID(container.GetRun())
+			if !first.Alive() {
+				continue
+			}
+			sample, err := oci.Measure(f.containerDir(name))
+			if err != nil {
+				bySession, _ := sessions()
+				sum := bySession[first.PID]
+				sample = runtime.Sample{CPU: sum.CPU, MemoryBytes: sum.ResidentBytes, Pids: sum.Threads}
+			}
+			since := r.meter.taken
+			if _, seen := r.meter.cpu[first]; !seen {
+				since = container.GetRun().GetLaunched().AsTime()
+			}
+			usage := cmp.Or(all[pod.GetPod().GetId()], &pb.Usage{})
+			usage.CpuMillis += max(0, sample.CPU-r.meter.cpu[first]).Microseconds() / max(1, now.Sub(since).Milliseconds())
+			usage.MemoryBytes += sample.MemoryBytes
+			usage.Pids += sample.Pids
+			all[pod.GetPod().GetId()], cpu[first] = usage, sample.CPU
+		}
+	}
+	r.meter.taken, r.meter.cpu = now, cpu
+	return all
+}

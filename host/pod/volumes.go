@@ -1,0 +1,90 @@
+//go:build linux
+
+package pod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/atoll-platform/atoll/host/runtime"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const defaultMemoryVolumeSize = 64 << 20
+
+// makeVolumes makes the scratch and memory volumes that a pod lacks, and reports whether any is new.
+func (f folder) makeVolumes(template *pb.PodTemplate) (made bool, err error) {
+	for _, volume := range template.GetVolumes() {
+		dir, inMemory := f.volumeDir(volume.GetName()), volume.GetType() == pb.VolumeType_VOLUME_TYPE_MEMORY
+		if !inMemory && !isScratch(volume) {
+			continue
+		}
+		if _, err := os.Stat(dir); err != nil {
+			// Containers of any user share it. Only root can reach it on the host.
+			if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, fs.ModePerm|fs.ModeSticky)); err != nil {
+				return made, err
+			}
+			made = true
+		}
+		if inMemory && deviceOf(dir) == deviceOf(filepath.Dir(dir)) {
+			options := fmt.Sprintf("size=%d,mode=1777", cmp.Or(volume.GetSize(), defaultMemoryVolumeSize))
+			if err := unix.Mount("atoll", dir, "tmpfs", unix.MS_NODEV|unix.MS_NOSUID, options); err != nil {
+				return made, fmt.Errorf("mount volume %s: %w", volume.GetName(), err)
+			}
+			made = true
+		}
+	}
+	return made, nil
+}
+
+func deviceOf(path string) uint64 {
+	var stat syscall.Stat_t
+	_ = syscall.Stat(path, &stat) // Mounting on it will say what is wrong.
+	return stat.Dev
+}
+
+func isScratch(volume *pb.Volume) bool {
+	return cmp.Or(volume.GetType(), pb.VolumeType_VOLUME_TYPE_SCRATCH) == pb.VolumeType_VOLUME_TYPE_SCRATCH
+}
+
+func volumeOf(template *pb.PodTemplate, mount *pb.Mount) *pb.Volume {
+	for _, volume := range template.GetVolumes() {
+		if volume.GetName() == mount.GetVolume() {
+			return volume
+		}
+	}
+	return nil
+}
+
+func (f folder) mounts(config *pb.PodAgentConfig, container *pb.Container) (mounts []runtime.Mount) {
+	for _, wanted := range container.GetMounts() {
+		mount := runtime.Mount{Source: f.volumeDir(wanted.GetVolume()), Path: wanted.GetPath(), ReadOnly: wanted.GetReadOnly()}
+		switch volume := volumeOf(config.GetTemplate(), wanted); volume.GetType() {
+		case pb.VolumeType_VOLUME_TYPE_PERSISTENT:
+			mount.Source, mount.Own = config.GetVolumes()[volume.GetName()], true
+		case pb.VolumeType_VOLUME_TYPE_HOST:
+			mount.Source, mount.Host = volume.GetHostPath(), true
+		}
+		mounts = append(mounts, mount)
+	}
+	return mounts
+}
+
+// scratchDirs returns the folders of the scratch volumes that a container can write to.
+func (f folder) scratchDirs(template *pb.PodTemplate, container *pb.Container) (dirs []string) {
+	for _, mount := range container.GetMounts() {
+		if isScratch(volumeOf(template, mount)) && !mount.GetReadOnly() {
+			dirs = append(dirs, f.volumeDir(mount.GetVolume()))
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}

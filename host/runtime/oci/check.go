@@ -1,0 +1,57 @@
+//go:build linux
+
+package oci
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/cgroups"
+
+	"github.com/atoll-platform/atoll/host/runtime"
+)
+
+// Find returns a program that is given as its name or path, and then any flags.
+func Find(line string) (Program, error) {
+	words := strings.Fields(line)
+	if len(words) == 0 {
+		return nil, errors.New("no program is named")
+	}
+	path, err := exec.LookPath(words[0])
+	if err != nil {
+		return nil, fmt.Errorf("%s is not installed, or not on the PATH", words[0])
+	}
+	words[0], err = filepath.Abs(path)
+	return words, err
+}
+
+// Missing says what keeps this process from running containers in a folder, apart from a Program.
+func Missing(dir string) (missing []error) {
+	if os.Geteuid() != 0 {
+		return []error{fmt.Errorf("it must run as root, and runs as user %d", os.Geteuid())}
+	}
+	controllers, _ := cgroups.GetAllSubsystems()
+	for _, needed := range []string{"cpu", "memory", "pids"} {
+		if !slices.Contains(controllers, needed) {
+			missing = append(missing, fmt.Errorf("the kernel offers no %s cgroup controller", needed))
+		}
+	}
+	if err := tryOverlay(bundle(filepath.Join(dir, "overlay-check"))); err != nil {
+		missing = append(missing, fmt.Errorf("overlayfs does not work in the data folder, which needs a local filesystem such as ext4 or xfs: %w", err))
+	}
+	return missing
+}
+
+func tryOverlay(b bundle) error {
+	layer := b.path("layer")
+	err := errors.Join(runtime.Unmount(b.path(rootDir)), os.MkdirAll(layer, 0o700))
+	if err == nil {
+		err = b.mountRoot([]string{layer})
+	}
+	return errors.Join(err, runtime.Unmount(b.path(rootDir)), os.RemoveAll(string(b)))
+}

@@ -1,0 +1,72 @@
+package api
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/location/fleet"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ReadLogs implements LocationService.
+func (a *API) ReadLogs(request *pb.ReadLogsRequest, stream pb.LocationService_ReadLogsServer) error {
+	query := request.GetQuery()
+	return a.callPod(stream.Context(), query.GetPod(), &pb.Call{Kind: &pb.Call_Logs{Logs: query}}, fleet.User{
+		Send: func(output *pb.CallOutput) error { return stream.Send(&pb.ReadLogsResponse{Lines: output.GetLines()}) },
+	})
+}
+
+// Exec implements LocationService.
+func (a *API) Exec(stream pb.LocationService_ExecServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	return a.callPod(stream.Context(), first.GetExec().GetPod(), &pb.Call{Kind: &pb.Call_Exec{Exec: first.GetExec()}}, fleet.User{
+		Receive: inputOf(stream.Recv),
+		Send:    func(output *pb.CallOutput) error { return stream.Send(&pb.ExecResponse{Output: output}) },
+	})
+}
+
+// Download implements LocationService.
+func (a *API) Download(request *pb.DownloadRequest, stream pb.LocationService_DownloadServer) error {
+	return a.callPod(stream.Context(), request.GetPath().GetPod(), &pb.Call{Kind: &pb.Call_Download{Download: request.GetPath()}}, fleet.User{
+		Send: func(output *pb.CallOutput) error { return stream.Send(&pb.DownloadResponse{Output: output}) },
+	})
+}
+
+// Upload implements LocationService.
+func (a *API) Upload(stream pb.LocationService_UploadServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	return a.callPod(stream.Context(), first.GetPath().GetPod(), &pb.Call{Kind: &pb.Call_Upload{Upload: first.GetPath()}}, fleet.User{
+		Receive: inputOf(stream.Recv),
+		Send:    func(output *pb.CallOutput) error { return stream.Send(&pb.UploadResponse{Output: output}) },
+	})
+}
+
+func (a *API) callPod(ctx context.Context, pod string, call *pb.Call, user fleet.User) error {
+	live, err := a.live.Get()
+	if err != nil {
+		return err
+	}
+	row := a.tables.Pods.Get(pod)
+	if !row.Exists() {
+		return status.Errorf(codes.NotFound, "there is no pod %q in %s", pod, a.name)
+	}
+	if row.Value.GetHost() == "" {
+		return status.Errorf(codes.FailedPrecondition, "pod %s is pending, and has no host yet", pod)
+	}
+	return live.Fleet.Call(ctx, row.Value.GetHost(), call, user)
+}
+
+func inputOf[R interface{ GetInput() *pb.CallInput }](receive func() (R, error)) func() (*pb.CallInput, error) {
+	return func() (*pb.CallInput, error) {
+		request, err := receive()
+		return request.GetInput(), err
+	}
+}

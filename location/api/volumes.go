@@ -1,0 +1,154 @@
+package api
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/fleet"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ListVolumes implements LocationService.
+func (a *API) ListVolumes(ctx context.Context, request *pb.ListVolumesRequest) (*pb.ListVolumesResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows := a.tables.Volumes.Page(keys.Project(pb.Kind_KIND_STAGE, request.GetProject()), request.GetPageToken(), pageSize)
+	response := &pb.ListVolumesResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	for _, row := range rows {
+		volume, id := row.Value, row.Value.GetIdentity()
+		if request.GetStage() != "" && request.GetStage() != id.GetStage() {
+			continue
+		}
+		response.Volumes = append(response.Volumes, &pb.VolumeInfo{
+			Id: id.GetId(), Project: id.GetProject(), Stage: id.GetStage(), Unit: id.GetUnit(), Slot: id.GetSlot(), Name: id.GetName(),
+			Location: a.name, Host: volume.GetHost(), HostState: live.Fleet.State(volume.GetHost()),
+			State: volume.GetState(), Pod: a.tables.UserOf(volume).Value.GetIdentity().GetId(), Created: volume.GetCreated(),
+		})
+	}
+	return response, nil
+}
+
+// ExportVolume implements LocationService.
+func (a *API) ExportVolume(request *pb.ExportVolumeRequest, stream pb.LocationService_ExportVolumeServer) error {
+	live, err := a.live.Current(stream.Context())
+	if err != nil {
+		return err
+	}
+	row, err := a.volume(request.GetId())
+	if err != nil {
+		return err
+	}
+	if user := a.tables.UserOf(row.Value); user.Exists() && !request.GetLive() {
+		return status.Errorf(codes.FailedPrecondition, "pod %s has %s, so a copy may be inconsistent; scale its unit down first, or add --live", user.Key, describeVolume(row.Value))
+	}
+	err = live.Fleet.Call(stream.Context(), row.Value.GetHost(), &pb.Call{Kind: &pb.Call_ExportVolume{ExportVolume: row.Value.GetIdentity()}}, fleet.User{
+		Send: func(output *pb.CallOutput) error { return stream.Send(&pb.ExportVolumeResponse{Output: output}) },
+	})
+	if err == nil && !request.GetLive() && a.tables.Volume(request.GetId()).Version != row.Version {
+		return status.Errorf(codes.FailedPrecondition, "%s was given to a pod or released while it was read", describeVolume(row.Value))
+	}
+	return err
+}
+
+// ImportVolume implements LocationService. The record comes first, so that a pod made meanwhile waits for the data.
+func (a *API) ImportVolume(stream pb.LocationService_ImportVolumeServer) error {
+	ctx := stream.Context()
+	live, err := a.live.Get()
+	if err != nil {
+		return err
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	wanted := first.GetVolume()
+	if live.Fleet.State(wanted.GetHost()) != pb.HostState_HOST_STATE_READY {
+		return status.Errorf(codes.FailedPrecondition, `%s has no host %q that is in contact; see "atoll hosts"`, a.name, wanted.GetHost())
+	}
+	identity := &pb.VolumeIdentity{
+		Id: ids.New(), Project: wanted.GetProject(), Stage: wanted.GetStage(), Unit: wanted.GetUnit(), Slot: wanted.GetSlot(), Name: wanted.GetName(),
+	}
+	if err := a.shell.Transact(ctx, func(change *store.Change) error { return a.reserve(change, identity, wanted.GetHost()) }); err != nil {
+		return err
+	}
+	err = live.Fleet.Call(ctx, wanted.GetHost(), &pb.Call{Kind: &pb.Call_ImportVolume{ImportVolume: identity}}, fleet.User{
+		Receive: inputOf(stream.Recv),
+		Send:    func(output *pb.CallOutput) error { return stream.Send(&pb.ImportVolumeResponse{Output: output}) },
+	})
+	if err != nil {
+		// If a pod waits for it, or this fails too, the volume stays listed for a person to release.
+		_ = a.shell.Transact(context.WithoutCancel(ctx), func(change *store.Change) error { return a.release(change, identity.GetId()) })
+	}
+	return err
+}
+
+func (a *API) reserve(change *store.Change, v *pb.VolumeIdentity, host string) error {
+	key := records.VolumeKey(v)
+	for _, row := range a.tables.Volumes.List(records.SlotPrefix(v.GetProject(), v.GetStage(), v.GetUnit(), v.GetSlot())) {
+		switch {
+		case row.Key == key:
+			return status.Errorf(codes.FailedPrecondition, "%s exists, on %s; scale its unit down and release it first", describeVolume(row.Value), row.Value.GetHost())
+		case row.Value.GetState() == pb.VolumeState_VOLUME_STATE_ACTIVE && row.Value.GetHost() != host:
+			return status.Errorf(codes.FailedPrecondition, "a slot's volumes share a host, and %s is on %s", describeVolume(row.Value), row.Value.GetHost())
+		}
+	}
+	a.tables.Volumes.Swap(change, records.VolumeRow{Key: key},
+		&pb.PersistentVolume{Identity: v, Host: host, Created: timestamppb.Now(), State: pb.VolumeState_VOLUME_STATE_ACTIVE})
+	return nil
+}
+
+// ReleaseVolumes implements LocationService.
+func (a *API) ReleaseVolumes(ctx context.Context, request *pb.ReleaseVolumesRequest) (*pb.ReleaseVolumesResponse, error) {
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.ReleaseVolumesResponse, error) {
+		for _, id := range request.GetIds() {
+			if err := a.release(change, id); err != nil {
+				return nil, err
+			}
+		}
+		return &pb.ReleaseVolumesResponse{}, nil
+	})
+}
+
+func (a *API) release(change *store.Change, id string) error {
+	row, err := a.volume(id)
+	if err != nil {
+		return err
+	}
+	if user := a.tables.UserOf(row.Value); user.Exists() {
+		host := a.tables.Hosts.Get(row.Value.GetHost())
+		if !host.Value.GetLost() {
+			return status.Errorf(codes.FailedPrecondition, "pod %s has %s; scale its unit down first", user.Key, describeVolume(row.Value))
+		}
+		pod := proto.CloneOf(user.Value)
+		pod.Stop = &pb.StopOrder{Reason: "its volume was released", Time: timestamppb.Now(), Abandoned: true}
+		a.tables.Hosts.Expect(change, host)
+		a.tables.Pods.Swap(change, user, pod)
+	}
+	a.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_RELEASED)
+	return nil
+}
+
+func (a *API) volume(id string) (records.VolumeRow, error) {
+	row := a.tables.Volume(id)
+	if !row.Exists() || row.Value.GetState() == pb.VolumeState_VOLUME_STATE_RELEASED {
+		return row, status.Errorf(codes.NotFound, "%s has no volume %q, or it has been released", a.name, id)
+	}
+	return row, nil
+}
+
+func describeVolume(volume *pb.PersistentVolume) string {
+	id := volume.GetIdentity()
+	return fmt.Sprintf("volume %s/%s/%d/%s", id.GetStage(), id.GetUnit(), id.GetSlot(), id.GetName())
+}

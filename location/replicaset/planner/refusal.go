@@ -1,0 +1,66 @@
+package planner
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// hostsToBlameTheSpec is how many must refuse a template that runs nowhere.
+	hostsToBlameTheSpec = 5
+	rememberedHosts     = 32
+
+	// When no host is likely to do better, moves are this far apart.
+	shortestMoveDelay = 10 * time.Second
+	longestMoveDelay  = 5 * time.Minute
+)
+
+// refused means that the pod's host cannot start it.
+func (p Pod) refused() bool {
+	return p.GetStatus().GetRefused() && !p.unconfirmed() && !p.lost() && !p.stopping()
+}
+
+// outOfHosts reports whether there is little hope that another host will start a refused pod.
+func (u unit) outOfHosts(pod Pod) bool {
+	return pod.GetLastResort() || (len(u.refusals.GetHosts()) >= hostsToBlameTheSpec && !u.runsSomewhere)
+}
+
+// crashing reports whether a pod fails through the spec's fault, and not perhaps its host's.
+func (u unit) crashing(pod Pod) bool {
+	return pod.GetStatus().GetCrashLoop() && !pod.unconfirmed() && (!pod.refused() || (u.outOfHosts(pod) && !u.runsSomewhere))
+}
+
+// untilMove is how much longer a refused pod stays where it is. Waiting for as long as the trouble had lasted doubles the delay.
+func (u unit) untilMove(pod Pod, now time.Time) time.Duration {
+	if !pod.refused() || !u.outOfHosts(pod) {
+		return 0
+	}
+	created, delay := pod.GetCreated().AsTime(), shortestMoveDelay
+	if u.refusals != nil {
+		delay = min(max(delay, created.Sub(u.refusals.GetSince().AsTime())), longestMoveDelay)
+	}
+	return max(0, created.Add(delay).Sub(now))
+}
+
+// nextRefusals returns what to remember once the refused pods have been stopped, or nil.
+func (s *slots) nextRefusals() *pb.UnitRefusals {
+	if len(s.refused) == 0 {
+		if s.available >= int(s.set.GetReplicas()) && len(s.unwanted) == 0 {
+			return nil
+		}
+		return s.refusals
+	}
+	next := &pb.UnitRefusals{Template: s.set.GetTemplate(), Since: timestamppb.New(s.now)}
+	if s.refusals != nil {
+		next.Hosts, next.Since = slices.Clone(s.refusals.GetHosts()), s.refusals.GetSince()
+	}
+	for _, pod := range s.refused {
+		next.Hosts = append(slices.DeleteFunc(next.Hosts, func(host string) bool { return host == pod.GetHost() }), pod.GetHost())
+	}
+	next.Hosts = next.GetHosts()[max(0, len(next.GetHosts())-rememberedHosts):]
+	return next
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	xterm "golang.org/x/term"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// resizePeriod is how often the terminal's size is read. Not every system has a signal for it.
+const resizePeriod = 100 * time.Millisecond
+
+func execCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "exec",
+		Usage:     "run a command in a pod's container, and exit as it does",
+		ArgsUsage: "POD|STAGE[/UNIT] [COMMAND...]",
+		UsageText: "atoll exec POD|STAGE[/UNIT] [FLAGS] [-- COMMAND...]",
+		Flags: []cli.Flag{
+			switchFlag("tty", "give the command a terminal (default: if this has one)", "t", "it", "ti"),
+			switchFlag("no-tty", "give it none", "T"),
+			&cli.BoolFlag{Name: "stdin", Aliases: []string{"i"}, Hidden: true}, // For those used to other tools: it is always passed on.
+			containerFlag(), locationFlag("look only in location `NAME`"), projectFlag(),
+		},
+		Action: action(execInPod),
+	}
+}
+
+func containerFlag() cli.Flag {
+	return &cli.StringFlag{Name: "container", Aliases: []string{"c"}, Usage: "the container's `NAME`", DefaultText: "the first"}
+}
+
+func execInPod(ctx context.Context, inv *invocation) error {
+	pod, err := inv.onePod(ctx, inv.Args().First())
+	if err != nil {
+		return err
+	}
+	request := &pb.Exec{Pod: pod.GetId(), Container: inv.String("container"), Command: inv.Args().Tail(), Term: os.Getenv("TERM")}
+	if len(request.GetCommand()) == 0 {
+		request.Command = []string{"sh"}
+	}
+	interactive := term.IsTerminal(os.Stdin) && inv.stdout.IsTerminal()
+	if (interactive || inv.Bool("tty")) && !inv.Bool("no-tty") {
+		request.Terminal = terminalSize()
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var resizing sync.WaitGroup
+	defer resizing.Wait()
+	defer cancel()
+	stream, err := pod.site.api.Exec(ctx)
+	if err != nil {
+		return pod.site.explain(err)
+	}
+	_ = stream.Send(&pb.ExecRequest{Exec: request}) // Receiving says why it failed.
+	var sending sync.Mutex
+	send := sender(func(input *pb.CallInput) error {
+		sending.Lock()
+		defer sending.Unlock()
+		return stream.Send(&pb.ExecRequest{Input: input})
+	})
+	if request.GetTerminal() != nil {
+		if cooked, err := xterm.MakeRaw(int(os.Stdin.Fd())); err == nil {
+			defer func() { _ = xterm.Restore(int(os.Stdin.Fd()), cooked) }()
+		}
+		resizing.Go(func() { followSize(ctx, request.GetTerminal(), send) })
+	}
+	go func() { // A read from a terminal cannot be cancelled; this one ends with the process.
+		_, _ = io.Copy(send, inv.App.Reader)
+		_ = send(&pb.CallInput{End: true})
+	}()
+
+	var code *int32
+	err = receiveAll(pod.site, stream.Recv, func(output *pb.CallOutput) error {
+		if output != nil && output.ExitCode != nil {
+			code = output.ExitCode
+		}
+		_, err := inv.stdout.Write(output.GetData())
+		_, _ = inv.stderr.Write(output.GetStderr())
+		return err
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", pod.GetId(), err)
+	case code == nil:
+		return exitf(exitFailed, "%s: the command ended with no exit code", pod.GetId())
+	case *code != 0:
+		return cli.Exit("", int(*code))
+	}
+	return nil
+}
+
+func terminalSize() *pb.TerminalSize {
+	columns, rows, err := xterm.GetSize(int(os.Stdout.Fd()))
+	if err != nil || rows == 0 {
+		columns, rows = 80, 24
+	}
+	return &pb.TerminalSize{Rows: uint32(rows), Columns: uint32(columns)}
+}
+
+func followSize(ctx context.Context, size *pb.TerminalSize, send sender) {
+	for ; ctx.Err() == nil; pause(ctx, resizePeriod) {
+		if now := terminalSize(); !proto.Equal(now, size) {
+			size = now
+			_ = send(&pb.CallInput{Resize: size}) // Receiving says why it failed.
+		}
+	}
+}
+
+// onePod finds a pod by its id, or picks one of a stage or unit and says which.
+func (inv *invocation) onePod(ctx context.Context, target string) (locatedPod, error) {
+	found, err := inv.findPods(ctx, target)
+	pods := found.pods
+	if err != nil {
+		return locatedPod{}, err
+	}
+	if len(pods) == 0 {
+		return locatedPod{}, noSuchPod(target)
+	}
+	chosen := pods[0]
+	if at := slices.IndexFunc(pods, func(pod locatedPod) bool { return pod.GetReady() && !pod.GetStale() }); at >= 0 {
+		chosen = pods[at]
+	}
+	if len(pods) > 1 {
+		inv.stderr.Linef("using %s in %s", chosen.GetId(), chosen.site.location)
+	}
+	return chosen, nil
+}

@@ -1,0 +1,67 @@
+package spec
+
+import (
+	"cmp"
+	"slices"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	defaultCPU    = 100
+	defaultMemory = 128 << 20
+)
+
+// Requests returns what a container is given.
+func Requests(container *pb.Container) *pb.Capacity {
+	return &pb.Capacity{
+		CpuMillis:   cmp.Or(container.GetResources().GetCpu(), defaultCPU),
+		MemoryBytes: cmp.Or(container.GetResources().GetMemory(), defaultMemory),
+	}
+}
+
+// AllContainers returns a template's containers in the order in which they start.
+func AllContainers(template *pb.PodTemplate) []*pb.Container {
+	return slices.Concat(template.GetInitContainers(), template.GetContainers())
+}
+
+// Needs returns what a pod asks of its host.
+func Needs(template *pb.PodTemplate) *pb.Needs {
+	needs := &pb.Needs{Requests: podRequests(template), Runtime: pb.Runtime_RUNTIME_PROCESS}
+	if template.GetIsolation() == pb.Isolation_ISOLATION_SANDBOX {
+		needs.Features = append(needs.Features, pb.Feature_FEATURE_SANDBOX)
+	}
+	for _, volume := range template.GetVolumes() {
+		switch volume.GetType() {
+		case pb.VolumeType_VOLUME_TYPE_PERSISTENT:
+			needs.Volumes = append(needs.Volumes, volume.GetName())
+		case pb.VolumeType_VOLUME_TYPE_HOST:
+			needs.Features = append(needs.Features, pb.Feature_FEATURE_HOST_PATHS)
+		}
+	}
+	for _, container := range AllContainers(template) {
+		if container.GetImage() != "" {
+			needs.Runtime = pb.Runtime_RUNTIME_OCI
+		}
+		if container.GetPrivileged() || slices.ContainsFunc(container.GetCapabilities(), reachesTheHost) {
+			needs.Features = append(needs.Features, pb.Feature_FEATURE_PRIVILEGED)
+		}
+	}
+	slices.Sort(needs.Features)
+	needs.Features = slices.Compact(needs.Features)
+	return needs
+}
+
+// podRequests is the sum of the containers', or an init container's if that is more: those run alone.
+func podRequests(template *pb.PodTemplate) *pb.Capacity {
+	total := &pb.Capacity{}
+	for _, container := range template.GetContainers() {
+		total.CpuMillis += Requests(container).GetCpuMillis()
+		total.MemoryBytes += Requests(container).GetMemoryBytes()
+	}
+	for _, container := range template.GetInitContainers() {
+		total.CpuMillis = max(total.GetCpuMillis(), Requests(container).GetCpuMillis())
+		total.MemoryBytes = max(total.GetMemoryBytes(), Requests(container).GetMemoryBytes())
+	}
+	return total
+}
