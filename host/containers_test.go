@@ -67,7 +67,7 @@ func TestAContainerIsConfinedUnlessItsSpecAndItsHostSayOtherwise(t *testing.T) {
 	})
 	m.AwaitReady("strict")
 	m.sh("strict", facts, "CapEff: 0000000000040000 NoNewPrivs: 1 Seccomp: 2")
-	m.sh("strict", "touch /tmp/a /view/a; echo kept > /fast/a; cat /view/a; head -c 2000000 /dev/zero > /fast/b", "(touch: [^\n]*Read-only file system\n){2}kept\n.*No space left.*")
+	m.sh("strict", "touch /tmp/a /view/a; echo kept > /fast/a; cat /view/a; dd if=/dev/zero of=/fast/b bs=1M count=2", "(touch: [^\n]*Read-only file system\n){2}kept\n.*No space left.*")
 
 	trusted := m.sleeper()
 	trusted.Privileged = new(true)

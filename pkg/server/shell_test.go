@@ -91,3 +91,19 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberKeepsItsNameAndItsPeers(t *testing.T) {
+	east, dir := pkitest.New(t).Authority("east"), t.TempDir()
+	if err := serveOnce(t, dir, east, func(*Shell, *store.Change) {}); err != nil {
+		t.Fatal(err)
+	}
+	for _, config := range []Config{
+		{Name: "renamed"},
+		{Name: "server-1", Peers: map[string]string{"server-1": "", "server-2": "", "server-3": ""}},
+	} {
+		config.Authority, config.DataDir = east, dir
+		if err := Run(t.Context(), config, nil); err == nil || !strings.Contains(err.Error(), "made with --name server-1 and no --peers") {
+			t.Errorf("as %s with %d peers: %v", config.Name, len(config.Peers), err)
+		}
+	}
+}

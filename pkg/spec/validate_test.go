@@ -13,6 +13,10 @@ import (
 func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
 	unit := func(fields string) string { return "units: [{name: web, " + fields + "}]" }
 	container := func(fields string) string { return unit("containers: [{command: [a], " + fields + "}]") }
+	image := func(fields string) string { return unit("containers: [{image: a, " + fields + "}]") }
+	mounted := func(volume, container, path string) string {
+		return unit("volumes: [{name: v, " + volume + "}], containers: [{" + container + ", mounts: [{volume: v, path: " + path + "}]}]")
+	}
 	step := func(fields string) string {
 		return unit(oneContainer) + ", rollout: {steps: [{locations: [a], " + fields + "}]}"
 	}
@@ -43,6 +47,27 @@ func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
 		unit("per_location: {a: {name: other}}, " + oneContainer):                 "units[0].per_location.a: name, locations and per_location cannot differ",
 		unit("locations: [a], per_location: {b: {replicas: 2}}, " + oneContainer): "units[0].per_location.b: the unit does not run in b",
 		unit("per_location: {a: {containers: [{name: typo}]}}, " + oneContainer):  "units[0].per_location.a: once merged, containers[1]: needs an image or a command",
+
+		image("user: 'a b'"):                                                   "is not USER or USER:GROUP",
+		image("capabilities: [SYS_ADMN]"):                                      "did you mean SYS_ADMIN?",
+		image("stop_signal: STOP"):                                             "is not one of SIGABRT",
+		image("working_dir: here"):                                             "working_dir: must start with /",
+		image("resources: {cpu: 1, cpu_limit: 500m}"):                          "cpu_limit: must be at least 1",
+		image("mounts: [{volume: v, path: /v}]"):                               `"v" is not one of the unit's volumes`,
+		unit("containers: [{image: 'https://a/b'}]"):                           "containers[0].image: ",
+		container("user: app"):                                                 "user: needs an image",
+		container("resources: {pids: 100}"):                                    "pids: needs an image",
+		unit("isolation: sandbox, " + oneContainer):                            "isolation: needs an image",
+		unit("init_containers: [{name: main, command: [a]}], " + oneContainer): `init_containers[0].name: "main" appears twice`,
+		unit("init_containers: [{name: i, command: [a], ports: [{name: p}]}], " + oneContainer): "has no ports or probes",
+		unit("volumes: [{name: v}], " + oneContainer):                                           "volumes[0]: no container mounts it",
+		unit("when_host_lost: keep, update: {max_surge: 1}, " + oneContainer):                   "max_surge: must be 0",
+		mounted("type: persistent", "image: a", "/v"):                                           "say which under locations",
+		mounted("type: host", "image: a", "/v"):                                                 "host_path: a host volume needs one",
+		mounted("size: 1Gi", "image: a", "/v"):                                                  "only a memory volume has a size",
+		mounted("", "image: a", "/proc/sys"):                                                    "is the kernel's",
+		mounted("", "image: a", "../v"):                                                         "must name a folder",
+		mounted("", "command: [a]", "/v"):                                                       "give a relative path, such as v",
 
 		container(`env: {"A=B": c}`):                                    "not a variable's name",
 		container("env: {ATOLL_POD: mine}"):                             "env.ATOLL_POD: Atoll sets this variable",

@@ -55,7 +55,7 @@ func TestChangingAtollRestartsNoPodAndLosesNoLine(t *testing.T) {
 	s.start("global", "east/servers")
 	s.stillServing("v1", pods)
 
-	// Following goes on past what had been logged when it began.
+	// Following goes on past what had been logged when it began, and through a restart of the agent.
 	logged := len(slices.Collect(strings.Lines(s.atoll("logs", pods[0].GetId()).stdout)))
 	follow := s.command("logs", pods[0].GetId(), "-f")
 	stdout, err := follow.StdoutPipe()
@@ -65,6 +65,10 @@ func TestChangingAtollRestartsNoPodAndLosesNoLine(t *testing.T) {
 	for n := 1; n <= logged+300; n++ {
 		lines.Scan()
 		s.equal(lines.Text(), fmt.Sprint("tick ", n))
+		if n == logged {
+			s.signalAgent(syscall.SIGTERM, false)
+			s.start(agent)
+		}
 	}
 	s.check(follow.Process.Signal(os.Interrupt))
 	_ = follow.Wait() // It was interrupted.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -171,4 +172,18 @@ func TestALocationThatFailsToCatchUpIsRevertedAlone(t *testing.T) {
 
 	s.apply(shop{release: "v3"}, "--wait")
 	s.serving("v3", 1, "east", "west")
+}
+
+func TestAStalledReleaseCostsNoPodThatMerelyRestarts(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.apply(shop{release: "v1", replicas: 2}, "--wait")
+	before := s.column("id", "pods")
+	s.apply(shop{release: "v2", replicas: 2, env: neverReady})
+	s.awaitStatus("rolling 2: east rolling 2")
+	s.kill("global", "east")
+	s.start("east")
+	s.await(func(context.Context) error {
+		ready := slices.DeleteFunc(s.pods("shop", "east"), func(p *pb.PodInfo) bool { return !p.GetReady() || p.GetRestarts() == 0 })
+		return unless(len(ready) == 2 && strings.Contains(before, ready[0].GetId()) && strings.Contains(before, ready[1].GetId()), "the ready pods are %v", ready)
+	})
 }
