@@ -1,0 +1,59 @@
+//go:build linux
+
+package network
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+)
+
+// crowded returns a host in a location of so many pods, 30 to a host, all of which its own pod's rules name.
+func crowded(b *testing.B, members int) *host {
+	const perHost = 30
+	l := newLab(b)
+	for i := range members {
+		number := 16 + i/perHost
+		subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(128 + number>>10), byte(number >> 2), byte(number << 6)}), 26)
+		address := subnet.Addr().As4()
+		address[3] += byte(2 + i%perHost)
+		l.news.Members[fmt.Sprint(i)] = &Member{Identity: web, Address: netip.AddrFrom4(address)}
+		l.news.Hosts[fmt.Sprint(number)] = &Peer{Address: netip.AddrFrom4([4]byte{10, 1, byte(number >> 8), byte(number)}), Subnet: subnet}
+	}
+	h := l.host(0)
+	h.pod("server", db, tcp(80, Source{Group: web}))
+	return h
+}
+
+func bySize(b *testing.B, run func(*testing.B, *host)) {
+	for _, members := range []int{1_000, 100_000, 300_000} {
+		b.Run(fmt.Sprint(members, "-members"), func(b *testing.B) { run(b, crowded(b, members)) })
+	}
+}
+
+// Each round, a pod moves to another address.
+func BenchmarkUpdate(b *testing.B) {
+	bySize(b, func(b *testing.B, h *host) {
+		for i := 0; b.Loop(); i++ {
+			moved := &Member{Identity: web, Address: netip.AddrFrom4([4]byte{10, 143, 0, byte(i)})}
+			check(b, h.Update(Changes{Members: map[string]*Member{"mover": moved}}))
+		}
+	})
+}
+
+func BenchmarkReopen(b *testing.B) {
+	bySize(b, func(b *testing.B, h *host) {
+		for b.Loop() {
+			h.Close()
+			h.open()
+		}
+	})
+}
+
+func BenchmarkAttachAndDetach(b *testing.B) {
+	h := crowded(b, 1_000)
+	for b.Loop() {
+		h.attach("pod", web)
+		check(b, h.Detach("pod"))
+	}
+}

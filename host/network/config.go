@@ -1,0 +1,113 @@
+//go:build linux
+
+package network
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/atoll-platform/atoll/host/network/netns"
+)
+
+// A Config describes a host.
+type Config struct {
+	// Dir holds the state, and the mounts of the pods' namespaces.
+	Dir string
+	// HostAddress is where other hosts and outside clients reach this one. One of its links must have it.
+	HostAddress netip.Addr
+	// Subnet is this host's part of PodRange, which is the location's.
+	Subnet, PodRange netip.Prefix
+	// Overlay must be the same on all of a location's hosts. Default: Auto.
+	Overlay Overlay
+	// AgentPorts are where the agent listens. HostRules never close them, and no pod can publish them.
+	AgentPorts []HostPort
+	// HostRules is nil to leave the host itself unguarded.
+	HostRules *HostRules
+	// Namespace is the host's own. Default: that of the process.
+	Namespace netns.Namespace
+	Log       zerolog.Logger
+}
+
+// An Overlay says how packets reach the pods of another host.
+type Overlay string
+
+// The overlays.
+const (
+	// Auto is Routes for a host on the same segment, and VXLAN for any other.
+	Auto Overlay = "auto"
+	// Routes sends packets as they are. Any router between two hosts must know their subnets.
+	Routes Overlay = "routes"
+	// VXLAN wraps packets in UDP, for networks that drop addresses that they do not know.
+	VXLAN Overlay = "vxlan"
+)
+
+// HostRules close the host itself to all but the listed ports. Whatever they list, it still accepts loopback,
+// replies, ICMP, DHCP, SSH, AgentPorts, VXLAN from peers, DNS from its pods, and the ports of SetHostPorts.
+type HostRules struct{ Allow []HostPort }
+
+// A HostPort is a port of the host itself.
+type HostPort struct {
+	Protocol Protocol `json:"protocol"`
+	Number   uint16   `json:"number"`
+	// From is empty for anyone.
+	From []netip.Prefix `json:"from,omitempty"`
+}
+
+// Changes are news of the location, by pod id and by host name. A nil value removes an entry.
+// An entry about this host or its pods, or about addresses outside PodRange, counts as nil.
+type Changes struct {
+	Members map[string]*Member
+	Hosts   map[string]*Peer
+}
+
+// A Member is a pod on another host.
+type Member struct {
+	Identity Identity
+	Address  netip.Addr
+}
+
+// A Peer is another host.
+type Peer struct {
+	Address netip.Addr
+	Subnet  netip.Prefix
+}
+
+func (c Config) complete() (_ Config, err error) {
+	c.Overlay, c.Subnet, c.PodRange = cmp.Or(c.Overlay, Auto), c.Subnet.Masked(), c.PodRange.Masked()
+	switch {
+	case c.Dir == "":
+		return c, errors.New("the pod network needs a folder")
+	case !c.HostAddress.Is4() || c.HostAddress.IsLoopback():
+		return c, fmt.Errorf("the pod network needs an IPv4 address at which other machines reach this host, not %s", c.HostAddress)
+	case !c.Subnet.Addr().Is4() || c.Subnet.Bits() > 30 || !covers(c.PodRange, c.Subnet):
+		return c, fmt.Errorf("the subnet %s must be IPv4, a /30 or larger, and within the pod range %s", c.Subnet, c.PodRange)
+	case c.PodRange.Contains(c.HostAddress):
+		return c, fmt.Errorf("the pod range %s contains this host's own address, %s; give the location another", c.PodRange, c.HostAddress)
+	case !slices.Contains([]Overlay{Auto, Routes, VXLAN}, c.Overlay):
+		return c, fmt.Errorf("no overlay %q: write auto, routes or vxlan", c.Overlay)
+	}
+	if c.HostRules != nil {
+		err = checkHostPorts(c.HostRules.Allow)
+	}
+	if err = errors.Join(err, checkHostPorts(c.AgentPorts)); err == nil {
+		c.Dir, err = filepath.Abs(c.Dir)
+	}
+	return c, err
+}
+
+func (c Config) gateway() netip.Addr { return c.Subnet.Addr().Next() }
+
+// remote reports whether addresses can be those of another host's pods.
+func (c Config) remote(addresses netip.Prefix) bool {
+	return covers(c.PodRange, addresses) && !c.Subnet.Overlaps(addresses)
+}
+
+func covers(outer, inner netip.Prefix) bool {
+	return outer.Contains(inner.Addr()) && outer.Bits() <= inner.Bits()
+}

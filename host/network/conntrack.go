@@ -1,0 +1,56 @@
+//go:build linux
+
+package network
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// flows selects some of the connections that the kernel remembers.
+type flows func(*netlink.ConntrackFlow) bool
+
+// MatchConntrackFlow implements netlink.CustomConntrackFilter.
+func (f flows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool { return f(flow) }
+
+func involving(address netip.Addr) flows {
+	ip := net.IP(address.AsSlice())
+	return func(flow *netlink.ConntrackFlow) bool {
+		return ip.Equal(flow.Forward.SrcIP) || ip.Equal(flow.Forward.DstIP) || ip.Equal(flow.Reverse.SrcIP)
+	}
+}
+
+func (n *Network) forget(selected flows) error {
+	_, err := n.kernel.ConntrackDeleteFilters(netlink.ConntrackTable, unix.AF_INET, selected)
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return fmt.Errorf("forget connections: %w", err)
+	}
+	return nil
+}
+
+// forgetRedirected ends the flows to the published UDP ports that have changed. A flow keeps
+// the destination that its first packet got, and one of UDP lasts for as long as its client sends.
+func (n *Network) forgetRedirected(before, after []Port) error {
+	var changed []uint16
+	for _, port := range slices.Concat(before, after) {
+		same := func(other Port) bool {
+			return other.Protocol == UDP && other.Number == port.Number && other.Published == port.Published
+		}
+		if port.Protocol == UDP && port.Published != 0 && slices.ContainsFunc(before, same) != slices.ContainsFunc(after, same) {
+			changed = append(changed, port.Published)
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	host := net.IP(n.config.HostAddress.AsSlice())
+	return n.forget(func(flow *netlink.ConntrackFlow) bool {
+		return flow.Forward.Protocol == unix.IPPROTO_UDP && host.Equal(flow.Forward.DstIP) && slices.Contains(changed, flow.Forward.DstPort)
+	})
+}

@@ -1,0 +1,157 @@
+//go:build linux
+
+package network
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/atoll-platform/atoll/host/network/nft"
+)
+
+const (
+	// hostsSet holds the addresses of the location's other hosts.
+	hostsSet = "hosts"
+
+	dnsPort         = 53
+	dhcpClientPort  = 68
+	dhcp6ClientPort = 546
+)
+
+// chains returns the whole firewall. It depends on the location only through the sets that it names.
+//
+// What is refused is dropped, not rejected. A pod can start before this
+// host has heard of it, and then gets through with its first retransmission.
+func chains(c Config, s state, sshPorts []uint16) nft.Chains {
+	all := nft.Chains{}
+	var toPods, published, hairpins []nft.Rule
+	for _, id := range slices.Sorted(maps.Keys(s.Pods)) {
+		p := s.Pods[id]
+		name := "pod-" + p.Address.String()
+		all[name] = nft.Chain{Rules: podRules(p)}
+		toPods = append(toPods, nft.Jump(name).If(nft.To.Address(p.Address)))
+		if redirects := publishRules(p); len(redirects) > 0 {
+			published = append(published, redirects...)
+			// A pod would ignore a packet from outside that bore its own address.
+			hairpins = append(hairpins, nft.SNAT(c.gateway()).If(nft.From.Address(p.Address), nft.To.Address(p.Address)))
+		}
+	}
+	publish := []nft.Rule{nft.Jump("published").If(nft.To.Address(c.HostAddress))}
+	masquerade := nft.Masquerade().If(nft.From.Within(c.Subnet), nft.To.Outside(c.PodRange))
+
+	all["arrival"] = nft.Chain{Hook: nft.Arrival, Rules: arrivalRules(c)}
+	all["arrival-nat"] = nft.Chain{Hook: nft.ArrivalNAT, Rules: publish}
+	all["output-nat"] = nft.Chain{Hook: nft.OutputNAT, Rules: publish}
+	all["published"] = nft.Chain{Rules: published}
+	all["input"] = nft.Chain{Hook: nft.Input, Rules: inputRules(c, s, sshPorts)}
+	all["forward"] = nft.Chain{Hook: nft.Forward, Rules: forwardRules(c)}
+	all["to-pods"] = nft.Chain{Rules: append(toPods, nft.Drop().If())}
+	all["departure-nat"] = nft.Chain{Hook: nft.DepartureNAT, Rules: append(hairpins, masquerade)}
+	return all
+}
+
+// arrivalRules make a source address worth believing, which all the other rules do.
+func arrivalRules(c Config) []nft.Rule {
+	fromPod, leaving := nft.From.Links(podLinkPrefix), nft.To.Outside(c.PodRange)
+	return []nft.Rule{
+		nft.Drop().If(fromPod, nft.IPv6()),
+		nft.Drop().If(fromPod, nft.From.Outside(c.Subnet)),
+		nft.Drop().If(nft.From.Link(vxlanLink), nft.From.Outside(c.PodRange)),
+		nft.Drop().If(nft.From.Within(c.PodRange), nft.WrongWay()),
+		// Once masqueraded, the first would pass for this host's VXLAN, and the second would draw a peer's as its replies.
+		nft.Drop().If(fromPod, leaving, nft.To.Port(unix.IPPROTO_UDP, vxlanPort)),
+		nft.Drop().If(fromPod, leaving, nft.From.Port(unix.IPPROTO_UDP, vxlanPort)),
+	}
+}
+
+// forwardRules never see what the host itself sends, so its probes always reach its pods.
+func forwardRules(c Config) []nft.Rule {
+	fromPod := nft.From.Links(podLinkPrefix)
+	return []nft.Rule{
+		nft.Accept().If(nft.Established()),
+		nft.Jump("to-pods").If(nft.To.Links(podLinkPrefix)),
+		nft.Drop().If(fromPod, nft.Invalid()), // NAT would pass it over, and it would leave with the pod's address.
+		nft.Accept().If(fromPod),
+		// This host carries nobody else into the pod network, or out of it.
+		nft.Drop().If(nft.To.Within(c.PodRange)),
+		nft.Drop().If(nft.From.Within(c.PodRange)),
+	}
+}
+
+// podRules judge a new connection after DNAT and before SNAT, so they see the pod's port and the real client.
+// A port that is declared twice accepts what either declaration does.
+func podRules(p pod) []nft.Rule {
+	project := nft.From.In(p.Identity.project().set())
+	var accepted, refused []nft.Rule
+	for _, port := range p.Ports {
+		to := nft.To.Port(port.Protocol.number(), port.Number)
+		switch {
+		case len(port.AllowFrom) > 0:
+			for _, source := range port.AllowFrom {
+				accepted = append(accepted, nft.Accept().If(to, source.match()))
+			}
+			refused = append(refused, nft.Drop().If(to))
+		case port.Published != 0:
+			accepted = append(accepted, nft.Accept().If(to))
+		default:
+			accepted = append(accepted, nft.Accept().If(to, project))
+		}
+	}
+	return append(slices.Concat(accepted, refused), nft.Accept().If(project), nft.Drop().If())
+}
+
+func (s Source) match() nft.Match {
+	if s.CIDR.IsValid() {
+		return nft.From.Within(s.CIDR)
+	}
+	return nft.From.In(s.Group.set())
+}
+
+func publishRules(p pod) (rules []nft.Rule) {
+	for _, port := range p.Ports {
+		if port.Published != 0 {
+			rules = append(rules, nft.DNAT(netip.AddrPortFrom(p.Address, port.Number)).If(nft.To.Port(port.Protocol.number(), port.Published)))
+		}
+	}
+	return rules
+}
+
+func inputRules(c Config, s state, sshPorts []uint16) []nft.Rule {
+	rules := []nft.Rule{nft.Accept().If(nft.From.Link("lo"))}
+	if c.Overlay != Routes {
+		vxlan := nft.To.Port(unix.IPPROTO_UDP, vxlanPort)
+		rules = append(rules, nft.Accept().If(vxlan, nft.From.In(hostsSet)), nft.Drop().If(vxlan))
+	}
+	if c.HostRules == nil {
+		return rules
+	}
+	rules = append(rules,
+		nft.Accept().If(nft.Established()),
+		nft.Accept().If(nft.Protocol(unix.IPPROTO_ICMP)),
+		nft.Accept().If(nft.Protocol(unix.IPPROTO_ICMPV6)), // It carries neighbour discovery.
+		nft.Accept().If(nft.To.Port(unix.IPPROTO_UDP, dhcpClientPort)),
+		nft.Accept().If(nft.To.Port(unix.IPPROTO_UDP, dhcp6ClientPort)))
+	for _, protocol := range []Protocol{UDP, TCP} {
+		rules = append(rules, nft.Accept().If(nft.From.Links(podLinkPrefix), nft.To.Address(c.gateway()), nft.To.Port(protocol.number(), dnsPort)))
+	}
+	open := slices.Concat(c.AgentPorts, c.HostRules.Allow)
+	for _, number := range sshPorts {
+		open = append(open, HostPort{Protocol: TCP, Number: number})
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.HostPorts)) {
+		open = append(open, s.HostPorts[id]...)
+	}
+	for _, port := range open {
+		to := nft.To.Port(port.Protocol.number(), port.Number)
+		if len(port.From) == 0 {
+			rules = append(rules, nft.Accept().If(to))
+		}
+		for _, from := range port.From {
+			rules = append(rules, nft.Accept().If(to, nft.From.Within(from)))
+		}
+	}
+	return append(rules, nft.Drop().If())
+}
