@@ -17,10 +17,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-platform/atoll/testbed/app"
-	"github.com/atoll-platform/atoll/testbed/registry"
 )
 
 const (
@@ -43,11 +41,15 @@ func Commands() []*cli.Command {
 				&cli.IntFlag{Name: "hosts", Value: 2, Usage: "`N` hosts in each location"},
 				&cli.IntFlag{Name: "members", Value: 1, Usage: "`N` servers for global and for each location: 1, 3 or 5"},
 				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`: process, or oci for images as well, which needs root and runc"},
+				&cli.BoolFlag{Name: "netns", Usage: "give each server and host a network namespace and an address; implies --runtime oci"},
 			}}, up),
 			command(cli.Command{Name: "ps", Usage: "List the servers and host agents", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print as `FORMAT`: json or yaml"},
 			}}, opened(ps)),
 			command(cli.Command{Name: "registry", Usage: "Print the address of the image registry, with --runtime oci"}, opened(printRegistry)),
+			command(cli.Command{Name: "run", Usage: "Run a program inside the testbed's network, with --netns", ArgsUsage: "-- COMMAND...", Flags: []cli.Flag{
+				&cli.StringFlag{Name: "in", Value: Router, Usage: "run on `TARGET`: one machine, such as east/host-1, or the router, which is outside to the pods"},
+			}}, opened(run)),
 			targetCommand("kill", "Kill a target with SIGKILL", "killed", (*Testbed).Kill),
 			targetCommand("start", "Start a target again, on the same data and ports", "started", (*Testbed).Start),
 			targetCommand("freeze", "Stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
@@ -84,7 +86,11 @@ func dirOf(c *cli.Context) string {
 func command(base cli.Command, action cli.ActionFunc) *cli.Command {
 	base.Flags = append(base.Flags, dirFlag())
 	base.Action = func(c *cli.Context) error {
-		if c.NArg() != len(strings.Fields(base.ArgsUsage)) {
+		fits := c.NArg() == len(strings.Fields(base.ArgsUsage))
+		if strings.HasSuffix(base.ArgsUsage, "...") {
+			fits = c.Args().Present()
+		}
+		if !fits {
 			return cli.Exit(strings.TrimSpace(fmt.Sprintf("usage: atoll testbed %s %s", base.Name, base.ArgsUsage)), 2)
 		}
 		err := action(c)
@@ -130,7 +136,7 @@ func linkCommand(name, usage, done string, act func(*Testbed, context.Context, s
 }
 
 func up(c *cli.Context) error {
-	options := Options{Dir: dirOf(c)}
+	options := Options{Dir: dirOf(c), Netns: c.Bool("netns")}
 	if c.IsSet("runtime") {
 		options.Runtime = Runtime(c.String("runtime"))
 	}
@@ -219,17 +225,6 @@ func printRegistry(c *cli.Context, t *Testbed) error {
 		fmt.Fprintln(c.App.Writer, address)
 	}
 	return err
-}
-
-func serveRelay(c *cli.Context, t *Testbed) error {
-	group, ctx := errgroup.WithContext(c.Context)
-	for _, k := range t.layout.links() {
-		group.Go(func() error { return t.relayed(k).Serve(ctx) })
-	}
-	if t.layout.Runtime == Containers {
-		group.Go(func() error { return registry.Serve(ctx, t.layout.address(registryName), t.path(registryName)) })
-	}
-	return group.Wait()
 }
 
 // shellWord quotes a word, if need be, so that a command can be copied from the screen.

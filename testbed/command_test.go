@@ -31,12 +31,15 @@ func TestCommands(t *testing.T) {
 	atoll("up --members 2", 2, "1, 3 or 5")
 	atoll("up --hosts 0", 2, "at least 1")
 	atoll("up --locations east,global", 2, "no location may have that name")
-	atoll("up --runtime docker", 2, "only process")
+	atoll("up --runtime docker", 2, "process or oci")
+	atoll("up --netns --runtime process", 2, "implies --runtime oci")
 	atoll("up --dir mine", 2, "data is in the way")
 	atoll("down --purge --dir mine", 2, "nothing in it was deleted")
 
 	atoll("up --locations east --hosts 1 --members 3", 0, "is up")
 	atoll("kill", 2, "usage: atoll testbed kill TARGET")
+	atoll("run", 2, "usage: atoll testbed run -- COMMAND...")
+	atoll("run -- true", 2, "up --netns")
 	atoll("kill west", 2, "no target")
 	atoll("kill east/server-2 --dir "+defaultDir, 0, "killed")
 	var processes []Process

@@ -53,7 +53,7 @@ func (t *Testbed) killAll(ctx context.Context) error {
 	for _, member := range members {
 		err = errors.Join(err, host.PowerOff(ctx, member))
 	}
-	return err
+	return errors.Join(err, t.removeNetwork(ctx))
 }
 
 func (t *Testbed) erase() error {

@@ -13,14 +13,14 @@ import (
 	"github.com/atoll-platform/atoll/testbed/relay"
 )
 
-// Kill sends SIGKILL to a target, and returns when it is dead.
+// Kill sends SIGKILL to a target, and returns when it is dead. A whole host loses its network namespace too.
 func (t *Testbed) Kill(ctx context.Context, target string) error {
 	return t.change(ctx, target, func(s selection, c census) error {
 		// Host agents go first, so that none replaces a pod agent.
 		err := proc.Kill(ctx, s.processes(c)...)
 		for _, n := range s.nodes {
 			if s.pods && n.isHost() {
-				err = errors.Join(err, host.PowerOff(ctx, t.DataDir(n.String())))
+				err = errors.Join(err, host.PowerOff(ctx, t.DataDir(n.String())), t.powerOff(ctx, n))
 			}
 		}
 		return err
@@ -91,7 +91,7 @@ func (t *Testbed) changeLinks(ctx context.Context, a, b string, act func(relay.L
 		for _, k := range links {
 			err = errors.Join(err, act(t.relayed(k)))
 		}
-		return err
+		return errors.Join(err, t.enforceCuts())
 	})
 }
 
@@ -102,10 +102,14 @@ func (t *Testbed) whileUp(ctx context.Context, act func(census) error) error {
 			return err
 		}
 		if _, err := os.Stat(t.path(relayFolder)); err != nil || !c.any {
-			return usageErrorf(`the testbed in %s is down; resume it with "atoll testbed up"`, t.dir)
+			return t.errDown()
 		}
 		return act(c)
 	})
+}
+
+func (t *Testbed) errDown() error {
+	return usageErrorf(`the testbed in %s is down; resume it with "atoll testbed up"`, t.dir)
 }
 
 func (s selection) processes(c census) []proc.ID {
@@ -127,13 +131,3 @@ func (t *Testbed) eachHost(s selection, act func(proc.Family) error) (err error)
 	}
 	return err
 }
-
-func (t *Testbed) relayed(k link) relay.Link {
-	return relay.Link{
-		Listen:  t.layout.address(k.String()),
-		Target:  t.layout.address(k.to.String()),
-		CutFile: t.path(relayFolder, k.String()+".cut"),
-	}
-}
-
-func (t *Testbed) isCut(k link) bool { return t.relayed(k).IsCut() }

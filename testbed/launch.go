@@ -31,26 +31,32 @@ func environment() []string {
 
 func (t *Testbed) tokenPath(location string) string { return t.path(certsFolder, location+".token") }
 
-func (t *Testbed) arguments(n node) []string {
+func (t *Testbed) hostArguments(n node) []string {
 	l := t.layout
-	common := []string{"serve", "--name", n.member, "--data-dir", t.DataDir(n.String())}
-	if n.isHost() {
-		args := slices.Concat([]string{"host"}, common, []string{
-			"--token-file", t.tokenPath(n.scope), "--address", loopback, "--cpu", "8", "--memory", "16Gi", "--runtime", "process",
-		})
-		for _, address := range addresses(l, l.linksFrom(n.String(), n.scope)) {
-			args = append(args, "--server", address)
-		}
-		if l.Runtime == Containers {
-			args = append(args, "--runtime", string(Containers), "--cgroup-parent", ".")
-		}
-		return append(args, l.HostArgs[n.String()]...)
+	args := []string{
+		"host", "serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--token-file", t.tokenPath(n.scope),
+		"--address", l.ip(n).String(), "--cpu", "8", "--memory", "16Gi", "--runtime", "process",
 	}
-	common = append(common, "--listen", l.address(n.String()))
+	for _, address := range l.dialled(n.String(), n.scope) {
+		args = append(args, "--server", address)
+	}
+	if l.Runtime == Containers {
+		args = append(args, "--runtime", string(Containers), "--cgroup-parent", ".")
+	}
+	return append(args, l.HostArgs[n.String()]...)
+}
+
+func (t *Testbed) serverArguments(n node) []string {
+	l := t.layout
+	common := []string{"serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--listen", l.bound(n, n.String())}
+	if l.Netns {
+		// A client that followed a redirect to the real address would dial it on this machine's own network.
+		common = append(common, "--advertise", l.address(n.String()))
+	}
 	if l.Members > 1 {
 		var peers []string
 		for _, server := range l.servers(n.scope) {
-			peers = append(peers, server.member+"="+l.address(server.peer()))
+			peers = append(peers, server.member+"="+l.bound(server, server.peer()))
 		}
 		common = append(common, "--peers", strings.Join(peers, ","))
 	}
@@ -62,8 +68,19 @@ func (t *Testbed) arguments(n node) []string {
 	})
 }
 
-func (t *Testbed) launchNode(n node) (proc.ID, error) {
-	return t.launch(t.DataDir(n.String()), t.LogPath(n.String()), t.arguments(n), nil)
+func (t *Testbed) launchNode(n node) (id proc.ID, err error) {
+	arguments := t.serverArguments
+	if n.isHost() {
+		arguments = t.hostArguments
+	}
+	if err := t.powerOn(n); err != nil {
+		return id, err
+	}
+	err = t.machine(n).Do(func() error {
+		id, err = t.launch(t.DataDir(n.String()), t.LogPath(n.String()), arguments(n), nil)
+		return err
+	})
+	return id, err
 }
 
 // launchRelay hands the claims on the testbed's ports to the relay, which runs for as long

@@ -23,6 +23,7 @@ type layout struct {
 	Hosts      int                 `json:"hosts"`
 	Members    int                 `json:"members"`
 	Runtime    Runtime             `json:"runtime,omitempty"`
+	Netns      bool                `json:"netns,omitempty"`
 	HostArgs   map[string][]string `json:"host_args,omitempty"`
 	GlobalArgs []string            `json:"global_args,omitempty"`
 	// Ports holds a port for each of portNames.
@@ -62,7 +63,7 @@ func (l layout) nodes() []node {
 	return nodes
 }
 
-// A link leads through the relay, from global or from a host, to one server of a location.
+// A link leads from global or from a host to one server of a location, through the relay or with Netns the router.
 type link struct {
 	from string
 	to   node
@@ -97,8 +98,10 @@ func (l layout) portNames() []string {
 			names = append(names, n.peer())
 		}
 	}
-	for _, k := range l.links() {
-		names = append(names, k.String())
+	if !l.Netns {
+		for _, k := range l.links() {
+			names = append(names, k.String())
+		}
 	}
 	if l.Runtime == Containers {
 		names = append(names, registryName)
@@ -106,6 +109,7 @@ func (l layout) portNames() []string {
 	return names
 }
 
+// address returns a port on this machine's own loopback.
 func (l layout) address(portName string) string {
 	return fmt.Sprintf("%s:%d", loopback, l.Ports[portName])
 }

@@ -22,7 +22,7 @@ import (
 // start launches those of the nodes that are stopped, and waits for them, each layer beside the others.
 func (t *Testbed) start(ctx context.Context, nodes []node) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, scope := range append([]string{global}, t.layout.Locations...) {
+	for _, scope := range t.layout.scopes() {
 		var servers, hosts []node
 		for _, n := range nodes {
 			if n.scope == scope && n.isHost() {
@@ -187,7 +187,7 @@ func (t *Testbed) register(ctx context.Context) error {
 		request := &pb.AddLocationRequest{RequestId: ids.New(), Location: &pb.Location{
 			Name:             location,
 			Addresses:        addresses(l, l.servers(location)),
-			CourierAddresses: addresses(l, l.linksFrom(global, location)),
+			CourierAddresses: l.dialled(global, location),
 		}}
 		err := await(ctx, "global to add "+location, func(ctx context.Context) error {
 			_, err := c.Global().AddLocation(ctx, request)

@@ -34,12 +34,13 @@ const (
 	certsFolder  = "certificates"
 	dataFolder   = "data"
 	logsFolder   = "logs"
+	netnsFolder  = "netns"
 	relayFolder  = "relay"
 	relayLogName = "relay"
 )
 
 // entries ends with the file that makes the folder a testbed, so that an interrupted purge can be repeated.
-var entries = []string{configFile, binFolder, certsFolder, dataFolder, logsFolder, relayFolder, registryName, layoutFile}
+var entries = []string{configFile, binFolder, certsFolder, dataFolder, logsFolder, netnsFolder, relayFolder, registryName, layoutFile}
 
 // A usageError is a request that cannot be met as it stands. Nothing was changed.
 type usageError struct{ error }
@@ -127,7 +128,7 @@ type Process struct {
 	// PID is 0 if it is stopped.
 	PID   int   `json:"pid" yaml:"pid"`
 	State State `json:"state" yaml:"state"`
-	// Address is a server's host:port, or the IP address of a host's pods.
+	// Address is a server's host:port, or a host's IP address. With Netns, it is reached only from inside.
 	Address string `json:"address" yaml:"address"`
 }
 
@@ -139,9 +140,9 @@ func (t *Testbed) Processes() ([]Process, error) {
 	}
 	var processes []Process
 	for _, n := range t.layout.nodes() {
-		p := Process{Name: n.String(), PID: c.nodes[n].PID, State: c.state(n), Address: loopback}
+		p := Process{Name: n.String(), PID: c.nodes[n].PID, State: c.state(n), Address: t.layout.ip(n).String()}
 		if !n.isHost() {
-			p.Address = t.layout.address(n.String())
+			p.Address = t.layout.bound(n, n.String())
 		}
 		processes = append(processes, p)
 	}

@@ -122,7 +122,11 @@ func TestFaultsHitExactlyTheirTargets(t *testing.T) {
 
 func TestCutSurvivesRestartsAndSparesClients(t *testing.T) {
 	t.Parallel()
-	ctx, tb := t.Context(), mustUp(t, small(scratch(t)))
+	assertCutsHold(t, mustUp(t, small(scratch(t))))
+}
+
+func assertCutsHold(t *testing.T, tb *Testbed) {
+	ctx := t.Context()
 	c, err := tb.Client()
 	check(t, err)
 	defer c.Close()

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/atoll-platform/atoll/host/network"
 	"github.com/atoll-platform/atoll/host/ports"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/pkg/client"
@@ -31,6 +32,8 @@ type Options struct {
 	Members int
 	// Runtime is what hosts offer besides plain processes. Default: nothing more.
 	Runtime Runtime
+	// Netns gives each server and host a network namespace and an address, behind a router. It implies Containers.
+	Netns bool
 	// HostArgs are further flags for "host serve", by a host's name, such as east/host-1.
 	HostArgs map[string][]string
 	// GlobalArgs are further flags for "global serve".
@@ -65,6 +68,8 @@ func (o Options) validate() error {
 		return usageErrorf("a testbed needs a folder")
 	case !slices.Contains([]Runtime{"", PlainProcesses, Containers}, o.Runtime):
 		return usageErrorf("--runtime %q: write process or oci", o.Runtime)
+	case o.Netns && len(o.Locations) >= maxSegments:
+		return usageErrorf("--netns has addresses for %d locations", maxSegments-1)
 	case o.Hosts < 0 || o.Hosts > maxHosts:
 		return usageErrorf("--hosts %d: a location has from 1 to %d", o.Hosts, maxHosts)
 	case !slices.Contains([]int{0, 1, 3, 5}, o.Members):
@@ -79,7 +84,10 @@ func (o Options) over(l layout) layout {
 	if len(o.Locations) > 0 {
 		l.Locations = o.Locations
 	}
-	l.Runtime = cmp.Or(o.Runtime, l.Runtime)
+	l.Runtime, l.Netns = cmp.Or(o.Runtime, l.Runtime), o.Netns || l.Netns
+	if l.Netns {
+		l.Runtime = Containers
+	}
 	if o.HostArgs != nil {
 		l.HostArgs = o.HostArgs
 	}
@@ -104,7 +112,7 @@ func Up(ctx context.Context, options Options) (*Testbed, error) {
 	}
 	t := &Testbed{dir: dir}
 	err = t.locked(ctx, func() error {
-		if err := t.plan(options); err != nil {
+		if err := t.plan(ctx, options); err != nil {
 			return err
 		}
 		fresh := !t.layout.Complete
@@ -120,7 +128,7 @@ func Up(ctx context.Context, options Options) (*Testbed, error) {
 }
 
 // plan settles the layout, and refuses a folder in which the testbed cannot be started.
-func (t *Testbed) plan(options Options) error {
+func (t *Testbed) plan(ctx context.Context, options Options) error {
 	saved, err := t.load()
 	known := err == nil
 	if !known && !errors.Is(err, fs.ErrNotExist) {
@@ -131,7 +139,13 @@ func (t *Testbed) plan(options Options) error {
 	} else if c.any {
 		return usageErrorf(`a testbed is running in %s already; stop it with "atoll testbed down", or start another with --dir`, t.dir)
 	}
+	if (options.Netns || saved.Complete && saved.Netns) && options.Runtime == PlainProcesses {
+		return usageErrorf("--netns implies --runtime oci, whose hosts run plain processes too; leave out --runtime")
+	}
 	if saved.Complete {
+		if options.Netns && !saved.Netns {
+			return usageErrorf(`the testbed in %s was made without --netns; erase it with "atoll testbed down --purge"`, t.dir)
+		}
 		t.layout = options.over(saved)
 		if !slices.Equal(t.layout.nodes(), saved.nodes()) {
 			return usageErrorf(`the testbed in %s was made with --locations %s --hosts %d --members %d; `+
@@ -142,7 +156,7 @@ func (t *Testbed) plan(options Options) error {
 	}
 	t.layout = options.over(layout{Format: layoutFormat, Locations: []string{"east", "west", "north"}, Hosts: 2, Members: 1})
 	if known {
-		return t.erase() // The remains of a first "up" that was killed.
+		return errors.Join(t.removeNetwork(ctx), t.erase()) // The remains of a first "up" that was killed.
 	}
 	for _, entry := range entries {
 		if _, err := os.Lstat(t.path(entry)); err == nil {
@@ -153,11 +167,8 @@ func (t *Testbed) plan(options Options) error {
 }
 
 func (t *Testbed) up(ctx context.Context, options Options) error {
-	if t.layout.Runtime == Containers {
-		_, noRunc := oci.Find("runc")
-		if missing := errors.Join(append(oci.Missing(t.dir), noRunc)...); missing != nil {
-			return usageErrorf("--runtime oci: %s", strings.ReplaceAll(missing.Error(), "\n", "; "))
-		}
+	if err := t.checkMachine(); err != nil {
+		return err
 	}
 	claims, err := t.claimPorts()
 	for _, claim := range claims {
@@ -177,6 +188,9 @@ func (t *Testbed) up(ctx context.Context, options Options) error {
 			return err
 		}
 	}
+	if err := t.buildNetwork(ctx); err != nil {
+		return err
+	}
 	if err := t.launchRelay(claims); err != nil {
 		return err
 	}
@@ -194,6 +208,26 @@ func (t *Testbed) up(ctx context.Context, options Options) error {
 	}
 	t.layout.Complete = true
 	return t.save(t.layout)
+}
+
+// checkMachine names all that this machine lacks for the layout.
+func (t *Testbed) checkMachine() error {
+	lacks := func(flag string, missing ...error) error {
+		if err := errors.Join(missing...); err != nil {
+			return usageErrorf("%s: %s", flag, strings.ReplaceAll(err.Error(), "\n", "; "))
+		}
+		return nil
+	}
+	if t.layout.Netns {
+		if err := lacks("--netns", network.Missing()...); err != nil {
+			return err
+		}
+	}
+	if t.layout.Runtime != Containers {
+		return nil
+	}
+	_, noRunc := oci.Find("runc")
+	return lacks("--runtime oci", append(oci.Missing(t.dir), noRunc)...)
 }
 
 // claimPorts picks a new testbed's ports, or takes back those of an old one, which its stores remember.

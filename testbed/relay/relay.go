@@ -12,6 +12,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/atoll-platform/atoll/host/network/netns"
 )
 
 // healPeriod is how often a stalled connection looks whether its link has healed.
@@ -20,7 +22,9 @@ const healPeriod = 20 * time.Millisecond
 // A Link forwards connections from one address to another.
 type Link struct {
 	Listen, Target string
-	// CutFile exists while the link is cut. The relay looks for it before it forwards
+	// ListenIn and DialFrom are the network namespaces of the two sides. Default: that of the process.
+	ListenIn, DialFrom netns.Namespace
+	// CutFile, if there is one, exists while the link is cut. The relay looks for it before it forwards
 	// anything, so a cut holds from the moment that it is made, by whichever process.
 	CutFile string
 }
@@ -39,7 +43,7 @@ func (l Link) IsCut() bool {
 
 // Serve runs the link until ctx ends.
 func (l Link) Serve(ctx context.Context) error {
-	listener, err := net.Listen("tcp", l.Listen)
+	listener, err := l.ListenIn.Listen("tcp", l.Listen)
 	if err != nil {
 		return err
 	}
@@ -66,7 +70,7 @@ func (l Link) forward(ctx context.Context, caller net.Conn) {
 	if l.awaitHealed(ctx) != nil {
 		return
 	}
-	callee, err := new(net.Dialer).DialContext(ctx, "tcp", l.Target)
+	callee, err := l.DialFrom.Dial(ctx, "tcp", l.Target)
 	if err != nil {
 		return
 	}

@@ -116,6 +116,12 @@ func visit(move, work func() error) error {
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			// The main thread speaks for the whole process in /proc, so it stays. Holding it makes another go.
+			defer runtime.UnlockOSThread()
+			done <- visit(move, work)
+			return
+		}
 		home, err := os.Open(threadNamespace)
 		if err != nil {
 			done <- err

@@ -1,0 +1,149 @@
+//go:build linux
+
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/host/network"
+	"github.com/atoll-platform/atoll/host/proc"
+)
+
+func upInNamespaces(t *testing.T, adjust func(*Options)) *Testbed {
+	hosttest.NeedContainers(t)
+	if missing := errors.Join(network.Missing()...); missing != nil {
+		t.Skipf("this machine cannot have a testbed in namespaces: %v", missing)
+	}
+	t.Parallel()
+	options := small(scratch(t))
+	options.Netns = true
+	adjust(&options)
+	tb := mustUp(t, options)
+	t.Cleanup(func() { check(t, sweep(context.Background(), options.Dir)) })
+	return tb
+}
+
+// seenAs connects from one target to another, and returns the address that the second sees.
+func seenAs(t *testing.T, tb *Testbed, from, to, address string) string {
+	t.Helper()
+	listener, err := tb.Listen(to, "tcp", address+":0")
+	check(t, err)
+	defer listener.Close()
+	caller, err := tb.Dial(t.Context(), from, "tcp", listener.Addr().String())
+	check(t, err)
+	defer caller.Close()
+	callee, err := listener.Accept()
+	check(t, err)
+	defer callee.Close()
+	return callee.RemoteAddr().(*net.TCPAddr).IP.String()
+}
+
+func TestEachMachineHasItsOwnAddress(t *testing.T) {
+	tb := upInNamespaces(t, func(o *Options) { o.Locations = []string{"east", "west"} })
+	processes, err := tb.Processes()
+	check(t, err)
+	for i, want := range []string{"10.0.0.2:", "10.0.1.2:", "10.0.1.11", "10.0.2.2:", "10.0.2.11"} {
+		if !strings.HasPrefix(processes[i].Address, want) {
+			t.Errorf("%v should be at %s", processes[i], want)
+		}
+	}
+	if got := seenAs(t, tb, "east/host-1", "west/host-1", "10.0.2.11"); got != "10.0.1.11" {
+		t.Errorf("west sees east's host as %s", got)
+	}
+	if got := seenAs(t, tb, Router, "west/host-1", "10.0.2.11"); got != tb.RouterAddress("west").String() {
+		t.Errorf("west sees the router as %s", got)
+	}
+
+	registry, err := tb.Registry()
+	check(t, err)
+	for _, target := range []string{Router, "east/host-1"} {
+		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+			return tb.Dial(ctx, target, network, address)
+		}
+		client := http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}, Timeout: hosttest.Patience}
+		response, err := client.Get("http://" + registry + "/v2/")
+		check(t, err)
+		check(t, response.Body.Close())
+	}
+
+	if output, err := tb.CommandIn(t.Context(), Router, tb.Binary(), "hosts").CombinedOutput(); err != nil || !strings.Contains(string(output), "west") {
+		t.Errorf("the client, on the router: %v\n%s", err, output)
+	}
+	for target, want := range map[string]string{"east/host-1": "exit status 7", "east": "several machines", "north": "no target"} {
+		if output, err := tb.CommandIn(t.Context(), target, "sh", "-c", "exit 7").CombinedOutput(); !strings.Contains(fmt.Sprint(string(output), err), want) {
+			t.Errorf("a command in %s: %v\n%s", target, err, output)
+		}
+	}
+}
+
+func TestTheRouterEnforcesCuts(t *testing.T) {
+	assertCutsHold(t, upInNamespaces(t, func(*Options) {}))
+}
+
+func TestAHostLosesItsNamespaceOnlyWithItsPower(t *testing.T) {
+	ctx, tb := t.Context(), upInNamespaces(t, func(o *Options) { o.Members = 3 })
+	const host, setting = "east/host-1", "/proc/sys/net/ipv4/ip_default_ttl"
+	remembers := func() bool {
+		output, err := tb.CommandIn(ctx, host, "cat", setting).Output()
+		check(t, err)
+		return string(output) == "99\n"
+	}
+	ns, err := tb.Namespace(host)
+	check(t, err)
+	check(t, ns.Sysctl("ipv4/ip_default_ttl", "99"))
+
+	check(t, tb.Kill(ctx, host+"/agent"))
+	check(t, tb.Start(ctx, host))
+	if !remembers() {
+		t.Error("the agent took the namespace with it")
+	}
+	guest := lodge(t, tb, host)
+	check(t, tb.Kill(ctx, host))
+	if _, err := tb.Namespace(host); err == nil || guest.Alive() {
+		t.Errorf("after a power-off, the namespace gives %v, and its guest lives: %t", err, guest.Alive())
+	}
+	check(t, tb.Start(ctx, host))
+	if remembers() {
+		t.Error("the namespace outlived a power-off")
+	}
+}
+
+func TestDownLeavesNoNamespaceAndUpResumesInNewOnes(t *testing.T) {
+	ctx, tb := t.Context(), upInNamespaces(t, func(*Options) {})
+	guest := lodge(t, tb, Router)
+	check(t, tb.Freeze(ctx, "east"))
+	check(t, tb.Down(ctx, false))
+	assertNothingRuns(t, tb.Dir())
+	if left := hosttest.Mounts(tb.Dir()); len(left) > 0 || guest.Alive() {
+		t.Errorf("still mounted: %v; the router's guest lives: %t", left, guest.Alive())
+	}
+
+	tb = mustUp(t, Options{Dir: tb.Dir(), Binary: binary})
+	seenAs(t, tb, Router, "east/host-1", "10.0.1.11")
+	check(t, tb.Down(ctx, true))
+	if _, err := os.Stat(tb.Dir()); err == nil {
+		t.Error("a purge left the folder")
+	}
+}
+
+// lodge leaves a program running in a target.
+func lodge(t *testing.T, tb *Testbed, target string) proc.ID {
+	cmd := tb.CommandIn(t.Context(), target, "sh", "-c", "echo; exec sleep 600")
+	stdout, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	_, err = stdout.Read(make([]byte, 1))
+	check(t, err)
+	id, err := proc.Identify(cmd.Process.Pid)
+	check(t, err)
+	return id
+}
