@@ -108,13 +108,14 @@ func (t *Testbed) enforceCuts() error {
 		return nil // The relay looks at the cuts itself.
 	}
 	var rules []nft.Rule
+	from, to := nft.From.Bridged(), nft.To.Bridged()
 	for _, k := range t.layout.links() {
 		if !t.isCut(k) {
 			continue
 		}
 		for _, caller := range t.layout.callers(k) {
 			a, b := t.layout.ip(caller), t.layout.ip(k.to)
-			rules = append(rules, nft.Drop().If(nft.From.Address(a), nft.To.Address(b)), nft.Drop().If(nft.From.Address(b), nft.To.Address(a)))
+			rules = append(rules, nft.Drop().If(from.Address(a), to.Address(b)), nft.Drop().If(from.Address(b), to.Address(a)))
 		}
 	}
 	return writeTable(t.router().Namespace, nftables.TableFamilyBridge, nft.Chains{"cuts": {Hook: nft.Arrival, Rules: rules}})

@@ -10,6 +10,7 @@ import (
 
 // crowded returns a host in a location of so many pods, 30 to a host, all of which its own pod's rules name.
 func crowded(b *testing.B, members int) *host {
+	b.Helper()
 	const perHost = 30
 	l := newLab(b)
 	for i := range members {
@@ -25,28 +26,31 @@ func crowded(b *testing.B, members int) *host {
 	return h
 }
 
-func bySize(b *testing.B, run func(*testing.B, *host)) {
+// bySize measures a round of work in locations of several sizes.
+func bySize(b *testing.B, round func(h *host, i int)) {
+	b.Helper()
 	for _, members := range []int{1_000, 100_000, 300_000} {
-		b.Run(fmt.Sprint(members, "-members"), func(b *testing.B) { run(b, crowded(b, members)) })
+		b.Run(fmt.Sprint(members, "-members"), func(b *testing.B) {
+			h := crowded(b, members)
+			for i := 0; b.Loop(); i++ {
+				round(h, i)
+			}
+		})
 	}
 }
 
 // Each round, a pod moves to another address.
 func BenchmarkUpdate(b *testing.B) {
-	bySize(b, func(b *testing.B, h *host) {
-		for i := 0; b.Loop(); i++ {
-			moved := &Member{Identity: web, Address: netip.AddrFrom4([4]byte{10, 143, 0, byte(i)})}
-			check(b, h.Update(Changes{Members: map[string]*Member{"mover": moved}}))
-		}
+	bySize(b, func(h *host, i int) {
+		moved := &Member{Identity: web, Address: netip.AddrFrom4([4]byte{10, 143, 0, byte(i)})}
+		check(h.t, h.Update(Changes{Members: map[string]*Member{"mover": moved}}))
 	})
 }
 
 func BenchmarkReopen(b *testing.B) {
-	bySize(b, func(b *testing.B, h *host) {
-		for b.Loop() {
-			h.Close()
-			h.open()
-		}
+	bySize(b, func(h *host, _ int) {
+		h.Close()
+		h.open()
 	})
 }
 

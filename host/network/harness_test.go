@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -101,12 +102,8 @@ func (l *lab) host(segment int, adjust ...func(*Config)) *host {
 }
 
 func (l *lab) tell(changes Changes) {
-	for id, member := range changes.Members {
-		l.news.Members[id] = member
-	}
-	for name, peer := range changes.Hosts {
-		l.news.Hosts[name] = peer
-	}
+	maps.Copy(l.news.Members, changes.Members)
+	maps.Copy(l.news.Hosts, changes.Hosts)
 	for _, h := range l.hosts {
 		check(l.t, h.Update(changes))
 	}

@@ -150,7 +150,10 @@ func (n *Network) Run(ctx context.Context) error {
 		var err error
 		select {
 		case <-rules.C:
+			began := time.Now()
 			err = n.locked(n.repairRules)
+			// Another program may change nftables all day, and a large table takes seconds to write.
+			rules.Reset(max(rulesPeriod, 4*time.Since(began)))
 		case <-host.C:
 			err = n.locked(n.repairHost)
 		case <-ctx.Done():

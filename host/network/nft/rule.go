@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Match is a condition on a packet. Those on addresses and ports suit the inet and bridge families alike.
+// A Match is a condition on a packet.
 type Match []expr.Any
 
 // An Action is what becomes of a packet.
@@ -59,6 +59,7 @@ func DNAT(to netip.AddrPort) Action {
 type End struct {
 	link                   expr.MetaKey
 	ipv4At, ipv6At, portAt uint32
+	bridged                bool
 }
 
 // The ends of a packet, with the offsets of their fields in its headers.
@@ -66,6 +67,12 @@ var (
 	From = End{link: expr.MetaKeyIIFNAME, ipv4At: 12, ipv6At: 8, portAt: 0}
 	To   = End{link: expr.MetaKeyOIFNAME, ipv4At: 16, ipv6At: 24, portAt: 2}
 )
+
+// Bridged returns the end for a table of the bridge family, which tells IP versions apart differently from inet.
+func (e End) Bridged() End {
+	e.bridged = true
+	return e
+}
 
 // Link matches the link by which a packet came, or will leave.
 func (e End) Link(name string) Match { return e.Links(name + "\x00") }
@@ -104,14 +111,18 @@ func (e End) compare(op expr.CmpOp, prefix netip.Prefix) Match {
 
 // load reads the end's address, from packets of the same IP version as like.
 func (e End) load(like netip.Addr) Match {
-	if like.Is4() {
-		return append(etherType(unix.ETH_P_IP), &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: e.ipv4At, Len: 4})
+	version, etherType, offset := meta(expr.MetaKeyNFPROTO, unix.NFPROTO_IPV4), uint16(unix.ETH_P_IP), e.ipv4At
+	if !like.Is4() {
+		version, etherType, offset = IPv6(), unix.ETH_P_IPV6, e.ipv6At
 	}
-	return append(IPv6(), &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: e.ipv6At, Len: 16})
+	if e.bridged {
+		version = meta(expr.MetaKeyPROTOCOL, binary.BigEndian.AppendUint16(nil, etherType)...)
+	}
+	return append(version, &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: uint32(like.BitLen() / 8)})
 }
 
 // IPv6 matches every packet of that version.
-func IPv6() Match { return etherType(unix.ETH_P_IPV6) }
+func IPv6() Match { return meta(expr.MetaKeyNFPROTO, unix.NFPROTO_IPV6) }
 
 // Protocol matches a protocol that IP carries, by its number.
 func Protocol(number uint8) Match { return meta(expr.MetaKeyL4PROTO, number) }
@@ -128,10 +139,6 @@ func WrongWay() Match {
 		&expr.Fib{Register: 1, FlagSADDR: true, FlagIIF: true, ResultOIF: true},
 		&expr.Cmp{Register: 1, Data: make([]byte, 4)},
 	}
-}
-
-func etherType(number uint16) Match {
-	return meta(expr.MetaKeyPROTOCOL, binary.BigEndian.AppendUint16(nil, number)...)
 }
 
 func meta(key expr.MetaKey, value ...byte) Match {
