@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"strings"
 	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/host/network"
@@ -62,18 +63,6 @@ func TestEachMachineHasItsOwnAddress(t *testing.T) {
 		t.Errorf("west sees the router as %s", got)
 	}
 
-	registry, err := tb.Registry()
-	check(t, err)
-	for _, target := range []string{Router, "east/host-1"} {
-		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-			return tb.Dial(ctx, target, network, address)
-		}
-		client := http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}, Timeout: hosttest.Patience}
-		response, err := client.Get("http://" + registry + "/v2/")
-		check(t, err)
-		check(t, response.Body.Close())
-	}
-
 	if output, err := tb.CommandIn(t.Context(), Router, tb.Binary(), "hosts").CombinedOutput(); err != nil || !strings.Contains(string(output), "west") {
 		t.Errorf("the client, on the router: %v\n%s", err, output)
 	}
@@ -81,6 +70,23 @@ func TestEachMachineHasItsOwnAddress(t *testing.T) {
 		if output, err := tb.CommandIn(t.Context(), target, "sh", "-c", "exit 7").CombinedOutput(); !strings.Contains(fmt.Sprint(string(output), err), want) {
 			t.Errorf("a command in %s: %v\n%s", target, err, output)
 		}
+	}
+}
+
+func TestAHostRunsAnImageByTheNameThatItWasPushedUnder(t *testing.T) {
+	tb := upInNamespaces(t, func(*Options) {})
+	registry, err := tb.Registry()
+	check(t, err)
+	image := registry + "/idle:1"
+	hosttest.Push(t, image, v1.Config{Cmd: []string{"/bin/sleep", "600"}})
+	cmd := tb.Command(t.Context(), "apply", "-f", "-", "--wait", "--timeout", hosttest.Patience.String())
+	cmd.Stdin = strings.NewReader(fmt.Sprintf("{kind: Stage, name: idle, units: [{name: main, containers: [{name: main, image: %q}]}]}", image))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("apply: %v\n%s", err, output)
+	}
+	check(t, tb.Down(t.Context(), false))
+	if left := hosttest.Mounts(tb.Dir()); len(left) > 0 {
+		t.Errorf("still mounted: %v", left)
 	}
 }
 
