@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/atoll-platform/atoll/host/pod"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/version"
@@ -55,7 +56,7 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "memory", Usage: "offer this `SIZE` of memory, such as 16Gi (default: all)"},
 			&cli.StringSliceFlag{Name: "runtime", Usage: "offer `RUNTIME`: oci, for images, or process, for plain commands with no isolation; may be repeated", Value: cli.NewStringSlice("oci")},
 			logging.Flag(),
-		}, ociFlags()...),
+		}, slices.Concat(discovery.Flags(), ociFlags(), networkFlags())...),
 		Action: func(c *cli.Context) error {
 			log, err := logging.New(c)
 			if err != nil {
@@ -83,6 +84,11 @@ type options struct {
 	offer *pb.HostOffer
 	// oci is nil unless that runtime is offered.
 	oci *ociOptions
+	// network is nil unless pods get networks of their own.
+	network   *networkOptions
+	discovery discovery.Addresses
+	// defaultDNS says that nobody chose discovery.DNS.
+	defaultDNS bool
 }
 
 func parseOptions(c *cli.Context) (options, error) {
@@ -119,6 +125,10 @@ func parseOptions(c *cli.Context) (options, error) {
 	if o.offer, err = parseOffer(c); err == nil && slices.Contains(o.offer.GetRuntimes(), pb.Runtime_RUNTIME_OCI) {
 		o.oci, err = parseOCI(c, o.offer)
 	}
+	if err == nil {
+		o.network, err = parseNetwork(c, o.offer)
+	}
+	o.discovery, o.defaultDNS = discovery.AddressesFrom(c), !c.IsSet("dns-listen")
 	return o, err
 }
 

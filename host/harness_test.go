@@ -24,6 +24,7 @@ import (
 
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -134,7 +135,7 @@ func (m *machine) awaitFile(name string) string {
 
 func (m *machine) command(flags ...string) *exec.Cmd {
 	cmd := exec.Command(m.binary, append([]string{
-		"host", "serve", "--server", m.location.Address, "--data-dir", m.dir, "--name", "host-1", "--runtime", "process",
+		"host", "serve", "--server", m.location.Address, "--data-dir", m.dir, "--name", "host-1", "--runtime", "process", "--dns-listen=", "--pod-network", "off",
 	}, slices.Concat(m.flags, flags)...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "ATOLL_TOKEN=" + m.token, "GORACE=atexit_sleep_ms=0"}
 	return cmd
@@ -309,7 +310,11 @@ func mainProcess(t *testing.T, status *pb.PodStatus) proc.ID {
 
 func get(t *testing.T, status *pb.PodStatus) {
 	t.Helper()
-	response, err := http.Get("http://" + status.GetEndpoints()["http"])
+	response, err := http.Get("http://" + endpoint(status, "http"))
 	check(t, err)
 	check(t, response.Body.Close())
+}
+
+func endpoint(status *pb.PodStatus, port string) string {
+	return discovery.Inside.Addresses(status.GetAddress())[port]
 }

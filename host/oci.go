@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/atoll-platform/atoll/host/image"
 	"github.com/atoll-platform/atoll/host/image/peer"
+	"github.com/atoll-platform/atoll/host/network"
 	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/pkg/pki"
@@ -31,7 +33,7 @@ const imagesFolder = "images"
 func ociFlags() []cli.Flag {
 	const category = "With the oci runtime"
 	return []cli.Flag{
-		&cli.StringSliceFlag{Category: category, Name: "allow", Usage: "take pods that need `FEATURE`: host-paths or privileged; may be repeated"},
+		&cli.StringSliceFlag{Category: category, Name: "allow", Usage: "take pods that need `FEATURE`: host-paths, host-network or privileged; may be repeated"},
 		&cli.StringFlag{Category: category, Name: "oci-runtime", Value: "runc", Usage: "run containers with `PROGRAM`, and any flags that follow it"},
 		&cli.StringFlag{Category: category, Name: "sandbox-runtime", Value: "runsc --network=host", Usage: "run sandboxed containers with `PROGRAM`, if it is installed; empty for none"},
 		&cli.StringFlag{Category: category, Name: "cgroup-parent", Value: "/atoll", Usage: "make containers' cgroups in `PATH`; a relative one starts at the agent's own"},
@@ -68,7 +70,7 @@ func parseOCI(c *cli.Context, offer *pb.HostOffer) (o *ociOptions, err error) {
 	if err := parseAmount(c, "image-cache", spec.ParseBytes, &o.cacheBytes); err != nil {
 		return nil, err
 	}
-	if offer.Features, err = parseWords(c, "allow", pb.Feature_FEATURE_HOST_PATHS, pb.Feature_FEATURE_PRIVILEGED); err != nil {
+	if offer.Features, err = parseWords(c, "allow", pb.Feature_FEATURE_HOST_PATHS, pb.Feature_FEATURE_HOST_NETWORK, pb.Feature_FEATURE_PRIVILEGED); err != nil {
 		return nil, err
 	}
 	o.Program, o.noProgram = oci.Find(c.String("oci-runtime"))
@@ -82,8 +84,14 @@ func parseOCI(c *cli.Context, offer *pb.HostOffer) (o *ociOptions, err error) {
 }
 
 // check names all that the machine lacks.
-func (o *ociOptions) check(dir string) error {
-	if missing := errors.Join(append(oci.Missing(dir), o.noProgram)...); missing != nil {
+func (o *ociOptions) check(dir string, podNetwork bool) error {
+	lacks := append(oci.Missing(dir), o.noProgram)
+	if podNetwork && os.Geteuid() == 0 {
+		if missing := errors.Join(network.Missing()...); missing != nil {
+			lacks = append(lacks, fmt.Errorf("%w (or let pods share the host's network, with --pod-network off)", missing))
+		}
+	}
+	if missing := errors.Join(lacks...); missing != nil {
 		return usage("this host cannot offer the oci runtime:\n  %s\nMend that, or offer only plain commands, with no isolation, with --runtime process.",
 			strings.ReplaceAll(missing.Error(), "\n", "\n  "))
 	}
@@ -96,6 +104,7 @@ func (o *ociOptions) openImages(ctx context.Context, group *errgroup.Group, dir,
 	if err != nil {
 		return nil, usage("--listen: %v", err)
 	}
+	o.listen = listener.Addr().String()
 	advertised := net.JoinHostPort(address, fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
 	peers := peer.New(peer.Config{Credentials: creds, Location: conn, Listener: listener, Address: advertised, Log: log})
 	o.Images, err = image.Open(image.Config{Dir: filepath.Join(dir, imagesFolder), Registry: o.registry, Peers: peers, MaxBytes: o.cacheBytes, Log: log})

@@ -27,7 +27,7 @@ func TestKilledContainerRestartsOnTheSamePort(t *testing.T) {
 
 		check(t, mainProcess(t, before).Signal(syscall.SIGKILL))
 		after := m.awaitRestarted("web")
-		if after.GetEndpoints()["http"] != before.GetEndpoints()["http"] || after.GetRestarts() != 1 ||
+		if endpoint(after, "http") != endpoint(before, "http") || after.GetRestarts() != 1 ||
 			after.GetLastExit() != "container main was killed by SIGKILL" {
 			t.Errorf("was %v, and is %v", before, after)
 		}
@@ -40,7 +40,7 @@ func TestContainerGetsItsOwnEnvironmentAndNotTheAgents(t *testing.T) {
 		container := m.script(`echo "$0 $ATOLL_POD $ATOLL_HOST $ATOLL_LOCATION $ATOLL_SLOT [$ATOLL_TOKEN] $(echo shell)"; exec sleep 600`)
 		container.Args, container.Ports = []string{"127.0.0.1:$(PORT_ADMIN_HTTP)"}, []*pb.Port{{Name: "admin-http"}}
 		m.run("env", container)
-		want := m.AwaitReady("env").GetEndpoints()["admin-http"] + " env host-1 east 0 [] shell"
+		want := endpoint(m.AwaitReady("env"), "admin-http") + " env host-1 east 0 [] shell"
 		if got := m.follow("env")(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}

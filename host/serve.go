@@ -4,16 +4,22 @@ package host
 
 import (
 	"context"
+	"errors"
+	"net"
 	"path/filepath"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-platform/atoll/host/agent"
+	"github.com/atoll-platform/atoll/host/directory"
+	"github.com/atoll-platform/atoll/host/fabric"
+	"github.com/atoll-platform/atoll/host/network"
 	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/host/proc"
 	"github.com/atoll-platform/atoll/host/volume"
 	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 )
 
@@ -21,6 +27,7 @@ const (
 	dataOwner     = "host"
 	dataFormat    = 1
 	podsFolder    = "pods"
+	directoryFile = "directory"
 	volumesFolder = "volumes"
 )
 
@@ -36,7 +43,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		return err
 	}
 	if o.oci != nil {
-		if err := o.oci.check(dir); err != nil {
+		if err := o.oci.check(dir, o.network != nil); err != nil {
 			return err
 		}
 	}
@@ -59,22 +66,51 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		Binary:  binary, Build: build, AgentArgs: []string{groupName, podAgentName},
 		Log: log,
 	}
+	listings := directory.Open(filepath.Join(dir, directoryFile), string(location), name, log)
+
+	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
+	defer func() { stop(); _ = group.Wait() }() // For a start that fails half way.
+	if runner.DNS, err = o.startDiscovery(ctx, group, listings, log); err != nil {
+		return err
+	}
 	if o.oci != nil {
 		if runner.OCI, err = o.oci.openImages(ctx, group, dir, o.offer.GetAddress(), creds, conn, log); err != nil {
 			return err
 		}
 	}
+	if n := o.network; n != nil {
+		n.Dir, n.Log = filepath.Join(dir, networkFolder), log
+		n.keepOpen(network.TCP, o.oci.listen, o.discovery.DNS, o.discovery.Targets)
+		n.keepOpen(network.UDP, o.discovery.DNS)
+		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
+		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
+	}
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
-		return agent.Run(ctx, agent.Config{Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Conn: conn, Log: log})
+		return agent.Run(ctx, agent.Config{Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Log: log})
 	})
 	return group.Wait()
 }
 
+// startDiscovery returns where plain processes can ask about names, if anywhere.
+func (o options) startDiscovery(ctx context.Context, group *errgroup.Group, listings *directory.Copy, log zerolog.Logger) (string, error) {
+	if err := o.discovery.Start(ctx, group, listings.Directory); err != nil || !o.defaultDNS {
+		if host, port, _ := net.SplitHostPort(o.discovery.DNS); port != "" && (host == "" || net.ParseIP(host).IsUnspecified()) {
+			return net.JoinHostPort(o.offer.GetAddress(), port), err
+		}
+		return o.discovery.DNS, err
+	}
+	if err := (discovery.Addresses{DNS: localDNS}).Start(ctx, group, listings.Directory); err != nil {
+		log.Warn().Err(err).Msg("plain processes will have no DNS of Atoll's")
+		return "", nil
+	}
+	return localDNS, nil
+}
+
 // PowerOff does to the pods of the host with the given data folder what a reboot would. Its agent must not be running.
 func PowerOff(ctx context.Context, dataDir string) error {
-	return pod.PowerOff(ctx, filepath.Join(dataDir, podsFolder))
+	return errors.Join(pod.PowerOff(ctx, filepath.Join(dataDir, podsFolder)), network.PowerOff(filepath.Join(dataDir, networkFolder)))
 }
 
 // Pods returns the pod agents and containers of the host with the given data

@@ -165,7 +165,7 @@ func TestPodsReturnAfterARebootWithTheLocationDown(t *testing.T) {
 		check(t, os.Remove(m.file("endpoint")))
 		m.location.Down.Store(true)
 		m.launch()
-		if got, want := m.awaitFile("endpoint"), before.GetEndpoints()["http"]; got != want {
+		if got, want := m.awaitFile("endpoint"), endpoint(before, "http"); got != want {
 			t.Errorf("the pod came back on %s, not on %s", got, want)
 		}
 	})

@@ -2,6 +2,7 @@ package location
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -9,7 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/atoll-platform/atoll/pkg/pki"
-	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/podrange"
 	"github.com/atoll-platform/atoll/pkg/server/servertest"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -26,7 +27,7 @@ type east struct {
 }
 
 func start(t *testing.T, hostLostAfter time.Duration) *east {
-	m := servertest.Start(t, "east", func(shell *server.Shell) server.Layer { return layer(shell, hostLostAfter) })
+	m := servertest.Start(t, "east", options{hostLostAfter: hostLostAfter, podRange: podrange.Range{Prefix: netip.MustParsePrefix("10.128.0.0/23"), SubnetBits: 24}}.layer)
 	user := m.As(pki.Global, pki.KindUser, "admin")
 	e := &east{t, m, pb.NewObjectServiceClient(user), pb.NewLocationServiceClient(user), pb.NewCourierServiceClient(m.As(pki.Global, pki.KindServer, "server-1"))}
 	e.hosts() // Waits for the leader.

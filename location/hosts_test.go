@@ -158,3 +158,21 @@ func TestATokenAdmitsAsManyHostsAsItSaysAndOnlyInItsEpoch(t *testing.T) {
 	}
 	join(unused, "third", "host-3", codes.PermissionDenied)
 }
+
+func TestEachHostGetsASubnetOfItsOwnAndKeepsOneThatIsFree(t *testing.T) {
+	e := start(t, time.Minute)
+	subnetOf := func(name, claimed string) string {
+		stream, err := pb.NewFleetServiceClient(e.As("east", pki.KindHost, name)).Session(t.Context())
+		e.check(err)
+		offer := &pb.HostOffer{Capacity: &pb.Capacity{}, Features: []pb.Feature{pb.Feature_FEATURE_POD_NETWORK}}
+		e.check(stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: &pb.Hello{Offer: offer, Subnet: claimed}}}))
+		storetest.Await(t, name+" is recorded", func() bool {
+			return slices.ContainsFunc(e.hosts(), func(h *pb.HostInfo) bool { return h.GetName() == name })
+		})
+		return e.hosts()[len(e.hosts())-1].GetSubnet()
+	}
+	got := []string{subnetOf("a", "10.128.1.0/24"), subnetOf("b", "10.128.1.0/24"), subnetOf("c", "192.0.2.0/24")}
+	if want := []string{"10.128.1.0/24", "10.128.0.0/24", ""}; !slices.Equal(got, want) {
+		t.Errorf("in a range with room for two, the subnets are %q", got)
+	}
+}

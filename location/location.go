@@ -6,18 +6,23 @@ package location
 import (
 	"context"
 	"fmt"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-platform/atoll/location/api"
+	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/fleet"
 	"github.com/atoll-platform/atoll/location/placement"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
 	"github.com/atoll-platform/atoll/location/tracker"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/podrange"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
 )
@@ -34,7 +39,7 @@ func Commands() []*cli.Command {
 		Subcommands: []*cli.Command{{
 			Name:  "serve",
 			Usage: "Run one of a location's servers",
-			Flags: append(server.Flags(":7401"), lostAfter),
+			Flags: slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter}),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
 				if err != nil {
@@ -46,21 +51,45 @@ func Commands() []*cli.Command {
 				if lostAfter.Get(c) < minHostLostAfter {
 					return cli.Exit(fmt.Sprintf("--host-lost-after: the least is %s", minHostLostAfter), 2)
 				}
-				return server.Run(c.Context, config, func(shell *server.Shell) server.Layer { return layer(shell, lostAfter.Get(c)) })
+				o := options{hostLostAfter: lostAfter.Get(c), discovery: discovery.AddressesFrom(c)}
+				credentials, err := os.ReadFile(c.Path("credentials"))
+				if err == nil {
+					o.podRange, err = podrange.FromPEM(credentials)
+				}
+				if err != nil {
+					return cli.Exit(fmt.Sprintf("--credentials: %v", err), 2)
+				}
+				return server.Run(c.Context, config, o.layer)
 			},
 		}},
 	}}
 }
 
-func layer(shell *server.Shell, hostLostAfter time.Duration) server.Layer {
+type options struct {
+	hostLostAfter time.Duration
+	podRange      podrange.Range
+	discovery     discovery.Addresses
+}
+
+func (o options) layer(shell *server.Shell) server.Layer {
 	tables := records.Declare(shell.Store)
 	live := server.NewLeading[api.Live](shell)
+	listings := directory.New(string(shell.Scope()), o.podRange, tables)
 	return server.Layer{
 		Rules:    api.Rules(),
-		Register: api.New(shell, tables, live).Register,
+		Register: api.New(shell, tables, listings, live).Register,
+		Serve: func(ctx context.Context) error {
+			group, ctx := errgroup.WithContext(ctx)
+			group.Go(func() error { return listings.Run(ctx) })
+			group.Go(func() error {
+				<-listings.Built // Until then it would say that no name exists.
+				return o.discovery.Start(ctx, group, listings.Directory)
+			})
+			return group.Wait()
+		},
 		Lead: func(ctx context.Context, term *store.Term) error {
 			group, ctx := errgroup.WithContext(ctx)
-			hosts := fleet.New(shell, term, tables, hostLostAfter)
+			hosts := fleet.New(shell, term, tables, listings, o.hostLostAfter)
 			view := replicaset.View{Tables: tables, Fleet: hosts}
 			blobs := tracker.New()
 			group.Go(func() error { return hosts.Run(ctx) })

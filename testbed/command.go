@@ -3,6 +3,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -184,13 +185,13 @@ func ps(c *cli.Context, t *Testbed) error {
 
 func printTable(w io.Writer, processes []Process) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tPID\tSTATE\tADDRESS")
+	fmt.Fprintln(table, "NAME\tPID\tSTATE\tADDRESS\tDNS\tTARGETS")
 	for _, p := range processes {
 		pid := "-"
 		if p.PID != 0 {
 			pid = strconv.Itoa(p.PID)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", p.Name, pid, p.State, p.Address)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", p.Name, pid, p.State, p.Address, cmp.Or(p.DNS, "-"), cmp.Or(p.Targets, "-"))
 	}
 	return table.Flush()
 }

@@ -36,12 +36,19 @@ func (t *Testbed) hostArguments(n node) []string {
 	args := []string{
 		"host", "serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--token-file", t.tokenPath(n.scope),
 		"--address", l.ip(n).String(), "--cpu", "8", "--memory", "16Gi", "--runtime", "process",
+		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
 	}
 	for _, address := range l.dialled(n.String(), n.scope) {
 		args = append(args, "--server", address)
 	}
 	if l.Runtime == Containers {
 		args = append(args, "--runtime", string(Containers), "--cgroup-parent", ".")
+	}
+	if l.Runtime == Containers && !l.Netns {
+		args = append(args, "--pod-network", "off") // It would change the machine's own routes and rules.
+	}
+	if l.Netns {
+		args = append(args, "--dns-upstream", t.RouterAddress(n.scope).String()) // The machine's own cannot be reached from inside.
 	}
 	return append(args, l.HostArgs[n.String()]...)
 }
@@ -65,6 +72,7 @@ func (t *Testbed) serverArguments(n node) []string {
 	}
 	return slices.Concat([]string{"location"}, common, []string{
 		"--credentials", t.path(certsFolder, "locations", n.scope+".pem"), "--host-lost-after", "5s",
+		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
 	})
 }
 

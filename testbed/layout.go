@@ -44,6 +44,9 @@ func (n node) String() string { return n.scope + "/" + n.member }
 func (n node) isHost() bool   { return strings.HasPrefix(n.member, "host-") }
 func (n node) peer() string   { return n.String() + "/peer" }
 
+func (n node) dns() string     { return n.String() + "/dns" }
+func (n node) targets() string { return n.String() + "/targets" }
+
 func numbered(scope, kind string, count int) []node {
 	nodes := make([]node, count)
 	for i := range nodes {
@@ -96,6 +99,11 @@ func (l layout) portNames() []string {
 	for _, n := range slices.DeleteFunc(l.nodes(), node.isHost) {
 		if names = append(names, n.String()); l.Members > 1 {
 			names = append(names, n.peer())
+		}
+	}
+	for _, n := range l.nodes() {
+		if n.scope != global {
+			names = append(names, n.dns(), n.targets())
 		}
 	}
 	if !l.Netns {

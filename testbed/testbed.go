@@ -130,6 +130,9 @@ type Process struct {
 	State State `json:"state" yaml:"state"`
 	// Address is a server's host:port, or a host's IP address. With Netns, it is reached only from inside.
 	Address string `json:"address" yaml:"address"`
+	// DNS and Targets are where it answers DNS and Prometheus's service discovery, as host:port. Global has neither.
+	DNS     string `json:"dns" yaml:"dns"`
+	Targets string `json:"targets" yaml:"targets"`
 }
 
 // Processes returns every server and host agent: global's, then each location's.
@@ -143,6 +146,9 @@ func (t *Testbed) Processes() ([]Process, error) {
 		p := Process{Name: n.String(), PID: c.nodes[n].PID, State: c.state(n), Address: t.layout.ip(n).String()}
 		if !n.isHost() {
 			p.Address = t.layout.bound(n, n.String())
+		}
+		if n.scope != global {
+			p.DNS, p.Targets = t.layout.bound(n, n.dns()), t.layout.bound(n, n.targets())
 		}
 		processes = append(processes, p)
 	}

@@ -37,9 +37,9 @@ func (l layout) ip(n node) netip.Addr {
 	return netip.AddrFrom4(address)
 }
 
-// bound returns where a server really listens, on one of its ports. Clients use the same port on loopback.
-func (l layout) bound(server node, portName string) string {
-	return net.JoinHostPort(l.ip(server).String(), strconv.Itoa(l.Ports[portName]))
+// bound returns where a node really listens, on one of its ports. Clients use the same port on loopback.
+func (l layout) bound(n node, portName string) string {
+	return net.JoinHostPort(l.ip(n).String(), strconv.Itoa(l.Ports[portName]))
 }
 
 // dialled returns the addresses by which global or a host reaches a location's servers.

@@ -1,7 +1,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"net/netip"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -54,10 +57,23 @@ func (a *API) ListLocations(ctx context.Context, _ *pb.ListLocationsRequest) (*p
 		location := registration.GetLocation()
 		contact := evidence.Contacts[location.GetName()]
 		info := &pb.LocationInfo{Name: location.GetName(), Addresses: location.GetAddresses(), Reachable: contact.Connected, Reason: contact.Problem}
+		info.PodRange = a.tables.Contacts.Get(location.GetName()).Value.GetPodRange()
+		info.Reason = cmp.Or(info.GetReason(), a.overlap(location.GetName(), info.GetPodRange()))
 		if !contact.LastSeen.IsZero() {
 			info.LastSeen = timestamppb.New(contact.LastSeen)
 		}
 		response.Locations = append(response.Locations, info)
 	}
 	return response, nil
+}
+
+// overlap is for locations whose keys were not made in one folder, or were edited.
+func (a *API) overlap(name, podRange string) string {
+	own, _ := netip.ParsePrefix(podRange)
+	for _, row := range a.tables.Contacts.List("") {
+		if other, _ := netip.ParsePrefix(row.Value.GetPodRange()); row.Key != name && own.Overlaps(other) {
+			return fmt.Sprintf("its pod range overlaps %s's", row.Key)
+		}
+	}
+	return ""
 }

@@ -28,9 +28,10 @@ var errSilent = fmt.Errorf("it has not answered for %s", silenceLimit)
 // A courier serves one location.
 type courier struct {
 	post
-	name   string
-	client pb.CourierServiceClient
-	log    zerolog.Logger
+	name     string
+	client   pb.CourierServiceClient
+	log      zerolog.Logger
+	podRange string
 }
 
 // serve keeps in contact with a location until ctx ends.
@@ -84,11 +85,12 @@ func (c *courier) connected() bool { return c.contacts.Evidence().Contacts[c.nam
 // visit is one connection. Nothing is delivered before the location's whole inventory has been read.
 func (c *courier) visit(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	inventoried := make(chan struct{})
+	inventoried := make(chan []*pb.Exports, 1)
 	group.Go(func() error { return c.follow(ctx, inventoried) })
 	group.Go(func() error {
 		select {
-		case <-inventoried:
+		case held := <-inventoried:
+			group.Go(func() error { return c.carryExports(ctx, held) })
 			return c.deliver(ctx)
 		case <-ctx.Done():
 			return nil
@@ -97,7 +99,8 @@ func (c *courier) visit(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (c *courier) follow(ctx context.Context, inventoried chan<- struct{}) error {
+// follow passes on the imports that the location holds, once it has read the inventory.
+func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports) error {
 	streamCtx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	// An answer that comes late counts as none: it may have waited in a buffer while this process was frozen.
@@ -135,11 +138,12 @@ func (c *courier) follow(ctx context.Context, inventoried chan<- struct{}) error
 		if !response.GetInventoryComplete() {
 			continue
 		}
+		c.podRange = response.GetPodRange()
 		if err = errors.Join(c.noteContact(ctx, at), c.closeInventory(ctx, inventory)); err == nil {
 			c.log.Info().Int("objects", len(inventory)).Msg("in contact")
 			c.contacts.heard(c.name, at)
 			inventory = nil
-			close(inventoried)
+			inventoried <- response.GetImports()
 		}
 	}
 	return err
@@ -147,7 +151,7 @@ func (c *courier) follow(ctx context.Context, inventoried chan<- struct{}) error
 
 func (c *courier) noteContact(ctx context.Context, at time.Time) error {
 	var change store.Change
-	c.tables.Contacts.Put(&change, c.name, &pb.LastContact{Time: timestamppb.New(at)})
+	c.tables.Contacts.Put(&change, c.name, &pb.LastContact{Time: timestamppb.New(at), PodRange: c.podRange})
 	return c.term.Commit(ctx, &change)
 }
 

@@ -46,6 +46,16 @@ type Disk interface {
 	Forget(pod string) error
 }
 
+// A Directory is the host's copy of its location's.
+type Directory interface {
+	// Mark says what it holds.
+	Mark() []byte
+	// Apply takes a whole update.
+	Apply(*pb.DirectoryUpdate)
+	// Subnet returns the host's own, or nothing.
+	Subnet() string
+}
+
 // A Conn leads to a location's servers, as an rpc.Conn does.
 type Conn interface {
 	grpc.ClientConnInterface
@@ -55,11 +65,12 @@ type Conn interface {
 
 // Config is all that an agent depends on.
 type Config struct {
-	Offer  *pb.HostOffer
-	Runner Runner
-	Disk   Disk
-	Conn   Conn
-	Log    zerolog.Logger
+	Offer     *pb.HostOffer
+	Runner    Runner
+	Disk      Disk
+	Directory Directory
+	Conn      Conn
+	Log       zerolog.Logger
 }
 
 // adoptionTimeout bounds the wait for each pod's first status, so that one pod cannot keep a host silent.

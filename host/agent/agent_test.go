@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/atoll-platform/atoll/host/call"
+	"github.com/atoll-platform/atoll/host/directory"
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -61,7 +62,7 @@ func (r *rig) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() {
-		done <- Run(ctx, Config{Offer: &pb.HostOffer{Capacity: &pb.Capacity{CpuMillis: 1}}, Runner: r, Disk: r, Conn: countingConn{r.conn, &r.abandoned}})
+		done <- Run(ctx, Config{Offer: &pb.HostOffer{Capacity: &pb.Capacity{CpuMillis: 1}}, Runner: r, Disk: r, Directory: directory.Open(filepath.Join(r.Dir, "directory"), "east", "host-1", r.Log), Conn: countingConn{r.conn, &r.abandoned}})
 	}()
 	r.shutDown = sync.OnceFunc(func() { cancel(); check(r.t, <-done) })
 	r.t.Cleanup(r.shutDown)

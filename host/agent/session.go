@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -71,7 +72,9 @@ type session struct {
 	// watchdog ends the session when the server has been silent for too long.
 	watchdog *time.Timer
 	period   time.Duration // zero until the welcome
-	synced   bool          // whether an update has been applied
+	// listings gathers the parts of an update of the directory.
+	listings *pb.DirectoryUpdate
+	synced   bool // whether an update has been applied
 }
 
 // run returns why the session ended. The pods that it starts run until life ends.
@@ -102,7 +105,7 @@ func (s *session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.mu.Lock()
-	hello := &pb.Hello{Offer: s.Offer, Position: s.position, Pods: s.reports.all()}
+	hello := &pb.Hello{Offer: s.Offer, Position: s.position, Pods: s.reports.all(), DirectoryMark: s.Directory.Mark(), Subnet: s.Directory.Subnet()}
 	s.mu.Unlock()
 	// A failed Send ends the stream, and Recv has the reason.
 	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
@@ -133,6 +136,7 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			if err := s.apply(life, message.Update); err != nil {
 				return err
 			}
+			s.takeListings(message.Update.GetDirectory())
 			if !s.synced {
 				s.synced = true
 				s.Log.Info().Msg("connected to the location")
@@ -140,6 +144,22 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 		case *pb.SessionResponse_Call:
 			called(message.Call)
 		}
+	}
+}
+
+// takeListings applies an update once it has the last part, so that no name is answered from half of one.
+func (s *session) takeListings(part *pb.DirectoryUpdate) {
+	switch {
+	case part == nil:
+		return
+	case s.listings == nil:
+		s.listings = part
+	default:
+		proto.Merge(s.listings, part)
+	}
+	if len(part.GetMark()) > 0 {
+		s.Directory.Apply(s.listings)
+		s.listings = nil
 	}
 }
 

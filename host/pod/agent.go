@@ -17,7 +17,6 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/atoll-platform/atoll/host/ports"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -105,45 +104,6 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 	}
 	supervisors.Wait()
 	return nil
-}
-
-// claimPorts keeps the pod's ports. It picks another only if one was taken while its container was not running.
-func (a *agent) claimPorts() ([]*ports.Claim, error) {
-	saved, _ := a.ledger.read()
-	var claims []*ports.Claim
-	chosen := map[string]uint32{}
-	for _, spec := range a.config.GetTemplate().GetContainers() {
-		running := processID(a.ledger.container(spec.GetName()).GetRun()).Alive()
-		for _, port := range spec.GetPorts() {
-			number, claim, err := claimPort(int(saved.GetPorts()[port.GetName()]), running)
-			if err != nil {
-				return claims, err
-			}
-			chosen[port.GetName()] = uint32(number)
-			if claim != nil {
-				claims = append(claims, claim)
-			}
-		}
-	}
-	a.ledger.update(func(record *pb.PodAgentRecord) { record.Ports = chosen })
-	return claims, nil
-}
-
-func claimPort(saved int, running bool) (int, *ports.Claim, error) {
-	if saved != 0 && running {
-		claim, _ := ports.Hold(saved) // Even unclaimed, it is the port that the container was given.
-		return saved, claim, nil
-	}
-	if saved != 0 {
-		if claim, err := ports.Take(saved); err == nil {
-			return saved, claim, nil
-		}
-	}
-	claim, err := ports.Pick()
-	if err != nil {
-		return 0, nil, err
-	}
-	return claim.Port, claim, nil
 }
 
 // stopSignals are closed in turn as a pod stops.

@@ -37,8 +37,14 @@ func environment(config *pb.PodAgentConfig, spec *pb.Container, ports map[string
 		"ATOLL_HOST":     config.GetHost(),
 		"ATOLL_LOCATION": config.GetLocation(),
 	})
-	for name, port := range ports {
-		env["PORT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = fmt.Sprint(port)
+	address := addressOf(config, ports)
+	if env["ATOLL_ADDRESS"] = address.GetIp(); config.GetNetwork() != nil {
+		env["ATOLL_DNS"] = config.GetNetwork().GetResolver() + ":53"
+	} else if config.GetDns() != "" {
+		env["ATOLL_DNS"] = config.GetDns()
+	}
+	for _, port := range address.GetPorts() {
+		env["PORT_"+strings.ToUpper(strings.ReplaceAll(port.GetName(), "-", "_"))] = fmt.Sprint(port.GetPort())
 	}
 	return env
 }

@@ -71,7 +71,7 @@ func (c *container) newProbe(spec *pb.Probe, launched time.Time) probe.Probe {
 	return probe.New(spec, probe.Target{
 		Address: func(port string) (string, error) {
 			name, err := portName(c.spec, port)
-			return endpoint(c.config, record.GetPorts()[name]), err
+			return endpoint(addressOf(c.config, record.GetPorts()), name), err
 		},
 		Exec: func(ctx context.Context, command []string, output io.Writer) error {
 			exit, err := capture(ctx, c.runtime, runtime.Command{Args: expand(command, c.env)}, output, nil)

@@ -40,6 +40,8 @@ type keeper struct {
 	config *pb.PodAgentConfig
 	// volumes are the persistent ones.
 	volumes []*pb.VolumeBinding
+	// opened is what the firewall has been told.
+	opened *pb.PodAddress
 	// failures counts the attempts in a row that gave the pod no agent.
 	failures uint32
 	stop     <-chan struct{}
@@ -90,6 +92,11 @@ func (k *keeper) remove(ctx context.Context) error {
 	if k.unreaped != nil {
 		_ = k.unreaped.Wait() // It was killed.
 		k.unreaped = nil
+	}
+	if k.runner.Fabric != nil {
+		if err := k.runner.Fabric.Detach(ctx, k.config.GetPod().GetId()); err != nil {
+			return err
+		}
 	}
 	if err := datadir.RemoveAll(string(k.folder)); err != nil || k.runner.OCI == nil {
 		return err
@@ -190,7 +197,12 @@ func (k *keeper) follow(ctx context.Context, waited func()) error {
 		report := &pb.PodAgentReport{}
 		if err = protodelim.UnmarshalFrom(reader, report); err == nil {
 			missed, k.failures = 0, 0
-			k.report(report.GetStatus())
+			status := report.GetStatus()
+			// The next report tries again. A pod that was ready under an earlier host agent has its rules still.
+			if err := k.openPorts(ctx, status.GetAddress()); err != nil && (k.opened != nil || !status.GetReady()) {
+				status.Ready, status.Reason = false, printable("cannot open its ports: "+err.Error())
+			}
+			k.report(status)
 		}
 	}
 	if closed(k.stop) {

@@ -21,7 +21,7 @@ const firstPrepareDelay = 500 * time.Millisecond
 // A lastingError is one that waiting will not cure, so that it counts against the revision like a crash.
 type lastingError struct{ error }
 
-// prepare gets the pod its volumes and images, and reports whether it did before it was told to stop, or ctx ended.
+// prepare gets the pod its images, volumes and network, and reports whether it did before it was told to stop, or ctx ended.
 func (k *keeper) prepare(ctx context.Context) bool {
 	running := len(k.folder.running()) > 0
 	if running && !k.lacksImages() {
@@ -42,6 +42,9 @@ func (k *keeper) prepare(ctx context.Context) bool {
 		err := k.pullImages(ctx)
 		if err == nil && !running {
 			err = k.checkVolumes()
+		}
+		if err == nil {
+			err = k.attach(ctx)
 		}
 		if err == nil || ctx.Err() != nil {
 			return err == nil

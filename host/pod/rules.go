@@ -4,8 +4,6 @@ package pod
 
 import (
 	"cmp"
-	"fmt"
-	"net"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -27,9 +25,9 @@ const (
 
 // summarize returns the status that follows from a record.
 func summarize(config *pb.PodAgentConfig, record *pb.PodAgentRecord) *pb.PodStatus {
-	status := &pb.PodStatus{State: pb.PodState_POD_STATE_RUNNING, Endpoints: map[string]string{}, Pids: map[string]int32{}}
-	for name, port := range record.GetPorts() {
-		status.Endpoints[name] = endpoint(config, port)
+	status := &pb.PodStatus{State: pb.PodState_POD_STATE_RUNNING, Pids: map[string]int32{}}
+	if record.GetPortsChosen() {
+		status.Address = addressOf(config, record.GetPorts())
 	}
 	status.LastExit = record.GetLastExit()
 	for i, wanted := range spec.AllContainers(config.GetTemplate()) {
@@ -77,10 +75,6 @@ func whyUnready(container *pb.ContainerRecord, otherwise string) string {
 	}
 }
 
-func endpoint(config *pb.PodAgentConfig, port uint32) string {
-	return net.JoinHostPort(config.GetAddress(), fmt.Sprint(port))
-}
-
 // restartDelay is the wait before a start, after so many failures in a row.
 func restartDelay(failures uint32) time.Duration {
 	const doublings = 16 // enough to pass the maximum, too few to overflow
@@ -89,7 +83,7 @@ func restartDelay(failures uint32) time.Duration {
 
 // drainDelay is how long a pod that is told to stop goes on serving. Only a ready pod with ports can have clients.
 func drainDelay(template *pb.PodTemplate, status *pb.PodStatus) time.Duration {
-	if !status.GetReady() || len(status.GetEndpoints()) == 0 {
+	if !status.GetReady() || len(status.GetAddress().GetPorts()) == 0 {
 		return 0
 	}
 	return maxDrainDelay(template)

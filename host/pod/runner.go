@@ -14,6 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/rs/zerolog"
 
+	"github.com/atoll-platform/atoll/host/fabric"
 	"github.com/atoll-platform/atoll/host/image"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/host/volume"
@@ -37,6 +38,9 @@ type Runner struct {
 	Volumes        volume.Store
 	// OCI is nil unless that runtime is offered.
 	OCI *OCI
+	// Fabric is nil unless pods get networks of their own. DNS is where those that do not can ask about names, if anywhere.
+	Fabric *fabric.Fabric
+	DNS    string
 	// Binary is the path of this program, for pods to use.
 	Binary string
 	// Build changes whenever this program does. Pod agents of another build are replaced.
@@ -133,6 +137,7 @@ func (r *Runner) config(pod *pb.StoredAssignment) *pb.PodAgentConfig {
 		Binary: r.Binary, Build: r.Build,
 		Volumes: map[string]string{}, Images: map[string]*pb.PulledImage{},
 		OciRuntime: saved.GetOciRuntime(), CgroupParent: saved.GetCgroupParent(),
+		Network: saved.GetNetwork(), Dns: r.DNS,
 	}
 	maps.Copy(config.Images, saved.GetImages())
 	for _, binding := range pod.GetVolumes() {

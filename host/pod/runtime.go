@@ -15,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/host/runtime"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/host/runtime/process"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -35,15 +36,20 @@ func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, p
 	for _, written := range container.GetCapabilities() {
 		security.Capabilities = append(security.Capabilities, spec.Capability(written))
 	}
+	pod, place := config.GetPod(), config.GetNetwork()
 	return &oci.Container{
 		Spec:         common,
 		Program:      config.GetOciRuntime(),
 		CgroupParent: config.GetCgroupParent(),
 		Layers:       image.GetLayers(),
-		Hostname:     config.GetPod().GetId(),
+		Hostname:     pod.GetId(),
 		WorkingDir:   path.Join("/", cmp.Or(container.GetWorkingDir(), image.GetWorkingDir())),
 		User:         cmp.Or(container.GetUser(), image.GetUser()),
 		Security:     security,
+		Network: oci.Network{
+			Namespace: place.GetNamespace(), Address: place.GetAddress(), Resolver: place.GetResolver(),
+			Search: []string{pod.GetStage() + "." + pod.GetProject() + "." + discovery.Zone, pod.GetProject() + "." + discovery.Zone},
+		},
 		Limits: oci.Limits{
 			CPUMillis: requests.GetCpuMillis(), MaxCPUMillis: resources.GetCpuLimit(),
 			MemoryBytes: requests.GetMemoryBytes(), Pids: int64(cmp.Or(resources.GetPids(), defaultPids)),

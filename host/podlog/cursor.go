@@ -42,7 +42,7 @@ type cursor struct {
 // keepPrevious reads the whole log, and leaves only the lines of the last run that has ended.
 func (c *cursor) keepPrevious() error {
 	var previous, present []*pb.LogLine
-	c.endRun = func() { previous, present, c.lines = append(present, c.lines...), nil, nil }
+	c.endRun = func() { previous, present, c.lines = slices.Concat(present, c.lines), nil, nil }
 	for {
 		if err := c.fill(); err != nil {
 			return err

@@ -6,6 +6,7 @@ package api
 import (
 	"google.golang.org/grpc"
 
+	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
@@ -34,16 +35,17 @@ type API struct {
 	pb.UnimplementedCourierServiceServer
 	pb.UnimplementedTrackerServiceServer
 
-	name   string
-	shell  *server.Shell
-	tables *records.Tables
-	ledger *ledger.Ledger
-	live   *server.Leading[Live]
+	name      string
+	shell     *server.Shell
+	tables    *records.Tables
+	directory *directory.Directory
+	ledger    *ledger.Ledger
+	live      *server.Leading[Live]
 }
 
 // New returns the API of a location's shell.
-func New(shell *server.Shell, tables *records.Tables, live *server.Leading[Live]) *API {
-	return &API{name: string(shell.Scope()), shell: shell, tables: tables, ledger: ledger.New(shell, tables), live: live}
+func New(shell *server.Shell, tables *records.Tables, listings *directory.Directory, live *server.Leading[Live]) *API {
+	return &API{name: string(shell.Scope()), shell: shell, tables: tables, directory: listings, ledger: ledger.New(shell, tables), live: live}
 }
 
 // Register adds the services to a server.
@@ -59,6 +61,7 @@ func (a *API) Register(registrar grpc.ServiceRegistrar) {
 func Rules() rpc.Rules {
 	return server.ObjectRules().With(rpc.Rules{
 		pb.LocationService_ListPods_FullMethodName:       rpc.Users,
+		pb.LocationService_ListEndpoints_FullMethodName:  rpc.Users,
 		pb.LocationService_ListHosts_FullMethodName:      rpc.Users,
 		pb.LocationService_ReadLogs_FullMethodName:       rpc.Users,
 		pb.LocationService_Exec_FullMethodName:           rpc.Users,
@@ -76,6 +79,7 @@ func Rules() rpc.Rules {
 		pb.TrackerService_Announce_FullMethodName:        rpc.Hosts,
 		pb.TrackerService_Locate_FullMethodName:          rpc.Hosts,
 		pb.CourierService_Follow_FullMethodName:          rpc.GlobalServers,
+		pb.CourierService_Import_FullMethodName:          rpc.GlobalServers,
 		pb.CourierService_Deliver_FullMethodName:         rpc.GlobalServers,
 	})
 }

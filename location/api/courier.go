@@ -8,7 +8,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -52,7 +54,7 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 	if err := f.sendChanges(); err != nil {
 		return err
 	}
-	err = stream.Send(&pb.FollowResponse{InventoryComplete: true})
+	err = stream.Send(&pb.FollowResponse{InventoryComplete: true, Imports: a.imports(), PodRange: a.directory.Range.Prefix.String()})
 
 	heartbeat := time.NewTicker(followHeartbeat)
 	defer heartbeat.Stop()
@@ -109,6 +111,12 @@ func (f *follower) summarize(key string) *pb.Summary {
 	if wait := snapshot.Recheck(); wait > 0 {
 		f.dirty.MarkAfter(key, wait)
 	}
+	var exporting []*pb.PodListing
+	for _, pod := range snapshot.Pods {
+		if slices.ContainsFunc(pod.GetStatus().GetAddress().GetPorts(), (*pb.PodPort).GetExport) {
+			exporting = append(exporting, directory.Pod(f.live.Tables, pod.Pod))
+		}
+	}
 	base := row.Value.GetBase()
 	return &pb.Summary{
 		Ref:             row.Value.GetRef(),
@@ -121,5 +129,6 @@ func (f *follower) summarize(key string) *pb.Summary {
 		LastEnd:         row.Value.GetLastEnd(),
 		EndedOverrideBy: row.Value.GetEnded().GetByRevision(),
 		Health:          planner.Assess(snapshot),
+		Exported:        discovery.Exported(exporting),
 	}
 }

@@ -30,6 +30,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			State:     live.Fleet.State(row.Key),
 			Address:   offer.GetAddress(),
 			Runtimes:  offer.GetRuntimes(),
+			Subnet:    row.Value.GetSubnet(),
 			Features:  offer.GetFeatures(),
 			Capacity:  offer.GetCapacity(),
 			Requested: &pb.Capacity{},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -52,7 +53,9 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		State:     cmp.Or(reported.GetState(), pb.PodState_POD_STATE_STARTING),
 		Ready:     pod.Ready(),
 		Restarts:  reported.GetRestarts(),
-		Endpoints: reported.GetEndpoints(),
+		Endpoints: discovery.Inside.Addresses(reported.GetAddress()),
+		Published: discovery.Outside.Addresses(reported.GetAddress()),
+		Address:   reported.GetAddress().GetIp(),
 		Reason:    reported.GetReason(),
 		Pids:      reported.GetPids(),
 		Template:  id.GetTemplate(),

@@ -7,12 +7,14 @@ package fleet
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/server"
@@ -22,16 +24,18 @@ import (
 
 // A Fleet lasts for one term. It is safe for concurrent use.
 type Fleet struct {
-	shell  *server.Shell
-	term   *store.Term
-	tables *records.Tables
-	timing timing
-	dirty  *queue.Queue[string]
-	over   chan struct{} // closed when the term ends
+	shell     *server.Shell
+	term      *store.Term
+	tables    *records.Tables
+	directory *directory.Directory
+	timing    timing
+	dirty     *queue.Queue[string]
+	over      chan struct{} // closed when the term ends
 
 	mu          sync.Mutex
 	hosts       map[string]*presence
 	grace       grace
+	subnets     subnets
 	calls       map[string]*call
 	subscribers map[*func(host string)]struct{}
 }
@@ -51,8 +55,10 @@ type presence struct {
 }
 
 // New returns a fleet in which every host has a full lostAfter to get in touch.
-func New(shell *server.Shell, term *store.Term, tables *records.Tables, lostAfter time.Duration) *Fleet {
-	return &Fleet{
+func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings *directory.Directory, lostAfter time.Duration) *Fleet {
+	f := &Fleet{
+		directory:   listings,
+		subnets:     subnets{Range: listings.Range, byHost: map[string]netip.Prefix{}, taken: map[netip.Prefix]bool{}},
 		shell:       shell,
 		term:        term,
 		tables:      tables,
@@ -63,6 +69,12 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, lostAfte
 		calls:       map[string]*call{},
 		subscribers: map[*func(string)]struct{}{},
 	}
+	for _, row := range tables.Hosts.List("") {
+		if subnet, err := netip.ParsePrefix(row.Value.GetSubnet()); err == nil && listings.Range.Has(subnet) {
+			f.subnets.take(row.Key, subnet)
+		}
+	}
+	return f
 }
 
 // Run records what hosts say, and judges their silence, until ctx ends. Every stream ends with it.

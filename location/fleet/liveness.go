@@ -71,8 +71,11 @@ func (f *Fleet) recordHost(name string, p *presence, now time.Time) []*store.Cha
 	switch {
 	case p.session != nil:
 		f.dirty.MarkAfter(name, f.timing.silent-silence)
-		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer}
-	case !row.Exists() || row.Value.GetLost():
+		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Subnet: f.subnets.of(name, p.session.offer, p.session.subnet)}
+	case !row.Exists():
+		f.subnets.release(name)
+		return nil
+	case row.Value.GetLost():
 		return nil
 	case silence < f.timing.lost:
 		f.dirty.MarkAfter(name, f.timing.lost-silence)

@@ -25,7 +25,10 @@ type session struct {
 	host  string
 	key   string
 	offer *pb.HostOffer
-	end   context.CancelCauseFunc
+	// subnet is the one that the host claims, and mark that of its copy of the directory.
+	subnet string
+	mark   []byte
+	end    context.CancelCauseFunc
 
 	// unsent holds the ids of the pods whose assignments have changed.
 	unsent     *queue.Queue[string]
@@ -46,7 +49,7 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
 	s := &session{
-		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), end: end,
+		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), subnet: hello.GetSubnet(), mark: hello.GetDirectoryMark(), end: end,
 		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), calls: make(chan *pb.Call),
 	}
 	f.attach(s, hello)
@@ -145,12 +148,19 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	snapshot := &pb.Update{Position: f.position(), Snapshot: true, DeleteVolumes: f.deletions(s.host)}
 	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
+	listings := newListingSender(f.directory, s.mark)
 	for {
-		if err := stream.Send(next); err != nil {
-			return err
+		if next.GetMessage() != nil {
+			if err := stream.Send(next); err != nil {
+				return err
+			}
 		}
 		next = &pb.SessionResponse{}
 		select {
+		case <-listings.due:
+			if part := listings.next(); part != nil {
+				next.Message = &pb.SessionResponse_Update{Update: &pb.Update{Position: f.position(), Directory: part}}
+			}
 		case <-s.unsent.Ready():
 			delta := &pb.Update{Position: f.position()}
 			for _, id := range s.unsent.Take(math.MaxInt) {

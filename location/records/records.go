@@ -32,6 +32,9 @@ type Tables struct {
 	VolumesByID   *store.Index[*pb.PersistentVolume]
 	VolumesByHost *store.Index[*pb.PersistentVolume]
 
+	// Imports holds what other locations export, by discovery.ExportsKey.
+	Imports *store.Cached[*pb.Exports]
+
 	// Hosts is keyed by name.
 	Hosts *store.Cached[*pb.Host]
 	// Tokens is keyed by the name in the token's certificate.
@@ -49,6 +52,7 @@ func Declare(s *store.Store) *Tables {
 		Pods:          pods,
 		PodsByStage:   pods.Index(StageKey),
 		PodsByHost:    pods.Index((*pb.Pod).GetHost),
+		Imports:       store.NewCached[*pb.Exports](s, "imports"),
 		Refusals:      store.NewCached[*pb.Refusals](s, "refusals"),
 		Volumes:       volumes,
 		VolumesByID:   volumes.Index(func(v *pb.PersistentVolume) string { return v.GetIdentity().GetId() }),

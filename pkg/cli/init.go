@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/cli/install"
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/podrange"
 	"github.com/atoll-platform/atoll/pkg/spec"
 )
 
@@ -26,6 +28,7 @@ func initCommand() *cli.Command {
 			&cli.StringFlag{Name: "dir", Value: "atoll-keys", Usage: "the `FOLDER` of keys"},
 			&cli.StringSliceFlag{Name: "global", Usage: "`HOST:PORT` of one of global's servers"},
 			&cli.GenericFlag{Name: "location", Value: &repeated{}, Usage: "a location and its servers, as `NAME[=HOST:PORT[,HOST:PORT]]`; may be repeated"},
+			&cli.StringSliceFlag{Name: "pod-range", Usage: "a new location's pod addresses, and the size of each host's part, as `NAME=CIDR[:BITS]` (default: a free /14 of 10.128.0.0/9, in /24s)"},
 			&cli.StringFlag{Name: "renew", Usage: "replace the key of `NAME`: global, a location, or admin"},
 		},
 		Action: action(initialize),
@@ -39,7 +42,7 @@ func initialize(_ context.Context, inv *invocation) error {
 	}
 	folder := install.Folder(inv.String("dir"))
 	result, err := folder.Init(request)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, install.ErrRange) {
 		return cli.Exit(err, exitUsage)
 	} else if err != nil {
 		return err
@@ -74,6 +77,15 @@ func initRequest(inv *invocation) (install.Request, error) {
 		if name == install.Admin {
 			errs = append(errs, errors.New(`"admin" is the first user; give the location another name`))
 		}
+	}
+	request.Ranges = map[string]podrange.Range{}
+	for _, value := range inv.StringSlice("pod-range") {
+		name, text, _ := strings.Cut(value, "=")
+		pods, err := podrange.Parse(text)
+		if _, named := request.Locations[name]; !named {
+			err = fmt.Errorf("--pod-range %q: write NAME=CIDR, and give --location NAME too", value)
+		}
+		request.Ranges[name], errs = pods, append(errs, err)
 	}
 	return request, errors.Join(errs...)
 }

@@ -31,7 +31,7 @@ func Commands() []*cli.Command {
 		under(forDevelopers, validateCommand(), planCommand(), applyCommand(), rollbackCommand(), restartCommand(),
 			approveCommand(), pauseCommand(), resumeCommand(), deleteCommand(), adoptCommand(), schemaCommand()),
 		under(forOnCall, listCommand(), statusCommand(), getCommand(), historyCommand(), eventsCommand(),
-			podsCommand(), topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
+			podsCommand(), endpointsCommand(), topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
 		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), volumeCommand(), versionCommand()))
 }
 

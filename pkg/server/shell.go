@@ -45,6 +45,8 @@ type Layer struct {
 	// Rules says who may call each of the methods that Register adds.
 	Rules    rpc.Rules
 	Register func(grpc.ServiceRegistrar)
+	// Serve, unless it is nil, runs on every member until its context ends.
+	Serve func(context.Context) error
 	// Lead runs the controllers for one term, until its context ends.
 	Lead func(context.Context, *store.Term) error
 }
@@ -113,6 +115,9 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return api.Serve(listener) })
 	group.Go(func() error { return s.campaign(ctx, layer) })
+	if layer.Serve != nil {
+		group.Go(func() error { return layer.Serve(ctx) })
+	}
 	group.Go(func() error {
 		defer api.Stop()
 		select {

@@ -34,6 +34,7 @@ func Template(resolved *pb.Unit) *pb.PodTemplate {
 		InitContainers: resolved.GetInitContainers(),
 		Volumes:        resolved.GetVolumes(),
 		Isolation:      resolved.GetIsolation(),
+		Network:        resolved.GetNetwork(),
 	}
 }
 

@@ -39,6 +39,20 @@ func Needs(template *pb.PodTemplate) *pb.Needs {
 			needs.Features = append(needs.Features, pb.Feature_FEATURE_HOST_PATHS)
 		}
 	}
+	switch template.GetNetwork() {
+	case pb.Network_NETWORK_POD:
+		needs.Features = append(needs.Features, pb.Feature_FEATURE_POD_NETWORK)
+	case pb.Network_NETWORK_HOST:
+		needs.Features = append(needs.Features, pb.Feature_FEATURE_HOST_NETWORK)
+	}
+	for _, port := range Ports(template) {
+		if number := HostPort(template, port); number != 0 {
+			needs.HostPorts = append(needs.HostPorts, number)
+		}
+		if len(port.GetAllowFrom()) > 0 {
+			needs.Features = append(needs.Features, pb.Feature_FEATURE_POD_NETWORK) // No other host could enforce it.
+		}
+	}
 	for _, container := range AllContainers(template) {
 		if container.GetImage() != "" {
 			needs.Runtime = pb.Runtime_RUNTIME_OCI
@@ -48,7 +62,8 @@ func Needs(template *pb.PodTemplate) *pb.Needs {
 		}
 	}
 	slices.Sort(needs.Features)
-	needs.Features = slices.Compact(needs.Features)
+	slices.Sort(needs.HostPorts)
+	needs.Features, needs.HostPorts = slices.Compact(needs.Features), slices.Compact(needs.HostPorts)
 	return needs
 }
 

@@ -2,8 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -11,8 +9,6 @@ import (
 )
 
 const maxContainers = 16
-
-var variablePattern = regexp.MustCompile(`\$\(([A-Za-z_][A-Za-z0-9_]*)\)`)
 
 // podProblems checks a resolved unit. Paths start inside the unit.
 func podProblems(unit *pb.Unit) (ps Problems) {
@@ -27,9 +23,12 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 	if plain && unit.GetIsolation() != pb.Isolation_ISOLATION_UNSPECIFIED {
 		ps.addf("isolation", needsImage)
 	}
+	if plain && unit.GetNetwork() != pb.Network_NETWORK_UNSPECIFIED {
+		ps.addf("network", needsImage)
+	}
 	ps.checkStorage(unit)
 
-	variables, names := ps.checkPorts(containers), nameSet{}
+	variables, names := ps.checkPorts(unit, plain), nameSet{}
 	check := func(path Path, container *pb.Container) {
 		switch {
 		case container.GetImage() == "" && len(container.GetCommand()) == 0:
@@ -64,35 +63,6 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 
 func isZero(amount *pb.Amount) bool {
 	return amount != nil && amount.GetCount() == 0 && amount.GetPercent() == 0
-}
-
-// checkPorts returns the variables that the ports are passed in.
-func (ps *Problems) checkPorts(containers []*pb.Container) map[string]bool {
-	names, numbers, variables := nameSet{}, map[uint32]bool{}, map[string]bool{}
-	for i, container := range containers {
-		for j, port := range container.GetPorts() {
-			path := Path("containers").Index(i).Field("ports").Index(j)
-			names.check(ps, path.Field("name"), port.GetName(), ValidName)
-			if numbers[port.GetPort()] {
-				ps.addf(path.Field("port"), "%d appears twice, and a pod's containers share one address", port.GetPort())
-			}
-			numbers[port.GetPort()] = port.GetPort() != 0
-			variables["PORT_"+strings.ToUpper(strings.ReplaceAll(port.GetName(), "-", "_"))] = true
-		}
-	}
-	return variables
-}
-
-// checkPortVariables looks only at $(PORT_...): anything else in that form may be meant for a shell.
-func (ps *Problems) checkPortVariables(path Path, container *pb.Container, variables map[string]bool) {
-	for _, word := range slices.Concat(container.GetCommand(), container.GetArgs()) {
-		for _, match := range variablePattern.FindAllStringSubmatch(word, -1) {
-			port, isPort := strings.CutPrefix(match[1], "PORT_")
-			if _, inEnv := container.GetEnv()[match[1]]; isPort && !inEnv && !variables[match[1]] {
-				ps.addf(path, "%s names no port; add ports: [{name: %s}]", match[0], strings.ToLower(strings.ReplaceAll(port, "_", "-")))
-			}
-		}
-	}
 }
 
 func (ps *Problems) checkProbe(path Path, probe *pb.Probe, ports []*pb.Port) {

@@ -84,7 +84,7 @@ func (ps *Problems) checkWritten(path Path, unit, part *pb.Unit) {
 func (ps *Problems) checkEnv(path Path, env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		switch name {
-		case "ATOLL_PROJECT", "ATOLL_STAGE", "ATOLL_UNIT", "ATOLL_SLOT", "ATOLL_POD", "ATOLL_HOST", "ATOLL_LOCATION", "ATOLL_BIN":
+		case "ATOLL_PROJECT", "ATOLL_STAGE", "ATOLL_UNIT", "ATOLL_SLOT", "ATOLL_POD", "ATOLL_HOST", "ATOLL_LOCATION", "ATOLL_BIN", "ATOLL_ADDRESS", "ATOLL_DNS":
 			ps.addf(path.Field(name), "Atoll sets this variable; choose another name")
 		}
 		if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r == '=' || unicode.IsSpace(r) || unicode.IsControl(r) }) {

@@ -76,16 +76,9 @@ func TestAPrometheusQueryGuardsASoakAndNoDataIsNotAPass(t *testing.T) {
 
 // prometheus runs a real one that scrapes a target, and returns its URL once it has data.
 func (s *scene) prometheus(target string) string {
-	claim, err := ports.Pick()
-	s.check(err)
-	s.Cleanup(claim.Release)
-	address := fmt.Sprint("127.0.0.1:", claim.Port)
-	config := s.file(fmt.Sprintf("scrape_configs: [{job_name: shop, scrape_interval: 1s, static_configs: [{targets: ['%s']}]}]", target))
-	cmd := exec.CommandContext(s.Context(), "prometheus", "--config.file", config, "--web.listen-address", address, "--storage.tsdb.path", s.TempDir())
-	s.check(cmd.Start())
-	s.Cleanup(func() { _ = cmd.Wait() }) // The test's context has killed it.
+	url := s.prometheusWith(fmt.Sprintf("static_configs: [{targets: ['%s']}]", target))
 	s.await(func(context.Context) error {
-		response, err := http.Get("http://" + address + "/api/v1/query?query=error_ratio")
+		response, err := http.Get(url + "/api/v1/query?query=error_ratio")
 		if err != nil {
 			return err
 		}
@@ -93,6 +86,19 @@ func (s *scene) prometheus(target string) string {
 		body, _ := io.ReadAll(response.Body)
 		return unless(strings.Contains(string(body), "0.02"), "Prometheus has scraped nothing: %s", body)
 	})
+	return url
+}
+
+// prometheusWith starts one that finds its targets as some YAML says, and returns its URL.
+func (s *scene) prometheusWith(targets string) string {
+	claim, err := ports.Pick()
+	s.check(err)
+	s.Cleanup(claim.Release)
+	address := fmt.Sprint("127.0.0.1:", claim.Port)
+	config := s.file("scrape_configs: [{job_name: shop, scrape_interval: 1s, " + targets + "}]")
+	cmd := exec.CommandContext(s.Context(), "prometheus", "--config.file", config, "--web.listen-address", address, "--storage.tsdb.path", s.TempDir())
+	s.check(cmd.Start())
+	s.Cleanup(func() { _ = cmd.Wait() }) // The test's context has killed it.
 	return "http://" + address
 }
 

@@ -45,6 +45,9 @@ func (c *Container) writeConfig(group cgroup) error {
 	if cgroups.IsCgroup2UnifiedMode() {
 		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	}
+	if c.Network.Namespace != "" {
+		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: c.Network.Namespace})
+	}
 	names, err := c.nameFiles(config.Hostname)
 	if err != nil {
 		return err
@@ -108,24 +111,6 @@ func kernelMounts() []specs.Mount {
 
 func bind(source, path string, options ...string) specs.Mount {
 	return specs.Mount{Destination: path, Type: "bind", Source: source, Options: append(options, "rbind", "rprivate")}
-}
-
-// nameFiles gives the container its own copies of the files by which it finds names.
-func (c *Container) nameFiles(hostname string) (mounts []specs.Mount, err error) {
-	resolver, _ := os.ReadFile("/etc/resolv.conf") // A host may have neither.
-	hosts, _ := os.ReadFile("/etc/hosts")
-	for _, file := range [][2]string{
-		{"resolv.conf", string(resolver)},
-		{"hosts", fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost\n%s", hostname, hosts)},
-		{"hostname", hostname + "\n"},
-	} {
-		path := c.bundle().path(file[0])
-		if err := errors.Join(os.WriteFile(path, []byte(file[1]), 0o644), os.Chmod(path, 0o644)); err != nil {
-			return nil, err
-		}
-		mounts = append(mounts, bind(path, "/etc/"+file[0], "ro"))
-	}
-	return mounts, nil
 }
 
 // volumes returns the container's own mounts, each before those inside it.

@@ -38,6 +38,7 @@ type Container struct {
 	WorkingDir, User string
 	Limits           Limits
 	Security         Security
+	Network          Network
 
 	// children are the processes that this very Container has started, and must wait for.
 	children []proc.ID

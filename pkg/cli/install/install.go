@@ -14,6 +14,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/podrange"
 )
 
 // Admin is the name of the first user.
@@ -43,6 +44,8 @@ func (f Folder) Authority(scope pki.Scope) string {
 type Request struct {
 	Global    []string
 	Locations map[string][]string
+	// Ranges holds the pod ranges that are chosen, by location.
+	Ranges map[string]podrange.Range
 	// Renew names one whose key is to be replaced: "global", a location, or Admin.
 	Renew string
 }
@@ -61,7 +64,14 @@ func (f Folder) Init(request Request) (*Result, error) {
 		return nil, fmt.Errorf("cannot renew %s: %w", name, missing(f.Authority(pki.Scope(name))))
 	}
 	in := &installer{Folder: f, request: request}
-	if err := in.ensureRoot(); err != nil {
+	newRanges, err := in.settleRanges()
+	if err == nil {
+		err = in.ensureRoot()
+	}
+	if err == nil && newRanges && exists(in.Root()) {
+		err = in.writeRanges()
+	}
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range append([]string{string(pki.Global)}, slices.Sorted(maps.Keys(request.Locations))...) {
@@ -84,6 +94,7 @@ type installer struct {
 	Folder
 	Result
 	request Request
+	ranges  map[string]podrange.Range
 }
 
 // ensureRoot starts an installation only in a folder that holds no part of another.
@@ -141,6 +152,11 @@ func (in *installer) writeAuthority(scope pki.Scope) error {
 	data, err := authority.PEM()
 	if err != nil {
 		return err
+	}
+	if pods, known := in.ranges[string(scope)]; known {
+		data = append(data, pods.PEM()...)
+	} else if scope != pki.Global {
+		return fmt.Errorf("%w: %s does not list %s; name it with --location, and its range with --pod-range", ErrRange, in.rangesFile(), scope)
 	}
 	return in.write(in.Authority(scope), append(data, recovery...))
 }

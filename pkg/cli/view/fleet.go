@@ -35,6 +35,18 @@ func Pods(w *term.Writer, pods []*pb.PodInfo, now time.Time) {
 	w.Table([]string{"PROJECT", "POD", "LOCATION", "HOST", "STATE", "READY", "RESTARTS", "AGE", "ENDPOINTS", "NOTE"}, rows)
 }
 
+// Endpoints shows one line for each port of each pod.
+func Endpoints(w *term.Writer, endpoints []*pb.Endpoint) {
+	var rows []term.Row
+	for _, e := range endpoints {
+		rows = append(rows, term.Row{
+			e.GetUnit(), e.GetPort() + "/" + spec.Word(e.GetProtocol()), e.GetLocation(), e.GetAddress(), e.GetPublished(), e.GetPod(),
+			notes(when(e.GetExport(), "exported"), when(e.GetStale(), "as last reported: its host is silent")),
+		})
+	}
+	w.Table([]string{"UNIT", "PORT", "LOCATION", "ADDRESS", "PUBLISHED", "POD", "NOTE"}, rows)
+}
+
 // Top shows what pods use, the busiest first.
 func Top(w *term.Writer, pods []*pb.PodInfo) {
 	pods = slices.Clone(pods)
@@ -89,10 +101,10 @@ func Hosts(w *term.Writer, hosts []*pb.HostInfo, now time.Time) {
 			host.GetName(), host.GetLocation(), state(host.GetState()), host.GetPods(),
 			fmt.Sprintf("%g/%g", float64(used.GetCpuMillis())/1000, float64(all.GetCpuMillis())/1000),
 			fmt.Sprintf("%.1f/%.1fGi", float64(used.GetMemoryBytes())/gibibyte, float64(all.GetMemoryBytes())/gibibyte),
-			strings.Join(offers, ","), host.GetAddress(), ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
+			strings.Join(offers, ","), host.GetAddress(), host.GetSubnet(), ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
 		})
 	}
-	w.Table([]string{"HOST", "LOCATION", "STATE", "PODS", "CPU", "MEMORY", "OFFERS", "ADDRESS", "SEEN", "ORPHANS"}, rows)
+	w.Table([]string{"HOST", "LOCATION", "STATE", "PODS", "CPU", "MEMORY", "OFFERS", "ADDRESS", "SUBNET", "SEEN", "ORPHANS"}, rows)
 }
 
 // Locations shows one line for each location that global knows.
@@ -104,8 +116,8 @@ func Locations(w *term.Writer, locations []*pb.LocationInfo, now time.Time) {
 			contact = term.Green.Of("reachable")
 		}
 		rows = append(rows, term.Row{
-			location.GetName(), contact, ago(location.GetLastSeen(), now), strings.Join(location.GetAddresses(), ","), location.GetReason(),
+			location.GetName(), contact, ago(location.GetLastSeen(), now), strings.Join(location.GetAddresses(), ","), location.GetPodRange(), location.GetReason(),
 		})
 	}
-	w.Table([]string{"LOCATION", "STATE", "SEEN", "ADDRESSES", "NOTE"}, rows)
+	w.Table([]string{"LOCATION", "STATE", "SEEN", "ADDRESSES", "PODS", "NOTE"}, rows)
 }

@@ -4,6 +4,7 @@ package servertest
 import (
 	"context"
 	"net"
+	"sync"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -55,6 +56,12 @@ func Start(t testing.TB, scope pki.Scope, build func(*server.Shell) server.Layer
 	m.Address = listener.Addr().String()
 	go func() { _ = api.Serve(listener) }()
 	t.Cleanup(api.Stop)
+
+	if layer.Serve != nil {
+		var serving sync.WaitGroup
+		t.Cleanup(serving.Wait)
+		serving.Go(func() { _ = layer.Serve(t.Context()) })
+	}
 
 	elected := make(chan struct{})
 	storetest.Lead(t, s, func(ctx context.Context, term *store.Term) error {

@@ -63,8 +63,11 @@ type FollowResponse struct {
 	Summaries []*Summary             `protobuf:"bytes,1,rep,name=summaries,proto3" json:"summaries,omitempty"`
 	// Set once: every object has now been sent.
 	InventoryComplete bool `protobuf:"varint,2,opt,name=inventory_complete,json=inventoryComplete,proto3" json:"inventory_complete,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// With that: the imports that the location holds, without their pods, and its pod range.
+	Imports       []*Exports `protobuf:"bytes,3,rep,name=imports,proto3" json:"imports,omitempty"`
+	PodRange      string     `protobuf:"bytes,4,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FollowResponse) Reset() {
@@ -111,6 +114,20 @@ func (x *FollowResponse) GetInventoryComplete() bool {
 	return false
 }
 
+func (x *FollowResponse) GetImports() []*Exports {
+	if x != nil {
+		return x.Imports
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetPodRange() string {
+	if x != nil {
+		return x.PodRange
+	}
+	return ""
+}
+
 // A Summary is all that global learns about an object in a location.
 type Summary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -130,8 +147,10 @@ type Summary struct {
 	Health *Health `protobuf:"bytes,9,opt,name=health,proto3" json:"health,omitempty"`
 	// The revision whose undoing would bring an override back; 0 if there is none.
 	EndedOverrideBy uint64 `protobuf:"varint,10,opt,name=ended_override_by,json=endedOverrideBy,proto3" json:"ended_override_by,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// As in Exports.
+	Exported      []*PodListing `protobuf:"bytes,11,rep,name=exported,proto3" json:"exported,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Summary) Reset() {
@@ -232,6 +251,13 @@ func (x *Summary) GetEndedOverrideBy() uint64 {
 		return x.EndedOverrideBy
 	}
 	return 0
+}
+
+func (x *Summary) GetExported() []*PodListing {
+	if x != nil {
+		return x.Exported
+	}
+	return nil
 }
 
 // Health compares a stage's pods with its spec, in one location.
@@ -538,15 +564,97 @@ func (x *DeliverResponse) GetRefusals() []string {
 	return nil
 }
 
+type ImportRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Exports       []*Exports             `protobuf:"bytes,1,rep,name=exports,proto3" json:"exports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportRequest) Reset() {
+	*x = ImportRequest{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportRequest) ProtoMessage() {}
+
+func (x *ImportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
+func (*ImportRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ImportRequest) GetExports() []*Exports {
+	if x != nil {
+		return x.Exports
+	}
+	return nil
+}
+
+type ImportResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportResponse) Reset() {
+	*x = ImportResponse{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportResponse) ProtoMessage() {}
+
+func (x *ImportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
+func (*ImportResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
+}
+
 var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rFollowRequest\"p\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/directory.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\rFollowRequest\"\xba\x01\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
-	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\"\x87\x03\n" +
+	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
+	"\aimports\x18\x03 \x03(\v2\x11.atoll.v1.ExportsR\aimports\x12\x1b\n" +
+	"\tpod_range\x18\x04 \x01(\tR\bpodRange\"\xb9\x03\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -560,7 +668,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12(\n" +
 	"\x06health\x18\t \x01(\v2\x10.atoll.v1.HealthR\x06health\x12*\n" +
 	"\x11ended_override_by\x18\n" +
-	" \x01(\x04R\x0fendedOverrideBy\"\xfe\x01\n" +
+	" \x01(\x04R\x0fendedOverrideBy\x120\n" +
+	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\"\xfe\x01\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -588,10 +697,14 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x10replaced_outcome\x18\a \x01(\x0e2\x11.atoll.v1.OutcomeR\x0freplacedOutcome\x12\x1c\n" +
 	"\tabandoned\x18\b \x01(\bR\tabandoned\"-\n" +
 	"\x0fDeliverResponse\x12\x1a\n" +
-	"\brefusals\x18\x01 \x03(\tR\brefusals2\x8f\x01\n" +
+	"\brefusals\x18\x01 \x03(\tR\brefusals\"<\n" +
+	"\rImportRequest\x12+\n" +
+	"\aexports\x18\x01 \x03(\v2\x11.atoll.v1.ExportsR\aexports\"\x10\n" +
+	"\x0eImportResponse2\xcc\x01\n" +
 	"\x0eCourierService\x12=\n" +
 	"\x06Follow\x12\x17.atoll.v1.FollowRequest\x1a\x18.atoll.v1.FollowResponse0\x01\x12>\n" +
-	"\aDeliver\x12\x18.atoll.v1.DeliverRequest\x1a\x19.atoll.v1.DeliverResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\aDeliver\x12\x18.atoll.v1.DeliverRequest\x1a\x19.atoll.v1.DeliverResponse\x12;\n" +
+	"\x06Import\x12\x17.atoll.v1.ImportRequest\x1a\x18.atoll.v1.ImportResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_courier_service_proto_rawDescOnce sync.Once
@@ -605,7 +718,7 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
@@ -614,37 +727,46 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*DeliverRequest)(nil),        // 4: atoll.v1.DeliverRequest
 	(*Delivery)(nil),              // 5: atoll.v1.Delivery
 	(*DeliverResponse)(nil),       // 6: atoll.v1.DeliverResponse
-	(*Ref)(nil),                   // 7: atoll.v1.Ref
-	(Outcome)(0),                  // 8: atoll.v1.Outcome
-	(*Override)(nil),              // 9: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 10: atoll.v1.OverrideEnd
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*SignedRevision)(nil),        // 12: atoll.v1.SignedRevision
+	(*ImportRequest)(nil),         // 7: atoll.v1.ImportRequest
+	(*ImportResponse)(nil),        // 8: atoll.v1.ImportResponse
+	(*Exports)(nil),               // 9: atoll.v1.Exports
+	(*Ref)(nil),                   // 10: atoll.v1.Ref
+	(Outcome)(0),                  // 11: atoll.v1.Outcome
+	(*Override)(nil),              // 12: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 13: atoll.v1.OverrideEnd
+	(*PodListing)(nil),            // 14: atoll.v1.PodListing
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*SignedRevision)(nil),        // 16: atoll.v1.SignedRevision
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	7,  // 1: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	8,  // 2: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	9,  // 3: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	10, // 4: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	3,  // 5: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	11, // 6: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	5,  // 7: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	7,  // 8: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	12, // 9: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	8,  // 10: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	12, // 11: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	9,  // 12: atoll.v1.Delivery.lost_override:type_name -> atoll.v1.Override
-	8,  // 13: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	0,  // 14: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	4,  // 15: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	1,  // 16: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	6,  // 17: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	16, // [16:18] is the sub-list for method output_type
-	14, // [14:16] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	9,  // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	10, // 2: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	11, // 3: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	12, // 4: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	13, // 5: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	3,  // 6: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	14, // 7: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	15, // 8: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	5,  // 9: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	10, // 10: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	16, // 11: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	11, // 12: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	16, // 13: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	12, // 14: atoll.v1.Delivery.lost_override:type_name -> atoll.v1.Override
+	11, // 15: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	9,  // 16: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	0,  // 17: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	4,  // 18: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	7,  // 19: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	1,  // 20: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	6,  // 21: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	8,  // 22: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	20, // [20:23] is the sub-list for method output_type
+	17, // [17:20] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -652,6 +774,7 @@ func file_atoll_v1_courier_service_proto_init() {
 	if File_atoll_v1_courier_service_proto != nil {
 		return
 	}
+	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_revision_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -659,7 +782,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	CourierService_Follow_FullMethodName  = "/atoll.v1.CourierService/Follow"
 	CourierService_Deliver_FullMethodName = "/atoll.v1.CourierService/Deliver"
+	CourierService_Import_FullMethodName  = "/atoll.v1.CourierService/Import"
 )
 
 // CourierServiceClient is the client API for CourierService service.
@@ -34,6 +35,8 @@ type CourierServiceClient interface {
 	Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowResponse], error)
 	// Deliver stores bases. Repeating a delivery changes nothing.
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
+	// Import stores other locations' exports. One with no pods is removed.
+	Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error)
 }
 
 type courierServiceClient struct {
@@ -73,6 +76,16 @@ func (c *courierServiceClient) Deliver(ctx context.Context, in *DeliverRequest, 
 	return out, nil
 }
 
+func (c *courierServiceClient) Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ImportResponse)
+	err := c.cc.Invoke(ctx, CourierService_Import_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // CourierServiceServer is the server API for CourierService service.
 // All implementations must embed UnimplementedCourierServiceServer
 // for forward compatibility.
@@ -84,6 +97,8 @@ type CourierServiceServer interface {
 	Follow(*FollowRequest, grpc.ServerStreamingServer[FollowResponse]) error
 	// Deliver stores bases. Repeating a delivery changes nothing.
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
+	// Import stores other locations' exports. One with no pods is removed.
+	Import(context.Context, *ImportRequest) (*ImportResponse, error)
 	mustEmbedUnimplementedCourierServiceServer()
 }
 
@@ -99,6 +114,9 @@ func (UnimplementedCourierServiceServer) Follow(*FollowRequest, grpc.ServerStrea
 }
 func (UnimplementedCourierServiceServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
+}
+func (UnimplementedCourierServiceServer) Import(context.Context, *ImportRequest) (*ImportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Import not implemented")
 }
 func (UnimplementedCourierServiceServer) mustEmbedUnimplementedCourierServiceServer() {}
 func (UnimplementedCourierServiceServer) testEmbeddedByValue()                        {}
@@ -150,6 +168,24 @@ func _CourierService_Deliver_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CourierService_Import_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ImportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CourierServiceServer).Import(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CourierService_Import_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CourierServiceServer).Import(ctx, req.(*ImportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // CourierService_ServiceDesc is the grpc.ServiceDesc for CourierService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -160,6 +196,10 @@ var CourierService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Deliver",
 			Handler:    _CourierService_Deliver_Handler,
+		},
+		{
+			MethodName: "Import",
+			Handler:    _CourierService_Import_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -358,7 +358,11 @@ type Hello struct {
 	// The position of the last update that the host stored.
 	Position *Position `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
 	// Every pod that the host holds an assignment for.
-	Pods          []*PodReport `protobuf:"bytes,3,rep,name=pods,proto3" json:"pods,omitempty"`
+	Pods []*PodReport `protobuf:"bytes,3,rep,name=pods,proto3" json:"pods,omitempty"`
+	// The mark of its copy of the directory, so that it is sent only what has changed since.
+	DirectoryMark []byte `protobuf:"bytes,4,opt,name=directory_mark,json=directoryMark,proto3" json:"directory_mark,omitempty"`
+	// The subnet that its pods are in, which it keeps if no other host has it.
+	Subnet        string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +416,20 @@ func (x *Hello) GetPods() []*PodReport {
 		return x.Pods
 	}
 	return nil
+}
+
+func (x *Hello) GetDirectoryMark() []byte {
+	if x != nil {
+		return x.DirectoryMark
+	}
+	return nil
+}
+
+func (x *Hello) GetSubnet() string {
+	if x != nil {
+		return x.Subnet
+	}
+	return ""
 }
 
 // A HostOffer is what a host says about itself.
@@ -810,7 +828,8 @@ type Update struct {
 	// The templates of this update's assignments that have no stop order, by digest.
 	Templates map[string]*PodTemplate `protobuf:"bytes,4,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Orders to delete volumes that no pod uses any longer, by id. They are repeated until the host confirms them.
-	DeleteVolumes []string `protobuf:"bytes,5,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
+	DeleteVolumes []string         `protobuf:"bytes,5,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
+	Directory     *DirectoryUpdate `protobuf:"bytes,6,opt,name=directory,proto3" json:"directory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -876,6 +895,13 @@ func (x *Update) GetTemplates() map[string]*PodTemplate {
 func (x *Update) GetDeleteVolumes() []string {
 	if x != nil {
 		return x.DeleteVolumes
+	}
+	return nil
+}
+
+func (x *Update) GetDirectory() *DirectoryUpdate {
+	if x != nil {
+		return x.Directory
 	}
 	return nil
 }
@@ -1052,7 +1078,7 @@ var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
@@ -1070,11 +1096,13 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12*\n" +
 	"\x06update\x18\x03 \x01(\v2\x10.atoll.v1.UpdateH\x00R\x06update\x12$\n" +
 	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04callB\t\n" +
-	"\amessage\"\x93\x01\n" +
+	"\amessage\"\xd2\x01\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
 	"\bposition\x18\x02 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12'\n" +
-	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\"\xd5\x01\n" +
+	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12%\n" +
+	"\x0edirectory_mark\x18\x04 \x01(\fR\rdirectoryMark\x12\x16\n" +
+	"\x06subnet\x18\x05 \x01(\tR\x06subnet\"\xd5\x01\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
@@ -1099,13 +1127,14 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityB\x06\xbaH\x03\xc8\x01\x01R\x03pod\x12+\n" +
 	"\x06status\x18\x02 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12\x12\n" +
 	"\x04gone\x18\x03 \x01(\bR\x04gone\x12\x1b\n" +
-	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xc7\x02\n" +
+	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\x80\x03\n" +
 	"\x06Update\x12.\n" +
 	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\bR\bsnapshot\x126\n" +
 	"\vassignments\x18\x03 \x03(\v2\x14.atoll.v1.AssignmentR\vassignments\x12=\n" +
 	"\ttemplates\x18\x04 \x03(\v2\x1f.atoll.v1.Update.TemplatesEntryR\ttemplates\x12%\n" +
-	"\x0edelete_volumes\x18\x05 \x03(\tR\rdeleteVolumes\x1aS\n" +
+	"\x0edelete_volumes\x18\x05 \x03(\tR\rdeleteVolumes\x127\n" +
+	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
 	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"|\n" +
@@ -1164,11 +1193,12 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
 	(*PodIdentity)(nil),         // 23: atoll.v1.PodIdentity
 	(*PodStatus)(nil),           // 24: atoll.v1.PodStatus
-	(*VolumeBinding)(nil),       // 25: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),          // 26: atoll.v1.CallOutput
-	(*CallInput)(nil),           // 27: atoll.v1.CallInput
-	(*Usage)(nil),               // 28: atoll.v1.Usage
-	(*PodTemplate)(nil),         // 29: atoll.v1.PodTemplate
+	(*DirectoryUpdate)(nil),     // 25: atoll.v1.DirectoryUpdate
+	(*VolumeBinding)(nil),       // 26: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),          // 27: atoll.v1.CallOutput
+	(*CallInput)(nil),           // 28: atoll.v1.CallInput
+	(*Usage)(nil),               // 29: atoll.v1.Usage
+	(*PodTemplate)(nil),         // 30: atoll.v1.PodTemplate
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	4,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1193,23 +1223,24 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	6,  // 19: atoll.v1.Update.position:type_name -> atoll.v1.Position
 	13, // 20: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
 	17, // 21: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	23, // 22: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	25, // 23: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	26, // 24: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	27, // 25: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	28, // 26: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	29, // 27: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 28: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 29: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	14, // 30: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 31: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 32: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	15, // 33: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	31, // [31:34] is the sub-list for method output_type
-	28, // [28:31] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	25, // 22: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	23, // 23: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	26, // 24: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	27, // 25: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	28, // 26: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	29, // 27: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	30, // 28: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 29: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 30: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	14, // 31: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 32: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 33: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	15, // 34: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	32, // [32:35] is the sub-list for method output_type
+	29, // [29:32] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1218,6 +1249,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 		return
 	}
 	file_atoll_v1_call_proto_init()
+	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_fleet_service_proto_msgTypes[2].OneofWrappers = []any{
 		(*SessionRequest_Hello)(nil),

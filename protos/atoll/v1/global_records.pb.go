@@ -79,8 +79,10 @@ func (x *Registration) GetPosition() uint64 {
 
 // A LastContact outlives the leader's memory of a location. Written by the courier when contact begins and ends.
 type LastContact struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// As the location stated it.
+	PodRange      string `protobuf:"bytes,2,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +122,13 @@ func (x *LastContact) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *LastContact) GetPodRange() string {
+	if x != nil {
+		return x.PodRange
+	}
+	return ""
 }
 
 // A StoredRevision is a revision and what became of it.
@@ -812,9 +821,10 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x1datoll/v1/global_records.proto\x12\batoll.v1\x1a\x1eatoll/v1/courier_service.proto\x1a\x1datoll/v1/global_service.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x15atoll/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
 	"\fRegistration\x12.\n" +
 	"\blocation\x18\x01 \x01(\v2\x12.atoll.v1.LocationR\blocation\x12\x1a\n" +
-	"\bposition\x18\x02 \x01(\x04R\bposition\"=\n" +
+	"\bposition\x18\x02 \x01(\x04R\bposition\"Z\n" +
 	"\vLastContact\x12.\n" +
-	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xb5\x01\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
+	"\tpod_range\x18\x02 \x01(\tR\bpodRange\"\xb5\x01\n" +
 	"\x0eStoredRevision\x12*\n" +
 	"\x04info\x18\x01 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x120\n" +
 	"\x06signed\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12+\n" +

@@ -543,8 +543,10 @@ type LocationInfo struct {
 	Addresses []string               `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	Reachable bool                   `protobuf:"varint,3,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	LastSeen  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
-	// Why it is unreachable.
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Why it is unreachable, or what else is wrong.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Empty until global has been in contact.
+	PodRange      string `protobuf:"bytes,6,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +616,13 @@ func (x *LocationInfo) GetReason() string {
 	return ""
 }
 
+func (x *LocationInfo) GetPodRange() string {
+	if x != nil {
+		return x.PodRange
+	}
+	return ""
+}
+
 var File_atoll_v1_global_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_service_proto_rawDesc = "" +
@@ -648,13 +657,14 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\x16RemoveLocationResponse\"\x16\n" +
 	"\x14ListLocationsRequest\"M\n" +
 	"\x15ListLocationsResponse\x124\n" +
-	"\tlocations\x18\x01 \x03(\v2\x16.atoll.v1.LocationInfoR\tlocations\"\xaf\x01\n" +
+	"\tlocations\x18\x01 \x03(\v2\x16.atoll.v1.LocationInfoR\tlocations\"\xcc\x01\n" +
 	"\fLocationInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\tR\taddresses\x12\x1c\n" +
 	"\treachable\x18\x03 \x01(\bR\treachable\x127\n" +
 	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason*c\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tpod_range\x18\x06 \x01(\tR\bpodRange*c\n" +
 	"\bSteering\x12\x18\n" +
 	"\x14STEERING_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STEERING_APPROVE\x10\x01\x12\x12\n" +

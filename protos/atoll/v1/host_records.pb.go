@@ -100,7 +100,7 @@ type PodAgentConfig struct {
 	Template *PodTemplate           `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
 	Location string                 `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
 	Host     string                 `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
-	// The IP address on which the pod is reached.
+	// The host's IP address.
 	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	// The path of the binary, and something that changes when the binary does.
 	Binary string `protobuf:"bytes,6,opt,name=binary,proto3" json:"binary,omitempty"`
@@ -110,8 +110,12 @@ type PodAgentConfig struct {
 	// By reference. They are fixed when the pod first starts.
 	Images map[string]*PulledImage `protobuf:"bytes,9,rep,name=images,proto3" json:"images,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The OCI runtime's program and its own flags. It too is fixed, since only it can control what it started.
-	OciRuntime    []string `protobuf:"bytes,10,rep,name=oci_runtime,json=ociRuntime,proto3" json:"oci_runtime,omitempty"`
-	CgroupParent  string   `protobuf:"bytes,11,opt,name=cgroup_parent,json=cgroupParent,proto3" json:"cgroup_parent,omitempty"`
+	OciRuntime   []string `protobuf:"bytes,10,rep,name=oci_runtime,json=ociRuntime,proto3" json:"oci_runtime,omitempty"`
+	CgroupParent string   `protobuf:"bytes,11,opt,name=cgroup_parent,json=cgroupParent,proto3" json:"cgroup_parent,omitempty"`
+	// Absent on a host that gives pods no networks, and for a plain process. It is fixed while a container runs.
+	Network *PodNetwork `protobuf:"bytes,12,opt,name=network,proto3" json:"network,omitempty"`
+	// Where the host answers names, as IP:PORT.
+	Dns           string `protobuf:"bytes,13,opt,name=dns,proto3" json:"dns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +227,83 @@ func (x *PodAgentConfig) GetCgroupParent() string {
 	return ""
 }
 
+func (x *PodAgentConfig) GetNetwork() *PodNetwork {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *PodAgentConfig) GetDns() string {
+	if x != nil {
+		return x.Dns
+	}
+	return ""
+}
+
+// A PodNetwork is a pod's place in its host's.
+type PodNetwork struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These two are empty for a pod that shares the host's network.
+	Address   string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The IP address of its name server.
+	Resolver      string `protobuf:"bytes,3,opt,name=resolver,proto3" json:"resolver,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodNetwork) Reset() {
+	*x = PodNetwork{}
+	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodNetwork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodNetwork) ProtoMessage() {}
+
+func (x *PodNetwork) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodNetwork.ProtoReflect.Descriptor instead.
+func (*PodNetwork) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PodNetwork) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *PodNetwork) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *PodNetwork) GetResolver() string {
+	if x != nil {
+		return x.Resolver
+	}
+	return ""
+}
+
 // A PulledImage is an image that is ready to run.
 type PulledImage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -241,7 +322,7 @@ type PulledImage struct {
 
 func (x *PulledImage) Reset() {
 	*x = PulledImage{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +334,7 @@ func (x *PulledImage) String() string {
 func (*PulledImage) ProtoMessage() {}
 
 func (x *PulledImage) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,7 +347,7 @@ func (x *PulledImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PulledImage.ProtoReflect.Descriptor instead.
 func (*PulledImage) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PulledImage) GetLayers() []string {
@@ -322,20 +403,22 @@ func (x *PulledImage) GetStopSignal() string {
 // writes it before it reports any status that follows from it.
 type PodAgentRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The host's port for each port name.
+	// The host's port for each port name that needs one.
 	Ports      map[string]uint32           `protobuf:"bytes,1,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Containers map[string]*ContainerRecord `protobuf:"bytes,2,rep,name=containers,proto3" json:"containers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// When the drain delay ends. Its presence means that the pod is stopping.
 	DrainUntil *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=drain_until,json=drainUntil,proto3" json:"drain_until,omitempty"`
 	// How a container last ended.
-	LastExit      string `protobuf:"bytes,4,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
+	LastExit string `protobuf:"bytes,4,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
+	// Whether ports is complete.
+	PortsChosen   bool `protobuf:"varint,5,opt,name=ports_chosen,json=portsChosen,proto3" json:"ports_chosen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodAgentRecord) Reset() {
 	*x = PodAgentRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +430,7 @@ func (x *PodAgentRecord) String() string {
 func (*PodAgentRecord) ProtoMessage() {}
 
 func (x *PodAgentRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +443,7 @@ func (x *PodAgentRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentRecord.ProtoReflect.Descriptor instead.
 func (*PodAgentRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PodAgentRecord) GetPorts() map[string]uint32 {
@@ -391,6 +474,13 @@ func (x *PodAgentRecord) GetLastExit() string {
 	return ""
 }
 
+func (x *PodAgentRecord) GetPortsChosen() bool {
+	if x != nil {
+		return x.PortsChosen
+	}
+	return false
+}
+
 // A ContainerRecord is the state of one container.
 type ContainerRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -412,7 +502,7 @@ type ContainerRecord struct {
 
 func (x *ContainerRecord) Reset() {
 	*x = ContainerRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +514,7 @@ func (x *ContainerRecord) String() string {
 func (*ContainerRecord) ProtoMessage() {}
 
 func (x *ContainerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +527,7 @@ func (x *ContainerRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRecord.ProtoReflect.Descriptor instead.
 func (*ContainerRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ContainerRecord) GetRun() *ContainerRun {
@@ -500,7 +590,7 @@ type ContainerRun struct {
 
 func (x *ContainerRun) Reset() {
 	*x = ContainerRun{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +602,7 @@ func (x *ContainerRun) String() string {
 func (*ContainerRun) ProtoMessage() {}
 
 func (x *ContainerRun) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +615,7 @@ func (x *ContainerRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRun.ProtoReflect.Descriptor instead.
 func (*ContainerRun) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ContainerRun) GetProcess() *ProcessRecord {
@@ -583,7 +673,7 @@ type ProcessRecord struct {
 
 func (x *ProcessRecord) Reset() {
 	*x = ProcessRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +685,7 @@ func (x *ProcessRecord) String() string {
 func (*ProcessRecord) ProtoMessage() {}
 
 func (x *ProcessRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +698,7 @@ func (x *ProcessRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessRecord.ProtoReflect.Descriptor instead.
 func (*ProcessRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ProcessRecord) GetBootId() string {
@@ -644,7 +734,7 @@ type PodAgentOrder struct {
 
 func (x *PodAgentOrder) Reset() {
 	*x = PodAgentOrder{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +746,7 @@ func (x *PodAgentOrder) String() string {
 func (*PodAgentOrder) ProtoMessage() {}
 
 func (x *PodAgentOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +759,7 @@ func (x *PodAgentOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentOrder.ProtoReflect.Descriptor instead.
 func (*PodAgentOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PodAgentOrder) GetStop() bool {
@@ -689,7 +779,7 @@ type PodAgentReport struct {
 
 func (x *PodAgentReport) Reset() {
 	*x = PodAgentReport{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +791,7 @@ func (x *PodAgentReport) String() string {
 func (*PodAgentReport) ProtoMessage() {}
 
 func (x *PodAgentReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +804,7 @@ func (x *PodAgentReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentReport.ProtoReflect.Descriptor instead.
 func (*PodAgentReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PodAgentReport) GetStatus() *PodStatus {
@@ -733,7 +823,7 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x12\n" +
 	"\x04stop\x18\x03 \x01(\bR\x04stop\x121\n" +
-	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\"\xb7\x04\n" +
+	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\"\xf9\x04\n" +
 	"\x0ePodAgentConfig\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x1a\n" +
@@ -747,13 +837,20 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\voci_runtime\x18\n" +
 	" \x03(\tR\n" +
 	"ociRuntime\x12#\n" +
-	"\rcgroup_parent\x18\v \x01(\tR\fcgroupParent\x1a:\n" +
+	"\rcgroup_parent\x18\v \x01(\tR\fcgroupParent\x12.\n" +
+	"\anetwork\x18\f \x01(\v2\x14.atoll.v1.PodNetworkR\anetwork\x12\x10\n" +
+	"\x03dns\x18\r \x01(\tR\x03dns\x1a:\n" +
 	"\fVolumesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aP\n" +
 	"\vImagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PulledImageR\x05value:\x028\x01\"\xc1\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PulledImageR\x05value:\x028\x01\"`\n" +
+	"\n" +
+	"PodNetwork\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x1a\n" +
+	"\bresolver\x18\x03 \x01(\tR\bresolver\"\xc1\x01\n" +
 	"\vPulledImage\x12\x16\n" +
 	"\x06layers\x18\x01 \x03(\tR\x06layers\x12\x1e\n" +
 	"\n" +
@@ -765,7 +862,7 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\vworking_dir\x18\x06 \x01(\tR\n" +
 	"workingDir\x12\x1f\n" +
 	"\vstop_signal\x18\a \x01(\tR\n" +
-	"stopSignal\"\x83\x03\n" +
+	"stopSignal\"\xa6\x03\n" +
 	"\x0ePodAgentRecord\x129\n" +
 	"\x05ports\x18\x01 \x03(\v2#.atoll.v1.PodAgentRecord.PortsEntryR\x05ports\x12H\n" +
 	"\n" +
@@ -773,7 +870,8 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"containers\x12;\n" +
 	"\vdrain_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"drainUntil\x12\x1b\n" +
-	"\tlast_exit\x18\x04 \x01(\tR\blastExit\x1a8\n" +
+	"\tlast_exit\x18\x04 \x01(\tR\blastExit\x12!\n" +
+	"\fports_chosen\x18\x05 \x01(\bR\vportsChosen\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -817,49 +915,51 @@ func file_atoll_v1_host_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_host_records_proto_rawDescData
 }
 
-var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*StoredAssignment)(nil),      // 0: atoll.v1.StoredAssignment
 	(*PodAgentConfig)(nil),        // 1: atoll.v1.PodAgentConfig
-	(*PulledImage)(nil),           // 2: atoll.v1.PulledImage
-	(*PodAgentRecord)(nil),        // 3: atoll.v1.PodAgentRecord
-	(*ContainerRecord)(nil),       // 4: atoll.v1.ContainerRecord
-	(*ContainerRun)(nil),          // 5: atoll.v1.ContainerRun
-	(*ProcessRecord)(nil),         // 6: atoll.v1.ProcessRecord
-	(*PodAgentOrder)(nil),         // 7: atoll.v1.PodAgentOrder
-	(*PodAgentReport)(nil),        // 8: atoll.v1.PodAgentReport
-	nil,                           // 9: atoll.v1.PodAgentConfig.VolumesEntry
-	nil,                           // 10: atoll.v1.PodAgentConfig.ImagesEntry
-	nil,                           // 11: atoll.v1.PodAgentRecord.PortsEntry
-	nil,                           // 12: atoll.v1.PodAgentRecord.ContainersEntry
-	(*PodIdentity)(nil),           // 13: atoll.v1.PodIdentity
-	(*PodTemplate)(nil),           // 14: atoll.v1.PodTemplate
-	(*VolumeBinding)(nil),         // 15: atoll.v1.VolumeBinding
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*PodStatus)(nil),             // 17: atoll.v1.PodStatus
+	(*PodNetwork)(nil),            // 2: atoll.v1.PodNetwork
+	(*PulledImage)(nil),           // 3: atoll.v1.PulledImage
+	(*PodAgentRecord)(nil),        // 4: atoll.v1.PodAgentRecord
+	(*ContainerRecord)(nil),       // 5: atoll.v1.ContainerRecord
+	(*ContainerRun)(nil),          // 6: atoll.v1.ContainerRun
+	(*ProcessRecord)(nil),         // 7: atoll.v1.ProcessRecord
+	(*PodAgentOrder)(nil),         // 8: atoll.v1.PodAgentOrder
+	(*PodAgentReport)(nil),        // 9: atoll.v1.PodAgentReport
+	nil,                           // 10: atoll.v1.PodAgentConfig.VolumesEntry
+	nil,                           // 11: atoll.v1.PodAgentConfig.ImagesEntry
+	nil,                           // 12: atoll.v1.PodAgentRecord.PortsEntry
+	nil,                           // 13: atoll.v1.PodAgentRecord.ContainersEntry
+	(*PodIdentity)(nil),           // 14: atoll.v1.PodIdentity
+	(*PodTemplate)(nil),           // 15: atoll.v1.PodTemplate
+	(*VolumeBinding)(nil),         // 16: atoll.v1.VolumeBinding
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*PodStatus)(nil),             // 18: atoll.v1.PodStatus
 }
 var file_atoll_v1_host_records_proto_depIdxs = []int32{
-	13, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
-	14, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
-	15, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
-	13, // 3: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
-	14, // 4: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
-	9,  // 5: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
-	10, // 6: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
-	11, // 7: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
-	12, // 8: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
-	16, // 9: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
-	5,  // 10: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
-	6,  // 11: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
-	16, // 12: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
-	17, // 13: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
-	2,  // 14: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
-	4,  // 15: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
+	15, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
+	16, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
+	14, // 3: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
+	15, // 4: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
+	10, // 5: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
+	11, // 6: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
+	2,  // 7: atoll.v1.PodAgentConfig.network:type_name -> atoll.v1.PodNetwork
+	12, // 8: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
+	13, // 9: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
+	17, // 10: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
+	6,  // 11: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
+	7,  // 12: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
+	17, // 13: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
+	18, // 14: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
+	3,  // 15: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
+	5,  // 16: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_host_records_proto_init() }
@@ -874,7 +974,7 @@ func file_atoll_v1_host_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_host_records_proto_rawDesc), len(file_atoll_v1_host_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -856,8 +856,10 @@ type Host struct {
 	// The fingerprint of the key that holds this name.
 	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Absent until its first session.
-	Offer         *HostOffer `protobuf:"bytes,3,opt,name=offer,proto3" json:"offer,omitempty"`
-	Lost          bool       `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
+	Offer *HostOffer `protobuf:"bytes,3,opt,name=offer,proto3" json:"offer,omitempty"`
+	Lost  bool       `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Its part of the pod range. Empty unless it has offered pods networks, and the range had room.
+	Subnet        string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -918,6 +920,13 @@ func (x *Host) GetLost() bool {
 		return x.Lost
 	}
 	return false
+}
+
+func (x *Host) GetSubnet() string {
+	if x != nil {
+		return x.Subnet
+	}
+	return ""
 }
 
 // A JoinToken is what a location keeps of a token. The secret is not stored.
@@ -1054,12 +1063,13 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
 	"\acreated\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x10\n" +
 	"\x03pod\x18\x04 \x01(\tR\x03pod\x12+\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"k\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"\x83\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
 	"\x05offer\x18\x03 \x01(\v2\x13.atoll.v1.HostOfferR\x05offer\x12\x12\n" +
-	"\x04lost\x18\x04 \x01(\bR\x04lost\">\n" +
+	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
+	"\x06subnet\x18\x05 \x01(\tR\x06subnet\">\n" +
 	"\tJoinToken\x12\x1b\n" +
 	"\tuses_left\x18\x01 \x01(\rR\busesLeft\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epochB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"

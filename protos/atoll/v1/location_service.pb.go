@@ -205,19 +205,20 @@ func (x *ListPodsResponse) GetNextPageToken() string {
 
 // PodInfo is a pod as users see it.
 type PodInfo struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Project   string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
-	Stage     string                 `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
-	Unit      string                 `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
-	Slot      uint32                 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
-	Location  string                 `protobuf:"bytes,6,opt,name=location,proto3" json:"location,omitempty"`
-	Host      string                 `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
-	State     PodState               `protobuf:"varint,8,opt,name=state,proto3,enum=atoll.v1.PodState" json:"state,omitempty"`
-	Ready     bool                   `protobuf:"varint,9,opt,name=ready,proto3" json:"ready,omitempty"`
-	Restarts  uint32                 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	Endpoints map[string]string      `protobuf:"bytes,11,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Reason    string                 `protobuf:"bytes,12,opt,name=reason,proto3" json:"reason,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Project  string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Stage    string                 `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit     string                 `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
+	Slot     uint32                 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	Location string                 `protobuf:"bytes,6,opt,name=location,proto3" json:"location,omitempty"`
+	Host     string                 `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
+	State    PodState               `protobuf:"varint,8,opt,name=state,proto3,enum=atoll.v1.PodState" json:"state,omitempty"`
+	Ready    bool                   `protobuf:"varint,9,opt,name=ready,proto3" json:"ready,omitempty"`
+	Restarts uint32                 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// IP:PORT by port name, as other pods reach it.
+	Endpoints map[string]string `protobuf:"bytes,11,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Reason    string            `protobuf:"bytes,12,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The process id of each running container, on its host.
 	Pids map[string]int32 `protobuf:"bytes,13,rep,name=pids,proto3" json:"pids,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The digest of its template.
@@ -231,7 +232,11 @@ type PodInfo struct {
 	LastExit string    `protobuf:"bytes,18,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
 	Requests *Capacity `protobuf:"bytes,19,opt,name=requests,proto3" json:"requests,omitempty"`
 	// Absent until its host has measured it, and while that host is out of contact.
-	Usage         *Usage `protobuf:"bytes,20,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,20,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Its IP address, which may be its host's.
+	Address string `protobuf:"bytes,21,opt,name=address,proto3" json:"address,omitempty"`
+	// IP:PORT by port name, for those that can be reached from outside the pod network.
+	Published     map[string]string `protobuf:"bytes,22,rep,name=published,proto3" json:"published,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +411,270 @@ func (x *PodInfo) GetUsage() *Usage {
 	return nil
 }
 
+func (x *PodInfo) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *PodInfo) GetPublished() map[string]string {
+	if x != nil {
+		return x.Published
+	}
+	return nil
+}
+
+type ListEndpointsRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage   string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	// Empty means every unit.
+	Unit          string `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndpointsRequest) Reset() {
+	*x = ListEndpointsRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndpointsRequest) ProtoMessage() {}
+
+func (x *ListEndpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndpointsRequest.ProtoReflect.Descriptor instead.
+func (*ListEndpointsRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListEndpointsRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ListEndpointsRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *ListEndpointsRequest) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+type ListEndpointsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Endpoints     []*Endpoint            `protobuf:"bytes,1,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndpointsResponse) Reset() {
+	*x = ListEndpointsResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndpointsResponse) ProtoMessage() {}
+
+func (x *ListEndpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndpointsResponse.ProtoReflect.Descriptor instead.
+func (*ListEndpointsResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListEndpointsResponse) GetEndpoints() []*Endpoint {
+	if x != nil {
+		return x.Endpoints
+	}
+	return nil
+}
+
+// An Endpoint is one port of one ready pod.
+type Endpoint struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Project  string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage    string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit     string                 `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	Slot     uint32                 `protobuf:"varint,4,opt,name=slot,proto3" json:"slot,omitempty"`
+	Pod      string                 `protobuf:"bytes,5,opt,name=pod,proto3" json:"pod,omitempty"`
+	Location string                 `protobuf:"bytes,6,opt,name=location,proto3" json:"location,omitempty"`
+	Host     string                 `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
+	// The port's name.
+	Port     string   `protobuf:"bytes,8,opt,name=port,proto3" json:"port,omitempty"`
+	Protocol Protocol `protobuf:"varint,9,opt,name=protocol,proto3,enum=atoll.v1.Protocol" json:"protocol,omitempty"`
+	// IP:PORT, as other pods reach it.
+	Address string `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
+	// IP:PORT from outside the pod network; empty if the port is not published.
+	Published string `protobuf:"bytes,11,opt,name=published,proto3" json:"published,omitempty"`
+	Export    bool   `protobuf:"varint,12,opt,name=export,proto3" json:"export,omitempty"`
+	// Whether its host is out of contact, so that this is only the last report.
+	Stale         bool `protobuf:"varint,13,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Endpoint) Reset() {
+	*x = Endpoint{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Endpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Endpoint) ProtoMessage() {}
+
+func (x *Endpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
+func (*Endpoint) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Endpoint) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *Endpoint) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *Endpoint) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *Endpoint) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Endpoint) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *Endpoint) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *Endpoint) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Endpoint) GetPort() string {
+	if x != nil {
+		return x.Port
+	}
+	return ""
+}
+
+func (x *Endpoint) GetProtocol() Protocol {
+	if x != nil {
+		return x.Protocol
+	}
+	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *Endpoint) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Endpoint) GetPublished() string {
+	if x != nil {
+		return x.Published
+	}
+	return ""
+}
+
+func (x *Endpoint) GetExport() bool {
+	if x != nil {
+		return x.Export
+	}
+	return false
+}
+
+func (x *Endpoint) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 type ListHostsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the previous response.
@@ -416,7 +685,7 @@ type ListHostsRequest struct {
 
 func (x *ListHostsRequest) Reset() {
 	*x = ListHostsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +697,7 @@ func (x *ListHostsRequest) String() string {
 func (*ListHostsRequest) ProtoMessage() {}
 
 func (x *ListHostsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +710,7 @@ func (x *ListHostsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHostsRequest.ProtoReflect.Descriptor instead.
 func (*ListHostsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListHostsRequest) GetPageToken() string {
@@ -462,7 +731,7 @@ type ListHostsResponse struct {
 
 func (x *ListHostsResponse) Reset() {
 	*x = ListHostsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +743,7 @@ func (x *ListHostsResponse) String() string {
 func (*ListHostsResponse) ProtoMessage() {}
 
 func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +756,7 @@ func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHostsResponse.ProtoReflect.Descriptor instead.
 func (*ListHostsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListHostsResponse) GetHosts() []*HostInfo {
@@ -522,13 +791,14 @@ type HostInfo struct {
 	LastSeen      *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	Version       string                 `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
 	Features      []Feature              `protobuf:"varint,12,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
+	Subnet        string                 `protobuf:"bytes,13,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HostInfo) Reset() {
 	*x = HostInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +810,7 @@ func (x *HostInfo) String() string {
 func (*HostInfo) ProtoMessage() {}
 
 func (x *HostInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +823,7 @@ func (x *HostInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostInfo.ProtoReflect.Descriptor instead.
 func (*HostInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HostInfo) GetName() string {
@@ -640,6 +910,13 @@ func (x *HostInfo) GetFeatures() []Feature {
 	return nil
 }
 
+func (x *HostInfo) GetSubnet() string {
+	if x != nil {
+		return x.Subnet
+	}
+	return ""
+}
+
 type ReadLogsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Query         *LogQuery              `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
@@ -649,7 +926,7 @@ type ReadLogsRequest struct {
 
 func (x *ReadLogsRequest) Reset() {
 	*x = ReadLogsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +938,7 @@ func (x *ReadLogsRequest) String() string {
 func (*ReadLogsRequest) ProtoMessage() {}
 
 func (x *ReadLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +951,7 @@ func (x *ReadLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogsRequest.ProtoReflect.Descriptor instead.
 func (*ReadLogsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReadLogsRequest) GetQuery() *LogQuery {
@@ -693,7 +970,7 @@ type ReadLogsResponse struct {
 
 func (x *ReadLogsResponse) Reset() {
 	*x = ReadLogsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +982,7 @@ func (x *ReadLogsResponse) String() string {
 func (*ReadLogsResponse) ProtoMessage() {}
 
 func (x *ReadLogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +995,7 @@ func (x *ReadLogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogsResponse.ProtoReflect.Descriptor instead.
 func (*ReadLogsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReadLogsResponse) GetLines() []*LogLine {
@@ -740,7 +1017,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +1029,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +1042,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExecRequest) GetExec() *Exec {
@@ -791,7 +1068,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +1080,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +1093,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExecResponse) GetOutput() *CallOutput {
@@ -835,7 +1112,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1124,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1137,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DownloadRequest) GetPath() *ContainerPath {
@@ -879,7 +1156,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +1168,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +1181,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DownloadResponse) GetOutput() *CallOutput {
@@ -926,7 +1203,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1215,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1228,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UploadRequest) GetPath() *ContainerPath {
@@ -977,7 +1254,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1266,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1279,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UploadResponse) GetOutput() *CallOutput {
@@ -1026,7 +1303,7 @@ type ListVolumesRequest struct {
 
 func (x *ListVolumesRequest) Reset() {
 	*x = ListVolumesRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1315,7 @@ func (x *ListVolumesRequest) String() string {
 func (*ListVolumesRequest) ProtoMessage() {}
 
 func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1328,7 @@ func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListVolumesRequest) GetProject() string {
@@ -1086,7 +1363,7 @@ type ListVolumesResponse struct {
 
 func (x *ListVolumesResponse) Reset() {
 	*x = ListVolumesResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1375,7 @@ func (x *ListVolumesResponse) String() string {
 func (*ListVolumesResponse) ProtoMessage() {}
 
 func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1388,7 @@ func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListVolumesResponse) GetVolumes() []*VolumeInfo {
@@ -1150,7 +1427,7 @@ type VolumeInfo struct {
 
 func (x *VolumeInfo) Reset() {
 	*x = VolumeInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1439,7 @@ func (x *VolumeInfo) String() string {
 func (*VolumeInfo) ProtoMessage() {}
 
 func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1452,7 @@ func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeInfo.ProtoReflect.Descriptor instead.
 func (*VolumeInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *VolumeInfo) GetId() string {
@@ -1273,7 +1550,7 @@ type ExportVolumeRequest struct {
 
 func (x *ExportVolumeRequest) Reset() {
 	*x = ExportVolumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1562,7 @@ func (x *ExportVolumeRequest) String() string {
 func (*ExportVolumeRequest) ProtoMessage() {}
 
 func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1575,7 @@ func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportVolumeRequest.ProtoReflect.Descriptor instead.
 func (*ExportVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExportVolumeRequest) GetId() string {
@@ -1324,7 +1601,7 @@ type ExportVolumeResponse struct {
 
 func (x *ExportVolumeResponse) Reset() {
 	*x = ExportVolumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1613,7 @@ func (x *ExportVolumeResponse) String() string {
 func (*ExportVolumeResponse) ProtoMessage() {}
 
 func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1626,7 @@ func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportVolumeResponse.ProtoReflect.Descriptor instead.
 func (*ExportVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExportVolumeResponse) GetOutput() *CallOutput {
@@ -1371,7 +1648,7 @@ type ImportVolumeRequest struct {
 
 func (x *ImportVolumeRequest) Reset() {
 	*x = ImportVolumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1660,7 @@ func (x *ImportVolumeRequest) String() string {
 func (*ImportVolumeRequest) ProtoMessage() {}
 
 func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1673,7 @@ func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportVolumeRequest.ProtoReflect.Descriptor instead.
 func (*ImportVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ImportVolumeRequest) GetVolume() *NewVolume {
@@ -1428,7 +1705,7 @@ type NewVolume struct {
 
 func (x *NewVolume) Reset() {
 	*x = NewVolume{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1717,7 @@ func (x *NewVolume) String() string {
 func (*NewVolume) ProtoMessage() {}
 
 func (x *NewVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1730,7 @@ func (x *NewVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewVolume.ProtoReflect.Descriptor instead.
 func (*NewVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NewVolume) GetProject() string {
@@ -1507,7 +1784,7 @@ type ImportVolumeResponse struct {
 
 func (x *ImportVolumeResponse) Reset() {
 	*x = ImportVolumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1796,7 @@ func (x *ImportVolumeResponse) String() string {
 func (*ImportVolumeResponse) ProtoMessage() {}
 
 func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1809,7 @@ func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportVolumeResponse.ProtoReflect.Descriptor instead.
 func (*ImportVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ImportVolumeResponse) GetOutput() *CallOutput {
@@ -1552,7 +1829,7 @@ type ReleaseVolumesRequest struct {
 
 func (x *ReleaseVolumesRequest) Reset() {
 	*x = ReleaseVolumesRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1841,7 @@ func (x *ReleaseVolumesRequest) String() string {
 func (*ReleaseVolumesRequest) ProtoMessage() {}
 
 func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1854,7 @@ func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReleaseVolumesRequest) GetRequestId() string {
@@ -1602,7 +1879,7 @@ type ReleaseVolumesResponse struct {
 
 func (x *ReleaseVolumesResponse) Reset() {
 	*x = ReleaseVolumesResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1891,7 @@ func (x *ReleaseVolumesResponse) String() string {
 func (*ReleaseVolumesResponse) ProtoMessage() {}
 
 func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1904,7 @@ func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
 }
 
 type RemoveHostRequest struct {
@@ -1640,7 +1917,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +1929,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +1942,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -1692,7 +1969,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1704,7 +1981,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1717,7 +1994,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -1740,7 +2017,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +2029,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +2042,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -1800,7 +2077,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +2089,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +2102,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -1846,7 +2123,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -1855,7 +2132,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf3\x05\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8b\a\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1877,19 +2154,45 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\acreated\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x1b\n" +
 	"\tlast_exit\x18\x12 \x01(\tR\blastExit\x12.\n" +
 	"\brequests\x18\x13 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12%\n" +
-	"\x05usage\x18\x14 \x01(\v2\x0f.atoll.v1.UsageR\x05usage\x1a<\n" +
+	"\x05usage\x18\x14 \x01(\v2\x0f.atoll.v1.UsageR\x05usage\x12\x18\n" +
+	"\aaddress\x18\x15 \x01(\tR\aaddress\x12>\n" +
+	"\tpublished\x18\x16 \x03(\v2 .atoll.v1.PodInfo.PublishedEntryR\tpublished\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
 	"\tPidsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"1\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a<\n" +
+	"\x0ePublishedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
+	"\x14ListEndpointsRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\"I\n" +
+	"\x15ListEndpointsResponse\x120\n" +
+	"\tendpoints\x18\x01 \x03(\v2\x12.atoll.v1.EndpointR\tendpoints\"\xce\x02\n" +
+	"\bEndpoint\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x12\n" +
+	"\x04slot\x18\x04 \x01(\rR\x04slot\x12\x10\n" +
+	"\x03pod\x18\x05 \x01(\tR\x03pod\x12\x1a\n" +
+	"\blocation\x18\x06 \x01(\tR\blocation\x12\x12\n" +
+	"\x04host\x18\a \x01(\tR\x04host\x12\x12\n" +
+	"\x04port\x18\b \x01(\tR\x04port\x12.\n" +
+	"\bprotocol\x18\t \x01(\x0e2\x12.atoll.v1.ProtocolR\bprotocol\x12\x18\n" +
+	"\aaddress\x18\n" +
+	" \x01(\tR\aaddress\x12\x1c\n" +
+	"\tpublished\x18\v \x01(\tR\tpublished\x12\x16\n" +
+	"\x06export\x18\f \x01(\bR\x06export\x12\x14\n" +
+	"\x05stale\x18\r \x01(\bR\x05stale\"1\n" +
 	"\x10ListHostsRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc0\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd8\x03\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -1903,7 +2206,8 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\tlast_seen\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x18\n" +
 	"\aversion\x18\v \x01(\tR\aversion\x12-\n" +
-	"\bfeatures\x18\f \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\"C\n" +
+	"\bfeatures\x18\f \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x12\x16\n" +
+	"\x06subnet\x18\r \x01(\tR\x06subnet\"C\n" +
 	"\x0fReadLogsRequest\x120\n" +
 	"\x05query\x18\x01 \x01(\v2\x12.atoll.v1.LogQueryB\x06\xbaH\x03\xc8\x01\x01R\x05query\";\n" +
 	"\x10ReadLogsResponse\x12'\n" +
@@ -1986,9 +2290,10 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xfa\x06\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xcc\a\n" +
 	"\x0fLocationService\x12A\n" +
-	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12D\n" +
+	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12P\n" +
+	"\rListEndpoints\x12\x1e.atoll.v1.ListEndpointsRequest\x1a\x1f.atoll.v1.ListEndpointsResponse\x12D\n" +
 	"\tListHosts\x12\x1a.atoll.v1.ListHostsRequest\x1a\x1b.atoll.v1.ListHostsResponse\x12C\n" +
 	"\bReadLogs\x12\x19.atoll.v1.ReadLogsRequest\x1a\x1a.atoll.v1.ReadLogsResponse0\x01\x129\n" +
 	"\x04Exec\x12\x15.atoll.v1.ExecRequest\x1a\x16.atoll.v1.ExecResponse(\x010\x01\x12C\n" +
@@ -2015,118 +2320,128 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
 	(*ListPodsResponse)(nil),       // 2: atoll.v1.ListPodsResponse
 	(*PodInfo)(nil),                // 3: atoll.v1.PodInfo
-	(*ListHostsRequest)(nil),       // 4: atoll.v1.ListHostsRequest
-	(*ListHostsResponse)(nil),      // 5: atoll.v1.ListHostsResponse
-	(*HostInfo)(nil),               // 6: atoll.v1.HostInfo
-	(*ReadLogsRequest)(nil),        // 7: atoll.v1.ReadLogsRequest
-	(*ReadLogsResponse)(nil),       // 8: atoll.v1.ReadLogsResponse
-	(*ExecRequest)(nil),            // 9: atoll.v1.ExecRequest
-	(*ExecResponse)(nil),           // 10: atoll.v1.ExecResponse
-	(*DownloadRequest)(nil),        // 11: atoll.v1.DownloadRequest
-	(*DownloadResponse)(nil),       // 12: atoll.v1.DownloadResponse
-	(*UploadRequest)(nil),          // 13: atoll.v1.UploadRequest
-	(*UploadResponse)(nil),         // 14: atoll.v1.UploadResponse
-	(*ListVolumesRequest)(nil),     // 15: atoll.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),    // 16: atoll.v1.ListVolumesResponse
-	(*VolumeInfo)(nil),             // 17: atoll.v1.VolumeInfo
-	(*ExportVolumeRequest)(nil),    // 18: atoll.v1.ExportVolumeRequest
-	(*ExportVolumeResponse)(nil),   // 19: atoll.v1.ExportVolumeResponse
-	(*ImportVolumeRequest)(nil),    // 20: atoll.v1.ImportVolumeRequest
-	(*NewVolume)(nil),              // 21: atoll.v1.NewVolume
-	(*ImportVolumeResponse)(nil),   // 22: atoll.v1.ImportVolumeResponse
-	(*ReleaseVolumesRequest)(nil),  // 23: atoll.v1.ReleaseVolumesRequest
-	(*ReleaseVolumesResponse)(nil), // 24: atoll.v1.ReleaseVolumesResponse
-	(*RemoveHostRequest)(nil),      // 25: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 26: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 27: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 28: atoll.v1.CreateTokenResponse
-	nil,                            // 29: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 30: atoll.v1.PodInfo.PidsEntry
-	(PodState)(0),                  // 31: atoll.v1.PodState
-	(*timestamppb.Timestamp)(nil),  // 32: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 33: atoll.v1.Capacity
-	(*Usage)(nil),                  // 34: atoll.v1.Usage
-	(Runtime)(0),                   // 35: atoll.v1.Runtime
-	(Feature)(0),                   // 36: atoll.v1.Feature
-	(*LogQuery)(nil),               // 37: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 38: atoll.v1.LogLine
-	(*Exec)(nil),                   // 39: atoll.v1.Exec
-	(*CallInput)(nil),              // 40: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 41: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 42: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 43: atoll.v1.VolumeState
-	(*durationpb.Duration)(nil),    // 44: google.protobuf.Duration
+	(*ListEndpointsRequest)(nil),   // 4: atoll.v1.ListEndpointsRequest
+	(*ListEndpointsResponse)(nil),  // 5: atoll.v1.ListEndpointsResponse
+	(*Endpoint)(nil),               // 6: atoll.v1.Endpoint
+	(*ListHostsRequest)(nil),       // 7: atoll.v1.ListHostsRequest
+	(*ListHostsResponse)(nil),      // 8: atoll.v1.ListHostsResponse
+	(*HostInfo)(nil),               // 9: atoll.v1.HostInfo
+	(*ReadLogsRequest)(nil),        // 10: atoll.v1.ReadLogsRequest
+	(*ReadLogsResponse)(nil),       // 11: atoll.v1.ReadLogsResponse
+	(*ExecRequest)(nil),            // 12: atoll.v1.ExecRequest
+	(*ExecResponse)(nil),           // 13: atoll.v1.ExecResponse
+	(*DownloadRequest)(nil),        // 14: atoll.v1.DownloadRequest
+	(*DownloadResponse)(nil),       // 15: atoll.v1.DownloadResponse
+	(*UploadRequest)(nil),          // 16: atoll.v1.UploadRequest
+	(*UploadResponse)(nil),         // 17: atoll.v1.UploadResponse
+	(*ListVolumesRequest)(nil),     // 18: atoll.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),    // 19: atoll.v1.ListVolumesResponse
+	(*VolumeInfo)(nil),             // 20: atoll.v1.VolumeInfo
+	(*ExportVolumeRequest)(nil),    // 21: atoll.v1.ExportVolumeRequest
+	(*ExportVolumeResponse)(nil),   // 22: atoll.v1.ExportVolumeResponse
+	(*ImportVolumeRequest)(nil),    // 23: atoll.v1.ImportVolumeRequest
+	(*NewVolume)(nil),              // 24: atoll.v1.NewVolume
+	(*ImportVolumeResponse)(nil),   // 25: atoll.v1.ImportVolumeResponse
+	(*ReleaseVolumesRequest)(nil),  // 26: atoll.v1.ReleaseVolumesRequest
+	(*ReleaseVolumesResponse)(nil), // 27: atoll.v1.ReleaseVolumesResponse
+	(*RemoveHostRequest)(nil),      // 28: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 29: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 30: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 31: atoll.v1.CreateTokenResponse
+	nil,                            // 32: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 33: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 34: atoll.v1.PodInfo.PublishedEntry
+	(PodState)(0),                  // 35: atoll.v1.PodState
+	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 37: atoll.v1.Capacity
+	(*Usage)(nil),                  // 38: atoll.v1.Usage
+	(Protocol)(0),                  // 39: atoll.v1.Protocol
+	(Runtime)(0),                   // 40: atoll.v1.Runtime
+	(Feature)(0),                   // 41: atoll.v1.Feature
+	(*LogQuery)(nil),               // 42: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 43: atoll.v1.LogLine
+	(*Exec)(nil),                   // 44: atoll.v1.Exec
+	(*CallInput)(nil),              // 45: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 46: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 47: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 48: atoll.v1.VolumeState
+	(*durationpb.Duration)(nil),    // 49: google.protobuf.Duration
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	31, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	29, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	30, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	32, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	33, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	34, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	6,  // 7: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
-	0,  // 8: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	35, // 9: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	33, // 10: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	33, // 11: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	32, // 12: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	36, // 13: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	37, // 14: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	38, // 15: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	39, // 16: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	40, // 17: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	41, // 18: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	42, // 19: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	41, // 20: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	42, // 21: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	40, // 22: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	41, // 23: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	17, // 24: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 25: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	43, // 26: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	32, // 27: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	41, // 28: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	21, // 29: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	40, // 30: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	41, // 31: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	44, // 32: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	32, // 33: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 34: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 35: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	7,  // 36: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	9,  // 37: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	11, // 38: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	13, // 39: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	15, // 40: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	18, // 41: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	20, // 42: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	23, // 43: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	25, // 44: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	27, // 45: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 46: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 47: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	8,  // 48: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	10, // 49: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	12, // 50: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	14, // 51: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	16, // 52: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	19, // 53: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	22, // 54: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	24, // 55: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	26, // 56: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	28, // 57: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	46, // [46:58] is the sub-list for method output_type
-	34, // [34:46] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	35, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	32, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	33, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	36, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	37, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	38, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	34, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	6,  // 8: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
+	39, // 9: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	9,  // 10: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
+	0,  // 11: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
+	40, // 12: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	37, // 13: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	37, // 14: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	36, // 15: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	41, // 16: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	42, // 17: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	43, // 18: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	44, // 19: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	45, // 20: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	46, // 21: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	47, // 22: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	46, // 23: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	47, // 24: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	45, // 25: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	46, // 26: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	20, // 27: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 28: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	48, // 29: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	36, // 30: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	46, // 31: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	24, // 32: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	45, // 33: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	46, // 34: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	49, // 35: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	36, // 36: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 37: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 38: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 39: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 40: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 41: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 42: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 43: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 44: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 45: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 46: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 47: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 48: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	30, // 49: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 50: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 51: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 52: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 53: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 54: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 55: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 56: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 57: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 58: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 59: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 60: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 61: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	31, // 62: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	50, // [50:63] is the sub-list for method output_type
+	37, // [37:50] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -2137,13 +2452,14 @@ func file_atoll_v1_location_service_proto_init() {
 	file_atoll_v1_call_proto_init()
 	file_atoll_v1_log_proto_init()
 	file_atoll_v1_pod_proto_init()
+	file_atoll_v1_stage_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

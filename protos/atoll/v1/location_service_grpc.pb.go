@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	LocationService_ListPods_FullMethodName       = "/atoll.v1.LocationService/ListPods"
+	LocationService_ListEndpoints_FullMethodName  = "/atoll.v1.LocationService/ListEndpoints"
 	LocationService_ListHosts_FullMethodName      = "/atoll.v1.LocationService/ListHosts"
 	LocationService_ReadLogs_FullMethodName       = "/atoll.v1.LocationService/ReadLogs"
 	LocationService_Exec_FullMethodName           = "/atoll.v1.LocationService/Exec"
@@ -41,6 +42,8 @@ const (
 type LocationServiceClient interface {
 	// ListPods returns pods in order of id.
 	ListPods(ctx context.Context, in *ListPodsRequest, opts ...grpc.CallOption) (*ListPodsResponse, error)
+	// ListEndpoints returns the ports of a stage's ready pods, as the directory has them, in order of unit, port and slot.
+	ListEndpoints(ctx context.Context, in *ListEndpointsRequest, opts ...grpc.CallOption) (*ListEndpointsResponse, error)
 	// ListHosts returns hosts in order of name.
 	ListHosts(ctx context.Context, in *ListHostsRequest, opts ...grpc.CallOption) (*ListHostsResponse, error)
 	// ReadLogs relays a pod's output from its host. It sends an empty response first, once the host has answered.
@@ -77,6 +80,16 @@ func (c *locationServiceClient) ListPods(ctx context.Context, in *ListPodsReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListPodsResponse)
 	err := c.cc.Invoke(ctx, LocationService_ListPods_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) ListEndpoints(ctx context.Context, in *ListEndpointsRequest, opts ...grpc.CallOption) (*ListEndpointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListEndpointsResponse)
+	err := c.cc.Invoke(ctx, LocationService_ListEndpoints_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -237,6 +250,8 @@ func (c *locationServiceClient) CreateToken(ctx context.Context, in *CreateToken
 type LocationServiceServer interface {
 	// ListPods returns pods in order of id.
 	ListPods(context.Context, *ListPodsRequest) (*ListPodsResponse, error)
+	// ListEndpoints returns the ports of a stage's ready pods, as the directory has them, in order of unit, port and slot.
+	ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error)
 	// ListHosts returns hosts in order of name.
 	ListHosts(context.Context, *ListHostsRequest) (*ListHostsResponse, error)
 	// ReadLogs relays a pod's output from its host. It sends an empty response first, once the host has answered.
@@ -271,6 +286,9 @@ type UnimplementedLocationServiceServer struct{}
 
 func (UnimplementedLocationServiceServer) ListPods(context.Context, *ListPodsRequest) (*ListPodsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListPods not implemented")
+}
+func (UnimplementedLocationServiceServer) ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListEndpoints not implemented")
 }
 func (UnimplementedLocationServiceServer) ListHosts(context.Context, *ListHostsRequest) (*ListHostsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListHosts not implemented")
@@ -340,6 +358,24 @@ func _LocationService_ListPods_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(LocationServiceServer).ListPods(ctx, req.(*ListPodsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_ListEndpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListEndpointsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).ListEndpoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_ListEndpoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).ListEndpoints(ctx, req.(*ListEndpointsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -498,6 +534,10 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListPods",
 			Handler:    _LocationService_ListPods_Handler,
+		},
+		{
+			MethodName: "ListEndpoints",
+			Handler:    _LocationService_ListEndpoints_Handler,
 		},
 		{
 			MethodName: "ListHosts",

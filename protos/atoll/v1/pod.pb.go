@@ -143,6 +143,9 @@ const (
 	Feature_FEATURE_SANDBOX     Feature = 1
 	Feature_FEATURE_HOST_PATHS  Feature = 2
 	Feature_FEATURE_PRIVILEGED  Feature = 3
+	// Pods get networks of their own.
+	Feature_FEATURE_POD_NETWORK  Feature = 4
+	Feature_FEATURE_HOST_NETWORK Feature = 5
 )
 
 // Enum value maps for Feature.
@@ -152,12 +155,16 @@ var (
 		1: "FEATURE_SANDBOX",
 		2: "FEATURE_HOST_PATHS",
 		3: "FEATURE_PRIVILEGED",
+		4: "FEATURE_POD_NETWORK",
+		5: "FEATURE_HOST_NETWORK",
 	}
 	Feature_value = map[string]int32{
-		"FEATURE_UNSPECIFIED": 0,
-		"FEATURE_SANDBOX":     1,
-		"FEATURE_HOST_PATHS":  2,
-		"FEATURE_PRIVILEGED":  3,
+		"FEATURE_UNSPECIFIED":  0,
+		"FEATURE_SANDBOX":      1,
+		"FEATURE_HOST_PATHS":   2,
+		"FEATURE_PRIVILEGED":   3,
+		"FEATURE_POD_NETWORK":  4,
+		"FEATURE_HOST_NETWORK": 5,
 	}
 )
 
@@ -254,6 +261,7 @@ type PodTemplate struct {
 	InitContainers []*Container         `protobuf:"bytes,4,rep,name=init_containers,json=initContainers,proto3" json:"init_containers,omitempty"`
 	Volumes        []*Volume            `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	Isolation      Isolation            `protobuf:"varint,6,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
+	Network        Network              `protobuf:"varint,7,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -328,6 +336,13 @@ func (x *PodTemplate) GetIsolation() Isolation {
 		return x.Isolation
 	}
 	return Isolation_ISOLATION_UNSPECIFIED
+}
+
+func (x *PodTemplate) GetNetwork() Network {
+	if x != nil {
+		return x.Network
+	}
+	return Network_NETWORK_UNSPECIFIED
 }
 
 // A PodIdentity says which pod this is. It never changes.
@@ -434,8 +449,8 @@ type PodStatus struct {
 	Ready bool     `protobuf:"varint,2,opt,name=ready,proto3" json:"ready,omitempty"`
 	// Restarts of all its containers.
 	Restarts uint32 `protobuf:"varint,3,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	// host:port by port name.
-	Endpoints map[string]string `protobuf:"bytes,4,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Absent until the pod has its address and its ports.
+	Address *PodAddress `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// Why the pod is not ready.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Whether a container has failed several times in a row without running for long.
@@ -503,9 +518,9 @@ func (x *PodStatus) GetRestarts() uint32 {
 	return 0
 }
 
-func (x *PodStatus) GetEndpoints() map[string]string {
+func (x *PodStatus) GetAddress() *PodAddress {
 	if x != nil {
-		return x.Endpoints
+		return x.Address
 	}
 	return nil
 }
@@ -552,6 +567,146 @@ func (x *PodStatus) GetLastExit() string {
 	return ""
 }
 
+// A PodAddress is where a pod is reached.
+type PodAddress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The two are the same for a pod that shares its host's network.
+	Ip            string     `protobuf:"bytes,1,opt,name=ip,proto3" json:"ip,omitempty"`
+	HostIp        string     `protobuf:"bytes,2,opt,name=host_ip,json=hostIp,proto3" json:"host_ip,omitempty"`
+	Ports         []*PodPort `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodAddress) Reset() {
+	*x = PodAddress{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodAddress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodAddress) ProtoMessage() {}
+
+func (x *PodAddress) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodAddress.ProtoReflect.Descriptor instead.
+func (*PodAddress) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PodAddress) GetIp() string {
+	if x != nil {
+		return x.Ip
+	}
+	return ""
+}
+
+func (x *PodAddress) GetHostIp() string {
+	if x != nil {
+		return x.HostIp
+	}
+	return ""
+}
+
+func (x *PodAddress) GetPorts() []*PodPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+type PodPort struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Protocol Protocol               `protobuf:"varint,2,opt,name=protocol,proto3,enum=atoll.v1.Protocol" json:"protocol,omitempty"`
+	// On the pod's address.
+	Port uint32 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	// On the host's address; 0 if the port is not published.
+	HostPort      uint32 `protobuf:"varint,4,opt,name=host_port,json=hostPort,proto3" json:"host_port,omitempty"`
+	Export        bool   `protobuf:"varint,5,opt,name=export,proto3" json:"export,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodPort) Reset() {
+	*x = PodPort{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodPort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodPort) ProtoMessage() {}
+
+func (x *PodPort) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodPort.ProtoReflect.Descriptor instead.
+func (*PodPort) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PodPort) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PodPort) GetProtocol() Protocol {
+	if x != nil {
+		return x.Protocol
+	}
+	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *PodPort) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *PodPort) GetHostPort() uint32 {
+	if x != nil {
+		return x.HostPort
+	}
+	return 0
+}
+
+func (x *PodPort) GetExport() bool {
+	if x != nil {
+		return x.Export
+	}
+	return false
+}
+
 // Capacity is an amount of what pods use.
 type Capacity struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -563,7 +718,7 @@ type Capacity struct {
 
 func (x *Capacity) Reset() {
 	*x = Capacity{}
-	mi := &file_atoll_v1_pod_proto_msgTypes[3]
+	mi := &file_atoll_v1_pod_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +730,7 @@ func (x *Capacity) String() string {
 func (*Capacity) ProtoMessage() {}
 
 func (x *Capacity) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_pod_proto_msgTypes[3]
+	mi := &file_atoll_v1_pod_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +743,7 @@ func (x *Capacity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capacity.ProtoReflect.Descriptor instead.
 func (*Capacity) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Capacity) GetCpuMillis() int64 {
@@ -612,14 +767,16 @@ type Needs struct {
 	Runtime  Runtime                `protobuf:"varint,2,opt,name=runtime,proto3,enum=atoll.v1.Runtime" json:"runtime,omitempty"`
 	Features []Feature              `protobuf:"varint,3,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
 	// The names of its persistent volumes.
-	Volumes       []string `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Volumes []string `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Ports of the host that it must have, in either protocol.
+	HostPorts     []uint32 `protobuf:"varint,5,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_atoll_v1_pod_proto_msgTypes[4]
+	mi := &file_atoll_v1_pod_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +788,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_pod_proto_msgTypes[4]
+	mi := &file_atoll_v1_pod_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +801,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Needs) GetRequests() *Capacity {
@@ -675,6 +832,13 @@ func (x *Needs) GetVolumes() []string {
 	return nil
 }
 
+func (x *Needs) GetHostPorts() []uint32 {
+	if x != nil {
+		return x.HostPorts
+	}
+	return nil
+}
+
 // Usage is what a pod's containers are using.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -690,7 +854,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_atoll_v1_pod_proto_msgTypes[5]
+	mi := &file_atoll_v1_pod_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +866,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_pod_proto_msgTypes[5]
+	mi := &file_atoll_v1_pod_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +879,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetCpuMillis() int64 {
@@ -755,7 +919,7 @@ type VolumeIdentity struct {
 
 func (x *VolumeIdentity) Reset() {
 	*x = VolumeIdentity{}
-	mi := &file_atoll_v1_pod_proto_msgTypes[6]
+	mi := &file_atoll_v1_pod_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +931,7 @@ func (x *VolumeIdentity) String() string {
 func (*VolumeIdentity) ProtoMessage() {}
 
 func (x *VolumeIdentity) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_pod_proto_msgTypes[6]
+	mi := &file_atoll_v1_pod_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +944,7 @@ func (x *VolumeIdentity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeIdentity.ProtoReflect.Descriptor instead.
 func (*VolumeIdentity) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *VolumeIdentity) GetId() string {
@@ -837,7 +1001,7 @@ type VolumeBinding struct {
 
 func (x *VolumeBinding) Reset() {
 	*x = VolumeBinding{}
-	mi := &file_atoll_v1_pod_proto_msgTypes[7]
+	mi := &file_atoll_v1_pod_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +1013,7 @@ func (x *VolumeBinding) String() string {
 func (*VolumeBinding) ProtoMessage() {}
 
 func (x *VolumeBinding) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_pod_proto_msgTypes[7]
+	mi := &file_atoll_v1_pod_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +1026,7 @@ func (x *VolumeBinding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeBinding.ProtoReflect.Descriptor instead.
 func (*VolumeBinding) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *VolumeBinding) GetVolume() *VolumeIdentity {
@@ -883,7 +1047,7 @@ var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd9\x02\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\x86\x03\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
@@ -893,7 +1057,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\fgrace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vgracePeriod\x12<\n" +
 	"\x0finit_containers\x18\x04 \x03(\v2\x13.atoll.v1.ContainerR\x0einitContainers\x12*\n" +
 	"\avolumes\x18\x05 \x03(\v2\x10.atoll.v1.VolumeR\avolumes\x121\n" +
-	"\tisolation\x18\x06 \x01(\x0e2\x13.atoll.v1.IsolationR\tisolation\"\xb1\x01\n" +
+	"\tisolation\x18\x06 \x01(\x0e2\x13.atoll.v1.IsolationR\tisolation\x12+\n" +
+	"\anetwork\x18\a \x01(\x0e2\x11.atoll.v1.NetworkR\anetwork\"\xb1\x01\n" +
 	"\vPodIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -903,12 +1068,12 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\btemplate\x18\x06 \x01(\tR\btemplate\x12\x1e\n" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
-	"generation\"\xda\x03\n" +
+	"generation\"\x8a\x03\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
-	"\brestarts\x18\x03 \x01(\rR\brestarts\x12@\n" +
-	"\tendpoints\x18\x04 \x03(\v2\".atoll.v1.PodStatus.EndpointsEntryR\tendpoints\x12\x16\n" +
+	"\brestarts\x18\x03 \x01(\rR\brestarts\x12.\n" +
+	"\aaddress\x18\x04 \x01(\v2\x14.atoll.v1.PodAddressR\aaddress\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
 	"crash_loop\x18\x06 \x01(\bR\tcrashLoop\x121\n" +
@@ -916,22 +1081,32 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\arefused\x18\b \x01(\bR\arefused\x12\x17\n" +
 	"\ahas_run\x18\t \x01(\bR\x06hasRun\x12\x1b\n" +
 	"\tlast_exit\x18\n" +
-	" \x01(\tR\blastExit\x1a<\n" +
-	"\x0eEndpointsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
+	" \x01(\tR\blastExit\x1a7\n" +
 	"\tPidsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"L\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"^\n" +
+	"\n" +
+	"PodAddress\x12\x0e\n" +
+	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x17\n" +
+	"\ahost_ip\x18\x02 \x01(\tR\x06hostIp\x12'\n" +
+	"\x05ports\x18\x03 \x03(\v2\x11.atoll.v1.PodPortR\x05ports\"\x96\x01\n" +
+	"\aPodPort\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
+	"\bprotocol\x18\x02 \x01(\x0e2\x12.atoll.v1.ProtocolR\bprotocol\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\rR\x04port\x12\x1b\n" +
+	"\thost_port\x18\x04 \x01(\rR\bhostPort\x12\x16\n" +
+	"\x06export\x18\x05 \x01(\bR\x06export\"L\n" +
 	"\bCapacity\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xad\x01\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xcc\x01\n" +
 	"\x05Needs\x12.\n" +
 	"\brequests\x18\x01 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12+\n" +
 	"\aruntime\x18\x02 \x01(\x0e2\x11.atoll.v1.RuntimeR\aruntime\x12-\n" +
 	"\bfeatures\x18\x03 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x12\x18\n" +
-	"\avolumes\x18\x04 \x03(\tR\avolumes\"]\n" +
+	"\avolumes\x18\x04 \x03(\tR\avolumes\x12\x1d\n" +
+	"\n" +
+	"host_ports\x18\x05 \x03(\rR\thostPorts\"]\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
@@ -957,12 +1132,14 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\aRuntime\x12\x17\n" +
 	"\x13RUNTIME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRUNTIME_PROCESS\x10\x01\x12\x0f\n" +
-	"\vRUNTIME_OCI\x10\x02*g\n" +
+	"\vRUNTIME_OCI\x10\x02*\x9a\x01\n" +
 	"\aFeature\x12\x17\n" +
 	"\x13FEATURE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fFEATURE_SANDBOX\x10\x01\x12\x16\n" +
 	"\x12FEATURE_HOST_PATHS\x10\x02\x12\x16\n" +
-	"\x12FEATURE_PRIVILEGED\x10\x03*z\n" +
+	"\x12FEATURE_PRIVILEGED\x10\x03\x12\x17\n" +
+	"\x13FEATURE_POD_NETWORK\x10\x04\x12\x18\n" +
+	"\x14FEATURE_HOST_NETWORK\x10\x05*z\n" +
 	"\vVolumeState\x12\x1c\n" +
 	"\x18VOLUME_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13VOLUME_STATE_ACTIVE\x10\x01\x12\x19\n" +
@@ -982,7 +1159,7 @@ func file_atoll_v1_pod_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_pod_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_atoll_v1_pod_proto_goTypes = []any{
 	(PodState)(0),               // 0: atoll.v1.PodState
 	(Runtime)(0),                // 1: atoll.v1.Runtime
@@ -991,37 +1168,43 @@ var file_atoll_v1_pod_proto_goTypes = []any{
 	(*PodTemplate)(nil),         // 4: atoll.v1.PodTemplate
 	(*PodIdentity)(nil),         // 5: atoll.v1.PodIdentity
 	(*PodStatus)(nil),           // 6: atoll.v1.PodStatus
-	(*Capacity)(nil),            // 7: atoll.v1.Capacity
-	(*Needs)(nil),               // 8: atoll.v1.Needs
-	(*Usage)(nil),               // 9: atoll.v1.Usage
-	(*VolumeIdentity)(nil),      // 10: atoll.v1.VolumeIdentity
-	(*VolumeBinding)(nil),       // 11: atoll.v1.VolumeBinding
-	nil,                         // 12: atoll.v1.PodStatus.EndpointsEntry
-	nil,                         // 13: atoll.v1.PodStatus.PidsEntry
-	(*Container)(nil),           // 14: atoll.v1.Container
-	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
-	(*Volume)(nil),              // 16: atoll.v1.Volume
-	(Isolation)(0),              // 17: atoll.v1.Isolation
+	(*PodAddress)(nil),          // 7: atoll.v1.PodAddress
+	(*PodPort)(nil),             // 8: atoll.v1.PodPort
+	(*Capacity)(nil),            // 9: atoll.v1.Capacity
+	(*Needs)(nil),               // 10: atoll.v1.Needs
+	(*Usage)(nil),               // 11: atoll.v1.Usage
+	(*VolumeIdentity)(nil),      // 12: atoll.v1.VolumeIdentity
+	(*VolumeBinding)(nil),       // 13: atoll.v1.VolumeBinding
+	nil,                         // 14: atoll.v1.PodStatus.PidsEntry
+	(*Container)(nil),           // 15: atoll.v1.Container
+	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
+	(*Volume)(nil),              // 17: atoll.v1.Volume
+	(Isolation)(0),              // 18: atoll.v1.Isolation
+	(Network)(0),                // 19: atoll.v1.Network
+	(Protocol)(0),               // 20: atoll.v1.Protocol
 }
 var file_atoll_v1_pod_proto_depIdxs = []int32{
-	14, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
-	15, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
-	15, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
-	14, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
-	16, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
-	17, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
-	0,  // 6: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
-	12, // 7: atoll.v1.PodStatus.endpoints:type_name -> atoll.v1.PodStatus.EndpointsEntry
-	13, // 8: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
-	7,  // 9: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
-	1,  // 10: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
-	2,  // 11: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
-	10, // 12: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	15, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
+	16, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
+	16, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
+	15, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
+	17, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
+	18, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
+	19, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
+	0,  // 7: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
+	7,  // 8: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
+	14, // 9: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
+	8,  // 10: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
+	20, // 11: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
+	9,  // 12: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
+	1,  // 13: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
+	2,  // 14: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
+	12, // 15: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_pod_proto_init() }
@@ -1036,7 +1219,7 @@ func file_atoll_v1_pod_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_pod_proto_rawDesc), len(file_atoll_v1_pod_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

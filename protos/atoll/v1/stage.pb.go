@@ -75,6 +75,58 @@ func (OnFailure) EnumDescriptor() ([]byte, []int) {
 	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{0}
 }
 
+// Network says whose network a pod's containers have.
+type Network int32
+
+const (
+	Network_NETWORK_UNSPECIFIED Network = 0
+	// One of the pod's own, with its own address and firewall.
+	Network_NETWORK_POD Network = 1
+	// The host's, on hosts that allow it.
+	Network_NETWORK_HOST Network = 2
+)
+
+// Enum value maps for Network.
+var (
+	Network_name = map[int32]string{
+		0: "NETWORK_UNSPECIFIED",
+		1: "NETWORK_POD",
+		2: "NETWORK_HOST",
+	}
+	Network_value = map[string]int32{
+		"NETWORK_UNSPECIFIED": 0,
+		"NETWORK_POD":         1,
+		"NETWORK_HOST":        2,
+	}
+)
+
+func (x Network) Enum() *Network {
+	p := new(Network)
+	*p = x
+	return p
+}
+
+func (x Network) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Network) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+}
+
+func (Network) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[1]
+}
+
+func (x Network) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Network.Descriptor instead.
+func (Network) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+}
+
 // WhenHostLost chooses between a slot that is always filled and one that is never filled twice.
 type WhenHostLost int32
 
@@ -111,11 +163,11 @@ func (x WhenHostLost) String() string {
 }
 
 func (WhenHostLost) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
 }
 
 func (WhenHostLost) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[1]
+	return &file_atoll_v1_stage_proto_enumTypes[2]
 }
 
 func (x WhenHostLost) Number() protoreflect.EnumNumber {
@@ -124,7 +176,7 @@ func (x WhenHostLost) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WhenHostLost.Descriptor instead.
 func (WhenHostLost) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
 }
 
 // Isolation is how a pod with images is kept from its host.
@@ -163,11 +215,11 @@ func (x Isolation) String() string {
 }
 
 func (Isolation) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
 }
 
 func (Isolation) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[2]
+	return &file_atoll_v1_stage_proto_enumTypes[3]
 }
 
 func (x Isolation) Number() protoreflect.EnumNumber {
@@ -176,7 +228,7 @@ func (x Isolation) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Isolation.Descriptor instead.
 func (Isolation) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
 }
 
 // VolumeType says where a volume is kept, and for how long.
@@ -223,11 +275,11 @@ func (x VolumeType) String() string {
 }
 
 func (VolumeType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
 }
 
 func (VolumeType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[3]
+	return &file_atoll_v1_stage_proto_enumTypes[4]
 }
 
 func (x VolumeType) Number() protoreflect.EnumNumber {
@@ -236,7 +288,7 @@ func (x VolumeType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use VolumeType.Descriptor instead.
 func (VolumeType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
 }
 
 // UnitType is the kind of work that a unit does.
@@ -271,11 +323,11 @@ func (x UnitType) String() string {
 }
 
 func (UnitType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[5].Descriptor()
 }
 
 func (UnitType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[4]
+	return &file_atoll_v1_stage_proto_enumTypes[5]
 }
 
 func (x UnitType) Number() protoreflect.EnumNumber {
@@ -284,7 +336,57 @@ func (x UnitType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UnitType.Descriptor instead.
 func (UnitType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
+}
+
+// Protocol is what a port speaks.
+type Protocol int32
+
+const (
+	Protocol_PROTOCOL_UNSPECIFIED Protocol = 0
+	Protocol_PROTOCOL_TCP         Protocol = 1
+	Protocol_PROTOCOL_UDP         Protocol = 2
+)
+
+// Enum value maps for Protocol.
+var (
+	Protocol_name = map[int32]string{
+		0: "PROTOCOL_UNSPECIFIED",
+		1: "PROTOCOL_TCP",
+		2: "PROTOCOL_UDP",
+	}
+	Protocol_value = map[string]int32{
+		"PROTOCOL_UNSPECIFIED": 0,
+		"PROTOCOL_TCP":         1,
+		"PROTOCOL_UDP":         2,
+	}
+)
+
+func (x Protocol) Enum() *Protocol {
+	p := new(Protocol)
+	*p = x
+	return p
+}
+
+func (x Protocol) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Protocol) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[6].Descriptor()
+}
+
+func (Protocol) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[6]
+}
+
+func (x Protocol) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Protocol.Descriptor instead.
+func (Protocol) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
 }
 
 // A Stage is what a developer deploys: units, locations and a rollout order.
@@ -882,7 +984,9 @@ type Unit struct {
 	// What becomes of a pod whose host is lost. Default: keep with a persistent volume, and otherwise replace.
 	WhenHostLost WhenHostLost `protobuf:"varint,13,opt,name=when_host_lost,json=whenHostLost,proto3,enum=atoll.v1.WhenHostLost" json:"when_host_lost,omitempty"`
 	// What stands between the containers and the host. Default: container.
-	Isolation     Isolation `protobuf:"varint,14,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
+	Isolation Isolation `protobuf:"varint,14,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
+	// Whose network the containers have. Default: pod, where they have an image and their host gives pods a network.
+	Network       Network `protobuf:"varint,15,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1013,6 +1117,13 @@ func (x *Unit) GetIsolation() Isolation {
 		return x.Isolation
 	}
 	return Isolation_ISOLATION_UNSPECIFIED
+}
+
+func (x *Unit) GetNetwork() Network {
+	if x != nil {
+		return x.Network
+	}
+	return Network_NETWORK_UNSPECIFIED
 }
 
 // A Volume is a folder that outlives a container.
@@ -1582,13 +1693,23 @@ func (x *Resources) GetPids() uint32 {
 	return 0
 }
 
-// A Port is a TCP port that a container listens on.
+// A Port is one that a container listens on.
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A DNS label, unique in the unit.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The port inside the container. Pods share their host's network, so the host picks their ports.
-	Port          uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	// Its number. The host picks one if there is none, and also for a pod that shares the host's network without asking to.
+	Port uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	// What it speaks. Default: tcp.
+	Protocol Protocol `protobuf:"varint,3,opt,name=protocol,proto3,enum=atoll.v1.Protocol" json:"protocol,omitempty"`
+	// Whether a port of the host leads here, so that clients outside the pod network can connect.
+	Publish bool `protobuf:"varint,4,opt,name=publish,proto3" json:"publish,omitempty"`
+	// Publishes it on this very port. A host then runs only one such pod. Default: the host picks one.
+	HostPort uint32 `protobuf:"varint,5,opt,name=host_port,json=hostPort,proto3" json:"host_port,omitempty"`
+	// Publishes it, and lets the other locations find it as UNIT.STAGE.PROJECT.LOCATION.atoll.
+	Export bool `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
+	// All who may connect. Default: the pod's own project, or anyone if the port is published.
+	AllowFrom     []*Client `protobuf:"bytes,7,rep,name=allow_from,json=allowFrom,proto3" json:"allow_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1637,6 +1758,114 @@ func (x *Port) GetPort() uint32 {
 	return 0
 }
 
+func (x *Port) GetProtocol() Protocol {
+	if x != nil {
+		return x.Protocol
+	}
+	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *Port) GetPublish() bool {
+	if x != nil {
+		return x.Publish
+	}
+	return false
+}
+
+func (x *Port) GetHostPort() uint32 {
+	if x != nil {
+		return x.HostPort
+	}
+	return 0
+}
+
+func (x *Port) GetExport() bool {
+	if x != nil {
+		return x.Export
+	}
+	return false
+}
+
+func (x *Port) GetAllowFrom() []*Client {
+	if x != nil {
+		return x.AllowFrom
+	}
+	return nil
+}
+
+// A Client is a range of addresses, or the pods of a project, a stage or a unit in the same location.
+type Client struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Alone, it means all of that project's pods. Default: the pod's own.
+	Project string `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	// A stage of that project. Default, if a unit is named: the pod's own.
+	Stage string `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	// A unit of that stage.
+	Unit string `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	// IPv4 addresses, such as 192.0.2.0/24.
+	Cidr          string `protobuf:"bytes,4,opt,name=cidr,proto3" json:"cidr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Client) Reset() {
+	*x = Client{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Client) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Client) ProtoMessage() {}
+
+func (x *Client) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Client.ProtoReflect.Descriptor instead.
+func (*Client) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Client) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *Client) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *Client) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *Client) GetCidr() string {
+	if x != nil {
+		return x.Cidr
+	}
+	return ""
+}
+
 // A Probe is a question that a pod agent asks its container.
 type Probe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1661,7 +1890,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1902,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1915,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Probe) GetKind() isProbe_Kind {
@@ -1805,7 +2034,7 @@ type HttpProbe struct {
 
 func (x *HttpProbe) Reset() {
 	*x = HttpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +2046,7 @@ func (x *HttpProbe) String() string {
 func (*HttpProbe) ProtoMessage() {}
 
 func (x *HttpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +2059,7 @@ func (x *HttpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpProbe.ProtoReflect.Descriptor instead.
 func (*HttpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HttpProbe) GetPort() string {
@@ -1858,7 +2087,7 @@ type TcpProbe struct {
 
 func (x *TcpProbe) Reset() {
 	*x = TcpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +2099,7 @@ func (x *TcpProbe) String() string {
 func (*TcpProbe) ProtoMessage() {}
 
 func (x *TcpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +2112,7 @@ func (x *TcpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TcpProbe.ProtoReflect.Descriptor instead.
 func (*TcpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TcpProbe) GetPort() string {
@@ -1906,7 +2135,7 @@ type GrpcProbe struct {
 
 func (x *GrpcProbe) Reset() {
 	*x = GrpcProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2147,7 @@ func (x *GrpcProbe) String() string {
 func (*GrpcProbe) ProtoMessage() {}
 
 func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2160,7 @@ func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrpcProbe.ProtoReflect.Descriptor instead.
 func (*GrpcProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GrpcProbe) GetPort() string {
@@ -1959,7 +2188,7 @@ type ExecProbe struct {
 
 func (x *ExecProbe) Reset() {
 	*x = ExecProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1971,7 +2200,7 @@ func (x *ExecProbe) String() string {
 func (*ExecProbe) ProtoMessage() {}
 
 func (x *ExecProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1984,7 +2213,7 @@ func (x *ExecProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecProbe.ProtoReflect.Descriptor instead.
 func (*ExecProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExecProbe) GetCommand() []string {
@@ -2046,7 +2275,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\xa4\a\n" +
+	"\x05limit\"\xdb\a\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -2065,7 +2294,8 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x0finit_containers\x18\v \x03(\v2\x13.atoll.v1.ContainerB\b\xbaH\x05\x92\x01\x02\x10\x10R\x0einitContainers\x124\n" +
 	"\avolumes\x18\f \x03(\v2\x10.atoll.v1.VolumeB\b\xbaH\x05\x92\x01\x02\x10 R\avolumes\x12F\n" +
 	"\x0ewhen_host_lost\x18\r \x01(\x0e2\x16.atoll.v1.WhenHostLostB\b\xbaH\x05\x82\x01\x02\x10\x01R\fwhenHostLost\x12;\n" +
-	"\tisolation\x18\x0e \x01(\x0e2\x13.atoll.v1.IsolationB\b\xbaH\x05\x82\x01\x02\x10\x01R\tisolation\x1aN\n" +
+	"\tisolation\x18\x0e \x01(\x0e2\x13.atoll.v1.IsolationB\b\xbaH\x05\x82\x01\x02\x10\x01R\tisolation\x125\n" +
+	"\anetwork\x18\x0f \x01(\x0e2\x11.atoll.v1.NetworkB\b\xbaH\x05\x82\x01\x02\x10\x01R\anetwork\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
@@ -2131,10 +2361,21 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\n" +
 	"_cpu_limitB\a\n" +
 	"\x05_diskB\a\n" +
-	"\x05_pids\"9\n" +
+	"\x05_pids\"\x88\x02\n" +
 	"\x04Port\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
-	"\x04port\x18\x02 \x01(\rB\t\xbaH\x06*\x04\x18\xff\xff\x03R\x04port\"\xd4\x03\n" +
+	"\x04port\x18\x02 \x01(\rB\t\xbaH\x06*\x04\x18\xff\xff\x03R\x04port\x128\n" +
+	"\bprotocol\x18\x03 \x01(\x0e2\x12.atoll.v1.ProtocolB\b\xbaH\x05\x82\x01\x02\x10\x01R\bprotocol\x12\x18\n" +
+	"\apublish\x18\x04 \x01(\bR\apublish\x12&\n" +
+	"\thost_port\x18\x05 \x01(\rB\t\xbaH\x06*\x04\x18\xff\xff\x03R\bhostPort\x12\x16\n" +
+	"\x06export\x18\x06 \x01(\bR\x06export\x129\n" +
+	"\n" +
+	"allow_from\x18\a \x03(\v2\x10.atoll.v1.ClientB\b\xbaH\x05\x92\x01\x02\x10@R\tallowFrom\"`\n" +
+	"\x06Client\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x12\n" +
+	"\x04cidr\x18\x04 \x01(\tR\x04cidr\"\xd4\x03\n" +
 	"\x05Probe\x12)\n" +
 	"\x04http\x18\x01 \x01(\v2\x13.atoll.v1.HttpProbeH\x00R\x04http\x12&\n" +
 	"\x03tcp\x18\x02 \x01(\v2\x12.atoll.v1.TcpProbeH\x00R\x03tcp\x12)\n" +
@@ -2160,7 +2401,11 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\tOnFailure\x12\x1a\n" +
 	"\x16ON_FAILURE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ON_FAILURE_ROLLBACK\x10\x01\x12\x14\n" +
-	"\x10ON_FAILURE_PAUSE\x10\x02*c\n" +
+	"\x10ON_FAILURE_PAUSE\x10\x02*E\n" +
+	"\aNetwork\x12\x17\n" +
+	"\x13NETWORK_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vNETWORK_POD\x10\x01\x12\x10\n" +
+	"\fNETWORK_HOST\x10\x02*c\n" +
 	"\fWhenHostLost\x12\x1e\n" +
 	"\x1aWHEN_HOST_LOST_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16WHEN_HOST_LOST_REPLACE\x10\x01\x12\x17\n" +
@@ -2178,7 +2423,11 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x10VOLUME_TYPE_HOST\x10\x04*<\n" +
 	"\bUnitType\x12\x19\n" +
 	"\x15UNIT_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11UNIT_TYPE_SERVICE\x10\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x11UNIT_TYPE_SERVICE\x10\x01*H\n" +
+	"\bProtocol\x12\x18\n" +
+	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fPROTOCOL_TCP\x10\x01\x12\x10\n" +
+	"\fPROTOCOL_UDP\x10\x02B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_stage_proto_rawDescOnce sync.Once
@@ -2192,90 +2441,96 @@ func file_atoll_v1_stage_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_stage_proto_rawDescData
 }
 
-var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_atoll_v1_stage_proto_goTypes = []any{
 	(OnFailure)(0),              // 0: atoll.v1.OnFailure
-	(WhenHostLost)(0),           // 1: atoll.v1.WhenHostLost
-	(Isolation)(0),              // 2: atoll.v1.Isolation
-	(VolumeType)(0),             // 3: atoll.v1.VolumeType
-	(UnitType)(0),               // 4: atoll.v1.UnitType
-	(*Stage)(nil),               // 5: atoll.v1.Stage
-	(*RolloutPolicy)(nil),       // 6: atoll.v1.RolloutPolicy
-	(*Step)(nil),                // 7: atoll.v1.Step
-	(*Check)(nil),               // 8: atoll.v1.Check
-	(*HttpCheck)(nil),           // 9: atoll.v1.HttpCheck
-	(*PrometheusCheck)(nil),     // 10: atoll.v1.PrometheusCheck
-	(*Patience)(nil),            // 11: atoll.v1.Patience
-	(*Unit)(nil),                // 12: atoll.v1.Unit
-	(*Volume)(nil),              // 13: atoll.v1.Volume
-	(*Mount)(nil),               // 14: atoll.v1.Mount
-	(*UpdatePolicy)(nil),        // 15: atoll.v1.UpdatePolicy
-	(*Amount)(nil),              // 16: atoll.v1.Amount
-	(*Container)(nil),           // 17: atoll.v1.Container
-	(*Resources)(nil),           // 18: atoll.v1.Resources
-	(*Port)(nil),                // 19: atoll.v1.Port
-	(*Probe)(nil),               // 20: atoll.v1.Probe
-	(*HttpProbe)(nil),           // 21: atoll.v1.HttpProbe
-	(*TcpProbe)(nil),            // 22: atoll.v1.TcpProbe
-	(*GrpcProbe)(nil),           // 23: atoll.v1.GrpcProbe
-	(*ExecProbe)(nil),           // 24: atoll.v1.ExecProbe
-	nil,                         // 25: atoll.v1.Stage.LabelsEntry
-	nil,                         // 26: atoll.v1.Unit.PerLocationEntry
-	nil,                         // 27: atoll.v1.Unit.EnvEntry
-	nil,                         // 28: atoll.v1.Container.EnvEntry
-	(*durationpb.Duration)(nil), // 29: google.protobuf.Duration
+	(Network)(0),                // 1: atoll.v1.Network
+	(WhenHostLost)(0),           // 2: atoll.v1.WhenHostLost
+	(Isolation)(0),              // 3: atoll.v1.Isolation
+	(VolumeType)(0),             // 4: atoll.v1.VolumeType
+	(UnitType)(0),               // 5: atoll.v1.UnitType
+	(Protocol)(0),               // 6: atoll.v1.Protocol
+	(*Stage)(nil),               // 7: atoll.v1.Stage
+	(*RolloutPolicy)(nil),       // 8: atoll.v1.RolloutPolicy
+	(*Step)(nil),                // 9: atoll.v1.Step
+	(*Check)(nil),               // 10: atoll.v1.Check
+	(*HttpCheck)(nil),           // 11: atoll.v1.HttpCheck
+	(*PrometheusCheck)(nil),     // 12: atoll.v1.PrometheusCheck
+	(*Patience)(nil),            // 13: atoll.v1.Patience
+	(*Unit)(nil),                // 14: atoll.v1.Unit
+	(*Volume)(nil),              // 15: atoll.v1.Volume
+	(*Mount)(nil),               // 16: atoll.v1.Mount
+	(*UpdatePolicy)(nil),        // 17: atoll.v1.UpdatePolicy
+	(*Amount)(nil),              // 18: atoll.v1.Amount
+	(*Container)(nil),           // 19: atoll.v1.Container
+	(*Resources)(nil),           // 20: atoll.v1.Resources
+	(*Port)(nil),                // 21: atoll.v1.Port
+	(*Client)(nil),              // 22: atoll.v1.Client
+	(*Probe)(nil),               // 23: atoll.v1.Probe
+	(*HttpProbe)(nil),           // 24: atoll.v1.HttpProbe
+	(*TcpProbe)(nil),            // 25: atoll.v1.TcpProbe
+	(*GrpcProbe)(nil),           // 26: atoll.v1.GrpcProbe
+	(*ExecProbe)(nil),           // 27: atoll.v1.ExecProbe
+	nil,                         // 28: atoll.v1.Stage.LabelsEntry
+	nil,                         // 29: atoll.v1.Unit.PerLocationEntry
+	nil,                         // 30: atoll.v1.Unit.EnvEntry
+	nil,                         // 31: atoll.v1.Container.EnvEntry
+	(*durationpb.Duration)(nil), // 32: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
-	25, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
-	6,  // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
-	12, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
-	7,  // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
-	11, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	29, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	28, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
+	8,  // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
+	14, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
+	9,  // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
+	13, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
+	32, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 6: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
-	29, // 7: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
-	8,  // 8: atoll.v1.Step.checks:type_name -> atoll.v1.Check
-	9,  // 9: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
-	10, // 10: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	29, // 11: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	29, // 12: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	29, // 13: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
-	4,  // 14: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	15, // 15: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	26, // 16: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	27, // 17: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	17, // 18: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	29, // 19: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	29, // 20: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	17, // 21: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
-	13, // 22: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
-	1,  // 23: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
-	2,  // 24: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
-	3,  // 25: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
-	16, // 26: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	16, // 27: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	29, // 28: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	28, // 29: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	18, // 30: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	19, // 31: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	20, // 32: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	20, // 33: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	20, // 34: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	14, // 35: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	21, // 36: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	22, // 37: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	23, // 38: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	24, // 39: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	29, // 40: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	29, // 41: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	29, // 42: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	12, // 43: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	32, // 7: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	10, // 8: atoll.v1.Step.checks:type_name -> atoll.v1.Check
+	11, // 9: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
+	12, // 10: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
+	32, // 11: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	32, // 12: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	32, // 13: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	5,  // 14: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
+	17, // 15: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	29, // 16: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	30, // 17: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	19, // 18: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	32, // 19: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	32, // 20: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	19, // 21: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	15, // 22: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	2,  // 23: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
+	3,  // 24: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
+	1,  // 25: atoll.v1.Unit.network:type_name -> atoll.v1.Network
+	4,  // 26: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	18, // 27: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	18, // 28: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	32, // 29: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	31, // 30: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	20, // 31: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	21, // 32: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	23, // 33: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	23, // 34: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	23, // 35: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	16, // 36: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	6,  // 37: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	22, // 38: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	24, // 39: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	25, // 40: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	26, // 41: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	27, // 42: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	32, // 43: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	32, // 44: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	32, // 45: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	14, // 46: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -2301,7 +2556,7 @@ func file_atoll_v1_stage_proto_init() {
 	}
 	file_atoll_v1_stage_proto_msgTypes[12].OneofWrappers = []any{}
 	file_atoll_v1_stage_proto_msgTypes[13].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[15].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[16].OneofWrappers = []any{
 		(*Probe_Http)(nil),
 		(*Probe_Tcp)(nil),
 		(*Probe_Grpc)(nil),
@@ -2312,8 +2567,8 @@ func file_atoll_v1_stage_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_stage_proto_rawDesc), len(file_atoll_v1_stage_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   24,
+			NumEnums:      7,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

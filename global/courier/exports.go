@@ -1,0 +1,47 @@
+package courier
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// carryExports keeps the location's copy of what the others export up to date, until ctx ends.
+// held names what it has already. Of that, it takes away only what its source has said is gone.
+func (c *courier) carryExports(ctx context.Context, held []*pb.Exports) error {
+	dirty := queue.New[string]()
+	for _, exports := range held {
+		dirty.Mark(records.ReportKey(keys.Stage(exports.GetProject(), exports.GetStage()), exports.GetLocation()))
+	}
+	defer c.tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {
+		was, is := before.Value.GetSummary().GetExported(), after.Value.GetSummary().GetExported()
+		if after.Value.GetLocation() != c.name && (before.Value.GetLost() || !slices.EqualFunc(was, is, func(a, b *pb.PodListing) bool { return proto.Equal(a, b) })) {
+			dirty.Mark(after.Key)
+		}
+	})()
+
+	return dirty.Run(ctx, deliveriesPerCall, func(reportKeys []string) {
+		request := &pb.ImportRequest{}
+		for _, key := range reportKeys {
+			if row := c.tables.Reports.Get(key); row.Exists() && !row.Value.GetLost() {
+				summary := row.Value.GetSummary()
+				request.Exports = append(request.Exports, &pb.Exports{
+					Location: row.Value.GetLocation(), Project: summary.GetRef().GetProject(), Stage: summary.GetRef().GetName(), Pods: summary.GetExported(),
+				})
+			}
+		}
+		call, cancel := context.WithTimeout(ctx, deliverTimeout)
+		defer cancel()
+		_, err := c.client.Import(call, request)
+		for _, key := range reportKeys {
+			c.done(ctx, dirty, key, err)
+		}
+	})
+}

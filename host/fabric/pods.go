@@ -1,0 +1,78 @@
+//go:build linux
+
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/atoll-platform/atoll/host/network"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Attach returns a pod's place in the network, and makes it if need be. A pod that is to share the host's gets only a name server.
+func (f *Fabric) Attach(ctx context.Context, pod *pb.PodIdentity, template *pb.PodTemplate) (*pb.PodNetwork, error) {
+	open, err := f.network(ctx)
+	if err != nil {
+		return nil, err
+	}
+	place := &pb.PodNetwork{Resolver: open.Gateway().String()}
+	if template.GetNetwork() == pb.Network_NETWORK_HOST {
+		return place, nil
+	}
+	attachment, err := open.Attach(pod.GetId(), network.Identity{Project: pod.GetProject(), Stage: pod.GetStage(), Unit: pod.GetUnit()})
+	place.Address, place.Namespace = attachment.Address.String(), attachment.Namespace
+	return place, err
+}
+
+// SetPorts opens a pod's ports: in its own firewall or, if it has its host's address, in the host's.
+func (f *Fabric) SetPorts(ctx context.Context, pod *pb.PodIdentity, template *pb.PodTemplate, address *pb.PodAddress) error {
+	open, err := f.network(ctx)
+	if err != nil {
+		return err
+	}
+	var own []network.Port
+	var shared []network.HostPort
+	for _, port := range address.GetPorts() {
+		protocol := network.Protocol(spec.Word(port.GetProtocol()))
+		shared = append(shared, network.HostPort{Protocol: protocol, Number: uint16(port.GetPort())})
+		own = append(own, network.Port{
+			Protocol: protocol, Number: uint16(port.GetPort()), Published: uint16(port.GetHostPort()), AllowFrom: sources(pod, template, port.GetName()),
+		})
+	}
+	if address.GetIp() == address.GetHostIp() {
+		return open.SetHostPorts(pod.GetId(), shared)
+	}
+	return open.SetPorts(pod.GetId(), own)
+}
+
+func sources(pod *pb.PodIdentity, template *pb.PodTemplate, portName string) (all []network.Source) {
+	ports := spec.Ports(template)
+	for _, client := range ports[slices.IndexFunc(ports, func(port *pb.Port) bool { return port.GetName() == portName })].GetAllowFrom() {
+		if cidr, err := spec.ParseCIDR(client.GetCidr()); err == nil {
+			all = append(all, network.Source{CIDR: cidr})
+			continue
+		}
+		group := network.Identity{Project: cmp.Or(client.GetProject(), pod.GetProject()), Stage: client.GetStage(), Unit: client.GetUnit()}
+		if group.Unit != "" {
+			group.Stage = cmp.Or(group.Stage, pod.GetStage())
+		}
+		all = append(all, network.Source{Group: group})
+	}
+	return all
+}
+
+// Detach removes all that a pod has of the network.
+func (f *Fabric) Detach(ctx context.Context, pod string) error {
+	open, err := f.network(ctx)
+	if errors.Is(err, errNoSubnet) {
+		return nil // Then it has nothing.
+	}
+	if err != nil {
+		return err
+	}
+	return open.Detach(pod)
+}

@@ -1,0 +1,122 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/miekg/dns"
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/host/network"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	networkFolder = "network"
+	// localDNS serves plain processes, and nobody outside the machine.
+	localDNS = "127.0.0.1:7453"
+)
+
+func networkFlags() []cli.Flag {
+	const category = "With the oci runtime"
+	return []cli.Flag{
+		&cli.StringFlag{Category: category, Name: "pod-network", Value: string(network.Auto), Usage: "reach other hosts' pods by `MODE`: auto, routes or vxlan; with off, pods share the host's network"},
+		&cli.StringSliceFlag{Category: category, Name: "dns-upstream", Usage: "pass pods' questions about other names to `IP[:PORT]`; may be repeated (default: those of /etc/resolv.conf)"},
+		&cli.BoolFlag{Category: category, Name: "host-firewall", Usage: "close the host itself, but for SSH, Atoll's own ports and --host-allow", DisableDefaultText: true},
+		&cli.StringSliceFlag{Category: category, Name: "host-allow", Usage: "keep a port of the host open, given as `PORT[/udp][@CIDR]`; may be repeated"},
+	}
+}
+
+type networkOptions struct {
+	network.Config
+	upstreams []string
+}
+
+// parseNetwork returns nil if pods are to share the host's network. It also adds the host's features to its offer.
+func parseNetwork(c *cli.Context, offer *pb.HostOffer) (*networkOptions, error) {
+	o := &networkOptions{Config: network.Config{Overlay: network.Overlay(c.String("pod-network"))}}
+	o.HostAddress, _ = netip.ParseAddr(offer.GetAddress())
+	switch {
+	case c.IsSet("host-allow") && !c.Bool("host-firewall"):
+		return nil, usage("--host-allow needs --host-firewall")
+	case o.Overlay == "off" || !slices.Contains(offer.GetRuntimes(), pb.Runtime_RUNTIME_OCI):
+		if c.Bool("host-firewall") {
+			return nil, usage("--host-firewall needs the oci runtime and a pod network")
+		}
+		if o.Overlay == "off" && !slices.Contains(offer.GetFeatures(), pb.Feature_FEATURE_HOST_NETWORK) {
+			offer.Features = append(offer.Features, pb.Feature_FEATURE_HOST_NETWORK)
+		}
+		return nil, nil
+	case !slices.Contains([]network.Overlay{network.Auto, network.Routes, network.VXLAN}, o.Overlay):
+		return nil, usage("--pod-network %q: write auto, routes, vxlan or off", o.Overlay)
+	case !o.HostAddress.Is4() || o.HostAddress.IsLoopback():
+		return nil, usage("a pod network needs an IPv4 address that is not loopback, and this host's is %s; give --address, or --pod-network off", o.HostAddress)
+	}
+	offer.Features = append(offer.Features, pb.Feature_FEATURE_POD_NETWORK)
+	for _, text := range c.StringSlice("dns-upstream") {
+		if ip, err := netip.ParseAddr(text); err == nil {
+			text = netip.AddrPortFrom(ip, 53).String()
+		}
+		if _, err := netip.ParseAddrPort(text); err != nil {
+			return nil, usage("--dns-upstream %q: write it as IP or IP:PORT", text)
+		}
+		o.upstreams = append(o.upstreams, text)
+	}
+	if c.Bool("host-firewall") {
+		o.HostRules = &network.HostRules{}
+	}
+	for _, text := range c.StringSlice("host-allow") {
+		port, err := parseHostPort(text)
+		if err != nil {
+			return nil, usage("--host-allow %q: %v", text, err)
+		}
+		o.HostRules.Allow = append(o.HostRules.Allow, port)
+	}
+	return o, nil
+}
+
+func parseHostPort(text string) (network.HostPort, error) {
+	text, from, limited := strings.Cut(text, "@")
+	digits, protocol, _ := strings.Cut(text, "/")
+	number, err := strconv.ParseUint(digits, 10, 16)
+	port := network.HostPort{Protocol: cmp.Or(network.Protocol(protocol), network.TCP), Number: uint16(number)}
+	if err != nil || number == 0 || (port.Protocol != network.TCP && port.Protocol != network.UDP) {
+		return port, errors.New("write it as 9100, 123/udp or 9100@192.0.2.0/24")
+	}
+	if limited {
+		cidr, err := spec.ParseCIDR(from)
+		port.From = []netip.Prefix{cidr}
+		return port, err
+	}
+	return port, nil
+}
+
+// keepOpen adds the ports of the agent's own listeners, given as HOST:PORT, to those that no rule closes.
+func (o *networkOptions) keepOpen(protocol network.Protocol, addresses ...string) {
+	for _, address := range addresses {
+		_, digits, _ := net.SplitHostPort(address)
+		if number, _ := strconv.ParseUint(digits, 10, 16); number != 0 {
+			o.AgentPorts = append(o.AgentPorts, network.HostPort{Protocol: protocol, Number: uint16(number)})
+		}
+	}
+}
+
+// upstreamsNow reads the machine's own each time, since they can change under a running agent.
+func (o *networkOptions) upstreamsNow() (upstreams []string) {
+	if len(o.upstreams) > 0 {
+		return o.upstreams
+	}
+	config, _ := dns.ClientConfigFromFile("/etc/resolv.conf")
+	for _, server := range cmp.Or(config, &dns.ClientConfig{}).Servers {
+		upstreams = append(upstreams, net.JoinHostPort(server, config.Port))
+	}
+	return upstreams
+}

@@ -1,0 +1,97 @@
+// Package directory derives a location's directory from its store, on every
+// member, and works out what each host's copy lacks. It is internal to Atoll, and writes nothing.
+package directory
+
+import (
+	"context"
+	"math"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/discovery"
+	"github.com/atoll-platform/atoll/pkg/podrange"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Directory is safe for concurrent use.
+type Directory struct {
+	*discovery.Directory
+	*Feed
+	// Range is the location's.
+	Range podrange.Range
+	// Built is closed once it has all that the store had when Run began.
+	Built chan struct{}
+
+	tables *records.Tables
+}
+
+// A subject is the record behind a listing.
+type subject struct{ pod, host, imported string }
+
+// New returns a directory that is empty until Run.
+func New(location string, pods podrange.Range, tables *records.Tables) *Directory {
+	listings := discovery.New(location)
+	return &Directory{Directory: listings, Feed: NewFeed(listings), Range: pods, Built: make(chan struct{}), tables: tables}
+}
+
+// Run follows the store until ctx ends.
+func (d *Directory) Run(ctx context.Context) error {
+	dirty := queue.New[subject]()
+	defer d.tables.Pods.Subscribe(func(_, after store.Row[*pb.Pod]) { dirty.Mark(subject{pod: after.Key}) })()
+	defer d.tables.Imports.Subscribe(func(_, after store.Row[*pb.Exports]) { dirty.Mark(subject{imported: after.Key}) })()
+	defer d.tables.Hosts.Subscribe(func(_, after store.Row[*pb.Host]) {
+		dirty.Mark(subject{host: after.Key})
+		for _, row := range d.tables.PodsByHost.Get(after.Key) {
+			dirty.Mark(subject{pod: row.Key})
+		}
+	})()
+	d.derive(dirty.Take(math.MaxInt))
+	close(d.Built)
+	return dirty.Run(ctx, math.MaxInt, d.derive)
+}
+
+func (d *Directory) derive(subjects []subject) {
+	listings := map[string]*pb.Listing{}
+	for _, s := range subjects {
+		listing := &pb.Listing{}
+		switch {
+		case s.pod != "":
+			if pod := Pod(d.tables, d.tables.Pods.Get(s.pod).Value); pod != nil {
+				listing.Kind = &pb.Listing_Pod{Pod: pod}
+			}
+			listings[discovery.PodKey(s.pod)] = listing
+		case s.host != "":
+			if host := d.tables.Hosts.Get(s.host).Value; host.GetSubnet() != "" {
+				listing.Kind = &pb.Listing_Host{Host: &pb.HostListing{
+					Name: s.host, Address: host.GetOffer().GetAddress(), Subnet: host.GetSubnet(), PodRange: d.Range.Prefix.String(),
+				}}
+			}
+			listings[discovery.HostKey(s.host)] = listing
+		default:
+			if row := d.tables.Imports.Get(s.imported); row.Exists() {
+				listing.Kind = &pb.Listing_Exports{Exports: row.Value}
+			}
+			listings[s.imported] = listing
+		}
+	}
+	d.Publish(listings)
+}
+
+// Pod returns a pod's listing, or nil if it has no address. A host that is merely silent leaves its pods as they were.
+func Pod(tables *records.Tables, pod *pb.Pod) *pb.PodListing {
+	id, address := pod.GetIdentity(), pod.GetStatus().GetAddress()
+	if address == nil {
+		return nil
+	}
+	presence := pb.Presence_PRESENCE_UNREADY
+	if pod.GetStop() != nil || tables.Hosts.Get(pod.GetHost()).Value.GetLost() {
+		presence = pb.Presence_PRESENCE_LEAVING
+	} else if pod.GetStatus().GetReady() {
+		presence = pb.Presence_PRESENCE_READY
+	}
+	return &pb.PodListing{
+		Id: id.GetId(), Project: id.GetProject(), Stage: id.GetStage(), Unit: id.GetUnit(), Slot: id.GetSlot(),
+		Host: pod.GetHost(), Address: address, Presence: presence,
+	}
+}

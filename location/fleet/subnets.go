@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/atoll-platform/atoll/pkg/podrange"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// subnets hands out the pod range. Only the leader does, and it counts a subnet as taken before the store shows that.
+type subnets struct {
+	podrange.Range
+	byHost map[string]netip.Prefix
+	taken  map[netip.Prefix]bool
+	// next goes round, so that a removed host's subnet is the last to be used again.
+	next int
+}
+
+func (s *subnets) take(host string, subnet netip.Prefix) {
+	s.byHost[host], s.taken[subnet] = subnet, true
+}
+
+func (s *subnets) release(host string) {
+	delete(s.taken, s.byHost[host])
+	delete(s.byHost, host)
+}
+
+// of returns a host's subnet, or nothing if it needs none or the range is full. One that
+// it claims is its own if no other host has it, since its pods may be using that.
+func (s *subnets) of(host string, offer *pb.HostOffer, claimed string) string {
+	if _, has := s.byHost[host]; !has && slices.Contains(offer.GetFeatures(), pb.Feature_FEATURE_POD_NETWORK) && len(s.taken) < s.Subnets() {
+		subnet, _ := netip.ParsePrefix(claimed)
+		for ; !s.Has(subnet) || s.taken[subnet]; s.next = (s.next + 1) % s.Subnets() {
+			subnet = s.Subnet(s.next)
+		}
+		s.take(host, subnet)
+	}
+	if subnet, has := s.byHost[host]; has {
+		return subnet.String()
+	}
+	return ""
+}

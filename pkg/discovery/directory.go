@@ -1,0 +1,133 @@
+// Package discovery is a location's directory of pods, and the DNS and HTTP that
+// answer from it. It is internal to Atoll. Servers and hosts share it, so that both
+// give the same answers; it asks nobody, and so works for as long as its process does.
+package discovery
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// PodKey returns the key of a pod's listing.
+func PodKey(id string) string { return "pod/" + id }
+
+// HostKey returns the key of a host's listing.
+func HostKey(name string) string { return "host/" + name }
+
+// ExportsKey returns the key of a stage's exports from another location.
+func ExportsKey(e *pb.Exports) string {
+	return "exports/" + e.GetLocation() + "/" + e.GetProject() + "/" + e.GetStage()
+}
+
+// A Directory holds listings by key. It is safe for concurrent use. Nobody may change a listing that it holds.
+type Directory struct {
+	location string
+
+	mu       sync.RWMutex
+	listings map[string]*pb.Listing
+	// pods are by stage, and then by key.
+	pods map[stage]map[string]*pb.PodListing
+}
+
+type stage struct{ project, name string }
+
+// New returns a location's directory, empty.
+func New(location string) *Directory {
+	return &Directory{location: location, listings: map[string]*pb.Listing{}, pods: map[stage]map[string]*pb.PodListing{}}
+}
+
+// Set adds or replaces listings, and removes those that are empty. Readers see all of it or none.
+func (d *Directory) Set(listings map[string]*pb.Listing) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for key, listing := range listings {
+		if old := d.listings[key].GetPod(); old != nil {
+			of := stage{old.GetProject(), old.GetStage()}
+			if delete(d.pods[of], key); len(d.pods[of]) == 0 {
+				delete(d.pods, of)
+			}
+		}
+		if delete(d.listings, key); listing.GetKind() != nil {
+			d.listings[key] = listing
+		}
+		if pod := listing.GetPod(); pod != nil {
+			of := stage{pod.GetProject(), pod.GetStage()}
+			if d.pods[of] == nil {
+				d.pods[of] = map[string]*pb.PodListing{}
+			}
+			d.pods[of][key] = pod
+		}
+	}
+}
+
+// Get returns a listing, or nil.
+func (d *Directory) Get(key string) *pb.Listing {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.listings[key]
+}
+
+// All returns every listing.
+func (d *Directory) All() map[string]*pb.Listing {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return maps.Clone(d.listings)
+}
+
+// A Selector picks pods. An empty field matches any.
+type Selector struct{ Project, Stage, Unit string }
+
+// Pods returns the location's own pods, in order of project, stage, unit and slot.
+func (d *Directory) Pods(s Selector) (pods []*pb.PodListing) {
+	d.mu.RLock()
+	if s.Project != "" && s.Stage != "" {
+		pods = slices.Collect(maps.Values(d.pods[stage{s.Project, s.Stage}]))
+	} else {
+		for _, ofStage := range d.pods {
+			pods = slices.AppendSeq(pods, maps.Values(ofStage))
+		}
+	}
+	d.mu.RUnlock()
+	pods = slices.DeleteFunc(pods, func(pod *pb.PodListing) bool { return !s.matches(pod) })
+	slices.SortFunc(pods, func(a, b *pb.PodListing) int {
+		return cmp.Or(cmp.Compare(a.GetProject(), b.GetProject()), cmp.Compare(a.GetStage(), b.GetStage()),
+			cmp.Compare(a.GetUnit(), b.GetUnit()), cmp.Compare(a.GetSlot(), b.GetSlot()), cmp.Compare(a.GetId(), b.GetId()))
+	})
+	return pods
+}
+
+func (s Selector) matches(pod *pb.PodListing) bool {
+	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return is(s.Project, pod.GetProject()) && is(s.Stage, pod.GetStage()) && is(s.Unit, pod.GetUnit())
+}
+
+// imported returns what a unit offers from another location.
+func (d *Directory) imported(location string, s Selector) []*pb.PodListing {
+	exports := d.Get(ExportsKey(&pb.Exports{Location: location, Project: s.Project, Stage: s.Stage})).GetExports()
+	return slices.DeleteFunc(slices.Clone(exports.GetPods()), func(pod *pb.PodListing) bool { return !s.matches(pod) })
+}
+
+// Exported returns what other locations may know of some pods.
+func Exported(pods []*pb.PodListing) (exported []*pb.PodListing) {
+	for _, pod := range pods {
+		host := pod.GetAddress().GetHostIp()
+		address := &pb.PodAddress{Ip: host, HostIp: host}
+		for _, port := range pod.GetAddress().GetPorts() {
+			if port.GetExport() {
+				address.Ports = append(address.Ports, &pb.PodPort{Name: port.GetName(), Protocol: port.GetProtocol(), Port: port.GetHostPort(), HostPort: port.GetHostPort()})
+			}
+		}
+		if ready(pod) && len(address.GetPorts()) > 0 {
+			exported = append(exported, &pb.PodListing{
+				Project: pod.GetProject(), Stage: pod.GetStage(), Unit: pod.GetUnit(), Slot: pod.GetSlot(), Address: address, Presence: pod.GetPresence(),
+			})
+		}
+	}
+	return exported
+}
+
+func ready(pod *pb.PodListing) bool { return pod.GetPresence() == pb.Presence_PRESENCE_READY }

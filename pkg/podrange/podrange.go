@@ -1,0 +1,96 @@
+// Package podrange describes the addresses that a location gives its pods. It is internal to Atoll.
+//
+// "atoll init" settles each location's range, offline, and the range travels in that
+// location's credentials. So ranges never overlap, although no location asks anyone.
+package podrange
+
+import (
+	"encoding/binary"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+const (
+	defaultBits, defaultSubnetBits = 14, 24
+	// maxSubnetBits leaves a host five pods.
+	maxSubnetBits = 29
+	blockType     = "ATOLL POD RANGE"
+)
+
+// defaults is where the ranges come from that nobody chose.
+var defaults = netip.MustParsePrefix("10.128.0.0/9")
+
+// A Range is divided into a subnet for each host. The zero Range has none.
+type Range struct {
+	netip.Prefix
+	SubnetBits int
+}
+
+// Parse reads CIDR, or CIDR:BITS with the length of each subnet's prefix.
+func Parse(text string) (r Range, err error) {
+	cidr, bits, sized := strings.Cut(text, ":")
+	if r.Prefix, err = spec.ParseCIDR(cidr); err != nil {
+		return Range{}, err
+	}
+	if r.SubnetBits = defaultSubnetBits; sized {
+		r.SubnetBits, _ = strconv.Atoi(bits)
+	}
+	if r.SubnetBits < r.Bits() || r.SubnetBits > maxSubnetBits || r.Bits() < 8 {
+		return Range{}, fmt.Errorf("%q: a range is a /8 or smaller, and its subnets (/%d unless :BITS follows) run from its own size to /%d", text, defaultSubnetBits, maxSubnetBits)
+	}
+	return r, nil
+}
+
+func (r Range) String() string { return fmt.Sprintf("%s:%d", r.Prefix, r.SubnetBits) }
+
+// Subnets returns how many hosts the range has room for.
+func (r Range) Subnets() int {
+	if !r.IsValid() {
+		return 0
+	}
+	return 1 << (r.SubnetBits - r.Bits())
+}
+
+// Subnet returns one of them, from 0.
+func (r Range) Subnet(index int) netip.Prefix {
+	first := binary.BigEndian.Uint32(r.Addr().AsSlice()) + uint32(index)<<(32-r.SubnetBits)
+	return netip.PrefixFrom(netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, first))), r.SubnetBits)
+}
+
+// Has reports whether a prefix is one of the subnets.
+func (r Range) Has(subnet netip.Prefix) bool {
+	return subnet.Bits() == r.SubnetBits && subnet == subnet.Masked() && r.Contains(subnet.Addr())
+}
+
+// Free returns a default range that overlaps none of those taken.
+func Free(taken []Range) (Range, error) {
+	all := Range{Prefix: defaults, SubnetBits: defaultBits}
+	for i := range all.Subnets() {
+		if !slices.ContainsFunc(taken, func(r Range) bool { return r.Overlaps(all.Subnet(i)) }) {
+			return Range{Prefix: all.Subnet(i), SubnetBits: defaultSubnetBits}, nil
+		}
+	}
+	return Range{}, fmt.Errorf("%s has no pod range left; choose one with --pod-range", defaults)
+}
+
+// PEM returns the range as a block that people can read too.
+func (r Range) PEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: blockType, Headers: map[string]string{"Range": r.String()}})
+}
+
+// FromPEM finds a range among the blocks of a file.
+func FromPEM(data []byte) (Range, error) {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == blockType {
+			return Parse(block.Headers["Range"])
+		}
+	}
+	return Range{}, errors.New(`it states no pod range; use the whole file that "atoll init" wrote`)
+}

@@ -1,0 +1,246 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+// A town is a testbed with namespaces, and stages that serve their pods' names on port 80.
+type town struct {
+	*scene
+	image string
+}
+
+func setUpTown(t *testing.T, options testbed.Options) town {
+	hosttest.Need(t, "nsenter")
+	options.Netns = true
+	s := setUpContainers(t, options)
+	return town{s, s.push("busybox:1", v1.Config{User: "app"})}
+}
+
+// unit returns one for stage. port and more are YAML, to add to its port and to itself.
+func (s town) unit(name, port, more string) string {
+	return fmt.Sprintf(`
+  - name: %s
+    drain_delay: 0s
+    %s
+    containers:
+      - image: %s
+        command: [sh, -c, 'echo $ATOLL_UNIT > /tmp/index.html; exec httpd -f -h /tmp -p $(PORT_HTTP)']
+        stop_signal: SIGKILL
+        ports: [{name: http, port: 80, %s}]
+        readiness: {http: {}, timeout: 10s}`, name, more, s.image, port)
+}
+
+// stage applies one that is named as PROJECT/STAGE.
+func (s town) stage(name string, units ...string) {
+	s.Helper()
+	project, name, _ := strings.Cut(name, "/")
+	s.atoll("apply", "-p", project, "--wait", "-f", s.file("kind: Stage\nname: "+name+"\nunits:"+strings.Join(units, "")))
+}
+
+// A requester makes a request, and returns the answer or why there is none.
+type requester func(ctx context.Context, address string) string
+
+// from returns a client in a pod of PROJECT/STAGE/UNIT. It needs no server, and so goes straight into the pod's namespaces.
+func (s town) from(name, location string) requester {
+	s.Helper()
+	project, unit, _ := strings.Cut(name, "/")
+	pid := decode[[]record](s.atoll("pods", unit, "-p", project, "--location", location, "-o", "json"))[0]["pids"].(record)["main"]
+	return func(ctx context.Context, address string) string {
+		said, _ := exec.CommandContext(ctx, "nsenter", "-t", fmt.Sprintf("%.0f", pid), "-n", "-m", "-p", "/bin/timeout", "2", "/bin/wget", "-qO-", "http://"+address).CombinedOutput()
+		return strings.TrimSpace(string(said))
+	}
+}
+
+// outside is a client on the router.
+func (s town) outside(ctx context.Context, address string) string {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	body, err := s.get(ctx, "http://"+address)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return ""
+	}
+	return strings.TrimSpace(cmp.Or(body, fmt.Sprint(err)))
+}
+
+// get makes a request from the router, on a connection of its own.
+func (s town) get(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := (&http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		return s.bed.Dial(ctx, testbed.Router, network, address)
+	}}).RoundTrip(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return string(body), errors.Join(err, unless(response.StatusCode == http.StatusOK, "%s", response.Status))
+}
+
+func (s town) reaches(client requester, address, want string) {
+	s.Helper()
+	s.await(func(ctx context.Context) error {
+		got := client(ctx, address)
+		return unless(got == want, "%s answers %q, not %q", address, got, want)
+	})
+}
+
+// isDropped checks that a client finds the address, and that nothing answers it.
+func (s town) isDropped(client requester, address string) {
+	s.Helper()
+	if got := client(s.Context(), address); got != "" {
+		s.Fatalf("%s answers %q", address, got)
+	}
+}
+
+func TestPodsHaveAddressesOfTheirOwnAndFindEachOtherByName(t *testing.T) {
+	s := setUpTown(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	s.stage("default/shop", s.unit("web", "", "replicas: 4"), s.unit("front", "host_port: 8080", "replicas: 2"))
+	s.stage("default/other", s.unit("job", "", ""))
+	s.equal(s.column("subnet", "hosts")[:7], "10.128.")
+
+	// Two of the four share each host, and all have port 80.
+	front := s.from("default/shop/front", "east")
+	hosts := map[any]int{}
+	for slot, endpoint := range decode[[]record](s.atoll("endpoints", "shop/web", "-o", "json")) {
+		hosts[endpoint["host"]]++
+		s.reaches(front, fmt.Sprint(slot, ".web"), "web")
+		s.reaches(front, strings.TrimSuffix(fmt.Sprint(endpoint["address"]), ":80"), "web")
+	}
+	s.equal(fmt.Sprint(hosts), "map[host-1:2 host-2:2]")
+	for _, name := range []string{"web", "web.shop", "web.shop.default.atoll"} {
+		s.reaches(front, name, "web")
+	}
+	s.reaches(s.from("default/other/job", "east"), "web.shop", "web")
+	s.atoll("exec", "shop/front", "--", "wget", "-qO-", "job.other").says("job")
+
+	// A published port is open to the outside, on each host once.
+	s.equal(s.column("published", "endpoints", "shop/front")[:7], "10.0.1.")
+	s.reaches(s.outside, "10.0.1.11:8080", "front")
+	s.reaches(s.outside, "10.0.1.12:8080", "front")
+
+	// The outside sees a pod as its host.
+	listener, err := s.bed.Listen(testbed.Router, "tcp", ":8000")
+	s.check(err)
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr[:len("10.0.1.1")]) })}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	s.reaches(front, s.bed.RouterAddress("east").String()+":8000", "10.0.1.1")
+
+	s.check(s.bed.Down(t.Context(), false))
+	if left := hosttest.Mounts(s.bed.Dir()); len(left) > 0 {
+		t.Errorf("a testbed that is down has mounts: %v", left)
+	}
+}
+
+func TestAFirewallFollowsItsPeersAndOutlivesTheControlPlane(t *testing.T) {
+	s := setUpTown(t, testbed.Options{Locations: []string{"east"}, Hosts: 3})
+	s.stage("default/shop", s.unit("db", "allow_from: [{unit: web}, {project: ops}]", ""), s.unit("web", "", ""), s.unit("ads", "", ""))
+	s.stage("ops/tools", s.unit("backup", "publish: true, allow_from: [{cidr: 192.0.2.0/24}]", ""))
+	check := func(web, ads, ops requester) {
+		t.Helper()
+		s.reaches(web, "db", "db")
+		s.reaches(ops, "db.shop.default.atoll", "db")
+		s.reaches(ads, "web", "web")
+		s.isDropped(ads, "db")
+		s.isDropped(ops, "web.shop.default.atoll")
+	}
+	web, ads, ops := s.from("default/shop/web", "east"), s.from("default/shop/ads", "east"), s.from("ops/tools/backup", "east")
+	check(web, ads, ops)
+	s.isDropped(s.outside, s.column("published", "endpoints", "tools", "-p", "ops"))
+
+	before := s.column("host", "pods", "shop/web")
+	s.kill("east/" + before)
+	s.await(func(context.Context) error {
+		got := s.column("unit", "endpoints", "shop") + s.column("unit", "endpoints", "tools", "-p", "ops")
+		return unless(got == "ads, db, webbackup" && s.column("host", "endpoints", "shop/web") != before, "the endpoints are %s", got)
+	})
+	s.start("east/" + before)
+	s.awaitColumn("running, running, running, running", "state", "pods", "-A")
+	web, ads, ops = s.from("default/shop/web", "east"), s.from("default/shop/ads", "east"), s.from("ops/tools/backup", "east")
+	check(web, ads, ops)
+
+	agents := []string{"east/host-1/agent", "east/host-2/agent", "east/host-3/agent"}
+	db := s.column("address", "endpoints", "shop/db")
+	s.kill("global", "east/servers")
+	s.kill(agents...)
+	s.reaches(web, db, "db")
+	s.isDropped(ads, db)
+	s.start(agents...)
+	check(web, ads, ops)
+}
+
+func TestPodsKeepTheirAddressesAcrossARebootWithNoServer(t *testing.T) {
+	hosttest.Need(t, "runsc")
+	s := setUpTown(t, testbed.Options{
+		Locations: []string{"east"}, HostArgs: map[string][]string{"east/host-1": {"--allow", "host-network", "--host-firewall"}},
+	})
+	s.stage("default/shop",
+		s.unit("web", "publish: true", ""), s.unit("untrusted", "publish: true", "isolation: sandbox"),
+		strings.Replace(s.unit("edge", "", "network: host"), "port: 80", "port: 8080", 1))
+	s.atoll("exec", "shop/untrusted", "--", "sh", "-c", `printf "GET / HTTP/1.0\r\n\r\n" | nc web 80`).says("200 OK")
+	s.atoll("exec", "shop/edge", "--", "nslookup", "-type=srv", "_http._tcp.web.shop.default.atoll").says("10-0-1-11.atoll")
+	endpoints := decode[[]record](s.atoll("endpoints", "shop", "-o", "json"))
+	s.equal(fmt.Sprint(endpoints[0]["address"]), "10.0.1.11:8080")
+
+	s.kill("global", "east")
+	s.start("east/host-1")
+	for _, endpoint := range endpoints {
+		s.reaches(s.outside, fmt.Sprint(endpoint["published"]), fmt.Sprint(endpoint["unit"]))
+	}
+	listener, err := s.bed.Listen("east/host-1", "tcp", ":9000")
+	s.check(err)
+	server := &http.Server{Handler: http.NotFoundHandler()}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	s.isDropped(s.outside, "10.0.1.11:9000")
+
+	s.start("east/servers")
+	s.awaitColumn(fmt.Sprint(endpoints[0]["address"], ", ", endpoints[1]["address"], ", ", endpoints[2]["address"]), "address", "endpoints", "shop")
+}
+
+func TestAnExportedDatabaseIsFoundFromAnotherLocationWithGlobalDead(t *testing.T) {
+	s := setUpTown(t, in("east", "west"))
+	s.stage("default/shop",
+		s.unit("db", "export: true, host_port: 5432", "locations: [east]"), s.unit("cache", "publish: true", "locations: [east]"),
+		s.unit("web", "", "locations: [west]"))
+	web := s.from("default/shop/web", "west")
+	const db = "db.shop.default.east.atoll:5432"
+	s.reaches(web, db, "db")
+	for _, name := range []string{"db.shop.default.atoll", "cache.shop.default.east.atoll"} {
+		s.reaches(web, name, "wget: bad address '"+name+"'")
+	}
+	s.equal(s.column("pod_range reason", "location", "list"), "10.128.0.0/14 , 10.132.0.0/14 ")
+
+	s.kill("global", "west/servers", "west/host-1/agent")
+	s.start("west/servers", "west/host-1/agent")
+	s.throughout(time.Second, func(ctx context.Context) error {
+		return unless(!strings.Contains(web(ctx, db), "bad address"), "the name is gone")
+	})
+	s.reaches(web, db, "db")
+
+	// What ended while global was away is withdrawn when it returns.
+	s.atoll("scale", "shop/db", "0", "--location", "east", "--reason", "retired", "--wait")
+	s.start("global")
+	s.reaches(web, db, "wget: bad address '"+db+"'")
+}
