@@ -50,7 +50,7 @@ linters:
           files: ["${config-path}/pkg/**"]
           deny: [*global, *location, *host, *testbed]
         planners:
-          files: ["**/planner/**", "${config-path}/location/scheduler/**", "!$test"]
+          files: ["**/planner/**", "${config-path}/location/scheduler/**", "${config-path}/pkg/reservation/**", "!$test"]
           deny:
             - *etcd
             - *store
@@ -78,7 +78,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: (/planner/|^location/scheduler/)
+        path-except: (/planner/|^location/scheduler/|^pkg/reservation/)
       - linters: [forbidigo]
         path: _test\.go$
 
