@@ -26,28 +26,25 @@ type subject struct {
 	host, pod string
 }
 
-// A backlog is the pods with the same needs, which fit nowhere. They wait, at no cost, until some host may have room.
-type backlog struct {
-	decision scheduler.Decision
-	pods     map[string]struct{}
-}
-
 type loop struct {
 	term   *store.Term
 	tables *records.Tables
 	fleet  *fleet.Fleet
 	log    zerolog.Logger
 
-	dirty    *queue.Queue[subject]
-	cell     *scheduler.Cell
-	backlogs map[scheduler.Needs]*backlog
+	dirty *queue.Queue[subject]
+	cell  *scheduler.Cell
+	// waiting has the pending pods as they were submitted, and pinned their ids by the host that they need.
+	waiting map[string]scheduler.Pod
+	pinned  map[string]map[string]struct{}
 }
 
 // Run places pods, for one term.
 func Run(ctx context.Context, term *store.Term, tables *records.Tables, hosts *fleet.Fleet, log zerolog.Logger) error {
 	l := &loop{
 		term: term, tables: tables, fleet: hosts, log: log,
-		dirty: queue.New[subject](), cell: scheduler.NewCell(), backlogs: map[scheduler.Needs]*backlog{},
+		dirty: queue.New[subject](), cell: scheduler.NewCell(scheduler.Default()),
+		waiting: map[string]scheduler.Pod{}, pinned: map[string]map[string]struct{}{},
 	}
 	defer hosts.Subscribe(func(host string) { l.dirty.Mark(subject{host: host}) })()
 	defer tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
@@ -59,72 +56,94 @@ func Run(ctx context.Context, term *store.Term, tables *records.Tables, hosts *f
 		l.dirty.Mark(subject{host: store.Latest(before, after).GetHost()})
 	})()
 	// A pass takes every mark, because no pod may be placed on a model that lacks another.
-	return l.dirty.Run(ctx, math.MaxInt, func(subjects []subject) { l.place(ctx, l.refresh(subjects)) })
+	return l.dirty.Run(ctx, math.MaxInt, func(subjects []subject) {
+		l.submit(l.refresh(subjects))
+		l.record(ctx, l.decide())
+	})
 }
 
-// refresh brings the model up to date, and returns the pods that are worth trying to place.
+// refresh brings the model up to date, and returns the pods to submit.
 func (l *loop) refresh(subjects []subject) (pending []string) {
-	changed := map[string]bool{} // the hosts that may have room now
 	for _, s := range subjects {
 		if s.host != "" {
 			l.cell.SetHost(l.host(s.host))
-			changed[s.host] = true
+			pending = slices.AppendSeq(pending, maps.Keys(l.pinned[s.host])) // A pin can be lifted.
 			continue
 		}
-		row := l.tables.Pods.Get(s.pod)
-		if host := row.Value.GetHost(); host != "" {
-			l.cell.Bind(model(row.Value), host)
-			continue
-		}
-		if host, ok := l.cell.Release(s.pod); ok {
-			changed[host] = true
-		}
-		if row.Exists() {
+		l.forget(s.pod)
+		switch row := l.tables.Pods.Get(s.pod); {
+		case !row.Exists():
+			l.cell.Release(s.pod)
+		case row.Value.GetHost() != "":
+			l.cell.Bind(model(row.Value), row.Value.GetHost())
+		default:
 			pending = append(pending, s.pod)
-			continue
-		}
-		for _, b := range l.backlogs {
-			delete(b.pods, s.pod)
-		}
-	}
-	for needs, b := range l.backlogs {
-		wake := len(b.pods) == 0 || changed[needs.Host] // A pin can be lifted, too.
-		for host := range changed {
-			wake = wake || l.cell.Improves(host, needs, b.decision)
-		}
-		if wake {
-			pending = slices.AppendSeq(pending, maps.Keys(b.pods))
-			delete(l.backlogs, needs)
 		}
 	}
 	slices.Sort(pending)
 	return slices.Compact(pending)
 }
 
-func (l *loop) place(ctx context.Context, pending []string) {
-	var rows []store.Row[*pb.Pod]
-	for _, id := range pending {
+// submit queues pods in the order in which they were made.
+func (l *loop) submit(ids []string) {
+	var pods []*pb.Pod
+	for _, id := range ids {
 		if row := l.tables.Pods.Get(id); row.Exists() && row.Value.GetHost() == "" {
-			rows = append(rows, row)
+			pods = append(pods, row.Value)
 		}
 	}
-	// First come, first served.
-	slices.SortStableFunc(rows, func(a, b store.Row[*pb.Pod]) int {
-		return a.Value.GetCreated().AsTime().Compare(b.Value.GetCreated().AsTime())
-	})
+	slices.SortStableFunc(pods, func(a, b *pb.Pod) int { return a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()) })
+	for _, pod := range pods {
+		wanted := model(pod)
+		wanted.Needs.Host, wanted.Avoid = l.pin(pod), l.refusers(pod)
+		l.forget(wanted.ID)
+		l.waiting[wanted.ID] = wanted
+		if host := wanted.Needs.Host; host != "" {
+			if l.pinned[host] == nil {
+				l.pinned[host] = map[string]struct{}{}
+			}
+			l.pinned[host][wanted.ID] = struct{}{}
+		}
+		l.cell.Submit(wanted)
+	}
+}
 
-	changes := make([]*store.Change, len(rows))
-	for i, row := range rows {
+func (l *loop) forget(id string) {
+	host := l.waiting[id].Needs.Host
+	delete(l.waiting, id)
+	if delete(l.pinned[host], id); len(l.pinned[host]) == 0 {
+		delete(l.pinned, host)
+	}
+}
+
+// decide returns the cell's decisions. A pod whose volumes or refusers changed while it waited is marked instead, and so submitted again.
+func (l *loop) decide() []scheduler.Decision {
+	return slices.DeleteFunc(l.cell.Schedule(), func(d scheduler.Decision) bool {
+		row, submitted := l.tables.Pods.Get(d.Pod), l.waiting[d.Pod]
+		stale := !row.Exists() || submitted.Needs.Host != l.pin(row.Value) || !slices.Equal(submitted.Avoid, l.refusers(row.Value))
+		if stale {
+			l.dirty.Mark(subject{pod: d.Pod})
+		}
+		return stale
+	})
+}
+
+func (l *loop) record(ctx context.Context, decisions []scheduler.Decision) {
+	changes := make([]*store.Change, len(decisions))
+	for i, decision := range decisions {
 		changes[i] = &store.Change{}
-		wanted := model(row.Value)
-		wanted.Needs.Host, wanted.Avoid = l.pin(row.Value), l.refusers(row.Value)
-		decision := l.decide(wanted)
-		if decision.Host == "" && decision.Reason == row.Value.GetPendingReason() {
+		row, placed := l.tables.Pods.Get(decision.Pod), decision.Outcome == scheduler.Placed
+		if !row.Exists() || row.Value.GetHost() != "" {
+			continue // The change that did this has marked it.
+		}
+		if !placed && decision.Reason == row.Value.GetPendingReason() {
 			continue
 		}
 		pod := proto.CloneOf(row.Value)
-		pod.Host, pod.PendingReason, pod.LastResort = decision.Host, decision.Reason, slices.Contains(wanted.Avoid, decision.Host)
-		if decision.Host != "" {
+		pod.PendingReason = decision.Reason
+		if placed {
+			l.forget(decision.Pod)
+			pod.Host, pod.LastResort = decision.Host, decision.Choice.Rank.Refused > 0
 			pod.Volumes = l.bindVolumes(changes[i], pod)
 		}
 		l.tables.Pods.Swap(changes[i], row, pod)
@@ -132,25 +151,11 @@ func (l *loop) place(ctx context.Context, pending []string) {
 	// A pod whose write failed is marked again, which also takes it off its host in the model.
 	results := l.term.CommitEach(ctx, changes)
 	for i, err := range results {
-		l.dirty.Done(subject{pod: rows[i].Key}, err)
+		l.dirty.Done(subject{pod: decisions[i].Pod}, err)
 	}
 	if err := store.Worst(results); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
 		l.log.Error().Err(err).Msg("could not record placements, and will try again")
 	}
-}
-
-func (l *loop) decide(pod scheduler.Pod) scheduler.Decision {
-	b := l.backlogs[pod.Needs]
-	if b == nil {
-		decision := l.cell.Place(pod)
-		if decision.Host != "" {
-			return decision
-		}
-		b = &backlog{decision: decision, pods: map[string]struct{}{}}
-		l.backlogs[pod.Needs] = b
-	}
-	b.pods[pod.ID] = struct{}{}
-	return b.decision
 }
 
 // refusers returns the hosts that could not start another pod of the same template.
@@ -176,14 +181,11 @@ func (l *loop) host(name string) scheduler.Host {
 // model groups a pod with those of its own template and generation. Counting the
 // pods that it replaces would leave a unit bunched up once they had gone.
 func model(pod *pb.Pod) scheduler.Pod {
-	id, needs := pod.GetIdentity(), pod.GetNeeds()
+	id := pod.GetIdentity()
 	return scheduler.Pod{
-		ID: id.GetId(),
-		Needs: scheduler.Needs{
-			Resources: scheduler.ResourcesOf(needs.GetRequests()),
-			Runtime:   needs.GetRuntime(),
-			Features:  scheduler.FeaturesOf(needs.GetFeatures()),
-		},
-		Group: fmt.Sprintf("%s/%s/%s/%d", records.StageKey(pod), id.GetUnit(), id.GetTemplate(), id.GetGeneration()),
+		ID:      id.GetId(),
+		Project: id.GetProject(),
+		Needs:   scheduler.NeedsOf(pod.GetNeeds()),
+		Group:   fmt.Sprintf("%s/%s/%s/%d", records.StageKey(pod), id.GetUnit(), id.GetTemplate(), id.GetGeneration()),
 	}
 }

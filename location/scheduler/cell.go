@@ -1,121 +1,186 @@
-// Package scheduler chooses hosts for pods, over an in-memory model of a
-// location. It is internal to Atoll, and pure: it uses no store, network, clock
-// or random source, so the same calls always give the same decisions.
+// Package scheduler chooses hosts for pods, over an in-memory model of a location,
+// after "Large-scale cluster management at Google with Borg". It is internal to
+// Atoll, and pure: it uses no store, network or clock, and its randomness is
+// seeded, so the same calls always give the same decisions.
+//
+// A caller tells a Cell what has changed, which decides nothing, and then calls Schedule.
 package scheduler
 
 import (
-	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"math/rand/v2"
+	"slices"
 )
 
-// Resources is an amount of what pods use.
-type Resources struct {
-	CPUMillis   int64
-	MemoryBytes int64
-}
-
-// ResourcesOf converts a record's capacity.
-func ResourcesOf(c *pb.Capacity) Resources {
-	return Resources{CPUMillis: c.GetCpuMillis(), MemoryBytes: c.GetMemoryBytes()}
-}
-
-// A Host is what the scheduler knows of a machine.
-type Host struct {
-	Name     string
-	Capacity Resources
-	Runtimes []pb.Runtime
-	Features Features
-	// Open means that it takes new pods.
-	Open bool
-}
-
-// Needs decide where a pod fits. Pods with equal needs fit on the same hosts.
-type Needs struct {
-	Resources
-	Runtime  pb.Runtime
-	Features Features
-	// Host is the only one that will do, because it has the pod's volumes; or empty.
-	Host string
-}
-
-// Features is a set of them.
-type Features uint64
-
-// FeaturesOf converts a record's list.
-func FeaturesOf(list []pb.Feature) (set Features) {
-	for _, feature := range list {
-		set |= 1 << feature
-	}
-	return set
-}
-
-// A Pod is what the scheduler knows of a pod.
-type Pod struct {
-	ID    string
-	Needs Needs
-	// Group names the pods that should not share a host.
-	Group string
-	// Avoid names the hosts that have refused such a pod. They are a last resort.
-	Avoid []string
-}
-
-// A Cell is a location's hosts and the pods on them. It is not safe for concurrent use.
+// A Cell is a location's hosts, the pods on them and the pods that wait. It keeps the maps and
+// slices that it is given, so callers must not change them. It is not safe for concurrent use.
 type Cell struct {
+	config Config
+	random *rand.Rand
+
 	hosts  map[string]*machine
-	ring   []*machine // in order of arrival
-	cursor int        // where in ring the next search begins
-	pods   map[string]binding
+	deck   []*machine // every host, in the order that the last search left
+	racks  map[string]*rack
+	pods   map[string]*entry
+	groups map[string]*group
+	inBand map[Band]int // pods that have a host
+
+	// loosened are the hosts that may have gained room since the last pass.
+	loosened []*machine
+	queue    queue
 }
 
-type machine struct {
-	Host
-	used   Resources
-	groups map[string]int
+// An entry is a pod in the model. It has either a class, in which it waits, or a host.
+type entry struct {
+	Pod
+	group   *group
+	arrival uint64
+	class   *class
+
+	host        *machine
+	standing    standing
+	reservation Resources
+	choice      Choice
 }
 
-type binding struct {
-	pod  Pod
-	host *machine
-}
+// A standing is how firmly a pod holds its room.
+type standing uint8
+
+const (
+	settled  standing = iota
+	claiming          // it starts once others have left
+	leaving           // it has been told to stop
+)
 
 // NewCell returns a cell with no hosts.
-func NewCell() *Cell {
-	return &Cell{hosts: map[string]*machine{}, pods: map[string]binding{}}
+func NewCell(config Config) *Cell {
+	return &Cell{
+		config: config,
+		random: rand.New(rand.NewPCG(config.Seed, 0)),
+		hosts:  map[string]*machine{},
+		racks:  map[string]*rack{},
+		pods:   map[string]*entry{},
+		groups: map[string]*group{},
+		inBand: map[Band]int{},
+		queue:  newQueue(),
+	}
 }
 
-// SetHost adds a host or describes it anew, keeping its pods.
-func (c *Cell) SetHost(host Host) { c.machine(host.Name).Host = host }
+// SetHost adds a host or describes it anew, keeping its pods. One that is gone is described by its name alone.
+func (c *Cell) SetHost(host Host) {
+	m := c.machine(host.Name)
+	if host.Rack != m.Rack {
+		c.moveToRack(m, host.Rack)
+	}
+	m.Host, m.scores = host, scoreCache{}
+	c.loosen(m)
+}
+
+// Submit queues a pod for the next pass, taking it off any host. One that the cell knows keeps its place in the queue.
+func (c *Cell) Submit(pod Pod) { c.enqueue(c.admit(pod)) }
 
 // Bind records that a pod is on a host, whether or not it fits. The host need not be known yet.
+// Binding a pod where it already is changes nothing, so a caller may echo the cell's own decisions.
 func (c *Cell) Bind(pod Pod, host string) {
-	c.Release(pod.ID)
-	m := c.machine(host)
-	m.used.CPUMillis += pod.Needs.CPUMillis
-	m.used.MemoryBytes += pod.Needs.MemoryBytes
-	m.groups[pod.Group]++
-	c.pods[pod.ID] = binding{pod: pod, host: m}
+	if e := c.pods[pod.ID]; e != nil && e.host != nil && e.host.Name == host && e.standing != claiming {
+		return
+	}
+	c.attach(c.admit(pod), c.machine(host), settled)
 }
 
-// Release frees a pod's resources, and returns the host that had them.
-func (c *Cell) Release(id string) (host string, ok bool) {
-	b, ok := c.pods[id]
-	if !ok {
-		return "", false
+// Reserve records how much CPU and memory a placed pod is expected to use. The
+// rest of its request is reclaimed, for the bands below Prod. Disk never is.
+func (c *Cell) Reserve(id string, reservation Resources) {
+	e := c.pods[id]
+	if e == nil || e.host == nil || e.standing == claiming {
+		return
+	}
+	reservation.DiskBytes = e.Needs.DiskBytes
+	reservation = reservation.AtLeast(Resources{}).AtMost(e.Needs.Resources)
+	if !reservation.Covers(e.reservation) {
+		c.loosen(e.host)
+	}
+	e.host.count(e, -1)
+	e.reservation = reservation
+	e.host.count(e, +1)
+}
+
+// Stopping records that a placed pod has a stop order. It holds its room until
+// it is released, but a preemptor waits for that room rather than evict another pod.
+func (c *Cell) Stopping(id string) {
+	if e := c.pods[id]; e != nil && e.host != nil && e.standing == settled {
+		e.standing = leaving
+	}
+}
+
+// Release forgets a pod, placed or pending, and frees what it held.
+func (c *Cell) Release(id string) {
+	e := c.pods[id]
+	if e == nil {
+		return
+	}
+	if e.host != nil {
+		c.detach(e)
+	} else {
+		c.queue.remove(e)
 	}
 	delete(c.pods, id)
-	b.host.used.CPUMillis -= b.pod.Needs.CPUMillis
-	b.host.used.MemoryBytes -= b.pod.Needs.MemoryBytes
-	if b.host.groups[b.pod.Group]--; b.host.groups[b.pod.Group] == 0 {
-		delete(b.host.groups, b.pod.Group)
+	if e.group.members--; e.group.members == 0 {
+		delete(c.groups, e.Group)
 	}
-	return b.host.Name, true
+}
+
+// HostOf returns the host that a pod is on, or "" if it is unknown, pending or only has a claim.
+func (c *Cell) HostOf(id string) string {
+	if e := c.pods[id]; e != nil && e.host != nil && e.standing != claiming {
+		return e.host.Name
+	}
+	return ""
+}
+
+// admit makes a pod's entry, in place of any that it had.
+func (c *Cell) admit(pod Pod) *entry {
+	e := &entry{Pod: pod, arrival: c.queue.tick()}
+	if old := c.pods[pod.ID]; old != nil {
+		e.arrival = old.arrival
+		c.Release(pod.ID)
+	}
+	e.group = c.join(pod)
+	c.pods[pod.ID] = e
+	return e
+}
+
+func (c *Cell) attach(e *entry, m *machine, s standing) {
+	e.host, e.standing, e.reservation = m, s, e.Needs.Resources
+	m.pods = append(m.pods, e)
+	m.count(e, +1)
+	c.inBand[e.Band]++
+}
+
+func (c *Cell) detach(e *entry) {
+	m := e.host
+	m.count(e, -1)
+	m.pods = slices.DeleteFunc(m.pods, func(other *entry) bool { return other == e })
+	c.inBand[e.Band]--
+	e.host = nil
+	c.loosen(m)
+	if e.group.rackLimited {
+		c.loosenRack(m.rack)
+	}
 }
 
 func (c *Cell) machine(name string) *machine {
 	m := c.hosts[name]
 	if m == nil {
-		m = &machine{Host: Host{Name: name}, groups: map[string]int{}}
+		m = &machine{Host: Host{Name: name}}
 		c.hosts[name] = m
-		c.ring = append(c.ring, m)
+		c.deck = append(c.deck, m)
 	}
 	return m
+}
+
+func (c *Cell) loosen(m *machine) {
+	if !m.loosened {
+		m.loosened = true
+		c.loosened = append(c.loosened, m)
+	}
 }

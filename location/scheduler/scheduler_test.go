@@ -2,9 +2,10 @@ package scheduler_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/atoll-platform/atoll/location/scheduler"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -12,112 +13,228 @@ import (
 
 const gib = 1 << 30
 
-func host(name string, cores, gibs int64) scheduler.Host {
-	return scheduler.Host{
-		Name: name, Open: true, Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS},
-		Capacity: scheduler.Resources{CPUMillis: cores * 1000, MemoryBytes: gibs * gib},
-	}
+func amount(cores, gibs int64) scheduler.Resources {
+	return scheduler.Resources{CPUMillis: cores * 1000, MemoryBytes: gibs * gib}
 }
 
-func pod(id, group string, cores, gibs int64) scheduler.Pod {
-	return scheduler.Pod{ID: id, Group: group, Needs: scheduler.Needs{
-		Runtime: pb.Runtime_RUNTIME_PROCESS, Resources: scheduler.Resources{CPUMillis: cores * 1000, MemoryBytes: gibs * gib},
+func host(name string, cores, gibs int64) scheduler.Host {
+	return scheduler.Host{Name: name, Open: true, Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS}, Capacity: amount(cores, gibs)}
+}
+
+// pod is in the project and group that its id starts with.
+func pod(id string, band scheduler.Band, cores, gibs int64) scheduler.Pod {
+	group, _, _ := strings.Cut(id, "-")
+	return scheduler.Pod{ID: id, Project: group, Group: group, Band: band, Needs: scheduler.Needs{
+		Runtime: pb.Runtime_RUNTIME_PROCESS, Resources: amount(cores, gibs),
 	}}
 }
 
-func TestAUnitIsSpreadEvenOverHostsOfUnequalLoad(t *testing.T) {
-	cell := scheduler.NewCell()
-	for _, name := range []string{"a", "b", "c"} {
-		cell.SetHost(host(name, 16, 16))
+func prod(id string, cores, gibs int64) scheduler.Pod { return pod(id, scheduler.Prod, cores, gibs) }
+
+type cell struct {
+	*scheduler.Cell
+	t *testing.T
+}
+
+func newCell(t *testing.T, hosts ...scheduler.Host) cell {
+	c := cell{scheduler.NewCell(scheduler.Default()), t}
+	for _, h := range hosts {
+		c.SetHost(h)
 	}
-	cell.Bind(pod("other", "other", 10, 10), "a")
-	counts := map[string]int{}
-	for i := range 6 {
-		counts[cell.Place(pod(fmt.Sprint(i), "web", 1, 1)).Host]++
+	return c
+}
+
+func (c cell) submit(pods ...scheduler.Pod) cell {
+	for _, p := range pods {
+		c.Submit(p)
 	}
-	if counts["a"] != 2 || counts["b"] != 2 || counts["c"] != 2 {
-		t.Errorf("six pods went to %v", counts)
+	return c
+}
+
+// decides makes a pass, and compares its decisions.
+func (c cell) decides(want ...string) {
+	c.t.Helper()
+	var got []string
+	for _, d := range c.Schedule() {
+		got = append(got, map[scheduler.Outcome]string{
+			scheduler.Pending: d.Pod + ": " + d.Reason,
+			scheduler.Claimed: fmt.Sprint(d.Pod, " claims ", d.Host, " from ", d.Victims),
+			scheduler.Placed:  d.Pod + " on " + d.Host,
+		}[d.Outcome])
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		c.t.Error(diff)
 	}
 }
 
-func TestAPodThatFitsNowhereIsToldWhy(t *testing.T) {
-	cell := scheduler.NewCell()
-	expect := func(p scheduler.Pod, want scheduler.Decision) {
-		t.Helper()
-		if got := cell.Place(p); got.Host != want.Host || got.Reason != want.Reason {
-			t.Errorf("got %+v, want %+v", got, want)
-		}
+func TestAUnitIsSpreadOverHostsAndRacksOfUnequalLoad(t *testing.T) {
+	c := newCell(t)
+	for _, name := range []string{"a1", "a2", "b1", "b2"} {
+		h := host(name, 16, 16)
+		h.Rack = name[:1]
+		c.SetHost(h)
 	}
-	silent := host("a", 4, 4)
-	silent.Open = false
-	cell.SetHost(silent)
-	expect(pod("1", "", 1, 1), scheduler.Decision{Reason: "no host is in contact"})
-
-	cell.SetHost(host("a", 4, 4))
-	image := pod("1", "", 1, 1)
-	image.Needs.Runtime = pb.Runtime_RUNTIME_OCI
-	expect(image, scheduler.Decision{Reason: "no host offers the oci runtime"})
-	expect(pod("1", "", 1, 5), scheduler.Decision{Reason: "no host is large enough for 1 CPU and 5Gi of memory"})
-	expect(pod("1", "", 3, 1), scheduler.Decision{Host: "a"})
-	expect(pod("2", "", 2, 1), scheduler.Decision{Reason: "no host has 2 CPU and 1Gi of memory free"})
-	cell.Release("1")
-	expect(pod("2", "", 2, 1), scheduler.Decision{Host: "a"})
+	c.Bind(prod("other-1", 10, 10), "a1")
+	c.Bind(prod("other-2", 5, 5), "a2")
+	c.submit(prod("web-1", 1, 1), prod("web-2", 1, 1), prod("web-3", 1, 1), prod("web-4", 1, 1)).
+		decides("web-1 on a1", "web-2 on b1", "web-3 on a2", "web-4 on b2")
 }
 
-func TestNoHostIsOverfilledAndNoPodWaitsThatWouldFit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		cell, free := scheduler.NewCell(), map[string]*scheduler.Resources{}
-		for i := range rapid.IntRange(1, 80).Draw(t, "hosts") {
-			h := host(fmt.Sprint(i), rapid.Int64Range(1, 8).Draw(t, "cores"), rapid.Int64Range(1, 8).Draw(t, "memory"))
-			cell.SetHost(h)
-			free[h.Name] = &h.Capacity
+func TestEachPolicyHasItsOwnChoice(t *testing.T) {
+	for policy, want := range map[scheduler.Policy]string{scheduler.Hybrid: "even", scheduler.BestFit: "lopsided", scheduler.WorstFit: "empty"} {
+		c := cell{scheduler.NewCell(scheduler.Config{Policy: policy}), t}
+		for name, used := range map[string]scheduler.Pod{"even": prod("a", 4, 4), "lopsided": prod("b", 9, 2), "empty": prod("c", 0, 0)} {
+			c.SetHost(host(name, 10, 10))
+			c.Bind(used, name)
 		}
-		placed := map[string]scheduler.Pod{}
-		for range 200 {
-			p := pod(fmt.Sprint(rapid.IntRange(0, 150).Draw(t, "pod")), "web", rapid.Int64Range(1, 6).Draw(t, "cores"), rapid.Int64Range(1, 6).Draw(t, "memory"))
-			if name, ok := cell.Release(p.ID); ok {
-				free[name].CPUMillis += placed[p.ID].Needs.CPUMillis
-				free[name].MemoryBytes += placed[p.ID].Needs.MemoryBytes
+		c.submit(prod("web", 1, 1)).decides("web on " + want)
+	}
+}
+
+func TestPreferencesDecideAndSaySo(t *testing.T) {
+	b := host("b", 8, 8)
+	b.Labels, b.Images = map[string]string{"disk": "ssd"}, []string{"web:1"}
+	for why, prefer := range map[string]func(*scheduler.Pod){
+		"had refused such a pod":              func(p *scheduler.Pod) { p.Avoid = []string{"a"} },
+		"had fewer of the preferred labels":   func(p *scheduler.Pod) { p.Wants.Labels = b.Labels },
+		"scored worse for packing and images": func(p *scheduler.Pod) { p.Wants.Images = b.Images },
+	} {
+		c, p := newCell(t, host("a", 8, 8), b), prod("web", 1, 1)
+		prefer(&p)
+		c.submit(p).decides("web on b")
+		if x, _ := c.Explain("web"); x.Choice.String() != "it fitted on 2 of 2 hosts examined; the next best, a, "+why {
+			t.Errorf("it says %q", x.Choice)
+		}
+	}
+}
+
+func TestAPodThatWantsNoGPULeavesThemUsable(t *testing.T) {
+	gpu := host("a", 8, 8)
+	gpu.Counted = map[string]int64{"gpu": 2}
+	newCell(t, gpu, host("b", 8, 8)).submit(prod("web", 4, 4)).decides("web on b")
+}
+
+func TestAPodThatFitsNowhereIsToldWhyOnce(t *testing.T) {
+	c := newCell(t, scheduler.Host{Name: "a"})
+	image, pinned := prod("image", 1, 1), prod("pinned", 2, 1)
+	image.Needs.Runtime, pinned.Needs.Host = pb.Runtime_RUNTIME_OCI, "a"
+	c.submit(image).decides("image: no host is in contact")
+	c.SetHost(host("a", 4, 4))
+	c.decides("image: no host offers the oci runtime")
+	c.submit(prod("huge", 1, 5)).decides("huge: no host is large enough for 1 CPU and 5Gi of memory")
+	c.submit(prod("web-1", 3, 1), prod("web-2", 2, 1)).decides("web-1 on a", "web-2: no host has 2 CPU and 1Gi of memory free")
+	c.submit(pinned).decides("pinned: its volumes are on a, which has no room for it")
+	c.SetHost(host("a", 4, 4))
+	c.decides()
+	c.Release("web-1")
+	c.decides("web-2 on a", "pinned on a")
+}
+
+func TestAnExplanationCountsCausesAndOffersRemedies(t *testing.T) {
+	cordoned := host("c", 8, 8)
+	cordoned.Cordoned = true
+	c := newCell(t, host("a", 4, 8), host("b", 8, 8), cordoned)
+	c.Bind(prod("other", 3, 1), "b")
+	c.submit(prod("web", 6, 2)).Schedule()
+	got, _ := c.Explain("web")
+	want := scheduler.Explanation{
+		Decision:  scheduler.Decision{Pod: "web", Reason: "no host has 6 CPU and 2Gi of memory free"},
+		Hosts:     3,
+		Obstacles: []scheduler.Obstacle{{Cause: scheduler.Cordoned, Hosts: 1}, {Cause: scheduler.TooSmall, Hosts: 1}, {Cause: scheduler.ShortOfCPU, Hosts: 2}},
+		Remedies:  []string{"undrain c", "ask for 5 CPU and 2Gi of memory, to fit on b", "add a suitable host with 6 CPU and 2Gi of memory"},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestProjectsTakeTurnsEvenAtOneSlotAtATime(t *testing.T) {
+	c := newCell(t, host("h", 1, 1))
+	c.submit(pod("low-1", scheduler.Batch, 1, 1), prod("a-1", 1, 1), prod("a-2", 1, 1), prod("a-3", 1, 1), prod("b-1", 1, 1), prod("b-2", 1, 1)).Schedule()
+	order := []string{"a-1", "b-1", "a-2", "b-2", "a-3", "low-1"}
+	for i, next := range order[1:] {
+		c.Release(order[i])
+		c.decides(next + " on h")
+	}
+}
+
+func TestVictimsAreTheLowestAndThenTheFewest(t *testing.T) {
+	c := newCell(t, host("a", 4, 4), host("b", 4, 4), host("c", 4, 4), host("d", 4, 4))
+	c.Bind(prod("db", 4, 4), "a")
+	c.Bind(pod("job", scheduler.Batch, 4, 4), "b")
+	for i := range 4 {
+		c.Bind(pod(fmt.Sprint("small-", i), scheduler.BestEffort, 1, 1), "c")
+	}
+	c.Bind(pod("spared", scheduler.BestEffort, 1, 1), "d")
+	c.Bind(pod("large", scheduler.BestEffort, 3, 3), "d")
+	c.submit(prod("web-1", 3, 3), prod("web-2", 3, 3), prod("web-3", 3, 3), prod("web-4", 3, 3)).decides(
+		"web-1 claims d from [large]",
+		"web-2 claims c from [small-1 small-2 small-3]",
+		"web-3 claims b from [job]",
+		"web-4: no host has 3 CPU and 3Gi of memory free")
+}
+
+func TestAClaimHoldsUntilItsVictimsAreGone(t *testing.T) {
+	c := newCell(t, host("a", 4, 4))
+	c.Bind(pod("job-1", scheduler.Batch, 2, 2), "a")
+	c.Bind(pod("job-2", scheduler.Batch, 2, 2), "a")
+	c.submit(prod("web", 4, 4)).decides("web claims a from [job-1 job-2]")
+	c.Release("job-1")
+	c.submit(pod("thief", scheduler.System, 1, 1)).decides("thief: no host has 1 CPU and 1Gi of memory free")
+	c.Release("job-2")
+	c.decides("web on a")
+}
+
+func TestAClaimOnAHostThatClosesIsGivenUp(t *testing.T) {
+	c := newCell(t, host("a", 4, 4))
+	c.Bind(pod("job", scheduler.Batch, 4, 4), "a")
+	c.submit(prod("web", 4, 4)).decides("web claims a from [job]")
+	c.SetHost(scheduler.Host{Name: "a"})
+	c.SetHost(host("b", 4, 4))
+	c.decides("web on b")
+}
+
+func TestAPreemptorWaitsForAPodThatIsStoppingAnyway(t *testing.T) {
+	c := newCell(t, host("a", 4, 4))
+	c.Bind(pod("job", scheduler.Batch, 2, 2), "a")
+	c.Bind(prod("old", 2, 2), "a")
+	c.Stopping("old")
+	c.submit(prod("new", 2, 2)).decides("new claims a from []")
+}
+
+func TestOnlyTheLowerBandsRunInWhatIsReclaimed(t *testing.T) {
+	c := newCell(t, host("a", 4, 4))
+	c.submit(prod("db", 4, 4), prod("web", 2, 2), pod("job", scheduler.Batch, 2, 2)).Schedule()
+	c.Reserve("db", amount(1, 1))
+	c.decides("job on a")
+	if s := c.Capacity(); s.Requested != amount(6, 6) || s.Reserved != amount(3, 3) || s.Promised != amount(4, 4) || s.Bands[1].Pending != 1 {
+		t.Errorf("the summary is %+v", s)
+	}
+}
+
+// BenchmarkReplace frees one pod of a full cell, so that one of those that wait takes its place.
+func BenchmarkReplace(b *testing.B) {
+	for _, size := range []struct{ hosts, pending, classes int }{{100, 100, 10}, {10_000, 100, 10}, {10_000, 100_000, 10}, {10_000, 100_000, 1000}} {
+		b.Run(fmt.Sprintf("%+v", size), func(b *testing.B) {
+			c := scheduler.NewCell(scheduler.Default())
+			for i := range size.hosts {
+				c.SetHost(host(fmt.Sprint(i), 8, 8))
 			}
-			room := func(r *scheduler.Resources) bool {
-				return r.CPUMillis >= p.Needs.CPUMillis && r.MemoryBytes >= p.Needs.MemoryBytes
+			pods := map[string]scheduler.Pod{}
+			for i := range 8*size.hosts + size.pending {
+				p := prod(fmt.Sprint("web-", i), 1, 0)
+				p.Needs.MemoryBytes = int64(i % size.classes)
+				pods[p.ID] = p
+				c.Submit(p)
 			}
-			name := cell.Place(p).Host
-			if name == "" {
-				for name, r := range free {
-					if room(r) {
-						t.Fatalf("%+v waits, and would fit on %s", p, name)
+			last := c.Schedule()[0]
+			for b.Loop() {
+				c.Release(last.Pod)
+				c.Submit(pods[last.Pod])
+				for _, d := range c.Schedule() {
+					if d.Outcome == scheduler.Placed {
+						last = d
 					}
-				}
-				continue
-			}
-			if !room(free[name]) {
-				t.Fatalf("%+v overfills %s", p, name)
-			}
-			placed[p.ID] = p
-			free[name].CPUMillis -= p.Needs.CPUMillis
-			free[name].MemoryBytes -= p.Needs.MemoryBytes
-		}
-	})
-}
-
-// BenchmarkPlace replaces one pod in a cell that holds thirty to a host.
-func BenchmarkPlace(b *testing.B) {
-	for _, hosts := range []int{100, 10_000} {
-		b.Run(fmt.Sprint(hosts), func(b *testing.B) {
-			cell := scheduler.NewCell()
-			for i := range hosts {
-				cell.SetHost(host(fmt.Sprint(i), 64, 128))
-			}
-			pods := make([]scheduler.Pod, 30*hosts)
-			for i := range pods {
-				pods[i] = pod(fmt.Sprint(i), fmt.Sprint(i/100), 1, 2)
-				cell.Place(pods[i])
-			}
-			for i := 0; b.Loop(); i++ {
-				cell.Release(pods[i%len(pods)].ID)
-				if cell.Place(pods[i%len(pods)]).Host == "" {
-					b.Fatal("a pod was left pending")
 				}
 			}
 		})

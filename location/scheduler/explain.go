@@ -1,0 +1,118 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+// An Explanation is the full story of one pod.
+type Explanation struct {
+	// Decision is how the pod stands now. It names no victims.
+	Decision
+	// Hosts counts the cell's hosts. It and what follows are set only for a pending pod.
+	Hosts int
+	// Obstacles are in the order of their causes. A host counts under each that applies.
+	Obstacles []Obstacle
+	// Remedies are changes, each of which would make the pod fit.
+	Remedies []string
+}
+
+// An Obstacle is a cause, and how many hosts it rules out.
+type Obstacle struct {
+	Cause Cause
+	Hosts int
+}
+
+// Explain says why a pod is pending, or why it went where it did. For a pending pod it examines every host.
+func (c *Cell) Explain(id string) (x Explanation, known bool) {
+	e := c.pods[id]
+	if e == nil {
+		return x, false
+	}
+	x.Pod = id
+	if e.host != nil {
+		x.Outcome, x.Host, x.Choice = Placed, e.host.Name, e.choice
+		if e.standing == claiming {
+			x.Outcome, x.Reason = Claimed, claimReason(e.host)
+		}
+		return x, true
+	}
+	var counts tally[Cause]
+	nearest, misses := map[verdict]*machine{}, Cause(0)
+	for _, m := range c.deck {
+		v := m.judge(e)
+		if v == fits {
+			return Explanation{Decision: Decision{Pod: id, Reason: "it waits for the scheduler's next pass"}}, true
+		}
+		for rest := v; rest != 0; rest &= rest - 1 {
+			counts.add(rest.first(), 1)
+		}
+		misses = max(misses, v.first())
+		if v &^= 1 << TooSmall; nearest[v] == nil || m.nearer(nearest[v], e) { // A shortage always goes with it.
+			nearest[v] = m
+		}
+	}
+	x.Hosts, x.Reason, x.Remedies = len(c.deck), misses.reason(e.Needs), remedies(e, nearest)
+	for _, cause := range slices.Sorted(maps.Keys(counts)) {
+		x.Obstacles = append(x.Obstacles, Obstacle{cause, counts[cause]})
+	}
+	return x, true
+}
+
+// nearer reports whether this host has room for more of a pod's request than another.
+func (m *machine) nearer(other *machine, e *entry) bool {
+	covered := func(m *machine) float64 {
+		room := m.free(e.Band).AtMost(e.Needs.Resources)
+		return share(room.CPUMillis, e.Needs.CPUMillis) + share(room.MemoryBytes, e.Needs.MemoryBytes) + share(room.DiskBytes, e.Needs.DiskBytes)
+	}
+	return cmp.Or(cmp.Compare(covered(other), covered(m)), cmp.Compare(m.Name, other.Name)) < 0
+}
+
+// remedies is given the nearest host with each verdict, and proposes a change for those that one change would clear.
+func remedies(e *entry, nearest map[verdict]*machine) (changes []string) {
+	for _, v := range slices.Sorted(maps.Keys(nearest)) {
+		m := nearest[v]
+		room := m.free(e.Band).AtMost(e.Needs.Resources)
+		switch {
+		case v&^shortages == 0 && room.Covers(Resources{min(1, e.Needs.CPUMillis), min(1, e.Needs.MemoryBytes), min(1, e.Needs.DiskBytes)}):
+			changes = append(changes, fmt.Sprintf("ask for %s, to fit on %s", room.spell(), m.Name))
+		case v&(v-1) == 0 && v&shortages == 0 && !v.has(VolumesElsewhere):
+			changes = append(changes, v.first().remedy(e, m))
+		}
+	}
+	if e.Needs.Host != "" {
+		if len(changes) == 0 {
+			changes = append(changes, fmt.Sprintf("make %s a host that it fits on, or release its volumes", e.Needs.Host))
+		}
+		return changes
+	}
+	return append(changes, "add a suitable host with "+e.Needs.spell())
+}
+
+// remedy removes a cause that is alone in keeping a pod off a host.
+func (c Cause) remedy(e *entry, m *machine) string {
+	switch c {
+	case OutOfContact:
+		return "bring back " + m.Name
+	case Cordoned:
+		return "undrain " + m.Name
+	case LacksRuntime:
+		return fmt.Sprintf("offer the %s runtime on %s", spec.Word(e.Needs.Runtime), m.Name)
+	case LacksFeature:
+		return fmt.Sprintf("allow %s on %s", e.Needs.Features&^m.Features, m.Name)
+	case LacksLabel:
+		return fmt.Sprintf("label %s with %s", m.Name, spell(e.Needs.Labels, "%s=%s"))
+	case HostLimit:
+		return fmt.Sprintf("allow %d for each host, to fit on %s", e.group.onHost[m]+1, m.Name)
+	case RackLimit:
+		return fmt.Sprintf("allow %d for each rack, to fit on %s", e.group.inRackOf(m)+1, m.Name)
+	case PortTaken:
+		return "publish another port, to fit on " + m.Name
+	default:
+		return fmt.Sprintf("free %s on %s", spell(e.Needs.Counted, "%[2]d %[1]s"), m.Name)
+	}
+}

@@ -1,0 +1,53 @@
+package scheduler
+
+// A machine is a host and the account of what its pods hold.
+type machine struct {
+	// reserved is the sum of every pod's reservation, and promised of production's requests.
+	reserved, promised Resources
+	scores             scoreCache
+	rack               *rack // nil if it names none
+	Host
+	counted  tally[string]
+	ports    tally[uint16]
+	pods     []*entry
+	loosened bool
+}
+
+// count adds a pod to the accounts, or with a sign of -1 takes it out.
+func (m *machine) count(e *entry, sign int) {
+	m.reserved = m.reserved.Plus(e.reservation.times(sign))
+	if e.Band.Production() {
+		m.promised = m.promised.Plus(e.Needs.times(sign))
+	}
+	for name, n := range e.Needs.Counted {
+		m.counted.add(name, sign*int(n))
+	}
+	for _, port := range e.Needs.Ports {
+		m.ports.add(port, sign)
+	}
+	e.group.count(m, sign)
+	m.scores = scoreCache{}
+}
+
+// free returns the room for a pod of a band. Every pod must fit beside the reservations. A production
+// pod must also fit beside production's whole requests, which is what keeps it out of what is reclaimed.
+func (m *machine) free(band Band) Resources {
+	if band.Production() {
+		return m.Capacity.Minus(m.reserved.AtLeast(m.promised))
+	}
+	return m.Capacity.Minus(m.reserved)
+}
+
+func (m *machine) freeCounted(name string) int64 { return m.Counted[name] - int64(m.counted[name]) }
+
+// A tally counts things, and holds no zeros.
+type tally[K comparable] map[K]int
+
+func (t *tally[K]) add(key K, n int) {
+	if *t == nil {
+		*t = tally[K]{}
+	}
+	if (*t)[key] += n; (*t)[key] == 0 {
+		delete(*t, key)
+	}
+}

@@ -1,0 +1,120 @@
+package scheduler
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Host is what the scheduler knows of a machine.
+type Host struct {
+	Name string
+	// Open means that it is in contact.
+	Open bool
+	// Cordoned means that an operator keeps new pods off it.
+	Cordoned bool
+	Runtimes []pb.Runtime
+	Features Features
+	Capacity Resources
+	// Counted is how many it has of each thing that is handed out whole, such as GPUs.
+	Counted map[string]int64
+	// Rack is empty for a host that fails alone.
+	Rack   string
+	Labels map[string]string
+	// Images are those that it need not pull.
+	Images []string
+}
+
+// A Pod is what the scheduler knows of a pod.
+type Pod struct {
+	ID      string
+	Project string
+	// Group names the pods that are spread apart, and that the limits in Needs count.
+	Group string
+	Band  Band
+	Needs Needs
+	Wants Wants
+	// Avoid names the hosts that have refused such a pod. They are a last resort, in this order.
+	Avoid []string
+	// Displaced means that it replaces an evicted pod. It evicts nothing, so evictions never cascade.
+	Displaced bool
+}
+
+// Needs decide where a pod fits.
+type Needs struct {
+	Resources
+	Counted map[string]int64
+	// Ports are those that it publishes on its host.
+	Ports    []uint16
+	Runtime  pb.Runtime
+	Features Features
+	Labels   map[string]string
+	// Host is the only one that will do, because it has the pod's volumes; or empty.
+	Host string
+	// MaxPerHost and MaxPerRack limit the pods of its group. Zero means no limit.
+	MaxPerHost, MaxPerRack int
+}
+
+// NeedsOf converts a record's needs, apart from the pin to a host.
+func NeedsOf(n *pb.Needs) Needs {
+	return Needs{Resources: ResourcesOf(n.GetRequests()), Runtime: n.GetRuntime(), Features: FeaturesOf(n.GetFeatures())}
+}
+
+// Wants decide between the hosts on which a pod fits.
+type Wants struct {
+	Labels map[string]string
+	Images []string
+}
+
+// A Band is a priority. A higher one is served first, and the zero Band is Prod.
+type Band int8
+
+// The bands, from the lowest.
+const (
+	BestEffort Band = iota - 2
+	Batch
+	Prod
+	System
+)
+
+var bandWords = []string{"best-effort", "batch", "prod", "system"}
+
+// ParseBand reads a band as String spells it.
+func ParseBand(word string) (Band, error) {
+	i := slices.Index(bandWords, word)
+	if i < 0 {
+		return 0, fmt.Errorf("%q is not a priority; use system, prod, batch or best-effort", word)
+	}
+	return BestEffort + Band(i), nil
+}
+
+func (b Band) String() string { return bandWords[b-BestEffort] }
+
+// Production reports whether the band's pods are promised their whole request.
+// They are never evicted, and never rely on what is reclaimed.
+func (b Band) Production() bool { return b >= Prod }
+
+// Features is a set of them.
+type Features uint64
+
+// FeaturesOf converts a record's list.
+func FeaturesOf(list []pb.Feature) (set Features) {
+	for _, feature := range list {
+		set |= 1 << feature
+	}
+	return set
+}
+
+// Words returns the features as users write them.
+func (set Features) Words() (words []string) {
+	for ; set != 0; set &= set - 1 {
+		words = append(words, spec.Word(pb.Feature(bits.TrailingZeros64(uint64(set)))))
+	}
+	return words
+}
+
+func (set Features) String() string { return strings.Join(set.Words(), " and ") }

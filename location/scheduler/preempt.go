@@ -1,0 +1,166 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+)
+
+// An eviction is a way to make room on one host.
+type eviction struct {
+	host    *machine
+	victims []*entry // the highest band first
+}
+
+// compare prefers lower victims, and then fewer.
+func (a eviction) compare(b eviction) int {
+	return cmp.Or(cmp.Compare(a.highest(), b.highest()), cmp.Compare(len(a.victims), len(b.victims)))
+}
+
+func (a eviction) highest() Band {
+	if len(a.victims) == 0 {
+		return BestEffort - 1
+	}
+	return a.victims[0].Band
+}
+
+// ceiling returns the highest band that a pod may evict. It is below all of them if there is none.
+func (e *entry) ceiling() Band {
+	if e.Displaced {
+		return BestEffort - 1
+	}
+	return min(e.Band-1, Batch)
+}
+
+// mayEvict reports whether the cell has any pod that this one may evict.
+func (c *Cell) mayEvict(e *entry) bool {
+	return e.ceiling() >= BestEffort && c.inBand[BestEffort] > 0 || e.ceiling() >= Batch && c.inBand[Batch] > 0
+}
+
+// preempt claims room for a pod that fits nowhere. The claim is counted beside the
+// victims, so that no other pod can take what they free.
+func (c *Cell) preempt(e *entry) (Decision, bool) {
+	if !c.mayEvict(e) {
+		return Decision{}, false
+	}
+	var best eviction
+	var chosen candidate
+	choice := Choice{By: ByVictims}
+	choice.Examined = c.search(&e.class.evictable, e, func(m *machine) bool {
+		next, ok := m.makeRoom(e)
+		if !ok {
+			return false
+		}
+		choice.Feasible++
+		ranked := candidate{m, c.rank(m, e)}
+		// A host that has refused such a pod would lose its victims for nothing.
+		order := cmp.Or(cmp.Compare(ranked.rank.Refused, chosen.rank.Refused), next.compare(best))
+		if best.host == nil || order < 0 || order == 0 && ranked.beats(chosen) {
+			best, chosen = next, ranked
+		}
+		return true
+	})
+	if best.host == nil {
+		return Decision{}, false
+	}
+	c.attach(e, best.host, claiming)
+	choice.Rank = chosen.rank
+	e.choice = choice
+	claim := Decision{Pod: e.ID, Outcome: Claimed, Host: best.host.Name, Choice: choice, Reason: claimReason(best.host)}
+	for _, victim := range best.victims {
+		victim.standing = leaving
+		claim.Victims = append(claim.Victims, victim.ID)
+	}
+	return claim, true
+}
+
+// makeRoom finds victims on a host: from the lowest bands that will do, and none that could be spared.
+// It tries removals on the host's own accounts, and leaves them as they were.
+func (m *machine) makeRoom(e *entry) (eviction, bool) {
+	if m.judge(e)&^occupied != 0 {
+		return eviction{}, false
+	}
+	going := m.takeOut(func(p *entry) bool { return p.standing == leaving })
+	defer m.putBack(going)
+	for band := BestEffort; band <= e.ceiling(); band++ {
+		lower := m.takeOut(func(p *entry) bool { return p.standing == settled && p.Band <= band })
+		if m.judge(e) == fits {
+			return eviction{m, m.reprieve(lower, e)}, true
+		}
+		m.putBack(lower)
+	}
+	return eviction{}, false
+}
+
+// reprieve puts back pods that were taken out, and returns those beside which e does not fit.
+func (m *machine) reprieve(out []*entry, e *entry) (victims []*entry) {
+	// Sparing the small ones first leaves few, large victims.
+	slices.SortStableFunc(out, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(b.Band, a.Band), cmp.Compare(a.bulk(e), b.bulk(e)))
+	})
+	for _, p := range out {
+		if m.count(p, +1); m.judge(e) != fits {
+			m.count(p, -1)
+			victims = append(victims, p)
+		}
+	}
+	m.putBack(victims)
+	if len(victims) > 1 { // That order is a guess, which can miss a pod that is enough alone.
+		for _, p := range slices.Backward(out) {
+			m.count(p, -1)
+			alone := m.judge(e) == fits
+			if m.count(p, +1); alone {
+				return []*entry{p}
+			}
+		}
+	}
+	return victims
+}
+
+// bulk is how much of another pod's request this one holds.
+func (e *entry) bulk(other *entry) float64 {
+	return share(e.reservation.CPUMillis, other.Needs.CPUMillis) + share(e.reservation.MemoryBytes, other.Needs.MemoryBytes)
+}
+
+func (m *machine) takeOut(match func(*entry) bool) (out []*entry) {
+	for _, p := range m.pods {
+		if match(p) {
+			m.count(p, -1)
+			out = append(out, p)
+		}
+	}
+	return out
+}
+
+func (m *machine) putBack(out []*entry) {
+	for _, p := range out {
+		m.count(p, +1)
+	}
+}
+
+// redeem places the pods whose claims on a host now fit. One that waiting cannot help, because the host
+// has closed or nobody is left to go, returns to its place in the queue.
+func (c *Cell) redeem(m *machine, tell func(Decision)) {
+	for {
+		waiting := slices.ContainsFunc(m.pods, func(p *entry) bool { return p.standing == leaving })
+		var lapsed *entry
+		for _, e := range m.pods {
+			if e.standing != claiming {
+				continue
+			}
+			m.count(e, -1)
+			v := m.judge(e)
+			m.count(e, +1)
+			switch {
+			case v == fits:
+				e.standing = settled
+				tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: e.choice})
+			case !waiting || v&^occupied != 0:
+				lapsed = e
+			}
+		}
+		if lapsed == nil {
+			return
+		}
+		c.Submit(lapsed.Pod) // The newest goes first, which may be enough for the others.
+	}
+}

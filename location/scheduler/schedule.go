@@ -1,0 +1,104 @@
+package scheduler
+
+import (
+	"iter"
+	"slices"
+)
+
+// An Outcome is the kind of a decision.
+type Outcome uint8
+
+// The outcomes.
+const (
+	// Pending means that the pod fits nowhere. It stays queued.
+	Pending Outcome = iota
+	// Claimed means that room on a host is kept for the pod. The caller gives the victims
+	// a stop order and releases each when it is gone; a later pass then places the pod.
+	Claimed
+	// Placed means that the pod is on the host, and may start.
+	Placed
+)
+
+// A Decision is news about one pod. The cell has already acted on it; Submit undoes it.
+type Decision struct {
+	Pod     string
+	Outcome Outcome
+	// Host and Choice are set unless the pod is pending.
+	Host   string
+	Choice Choice
+	// Victims may be empty, if pods that are stopping anyway leave enough room.
+	Victims []string
+	// Reason says why the pod cannot start yet. It has no counts, so that it seldom changes.
+	Reason string
+}
+
+// Schedule makes a pass, and returns every decision that follows from the changes since
+// the last. A pod that stays pending is mentioned once, and again if its reason changes.
+func (c *Cell) Schedule() []Decision { return slices.Collect(c.Pass()) }
+
+// Pass is Schedule for a caller that wants each decision as it is made. The caller must
+// not use the cell meanwhile. Breaking off does not shorten the pass.
+func (c *Cell) Pass() iter.Seq[Decision] {
+	return func(yield func(Decision) bool) {
+		wanted := true
+		tell := func(d Decision) { wanted = wanted && yield(d) }
+		for i := 0; i < len(c.loosened); i++ { //nolint:intrange // Giving up a claim can loosen more.
+			c.redeem(c.loosened[i], tell)
+		}
+		for _, m := range c.loosened {
+			m.loosened = false
+			c.offer(m, c.queue.stuck[""])
+			c.offer(m, c.queue.stuck[m.Name])
+		}
+		c.loosened = nil
+		c.queue.serve(func(e *entry) bool { return c.place(e, tell) })
+	}
+}
+
+// offer shows a loosened host to stuck classes, and wakes those for which it changes anything.
+func (c *Cell) offer(m *machine, classes map[*class]struct{}) {
+	for k := range classes { // Their order does not matter: serve sorts them.
+		e, before := k.head(), k.nearest
+		if e.Needs.Host != "" {
+			k.nearest = 0 // Its only host may have got worse, too.
+		}
+		v := k.test(m, e)
+		if v == fits {
+			k.vacant.hosts = append(k.vacant.hosts, m)
+		}
+		// A host that fits now may have been filled by the time of the class's turn.
+		hopeful := v == fits || v&^occupied == 0 && c.mayEvict(e)
+		if hopeful {
+			k.evictable.hosts = append(k.evictable.hosts, m)
+		}
+		if hopeful || k.nearest != before {
+			c.queue.wake(k)
+		}
+	}
+}
+
+// place finds a pod a host, or a claim on one. Otherwise its whole class is stuck.
+func (c *Cell) place(e *entry, tell func(Decision)) bool {
+	if m, choice := c.choose(e); m != nil {
+		c.attach(e, m, settled)
+		e.choice = choice
+		tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: choice})
+		return true
+	}
+	if claim, ok := c.preempt(e); ok {
+		tell(claim)
+		return true
+	}
+	k := e.class
+	c.queue.park(k)
+	if reason := k.nearest.reason(e.Needs); reason != k.reason {
+		k.reason, k.untold = reason, k.pods.Values()
+	}
+	for _, waiting := range k.untold {
+		if waiting.class == k {
+			tell(Decision{Pod: waiting.ID, Reason: k.reason})
+		}
+	}
+	k.untold = nil
+	return false
+}
