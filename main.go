@@ -8,9 +8,10 @@ import (
 
 	"github.com/atoll-platform/atoll/global"
 	"github.com/atoll-platform/atoll/location"
+	"github.com/atoll-platform/atoll/location/sim"
 	"github.com/atoll-platform/atoll/pkg/cli"
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), global.Commands(), location.Commands(), platformCommands()))
+	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
 }

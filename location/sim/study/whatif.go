@@ -1,0 +1,153 @@
+package study
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/atoll-platform/atoll/location/checkpoint"
+	"github.com/atoll-platform/atoll/location/scheduler"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Scenario is what might happen to a cell. The losses come first.
+type Scenario struct {
+	LoseHosts, LoseRacks []string
+	Add                  []scheduler.Pod
+}
+
+// An Answer is what would follow.
+type Answer struct {
+	// Fits means that every pod that was added, lost or evicted has a host.
+	Fits      bool `json:"fits"`
+	HostsLost int  `json:"hosts_lost"`
+	// Units are those with a pod that was added, lost or evicted.
+	Units   []*Fate           `json:"units"`
+	Evicted []Eviction        `json:"evicted"`
+	Before  scheduler.Summary `json:"before"`
+	After   scheduler.Summary `json:"after"`
+}
+
+// A Fate is what became of the pods of one unit that needed a host.
+type Fate struct {
+	Unit    string `json:"unit"`
+	Added   int    `json:"added"`
+	Lost    int    `json:"lost"`
+	Evicted int    `json:"evicted"`
+	Placed  int    `json:"placed"`
+	Pending int    `json:"pending"`
+	// These explain its first pending pod. Obstacles counts hosts by cause.
+	Reason    string         `json:"reason"`
+	Obstacles map[string]int `json:"obstacles"`
+	Remedies  []string       `json:"remedies"`
+}
+
+// WhatIf lets a cell settle, and then plays a scenario on it.
+func WhatIf(from *checkpoint.Checkpoint, config scheduler.Config, s Scenario) (Answer, error) {
+	lost, err := s.lost(from.Hosts)
+	if err != nil {
+		return Answer{}, err
+	}
+	w := restore(from, config)
+	w.settle()
+	w.evicted = []Eviction{}
+	l := ledger{Answer: Answer{Fits: true, HostsLost: len(lost), Units: []*Fate{}, Before: w.cell.Capacity()}, fates: map[string]*Fate{}, noted: map[string]bool{}}
+	for _, host := range from.Hosts {
+		if lost[host.Name] {
+			host.Open = false
+			w.cell.SetHost(host)
+		}
+	}
+	for _, pod := range from.Pods {
+		if lost[w.cell.HostOf(pod.ID)] {
+			l.note(pod.Pod).Lost++
+			pod.Displaced = false
+			w.submit(pod.Pod)
+		}
+	}
+	for _, pod := range s.Add {
+		if _, exists := w.pods[pod.ID]; exists {
+			return Answer{}, fmt.Errorf("the cell already has a pod %s", pod.ID)
+		}
+		l.note(pod).Added++
+		w.submit(pod)
+	}
+	w.settle()
+	return l.close(w), nil
+}
+
+func (s Scenario) lost(hosts []scheduler.Host) (map[string]bool, error) {
+	lost, racks := map[string]bool{}, map[string]bool{}
+	for _, host := range hosts {
+		if slices.Contains(s.LoseHosts, host.Name) || slices.Contains(s.LoseRacks, host.Rack) {
+			lost[host.Name], racks[host.Rack] = true, true
+		}
+	}
+	for _, name := range s.LoseHosts {
+		if !lost[name] {
+			return nil, fmt.Errorf("the cell has no host %q", name)
+		}
+	}
+	for _, name := range s.LoseRacks {
+		if name == "" || !racks[name] {
+			return nil, fmt.Errorf("the cell has no rack %q", name)
+		}
+	}
+	return lost, nil
+}
+
+// A ledger follows the pods that a scenario leaves in need of a host.
+type ledger struct {
+	Answer
+	fates map[string]*Fate
+	pods  []scheduler.Pod
+	noted map[string]bool
+}
+
+func (l *ledger) note(pod scheduler.Pod) *Fate {
+	if l.fates[pod.Group] == nil {
+		l.fates[pod.Group] = &Fate{Unit: pod.Group, Obstacles: map[string]int{}, Remedies: []string{}}
+		l.Units = append(l.Units, l.fates[pod.Group])
+	}
+	if !l.noted[pod.ID] {
+		l.noted[pod.ID], l.pods = true, append(l.pods, pod)
+	}
+	return l.fates[pod.Group]
+}
+
+func (l *ledger) close(w *world) Answer {
+	l.Evicted, l.After = w.evicted, w.cell.Capacity()
+	for i, eviction := range l.Evicted {
+		l.Evicted[i].To = w.cell.HostOf(eviction.Pod)
+		l.note(w.pods[eviction.Pod]).Evicted++
+	}
+	for _, pod := range l.pods {
+		fate := l.fates[pod.Group]
+		if w.cell.HostOf(pod.ID) != "" {
+			fate.Placed++
+			continue
+		}
+		if fate.Pending++; fate.Pending == 1 {
+			x, _ := w.cell.Explain(pod.ID)
+			l.Fits, fate.Reason, fate.Remedies = false, x.Reason, x.Remedies
+			for _, obstacle := range x.Obstacles {
+				fate.Obstacles[obstacle.Cause.String()] = obstacle.Hosts
+			}
+		}
+	}
+	return l.Answer
+}
+
+// PodsOf returns the pods that a stage would run in a location.
+func PodsOf(stage *pb.Object, location string, band scheduler.Band) (pods []scheduler.Pod) {
+	ref := spec.RefOf(stage)
+	for _, unit := range spec.Resolve(stage.GetStage(), location) {
+		set, group := spec.ReplicaSet(unit), ref.GetProject()+"/"+ref.GetName()+"/"+unit.GetName()
+		for slot := range set.GetReplicas() {
+			pods = append(pods, scheduler.Pod{
+				ID: fmt.Sprintf("%s/%d", group, slot), Project: ref.GetProject(), Group: group, Band: band, Needs: scheduler.NeedsOf(set.GetNeeds()),
+			})
+		}
+	}
+	return pods
+}

@@ -1,0 +1,62 @@
+// Package trace reads the simulator's CSV files as programs and spreadsheets save them, and writes
+// them plainly. It is internal to Atoll. What it cannot read for certain it refuses, by file and line.
+package trace
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// maxText bounds what a gzipped file may expand to, since it is held in memory.
+const maxText = 2 << 30
+
+// ReadText returns a file's text as UTF-8 with plain line ends. The file may be gzipped, and in UTF-8, UTF-16 or Windows-1252.
+func ReadText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = decode(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
+}
+
+func decode(data []byte) (text []byte, err error) {
+	starts := func(magic string) bool { return bytes.HasPrefix(data, []byte(magic)) }
+	if starts("\x1f\x8b") {
+		if data, err = gunzip(data); err != nil {
+			return nil, fmt.Errorf("cannot decompress it: %w", err)
+		}
+	}
+	switch {
+	case starts("PK\x03\x04"), starts("\xd0\xcf\x11\xe0"):
+		return nil, errors.New("this is a workbook or an archive; save the sheet as CSV")
+	case starts("\xff\xfe"), len(data) > 1 && data[0] != 0 && data[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	case starts("\xfe\xff"), len(data) > 1 && data[0] == 0 && data[1] != 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	case !utf8.Valid(data):
+		return charmap.Windows1252.NewDecoder().Bytes(data)
+	}
+	return bytes.TrimLeft(data, "\ufeff"), nil
+}
+
+func gunzip(data []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	if data, err = io.ReadAll(io.LimitReader(reader, maxText-1)); len(data) == maxText-1 {
+		return nil, errors.New("it expands to over 2 GiB")
+	}
+	return data, err
+}
