@@ -22,8 +22,9 @@ type class struct {
 
 	// nearest is how far the best host got.
 	nearest Cause
-	// reason is what the pods were last told, apart from those in untold.
+	// reason is what the pods were last told, apart from those in untold, when nearest was toldOf.
 	reason string
+	toldOf Cause
 	untold []*entry
 }
 

@@ -89,16 +89,23 @@ func (c *Cell) place(e *entry, tell func(Decision)) bool {
 		tell(claim)
 		return true
 	}
-	k := e.class
-	c.queue.park(k)
-	if reason := k.nearest.reason(e.Needs); reason != k.reason {
-		k.reason, k.untold = reason, k.pods.Values()
+	c.queue.park(e.class)
+	e.class.announce(tell)
+	return false
+}
+
+// announce tells a stuck class's pods why they wait, unless they know.
+func (k *class) announce(tell func(Decision)) {
+	if k.reason == "" || k.nearest != k.toldOf {
+		if reason := k.nearest.reason(k.head().Needs); reason != k.reason {
+			k.reason, k.untold = reason, k.pods.Values()
+		}
+		k.toldOf = k.nearest
 	}
-	for _, waiting := range k.untold {
-		if waiting.class == k {
-			tell(Decision{Pod: waiting.ID, Reason: k.reason})
+	for _, e := range k.untold {
+		if e.class == k {
+			tell(Decision{Pod: e.ID, Reason: k.reason})
 		}
 	}
 	k.untold = nil
-	return false
 }

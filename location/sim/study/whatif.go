@@ -1,6 +1,7 @@
 package study
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -21,7 +22,7 @@ type Answer struct {
 	// Fits means that every pod that was added, lost or evicted has a host.
 	Fits      bool `json:"fits"`
 	HostsLost int  `json:"hosts_lost"`
-	// Units are those with a pod that was added, lost or evicted.
+	// Units are those with a pod that was added, lost or evicted: the added first, then the worst off.
 	Units   []*Fate           `json:"units"`
 	Evicted []Eviction        `json:"evicted"`
 	Before  scheduler.Summary `json:"before"`
@@ -135,6 +136,7 @@ func (l *ledger) close(w *world) Answer {
 			}
 		}
 	}
+	slices.SortStableFunc(l.Units, func(a, b *Fate) int { return cmp.Or(cmp.Compare(b.Added, a.Added), cmp.Compare(b.Pending, a.Pending)) })
 	return l.Answer
 }
 
