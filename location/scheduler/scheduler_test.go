@@ -158,6 +158,18 @@ func TestProjectsTakeTurnsEvenAtOneSlotAtATime(t *testing.T) {
 	}
 }
 
+func TestAPodThatLeavesMakesRoomElsewhereInItsRack(t *testing.T) {
+	a, b := host("a", 1, 1), host("b", 4, 4)
+	a.Rack, b.Rack = "r", "r"
+	old, larger := prod("web-1", 1, 1), prod("web-2", 2, 2)
+	larger.Needs.MaxPerRack = 1
+	c := newCell(t, a, b)
+	c.Bind(old, "a")
+	c.submit(larger).decides("web-2: every suitable rack is at the unit's limit of 1")
+	c.Release("web-1")
+	c.decides("web-2 on b")
+}
+
 func TestVictimsAreTheLowestAndThenTheFewest(t *testing.T) {
 	c := newCell(t, host("a", 4, 4), host("b", 4, 4), host("c", 4, 4), host("d", 4, 4))
 	c.Bind(prod("db", 4, 4), "a")
