@@ -4,6 +4,8 @@ package host
 
 import (
 	"bytes"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,12 +64,26 @@ func TestExecTakesItsChildrenWithItWhenItsUserLeaves(t *testing.T) {
 func testHangUp(t *testing.T, m *machine) {
 	m.run("pod", m.sleeper())
 	m.AwaitReady("pod")
-	answer := m.startExec("pod", `sleep 600 & echo $! > "$SCRATCH/child"; wait`, nil)
-	child := m.awaitFile("child")
+	marker := fmt.Sprint("600.", rand.Uint32())
+	script := "sleep " + marker + " & wait"
+	if m.isolation == pb.Isolation_ISOLATION_SANDBOX {
+		script = "exec sleep " + marker // Its children are out of reach.
+	}
+	running := func() bool {
+		return m.finish(m.startExec("pod", `cat /proc/[0-9]*/cmdline | tr '\0' _ | grep -q "sleep_`+marker[:3]+"[.]"+marker[4:]+`"`, nil)).code == 0
+	}
+	answer := m.startExec("pod", script, nil)
+	hosttest.Eventually(t, "it runs", running)
 	answer.HangUp()
-	hosttest.Eventually(t, "the child is dead", func() bool {
-		return m.finish(m.startExec("pod", `grep -q "^State:.[RS]" /proc/`+child+`/status`, nil)).code != 0
-	})
+	hosttest.Eventually(t, "it is dead", func() bool { return !running() })
+
+	if m.isolation != pb.Isolation_ISOLATION_SANDBOX {
+		m.startExec("pod", "exec sleep "+marker, nil)
+		hosttest.Eventually(t, "it runs", running)
+		m.signalAgent(syscall.SIGKILL)
+		m.start()
+		hosttest.Eventually(t, "it has died with the agent", func() bool { return !running() })
+	}
 }
 
 func TestFilesAreCopiedInAndOut(t *testing.T) {
@@ -95,11 +111,14 @@ func testCopy(t *testing.T, m *machine) {
 		answer.Send(&pb.CallInput{Data: []byte(data), End: true})
 		return m.finish(answer).failure
 	}
-	if failure := upload(".", packed.stdout) + upload("renamed", packed.stdout); failure != "" {
+	if failure := upload("cache/site/css", packed.stdout) + upload("cache/renamed", packed.stdout); failure != "" {
 		t.Error(failure)
 	}
-	m.sh("pod", "cat site/link renamed/css/a", "hello\nhello")
-	if failure := upload("cut", packed.stdout[:1024]); !strings.Contains(failure, "not a whole tar archive") {
+	m.sh("pod", "cat cache/site/css/site/link cache/renamed/css/a", "hello\nhello")
+	if failure := upload(".", packed.stdout); (failure != "") != (m.isolation == pb.Isolation_ISOLATION_SANDBOX) {
+		t.Errorf("outside a volume, a copy gave %q", failure)
+	}
+	if failure := upload("cache/cut", packed.stdout[:1024]); !strings.Contains(failure, "not a whole tar archive") {
 		t.Errorf("half an archive gave %q", failure)
 	}
 }

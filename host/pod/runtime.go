@@ -40,6 +40,7 @@ func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, p
 	return &oci.Container{
 		Spec:         common,
 		Program:      config.GetOciRuntime(),
+		Sandboxed:    config.GetTemplate().GetIsolation() == pb.Isolation_ISOLATION_SANDBOX,
 		CgroupParent: config.GetCgroupParent(),
 		Layers:       image.GetLayers(),
 		Hostname:     pod.GetId(),

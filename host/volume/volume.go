@@ -80,6 +80,10 @@ func (s Store) Import(ctx context.Context, volume *pb.VolumeIdentity, r io.Reade
 		if err := archive.Unpack(r, root, archive.Options{Exact: true}); err != nil {
 			return err
 		}
+		// The sender vouches for the archive only at its very end, where a gzipped one has its checksum.
+		if _, err := io.Copy(io.Discard, r); err != nil {
+			return err
+		}
 		folder, err := root.Open(".")
 		if err != nil {
 			return err

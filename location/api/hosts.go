@@ -1,10 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -50,7 +52,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 	return response, nil
 }
 
-// RemoveHost implements LocationService. A removed host that does return is a new one, whose pods are orphans.
+// RemoveHost implements LocationService.
 func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*pb.RemoveHostResponse, error) {
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.RemoveHostResponse, error) {
 		host := a.tables.Hosts.Get(request.GetName())
@@ -60,15 +62,22 @@ func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*p
 		if !host.Value.GetLost() {
 			return nil, status.Errorf(codes.FailedPrecondition, "%s is not lost; shut it down, and wait until it is", host.Key)
 		}
+		earlier := a.tables.Farewells.Get(host.Key)
+		farewell := cmp.Or(proto.CloneOf(earlier.Value), &pb.Farewell{})
 		for _, row := range a.tables.VolumesByHost.Get(host.Key) {
 			if row.Value.GetState() != pb.VolumeState_VOLUME_STATE_RELEASED {
 				return nil, status.Errorf(codes.FailedPrecondition, `%s has %s; give that up first, with "atoll volume release"`, host.Key, describeVolume(row.Value))
 			}
 			a.tables.Volumes.Remove(change, row)
+			farewell.DeleteVolumes = append(farewell.DeleteVolumes, row.Value.GetIdentity().GetId())
 		}
 		pods := a.tables.PodsByHost.Get(host.Key)
 		for _, row := range pods {
 			a.tables.Pods.Remove(change, row)
+			farewell.Stop = append(farewell.Stop, row.Value.GetIdentity())
+		}
+		if proto.Size(farewell) > 0 {
+			a.tables.Farewells.Swap(change, earlier, farewell)
 		}
 		a.tables.Hosts.Remove(change, host)
 		return &pb.RemoveHostResponse{Pods: uint32(len(pods))}, nil

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -80,32 +81,34 @@ func (a *API) ImportVolume(stream pb.LocationService_ImportVolumeServer) error {
 	identity := &pb.VolumeIdentity{
 		Id: ids.New(), Project: wanted.GetProject(), Stage: wanted.GetStage(), Unit: wanted.GetUnit(), Slot: wanted.GetSlot(), Name: wanted.GetName(),
 	}
-	if err := a.shell.Transact(ctx, func(change *store.Change) error { return a.reserve(change, identity, wanted.GetHost()) }); err != nil {
-		return err
+	// Neither write may be cut short by a user who leaves, or nothing would settle the record until the next election.
+	steady := context.WithoutCancel(ctx)
+	err = a.shell.Transact(steady, func(change *store.Change) error { return a.reserve(change, identity, wanted.GetHost()) })
+	if err == nil {
+		err = live.Fleet.Call(ctx, wanted.GetHost(), &pb.Call{Kind: &pb.Call_ImportVolume{ImportVolume: identity}}, fleet.User{
+			Receive: inputOf(stream.Recv),
+			Send:    func(output *pb.CallOutput) error { return stream.Send(&pb.ImportVolumeResponse{Output: output}) },
+		})
 	}
-	err = live.Fleet.Call(ctx, wanted.GetHost(), &pb.Call{Kind: &pb.Call_ImportVolume{ImportVolume: identity}}, fleet.User{
-		Receive: inputOf(stream.Recv),
-		Send:    func(output *pb.CallOutput) error { return stream.Send(&pb.ImportVolumeResponse{Output: output}) },
-	})
-	if err != nil {
-		// If a pod waits for it, or this fails too, the volume stays listed for a person to release.
-		_ = a.shell.Transact(context.WithoutCancel(ctx), func(change *store.Change) error { return a.release(change, identity.GetId()) })
-	}
-	return err
+	return cmp.Or(err, a.shell.Transact(steady, func(change *store.Change) error {
+		row, gone := a.volume(identity.GetId())
+		a.tables.EndImport(change, row, err == nil)
+		return gone
+	}))
 }
 
 func (a *API) reserve(change *store.Change, v *pb.VolumeIdentity, host string) error {
 	key := records.VolumeKey(v)
-	for _, row := range a.tables.Volumes.List(records.SlotPrefix(v.GetProject(), v.GetStage(), v.GetUnit(), v.GetSlot())) {
+	for _, row := range a.tables.SlotVolumes(v.GetProject(), v.GetStage(), v.GetUnit(), v.GetSlot()) {
 		switch {
 		case row.Key == key:
 			return status.Errorf(codes.FailedPrecondition, "%s exists, on %s; scale its unit down and release it first", describeVolume(row.Value), row.Value.GetHost())
-		case row.Value.GetState() == pb.VolumeState_VOLUME_STATE_ACTIVE && row.Value.GetHost() != host:
+		case row.Value.GetHost() != host:
 			return status.Errorf(codes.FailedPrecondition, "a slot's volumes share a host, and %s is on %s", describeVolume(row.Value), row.Value.GetHost())
 		}
 	}
 	a.tables.Volumes.Swap(change, records.VolumeRow{Key: key},
-		&pb.PersistentVolume{Identity: v, Host: host, Created: timestamppb.Now(), State: pb.VolumeState_VOLUME_STATE_ACTIVE})
+		&pb.PersistentVolume{Identity: v, Host: host, Created: timestamppb.Now(), State: pb.VolumeState_VOLUME_STATE_IMPORTING})
 	return nil
 }
 

@@ -179,7 +179,7 @@ func (f *Fleet) reconcile(host string) ([]*store.Change, error) {
 		f.hosts[host] = p
 	}
 	wasConfirmed := p.confirmed
-	changes := slices.Concat(f.recordHost(host, p, now), f.recordReports(host, p, now), f.recordDeletions(host, p))
+	changes := slices.Concat(f.recordHost(host, p, now), f.recordFarewell(host, p), f.recordReports(host, p, now), f.recordDeletions(host, p))
 	p.confirmed = p.session != nil && (p.confirmed || len(changes) == 0)
 	changed := p.confirmed != wasConfirmed
 	f.mu.Unlock()

@@ -145,7 +145,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 		return err
 	}
 	// The session is attached already, so whatever the snapshot misses is marked as unsent.
-	snapshot := &pb.Update{Position: f.position(), Snapshot: true, DeleteVolumes: f.deletions(s.host)}
+	snapshot := &pb.Update{Position: f.position(), Snapshot: true, Assignments: f.farewell(s.host), DeleteVolumes: f.deletions(s.host)}
 	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
 	listings := newListingSender(f.directory, s.mark)

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"context"
+
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -12,7 +14,16 @@ func (f *Fleet) deletions(host string) (ids []string) {
 			ids = append(ids, row.Value.GetIdentity().GetId())
 		}
 	}
-	return ids
+	return append(ids, f.tables.Farewells.Get(host).Value.GetDeleteVolumes()...)
+}
+
+// EndImports settles those that an earlier leader was carrying. It must come before this one takes any.
+func (f *Fleet) EndImports(ctx context.Context) error {
+	var change store.Change
+	for _, row := range f.tables.Volumes.List("") {
+		f.tables.EndImport(&change, row, false)
+	}
+	return f.term.Commit(ctx, &change)
 }
 
 func (f *Fleet) volumeChanged(before, after store.Row[*pb.PersistentVolume]) {

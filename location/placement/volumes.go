@@ -18,33 +18,47 @@ func volumeOf(pod *pb.Pod, name string) *pb.VolumeIdentity {
 	return &pb.VolumeIdentity{Project: id.GetProject(), Stage: id.GetStage(), Unit: id.GetUnit(), Slot: id.GetSlot(), Name: name}
 }
 
+// slotVolumes returns all of the slot's, whether or not this pod names them, so that they stay together.
+func (l *loop) slotVolumes(pod *pb.Pod) []records.VolumeRow {
+	if len(pod.GetNeeds().GetVolumes()) == 0 {
+		return nil
+	}
+	id := pod.GetIdentity()
+	return l.tables.SlotVolumes(id.GetProject(), id.GetStage(), id.GetUnit(), id.GetSlot())
+}
+
 // pin returns the host that has a pod's volumes. It returns none if the pod has none
 // yet, or if that host is lost and the pod's unit would rather do without them.
 func (l *loop) pin(pod *pb.Pod) string {
-	replaces := slices.ContainsFunc(l.tables.Objects.Get(records.StageKey(pod)).Value.GetReplicaSets(), func(set *pb.ReplicaSet) bool {
-		return set.GetUnit() == pod.GetIdentity().GetUnit() && !set.GetKeep()
-	})
-	for _, name := range pod.GetNeeds().GetVolumes() {
-		host := l.tables.Volumes.Get(records.VolumeKey(volumeOf(pod, name))).Value.GetHost()
-		if host != "" && (!replaces || l.fleet.State(host) != pb.HostState_HOST_STATE_LOST) {
-			return host
+	for _, row := range l.slotVolumes(pod) {
+		if !l.givenUp(pod, row.Value) {
+			return row.Value.GetHost()
 		}
 	}
 	return ""
 }
 
+func (l *loop) givenUp(pod *pb.Pod, volume *pb.PersistentVolume) bool {
+	replaces := slices.ContainsFunc(l.tables.Objects.Get(records.StageKey(pod)).Value.GetReplicaSets(), func(set *pb.ReplicaSet) bool {
+		return set.GetUnit() == pod.GetIdentity().GetUnit() && !set.GetKeep()
+	})
+	return replaces && l.fleet.State(volume.GetHost()) == pb.HostState_HOST_STATE_LOST
+}
+
 // bindVolumes gives a placed pod its slot's volumes, and makes those that the slot lacks.
 // It writes each record, so that a release or an import at the same moment conflicts.
 func (l *loop) bindVolumes(change *store.Change, pod *pb.Pod) (bindings []*pb.VolumeBinding) {
+	replaced := map[string]bool{}
+	for _, row := range l.slotVolumes(pod) {
+		if replaced[row.Key] = row.Value.GetHost() != pod.GetHost() && l.givenUp(pod, row.Value); replaced[row.Key] {
+			l.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_REPLACED)
+		}
+	}
 	for _, name := range pod.GetNeeds().GetVolumes() {
 		identity := volumeOf(pod, name)
 		row := l.tables.Volumes.Get(records.VolumeKey(identity))
-		volume := proto.CloneOf(row.Value)
-		fresh := !row.Exists() || (volume.GetHost() != pod.GetHost() && l.pin(pod) == "" && l.fleet.State(volume.GetHost()) == pb.HostState_HOST_STATE_LOST)
+		volume, fresh := proto.CloneOf(row.Value), !row.Exists() || replaced[row.Key]
 		if fresh {
-			if row.Exists() {
-				l.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_REPLACED)
-			}
 			identity.Id = ids.New()
 			volume = &pb.PersistentVolume{Identity: identity, Host: pod.GetHost(), Created: timestamppb.Now(), State: pb.VolumeState_VOLUME_STATE_ACTIVE}
 		}

@@ -37,6 +37,8 @@ type Tables struct {
 
 	// Hosts is keyed by name.
 	Hosts *store.Cached[*pb.Host]
+	// Farewells is keyed by the name of a host that was removed.
+	Farewells *store.Cached[*pb.Farewell]
 	// Tokens is keyed by the name in the token's certificate.
 	Tokens *store.Table[*pb.JoinToken]
 }
@@ -58,6 +60,7 @@ func Declare(s *store.Store) *Tables {
 		VolumesByID:   volumes.Index(func(v *pb.PersistentVolume) string { return v.GetIdentity().GetId() }),
 		VolumesByHost: volumes.Index((*pb.PersistentVolume).GetHost),
 		Hosts:         store.NewCached[*pb.Host](s, "hosts"),
+		Farewells:     store.NewCached[*pb.Farewell](s, "farewells"),
 		Tokens:        store.NewTable[*pb.JoinToken](s, "tokens"),
 	}
 }

@@ -2,6 +2,7 @@ package records
 
 import (
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,15 +14,15 @@ import (
 // A VolumeRow is a persistent volume's record.
 type VolumeRow = store.Row[*pb.PersistentVolume]
 
-// SlotPrefix returns what the keys of a slot's volumes start with.
-func SlotPrefix(project, stage, unit string, slot uint32) string {
+// slotPrefix returns what the keys of a slot's volumes start with.
+func slotPrefix(project, stage, unit string, slot uint32) string {
 	return fmt.Sprintf("%s%s/%06d/", keys.Under(keys.Stage(project, stage)), unit, slot)
 }
 
 // VolumeKey returns the key of an active volume. It leaves the id out, so that two attempts
 // to give a slot the same volume collide. Any other volume has its id added.
 func VolumeKey(v *pb.VolumeIdentity) string {
-	return SlotPrefix(v.GetProject(), v.GetStage(), v.GetUnit(), v.GetSlot()) + v.GetName()
+	return slotPrefix(v.GetProject(), v.GetStage(), v.GetUnit(), v.GetSlot()) + v.GetName()
 }
 
 // Volume returns the volume with an id, which may not exist.
@@ -43,4 +44,25 @@ func (t *Tables) Retire(change *store.Change, row VolumeRow, state pb.VolumeStat
 	retired.State = state
 	t.Volumes.Remove(change, row)
 	t.Volumes.Put(change, VolumeKey(retired.GetIdentity())+"/"+retired.GetIdentity().GetId(), retired)
+}
+
+// SlotVolumes returns the volumes that are a slot's own. They share a host.
+func (t *Tables) SlotVolumes(project, stage, unit string, slot uint32) []VolumeRow {
+	return slices.DeleteFunc(t.Volumes.List(slotPrefix(project, stage, unit, slot)), func(row VolumeRow) bool {
+		return row.Key != VolumeKey(row.Value.GetIdentity())
+	})
+}
+
+// EndImport settles a volume that was being imported. One that a pod has been given is kept even
+// after a failure, since the host may have finished unheard, and the pod may have written to it.
+func (t *Tables) EndImport(change *store.Change, row VolumeRow, succeeded bool) {
+	switch {
+	case row.Value.GetState() != pb.VolumeState_VOLUME_STATE_IMPORTING:
+	case succeeded || row.Value.GetPod() != "":
+		active := proto.CloneOf(row.Value)
+		active.State = pb.VolumeState_VOLUME_STATE_ACTIVE
+		t.Volumes.Swap(change, row, active)
+	default:
+		t.Retire(change, row, pb.VolumeState_VOLUME_STATE_RELEASED)
+	}
 }

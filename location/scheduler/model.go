@@ -61,7 +61,11 @@ type Needs struct {
 
 // NeedsOf converts a record's needs, apart from the pin to a host.
 func NeedsOf(n *pb.Needs) Needs {
-	return Needs{Resources: ResourcesOf(n.GetRequests()), Runtime: n.GetRuntime(), Features: FeaturesOf(n.GetFeatures())}
+	needs := Needs{Resources: ResourcesOf(n.GetRequests()), Runtime: n.GetRuntime(), Features: FeaturesOf(n.GetFeatures())}
+	for _, port := range n.GetHostPorts() {
+		needs.Ports = append(needs.Ports, uint16(port))
+	}
+	return needs
 }
 
 // Wants decide between the hosts on which a pod fits.

@@ -76,6 +76,9 @@ func adopt(ctx context.Context, inv *invocation) error {
 		inv.stderr.Linef("warning: the file had changed since the override was written; those changes will not reach %s until you take out the lines that undo them", location)
 	}
 	inv.stderr.Linef("Apply it to end the override. No pod in %s will restart.", location)
+	if len(tags) > 0 {
+		inv.stderr.Linef("That holds while its tags name the images that run there. If one has moved, applying is a release, and needs --overwrite.")
+	}
 	return nil
 }
 

@@ -94,7 +94,8 @@ func (inv *invocation) namedVolumes(ctx context.Context) (site, []*pb.VolumeInfo
 	volumes, err := s.volumes(ctx, inv.project(), "")
 	volumes = slices.DeleteFunc(volumes, func(v *pb.VolumeInfo) bool {
 		full := view.VolumeName(v)
-		return v.GetId() != name && (v.GetState() != pb.VolumeState_VOLUME_STATE_ACTIVE || (full != name && full != name+"/"+v.GetName()))
+		retired := v.GetState() == pb.VolumeState_VOLUME_STATE_REPLACED || v.GetState() == pb.VolumeState_VOLUME_STATE_RELEASED
+		return v.GetId() != name && (retired || (full != name && full != name+"/"+v.GetName()))
 	})
 	if err == nil && len(volumes) == 0 {
 		err = exitf(exitUsage, `%s has no volume %q; see "atoll volume list"`, s.location, name)
@@ -125,8 +126,21 @@ func exportVolume(ctx context.Context, inv *invocation) error {
 			_, err := io.Copy(inv.stdout, r)
 			return err
 		}
-		return datadir.WriteFrom(path, r)
+		return save(path, r)
 	})
+}
+
+// save replaces a file whole or not at all, but writes straight to a pipe or a device.
+func save(path string, content io.Reader) error {
+	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+		return datadir.WriteFrom(path, content)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return cmp.Or(err, file.Close())
 }
 
 func importVolume(ctx context.Context, inv *invocation) error {
@@ -156,6 +170,9 @@ func importVolume(ctx context.Context, inv *invocation) error {
 	_ = stream.Send(&pb.ImportVolumeRequest{Volume: volume}) // Receiving says why it failed.
 	send := func(input *pb.CallInput) error { return stream.Send(&pb.ImportVolumeRequest{Input: input}) }
 	if err := upload(s, abort, send, stream.Recv, func(w io.Writer) error { return copyUnzipped(w, content) }); err != nil {
+		if exitCode(err) == exitUnreachable {
+			return fmt.Errorf("%w\nSee \"atoll volume list\" before you try again", err)
+		}
 		return fmt.Errorf("%w\nNothing was imported", err)
 	}
 	inv.stdout.Linef("%s is on %s in %s", inv.Args().First(), volume.GetHost(), s.location)

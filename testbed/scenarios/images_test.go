@@ -148,7 +148,7 @@ func TestTwelveHostsStartOneImageFromAtMostTwoCopies(t *testing.T) {
 
 func TestAHostThatRefusesEveryPodIsGoneRound(t *testing.T) {
 	s := setUpContainers(t, testbed.Options{
-		Locations: []string{"east"}, Hosts: 2, HostArgs: map[string][]string{"east/host-1": {"--oci-runtime", "false", "--cpu", "64", "--memory", "1Ti"}},
+		Locations: []string{"east"}, Hosts: 2, HostArgs: map[string][]string{"east/host-1": {"--oci-runtime", "false", "--cpu", "64", "--memory", "128Gi"}},
 	})
 	image := s.push("shop:1", v1.Config{}, page("v1"))
 	// Even a pod that would be pinned to the first host that it got.

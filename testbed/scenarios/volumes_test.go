@@ -3,7 +3,10 @@
 package scenarios
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -100,74 +103,104 @@ func (s *scene) awaitStarts(want string) {
 	})
 }
 
+// startLedger returns the host that it got, and the other of two.
+func (s *scene) startLedger(unit string) (first, other string) {
+	s.Helper()
+	s.atoll("apply", "-f", s.file(ledger(unit)), "--wait")
+	first = s.column("host", "pods")
+	return first, map[string]string{"host-1": "host-2", "host-2": "host-1"}[first]
+}
+
 func TestAVolumeOutlivesItsStageAndMovesOnlyByHand(t *testing.T) {
 	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
 	const volume = "ledger/db/0/data"
-	s.atoll("apply", "-f", s.file(ledger("")), "--wait")
+	first, other := s.startLedger("")
 	archive := filepath.Join(t.TempDir(), "data.tar")
 	s.exits(2, "volume", "export", volume, "-f", archive).says("scale its unit down")
 	s.exits(2, "volume", "release", volume, "--yes").says("scale its unit down")
 
 	s.atoll("delete", "ledger", "--yes", "--wait")
-	s.equal(s.column("host state pod", "volume", "list"), "host-1 active ")
+	s.equal(s.column("state pod", "volume", "list"), "active ")
 	s.atoll("apply", "-f", s.file(ledger("")), "--wait")
-	s.awaitStarts("host-1 host-1")
+	s.awaitStarts(first + " " + first)
 
 	s.atoll("apply", "-f", s.file(ledger("replicas: 0")), "--wait")
 	s.atoll("volume", "export", volume, "-f", archive)
-	s.exits(2, "volume", "import", volume, "-f", archive, "--host", "host-2").says("release it first")
+	s.exits(2, "volume", "import", volume, "-f", archive, "--host", other).says("release it first")
 	s.exits(2, "volume", "release", volume).says("--yes")
 	s.atoll("volume", "release", volume, "--yes")
 	s.awaitColumn("", "id", "volume", "list")
-	if left, _ := os.ReadDir(filepath.Join(s.bed.DataDir("east/host-1"), "volumes")); len(left) > 0 {
+	if left, _ := os.ReadDir(filepath.Join(s.bed.DataDir("east/"+first), "volumes")); len(left) > 0 {
 		t.Errorf("the host still has %v", left)
 	}
 
 	whole, err := os.ReadFile(archive)
 	s.check(err)
-	s.exits(2, "volume", "import", volume, "-f", s.file(string(whole[:len(whole)-1024])), "--host", "host-2").says("not a whole tar archive")
+	s.exits(2, "volume", "import", volume, "-f", s.file(string(whole[:len(whole)-1024])), "--host", other).says("not a whole tar archive")
+	var zipped bytes.Buffer
+	zipper := gzip.NewWriter(&zipped)
+	_, err = zipper.Write(append(whole, make([]byte, 4<<20)...))
+	s.check(errors.Join(err, zipper.Close()))
+	zipped.Bytes()[zipped.Len()-6] ^= 1 // Its checksum, long after the archive's own end.
+	s.exits(1, "volume", "import", volume, "-f", s.file(zipped.String()), "--host", other).says("checksum")
 	s.awaitColumn("", "id", "volume", "list")
-	s.atoll("volume", "import", volume, "-f", archive, "--host", "host-2")
+	s.atoll("volume", "import", volume, "-f", archive, "--host", other)
 	s.atoll("apply", "-f", s.file(ledger("")), "--wait")
-	s.awaitStarts("host-1 host-1 host-2")
+	s.awaitStarts(first + " " + first + " " + other)
 }
 
 func TestASlotWithAVolumeWaitsForItsHostUntilAnOperatorGivesUp(t *testing.T) {
 	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
-	s.atoll("apply", "-f", s.file(ledger("")), "--wait")
-	s.kill("east/host-1")
-	s.awaitColumn("host-1 lost", "host state", "pods")
+	first, other := s.startLedger("")
+	s.kill("east/" + first)
+	s.awaitColumn(first+" lost", "host state", "pods")
 	s.throughout(time.Second, func(context.Context) error { return unless(len(s.pods("ledger", "east")) == 1, "it was replaced") })
-	s.atoll("status", "ledger").says("keeps its slot until host-1")
-	s.start("east/host-1")
-	s.awaitStarts("host-1 host-1")
+	s.atoll("status", "ledger").says("keeps its slot until " + first)
+	s.start("east/" + first)
+	s.awaitStarts(first + " " + first)
 
 	// A host that has lost the data says so, and starts nothing on an empty volume.
-	s.kill("east/host-1")
-	s.check(os.RemoveAll(filepath.Join(s.bed.DataDir("east/host-1"), "volumes")))
-	s.start("east/host-1")
+	s.kill("east/" + first)
+	s.check(os.RemoveAll(filepath.Join(s.bed.DataDir("east/"+first), "volumes")))
+	s.start("east/" + first)
 	s.await(func(context.Context) error {
 		return unless(strings.Contains(s.column("reason", "pods"), "volume data is not on its host"), "it gives no reason")
 	})
 
-	s.kill("east/host-1")
+	s.kill("east/" + first)
 	s.awaitColumn("lost", "host_state", "volume", "list")
-	s.exits(2, "host", "remove", "host-1", "--yes").says("volume release")
-	s.exits(2, "host", "remove", "host-2", "--yes").says("is not lost")
+	s.exits(2, "host", "remove", first, "--yes").says("volume release")
+	s.exits(2, "host", "remove", other, "--yes").says("is not lost")
 	s.atoll("volume", "release", "ledger/db/0", "--yes")
-	s.awaitStarts("host-2")
-	s.atoll("host", "remove", "host-1", "--yes")
-	s.equal(s.column("host", "pods")+" "+s.column("host", "volume", "list")+" "+s.column("name", "hosts"), "host-2 host-2 host-2")
+	s.awaitStarts(other)
+	s.atoll("host", "remove", first, "--yes")
+	s.equal(s.column("host", "pods")+" "+s.column("host", "volume", "list")+" "+s.column("name", "hosts"), other+" "+other+" "+other)
+
+	// Should it come back after all, it is told to stop what it still holds.
+	s.start("east/" + first)
+	s.await(func(context.Context) error {
+		left, _ := os.ReadDir(filepath.Join(s.bed.DataDir("east/"+first), "assignments"))
+		return unless(len(left) == 0, "it still has %v", left)
+	})
+}
+
+func TestASlotsVolumesStayTogetherWhicheverItsSpecNames(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	host, _ := s.startLedger("")
+	for _, name := range []string{"second", "third", "fourth"} {
+		s.atoll("apply", "--wait", "-f", s.file(strings.NewReplacer("name: data", "name: "+name, "volume: data", "volume: "+name).Replace(ledger(""))))
+	}
+	s.equal(s.column("host", "volume", "list"), strings.Repeat(host+", ", 3)+host)
 }
 
 func TestAUnitThatPrefersReplacingGetsANewVolumeAndTheOldIsKept(t *testing.T) {
 	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
-	s.atoll("apply", "-f", s.file(ledger("when_host_lost: replace")), "--wait")
-	s.kill("east/host-1")
-	s.awaitStarts("host-2")
-	s.start("east/host-1")
-	s.awaitColumn("host-2", "host", "pods")
-	s.equal(s.column("host state", "volume", "list"), "host-2 active, host-1 replaced")
+	first, other := s.startLedger("when_host_lost: replace")
+	s.kill("east/" + first)
+	s.awaitStarts(other)
+	s.start("east/" + first)
+	s.awaitColumn(other, "host", "pods")
+	s.equal(s.column("host state", "volume", "list"), other+" active, "+first+" replaced")
 	old := decode[[]record](s.atoll("volume", "list", "-o", "json"))[1]["id"]
-	s.atoll("volume", "export", fmt.Sprint(old), "-f", "-").says("./starts", "host-1\n")
+	s.atoll("volume", "export", fmt.Sprint(old), "-f", "-").says("./starts", first+"\n")
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// maxHostname is the kernel's limit.
-const maxHostname = 64
+// The kernel's limits.
+const maxHostname, maxPids = 64, 1 << 22
 
 var errNotRunning = errors.New("the container is not running")
 
@@ -31,6 +31,11 @@ func (c *Container) writeConfig(group cgroup) error {
 	if err != nil {
 		return err
 	}
+	limits := c.Limits
+	if c.Sandboxed {
+		// gVisor has about 80 threads of its own and up to three for each of the container's, and dies if it is refused one.
+		limits.Pids = min(256+4*limits.Pids, maxPids)
+	}
 	config := &specs.Spec{
 		Version:  "1.0.2",
 		Hostname: c.Hostname[max(0, len(c.Hostname)-maxHostname):],
@@ -38,7 +43,7 @@ func (c *Container) writeConfig(group cgroup) error {
 		Process:  c.process(account),
 		Linux: &specs.Linux{
 			CgroupsPath: c.cgroupPath(),
-			Resources:   group.resources(c.Limits),
+			Resources:   group.resources(limits),
 			Namespaces:  []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}},
 		},
 	}

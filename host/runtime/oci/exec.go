@@ -43,14 +43,22 @@ func (c *Container) Exec(ctx context.Context, command runtime.Command) (runtime.
 		return runtime.Exit{}, err
 	}
 
-	cmd := c.Program.command(b, log, "exec", "--process", described, "--pid-file", pid, b.id())
+	args, innerPID := []string{"exec", "--process", described, "--pid-file", pid}, filepath.Join(dir, "inner-pid")
+	if filepath.Base(c.Program[0]) == "runsc" {
+		args = append(args, "--internal-pid-file", innerPID)
+	}
+	cmd := c.Program.command(b, log, append(args, b.id())...)
 	command.Attach(cmd)
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGHUP // The OCI runtime passes this on, as it could not SIGKILL.
 	id, err := proc.Start(cmd, c.Dir)
 	if err != nil {
 		return runtime.Exit{}, err
 	}
 	interrupted := id.Wait(ctx)
 	if interrupted != nil {
+		if inner, err := os.ReadFile(innerPID); err == nil {
+			_ = c.Program.run(context.WithoutCancel(ctx), b, nil, "kill", "--pid", string(inner), b.id(), "KILL") // It may have just exited.
+		}
 		interrupt(id, pid)
 	}
 	_ = cmd.Wait() // The outcome is in ProcessState.

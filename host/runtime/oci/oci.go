@@ -29,6 +29,8 @@ type Container struct {
 	runtime.Spec
 	// Program is the OCI runtime, with any flags of its own.
 	Program Program
+	// Sandboxed says that the program gives the container a kernel of its own, whose threads and caches are out of sight.
+	Sandboxed bool
 	// CgroupParent is absolute, or relative to the caller's own cgroup.
 	CgroupParent string
 	// Layers are unpacked folders, lowest first.

@@ -82,6 +82,9 @@ func (c *Container) Locate(path string) (runtime.Place, error) {
 	if !filepath.IsAbs(folder) {
 		return runtime.Place{}, fmt.Errorf("%s is the kernel's, and cannot be copied", path)
 	}
+	if c.Sandboxed && folder == c.bundle().path(rootDir) {
+		return runtime.Place{}, errors.New(`a sandbox keeps its own view of all but its volumes; use one of those, or tar through "atoll exec"`)
+	}
 	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 		folder, place.Name = filepath.Split(folder)
 	}

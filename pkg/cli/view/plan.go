@@ -119,6 +119,10 @@ func (p Proposal) location(w *term.Writer, plan *pb.ObjectPlan, l *pb.LocationPl
 		}
 		w.Linef("    %s", p.fate(l.GetFate()))
 	}
+	if l.GetRestoresOverride() {
+		w.Linef("    %s", term.Yellow.Of("restored: an override that has since been ended comes back, and runs instead"))
+		return
+	}
 	if l.GetFate() == pb.Fate_FATE_KEPT {
 		after = inForce
 	}

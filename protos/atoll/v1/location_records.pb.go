@@ -929,6 +929,59 @@ func (x *Host) GetSubnet() string {
 	return ""
 }
 
+// A Farewell holds the orders that a removed host never confirmed, in case it returns. The API makes it, and the fleet empties it.
+type Farewell struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stop          []*PodIdentity         `protobuf:"bytes,1,rep,name=stop,proto3" json:"stop,omitempty"`
+	DeleteVolumes []string               `protobuf:"bytes,2,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Farewell) Reset() {
+	*x = Farewell{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Farewell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Farewell) ProtoMessage() {}
+
+func (x *Farewell) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
+func (*Farewell) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Farewell) GetStop() []*PodIdentity {
+	if x != nil {
+		return x.Stop
+	}
+	return nil
+}
+
+func (x *Farewell) GetDeleteVolumes() []string {
+	if x != nil {
+		return x.DeleteVolumes
+	}
+	return nil
+}
+
 // A JoinToken is what a location keeps of a token. The secret is not stored.
 type JoinToken struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -941,7 +994,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1006,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1019,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -1069,7 +1122,10 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
 	"\x05offer\x18\x03 \x01(\v2\x13.atoll.v1.HostOfferR\x05offer\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
-	"\x06subnet\x18\x05 \x01(\tR\x06subnet\">\n" +
+	"\x06subnet\x18\x05 \x01(\tR\x06subnet\"\\\n" +
+	"\bFarewell\x12)\n" +
+	"\x04stop\x18\x01 \x03(\v2\x15.atoll.v1.PodIdentityR\x04stop\x12%\n" +
+	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\">\n" +
 	"\tJoinToken\x12\x1b\n" +
 	"\tuses_left\x18\x01 \x01(\rR\busesLeft\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epochB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
@@ -1086,7 +1142,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_location_records_proto_rawDescData
 }
 
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*LocalObject)(nil),           // 0: atoll.v1.LocalObject
 	(*Base)(nil),                  // 1: atoll.v1.Base
@@ -1099,61 +1155,63 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*UnitRefusals)(nil),          // 8: atoll.v1.UnitRefusals
 	(*PersistentVolume)(nil),      // 9: atoll.v1.PersistentVolume
 	(*Host)(nil),                  // 10: atoll.v1.Host
-	(*JoinToken)(nil),             // 11: atoll.v1.JoinToken
-	nil,                           // 12: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 13: atoll.v1.Ref
-	(*Override)(nil),              // 14: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 15: atoll.v1.OverrideEnd
-	(*SignedRevision)(nil),        // 16: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 17: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 18: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*Needs)(nil),                 // 20: atoll.v1.Needs
-	(*PodIdentity)(nil),           // 21: atoll.v1.PodIdentity
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*VolumeBinding)(nil),         // 23: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 24: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 25: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 26: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 27: atoll.v1.HostOffer
+	(*Farewell)(nil),              // 11: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 12: atoll.v1.JoinToken
+	nil,                           // 13: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 14: atoll.v1.Ref
+	(*Override)(nil),              // 15: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 16: atoll.v1.OverrideEnd
+	(*SignedRevision)(nil),        // 17: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 18: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 19: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*Needs)(nil),                 // 21: atoll.v1.Needs
+	(*PodIdentity)(nil),           // 22: atoll.v1.PodIdentity
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*VolumeBinding)(nil),         // 24: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 25: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 26: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 27: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 28: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	13, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	14, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	1,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	14, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	15, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
 	2,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	4,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	15, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
-	16, // 6: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	17, // 7: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	18, // 8: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	16, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	17, // 6: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	18, // 7: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	19, // 8: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	1,  // 9: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	14, // 10: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	15, // 10: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
 	1,  // 11: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	14, // 12: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	19, // 13: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	20, // 14: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	21, // 15: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	20, // 16: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	22, // 17: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	23, // 18: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	15, // 12: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	20, // 13: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	21, // 14: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	22, // 15: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	21, // 16: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	23, // 17: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	24, // 18: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
 	6,  // 19: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	24, // 20: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	22, // 21: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	22, // 22: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	22, // 23: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	12, // 24: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	22, // 25: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	25, // 26: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	22, // 27: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	26, // 28: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	27, // 29: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	8,  // 30: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	25, // 20: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	23, // 21: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	23, // 22: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	23, // 23: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	13, // 24: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	23, // 25: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	26, // 26: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	23, // 27: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	27, // 28: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	28, // 29: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	22, // 30: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	8,  // 31: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -1174,7 +1232,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

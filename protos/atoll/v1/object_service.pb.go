@@ -776,9 +776,11 @@ type LocationPlan struct {
 	// Whether the object would stop running here.
 	Leaving bool `protobuf:"varint,5,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// Whether the location is out of contact, so that it may hold more than is shown.
-	Unreachable   bool `protobuf:"varint,6,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unreachable bool `protobuf:"varint,6,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	// In a rollback: whether an override comes back, and so runs instead of the spec.
+	RestoresOverride bool `protobuf:"varint,7,opt,name=restores_override,json=restoresOverride,proto3" json:"restores_override,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *LocationPlan) Reset() {
@@ -849,6 +851,13 @@ func (x *LocationPlan) GetLeaving() bool {
 func (x *LocationPlan) GetUnreachable() bool {
 	if x != nil {
 		return x.Unreachable
+	}
+	return false
+}
+
+func (x *LocationPlan) GetRestoresOverride() bool {
+	if x != nil {
+		return x.RestoresOverride
 	}
 	return false
 }
@@ -1990,14 +1999,15 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x05after\x18\x06 \x01(\v2\x10.atoll.v1.ObjectR\x05after\x124\n" +
 	"\tlocations\x18\a \x03(\v2\x16.atoll.v1.LocationPlanR\tlocations\x120\n" +
 	"\tconflicts\x18\b \x03(\v2\x12.atoll.v1.ConflictR\tconflicts\x12\x1a\n" +
-	"\brestarts\x18\t \x03(\tR\brestarts\"\xd8\x01\n" +
+	"\brestarts\x18\t \x03(\tR\brestarts\"\x85\x02\n" +
 	"\fLocationPlan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04base\x18\x02 \x01(\v2\x10.atoll.v1.ObjectR\x04base\x12.\n" +
 	"\boverride\x18\x03 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\"\n" +
 	"\x04fate\x18\x04 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate\x12\x18\n" +
 	"\aleaving\x18\x05 \x01(\bR\aleaving\x12 \n" +
-	"\vunreachable\x18\x06 \x01(\bR\vunreachable\"\xd5\x01\n" +
+	"\vunreachable\x18\x06 \x01(\bR\vunreachable\x12+\n" +
+	"\x11restores_override\x18\a \x01(\bR\x10restoresOverride\"\xd5\x01\n" +
 	"\bConflict\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x16.atoll.v1.ConflictTypeR\x04type\x12\x1a\n" +

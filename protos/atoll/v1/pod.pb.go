@@ -199,6 +199,8 @@ type VolumeState int32
 
 const (
 	VolumeState_VOLUME_STATE_UNSPECIFIED VolumeState = 0
+	// Its content is on its way. It is released if that fails, unless a pod has been given it.
+	VolumeState_VOLUME_STATE_IMPORTING VolumeState = 4
 	// It is its slot's, and pins that slot to its host.
 	VolumeState_VOLUME_STATE_ACTIVE VolumeState = 1
 	// Its slot got another while its host was lost. Its data stays until it is released.
@@ -211,12 +213,14 @@ const (
 var (
 	VolumeState_name = map[int32]string{
 		0: "VOLUME_STATE_UNSPECIFIED",
+		4: "VOLUME_STATE_IMPORTING",
 		1: "VOLUME_STATE_ACTIVE",
 		2: "VOLUME_STATE_REPLACED",
 		3: "VOLUME_STATE_RELEASED",
 	}
 	VolumeState_value = map[string]int32{
 		"VOLUME_STATE_UNSPECIFIED": 0,
+		"VOLUME_STATE_IMPORTING":   4,
 		"VOLUME_STATE_ACTIVE":      1,
 		"VOLUME_STATE_REPLACED":    2,
 		"VOLUME_STATE_RELEASED":    3,
@@ -1139,9 +1143,10 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x12FEATURE_HOST_PATHS\x10\x02\x12\x16\n" +
 	"\x12FEATURE_PRIVILEGED\x10\x03\x12\x17\n" +
 	"\x13FEATURE_POD_NETWORK\x10\x04\x12\x18\n" +
-	"\x14FEATURE_HOST_NETWORK\x10\x05*z\n" +
+	"\x14FEATURE_HOST_NETWORK\x10\x05*\x96\x01\n" +
 	"\vVolumeState\x12\x1c\n" +
-	"\x18VOLUME_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x18VOLUME_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16VOLUME_STATE_IMPORTING\x10\x04\x12\x17\n" +
 	"\x13VOLUME_STATE_ACTIVE\x10\x01\x12\x19\n" +
 	"\x15VOLUME_STATE_REPLACED\x10\x02\x12\x19\n" +
 	"\x15VOLUME_STATE_RELEASED\x10\x03B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"

@@ -1,0 +1,42 @@
+package fleet
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// farewell returns the stop orders of a host that was removed, and has come back.
+func (f *Fleet) farewell(host string) (orders []*pb.Assignment) {
+	for _, pod := range f.tables.Farewells.Get(host).Value.GetStop() {
+		orders = append(orders, &pb.Assignment{Pod: pod, Stop: true})
+	}
+	return orders
+}
+
+// recordFarewell crosses off what such a host has confirmed. If the change is lost, the next session asks again.
+func (f *Fleet) recordFarewell(host string, p *presence) []*store.Change {
+	row := f.tables.Farewells.Get(host)
+	if !row.Exists() {
+		return nil
+	}
+	left := proto.CloneOf(row.Value)
+	left.Stop = slices.DeleteFunc(left.Stop, func(pod *pb.PodIdentity) bool { return p.unrecorded[pod.GetId()].GetGone() })
+	left.DeleteVolumes = slices.DeleteFunc(left.DeleteVolumes, func(id string) bool { _, deleted := p.deleted[id]; return deleted })
+	change := &store.Change{}
+	switch {
+	case proto.Size(left) == 0:
+		f.tables.Farewells.Remove(change, row)
+	case proto.Equal(left, row.Value):
+		return nil
+	default:
+		f.tables.Farewells.Swap(change, row, left)
+	}
+	if p.session != nil {
+		p.session.unsent.Mark("") // The host can delete a volume only once its pod is gone, so it is asked again.
+	}
+	return []*store.Change{change}
+}
