@@ -1,6 +1,7 @@
 package courier
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -87,6 +88,14 @@ func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
 	if due.Revision == 0 && delivery.GetLostOverride() == nil {
 		return nil, nil
 	}
+	if due.Prelude {
+		stored, content, err := c.revision(ctx, key, due.Revision)
+		delivery.Ref, delivery.Prelude, delivery.Attempt = rollout.GetRef(), stored.GetSigned(), rollout.GetBefore().GetAttempt()
+		if delivery.Vocabulary = spec.Vocabulary(append(contents, content)...); err != nil {
+			return nil, err
+		}
+		return delivery, nil
+	}
 	if due.Revision != 0 {
 		stored, content, err := c.revision(ctx, key, due.Revision)
 		if err != nil {
@@ -149,7 +158,7 @@ func (c *courier) send(ctx context.Context, batch []*pb.Delivery) error {
 		if reason == "" {
 			continue
 		}
-		revision, err := pki.DecodeRevision(batch[i].GetRevision())
+		revision, err := pki.DecodeRevision(cmp.Or(batch[i].GetPrelude(), batch[i].GetRevision()))
 		if err != nil {
 			return err
 		}

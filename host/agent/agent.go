@@ -166,8 +166,8 @@ func (a *agent) apply(ctx context.Context, update *pb.Update) error {
 
 // inUse reports whether a pod has a volume, which a location that has forgotten the pod cannot know. The caller holds mu.
 func (a *agent) inUse(volume string) bool {
-	for _, p := range a.pods {
-		if slices.ContainsFunc(p.assignment.GetVolumes(), func(b *pb.VolumeBinding) bool { return b.GetVolume().GetId() == volume }) {
+	for id, p := range a.pods {
+		if !a.reports.finished(id) && slices.ContainsFunc(p.assignment.GetVolumes(), func(b *pb.VolumeBinding) bool { return b.GetVolume().GetId() == volume }) {
 			return true
 		}
 	}

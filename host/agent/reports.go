@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -55,6 +56,12 @@ func (r *reports) gone(pod *pb.PodIdentity, neverRan bool) {
 	defer r.mu.Unlock()
 	delete(r.latest, pod.GetId())
 	r.post(&pb.PodReport{Pod: pod, Gone: true, NeverRan: neverRan})
+}
+
+func (r *reports) finished(pod string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return spec.Finished(r.latest[pod].GetStatus())
 }
 
 func (r *reports) deleted(volume string) {

@@ -29,7 +29,7 @@ const (
 )
 
 // RunAgent is the body of the pod agent that a Runner starts for the folder dir. It returns
-// when the pod has stopped on order, or when ctx ends, which leaves the containers running.
+// when the pod has stopped on order or finished, or when ctx ends, which leaves the containers running.
 func RunAgent(ctx context.Context, dir string) error {
 	inherited := os.NewFile(listenerFD, socketFile)
 	listener, err := net.FileListener(inherited)
@@ -68,7 +68,7 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 	}
 	if made, err := a.folder.makeVolumes(a.config.GetTemplate()); err != nil {
 		return err
-	} else if made {
+	} else if made && !a.config.GetTemplate().GetBatch() {
 		a.ledger.update(func(record *pb.PodAgentRecord) {
 			for _, container := range record.GetContainers() {
 				container.Completed = false
@@ -96,7 +96,7 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 		background.Go(func() { c.collect(ctx) })
 	}
 	for _, c := range containers {
-		if c.once {
+		if c.init {
 			c.supervise(ctx, stop) // If it has not completed, the others start nothing either.
 		} else {
 			supervisors.Go(func() { c.supervise(ctx, stop) })
@@ -121,10 +121,10 @@ func (a *agent) orderStop() {
 	})
 }
 
-// pace gives the signals of a stop that is in the record, whichever pod agent put it there.
+// pace gives the signals of a stop or a failure that is in the record, whichever pod agent put it there.
 func (a *agent) pace(ctx context.Context, stop stopSignals) {
 	record, changed := a.ledger.read()
-	for ; record.GetDrainUntil() == nil; record, changed = a.ledger.read() {
+	for ; record.GetDrainUntil() == nil && record.GetFailure() == ""; record, changed = a.ledger.read() {
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -27,8 +27,8 @@ var logLimits = podlog.Limits{SegmentBytes: 2 << 20, TotalBytes: 10 << 20}
 type container struct {
 	*agent
 	spec *pb.Container
-	// once says that it is an init container.
-	once    bool
+	// init says that it is an init container.
+	init    bool
 	log     zerolog.Logger
 	runtime runtime.Container
 	env     map[string]string
@@ -43,7 +43,7 @@ func (a *agent) openContainer(ctx context.Context, spec *pb.Container) (*contain
 	}
 	c := &container{
 		agent: a, spec: spec, output: output,
-		once: slices.Contains(a.config.GetTemplate().GetInitContainers(), spec),
+		init: slices.Contains(a.config.GetTemplate().GetInitContainers(), spec),
 		log:  a.log.With().Str("container", spec.GetName()).Logger(),
 	}
 	record, _ := a.ledger.read()
@@ -66,11 +66,11 @@ func (c *container) collect(ctx context.Context) {
 	c.output.Run(ctx, func(err error) { c.log.Error().Err(err).Msg("dropping the container's output") })
 }
 
-// supervise keeps the container running until the pod has stopped, ctx ends or, for an init container, it has completed.
+// supervise keeps the container running until the pod has stopped, ctx ends or, if it is to run once, it has completed.
 func (c *container) supervise(ctx context.Context, stop stopSignals) {
 	for !c.record().GetCompleted() {
 		if c.record().GetRun() == nil {
-			if pod, _ := c.ledger.read(); pod.GetDrainUntil() != nil || ctx.Err() != nil {
+			if pod, _ := c.ledger.read(); pod.GetDrainUntil() != nil || pod.GetFailure() != "" || ctx.Err() != nil {
 				return
 			}
 			if err := c.start(ctx); err != nil && ctx.Err() == nil {
@@ -149,7 +149,7 @@ func (c *container) watch(ctx context.Context, first proc.ID, drained <-chan str
 	}
 	exit, err := c.runtime.Reap(ctx, first)
 	c.complain(errors.Join(err, c.output.EndRun()))
-	if c.once && exit.Success() && !interrupted {
+	if (c.init || c.config.GetTemplate().GetBatch()) && exit.Success() && !interrupted {
 		c.update(func(r *pb.ContainerRecord) { r.Run, r.Completed, r.Failures, r.LastFailure = nil, true, 0, "" })
 		return
 	}
@@ -186,6 +186,9 @@ func (c *container) ended(how string, count func(*pb.ContainerRecord)) {
 		count(r)
 		r.Run, r.LastFailure = nil, printable(how)
 		pod.LastExit = "container " + c.spec.GetName() + " " + r.GetLastFailure()
+		if c.config.GetTemplate().GetBatch() {
+			pod.Failure = cmp.Or(pod.GetFailure(), pod.GetLastExit())
+		}
 	})
 }
 

@@ -37,6 +37,9 @@ func environment(config *pb.PodAgentConfig, spec *pb.Container, ports map[string
 		"ATOLL_HOST":     config.GetHost(),
 		"ATOLL_LOCATION": config.GetLocation(),
 	})
+	if pod.GetRun() != 0 {
+		env["ATOLL_RUN"] = fmt.Sprint(pod.GetRun())
+	}
 	address := addressOf(config, ports)
 	if env["ATOLL_ADDRESS"] = address.GetIp(); config.GetNetwork() != nil {
 		env["ATOLL_DNS"] = config.GetNetwork().GetResolver() + ":53"

@@ -5,6 +5,7 @@ package pod
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,8 +85,8 @@ func (k *keeper) attend(ctx context.Context) error {
 	return err
 }
 
-// remove kills whatever is left of the pod, and deletes its folder.
-func (k *keeper) remove(ctx context.Context) error {
+// vacate kills whatever is left of the pod, and frees all that it holds but its folder.
+func (k *keeper) vacate(ctx context.Context) error {
 	if err := k.folder.clear(ctx); err != nil {
 		return err
 	}
@@ -93,10 +94,28 @@ func (k *keeper) remove(ctx context.Context) error {
 		_ = k.unreaped.Wait() // It was killed.
 		k.unreaped = nil
 	}
-	if k.runner.Fabric != nil {
-		if err := k.runner.Fabric.Detach(ctx, k.config.GetPod().GetId()); err != nil {
-			return err
-		}
+	if k.runner.Fabric == nil {
+		return nil
+	}
+	return k.runner.Fabric.Detach(ctx, k.config.GetPod().GetId())
+}
+
+// rest keeps a finished pod's logs until it is told to stop, or ctx ends.
+func (k *keeper) rest(ctx context.Context) error {
+	k.report(k.folder.savedStatus(k.config))
+	if err := cmp.Or(k.vacate(ctx), datadir.RemoveAll(k.folder.volumeDir(""))); err != nil {
+		return err
+	}
+	select {
+	case <-k.stop:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func (k *keeper) remove(ctx context.Context) error {
+	if err := k.vacate(ctx); err != nil {
+		return err
 	}
 	if err := datadir.RemoveAll(string(k.folder)); err != nil || k.runner.OCI == nil {
 		return err
@@ -105,7 +124,8 @@ func (k *keeper) remove(ctx context.Context) error {
 }
 
 func (k *keeper) adopt(ctx context.Context) error {
-	if running, _ := k.folder.config(); proto.Equal(running, k.config) {
+	// Only the pod agent that started a batch container can learn how it ends, so that one is never out of date.
+	if running, _ := k.folder.config(); proto.Equal(running, k.config) || running.GetTemplate().GetBatch() {
 		if err := k.follow(ctx, func() {}); !errors.Is(err, errUnreachable) {
 			return err
 		}

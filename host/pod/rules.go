@@ -4,6 +4,7 @@ package pod
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -56,8 +57,15 @@ func summarize(config *pb.PodAgentConfig, record *pb.PodAgentRecord) *pb.PodStat
 			status.Reason = "container " + name + " " + whyUnready(container, "is starting")
 		}
 	}
-	if record.GetDrainUntil() != nil {
+	completed := func(c *pb.Container) bool { return record.GetContainers()[c.GetName()].GetCompleted() }
+	switch batch := config.GetTemplate().GetBatch(); {
+	case record.GetDrainUntil() != nil || (record.GetFailure() != "" && len(status.GetPids()) > 0):
 		status.State, status.Reason = pb.PodState_POD_STATE_STOPPING, "stopping"
+	case record.GetFailure() != "":
+		status.State, status.Reason, status.Address = pb.PodState_POD_STATE_FAILED, record.GetFailure(), nil
+	case batch && !slices.ContainsFunc(config.GetTemplate().GetContainers(), func(c *pb.Container) bool { return !completed(c) }):
+		status.State, status.Address = pb.PodState_POD_STATE_SUCCEEDED, nil
+		return status
 	}
 	status.Ready = status.GetReason() == ""
 	return status

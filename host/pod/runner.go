@@ -18,6 +18,7 @@ import (
 	"github.com/atoll-platform/atoll/host/image"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/host/volume"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -106,8 +107,12 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 				return neverRan, nil
 			}
 			log.Error().Err(err).Msg("cannot remove the pod")
+		case spec.Finished(k.folder.savedStatus(k.config)) && len(k.folder.running()) == 0:
+			if err := k.rest(ctx); err != nil {
+				log.Error().Err(err).Msg("cannot free what a finished pod held")
+			}
 		case k.prepare(ctx):
-			if err := k.attend(patience); err != nil && patience.Err() == nil {
+			if err := k.attend(patience); err != nil && patience.Err() == nil && !spec.Finished(k.folder.savedStatus(k.config)) {
 				log.Warn().Err(err).Msg("replacing the pod agent")
 			}
 		}

@@ -123,7 +123,7 @@ func (e Exit) String() string {
 	case e.OutOfMemory && !e.Success():
 		return "ran out of memory, and was killed (OOM)"
 	case !e.Known:
-		return "exited"
+		return "exited, with a code that only its first pod agent could have learnt"
 	case e.Status.Signaled():
 		return "was killed by " + unix.SignalName(e.Status.Signal())
 	}

@@ -129,6 +129,7 @@ func (f *follower) summarize(key string) *pb.Summary {
 		LastEnd:         row.Value.GetLastEnd(),
 		EndedOverrideBy: row.Value.GetEnded().GetByRevision(),
 		Health:          planner.Assess(snapshot),
+		Prelude:         planner.AssessPrelude(snapshot, row.Value.GetPrelude()),
 		Exported:        discovery.Exported(exporting),
 	}
 }

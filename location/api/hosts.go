@@ -11,6 +11,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -32,6 +33,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			State:     live.Fleet.State(row.Key),
 			Address:   offer.GetAddress(),
 			Runtimes:  offer.GetRuntimes(),
+			Draining:  row.Value.GetDraining(),
 			Subnet:    row.Value.GetSubnet(),
 			Features:  offer.GetFeatures(),
 			Capacity:  offer.GetCapacity(),
@@ -43,6 +45,9 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			info.LastSeen = timestamppb.New(lastSeen)
 		}
 		for _, pod := range a.tables.PodsByHost.Get(row.Key) {
+			if spec.Finished(pod.Value.GetStatus()) {
+				continue
+			}
 			info.Pods++
 			info.Requested.CpuMillis += pod.Value.GetNeeds().GetRequests().GetCpuMillis()
 			info.Requested.MemoryBytes += pod.Value.GetNeeds().GetRequests().GetMemoryBytes()

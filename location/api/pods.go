@@ -9,6 +9,7 @@ import (
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -24,6 +25,8 @@ func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.Li
 	switch {
 	case request.GetId() != "":
 		rows = append(rows, a.tables.Pods.Get(request.GetId()))
+	case request.GetHost() != "":
+		rows = a.tables.PodsByHost.Page(request.GetHost(), request.GetPageToken(), pageSize)
 	case project != "" && stage != "":
 		rows = a.tables.PodsByStage.Page(keys.Stage(project, stage), request.GetPageToken(), pageSize)
 	default:
@@ -41,7 +44,7 @@ func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.Li
 
 func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 	id, reported := pod.GetIdentity(), pod.GetStatus()
-	sets := a.tables.Objects.Get(records.StageKey(pod.Pod)).Value.GetReplicaSets()
+	sets := records.Sets(a.tables.Objects.Get(records.StageKey(pod.Pod)).Value)
 	info := &pb.PodInfo{
 		Id:        id.GetId(),
 		Project:   id.GetProject(),
@@ -62,6 +65,8 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		Updated:   slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return planner.Matches(set, id) }),
 		Stale:     pod.GetHost() != "" && pod.HostState != pb.HostState_HOST_STATE_READY,
 		Created:   pod.GetCreated(),
+		Run:       id.GetRun(),
+		Stays:     planner.Stays(pod.Pod),
 		LastExit:  reported.GetLastExit(),
 		Requests:  pod.GetNeeds().GetRequests(),
 		Usage:     live.Fleet.Usage(pod.GetHost(), id.GetId()),
@@ -69,6 +74,8 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 	switch {
 	case pod.GetHost() == "":
 		info.State, info.Reason = pb.PodState_POD_STATE_PENDING, cmp.Or(pod.GetPendingReason(), "waiting for a host")
+	case spec.Finished(reported) && pod.GetStop() == nil:
+		info.Updated = true
 	case pod.HostState == pb.HostState_HOST_STATE_LOST:
 		info.State, info.Reason = pb.PodState_POD_STATE_LOST, "its host is lost"
 	case pod.GetStop() != nil:

@@ -71,7 +71,7 @@ func (f *Fleet) recordHost(name string, p *presence, now time.Time) []*store.Cha
 	switch {
 	case p.session != nil:
 		f.dirty.MarkAfter(name, f.timing.silent-silence)
-		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Subnet: f.subnets.of(name, p.session.offer, p.session.subnet)}
+		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Subnet: f.subnets.of(name, p.session.offer, p.session.subnet), Draining: row.Value.GetDraining()}
 	case !row.Exists():
 		f.subnets.release(name)
 		return nil

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -26,6 +27,8 @@ func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes 
 			if report.GetNeverRan() {
 				f.releaseFresh(change, row.Value)
 			}
+		case spec.Finished(row.Value.GetStatus()):
+			// That is final, whatever a host that has lost its disk would make of the pod.
 		case !proto.Equal(report.GetStatus(), row.Value.GetStatus()):
 			f.tables.Pods.Swap(change, row, withStatus(row.Value, report.GetStatus(), now))
 		}

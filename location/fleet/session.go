@@ -13,6 +13,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -187,7 +188,7 @@ func (f *Fleet) position() *pb.Position {
 
 func (f *Fleet) assign(update *pb.Update, rows ...store.Row[*pb.Pod]) {
 	for _, row := range rows {
-		if !row.Exists() {
+		if !row.Exists() || (spec.Finished(row.Value.GetStatus()) && row.Value.GetStop() == nil) {
 			continue
 		}
 		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil, Volumes: row.Value.GetVolumes()}

@@ -20,6 +20,9 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 		d.Object.Override = lost
 		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "global gave back override %s, which this location had lost", lost.GetInfo().GetId())
 	}
+	if delivery.GetPrelude() != nil {
+		return d.takePrelude(delivery)
+	}
 	if delivery.GetRevision() == nil {
 		return nil
 	}
@@ -60,6 +63,27 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	return nil
 }
 
+// takePrelude has a revision's before job run, and leaves the base as it is.
+func (d *Draft) takePrelude(delivery *pb.Delivery) error {
+	_, revision, err := d.open(delivery.GetPrelude(), delivery.GetVocabulary())
+	if err != nil {
+		return err
+	}
+	stage, info := revision.GetObject().GetStage(), revision.GetInfo()
+	unit, set := spec.Before(stage)
+	switch has := d.Object.GetPrelude(); {
+	case unit == nil || stage.GetRollout().GetBefore().GetLocation() != d.ledger.location:
+		return fmt.Errorf("the revision has no before job for %s", d.ledger.location)
+	case has.GetRevisionId() == info.GetId() && has.GetAttempt() == delivery.GetAttempt():
+		return nil
+	}
+	d.Object.Generation++
+	set.Generation = d.Object.GetGeneration()
+	d.Object.Prelude, d.prelude = &pb.Prelude{RevisionId: info.GetId(), Attempt: delivery.GetAttempt(), Set: set}, spec.Template(unit)
+	d.record(pb.EventType_EVENT_TYPE_DELIVERED, info.GetAuthor(), "global delivered %s, the before job of revision %d", unit.GetName(), info.GetNumber())
+	return nil
+}
+
 // open checks that a revision is global's, is meant for this object here, and holds nothing that this build would ignore.
 func (d *Draft) open(signed *pb.SignedRevision, vocabulary []string) (*pb.Base, *pb.Revision, error) {
 	revision, err := d.ledger.verifier.Open(signed)
@@ -90,6 +114,11 @@ func (d *Draft) arrive(revision *pb.Revision, old *pb.Base) {
 		what = "the tombstone, revision"
 	}
 	d.record(pb.EventType_EVENT_TYPE_DELIVERED, info.GetAuthor(), "global delivered %s %d", what, info.GetNumber())
+
+	// A rollback leaves a before job alone: it may be running, and its success must be remembered.
+	if cause := info.GetCause(); d.Object.GetBase().GetDeleted() || (cause == pb.Cause_CAUSE_APPLY && revision.GetObject().GetStage().GetRollout().GetBefore().GetLocation() != d.ledger.location) {
+		d.Object.Prelude = nil
+	}
 
 	endOf := func(override *pb.Override) *pb.OverrideEnd {
 		for _, end := range revision.GetEnds() {

@@ -50,6 +50,8 @@ type Draft struct {
 	events []*pb.Event
 	// replacedOutcome is what became of the base that this draft replaces, if that is news.
 	replacedOutcome pb.Outcome
+	// prelude is the template of a before job that has just been asked for.
+	prelude *pb.PodTemplate
 }
 
 // Open begins a change to an object, which need not exist.
@@ -65,7 +67,7 @@ func (l *Ledger) Open(ref *pb.Ref, now time.Time) *Draft {
 // Changed reports whether Save would write anything.
 func (d *Draft) Changed() bool {
 	if !d.row.Exists() {
-		return d.Object.GetBase() != nil || d.Object.GetOverride() != nil
+		return d.Object.GetBase() != nil || d.Object.GetOverride() != nil || d.Object.GetPrelude() != nil
 	}
 	return !proto.Equal(d.Object, d.row.Value)
 }
@@ -93,6 +95,9 @@ func (d *Draft) Save(change *store.Change) error {
 	}
 	if after != nil && !proto.Equal(before, after) {
 		tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), after)
+	}
+	if d.prelude != nil {
+		tables.Templates.Put(change, records.TemplateKey(d.row.Key, d.Object.GetPrelude().GetSet().GetTemplate()), d.prelude)
 	}
 	tables.Objects.Put(change, d.row.Key, d.Object)
 	d.ledger.events.Append(change, d.Object.GetRef(), d.now, d.events...)

@@ -17,6 +17,7 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -48,7 +49,7 @@ func Run(ctx context.Context, term *store.Term, tables *records.Tables, hosts *f
 	}
 	defer hosts.Subscribe(func(host string) { l.dirty.Mark(subject{host: host}) })()
 	defer tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
-		if before.Exists() != after.Exists() || before.Value.GetHost() != after.Value.GetHost() {
+		if before.Exists() != after.Exists() || before.Value.GetHost() != after.Value.GetHost() || spec.Finished(after.Value.GetStatus()) {
 			l.dirty.Mark(subject{pod: after.Key})
 		}
 	})()
@@ -72,7 +73,7 @@ func (l *loop) refresh(subjects []subject) (pending []string) {
 		}
 		l.forget(s.pod)
 		switch row := l.tables.Pods.Get(s.pod); {
-		case !row.Exists():
+		case !row.Exists() || spec.Finished(row.Value.GetStatus()):
 			l.cell.Release(s.pod)
 		case row.Value.GetHost() != "":
 			l.cell.Bind(model(row.Value), row.Value.GetHost())
@@ -174,6 +175,7 @@ func (l *loop) host(name string) scheduler.Host {
 		Capacity: scheduler.ResourcesOf(offer.GetCapacity()),
 		Runtimes: offer.GetRuntimes(),
 		Features: scheduler.FeaturesOf(offer.GetFeatures()),
+		Cordoned: l.tables.Hosts.Get(name).Value.GetDraining(),
 		Open:     l.fleet.State(name) == pb.HostState_HOST_STATE_READY,
 	}
 }

@@ -27,7 +27,7 @@ func (l *loop) slotVolumes(pod *pb.Pod) []records.VolumeRow {
 	return l.tables.SlotVolumes(id.GetProject(), id.GetStage(), id.GetUnit(), id.GetSlot())
 }
 
-// pin returns the host that has a pod's volumes. It returns none if the pod has none
+// pin returns a daemon's host, or the one that has a pod's volumes. It returns none if the pod has none
 // yet, or if that host is lost and the pod's unit would rather do without them.
 func (l *loop) pin(pod *pb.Pod) string {
 	for _, row := range l.slotVolumes(pod) {
@@ -35,7 +35,7 @@ func (l *loop) pin(pod *pb.Pod) string {
 			return row.Value.GetHost()
 		}
 	}
-	return ""
+	return pod.GetForHost()
 }
 
 func (l *loop) givenUp(pod *pb.Pod, volume *pb.PersistentVolume) bool {

@@ -3,6 +3,9 @@
 package records
 
 import (
+	"slices"
+	"strconv"
+
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -11,7 +14,8 @@ import (
 // Tables are a location's records.
 type Tables struct {
 	// Objects is keyed by keys.Object.
-	Objects *store.Cached[*pb.LocalObject]
+	Objects     *store.Cached[*pb.LocalObject]
+	withDaemons *store.Index[*pb.LocalObject]
 	// History is keyed by keys.Numbered, with the object's version.
 	History *store.Table[*pb.PastSpec]
 	// Templates is keyed by TemplateKey.
@@ -24,7 +28,8 @@ type Tables struct {
 	// PodsByHost groups pending pods under "".
 	PodsByHost *store.Index[*pb.Pod]
 
-	// Refusals is keyed like Objects.
+	// Jobs and Refusals are keyed like Objects.
+	Jobs     *store.Cached[*pb.Jobs]
 	Refusals *store.Cached[*pb.Refusals]
 
 	// Volumes is keyed by VolumeKey.
@@ -45,15 +50,18 @@ type Tables struct {
 
 // Declare adds the tables to a store that has not been started.
 func Declare(s *store.Store) *Tables {
+	objects := store.NewCached[*pb.LocalObject](s, "objects")
 	pods := store.NewCached[*pb.Pod](s, "pods")
 	volumes := store.NewCached[*pb.PersistentVolume](s, "volumes")
 	return &Tables{
-		Objects:       store.NewCached[*pb.LocalObject](s, "objects"),
+		Objects:       objects,
+		withDaemons:   objects.Index(func(o *pb.LocalObject) string { return strconv.FormatBool(HasDaemon(o)) }),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
 		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
 		Pods:          pods,
 		PodsByStage:   pods.Index(StageKey),
 		PodsByHost:    pods.Index((*pb.Pod).GetHost),
+		Jobs:          store.NewCached[*pb.Jobs](s, "jobs"),
 		Imports:       store.NewCached[*pb.Exports](s, "imports"),
 		Refusals:      store.NewCached[*pb.Refusals](s, "refusals"),
 		Volumes:       volumes,
@@ -72,3 +80,20 @@ func StageKey(pod *pb.Pod) string {
 
 // TemplateKey returns the key of a template. Stages do not share templates, so that each can collect its own.
 func TemplateKey(stageKey, digest string) string { return keys.Under(stageKey) + digest }
+
+// HasDaemon reports whether an object's pods depend on which hosts there are.
+func HasDaemon(object *pb.LocalObject) bool {
+	return slices.ContainsFunc(object.GetReplicaSets(), func(set *pb.ReplicaSet) bool { return set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON })
+}
+
+// WithDaemons returns those objects.
+func (t *Tables) WithDaemons() []store.Row[*pb.LocalObject] { return t.withDaemons.Get("true") }
+
+// Sets returns an object's replica sets, and that of its before job, which takes the place of any of the same name.
+func Sets(object *pb.LocalObject) []*pb.ReplicaSet {
+	sets, before := object.GetReplicaSets(), object.GetPrelude().GetSet()
+	if before == nil {
+		return sets
+	}
+	return append(slices.DeleteFunc(slices.Clone(sets), func(set *pb.ReplicaSet) bool { return set.GetUnit() == before.GetUnit() }), before)
+}

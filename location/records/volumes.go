@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -35,7 +36,10 @@ func (t *Tables) Volume(id string) VolumeRow {
 
 // UserOf returns the pod that has a volume, which may not exist.
 func (t *Tables) UserOf(volume *pb.PersistentVolume) store.Row[*pb.Pod] {
-	return t.Pods.Get(volume.GetPod())
+	if row := t.Pods.Get(volume.GetPod()); !spec.Finished(row.Value.GetStatus()) {
+		return row
+	}
+	return store.Row[*pb.Pod]{}
 }
 
 // Retire takes a volume from its slot.

@@ -44,7 +44,9 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 		return nil, nil // Absence never deletes: pods that nothing explains are left as they are.
 	}
 	now := time.Now()
+	jobs := c.Tables.Jobs.Get(key)
 	snapshot, rows := c.Snapshot(object, now)
+	snapshot.Jobs = jobs.Value // The very version that the change will assume.
 	if wait := snapshot.Recheck(); wait > 0 {
 		c.dirty.MarkAfter(key, wait)
 	}
@@ -55,10 +57,12 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
 	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
 	c.remember(change, key, &pb.Refusals{Units: actions.Refusals})
+	c.recordJobs(change, jobs, &pb.Jobs{Units: actions.Jobs})
 	c.collectTemplates(change, key, snapshot)
 	c.shell.Events.Append(change, object.Value.GetRef(), now, slices.Concat(
-		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping", stopped),
-		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_CREATED, "created", created),
+		c.event(object.Value, pb.EventType_EVENT_TYPE_RUN, "", actions.News),
+		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping ", stopped),
+		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_CREATED, "created ", created),
 	)...)
 	return []*store.Change{change}, nil
 }
@@ -76,6 +80,15 @@ func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops
 		notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))
 	}
 	return notes
+}
+
+func (c *controller) recordJobs(change *store.Change, row store.Row[*pb.Jobs], jobs *pb.Jobs) {
+	switch c.Tables.Jobs.Expect(change, row); {
+	case len(jobs.GetUnits()) > 0 && !proto.Equal(jobs, row.Value):
+		c.Tables.Jobs.Put(change, row.Key, jobs)
+	case len(jobs.GetUnits()) == 0 && row.Exists():
+		c.Tables.Jobs.Delete(change, row.Key)
+	}
 }
 
 func (c *controller) remember(change *store.Change, key string, refusals *pb.Refusals) {
@@ -100,7 +113,9 @@ func (c *controller) create(change *store.Change, stage *pb.Ref, creates []plann
 				Slot:       create.Slot,
 				Template:   set.GetTemplate(),
 				Generation: set.GetGeneration(),
+				Run:        create.Run,
 			},
+			ForHost: create.Host,
 			Needs:   set.GetNeeds(),
 			Created: timestamppb.New(now),
 		})
@@ -113,6 +128,11 @@ func (c *controller) collectTemplates(change *store.Change, key string, snapshot
 	used := map[string]bool{}
 	for _, set := range snapshot.Sets {
 		used[set.GetTemplate()] = true
+	}
+	for _, job := range snapshot.Jobs.GetUnits() {
+		for _, run := range job.GetRuns() {
+			used[run.GetSet().GetTemplate()] = true
+		}
 	}
 	for _, pod := range snapshot.Pods {
 		used[pod.GetIdentity().GetTemplate()] = true
@@ -130,7 +150,7 @@ func (c *controller) event(object *pb.LocalObject, eventType pb.EventType, verb 
 	if len(notes) == 0 {
 		return nil
 	}
-	message := verb + " " + strings.Join(notes[:min(len(notes), named)], ", ")
+	message := verb + strings.Join(notes[:min(len(notes), named)], ", ")
 	if len(notes) > named {
 		message += fmt.Sprintf(" and %d more", len(notes)-named)
 	}

@@ -1,6 +1,7 @@
 package replicaset
 
 import (
+	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/location/fleet"
@@ -24,7 +25,11 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 		v.Tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
 			dirty.Mark(records.StageKey(store.Latest(before, after)))
 		}),
+		v.Tables.Jobs.Subscribe(func(_, after store.Row[*pb.Jobs]) { dirty.Mark(after.Key) }),
 		v.Fleet.Subscribe(func(host string) {
+			for _, row := range v.Tables.WithDaemons() {
+				dirty.Mark(row.Key)
+			}
 			for _, row := range v.Tables.PodsByHost.Get(host) {
 				dirty.Mark(records.StageKey(row.Value))
 			}
@@ -40,8 +45,11 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 // Snapshot returns a stage's replica sets and pods, and the rows that the pods came from, in the same order.
 func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planner.Snapshot, []store.Row[*pb.Pod]) {
 	rows := v.Tables.PodsByStage.Get(object.Key)
-	snapshot := planner.Snapshot{Sets: object.Value.GetReplicaSets(), Pods: make([]planner.Pod, len(rows)), Now: now}
-	snapshot.Refusals = v.Tables.Refusals.Get(object.Key).Value
+	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Pods: make([]planner.Pod, len(rows)), Now: now}
+	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
+	if records.HasDaemon(object.Value) {
+		snapshot.Hosts = v.Hosts()
+	}
 	for i, row := range rows {
 		snapshot.Pods[i] = v.Pod(row.Value)
 	}
@@ -52,7 +60,22 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 func (v View) Pod(record *pb.Pod) planner.Pod {
 	pod := planner.Pod{Pod: record}
 	if record.GetHost() != "" {
-		pod.HostState = v.Fleet.State(record.GetHost())
+		pod.HostState, pod.Draining = v.Fleet.State(record.GetHost()), v.Tables.Hosts.Get(record.GetHost()).Value.GetDraining()
 	}
 	return pod
+}
+
+// Hosts returns those that have been in contact, and are not lost.
+func (v View) Hosts() (hosts []planner.Host) {
+	for _, row := range v.Tables.Hosts.List("") {
+		if offer := row.Value.GetOffer(); offer != nil && !row.Value.GetLost() {
+			hosts = append(hosts, planner.Host{Name: row.Key, Suits: func(needs *pb.Needs) bool { return suits(offer, needs) }})
+		}
+	}
+	return hosts
+}
+
+func suits(offer *pb.HostOffer, needs *pb.Needs) bool {
+	lacks := func(feature pb.Feature) bool { return !slices.Contains(offer.GetFeatures(), feature) }
+	return slices.Contains(offer.GetRuntimes(), needs.GetRuntime()) && !slices.ContainsFunc(needs.GetFeatures(), lacks)
 }

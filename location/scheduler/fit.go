@@ -60,7 +60,7 @@ func (m *machine) judge(e *entry) verdict {
 	needs, free := &e.Needs, m.free(e.Band)
 	v := VolumesElsewhere.when(needs.Host != "" && needs.Host != m.Name) |
 		OutOfContact.when(!m.Open) |
-		Cordoned.when(m.Cordoned) |
+		Cordoned.when(m.Cordoned && needs.Host == "") |
 		LacksRuntime.when(!slices.Contains(m.Runtimes, needs.Runtime)) |
 		LacksFeature.when(needs.Features&^m.Features != 0) |
 		LacksLabel.when(len(needs.Labels) > 0 && m.missing(needs.Labels) > 0) |

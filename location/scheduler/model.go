@@ -15,7 +15,7 @@ type Host struct {
 	Name string
 	// Open means that it is in contact.
 	Open bool
-	// Cordoned means that an operator keeps new pods off it.
+	// Cordoned means that an operator keeps new pods off it, but for those that can go nowhere else.
 	Cordoned bool
 	Runtimes []pb.Runtime
 	Features Features

@@ -26,6 +26,10 @@ func outputFlag() cli.Flag {
 
 func locationFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "location", Usage: usage} }
 
+func oneLocationFlag() cli.Flag {
+	return locationFlag("the `NAME` of the location; needed if there are several")
+}
+
 func reasonFlag() cli.Flag {
 	return &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; required for an override"}
 }

@@ -49,11 +49,11 @@ func hostCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "host",
 		Usage: "run a host, and let hosts join",
-		Subcommands: []*cli.Command{{
+		Subcommands: append(drainCommands(), []*cli.Command{{
 			Name:  "token",
 			Usage: "print a token with which hosts join a location",
 			Flags: []cli.Flag{
-				locationFlag("the `NAME` of the location; needed if there are several"),
+				oneLocationFlag(),
 				&cli.UintFlag{Name: "uses", Value: 1, Usage: "let `N` hosts join with it"},
 				&cli.DurationFlag{Name: "ttl", Value: time.Hour, DefaultText: "1h", Usage: "the `DURATION` that it lasts"},
 				outputFlag(),
@@ -63,9 +63,9 @@ func hostCommand() *cli.Command {
 			Name:      "remove",
 			Usage:     "forget a lost host, and give up its pods",
 			ArgsUsage: "HOST",
-			Flags:     []cli.Flag{locationFlag("the `NAME` of the location; needed if there are several"), switchFlag("yes", "go ahead", "y")},
+			Flags:     []cli.Flag{oneLocationFlag(), switchFlag("yes", "go ahead", "y")},
 			Action:    action(removeHost),
-		}},
+		}}...),
 	}
 }
 
@@ -95,12 +95,8 @@ func removeHost(ctx context.Context, inv *invocation) error {
 	if !inv.Bool("yes") {
 		return inv.misuse("its pods' slots will be filled again, even those that must never run twice; make sure that the machine is off, and add --yes")
 	}
-	s, err := inv.oneSite(ctx)
+	s, err := inv.answeringSite(ctx)
 	if err != nil {
-		return err
-	}
-	// A question first, since insist would keep trying a location that is down.
-	if _, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{Id: "none"}); err != nil {
 		return err
 	}
 	response, err := insist(ctx, s.target, s.api.RemoveHost, &pb.RemoveHostRequest{RequestId: ids.New(), Name: inv.Args().First()})

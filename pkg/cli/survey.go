@@ -50,6 +50,15 @@ func (inv *invocation) oneSite(ctx context.Context) (site, error) {
 	return sites[0], nil
 }
 
+// answeringSite is oneSite for a write. It asks something first, since insist would keep trying a location that is down.
+func (inv *invocation) answeringSite(ctx context.Context) (site, error) {
+	s, err := inv.oneSite(ctx)
+	if err == nil {
+		_, err = s.pods(ctx, podFilter{id: "none"})
+	}
+	return s, err
+}
+
 func (inv *invocation) locationNames(ctx context.Context) ([]string, error) {
 	global, _, err := inv.global()
 	if err != nil {

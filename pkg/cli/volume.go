@@ -27,7 +27,7 @@ const volumeUsage = "STAGE/UNIT/SLOT/NAME"
 
 func volumeCommand() *cli.Command {
 	inOne := func(more ...cli.Flag) []cli.Flag {
-		return append(more, locationFlag("the `NAME` of the location; needed if there are several"), projectFlag())
+		return append(more, oneLocationFlag(), projectFlag())
 	}
 	file := func(usage string) cli.Flag {
 		return &cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: usage}

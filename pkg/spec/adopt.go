@@ -38,7 +38,7 @@ func Adopt(own, override *pb.Object, location string, registered []string) (*pb.
 	}
 	var units []*pb.Unit
 	for _, unit := range stage.GetUnits() {
-		if adoptUnit(unit, wanted[unit.GetName()], location, registered) {
+		if unit.GetName() == stage.GetRollout().GetBefore().GetUnit() || adoptUnit(unit, wanted[unit.GetName()], location, registered) {
 			units = append(units, unit)
 		}
 		delete(wanted, unit.GetName())

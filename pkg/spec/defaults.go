@@ -35,6 +35,7 @@ func Template(resolved *pb.Unit) *pb.PodTemplate {
 		Volumes:        resolved.GetVolumes(),
 		Isolation:      resolved.GetIsolation(),
 		Network:        resolved.GetNetwork(),
+		Batch:          resolved.GetType() == pb.UnitType_UNIT_TYPE_BATCH,
 	}
 }
 
@@ -52,6 +53,12 @@ func ReplicaSet(resolved *pb.Unit) *pb.ReplicaSet {
 	}
 	set.Keep = resolved.GetWhenHostLost() == pb.WhenHostLost_WHEN_HOST_LOST_KEEP ||
 		resolved.GetWhenHostLost() == pb.WhenHostLost_WHEN_HOST_LOST_UNSPECIFIED && len(set.GetNeeds().GetVolumes()) > 0
+	switch set.Type = cmp.Or(resolved.GetType(), pb.UnitType_UNIT_TYPE_SERVICE); set.GetType() {
+	case pb.UnitType_UNIT_TYPE_DAEMON:
+		set.Replicas, set.MaxUnavailablePercent = 0, update.GetMaxUnavailable().GetPercent()
+	case pb.UnitType_UNIT_TYPE_BATCH:
+		set.Replicas, set.Batch = max(resolved.GetCompletions(), 1), batch(resolved)
+	}
 	if Exclusive(set) {
 		set.MaxSurge = 0
 	} else if surge := update.GetMaxSurge(); surge != nil {
@@ -64,7 +71,9 @@ func ReplicaSet(resolved *pb.Unit) *pb.ReplicaSet {
 }
 
 // Exclusive reports whether a slot's old pod must be gone before its new one is made.
-func Exclusive(set *pb.ReplicaSet) bool { return set.GetKeep() || len(set.GetNeeds().GetVolumes()) > 0 }
+func Exclusive(set *pb.ReplicaSet) bool {
+	return set.GetKeep() || len(set.GetNeeds().GetVolumes()) > 0 || set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON
+}
 
 func replicas(unit *pb.Unit) uint32 {
 	if unit.Replicas == nil {

@@ -18,10 +18,10 @@ const DefaultContainer = "main"
 
 // Resolve returns the units that run in a location, sorted by name. In each,
 // per_location is merged, env is folded into the containers, and every container
-// is named. Whether the stage itself runs there is for the caller to say.
+// is named. A before job is not among them. Whether the stage itself runs there is for the caller to say.
 func Resolve(stage *pb.Stage, location string) (units []*pb.Unit) {
 	for _, unit := range stage.GetUnits() {
-		if RunsIn(unit, location) {
+		if RunsIn(unit, location) && unit.GetName() != stage.GetRollout().GetBefore().GetUnit() {
 			units = append(units, resolve(unit, unit.GetPerLocation()[location]))
 		}
 	}
@@ -105,6 +105,8 @@ func WithReplicas(stage *pb.Stage, unit, location string, n uint32) (*pb.Stage, 
 	for _, u := range stage.GetUnits() {
 		switch {
 		case !RunsIn(u, location):
+		case u.GetName() == unit && u.GetType() > pb.UnitType_UNIT_TYPE_SERVICE:
+			return nil, fmt.Errorf("%s is a %s unit, and has no replicas; change it with \"atoll edit\"", unit, Word(u.GetType()))
 		case u.GetName() == unit:
 			setReplicas(u, location, n)
 			return stage, nil

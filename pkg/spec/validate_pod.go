@@ -26,6 +26,7 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 	if plain && unit.GetNetwork() != pb.Network_NETWORK_UNSPECIFIED {
 		ps.addf("network", needsImage)
 	}
+	ps.checkType(unit)
 	ps.checkStorage(unit)
 
 	variables, names := ps.checkPorts(unit, plain), nameSet{}

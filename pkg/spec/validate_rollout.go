@@ -31,6 +31,9 @@ func (ps *Problems) checkAgainst(stage *pb.Stage, locations []string) {
 			ps.addf(path, "%q is not one of the stage's locations (%s)", location, cmp.Or(strings.Join(locations, ", "), "it has none"))
 		}
 	}
+	if before := stage.GetRollout().GetBefore(); before != nil {
+		mustBeListed("rollout.before.location", before.GetLocation())
+	}
 	steps, stepped := Path("rollout.steps"), map[string]bool{}
 	for i, step := range stage.GetRollout().GetSteps() {
 		for j, location := range step.GetLocations() {

@@ -17,6 +17,9 @@ func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
 	mounted := func(volume, container, path string) string {
 		return unit("volumes: [{name: v, " + volume + "}], containers: [{" + container + ", mounts: [{volume: v, path: " + path + "}]}]")
 	}
+	scheduled := func(fields string) string {
+		return unit("type: batch, locations: [a], schedule: {" + fields + "}, " + oneContainer)
+	}
 	step := func(fields string) string {
 		return unit(oneContainer) + ", rollout: {steps: [{locations: [a], " + fields + "}]}"
 	}
@@ -44,7 +47,7 @@ func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
 		unit("containers: [{name: a}]"):                                           "units[0].containers[0]: needs an image or a command",
 		unit("containers: [{name: a, image: a}, {name: b, command: [b]}]"):        "units[0].containers[1]: a unit cannot mix images and plain processes",
 		unit("containers: [{name: a, image: a}, {image: b}]"):                     "units[0].containers[1].name: required",
-		unit("per_location: {a: {name: other}}, " + oneContainer):                 "units[0].per_location.a: name, locations and per_location cannot differ",
+		unit("per_location: {a: {name: other}}, " + oneContainer):                 "units[0].per_location.a: name, type, locations and per_location cannot differ",
 		unit("locations: [a], per_location: {b: {replicas: 2}}, " + oneContainer): "units[0].per_location.b: the unit does not run in b",
 		unit("per_location: {a: {containers: [{name: typo}]}}, " + oneContainer):  "units[0].per_location.a: once merged, containers[1]: needs an image or a command",
 
@@ -56,6 +59,15 @@ func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
 		image("ports: [{name: p, host_port: 80}, {name: q, host_port: 80}, {name: r, host_port: 80, protocol: udp}]"): "ports[1].host_port: 80 appears twice",
 		container("ports: [{name: p, port: 80, allow_from: [{stage: a}]}]"):                                           "has a firewall",
 		unit("network: host, containers: [{image: a, ports: [{name: p, port: 80, host_port: 81}]}]"):                  "cannot differ from port",
+		unit("retries: 1, " + oneContainer):                                                                           "retries: needs type: batch",
+		unit("type: daemon, replicas: 2, " + oneContainer):                                                            "replicas: a daemon has one pod on each host",
+		unit("type: batch, schedule: {cron: '@daily'}, " + oneContainer):                                              "say which under locations",
+		scheduled("cron: '61 * * * *'"):                                                                               "is not a schedule such as",
+		scheduled("cron: '0 0 30 2 *'"):                                                                               "names a day that never comes",
+		scheduled("cron: 'TZ=UTC'"):                                                                                   "give the zone as time_zone",
+		scheduled("cron: '@daily', time_zone: Mars/Olympus"):                                                          "is not a time zone",
+		valid + ", rollout: {before: {unit: web, location: a}}":                                                       "web must have type: batch",
+		valid + ", rollout: {before: {unit: typo, location: a}}":                                                      `"typo" is not one of the stage's units`,
 		image("user: 'a b'"):                                                   "is not USER or USER:GROUP",
 		image("capabilities: [SYS_ADMN]"):                                      "did you mean SYS_ADMIN?",
 		image("stop_signal: STOP"):                                             "is not one of SIGABRT",

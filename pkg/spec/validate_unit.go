@@ -29,10 +29,17 @@ func (ps *Problems) checkUnits(stage *pb.Stage) {
 			ps.checkPatch(path.Field("per_location").Field(location), unit, location)
 		}
 		ps.checkPods(path, unit, stage.GetLocations())
-		if len(stage.GetLocations())+len(unit.GetLocations()) == 0 && len(Needs(Template(unit)).GetVolumes()) > 0 {
+		if len(stage.GetLocations())+len(unit.GetLocations()) > 0 || unit.GetName() == stage.GetRollout().GetBefore().GetUnit() {
+			continue
+		}
+		if len(Needs(Template(unit)).GetVolumes()) > 0 {
 			ps.addf(path.Field("volumes"), "each location gets persistent volumes of its own; say which under locations, in the unit or the stage")
 		}
+		if unit.GetSchedule() != nil {
+			ps.addf(path.Field("schedule"), "each location runs it by itself; say which under locations, in the unit or the stage")
+		}
 	}
+	ps.checkBefore(stage)
 }
 
 // foldedSize bounds the size of the units that Resolve returns for any one location.
@@ -56,8 +63,8 @@ func (ps *Problems) checkPatch(path Path, unit *pb.Unit, location string) {
 	} else if !RunsIn(unit, location) {
 		ps.addf(path, "the unit does not run in %s; add it to the unit's locations, or remove this", location)
 	}
-	if patch.GetName() != "" || len(patch.GetLocations()) > 0 || len(patch.GetPerLocation()) > 0 {
-		ps.addf(path, "name, locations and per_location cannot differ by location")
+	if patch.GetName() != "" || patch.GetType() != pb.UnitType_UNIT_TYPE_UNSPECIFIED || len(patch.GetLocations()) > 0 || len(patch.GetPerLocation()) > 0 {
+		ps.addf(path, "name, type, locations and per_location cannot differ by location")
 	}
 	ps.checkWritten(path, unit, patch)
 }
@@ -84,7 +91,7 @@ func (ps *Problems) checkWritten(path Path, unit, part *pb.Unit) {
 func (ps *Problems) checkEnv(path Path, env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		switch name {
-		case "ATOLL_PROJECT", "ATOLL_STAGE", "ATOLL_UNIT", "ATOLL_SLOT", "ATOLL_POD", "ATOLL_HOST", "ATOLL_LOCATION", "ATOLL_BIN", "ATOLL_ADDRESS", "ATOLL_DNS":
+		case "ATOLL_PROJECT", "ATOLL_STAGE", "ATOLL_UNIT", "ATOLL_SLOT", "ATOLL_POD", "ATOLL_HOST", "ATOLL_LOCATION", "ATOLL_BIN", "ATOLL_RUN", "ATOLL_ADDRESS", "ATOLL_DNS":
 			ps.addf(path.Field(name), "Atoll sets this variable; choose another name")
 		}
 		if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r == '=' || unicode.IsSpace(r) || unicode.IsControl(r) }) {

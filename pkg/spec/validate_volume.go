@@ -43,7 +43,7 @@ func (ps *Problems) checkStorage(unit *pb.Unit) {
 		}
 	}
 	if surge := unit.GetUpdate().GetMaxSurge(); Exclusive(ReplicaSet(unit)) {
-		const why = "a unit that keeps its pods or has a persistent volume stops a slot's old pod before it starts the new one"
+		const why = "a daemon, and a unit that keeps its pods or has a persistent volume, stops a slot's old pod before it starts the new one"
 		if surge != nil && !isZero(surge) {
 			ps.addf("update.max_surge", "must be 0: %s", why)
 		}

@@ -89,8 +89,11 @@ func (p *pass) roll() {
 	for _, step := range p.r.GetSteps()[:p.r.GetStep()] {
 		p.release(step.GetStep().GetLocations()...) // Again, after a pause.
 	}
-	for int(p.r.GetStep()) < len(p.r.GetSteps()) && p.runStep() {
+	for ready := p.runBefore(); ready && int(p.r.GetStep()) < len(p.r.GetSteps()) && p.runStep(); {
 		p.r.Step++
+	}
+	if !inFlight(p.r) {
+		return
 	}
 	if int(p.r.GetStep()) == len(p.r.GetSteps()) {
 		p.complete()

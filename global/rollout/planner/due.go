@@ -10,6 +10,8 @@ type Parcel struct {
 	Revision uint64
 	// RevertTo is the revision to run instead, or 0.
 	RevertTo uint64
+	// Prelude means that only the revision's before job is to run.
+	Prelude bool
 }
 
 // Due returns what a location should be sent, given what every location last said about the object.
@@ -18,6 +20,9 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 	summary := report.GetSummary()
 	if progress == nil || standingOf(r.GetTarget(), report) == ahead {
 		return Parcel{}
+	}
+	if preludeDue(r, reports, location) {
+		return Parcel{Revision: number(r), Prelude: true}
 	}
 	if summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() {
 		// It has the target, but may not know what became of it.

@@ -32,7 +32,7 @@ func (p *pass) failure(l location) string {
 	case l.standing == refused:
 		return "the location refuses it: " + l.report.GetRefusal().GetReason()
 	case l.standing == crashing:
-		return "a pod is in a crash loop: " + l.health().GetReason()
+		return crashed(l)
 	case checks.Failed:
 		return checks.Problem
 	}
@@ -52,6 +52,13 @@ func (p *pass) failure(l location) string {
 		return ""
 	}
 	return "it made no progress for " + spec.FormatDuration(deadline) + parenthesis(cmp.Or(checks.Problem, l.health().GetReason()))
+}
+
+func crashed(l location) string {
+	if l.health().GetRunFailed() {
+		return l.health().GetReason()
+	}
+	return "a pod is in a crash loop: " + l.health().GetReason()
 }
 
 // progressed reports whether a location has come further with the target than ever before, and notes how far.
@@ -113,7 +120,7 @@ func (p *pass) catchUp() {
 		if l.GetFailure() != "" {
 			troubles = append(troubles, l.GetFailure())
 		} else if l.standing == crashing {
-			troubles = append(troubles, fmt.Sprintf("a pod is in a crash loop in %s: %s", l.name, l.health().GetReason()))
+			troubles = append(troubles, "in "+l.name+", "+crashed(l))
 		}
 	}
 

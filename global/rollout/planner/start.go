@@ -26,6 +26,9 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 	r.Target.Object = nil
 	r.State = stateOf(r)
 
+	if policy.GetBefore() != nil && target.GetInfo().GetCause() == pb.Cause_CAUSE_APPLY {
+		r.Before = &pb.BeforeProgress{Job: policy.GetBefore()}
+	}
 	steps := policy.GetSteps()
 	if isRollback(r) || isTombstone(r) {
 		steps = []*pb.Step{{Locations: target.GetLocations()}}

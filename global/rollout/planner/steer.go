@@ -61,6 +61,9 @@ func resume(r *pb.Rollout, reports Reports) string {
 	resumable := r.GetPaused() != ""
 	if r.GetOutcome() == pb.Outcome_OUTCOME_FAILED {
 		r.Outcome, r.Failure, resumable = pb.Outcome_OUTCOME_IN_FLIGHT, "", true
+		if before := r.GetBefore(); before != nil && !before.GetPassed() {
+			before.Attempt++
+		}
 	}
 	for _, progress := range r.GetLocations() {
 		resumable = resumable || progress.GetFailure() != ""

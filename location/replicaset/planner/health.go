@@ -12,6 +12,17 @@ func Assess(s Snapshot) *pb.Health {
 	health := &pb.Health{}
 	var crashing, waiting, leaving string
 	for _, u := range s.units() {
+		if batch := u.set.GetBatch(); batch != nil {
+			if batch.GetBefore() || batch.GetSchedule() != nil {
+				continue
+			}
+			state, succeeded, reason := u.outcome()
+			health.Replicas, health.Ready, health.Updated = health.GetReplicas()+u.set.GetReplicas(), health.GetReady()+succeeded, health.GetUpdated()+succeeded
+			if waiting = cmp.Or(waiting, reason); state == pb.RunState_RUN_STATE_FAILED {
+				health.CrashLoop, health.RunFailed, crashing = true, true, reason
+			}
+			continue
+		}
 		slots := u.sortIntoSlots(s.Now)
 		health.Replicas += u.set.GetReplicas()
 		health.Outdated += uint32(slots.existing - len(slots.holders))

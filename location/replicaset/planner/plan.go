@@ -15,6 +15,10 @@ type Actions struct {
 	Create []Create
 	// Refusals replaces the snapshot's, by unit.
 	Refusals map[string]*pb.UnitRefusals
+	// Jobs replaces the snapshot's too, and must be stored with any of the rest.
+	Jobs map[string]*pb.Job
+	// News is what has happened to runs, for people.
+	News []string
 }
 
 // A Stop asks for a stop order.
@@ -25,8 +29,11 @@ type Stop struct {
 
 // A Create asks for a new pod.
 type Create struct {
-	Set    *pb.ReplicaSet
-	Slot   uint32
+	Set  *pb.ReplicaSet
+	Slot uint32
+	// Run is a batch pod's, and Host a daemon's.
+	Run    uint64
+	Host   string
 	Reason string
 }
 
@@ -36,14 +43,17 @@ type Create struct {
 // available, and creates one only while fewer than replicas + max_surge exist.
 // So a revision whose pods never become ready stops by itself, at those limits.
 func Plan(s Snapshot) Actions {
-	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}}
+	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}, Jobs: map[string]*pb.Job{}}
 	for _, u := range s.units() {
+		if u.set.GetBatch() != nil {
+			u.planJob(s.Now, &actions)
+			continue
+		}
 		slots := u.sortIntoSlots(s.Now)
 		slots.stop(&actions)
 		slots.create(&actions)
-		if refusals := slots.nextRefusals(); refusals != nil {
-			actions.Refusals[u.set.GetUnit()] = refusals
-		}
+		settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
+		u.stopRefused(slots.refused, settled, s.Now, &actions)
 	}
 	return actions
 }
@@ -77,7 +87,7 @@ func (u unit) sortIntoSlots(now time.Time) *slots {
 		case pod.stopping():
 		case pod.lost():
 			s.lost = append(s.lost, pod)
-		case !Matches(u.set, pod.GetIdentity()):
+		case !u.matches(pod) || pod.moving() != "":
 			s.unwanted = append(s.unwanted, pod)
 		case pod.refused() && u.untilMove(pod, now) == 0:
 			s.refused = append(s.refused, pod)
@@ -110,9 +120,6 @@ func (s *slots) stop(actions *Actions) {
 		if pod.slot() >= s.set.GetReplicas() || s.replaced(pod) || (spec.Exclusive(s.set) && !s.set.GetKeep()) {
 			actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: "its host is lost"})
 		}
-	}
-	for _, pod := range s.refused {
-		actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: pod.GetHost() + " cannot start it: " + pod.GetStatus().GetReason()})
 	}
 	s.stopUnwanted(actions)
 }
@@ -163,8 +170,8 @@ func (s *slots) whyUnwanted(pod Pod) string {
 	switch {
 	case pod.slot() >= s.set.GetReplicas():
 		return "its slot is no longer wanted"
-	case Matches(s.set, pod.GetIdentity()):
-		return "its slot has another pod"
+	case s.matches(pod):
+		return cmp.Or(pod.moving(), "its slot has another pod")
 	case pod.GetIdentity().GetTemplate() == s.set.GetTemplate():
 		return "its unit is being restarted"
 	}
@@ -192,11 +199,15 @@ func (s *slots) create(actions *Actions) {
 			}
 			reason := "its slot is empty"
 			if served {
-				reason = "it replaces an outdated pod"
+				reason = "it replaces another"
 			} else if host, ok := lost[slot]; ok {
 				reason = host + " is lost"
 			}
-			actions.Create = append(actions.Create, Create{s.set, slot, reason})
+			create := Create{Set: s.set, Slot: slot, Reason: reason}
+			if s.hosts != nil {
+				create.Slot, create.Host = 0, s.hosts[slot]
+			}
+			actions.Create = append(actions.Create, create)
 			room--
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -15,6 +16,9 @@ type Snapshot struct {
 	Sets []*pb.ReplicaSet
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
+	// Hosts are in order of name. Only a daemon needs them.
+	Hosts []Host
+	Jobs  *pb.Jobs
 	// Refusals is nil unless a host has refused some pod.
 	Refusals *pb.Refusals
 	Now      time.Time
@@ -27,6 +31,9 @@ const recoveryTime = 5 * time.Minute
 type Pod struct {
 	*pb.Pod
 	HostState pb.HostState
+	Draining  bool
+	// seat takes the place of the slot of a daemon's pod.
+	seat uint32
 }
 
 // Matches reports whether a pod is one that a replica set asks for.
@@ -34,14 +41,43 @@ func Matches(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
 	return pod.GetUnit() == set.GetUnit() &&
 		pod.GetTemplate() == set.GetTemplate() &&
 		pod.GetGeneration() >= set.GetGeneration() &&
-		pod.GetSlot() < set.GetReplicas()
+		(pod.GetSlot() < set.GetReplicas() || set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON)
+}
+
+// Stays returns why a drain leaves a pod where it is, or nothing.
+func Stays(pod *pb.Pod) string {
+	switch {
+	case spec.Finished(pod.GetStatus()):
+		return "it has finished, and only its logs are left"
+	case len(pod.GetVolumes()) > 0:
+		return "it is pinned by volume " + pod.GetVolumes()[0].GetVolume().GetName()
+	case pod.GetForHost() != "":
+		return "it is a daemon's"
+	}
+	return ""
+}
+
+// moving returns why a pod that is as it should be is to be replaced all the same, or nothing.
+func (p Pod) moving() string {
+	switch {
+	case Stays(p.Pod) != "":
+	case p.Draining:
+		return p.GetHost() + " is draining"
+	case p.GetRebalance():
+		return "its unit is being rebalanced"
+	}
+	return ""
+}
+
+func (u unit) matches(pod Pod) bool {
+	return Matches(u.set, pod.GetIdentity()) && pod.slot() < u.set.GetReplicas() && pod.GetIdentity().GetRun() == 0
 }
 
 // Ready reports whether the pod should get traffic, going by its host's last report.
 func (p Pod) Ready() bool { return p.GetStatus().GetReady() && !p.stopping() && !p.lost() }
 
 func (p Pod) id() string     { return p.GetIdentity().GetId() }
-func (p Pod) slot() uint32   { return p.GetIdentity().GetSlot() }
+func (p Pod) slot() uint32   { return max(p.GetIdentity().GetSlot(), p.seat) }
 func (p Pod) stopping() bool { return p.GetStop() != nil }
 func (p Pod) lost() bool     { return p.HostState == pb.HostState_HOST_STATE_LOST }
 
@@ -92,6 +128,12 @@ func (s Snapshot) units() []unit {
 		u.pods = append(u.pods, pod)
 		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
+	for i := range units {
+		units[i].job = s.Jobs.GetUnits()[units[i].set.GetUnit()]
+		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
+			units[i].seatOn(s.Hosts)
+		}
+	}
 	return units
 }
 
@@ -102,14 +144,21 @@ type unit struct {
 	refusals *pb.UnitRefusals
 	// runsSomewhere means that some host has started that template.
 	runsSomewhere bool
+	// hosts are a daemon's, by slot.
+	hosts []string
+	// job is nil unless a batch unit has run.
+	job *pb.Job
 }
 
 // Recheck returns how soon time alone may change the plan, or 0 if it cannot.
 func (s Snapshot) Recheck() time.Duration {
 	var soonest time.Duration
 	for _, u := range s.units() {
+		waits := u.jobWaits(s.Now)
 		for _, pod := range u.pods {
-			wait := cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now))
+			waits = append(waits, cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now)))
+		}
+		for _, wait := range waits {
 			if wait > 0 && (soonest == 0 || wait < soonest) {
 				soonest = wait
 			}

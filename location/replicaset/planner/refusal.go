@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -46,21 +47,18 @@ func (u unit) untilMove(pod Pod, now time.Time) time.Duration {
 	return max(0, created.Add(delay).Sub(now))
 }
 
-// nextRefusals returns what to remember once the refused pods have been stopped, or nil.
-func (s *slots) nextRefusals() *pb.UnitRefusals {
-	if len(s.refused) == 0 {
-		if s.available >= int(s.set.GetReplicas()) && len(s.unwanted) == 0 {
-			return nil
+// stopRefused stops pods that are to move, and remembers their hosts until the unit has settled.
+func (u unit) stopRefused(refused []Pod, settled bool, now time.Time, actions *Actions) {
+	next := u.refusals
+	if len(refused) > 0 {
+		next = &pb.UnitRefusals{Template: u.set.GetTemplate(), Hosts: slices.Clone(next.GetHosts()), Since: cmp.Or(next.GetSince(), timestamppb.New(now))}
+		for _, pod := range refused {
+			actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: pod.GetHost() + " cannot start it: " + pod.GetStatus().GetReason()})
+			next.Hosts = append(slices.DeleteFunc(next.Hosts, func(host string) bool { return host == pod.GetHost() }), pod.GetHost())
 		}
-		return s.refusals
+		next.Hosts = next.GetHosts()[max(0, len(next.GetHosts())-rememberedHosts):]
 	}
-	next := &pb.UnitRefusals{Template: s.set.GetTemplate(), Since: timestamppb.New(s.now)}
-	if s.refusals != nil {
-		next.Hosts, next.Since = slices.Clone(s.refusals.GetHosts()), s.refusals.GetSince()
+	if next != nil && (len(refused) > 0 || !settled) {
+		actions.Refusals[u.set.GetUnit()] = next
 	}
-	for _, pod := range s.refused {
-		next.Hosts = append(slices.DeleteFunc(next.Hosts, func(host string) bool { return host == pod.GetHost() }), pod.GetHost())
-	}
-	next.Hosts = next.GetHosts()[max(0, len(next.GetHosts())-rememberedHosts):]
-	return next
 }

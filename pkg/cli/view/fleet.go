@@ -98,13 +98,19 @@ func Hosts(w *term.Writer, hosts []*pb.HostInfo, now time.Time) {
 		}
 		used, all := host.GetRequested(), host.GetCapacity()
 		rows = append(rows, term.Row{
-			host.GetName(), host.GetLocation(), state(host.GetState()), host.GetPods(),
+			host.GetName(), host.GetLocation(), hostState(host), host.GetPods(),
 			fmt.Sprintf("%g/%g", float64(used.GetCpuMillis())/1000, float64(all.GetCpuMillis())/1000),
 			fmt.Sprintf("%.1f/%.1fGi", float64(used.GetMemoryBytes())/gibibyte, float64(all.GetMemoryBytes())/gibibyte),
 			strings.Join(offers, ","), host.GetAddress(), host.GetSubnet(), ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
 		})
 	}
 	w.Table([]string{"HOST", "LOCATION", "STATE", "PODS", "CPU", "MEMORY", "OFFERS", "ADDRESS", "SUBNET", "SEEN", "ORPHANS"}, rows)
+}
+
+func hostState(host *pb.HostInfo) term.Styled {
+	shown := state(host.GetState())
+	shown.Text += when(host.GetDraining(), ",draining")
+	return shown
 }
 
 // Locations shows one line for each location that global knows.

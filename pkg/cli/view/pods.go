@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 type podChange struct {
 	unit                 string
 	restart, start, stop uint32
+	// words stands in for the counts of a daemon or a batch unit.
+	words string
 }
 
 // podChanges compares replica sets as the location will. It leaves out the units that stay as they are.
@@ -26,11 +29,29 @@ func podChanges(inForce, after *pb.Object, location string, restarts []string) (
 		if was[unit].GetTemplate() != will[unit].GetTemplate() || slices.Contains(restarts, unit) {
 			change.restart = staying
 		}
+		if set := cmp.Or(will[unit], was[unit]); set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
+			changed := was[unit].GetTemplate() != will[unit].GetTemplate() || was[unit].GetReplicas() != will[unit].GetReplicas() || slices.Contains(restarts, unit)
+			change = podChange{unit: unit, words: when(changed, uncounted(was[unit], will[unit]))}
+		}
 		if change != (podChange{unit: unit}) {
 			changes = append(changes, change)
 		}
 	}
 	return changes
+}
+
+func uncounted(was, will *pb.ReplicaSet) string {
+	switch {
+	case will == nil:
+		return "its pods will stop"
+	case will.GetBatch().GetSchedule() != nil:
+		return "will run on its schedule"
+	case will.GetBatch() != nil:
+		return "will run, unless it has succeeded as it is already"
+	case was == nil:
+		return "a pod will start on each host"
+	}
+	return "its pods will restart"
 }
 
 func replicaSets(object *pb.Object, location string) map[string]*pb.ReplicaSet {
@@ -46,7 +67,7 @@ func showPods(w *term.Writer, indent string, changes []podChange) {
 		w.Linef("%sno pod will restart", indent)
 	}
 	for _, c := range changes {
-		w.Linef("%s%s: %s", indent, c.unit, notes(
+		w.Linef("%s%s: %s", indent, c.unit, notes(c.words,
 			when(c.restart > 0, Count(c.restart, "pod")+" will restart"),
 			when(c.start > 0, Count(c.start, "pod")+" will start"),
 			when(c.stop > 0, Count(c.stop, "pod")+" will stop")))

@@ -148,7 +148,9 @@ type Summary struct {
 	// The revision whose undoing would bring an override back; 0 if there is none.
 	EndedOverrideBy uint64 `protobuf:"varint,10,opt,name=ended_override_by,json=endedOverrideBy,proto3" json:"ended_override_by,omitempty"`
 	// As in Exports.
-	Exported      []*PodListing `protobuf:"bytes,11,rep,name=exported,proto3" json:"exported,omitempty"`
+	Exported []*PodListing `protobuf:"bytes,11,rep,name=exported,proto3" json:"exported,omitempty"`
+	// Absent unless the location has been asked for a before job.
+	Prelude       *PreludeReport `protobuf:"bytes,12,opt,name=prelude,proto3" json:"prelude,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +262,84 @@ func (x *Summary) GetExported() []*PodListing {
 	return nil
 }
 
+func (x *Summary) GetPrelude() *PreludeReport {
+	if x != nil {
+		return x.Prelude
+	}
+	return nil
+}
+
+// A PreludeReport says how a before job is doing.
+type PreludeReport struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	RevisionId string                 `protobuf:"bytes,1,opt,name=revision_id,json=revisionId,proto3" json:"revision_id,omitempty"`
+	Attempt    uint32                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Running, succeeded or failed.
+	State RunState `protobuf:"varint,3,opt,name=state,proto3,enum=atoll.v1.RunState" json:"state,omitempty"`
+	// What it waits for, or why it failed.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreludeReport) Reset() {
+	*x = PreludeReport{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreludeReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreludeReport) ProtoMessage() {}
+
+func (x *PreludeReport) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreludeReport.ProtoReflect.Descriptor instead.
+func (*PreludeReport) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PreludeReport) GetRevisionId() string {
+	if x != nil {
+		return x.RevisionId
+	}
+	return ""
+}
+
+func (x *PreludeReport) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *PreludeReport) GetState() RunState {
+	if x != nil {
+		return x.State
+	}
+	return RunState_RUN_STATE_UNSPECIFIED
+}
+
+func (x *PreludeReport) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Health compares a stage's pods with its spec, in one location.
 type Health struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -275,17 +355,19 @@ type Health struct {
 	// When the last of those pods became ready, on the location's clock. Global only
 	// compares it with the previous value, to notice a lapse that it did not see.
 	ReadySince *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
-	// Whether a matching pod is in a crash loop.
+	// Whether a matching pod is in a crash loop, or a batch unit has failed.
 	CrashLoop bool `protobuf:"varint,7,opt,name=crash_loop,json=crashLoop,proto3" json:"crash_loop,omitempty"`
 	// Why it is not settled.
-	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether that reason is a batch unit's failure.
+	RunFailed     bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +379,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,7 +392,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Health) GetReplicas() uint32 {
@@ -369,6 +451,13 @@ func (x *Health) GetReason() string {
 	return ""
 }
 
+func (x *Health) GetRunFailed() bool {
+	if x != nil {
+		return x.RunFailed
+	}
+	return false
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -378,7 +467,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +479,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +492,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeliverRequest) GetDeliveries() []*Delivery {
@@ -428,14 +517,18 @@ type Delivery struct {
 	// What became of the base that this revision replaces, if the location has not been told.
 	ReplacedOutcome Outcome `protobuf:"varint,7,opt,name=replaced_outcome,json=replacedOutcome,proto3,enum=atoll.v1.Outcome" json:"replaced_outcome,omitempty"`
 	// Whether the revision has failed with nothing to return to, so that only an override which it ended can take its place.
-	Abandoned     bool `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Abandoned bool `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// A revision whose before job is to run. Nothing else of it takes effect.
+	Prelude *SignedRevision `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	// Counts the times that a person has had that job tried again.
+	Attempt       uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +540,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +553,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Delivery) GetRef() *Ref {
@@ -519,6 +612,20 @@ func (x *Delivery) GetAbandoned() bool {
 	return false
 }
 
+func (x *Delivery) GetPrelude() *SignedRevision {
+	if x != nil {
+		return x.Prelude
+	}
+	return nil
+}
+
+func (x *Delivery) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type DeliverResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each delivery: why it was refused, or empty if it was stored.
@@ -529,7 +636,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +648,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +661,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeliverResponse) GetRefusals() []string {
@@ -573,7 +680,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +692,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +705,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ImportRequest) GetExports() []*Exports {
@@ -616,7 +723,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +735,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,20 +748,20 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
 }
 
 var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/directory.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rFollowRequest\"\xba\x01\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
 	"\aimports\x18\x03 \x03(\v2\x11.atoll.v1.ExportsR\aimports\x12\x1b\n" +
-	"\tpod_range\x18\x04 \x01(\tR\bpodRange\"\xb9\x03\n" +
+	"\tpod_range\x18\x04 \x01(\tR\bpodRange\"\xec\x03\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -669,7 +776,14 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x06health\x18\t \x01(\v2\x10.atoll.v1.HealthR\x06health\x12*\n" +
 	"\x11ended_override_by\x18\n" +
 	" \x01(\x04R\x0fendedOverrideBy\x120\n" +
-	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\"\xfe\x01\n" +
+	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\x121\n" +
+	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\"\x8c\x01\n" +
+	"\rPreludeReport\x12\x1f\n" +
+	"\vrevision_id\x18\x01 \x01(\tR\n" +
+	"revisionId\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x9d\x02\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -680,11 +794,13 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"readySince\x12\x1d\n" +
 	"\n" +
 	"crash_loop\x18\a \x01(\bR\tcrashLoop\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason\"D\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"run_failed\x18\t \x01(\bR\trunFailed\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\xfa\x02\n" +
+	"deliveries\"\xc8\x03\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
@@ -695,7 +811,10 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"vocabulary\x18\x06 \x03(\tR\n" +
 	"vocabulary\x12<\n" +
 	"\x10replaced_outcome\x18\a \x01(\x0e2\x11.atoll.v1.OutcomeR\x0freplacedOutcome\x12\x1c\n" +
-	"\tabandoned\x18\b \x01(\bR\tabandoned\"-\n" +
+	"\tabandoned\x18\b \x01(\bR\tabandoned\x122\n" +
+	"\aprelude\x18\t \x01(\v2\x18.atoll.v1.SignedRevisionR\aprelude\x12\x18\n" +
+	"\aattempt\x18\n" +
+	" \x01(\rR\aattempt\"-\n" +
 	"\x0fDeliverResponse\x12\x1a\n" +
 	"\brefusals\x18\x01 \x03(\tR\brefusals\"<\n" +
 	"\rImportRequest\x12+\n" +
@@ -718,55 +837,60 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
 	(*Summary)(nil),               // 2: atoll.v1.Summary
-	(*Health)(nil),                // 3: atoll.v1.Health
-	(*DeliverRequest)(nil),        // 4: atoll.v1.DeliverRequest
-	(*Delivery)(nil),              // 5: atoll.v1.Delivery
-	(*DeliverResponse)(nil),       // 6: atoll.v1.DeliverResponse
-	(*ImportRequest)(nil),         // 7: atoll.v1.ImportRequest
-	(*ImportResponse)(nil),        // 8: atoll.v1.ImportResponse
-	(*Exports)(nil),               // 9: atoll.v1.Exports
-	(*Ref)(nil),                   // 10: atoll.v1.Ref
-	(Outcome)(0),                  // 11: atoll.v1.Outcome
-	(*Override)(nil),              // 12: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 13: atoll.v1.OverrideEnd
-	(*PodListing)(nil),            // 14: atoll.v1.PodListing
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*SignedRevision)(nil),        // 16: atoll.v1.SignedRevision
+	(*PreludeReport)(nil),         // 3: atoll.v1.PreludeReport
+	(*Health)(nil),                // 4: atoll.v1.Health
+	(*DeliverRequest)(nil),        // 5: atoll.v1.DeliverRequest
+	(*Delivery)(nil),              // 6: atoll.v1.Delivery
+	(*DeliverResponse)(nil),       // 7: atoll.v1.DeliverResponse
+	(*ImportRequest)(nil),         // 8: atoll.v1.ImportRequest
+	(*ImportResponse)(nil),        // 9: atoll.v1.ImportResponse
+	(*Exports)(nil),               // 10: atoll.v1.Exports
+	(*Ref)(nil),                   // 11: atoll.v1.Ref
+	(Outcome)(0),                  // 12: atoll.v1.Outcome
+	(*Override)(nil),              // 13: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 14: atoll.v1.OverrideEnd
+	(*PodListing)(nil),            // 15: atoll.v1.PodListing
+	(RunState)(0),                 // 16: atoll.v1.RunState
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*SignedRevision)(nil),        // 18: atoll.v1.SignedRevision
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	9,  // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	10, // 2: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	11, // 3: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	12, // 4: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	13, // 5: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	3,  // 6: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	14, // 7: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	15, // 8: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	5,  // 9: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	10, // 10: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	16, // 11: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	11, // 12: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	16, // 13: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	12, // 14: atoll.v1.Delivery.lost_override:type_name -> atoll.v1.Override
-	11, // 15: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	9,  // 16: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	0,  // 17: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	4,  // 18: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	7,  // 19: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	1,  // 20: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	6,  // 21: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	8,  // 22: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	20, // [20:23] is the sub-list for method output_type
-	17, // [17:20] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	10, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	11, // 2: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	12, // 3: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	13, // 4: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	14, // 5: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	4,  // 6: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	15, // 7: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	3,  // 8: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	16, // 9: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	17, // 10: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	6,  // 11: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	11, // 12: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	18, // 13: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	12, // 14: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	18, // 15: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	13, // 16: atoll.v1.Delivery.lost_override:type_name -> atoll.v1.Override
+	12, // 17: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	18, // 18: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	10, // 19: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	0,  // 20: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	5,  // 21: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	8,  // 22: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	1,  // 23: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	7,  // 24: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	9,  // 25: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	23, // [23:26] is the sub-list for method output_type
+	20, // [20:23] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -775,6 +899,7 @@ func file_atoll_v1_courier_service_proto_init() {
 		return
 	}
 	file_atoll_v1_directory_proto_init()
+	file_atoll_v1_job_proto_init()
 	file_atoll_v1_revision_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -782,7 +907,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -372,7 +372,9 @@ type Rollout struct {
 	// Overrides written over the target that a person has resumed past.
 	AcceptedOverrides []string `protobuf:"bytes,15,rep,name=accepted_overrides,json=acceptedOverrides,proto3" json:"accepted_overrides,omitempty"`
 	// Whether CI has since applied the very spec that the target, a manual fix, holds.
-	FixAdopted    bool `protobuf:"varint,16,opt,name=fix_adopted,json=fixAdopted,proto3" json:"fix_adopted,omitempty"`
+	FixAdopted bool `protobuf:"varint,16,opt,name=fix_adopted,json=fixAdopted,proto3" json:"fix_adopted,omitempty"`
+	// Absent unless the target has a before job to run.
+	Before        *BeforeProgress `protobuf:"bytes,17,opt,name=before,proto3" json:"before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +521,81 @@ func (x *Rollout) GetFixAdopted() bool {
 	return false
 }
 
+func (x *Rollout) GetBefore() *BeforeProgress {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+type BeforeProgress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *Before                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Released      bool                   `protobuf:"varint,2,opt,name=released,proto3" json:"released,omitempty"`
+	Passed        bool                   `protobuf:"varint,3,opt,name=passed,proto3" json:"passed,omitempty"`
+	Attempt       uint32                 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeforeProgress) Reset() {
+	*x = BeforeProgress{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeforeProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeforeProgress) ProtoMessage() {}
+
+func (x *BeforeProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeforeProgress.ProtoReflect.Descriptor instead.
+func (*BeforeProgress) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BeforeProgress) GetJob() *Before {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *BeforeProgress) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
+func (x *BeforeProgress) GetPassed() bool {
+	if x != nil {
+		return x.Passed
+	}
+	return false
+}
+
+func (x *BeforeProgress) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type StepProgress struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Step     *Step                  `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
@@ -532,7 +609,7 @@ type StepProgress struct {
 
 func (x *StepProgress) Reset() {
 	*x = StepProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +621,7 @@ func (x *StepProgress) String() string {
 func (*StepProgress) ProtoMessage() {}
 
 func (x *StepProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +634,7 @@ func (x *StepProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepProgress.ProtoReflect.Descriptor instead.
 func (*StepProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StepProgress) GetStep() *Step {
@@ -624,7 +701,7 @@ type LocationProgress struct {
 
 func (x *LocationProgress) Reset() {
 	*x = LocationProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +713,7 @@ func (x *LocationProgress) String() string {
 func (*LocationProgress) ProtoMessage() {}
 
 func (x *LocationProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +726,7 @@ func (x *LocationProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationProgress.ProtoReflect.Descriptor instead.
 func (*LocationProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LocationProgress) GetReleased() uint64 {
@@ -765,7 +842,7 @@ type Stopwatch struct {
 
 func (x *Stopwatch) Reset() {
 	*x = Stopwatch{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +854,7 @@ func (x *Stopwatch) String() string {
 func (*Stopwatch) ProtoMessage() {}
 
 func (x *Stopwatch) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +867,7 @@ func (x *Stopwatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopwatch.ProtoReflect.Descriptor instead.
 func (*Stopwatch) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Stopwatch) GetElapsed() *durationpb.Duration {
@@ -839,7 +916,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x82\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb4\x06\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -860,10 +937,16 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x0elast_completed\x18\x0e \x01(\x04R\rlastCompleted\x12-\n" +
 	"\x12accepted_overrides\x18\x0f \x03(\tR\x11acceptedOverrides\x12\x1f\n" +
 	"\vfix_adopted\x18\x10 \x01(\bR\n" +
-	"fixAdopted\x1aX\n" +
+	"fixAdopted\x120\n" +
+	"\x06before\x18\x11 \x01(\v2\x18.atoll.v1.BeforeProgressR\x06before\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\"\x83\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x0eBeforeProgress\x12\"\n" +
+	"\x03job\x18\x01 \x01(\v2\x10.atoll.v1.BeforeR\x03job\x12\x1a\n" +
+	"\breleased\x18\x02 \x01(\bR\breleased\x12\x16\n" +
+	"\x06passed\x18\x03 \x01(\bR\x06passed\x12\x18\n" +
+	"\aattempt\x18\x04 \x01(\rR\aattempt\"\x83\x01\n" +
 	"\fStepProgress\x12\"\n" +
 	"\x04step\x18\x01 \x01(\v2\x0e.atoll.v1.StepR\x04step\x12\x1a\n" +
 	"\bapproved\x18\x02 \x01(\bR\bapproved\x12\x18\n" +
@@ -904,7 +987,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -912,54 +995,58 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Report)(nil),                // 3: atoll.v1.Report
 	(*Refusal)(nil),               // 4: atoll.v1.Refusal
 	(*Rollout)(nil),               // 5: atoll.v1.Rollout
-	(*StepProgress)(nil),          // 6: atoll.v1.StepProgress
-	(*LocationProgress)(nil),      // 7: atoll.v1.LocationProgress
-	(*Stopwatch)(nil),             // 8: atoll.v1.Stopwatch
-	nil,                           // 9: atoll.v1.Rollout.LocationsEntry
-	(*Location)(nil),              // 10: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 12: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 13: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 14: atoll.v1.Outcome
-	(*Summary)(nil),               // 15: atoll.v1.Summary
-	(*Ref)(nil),                   // 16: atoll.v1.Ref
-	(*Revision)(nil),              // 17: atoll.v1.Revision
-	(StageState)(0),               // 18: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(OnFailure)(0),                // 20: atoll.v1.OnFailure
-	(*Step)(nil),                  // 21: atoll.v1.Step
+	(*BeforeProgress)(nil),        // 6: atoll.v1.BeforeProgress
+	(*StepProgress)(nil),          // 7: atoll.v1.StepProgress
+	(*LocationProgress)(nil),      // 8: atoll.v1.LocationProgress
+	(*Stopwatch)(nil),             // 9: atoll.v1.Stopwatch
+	nil,                           // 10: atoll.v1.Rollout.LocationsEntry
+	(*Location)(nil),              // 11: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 13: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 14: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 15: atoll.v1.Outcome
+	(*Summary)(nil),               // 16: atoll.v1.Summary
+	(*Ref)(nil),                   // 17: atoll.v1.Ref
+	(*Revision)(nil),              // 18: atoll.v1.Revision
+	(StageState)(0),               // 19: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(OnFailure)(0),                // 21: atoll.v1.OnFailure
+	(*Before)(nil),                // 22: atoll.v1.Before
+	(*Step)(nil),                  // 23: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	10, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	11, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	12, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	13, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	14, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	15, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	11, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	11, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	12, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	13, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	14, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	15, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	16, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	12, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	16, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	17, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	18, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	14, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
-	6,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	19, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	19, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	20, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
-	9,  // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
-	21, // 17: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	8,  // 18: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	11, // 19: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	8,  // 20: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	8,  // 21: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	19, // 22: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	11, // 23: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	7,  // 24: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	17, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	18, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	19, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	15, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	7,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
+	20, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	20, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	21, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	10, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
+	6,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
+	22, // 18: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	23, // 19: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	9,  // 20: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	12, // 21: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	9,  // 22: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	9,  // 23: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	20, // 24: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	12, // 25: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	8,  // 26: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -972,14 +1059,14 @@ func file_atoll_v1_global_records_proto_init() {
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_stage_proto_init()
 	file_atoll_v1_status_proto_init()
-	file_atoll_v1_global_records_proto_msgTypes[7].OneofWrappers = []any{}
+	file_atoll_v1_global_records_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -411,7 +411,9 @@ type PodAgentRecord struct {
 	// How a container last ended.
 	LastExit string `protobuf:"bytes,4,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
 	// Whether ports is complete.
-	PortsChosen   bool `protobuf:"varint,5,opt,name=ports_chosen,json=portsChosen,proto3" json:"ports_chosen,omitempty"`
+	PortsChosen bool `protobuf:"varint,5,opt,name=ports_chosen,json=portsChosen,proto3" json:"ports_chosen,omitempty"`
+	// Why a batch pod has failed. Its other containers are then stopped.
+	Failure       string `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +483,13 @@ func (x *PodAgentRecord) GetPortsChosen() bool {
 	return false
 }
 
+func (x *PodAgentRecord) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // A ContainerRecord is the state of one container.
 type ContainerRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -494,7 +503,7 @@ type ContainerRecord struct {
 	LastFailure string `protobuf:"bytes,4,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	// Failed starts in a row.
 	FailedStarts uint32 `protobuf:"varint,5,opt,name=failed_starts,json=failedStarts,proto3" json:"failed_starts,omitempty"`
-	// Whether an init container has exited with 0. It runs again if a reboot empties the pod's memory volumes.
+	// Whether an init container, or any of a batch pod, has exited with 0. It runs again if a reboot empties the pod's memory volumes.
 	Completed     bool `protobuf:"varint,6,opt,name=completed,proto3" json:"completed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -862,7 +871,7 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\vworking_dir\x18\x06 \x01(\tR\n" +
 	"workingDir\x12\x1f\n" +
 	"\vstop_signal\x18\a \x01(\tR\n" +
-	"stopSignal\"\xa6\x03\n" +
+	"stopSignal\"\xc0\x03\n" +
 	"\x0ePodAgentRecord\x129\n" +
 	"\x05ports\x18\x01 \x03(\v2#.atoll.v1.PodAgentRecord.PortsEntryR\x05ports\x12H\n" +
 	"\n" +
@@ -871,7 +880,8 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\vdrain_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"drainUntil\x12\x1b\n" +
 	"\tlast_exit\x18\x04 \x01(\tR\blastExit\x12!\n" +
-	"\fports_chosen\x18\x05 \x01(\bR\vportsChosen\x1a8\n" +
+	"\fports_chosen\x18\x05 \x01(\bR\vportsChosen\x12\x18\n" +
+	"\afailure\x18\x06 \x01(\tR\afailure\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

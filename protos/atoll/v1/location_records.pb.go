@@ -40,7 +40,9 @@ type LocalObject struct {
 	// Counts restart requests.
 	Generation uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
 	// How the latest override ended, whether by a revision or by a person in the location.
-	LastEnd       *OverrideEnd `protobuf:"bytes,8,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
+	LastEnd *OverrideEnd `protobuf:"bytes,8,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
+	// Written only by global. It is apart from the spec in force, which it goes ahead of.
+	Prelude       *Prelude `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -131,6 +133,74 @@ func (x *LocalObject) GetLastEnd() *OverrideEnd {
 	return nil
 }
 
+func (x *LocalObject) GetPrelude() *Prelude {
+	if x != nil {
+		return x.Prelude
+	}
+	return nil
+}
+
+// A Prelude is the before job of the latest revision that asked this location for one.
+type Prelude struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RevisionId    string                 `protobuf:"bytes,1,opt,name=revision_id,json=revisionId,proto3" json:"revision_id,omitempty"`
+	Attempt       uint32                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Set           *ReplicaSet            `protobuf:"bytes,3,opt,name=set,proto3" json:"set,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Prelude) Reset() {
+	*x = Prelude{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Prelude) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Prelude) ProtoMessage() {}
+
+func (x *Prelude) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Prelude.ProtoReflect.Descriptor instead.
+func (*Prelude) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Prelude) GetRevisionId() string {
+	if x != nil {
+		return x.RevisionId
+	}
+	return ""
+}
+
+func (x *Prelude) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Prelude) GetSet() *ReplicaSet {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
 // A Base is the revision that global last delivered.
 type Base struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -148,7 +218,7 @@ type Base struct {
 
 func (x *Base) Reset() {
 	*x = Base{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -160,7 +230,7 @@ func (x *Base) String() string {
 func (*Base) ProtoMessage() {}
 
 func (x *Base) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -173,7 +243,7 @@ func (x *Base) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Base.ProtoReflect.Descriptor instead.
 func (*Base) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Base) GetSigned() *SignedRevision {
@@ -223,7 +293,7 @@ type EndedOverride struct {
 
 func (x *EndedOverride) Reset() {
 	*x = EndedOverride{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +305,7 @@ func (x *EndedOverride) String() string {
 func (*EndedOverride) ProtoMessage() {}
 
 func (x *EndedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +318,7 @@ func (x *EndedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndedOverride.ProtoReflect.Descriptor instead.
 func (*EndedOverride) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EndedOverride) GetOverride() *Override {
@@ -286,7 +356,7 @@ type PastSpec struct {
 
 func (x *PastSpec) Reset() {
 	*x = PastSpec{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -298,7 +368,7 @@ func (x *PastSpec) String() string {
 func (*PastSpec) ProtoMessage() {}
 
 func (x *PastSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -311,7 +381,7 @@ func (x *PastSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastSpec.ProtoReflect.Descriptor instead.
 func (*PastSpec) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PastSpec) GetSource() isPastSpec_Source {
@@ -369,14 +439,20 @@ type ReplicaSet struct {
 	MinReady       *durationpb.Duration `protobuf:"bytes,7,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
 	Needs          *Needs               `protobuf:"bytes,8,opt,name=needs,proto3" json:"needs,omitempty"`
 	// Whether a pod whose host is lost keeps its slot.
-	Keep          bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
+	Keep bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
+	// A daemon has no replicas of its own, and a batch unit has its completions.
+	Type UnitType `protobuf:"varint,10,opt,name=type,proto3,enum=atoll.v1.UnitType" json:"type,omitempty"`
+	// A daemon's max_unavailable, if that was given as a percentage.
+	MaxUnavailablePercent uint32 `protobuf:"varint,11,opt,name=max_unavailable_percent,json=maxUnavailablePercent,proto3" json:"max_unavailable_percent,omitempty"`
+	// Absent unless it is a batch unit.
+	Batch         *Batch `protobuf:"bytes,12,opt,name=batch,proto3" json:"batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaSet) Reset() {
 	*x = ReplicaSet{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -388,7 +464,7 @@ func (x *ReplicaSet) String() string {
 func (*ReplicaSet) ProtoMessage() {}
 
 func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -401,7 +477,7 @@ func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaSet.ProtoReflect.Descriptor instead.
 func (*ReplicaSet) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReplicaSet) GetUnit() string {
@@ -467,6 +543,360 @@ func (x *ReplicaSet) GetKeep() bool {
 	return false
 }
 
+func (x *ReplicaSet) GetType() UnitType {
+	if x != nil {
+		return x.Type
+	}
+	return UnitType_UNIT_TYPE_UNSPECIFIED
+}
+
+func (x *ReplicaSet) GetMaxUnavailablePercent() uint32 {
+	if x != nil {
+		return x.MaxUnavailablePercent
+	}
+	return 0
+}
+
+func (x *ReplicaSet) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
+// Batch is the rest of a batch unit's spec, with its defaults filled in.
+type Batch struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Parallelism uint32                 `protobuf:"varint,1,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	Retries     uint32                 `protobuf:"varint,2,opt,name=retries,proto3" json:"retries,omitempty"`
+	Deadline    *durationpb.Duration   `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	Schedule    *Schedule              `protobuf:"bytes,4,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// Whether it is a before job, which is never cancelled and never judges the spec in force.
+	Before        bool `protobuf:"varint,5,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Batch) Reset() {
+	*x = Batch{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Batch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Batch) ProtoMessage() {}
+
+func (x *Batch) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
+func (*Batch) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Batch) GetParallelism() uint32 {
+	if x != nil {
+		return x.Parallelism
+	}
+	return 0
+}
+
+func (x *Batch) GetRetries() uint32 {
+	if x != nil {
+		return x.Retries
+	}
+	return 0
+}
+
+func (x *Batch) GetDeadline() *durationpb.Duration {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+func (x *Batch) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *Batch) GetBefore() bool {
+	if x != nil {
+		return x.Before
+	}
+	return false
+}
+
+// Jobs are the runs of a stage's batch units. Written by the replica-set controller, and by the API to start one by hand.
+type Jobs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By unit.
+	Units         map[string]*Job `protobuf:"bytes,1,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Jobs) Reset() {
+	*x = Jobs{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Jobs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Jobs) ProtoMessage() {}
+
+func (x *Jobs) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
+func (*Jobs) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Jobs) GetUnits() map[string]*Job {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+type Job struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that are going and the last few that ended, oldest first.
+	Runs []*StoredRun `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	// The schedule, and the time up to which its runs have been dealt with.
+	Schedule       *Schedule              `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	ScheduledUntil *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=scheduled_until,json=scheduledUntil,proto3" json:"scheduled_until,omitempty"`
+	// The template and generation of the last few runs that succeeded, so that a rollback does not repeat one.
+	Successes     []*Success `protobuf:"bytes,4,rep,name=successes,proto3" json:"successes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Job) GetRuns() []*StoredRun {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *Job) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *Job) GetScheduledUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledUntil
+	}
+	return nil
+}
+
+func (x *Job) GetSuccesses() []*Success {
+	if x != nil {
+		return x.Successes
+	}
+	return nil
+}
+
+type Success struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Template      string                 `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Completions   uint32                 `protobuf:"varint,3,opt,name=completions,proto3" json:"completions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Success) Reset() {
+	*x = Success{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Success) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Success) ProtoMessage() {}
+
+func (x *Success) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Success.ProtoReflect.Descriptor instead.
+func (*Success) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Success) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
+func (x *Success) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Success) GetCompletions() uint32 {
+	if x != nil {
+		return x.Completions
+	}
+	return 0
+}
+
+type StoredRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The unit as it was when the run started.
+	Set *ReplicaSet `protobuf:"bytes,2,opt,name=set,proto3" json:"set,omitempty"`
+	// While it is going: a bit for each slot that has succeeded, the ids of the pods that have failed, and when the last did.
+	Done          []byte                 `protobuf:"bytes,3,opt,name=done,proto3" json:"done,omitempty"`
+	FailedPods    []string               `protobuf:"bytes,4,rep,name=failed_pods,json=failedPods,proto3" json:"failed_pods,omitempty"`
+	LastFailure   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredRun) Reset() {
+	*x = StoredRun{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredRun) ProtoMessage() {}
+
+func (x *StoredRun) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredRun.ProtoReflect.Descriptor instead.
+func (*StoredRun) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *StoredRun) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *StoredRun) GetSet() *ReplicaSet {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *StoredRun) GetDone() []byte {
+	if x != nil {
+		return x.Done
+	}
+	return nil
+}
+
+func (x *StoredRun) GetFailedPods() []string {
+	if x != nil {
+		return x.FailedPods
+	}
+	return nil
+}
+
+func (x *StoredRun) GetLastFailure() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastFailure
+	}
+	return nil
+}
+
 // A Pod is the record of one pod. It is removed when its host confirms the stop order.
 type Pod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -488,14 +918,18 @@ type Pod struct {
 	// Written by the fleet: when the pod last became ready, on the location's clock.
 	ReadySince *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
 	// Written by the fleet: when the pod last stopped being ready.
-	ReadyUntil    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=ready_until,json=readyUntil,proto3" json:"ready_until,omitempty"`
+	ReadyUntil *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=ready_until,json=readyUntil,proto3" json:"ready_until,omitempty"`
+	// Written by the replica-set controller, at creation: the host that a daemon's pod is for.
+	ForHost string `protobuf:"bytes,12,opt,name=for_host,json=forHost,proto3" json:"for_host,omitempty"`
+	// Written by the API: whether the pod is to be replaced, to spread its unit.
+	Rebalance     bool `protobuf:"varint,13,opt,name=rebalance,proto3" json:"rebalance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
 	*x = Pod{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +941,7 @@ func (x *Pod) String() string {
 func (*Pod) ProtoMessage() {}
 
 func (x *Pod) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +954,7 @@ func (x *Pod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pod.ProtoReflect.Descriptor instead.
 func (*Pod) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Pod) GetIdentity() *PodIdentity {
@@ -600,6 +1034,20 @@ func (x *Pod) GetReadyUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Pod) GetForHost() string {
+	if x != nil {
+		return x.ForHost
+	}
+	return ""
+}
+
+func (x *Pod) GetRebalance() bool {
+	if x != nil {
+		return x.Rebalance
+	}
+	return false
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -613,7 +1061,7 @@ type StopOrder struct {
 
 func (x *StopOrder) Reset() {
 	*x = StopOrder{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +1073,7 @@ func (x *StopOrder) String() string {
 func (*StopOrder) ProtoMessage() {}
 
 func (x *StopOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +1086,7 @@ func (x *StopOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopOrder.ProtoReflect.Descriptor instead.
 func (*StopOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StopOrder) GetReason() string {
@@ -673,7 +1121,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +1133,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +1146,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Refusals) GetUnits() map[string]*UnitRefusals {
@@ -720,7 +1168,7 @@ type UnitRefusals struct {
 
 func (x *UnitRefusals) Reset() {
 	*x = UnitRefusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +1180,7 @@ func (x *UnitRefusals) String() string {
 func (*UnitRefusals) ProtoMessage() {}
 
 func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +1193,7 @@ func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitRefusals.ProtoReflect.Descriptor instead.
 func (*UnitRefusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UnitRefusals) GetTemplate() string {
@@ -786,7 +1234,7 @@ type PersistentVolume struct {
 
 func (x *PersistentVolume) Reset() {
 	*x = PersistentVolume{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +1246,7 @@ func (x *PersistentVolume) String() string {
 func (*PersistentVolume) ProtoMessage() {}
 
 func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +1259,7 @@ func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
 func (*PersistentVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
@@ -859,14 +1307,16 @@ type Host struct {
 	Offer *HostOffer `protobuf:"bytes,3,opt,name=offer,proto3" json:"offer,omitempty"`
 	Lost  bool       `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
 	// Its part of the pod range. Empty unless it has offered pods networks, and the range had room.
-	Subnet        string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Subnet string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	// Written by the API: whether it takes no new pods, and gives up those that can move.
+	Draining      bool `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1328,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1341,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Host) GetName() string {
@@ -929,6 +1379,13 @@ func (x *Host) GetSubnet() string {
 	return ""
 }
 
+func (x *Host) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
 // A Farewell holds the orders that a removed host never confirmed, in case it returns. The API makes it, and the fleet empties it.
 type Farewell struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -940,7 +1397,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -952,7 +1409,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -965,7 +1422,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -994,7 +1451,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1463,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1476,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -1040,7 +1497,7 @@ var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd6\x02\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x03\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -1051,7 +1508,13 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
 	"generation\x120\n" +
-	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\"\xdc\x01\n" +
+	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12+\n" +
+	"\aprelude\x18\t \x01(\v2\x11.atoll.v1.PreludeR\aprelude\"l\n" +
+	"\aPrelude\x12\x1f\n" +
+	"\vrevision_id\x18\x01 \x01(\tR\n" +
+	"revisionId\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\x12&\n" +
+	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\xdc\x01\n" +
 	"\x04Base\x120\n" +
 	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x18\n" +
@@ -1067,7 +1530,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
-	"\x06source\"\xb1\x02\n" +
+	"\x06source\"\xb8\x03\n" +
 	"\n" +
 	"ReplicaSet\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
@@ -1080,7 +1543,41 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\tmax_surge\x18\x06 \x01(\rR\bmaxSurge\x126\n" +
 	"\tmin_ready\x18\a \x01(\v2\x19.google.protobuf.DurationR\bminReady\x12%\n" +
 	"\x05needs\x18\b \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x12\x12\n" +
-	"\x04keep\x18\t \x01(\bR\x04keep\"\xf4\x03\n" +
+	"\x04keep\x18\t \x01(\bR\x04keep\x12&\n" +
+	"\x04type\x18\n" +
+	" \x01(\x0e2\x12.atoll.v1.UnitTypeR\x04type\x126\n" +
+	"\x17max_unavailable_percent\x18\v \x01(\rR\x15maxUnavailablePercent\x12%\n" +
+	"\x05batch\x18\f \x01(\v2\x0f.atoll.v1.BatchR\x05batch\"\xc2\x01\n" +
+	"\x05Batch\x12 \n" +
+	"\vparallelism\x18\x01 \x01(\rR\vparallelism\x12\x18\n" +
+	"\aretries\x18\x02 \x01(\rR\aretries\x125\n" +
+	"\bdeadline\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bdeadline\x12.\n" +
+	"\bschedule\x18\x04 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x12\x16\n" +
+	"\x06before\x18\x05 \x01(\bR\x06before\"\x80\x01\n" +
+	"\x04Jobs\x12/\n" +
+	"\x05units\x18\x01 \x03(\v2\x19.atoll.v1.Jobs.UnitsEntryR\x05units\x1aG\n" +
+	"\n" +
+	"UnitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
+	"\x05value\x18\x02 \x01(\v2\r.atoll.v1.JobR\x05value:\x028\x01\"\xd4\x01\n" +
+	"\x03Job\x12'\n" +
+	"\x04runs\x18\x01 \x03(\v2\x13.atoll.v1.StoredRunR\x04runs\x12.\n" +
+	"\bschedule\x18\x02 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x12C\n" +
+	"\x0fscheduled_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0escheduledUntil\x12/\n" +
+	"\tsuccesses\x18\x04 \x03(\v2\x11.atoll.v1.SuccessR\tsuccesses\"g\n" +
+	"\aSuccess\x12\x1a\n" +
+	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12 \n" +
+	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\xc8\x01\n" +
+	"\tStoredRun\x12\x1f\n" +
+	"\x03run\x18\x01 \x01(\v2\r.atoll.v1.RunR\x03run\x12&\n" +
+	"\x03set\x18\x02 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\fR\x04done\x12\x1f\n" +
+	"\vfailed_pods\x18\x04 \x03(\tR\n" +
+	"failedPods\x12=\n" +
+	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\"\xad\x04\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -1096,7 +1593,9 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\vready_since\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"readySince\x12;\n" +
 	"\vready_until\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"readyUntil\"q\n" +
+	"readyUntil\x12\x19\n" +
+	"\bfor_host\x18\f \x01(\tR\aforHost\x12\x1c\n" +
+	"\trebalance\x18\r \x01(\bR\trebalance\"q\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -1116,13 +1615,14 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
 	"\acreated\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x10\n" +
 	"\x03pod\x18\x04 \x01(\tR\x03pod\x12+\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"\x83\x01\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"\x9f\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
 	"\x05offer\x18\x03 \x01(\v2\x13.atoll.v1.HostOfferR\x05offer\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
-	"\x06subnet\x18\x05 \x01(\tR\x06subnet\"\\\n" +
+	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12\x1a\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\"\\\n" +
 	"\bFarewell\x12)\n" +
 	"\x04stop\x18\x01 \x03(\v2\x15.atoll.v1.PodIdentityR\x04stop\x12%\n" +
 	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\">\n" +
@@ -1142,76 +1642,101 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_location_records_proto_rawDescData
 }
 
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*LocalObject)(nil),           // 0: atoll.v1.LocalObject
-	(*Base)(nil),                  // 1: atoll.v1.Base
-	(*EndedOverride)(nil),         // 2: atoll.v1.EndedOverride
-	(*PastSpec)(nil),              // 3: atoll.v1.PastSpec
-	(*ReplicaSet)(nil),            // 4: atoll.v1.ReplicaSet
-	(*Pod)(nil),                   // 5: atoll.v1.Pod
-	(*StopOrder)(nil),             // 6: atoll.v1.StopOrder
-	(*Refusals)(nil),              // 7: atoll.v1.Refusals
-	(*UnitRefusals)(nil),          // 8: atoll.v1.UnitRefusals
-	(*PersistentVolume)(nil),      // 9: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 10: atoll.v1.Host
-	(*Farewell)(nil),              // 11: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 12: atoll.v1.JoinToken
-	nil,                           // 13: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 14: atoll.v1.Ref
-	(*Override)(nil),              // 15: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 16: atoll.v1.OverrideEnd
-	(*SignedRevision)(nil),        // 17: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 18: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 19: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*Needs)(nil),                 // 21: atoll.v1.Needs
-	(*PodIdentity)(nil),           // 22: atoll.v1.PodIdentity
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*VolumeBinding)(nil),         // 24: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 25: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 26: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 27: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 28: atoll.v1.HostOffer
+	(*Prelude)(nil),               // 1: atoll.v1.Prelude
+	(*Base)(nil),                  // 2: atoll.v1.Base
+	(*EndedOverride)(nil),         // 3: atoll.v1.EndedOverride
+	(*PastSpec)(nil),              // 4: atoll.v1.PastSpec
+	(*ReplicaSet)(nil),            // 5: atoll.v1.ReplicaSet
+	(*Batch)(nil),                 // 6: atoll.v1.Batch
+	(*Jobs)(nil),                  // 7: atoll.v1.Jobs
+	(*Job)(nil),                   // 8: atoll.v1.Job
+	(*Success)(nil),               // 9: atoll.v1.Success
+	(*StoredRun)(nil),             // 10: atoll.v1.StoredRun
+	(*Pod)(nil),                   // 11: atoll.v1.Pod
+	(*StopOrder)(nil),             // 12: atoll.v1.StopOrder
+	(*Refusals)(nil),              // 13: atoll.v1.Refusals
+	(*UnitRefusals)(nil),          // 14: atoll.v1.UnitRefusals
+	(*PersistentVolume)(nil),      // 15: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 16: atoll.v1.Host
+	(*Farewell)(nil),              // 17: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 18: atoll.v1.JoinToken
+	nil,                           // 19: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 20: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 21: atoll.v1.Ref
+	(*Override)(nil),              // 22: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 23: atoll.v1.OverrideEnd
+	(*SignedRevision)(nil),        // 24: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 25: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 26: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*Needs)(nil),                 // 28: atoll.v1.Needs
+	(UnitType)(0),                 // 29: atoll.v1.UnitType
+	(*Schedule)(nil),              // 30: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Run)(nil),                   // 32: atoll.v1.Run
+	(*PodIdentity)(nil),           // 33: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 34: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 35: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 36: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 37: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 38: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	14, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
-	1,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	15, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	2,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
-	4,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	16, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
-	17, // 6: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	18, // 7: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	19, // 8: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	1,  // 9: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	15, // 10: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	1,  // 11: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	15, // 12: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	20, // 13: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	21, // 14: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	22, // 15: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	21, // 16: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	23, // 17: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	24, // 18: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	6,  // 19: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	25, // 20: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	23, // 21: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	23, // 22: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	23, // 23: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	13, // 24: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	23, // 25: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	26, // 26: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	23, // 27: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	27, // 28: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	28, // 29: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	22, // 30: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	8,  // 31: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	21, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	2,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
+	22, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	3,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	5,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
+	23, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	1,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
+	5,  // 7: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	24, // 8: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	25, // 9: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	26, // 10: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	2,  // 11: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	22, // 12: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	2,  // 13: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	22, // 14: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	27, // 15: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	28, // 16: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	29, // 17: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	6,  // 18: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	27, // 19: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	30, // 20: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	19, // 21: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	10, // 22: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	30, // 23: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	31, // 24: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	9,  // 25: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	32, // 26: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	5,  // 27: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	31, // 28: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	33, // 29: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	28, // 30: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	31, // 31: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	34, // 32: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	12, // 33: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	35, // 34: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	31, // 35: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	31, // 36: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	31, // 37: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	20, // 38: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	31, // 39: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	36, // 40: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	31, // 41: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	37, // 42: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	38, // 43: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	33, // 44: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	8,  // 45: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	14, // 46: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -1220,9 +1745,11 @@ func file_atoll_v1_location_records_proto_init() {
 		return
 	}
 	file_atoll_v1_fleet_service_proto_init()
+	file_atoll_v1_job_proto_init()
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_revision_proto_init()
-	file_atoll_v1_location_records_proto_msgTypes[3].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_init()
+	file_atoll_v1_location_records_proto_msgTypes[4].OneofWrappers = []any{
 		(*PastSpec_Base)(nil),
 		(*PastSpec_Override)(nil),
 	}
@@ -1232,7 +1759,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

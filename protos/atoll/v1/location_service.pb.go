@@ -87,7 +87,9 @@ type ListPodsRequest struct {
 	// Selects one pod.
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	// From the previous response.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Selects one host's.
+	Host          string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,6 +148,13 @@ func (x *ListPodsRequest) GetId() string {
 func (x *ListPodsRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListPodsRequest) GetHost() string {
+	if x != nil {
+		return x.Host
 	}
 	return ""
 }
@@ -236,7 +245,11 @@ type PodInfo struct {
 	// Its IP address, which may be its host's.
 	Address string `protobuf:"bytes,21,opt,name=address,proto3" json:"address,omitempty"`
 	// IP:PORT by port name, for those that can be reached from outside the pod network.
-	Published     map[string]string `protobuf:"bytes,22,rep,name=published,proto3" json:"published,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Published map[string]string `protobuf:"bytes,22,rep,name=published,proto3" json:"published,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The number of the batch run that it belongs to, or 0.
+	Run uint64 `protobuf:"varint,23,opt,name=run,proto3" json:"run,omitempty"`
+	// Why a drain would leave it where it is; empty if it can move.
+	Stays         string `protobuf:"bytes,24,opt,name=stays,proto3" json:"stays,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +436,20 @@ func (x *PodInfo) GetPublished() map[string]string {
 		return x.Published
 	}
 	return nil
+}
+
+func (x *PodInfo) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *PodInfo) GetStays() string {
+	if x != nil {
+		return x.Stays
+	}
+	return ""
 }
 
 type ListEndpointsRequest struct {
@@ -792,6 +819,7 @@ type HostInfo struct {
 	Version       string                 `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
 	Features      []Feature              `protobuf:"varint,12,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
 	Subnet        string                 `protobuf:"bytes,13,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Draining      bool                   `protobuf:"varint,14,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +943,13 @@ func (x *HostInfo) GetSubnet() string {
 		return x.Subnet
 	}
 	return ""
+}
+
+func (x *HostInfo) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
 }
 
 type ReadLogsRequest struct {
@@ -1907,6 +1942,504 @@ func (*ReleaseVolumesResponse) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
 }
 
+type ListRunsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRunsRequest) Reset() {
+	*x = ListRunsRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRunsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRunsRequest) ProtoMessage() {}
+
+func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
+func (*ListRunsRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListRunsRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ListRunsRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+type ListRunsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Runs          []*RunInfo             `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRunsResponse) Reset() {
+	*x = ListRunsResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRunsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRunsResponse) ProtoMessage() {}
+
+func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
+func (*ListRunsResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ListRunsResponse) GetRuns() []*RunInfo {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+// RunInfo is a run as users see it.
+type RunInfo struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit          string                 `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	Location      string                 `protobuf:"bytes,4,opt,name=location,proto3" json:"location,omitempty"`
+	Run           *Run                   `protobuf:"bytes,5,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunInfo) Reset() {
+	*x = RunInfo{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunInfo) ProtoMessage() {}
+
+func (x *RunInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunInfo.ProtoReflect.Descriptor instead.
+func (*RunInfo) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *RunInfo) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *RunInfo) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *RunInfo) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *RunInfo) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *RunInfo) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+type StartRunRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Project       string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string                 `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit          string                 `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartRunRequest) Reset() {
+	*x = StartRunRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartRunRequest) ProtoMessage() {}
+
+func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartRunRequest.ProtoReflect.Descriptor instead.
+func (*StartRunRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *StartRunRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *StartRunRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *StartRunRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *StartRunRequest) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+type StartRunResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartRunResponse) Reset() {
+	*x = StartRunResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartRunResponse) ProtoMessage() {}
+
+func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartRunResponse.ProtoReflect.Descriptor instead.
+func (*StartRunResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *StartRunResponse) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+type DrainHostRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// False ends the drain.
+	Drain         bool `protobuf:"varint,3,opt,name=drain,proto3" json:"drain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainHostRequest) Reset() {
+	*x = DrainHostRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainHostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainHostRequest) ProtoMessage() {}
+
+func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
+func (*DrainHostRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *DrainHostRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DrainHostRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DrainHostRequest) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
+}
+
+type DrainHostResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainHostResponse) Reset() {
+	*x = DrainHostResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainHostResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainHostResponse) ProtoMessage() {}
+
+func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainHostResponse.ProtoReflect.Descriptor instead.
+func (*DrainHostResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+}
+
+type RebalanceRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Empty means every project.
+	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	// Empty means every stage.
+	Stage string `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	// Only says which pods would move.
+	DryRun        bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RebalanceRequest) Reset() {
+	*x = RebalanceRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RebalanceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RebalanceRequest) ProtoMessage() {}
+
+func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
+func (*RebalanceRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *RebalanceRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RebalanceRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *RebalanceRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *RebalanceRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type RebalanceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000. Ask again for more.
+	Pods          []*PodInfo `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RebalanceResponse) Reset() {
+	*x = RebalanceResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RebalanceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RebalanceResponse) ProtoMessage() {}
+
+func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
+func (*RebalanceResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *RebalanceResponse) GetPods() []*PodInfo {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
 type RemoveHostRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -1917,7 +2450,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2462,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2475,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -1969,7 +2502,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2514,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2527,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -2017,7 +2550,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2562,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2575,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -2077,7 +2610,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2622,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2635,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2123,16 +2656,17 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x01\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"a\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04host\x18\x05 \x01(\tR\x04host\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8b\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb3\a\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -2156,7 +2690,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\brequests\x18\x13 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12%\n" +
 	"\x05usage\x18\x14 \x01(\v2\x0f.atoll.v1.UsageR\x05usage\x12\x18\n" +
 	"\aaddress\x18\x15 \x01(\tR\aaddress\x12>\n" +
-	"\tpublished\x18\x16 \x03(\v2 .atoll.v1.PodInfo.PublishedEntryR\tpublished\x1a<\n" +
+	"\tpublished\x18\x16 \x03(\v2 .atoll.v1.PodInfo.PublishedEntryR\tpublished\x12\x10\n" +
+	"\x03run\x18\x17 \x01(\x04R\x03run\x12\x14\n" +
+	"\x05stays\x18\x18 \x01(\tR\x05stays\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -2192,7 +2728,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd8\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf4\x03\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -2207,7 +2743,8 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x18\n" +
 	"\aversion\x18\v \x01(\tR\aversion\x12-\n" +
 	"\bfeatures\x18\f \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x12\x16\n" +
-	"\x06subnet\x18\r \x01(\tR\x06subnet\"C\n" +
+	"\x06subnet\x18\r \x01(\tR\x06subnet\x12\x1a\n" +
+	"\bdraining\x18\x0e \x01(\bR\bdraining\"C\n" +
 	"\x0fReadLogsRequest\x120\n" +
 	"\x05query\x18\x01 \x01(\v2\x12.atoll.v1.LogQueryB\x06\xbaH\x03\xc8\x01\x01R\x05query\";\n" +
 	"\x10ReadLogsResponse\x12'\n" +
@@ -2271,7 +2808,40 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x1e\n" +
 	"\x03ids\x18\x02 \x03(\tB\f\xbaH\t\x92\x01\x06\b\x01\x10d\x18\x01R\x03ids\"\x18\n" +
-	"\x16ReleaseVolumesResponse\"d\n" +
+	"\x16ReleaseVolumesResponse\"A\n" +
+	"\x0fListRunsRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\"9\n" +
+	"\x10ListRunsResponse\x12%\n" +
+	"\x04runs\x18\x01 \x03(\v2\x11.atoll.v1.RunInfoR\x04runs\"\x8a\x01\n" +
+	"\aRunInfo\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x1a\n" +
+	"\blocation\x18\x04 \x01(\tR\blocation\x12\x1f\n" +
+	"\x03run\x18\x05 \x01(\v2\r.atoll.v1.RunR\x03run\"\x92\x01\n" +
+	"\x0fStartRunRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x04 \x01(\tR\x04unit\"*\n" +
+	"\x10StartRunResponse\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\"y\n" +
+	"\x10DrainHostRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05drain\x18\x03 \x01(\bR\x05drain\"\x13\n" +
+	"\x11DrainHostResponse\"\x98\x01\n" +
+	"\x10RebalanceRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\":\n" +
+	"\x11RebalanceResponse\x12%\n" +
+	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\"d\n" +
 	"\x11RemoveHostRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x12\n" +
@@ -2290,7 +2860,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xcc\a\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xde\t\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12P\n" +
 	"\rListEndpoints\x12\x1e.atoll.v1.ListEndpointsRequest\x1a\x1f.atoll.v1.ListEndpointsResponse\x12D\n" +
@@ -2302,7 +2872,11 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\vListVolumes\x12\x1c.atoll.v1.ListVolumesRequest\x1a\x1d.atoll.v1.ListVolumesResponse\x12O\n" +
 	"\fExportVolume\x12\x1d.atoll.v1.ExportVolumeRequest\x1a\x1e.atoll.v1.ExportVolumeResponse0\x01\x12Q\n" +
 	"\fImportVolume\x12\x1d.atoll.v1.ImportVolumeRequest\x1a\x1e.atoll.v1.ImportVolumeResponse(\x010\x01\x12S\n" +
-	"\x0eReleaseVolumes\x12\x1f.atoll.v1.ReleaseVolumesRequest\x1a .atoll.v1.ReleaseVolumesResponse\x12G\n" +
+	"\x0eReleaseVolumes\x12\x1f.atoll.v1.ReleaseVolumesRequest\x1a .atoll.v1.ReleaseVolumesResponse\x12A\n" +
+	"\bListRuns\x12\x19.atoll.v1.ListRunsRequest\x1a\x1a.atoll.v1.ListRunsResponse\x12A\n" +
+	"\bStartRun\x12\x19.atoll.v1.StartRunRequest\x1a\x1a.atoll.v1.StartRunResponse\x12D\n" +
+	"\tDrainHost\x12\x1a.atoll.v1.DrainHostRequest\x1a\x1b.atoll.v1.DrainHostResponse\x12D\n" +
+	"\tRebalance\x12\x1a.atoll.v1.RebalanceRequest\x1a\x1b.atoll.v1.RebalanceResponse\x12G\n" +
 	"\n" +
 	"RemoveHost\x12\x1b.atoll.v1.RemoveHostRequest\x1a\x1c.atoll.v1.RemoveHostResponse\x12J\n" +
 	"\vCreateToken\x12\x1c.atoll.v1.CreateTokenRequest\x1a\x1d.atoll.v1.CreateTokenResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
@@ -2320,7 +2894,7 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
@@ -2350,98 +2924,119 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*ImportVolumeResponse)(nil),   // 25: atoll.v1.ImportVolumeResponse
 	(*ReleaseVolumesRequest)(nil),  // 26: atoll.v1.ReleaseVolumesRequest
 	(*ReleaseVolumesResponse)(nil), // 27: atoll.v1.ReleaseVolumesResponse
-	(*RemoveHostRequest)(nil),      // 28: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 29: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 30: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 31: atoll.v1.CreateTokenResponse
-	nil,                            // 32: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 33: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 34: atoll.v1.PodInfo.PublishedEntry
-	(PodState)(0),                  // 35: atoll.v1.PodState
-	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 37: atoll.v1.Capacity
-	(*Usage)(nil),                  // 38: atoll.v1.Usage
-	(Protocol)(0),                  // 39: atoll.v1.Protocol
-	(Runtime)(0),                   // 40: atoll.v1.Runtime
-	(Feature)(0),                   // 41: atoll.v1.Feature
-	(*LogQuery)(nil),               // 42: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 43: atoll.v1.LogLine
-	(*Exec)(nil),                   // 44: atoll.v1.Exec
-	(*CallInput)(nil),              // 45: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 46: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 47: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 48: atoll.v1.VolumeState
-	(*durationpb.Duration)(nil),    // 49: google.protobuf.Duration
+	(*ListRunsRequest)(nil),        // 28: atoll.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 29: atoll.v1.ListRunsResponse
+	(*RunInfo)(nil),                // 30: atoll.v1.RunInfo
+	(*StartRunRequest)(nil),        // 31: atoll.v1.StartRunRequest
+	(*StartRunResponse)(nil),       // 32: atoll.v1.StartRunResponse
+	(*DrainHostRequest)(nil),       // 33: atoll.v1.DrainHostRequest
+	(*DrainHostResponse)(nil),      // 34: atoll.v1.DrainHostResponse
+	(*RebalanceRequest)(nil),       // 35: atoll.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),      // 36: atoll.v1.RebalanceResponse
+	(*RemoveHostRequest)(nil),      // 37: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 38: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 39: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 40: atoll.v1.CreateTokenResponse
+	nil,                            // 41: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 42: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 43: atoll.v1.PodInfo.PublishedEntry
+	(PodState)(0),                  // 44: atoll.v1.PodState
+	(*timestamppb.Timestamp)(nil),  // 45: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 46: atoll.v1.Capacity
+	(*Usage)(nil),                  // 47: atoll.v1.Usage
+	(Protocol)(0),                  // 48: atoll.v1.Protocol
+	(Runtime)(0),                   // 49: atoll.v1.Runtime
+	(Feature)(0),                   // 50: atoll.v1.Feature
+	(*LogQuery)(nil),               // 51: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 52: atoll.v1.LogLine
+	(*Exec)(nil),                   // 53: atoll.v1.Exec
+	(*CallInput)(nil),              // 54: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 55: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 56: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 57: atoll.v1.VolumeState
+	(*Run)(nil),                    // 58: atoll.v1.Run
+	(*durationpb.Duration)(nil),    // 59: google.protobuf.Duration
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	35, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	32, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	33, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	36, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	37, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	38, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	34, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	44, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	41, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	42, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	45, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	46, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	47, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	43, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
 	6,  // 8: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	39, // 9: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	48, // 9: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
 	9,  // 10: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
 	0,  // 11: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	40, // 12: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	37, // 13: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	37, // 14: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	36, // 15: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	41, // 16: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	42, // 17: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	43, // 18: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	44, // 19: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	45, // 20: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	46, // 21: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	47, // 22: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	46, // 23: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	47, // 24: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	45, // 25: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	46, // 26: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	49, // 12: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	46, // 13: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	46, // 14: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	45, // 15: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	50, // 16: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	51, // 17: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	52, // 18: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	53, // 19: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	54, // 20: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	55, // 21: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	56, // 22: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	55, // 23: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	56, // 24: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	54, // 25: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	55, // 26: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
 	20, // 27: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
 	0,  // 28: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	48, // 29: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	36, // 30: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	46, // 31: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	57, // 29: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	45, // 30: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	55, // 31: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	24, // 32: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	45, // 33: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	46, // 34: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	49, // 35: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	36, // 36: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 37: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 38: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 39: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 40: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 41: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 42: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 43: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 44: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 45: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 46: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 47: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 48: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	30, // 49: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 50: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 51: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 52: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 53: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 54: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 55: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 56: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 57: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 58: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 59: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 60: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 61: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	31, // 62: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	50, // [50:63] is the sub-list for method output_type
-	37, // [37:50] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	54, // 33: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	55, // 34: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	30, // 35: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	58, // 36: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	3,  // 37: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	59, // 38: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	45, // 39: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 40: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 41: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 42: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 43: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 44: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 45: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 46: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 47: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 48: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 49: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 50: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 51: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	31, // 52: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	33, // 53: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	35, // 54: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	37, // 55: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	39, // 56: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 57: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 58: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 59: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 60: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 61: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 62: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 63: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 64: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 65: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 66: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 67: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 68: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	32, // 69: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	34, // 70: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	36, // 71: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	38, // 72: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	40, // 73: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	57, // [57:74] is the sub-list for method output_type
+	40, // [40:57] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -2450,6 +3045,7 @@ func file_atoll_v1_location_service_proto_init() {
 		return
 	}
 	file_atoll_v1_call_proto_init()
+	file_atoll_v1_job_proto_init()
 	file_atoll_v1_log_proto_init()
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_stage_proto_init()
@@ -2459,7 +3055,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,10 @@ const (
 	LocationService_ExportVolume_FullMethodName   = "/atoll.v1.LocationService/ExportVolume"
 	LocationService_ImportVolume_FullMethodName   = "/atoll.v1.LocationService/ImportVolume"
 	LocationService_ReleaseVolumes_FullMethodName = "/atoll.v1.LocationService/ReleaseVolumes"
+	LocationService_ListRuns_FullMethodName       = "/atoll.v1.LocationService/ListRuns"
+	LocationService_StartRun_FullMethodName       = "/atoll.v1.LocationService/StartRun"
+	LocationService_DrainHost_FullMethodName      = "/atoll.v1.LocationService/DrainHost"
+	LocationService_Rebalance_FullMethodName      = "/atoll.v1.LocationService/Rebalance"
 	LocationService_RemoveHost_FullMethodName     = "/atoll.v1.LocationService/RemoveHost"
 	LocationService_CreateToken_FullMethodName    = "/atoll.v1.LocationService/CreateToken"
 )
@@ -62,6 +66,14 @@ type LocationServiceClient interface {
 	ImportVolume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ImportVolumeRequest, ImportVolumeResponse], error)
 	// ReleaseVolumes frees slots of their volumes, and has their hosts delete them. A pod that uses one must be lost, and is given up.
 	ReleaseVolumes(ctx context.Context, in *ReleaseVolumesRequest, opts ...grpc.CallOption) (*ReleaseVolumesResponse, error)
+	// ListRuns returns the runs of a stage's batch units that are remembered, in order of unit and number.
+	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
+	// StartRun starts one now.
+	StartRun(ctx context.Context, in *StartRunRequest, opts ...grpc.CallOption) (*StartRunResponse, error)
+	// DrainHost begins or ends a drain. Pods leave within their units' update policies.
+	DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*DrainHostResponse, error)
+	// Rebalance has pods replaced, within those policies, where that would spread a unit more evenly.
+	Rebalance(ctx context.Context, in *RebalanceRequest, opts ...grpc.CallOption) (*RebalanceResponse, error)
 	// RemoveHost forgets a lost host, and gives up its pods.
 	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
@@ -222,6 +234,46 @@ func (c *locationServiceClient) ReleaseVolumes(ctx context.Context, in *ReleaseV
 	return out, nil
 }
 
+func (c *locationServiceClient) ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRunsResponse)
+	err := c.cc.Invoke(ctx, LocationService_ListRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) StartRun(ctx context.Context, in *StartRunRequest, opts ...grpc.CallOption) (*StartRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StartRunResponse)
+	err := c.cc.Invoke(ctx, LocationService_StartRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*DrainHostResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrainHostResponse)
+	err := c.cc.Invoke(ctx, LocationService_DrainHost_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) Rebalance(ctx context.Context, in *RebalanceRequest, opts ...grpc.CallOption) (*RebalanceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RebalanceResponse)
+	err := c.cc.Invoke(ctx, LocationService_Rebalance_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *locationServiceClient) RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RemoveHostResponse)
@@ -270,6 +322,14 @@ type LocationServiceServer interface {
 	ImportVolume(grpc.BidiStreamingServer[ImportVolumeRequest, ImportVolumeResponse]) error
 	// ReleaseVolumes frees slots of their volumes, and has their hosts delete them. A pod that uses one must be lost, and is given up.
 	ReleaseVolumes(context.Context, *ReleaseVolumesRequest) (*ReleaseVolumesResponse, error)
+	// ListRuns returns the runs of a stage's batch units that are remembered, in order of unit and number.
+	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
+	// StartRun starts one now.
+	StartRun(context.Context, *StartRunRequest) (*StartRunResponse, error)
+	// DrainHost begins or ends a drain. Pods leave within their units' update policies.
+	DrainHost(context.Context, *DrainHostRequest) (*DrainHostResponse, error)
+	// Rebalance has pods replaced, within those policies, where that would spread a unit more evenly.
+	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
 	// RemoveHost forgets a lost host, and gives up its pods.
 	RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
@@ -316,6 +376,18 @@ func (UnimplementedLocationServiceServer) ImportVolume(grpc.BidiStreamingServer[
 }
 func (UnimplementedLocationServiceServer) ReleaseVolumes(context.Context, *ReleaseVolumesRequest) (*ReleaseVolumesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReleaseVolumes not implemented")
+}
+func (UnimplementedLocationServiceServer) ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRuns not implemented")
+}
+func (UnimplementedLocationServiceServer) StartRun(context.Context, *StartRunRequest) (*StartRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method StartRun not implemented")
+}
+func (UnimplementedLocationServiceServer) DrainHost(context.Context, *DrainHostRequest) (*DrainHostResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DrainHost not implemented")
+}
+func (UnimplementedLocationServiceServer) Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Rebalance not implemented")
 }
 func (UnimplementedLocationServiceServer) RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveHost not implemented")
@@ -488,6 +560,78 @@ func _LocationService_ReleaseVolumes_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LocationService_ListRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).ListRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_ListRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).ListRuns(ctx, req.(*ListRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_StartRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).StartRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_StartRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).StartRun(ctx, req.(*StartRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_DrainHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainHostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).DrainHost(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_DrainHost_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).DrainHost(ctx, req.(*DrainHostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_Rebalance_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RebalanceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).Rebalance(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_Rebalance_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).Rebalance(ctx, req.(*RebalanceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LocationService_RemoveHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RemoveHostRequest)
 	if err := dec(in); err != nil {
@@ -550,6 +694,22 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReleaseVolumes",
 			Handler:    _LocationService_ReleaseVolumes_Handler,
+		},
+		{
+			MethodName: "ListRuns",
+			Handler:    _LocationService_ListRuns_Handler,
+		},
+		{
+			MethodName: "StartRun",
+			Handler:    _LocationService_StartRun_Handler,
+		},
+		{
+			MethodName: "DrainHost",
+			Handler:    _LocationService_DrainHost_Handler,
+		},
+		{
+			MethodName: "Rebalance",
+			Handler:    _LocationService_Rebalance_Handler,
 		},
 		{
 			MethodName: "RemoveHost",

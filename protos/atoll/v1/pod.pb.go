@@ -34,6 +34,9 @@ const (
 	PodState_POD_STATE_STOPPING PodState = 4
 	// Its host has been silent for too long.
 	PodState_POD_STATE_LOST PodState = 5
+	// A batch pod that has ended. It holds nothing but its logs.
+	PodState_POD_STATE_SUCCEEDED PodState = 6
+	PodState_POD_STATE_FAILED    PodState = 7
 )
 
 // Enum value maps for PodState.
@@ -45,6 +48,8 @@ var (
 		3: "POD_STATE_RUNNING",
 		4: "POD_STATE_STOPPING",
 		5: "POD_STATE_LOST",
+		6: "POD_STATE_SUCCEEDED",
+		7: "POD_STATE_FAILED",
 	}
 	PodState_value = map[string]int32{
 		"POD_STATE_UNSPECIFIED": 0,
@@ -53,6 +58,8 @@ var (
 		"POD_STATE_RUNNING":     3,
 		"POD_STATE_STOPPING":    4,
 		"POD_STATE_LOST":        5,
+		"POD_STATE_SUCCEEDED":   6,
+		"POD_STATE_FAILED":      7,
 	}
 )
 
@@ -266,8 +273,10 @@ type PodTemplate struct {
 	Volumes        []*Volume            `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	Isolation      Isolation            `protobuf:"varint,6,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
 	Network        Network              `protobuf:"varint,7,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Whether its containers run only once.
+	Batch         bool `protobuf:"varint,8,opt,name=batch,proto3" json:"batch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodTemplate) Reset() {
@@ -349,6 +358,13 @@ func (x *PodTemplate) GetNetwork() Network {
 	return Network_NETWORK_UNSPECIFIED
 }
 
+func (x *PodTemplate) GetBatch() bool {
+	if x != nil {
+		return x.Batch
+	}
+	return false
+}
+
 // A PodIdentity says which pod this is. It never changes.
 type PodIdentity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -361,7 +377,9 @@ type PodIdentity struct {
 	// The digest of its template.
 	Template string `protobuf:"bytes,6,opt,name=template,proto3" json:"template,omitempty"`
 	// The replica set's restart count when the pod was made.
-	Generation    uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The number of the batch run that it belongs to, or 0.
+	Run           uint64 `protobuf:"varint,8,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,10 +463,17 @@ func (x *PodIdentity) GetGeneration() uint64 {
 	return 0
 }
 
+func (x *PodIdentity) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
 // PodStatus is what a host observes of a pod.
 type PodStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Starting, running or stopping.
+	// Starting, running or stopping; or, for good, succeeded or failed.
 	State PodState `protobuf:"varint,1,opt,name=state,proto3,enum=atoll.v1.PodState" json:"state,omitempty"`
 	Ready bool     `protobuf:"varint,2,opt,name=ready,proto3" json:"ready,omitempty"`
 	// Restarts of all its containers.
@@ -1051,7 +1076,7 @@ var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\x86\x03\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\x9c\x03\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
@@ -1062,7 +1087,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x0finit_containers\x18\x04 \x03(\v2\x13.atoll.v1.ContainerR\x0einitContainers\x12*\n" +
 	"\avolumes\x18\x05 \x03(\v2\x10.atoll.v1.VolumeR\avolumes\x121\n" +
 	"\tisolation\x18\x06 \x01(\x0e2\x13.atoll.v1.IsolationR\tisolation\x12+\n" +
-	"\anetwork\x18\a \x01(\x0e2\x11.atoll.v1.NetworkR\anetwork\"\xb1\x01\n" +
+	"\anetwork\x18\a \x01(\x0e2\x11.atoll.v1.NetworkR\anetwork\x12\x14\n" +
+	"\x05batch\x18\b \x01(\bR\x05batch\"\xc3\x01\n" +
 	"\vPodIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1072,7 +1098,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\btemplate\x18\x06 \x01(\tR\btemplate\x12\x1e\n" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
-	"generation\"\x8a\x03\n" +
+	"generation\x12\x10\n" +
+	"\x03run\x18\b \x01(\x04R\x03run\"\x8a\x03\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
@@ -1125,14 +1152,16 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x04name\x18\x06 \x01(\tR\x04name\"W\n" +
 	"\rVolumeBinding\x120\n" +
 	"\x06volume\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\x06volume\x12\x14\n" +
-	"\x05fresh\x18\x02 \x01(\bR\x05fresh*\x97\x01\n" +
+	"\x05fresh\x18\x02 \x01(\bR\x05fresh*\xc6\x01\n" +
 	"\bPodState\x12\x19\n" +
 	"\x15POD_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11POD_STATE_PENDING\x10\x01\x12\x16\n" +
 	"\x12POD_STATE_STARTING\x10\x02\x12\x15\n" +
 	"\x11POD_STATE_RUNNING\x10\x03\x12\x16\n" +
 	"\x12POD_STATE_STOPPING\x10\x04\x12\x12\n" +
-	"\x0ePOD_STATE_LOST\x10\x05*H\n" +
+	"\x0ePOD_STATE_LOST\x10\x05\x12\x17\n" +
+	"\x13POD_STATE_SUCCEEDED\x10\x06\x12\x14\n" +
+	"\x10POD_STATE_FAILED\x10\a*H\n" +
 	"\aRuntime\x12\x17\n" +
 	"\x13RUNTIME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRUNTIME_PROCESS\x10\x01\x12\x0f\n" +

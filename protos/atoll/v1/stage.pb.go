@@ -75,6 +75,118 @@ func (OnFailure) EnumDescriptor() ([]byte, []int) {
 	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{0}
 }
 
+// Overlap is what becomes of a run that is due while another is going.
+type Overlap int32
+
+const (
+	Overlap_OVERLAP_UNSPECIFIED Overlap = 0
+	// It is left out.
+	Overlap_OVERLAP_SKIP Overlap = 1
+	// It starts when the other ends. Several that wait become one.
+	Overlap_OVERLAP_QUEUE Overlap = 2
+	// The other is cancelled.
+	Overlap_OVERLAP_REPLACE Overlap = 3
+	// Both run, up to ten at once.
+	Overlap_OVERLAP_ALLOW Overlap = 4
+)
+
+// Enum value maps for Overlap.
+var (
+	Overlap_name = map[int32]string{
+		0: "OVERLAP_UNSPECIFIED",
+		1: "OVERLAP_SKIP",
+		2: "OVERLAP_QUEUE",
+		3: "OVERLAP_REPLACE",
+		4: "OVERLAP_ALLOW",
+	}
+	Overlap_value = map[string]int32{
+		"OVERLAP_UNSPECIFIED": 0,
+		"OVERLAP_SKIP":        1,
+		"OVERLAP_QUEUE":       2,
+		"OVERLAP_REPLACE":     3,
+		"OVERLAP_ALLOW":       4,
+	}
+)
+
+func (x Overlap) Enum() *Overlap {
+	p := new(Overlap)
+	*p = x
+	return p
+}
+
+func (x Overlap) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Overlap) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+}
+
+func (Overlap) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[1]
+}
+
+func (x Overlap) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Overlap.Descriptor instead.
+func (Overlap) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+}
+
+// Missed is what becomes of runs that are more than a minute late.
+type Missed int32
+
+const (
+	Missed_MISSED_UNSPECIFIED Missed = 0
+	// One run stands for them all.
+	Missed_MISSED_RUN_ONCE Missed = 1
+	// They are left out.
+	Missed_MISSED_SKIP Missed = 2
+)
+
+// Enum value maps for Missed.
+var (
+	Missed_name = map[int32]string{
+		0: "MISSED_UNSPECIFIED",
+		1: "MISSED_RUN_ONCE",
+		2: "MISSED_SKIP",
+	}
+	Missed_value = map[string]int32{
+		"MISSED_UNSPECIFIED": 0,
+		"MISSED_RUN_ONCE":    1,
+		"MISSED_SKIP":        2,
+	}
+)
+
+func (x Missed) Enum() *Missed {
+	p := new(Missed)
+	*p = x
+	return p
+}
+
+func (x Missed) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Missed) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
+}
+
+func (Missed) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[2]
+}
+
+func (x Missed) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Missed.Descriptor instead.
+func (Missed) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+}
+
 // Network says whose network a pod's containers have.
 type Network int32
 
@@ -111,11 +223,11 @@ func (x Network) String() string {
 }
 
 func (Network) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
 }
 
 func (Network) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[1]
+	return &file_atoll_v1_stage_proto_enumTypes[3]
 }
 
 func (x Network) Number() protoreflect.EnumNumber {
@@ -124,7 +236,7 @@ func (x Network) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Network.Descriptor instead.
 func (Network) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
 }
 
 // WhenHostLost chooses between a slot that is always filled and one that is never filled twice.
@@ -163,11 +275,11 @@ func (x WhenHostLost) String() string {
 }
 
 func (WhenHostLost) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
 }
 
 func (WhenHostLost) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[2]
+	return &file_atoll_v1_stage_proto_enumTypes[4]
 }
 
 func (x WhenHostLost) Number() protoreflect.EnumNumber {
@@ -176,7 +288,7 @@ func (x WhenHostLost) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WhenHostLost.Descriptor instead.
 func (WhenHostLost) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
 }
 
 // Isolation is how a pod with images is kept from its host.
@@ -215,11 +327,11 @@ func (x Isolation) String() string {
 }
 
 func (Isolation) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[5].Descriptor()
 }
 
 func (Isolation) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[3]
+	return &file_atoll_v1_stage_proto_enumTypes[5]
 }
 
 func (x Isolation) Number() protoreflect.EnumNumber {
@@ -228,7 +340,7 @@ func (x Isolation) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Isolation.Descriptor instead.
 func (Isolation) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
 }
 
 // VolumeType says where a volume is kept, and for how long.
@@ -275,11 +387,11 @@ func (x VolumeType) String() string {
 }
 
 func (VolumeType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[6].Descriptor()
 }
 
 func (VolumeType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[4]
+	return &file_atoll_v1_stage_proto_enumTypes[6]
 }
 
 func (x VolumeType) Number() protoreflect.EnumNumber {
@@ -288,7 +400,7 @@ func (x VolumeType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use VolumeType.Descriptor instead.
 func (VolumeType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
 }
 
 // UnitType is the kind of work that a unit does.
@@ -298,6 +410,10 @@ const (
 	UnitType_UNIT_TYPE_UNSPECIFIED UnitType = 0
 	// Runs until it is stopped, and is restarted when it exits.
 	UnitType_UNIT_TYPE_SERVICE UnitType = 1
+	// A service with one pod on each host that suits it.
+	UnitType_UNIT_TYPE_DAEMON UnitType = 2
+	// Runs until its containers have exited with 0, and is not restarted.
+	UnitType_UNIT_TYPE_BATCH UnitType = 3
 )
 
 // Enum value maps for UnitType.
@@ -305,10 +421,14 @@ var (
 	UnitType_name = map[int32]string{
 		0: "UNIT_TYPE_UNSPECIFIED",
 		1: "UNIT_TYPE_SERVICE",
+		2: "UNIT_TYPE_DAEMON",
+		3: "UNIT_TYPE_BATCH",
 	}
 	UnitType_value = map[string]int32{
 		"UNIT_TYPE_UNSPECIFIED": 0,
 		"UNIT_TYPE_SERVICE":     1,
+		"UNIT_TYPE_DAEMON":      2,
+		"UNIT_TYPE_BATCH":       3,
 	}
 )
 
@@ -323,11 +443,11 @@ func (x UnitType) String() string {
 }
 
 func (UnitType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[5].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[7].Descriptor()
 }
 
 func (UnitType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[5]
+	return &file_atoll_v1_stage_proto_enumTypes[7]
 }
 
 func (x UnitType) Number() protoreflect.EnumNumber {
@@ -336,7 +456,7 @@ func (x UnitType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UnitType.Descriptor instead.
 func (UnitType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{7}
 }
 
 // Protocol is what a port speaks.
@@ -373,11 +493,11 @@ func (x Protocol) String() string {
 }
 
 func (Protocol) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[6].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[8].Descriptor()
 }
 
 func (Protocol) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[6]
+	return &file_atoll_v1_stage_proto_enumTypes[8]
 }
 
 func (x Protocol) Number() protoreflect.EnumNumber {
@@ -386,7 +506,7 @@ func (x Protocol) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Protocol.Descriptor instead.
 func (Protocol) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
 }
 
 // A Stage is what a developer deploys: units, locations and a rollout order.
@@ -493,7 +613,9 @@ type RolloutPolicy struct {
 	// How long a location may go without another pod becoming ready before the revision fails. Default: 10m.
 	ProgressDeadline *durationpb.Duration `protobuf:"bytes,3,opt,name=progress_deadline,json=progressDeadline,proto3" json:"progress_deadline,omitempty"`
 	// What follows a failure. Default: rollback.
-	OnFailure     OnFailure `protobuf:"varint,4,opt,name=on_failure,json=onFailure,proto3,enum=atoll.v1.OnFailure" json:"on_failure,omitempty"`
+	OnFailure OnFailure `protobuf:"varint,4,opt,name=on_failure,json=onFailure,proto3,enum=atoll.v1.OnFailure" json:"on_failure,omitempty"`
+	// A job, such as a migration, that must succeed before any location gets the revision.
+	Before        *Before `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -556,6 +678,68 @@ func (x *RolloutPolicy) GetOnFailure() OnFailure {
 	return OnFailure_ON_FAILURE_UNSPECIFIED
 }
 
+func (x *RolloutPolicy) GetBefore() *Before {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+// Before names a batch unit that runs in one location only, ahead of a release, unless it has succeeded as it is already.
+type Before struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of the stage's batch units.
+	Unit string `protobuf:"bytes,1,opt,name=unit,proto3" json:"unit,omitempty"`
+	// One of the stage's locations.
+	Location      string `protobuf:"bytes,2,opt,name=location,proto3" json:"location,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Before) Reset() {
+	*x = Before{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Before) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Before) ProtoMessage() {}
+
+func (x *Before) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Before.ProtoReflect.Descriptor instead.
+func (*Before) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Before) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *Before) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
 // A Step is a set of locations that get a revision together.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -573,7 +757,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[2]
+	mi := &file_atoll_v1_stage_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +769,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[2]
+	mi := &file_atoll_v1_stage_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +782,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Step) GetLocations() []string {
@@ -652,7 +836,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[3]
+	mi := &file_atoll_v1_stage_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +848,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[3]
+	mi := &file_atoll_v1_stage_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +861,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Check) GetName() string {
@@ -762,7 +946,7 @@ type HttpCheck struct {
 
 func (x *HttpCheck) Reset() {
 	*x = HttpCheck{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[4]
+	mi := &file_atoll_v1_stage_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -774,7 +958,7 @@ func (x *HttpCheck) String() string {
 func (*HttpCheck) ProtoMessage() {}
 
 func (x *HttpCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[4]
+	mi := &file_atoll_v1_stage_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -787,7 +971,7 @@ func (x *HttpCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpCheck.ProtoReflect.Descriptor instead.
 func (*HttpCheck) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HttpCheck) GetUrl() string {
@@ -814,7 +998,7 @@ type PrometheusCheck struct {
 
 func (x *PrometheusCheck) Reset() {
 	*x = PrometheusCheck{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[5]
+	mi := &file_atoll_v1_stage_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +1010,7 @@ func (x *PrometheusCheck) String() string {
 func (*PrometheusCheck) ProtoMessage() {}
 
 func (x *PrometheusCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[5]
+	mi := &file_atoll_v1_stage_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +1023,7 @@ func (x *PrometheusCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrometheusCheck.ProtoReflect.Descriptor instead.
 func (*PrometheusCheck) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PrometheusCheck) GetUrl() string {
@@ -884,7 +1068,7 @@ type Patience struct {
 
 func (x *Patience) Reset() {
 	*x = Patience{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[6]
+	mi := &file_atoll_v1_stage_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1080,7 @@ func (x *Patience) String() string {
 func (*Patience) ProtoMessage() {}
 
 func (x *Patience) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[6]
+	mi := &file_atoll_v1_stage_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1093,7 @@ func (x *Patience) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Patience.ProtoReflect.Descriptor instead.
 func (*Patience) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Patience) GetLimit() isPatience_Limit {
@@ -960,7 +1144,7 @@ type Unit struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What kind of work the unit does. Default: service.
 	Type UnitType `protobuf:"varint,2,opt,name=type,proto3,enum=atoll.v1.UnitType" json:"type,omitempty"`
-	// Pods in each location. Default: 1.
+	// A service's pods in each location. Default: 1.
 	Replicas *uint32 `protobuf:"varint,3,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	// The stage's locations in which this unit runs. Default: all of them.
 	Locations []string `protobuf:"bytes,4,rep,name=locations,proto3" json:"locations,omitempty"`
@@ -986,14 +1170,24 @@ type Unit struct {
 	// What stands between the containers and the host. Default: container.
 	Isolation Isolation `protobuf:"varint,14,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
 	// Whose network the containers have. Default: pod, where they have an image and their host gives pods a network.
-	Network       Network `protobuf:"varint,15,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
+	Network Network `protobuf:"varint,15,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
+	// How many pods must succeed in a run of a batch unit, one in each slot. Default: 1.
+	Completions *uint32 `protobuf:"varint,16,opt,name=completions,proto3,oneof" json:"completions,omitempty"`
+	// How many of them run at once. Default: 1.
+	Parallelism *uint32 `protobuf:"varint,17,opt,name=parallelism,proto3,oneof" json:"parallelism,omitempty"`
+	// How many of a run's pods may fail, and be tried again, before the run fails. Default: 0.
+	Retries *uint32 `protobuf:"varint,18,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
+	// How long a run may take before it fails. Default: no limit.
+	Deadline *durationpb.Duration `protobuf:"bytes,19,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// When a batch unit runs. Default: once, whenever its pods' spec changes.
+	Schedule      *Schedule `protobuf:"bytes,20,opt,name=schedule,proto3" json:"schedule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Unit) Reset() {
 	*x = Unit{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[7]
+	mi := &file_atoll_v1_stage_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1199,7 @@ func (x *Unit) String() string {
 func (*Unit) ProtoMessage() {}
 
 func (x *Unit) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[7]
+	mi := &file_atoll_v1_stage_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1212,7 @@ func (x *Unit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unit.ProtoReflect.Descriptor instead.
 func (*Unit) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Unit) GetName() string {
@@ -1126,6 +1320,114 @@ func (x *Unit) GetNetwork() Network {
 	return Network_NETWORK_UNSPECIFIED
 }
 
+func (x *Unit) GetCompletions() uint32 {
+	if x != nil && x.Completions != nil {
+		return *x.Completions
+	}
+	return 0
+}
+
+func (x *Unit) GetParallelism() uint32 {
+	if x != nil && x.Parallelism != nil {
+		return *x.Parallelism
+	}
+	return 0
+}
+
+func (x *Unit) GetRetries() uint32 {
+	if x != nil && x.Retries != nil {
+		return *x.Retries
+	}
+	return 0
+}
+
+func (x *Unit) GetDeadline() *durationpb.Duration {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+func (x *Unit) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+// A Schedule starts the runs of a batch unit.
+type Schedule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Minute, hour, day, month and weekday, as in a crontab; or such as @daily or @every 90s.
+	Cron string `protobuf:"bytes,1,opt,name=cron,proto3" json:"cron,omitempty"`
+	// A name from the IANA database, such as Europe/Berlin. Default: UTC.
+	TimeZone string `protobuf:"bytes,2,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// What to do when a run is due and the last has not ended. Default: skip.
+	Overlap Overlap `protobuf:"varint,3,opt,name=overlap,proto3,enum=atoll.v1.Overlap" json:"overlap,omitempty"`
+	// What to do about runs that were due while the location had no leader. Default: run-once.
+	Missed        Missed `protobuf:"varint,4,opt,name=missed,proto3,enum=atoll.v1.Missed" json:"missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schedule) Reset() {
+	*x = Schedule{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schedule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schedule) ProtoMessage() {}
+
+func (x *Schedule) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
+func (*Schedule) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Schedule) GetCron() string {
+	if x != nil {
+		return x.Cron
+	}
+	return ""
+}
+
+func (x *Schedule) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+func (x *Schedule) GetOverlap() Overlap {
+	if x != nil {
+		return x.Overlap
+	}
+	return Overlap_OVERLAP_UNSPECIFIED
+}
+
+func (x *Schedule) GetMissed() Missed {
+	if x != nil {
+		return x.Missed
+	}
+	return Missed_MISSED_UNSPECIFIED
+}
+
 // A Volume is a folder that outlives a container.
 type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1143,7 +1445,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[8]
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1457,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[8]
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1470,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Volume) GetName() string {
@@ -1214,7 +1516,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1528,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1541,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Mount) GetVolume() string {
@@ -1279,7 +1581,7 @@ type UpdatePolicy struct {
 
 func (x *UpdatePolicy) Reset() {
 	*x = UpdatePolicy{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1593,7 @@ func (x *UpdatePolicy) String() string {
 func (*UpdatePolicy) ProtoMessage() {}
 
 func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1606,7 @@ func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePolicy.ProtoReflect.Descriptor instead.
 func (*UpdatePolicy) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UpdatePolicy) GetMaxUnavailable() *Amount {
@@ -1342,7 +1644,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1656,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1669,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Amount) GetValue() isAmount_Value {
@@ -1457,7 +1759,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1771,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1784,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Container) GetName() string {
@@ -1630,7 +1932,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1944,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1957,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Resources) GetCpu() int64 {
@@ -1716,7 +2018,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +2030,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +2043,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Port) GetName() string {
@@ -1810,7 +2112,7 @@ type Client struct {
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +2124,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2137,7 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Client) GetProject() string {
@@ -1890,7 +2192,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2204,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2217,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Probe) GetKind() isProbe_Kind {
@@ -2034,7 +2336,7 @@ type HttpProbe struct {
 
 func (x *HttpProbe) Reset() {
 	*x = HttpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2348,7 @@ func (x *HttpProbe) String() string {
 func (*HttpProbe) ProtoMessage() {}
 
 func (x *HttpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2361,7 @@ func (x *HttpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpProbe.ProtoReflect.Descriptor instead.
 func (*HttpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *HttpProbe) GetPort() string {
@@ -2087,7 +2389,7 @@ type TcpProbe struct {
 
 func (x *TcpProbe) Reset() {
 	*x = TcpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +2401,7 @@ func (x *TcpProbe) String() string {
 func (*TcpProbe) ProtoMessage() {}
 
 func (x *TcpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2112,7 +2414,7 @@ func (x *TcpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TcpProbe.ProtoReflect.Descriptor instead.
 func (*TcpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TcpProbe) GetPort() string {
@@ -2135,7 +2437,7 @@ type GrpcProbe struct {
 
 func (x *GrpcProbe) Reset() {
 	*x = GrpcProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2449,7 @@ func (x *GrpcProbe) String() string {
 func (*GrpcProbe) ProtoMessage() {}
 
 func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2462,7 @@ func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrpcProbe.ProtoReflect.Descriptor instead.
 func (*GrpcProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GrpcProbe) GetPort() string {
@@ -2188,7 +2490,7 @@ type ExecProbe struct {
 
 func (x *ExecProbe) Reset() {
 	*x = ExecProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[20]
+	mi := &file_atoll_v1_stage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2502,7 @@ func (x *ExecProbe) String() string {
 func (*ExecProbe) ProtoMessage() {}
 
 func (x *ExecProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[20]
+	mi := &file_atoll_v1_stage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2515,7 @@ func (x *ExecProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecProbe.ProtoReflect.Descriptor instead.
 func (*ExecProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExecProbe) GetCommand() []string {
@@ -2237,14 +2539,18 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05units\x18\x06 \x03(\v2\x0e.atoll.v1.UnitB\b\xbaH\x05\x92\x01\x02\x10@R\x05units\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x02\n" +
 	"\rRolloutPolicy\x12.\n" +
 	"\x05steps\x18\x01 \x03(\v2\x0e.atoll.v1.StepB\b\xbaH\x05\x92\x01\x02\x10dR\x05steps\x12H\n" +
 	"\x16skip_unreachable_after\x18\x02 \x01(\v2\x12.atoll.v1.PatienceR\x14skipUnreachableAfter\x12R\n" +
 	"\x11progress_deadline\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x10progressDeadline\x12<\n" +
 	"\n" +
-	"on_failure\x18\x04 \x01(\x0e2\x13.atoll.v1.OnFailureB\b\xbaH\x05\x82\x01\x02\x10\x01R\tonFailure\"\xb6\x01\n" +
+	"on_failure\x18\x04 \x01(\x0e2\x13.atoll.v1.OnFailureB\b\xbaH\x05\x82\x01\x02\x10\x01R\tonFailure\x12(\n" +
+	"\x06before\x18\x05 \x01(\v2\x10.atoll.v1.BeforeR\x06before\"8\n" +
+	"\x06Before\x12\x12\n" +
+	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
+	"\blocation\x18\x02 \x01(\tR\blocation\"\xb6\x01\n" +
 	"\x04Step\x12&\n" +
 	"\tlocations\x18\x01 \x03(\tB\b\xbaH\x05\x92\x01\x02\b\x01R\tlocations\x127\n" +
 	"\x04soak\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\x04soak\x12\x1a\n" +
@@ -2275,7 +2581,8 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\xdb\a\n" +
+	"\x05limit\"\x8a\n" +
+	"\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -2295,14 +2602,29 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\avolumes\x18\f \x03(\v2\x10.atoll.v1.VolumeB\b\xbaH\x05\x92\x01\x02\x10 R\avolumes\x12F\n" +
 	"\x0ewhen_host_lost\x18\r \x01(\x0e2\x16.atoll.v1.WhenHostLostB\b\xbaH\x05\x82\x01\x02\x10\x01R\fwhenHostLost\x12;\n" +
 	"\tisolation\x18\x0e \x01(\x0e2\x13.atoll.v1.IsolationB\b\xbaH\x05\x82\x01\x02\x10\x01R\tisolation\x125\n" +
-	"\anetwork\x18\x0f \x01(\x0e2\x11.atoll.v1.NetworkB\b\xbaH\x05\x82\x01\x02\x10\x01R\anetwork\x1aN\n" +
+	"\anetwork\x18\x0f \x01(\x0e2\x11.atoll.v1.NetworkB\b\xbaH\x05\x82\x01\x02\x10\x01R\anetwork\x122\n" +
+	"\vcompletions\x18\x10 \x01(\rB\v\xbaH\b*\x06\x18\xa0\x8d\x06(\x01H\x01R\vcompletions\x88\x01\x01\x122\n" +
+	"\vparallelism\x18\x11 \x01(\rB\v\xbaH\b*\x06\x18\xa0\x8d\x06(\x01H\x02R\vparallelism\x88\x01\x01\x12&\n" +
+	"\aretries\x18\x12 \x01(\rB\a\xbaH\x04*\x02\x18dH\x03R\aretries\x88\x01\x01\x12A\n" +
+	"\bdeadline\x18\x13 \x01(\v2\x19.google.protobuf.DurationB\n" +
+	"\xbaH\a\xaa\x01\x042\x02\b\x01R\bdeadline\x12.\n" +
+	"\bschedule\x18\x14 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_replicas\"\xa5\x01\n" +
+	"\t_replicasB\x0e\n" +
+	"\f_completionsB\x0e\n" +
+	"\f_parallelismB\n" +
+	"\n" +
+	"\b_retries\"\xa6\x01\n" +
+	"\bSchedule\x12\x12\n" +
+	"\x04cron\x18\x01 \x01(\tR\x04cron\x12\x1b\n" +
+	"\ttime_zone\x18\x02 \x01(\tR\btimeZone\x125\n" +
+	"\aoverlap\x18\x03 \x01(\x0e2\x11.atoll.v1.OverlapB\b\xbaH\x05\x82\x01\x02\x10\x01R\aoverlap\x122\n" +
+	"\x06missed\x18\x04 \x01(\x0e2\x10.atoll.v1.MissedB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06missed\"\xa5\x01\n" +
 	"\x06Volume\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x14.atoll.v1.VolumeTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12-\n" +
@@ -2401,7 +2723,17 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\tOnFailure\x12\x1a\n" +
 	"\x16ON_FAILURE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ON_FAILURE_ROLLBACK\x10\x01\x12\x14\n" +
-	"\x10ON_FAILURE_PAUSE\x10\x02*E\n" +
+	"\x10ON_FAILURE_PAUSE\x10\x02*o\n" +
+	"\aOverlap\x12\x17\n" +
+	"\x13OVERLAP_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fOVERLAP_SKIP\x10\x01\x12\x11\n" +
+	"\rOVERLAP_QUEUE\x10\x02\x12\x13\n" +
+	"\x0fOVERLAP_REPLACE\x10\x03\x12\x11\n" +
+	"\rOVERLAP_ALLOW\x10\x04*F\n" +
+	"\x06Missed\x12\x16\n" +
+	"\x12MISSED_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fMISSED_RUN_ONCE\x10\x01\x12\x0f\n" +
+	"\vMISSED_SKIP\x10\x02*E\n" +
 	"\aNetwork\x12\x17\n" +
 	"\x13NETWORK_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vNETWORK_POD\x10\x01\x12\x10\n" +
@@ -2420,10 +2752,12 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x13VOLUME_TYPE_SCRATCH\x10\x01\x12\x16\n" +
 	"\x12VOLUME_TYPE_MEMORY\x10\x02\x12\x1a\n" +
 	"\x16VOLUME_TYPE_PERSISTENT\x10\x03\x12\x14\n" +
-	"\x10VOLUME_TYPE_HOST\x10\x04*<\n" +
+	"\x10VOLUME_TYPE_HOST\x10\x04*g\n" +
 	"\bUnitType\x12\x19\n" +
 	"\x15UNIT_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11UNIT_TYPE_SERVICE\x10\x01*H\n" +
+	"\x11UNIT_TYPE_SERVICE\x10\x01\x12\x14\n" +
+	"\x10UNIT_TYPE_DAEMON\x10\x02\x12\x13\n" +
+	"\x0fUNIT_TYPE_BATCH\x10\x03*H\n" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROTOCOL_TCP\x10\x01\x12\x10\n" +
@@ -2441,96 +2775,105 @@ func file_atoll_v1_stage_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_stage_proto_rawDescData
 }
 
-var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
+var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_atoll_v1_stage_proto_goTypes = []any{
 	(OnFailure)(0),              // 0: atoll.v1.OnFailure
-	(Network)(0),                // 1: atoll.v1.Network
-	(WhenHostLost)(0),           // 2: atoll.v1.WhenHostLost
-	(Isolation)(0),              // 3: atoll.v1.Isolation
-	(VolumeType)(0),             // 4: atoll.v1.VolumeType
-	(UnitType)(0),               // 5: atoll.v1.UnitType
-	(Protocol)(0),               // 6: atoll.v1.Protocol
-	(*Stage)(nil),               // 7: atoll.v1.Stage
-	(*RolloutPolicy)(nil),       // 8: atoll.v1.RolloutPolicy
-	(*Step)(nil),                // 9: atoll.v1.Step
-	(*Check)(nil),               // 10: atoll.v1.Check
-	(*HttpCheck)(nil),           // 11: atoll.v1.HttpCheck
-	(*PrometheusCheck)(nil),     // 12: atoll.v1.PrometheusCheck
-	(*Patience)(nil),            // 13: atoll.v1.Patience
-	(*Unit)(nil),                // 14: atoll.v1.Unit
-	(*Volume)(nil),              // 15: atoll.v1.Volume
-	(*Mount)(nil),               // 16: atoll.v1.Mount
-	(*UpdatePolicy)(nil),        // 17: atoll.v1.UpdatePolicy
-	(*Amount)(nil),              // 18: atoll.v1.Amount
-	(*Container)(nil),           // 19: atoll.v1.Container
-	(*Resources)(nil),           // 20: atoll.v1.Resources
-	(*Port)(nil),                // 21: atoll.v1.Port
-	(*Client)(nil),              // 22: atoll.v1.Client
-	(*Probe)(nil),               // 23: atoll.v1.Probe
-	(*HttpProbe)(nil),           // 24: atoll.v1.HttpProbe
-	(*TcpProbe)(nil),            // 25: atoll.v1.TcpProbe
-	(*GrpcProbe)(nil),           // 26: atoll.v1.GrpcProbe
-	(*ExecProbe)(nil),           // 27: atoll.v1.ExecProbe
-	nil,                         // 28: atoll.v1.Stage.LabelsEntry
-	nil,                         // 29: atoll.v1.Unit.PerLocationEntry
-	nil,                         // 30: atoll.v1.Unit.EnvEntry
-	nil,                         // 31: atoll.v1.Container.EnvEntry
-	(*durationpb.Duration)(nil), // 32: google.protobuf.Duration
+	(Overlap)(0),                // 1: atoll.v1.Overlap
+	(Missed)(0),                 // 2: atoll.v1.Missed
+	(Network)(0),                // 3: atoll.v1.Network
+	(WhenHostLost)(0),           // 4: atoll.v1.WhenHostLost
+	(Isolation)(0),              // 5: atoll.v1.Isolation
+	(VolumeType)(0),             // 6: atoll.v1.VolumeType
+	(UnitType)(0),               // 7: atoll.v1.UnitType
+	(Protocol)(0),               // 8: atoll.v1.Protocol
+	(*Stage)(nil),               // 9: atoll.v1.Stage
+	(*RolloutPolicy)(nil),       // 10: atoll.v1.RolloutPolicy
+	(*Before)(nil),              // 11: atoll.v1.Before
+	(*Step)(nil),                // 12: atoll.v1.Step
+	(*Check)(nil),               // 13: atoll.v1.Check
+	(*HttpCheck)(nil),           // 14: atoll.v1.HttpCheck
+	(*PrometheusCheck)(nil),     // 15: atoll.v1.PrometheusCheck
+	(*Patience)(nil),            // 16: atoll.v1.Patience
+	(*Unit)(nil),                // 17: atoll.v1.Unit
+	(*Schedule)(nil),            // 18: atoll.v1.Schedule
+	(*Volume)(nil),              // 19: atoll.v1.Volume
+	(*Mount)(nil),               // 20: atoll.v1.Mount
+	(*UpdatePolicy)(nil),        // 21: atoll.v1.UpdatePolicy
+	(*Amount)(nil),              // 22: atoll.v1.Amount
+	(*Container)(nil),           // 23: atoll.v1.Container
+	(*Resources)(nil),           // 24: atoll.v1.Resources
+	(*Port)(nil),                // 25: atoll.v1.Port
+	(*Client)(nil),              // 26: atoll.v1.Client
+	(*Probe)(nil),               // 27: atoll.v1.Probe
+	(*HttpProbe)(nil),           // 28: atoll.v1.HttpProbe
+	(*TcpProbe)(nil),            // 29: atoll.v1.TcpProbe
+	(*GrpcProbe)(nil),           // 30: atoll.v1.GrpcProbe
+	(*ExecProbe)(nil),           // 31: atoll.v1.ExecProbe
+	nil,                         // 32: atoll.v1.Stage.LabelsEntry
+	nil,                         // 33: atoll.v1.Unit.PerLocationEntry
+	nil,                         // 34: atoll.v1.Unit.EnvEntry
+	nil,                         // 35: atoll.v1.Container.EnvEntry
+	(*durationpb.Duration)(nil), // 36: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
-	28, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
-	8,  // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
-	14, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
-	9,  // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
-	13, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	32, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	32, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
+	10, // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
+	17, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
+	12, // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
+	16, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
+	36, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 6: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
-	32, // 7: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
-	10, // 8: atoll.v1.Step.checks:type_name -> atoll.v1.Check
-	11, // 9: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
-	12, // 10: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	32, // 11: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	32, // 12: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	32, // 13: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
-	5,  // 14: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	17, // 15: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	29, // 16: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	30, // 17: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	19, // 18: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	32, // 19: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	32, // 20: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	19, // 21: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
-	15, // 22: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
-	2,  // 23: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
-	3,  // 24: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
-	1,  // 25: atoll.v1.Unit.network:type_name -> atoll.v1.Network
-	4,  // 26: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
-	18, // 27: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	18, // 28: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	32, // 29: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	31, // 30: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	20, // 31: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	21, // 32: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	23, // 33: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	23, // 34: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	23, // 35: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	16, // 36: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	6,  // 37: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
-	22, // 38: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
-	24, // 39: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	25, // 40: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	26, // 41: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	27, // 42: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	32, // 43: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	32, // 44: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	32, // 45: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	14, // 46: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	11, // 7: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
+	36, // 8: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	13, // 9: atoll.v1.Step.checks:type_name -> atoll.v1.Check
+	14, // 10: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
+	15, // 11: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
+	36, // 12: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	36, // 13: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	36, // 14: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	7,  // 15: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
+	21, // 16: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	33, // 17: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	34, // 18: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	23, // 19: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	36, // 20: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	36, // 21: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	23, // 22: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	19, // 23: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	4,  // 24: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
+	5,  // 25: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
+	3,  // 26: atoll.v1.Unit.network:type_name -> atoll.v1.Network
+	36, // 27: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
+	18, // 28: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
+	1,  // 29: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
+	2,  // 30: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
+	6,  // 31: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	22, // 32: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	22, // 33: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	36, // 34: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	35, // 35: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	24, // 36: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	25, // 37: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	27, // 38: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	27, // 39: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	27, // 40: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	20, // 41: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	8,  // 42: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	26, // 43: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	28, // 44: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	29, // 45: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	30, // 46: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	31, // 47: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	36, // 48: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	36, // 49: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	36, // 50: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	17, // 51: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -2539,24 +2882,24 @@ func file_atoll_v1_stage_proto_init() {
 		return
 	}
 	file_atoll_v1_options_proto_init()
-	file_atoll_v1_stage_proto_msgTypes[3].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[4].OneofWrappers = []any{
 		(*Check_Http)(nil),
 		(*Check_Prometheus)(nil),
 	}
-	file_atoll_v1_stage_proto_msgTypes[5].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[6].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[6].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[7].OneofWrappers = []any{
 		(*Patience_After)(nil),
 		(*Patience_Never)(nil),
 	}
-	file_atoll_v1_stage_proto_msgTypes[7].OneofWrappers = []any{}
 	file_atoll_v1_stage_proto_msgTypes[8].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[11].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[10].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[13].OneofWrappers = []any{
 		(*Amount_Count)(nil),
 		(*Amount_Percent)(nil),
 	}
-	file_atoll_v1_stage_proto_msgTypes[12].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[13].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[16].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[14].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[15].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[18].OneofWrappers = []any{
 		(*Probe_Http)(nil),
 		(*Probe_Tcp)(nil),
 		(*Probe_Grpc)(nil),
@@ -2567,8 +2910,8 @@ func file_atoll_v1_stage_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_stage_proto_rawDesc), len(file_atoll_v1_stage_proto_rawDesc)),
-			NumEnums:      7,
-			NumMessages:   25,
+			NumEnums:      9,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,59 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// runBefore works on the before job, and reports whether the steps may go on. Nothing skips it and nothing stands in for it.
+func (p *pass) runBefore() bool {
+	before := p.r.GetBefore()
+	if before == nil || before.GetPassed() {
+		return true
+	}
+	unit, l := before.GetJob().GetUnit(), locate(p.r, p.e, before.GetJob().GetLocation())
+	if !before.GetReleased() {
+		if !p.approved(0) { // A migration is as much a change as the first step is.
+			return false
+		}
+		before.Released = true
+		p.record(pb.EventType_EVENT_TYPE_STEP_STARTED, l.name, "%s, the before job, is released to %s", unit, l.name)
+	}
+	report := preludeOf(p.r, l.report)
+	wait := cmp.Or(report.GetReason(), "it has yet to get there")
+	switch {
+	case report.GetState() == pb.RunState_RUN_STATE_SUCCEEDED:
+		before.Passed = true
+		p.record(pb.EventType_EVENT_TYPE_STEP_PASSED, l.name, "%s, the before job, has succeeded in %s", unit, l.name)
+		return true
+	case report.GetState() == pb.RunState_RUN_STATE_FAILED:
+		p.fail(l.name, report.GetReason())
+		return false
+	case !l.registered:
+		wait = "that location has been removed, and the job is never skipped"
+	case !l.contact.Connected:
+		wait = "that location is out of contact, and the job is never skipped"
+	case l.standing == ahead:
+		wait = "that location is ahead of global"
+	}
+	p.r.Reason = fmt.Sprintf("waiting for %s, the before job, in %s: %s", unit, l.name, wait)
+	return false
+}
+
+// preludeOf returns what a location says of the present attempt at the target's before job, or nil.
+func preludeOf(r *pb.Rollout, report *pb.Report) *pb.PreludeReport {
+	prelude := report.GetSummary().GetPrelude()
+	if prelude.GetRevisionId() != r.GetTarget().GetInfo().GetId() || prelude.GetAttempt() != r.GetBefore().GetAttempt() {
+		return nil
+	}
+	return prelude
+}
+
+// preludeDue reports whether a location has yet to be asked for the before job.
+func preludeDue(r *pb.Rollout, reports Reports, location string) bool {
+	before, report := r.GetBefore(), reports[location]
+	return before.GetJob().GetLocation() == location && before.GetReleased() && !before.GetPassed() && inFlight(r) && !heldBack(r, reports) &&
+		preludeOf(r, report) == nil && report.GetRefusal().GetRevision() != number(r)
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ListRuns implements LocationService.
+func (a *API) ListRuns(ctx context.Context, request *pb.ListRunsRequest) (*pb.ListRunsResponse, error) {
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	response, jobs := &pb.ListRunsResponse{}, a.tables.Jobs.Get(keys.Stage(request.GetProject(), request.GetStage())).Value.GetUnits()
+	for _, unit := range slices.Sorted(maps.Keys(jobs)) {
+		for _, stored := range jobs[unit].GetRuns() {
+			response.Runs = append(response.Runs, &pb.RunInfo{Project: request.GetProject(), Stage: request.GetStage(), Unit: unit, Location: a.name, Run: stored.GetRun()})
+		}
+	}
+	return response, nil
+}
+
+// StartRun implements LocationService.
+func (a *API) StartRun(ctx context.Context, request *pb.StartRunRequest) (*pb.StartRunResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, unit := keys.Stage(request.GetProject(), request.GetStage()), request.GetUnit()
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.StartRunResponse, error) {
+		object, row, now := a.tables.Objects.Get(key), a.tables.Jobs.Get(key), time.Now()
+		sets := records.Sets(object.Value)
+		at := slices.IndexFunc(sets, func(set *pb.ReplicaSet) bool { return set.GetUnit() == unit && set.GetBatch() != nil })
+		if at < 0 {
+			return nil, status.Errorf(codes.NotFound, "%s has no batch unit %s/%s", a.name, request.GetStage(), unit)
+		}
+		job, number, err := planner.StartRun(sets[at], row.Value.GetUnits()[unit], now)
+		if err != nil {
+			return nil, status.Error(codes.FailedPrecondition, err.Error())
+		}
+		jobs := &pb.Jobs{Units: map[string]*pb.Job{}}
+		maps.Copy(jobs.Units, row.Value.GetUnits())
+		jobs.Units[unit] = job
+		a.tables.Objects.Expect(change, object)
+		a.tables.Jobs.Swap(change, row, jobs)
+		a.shell.Events.Append(change, object.Value.GetRef(), now, &pb.Event{
+			Type: pb.EventType_EVENT_TYPE_RUN, Revision: object.Value.GetBase().GetInfo().GetNumber(), Location: a.name,
+			Author: caller.Name, Message: fmt.Sprintf("run %d of %s has started (manual)", number, unit),
+		})
+		return &pb.StartRunResponse{Number: number}, nil
+	})
+}

@@ -1,0 +1,38 @@
+package planner
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Host is one that is not lost.
+type Host struct {
+	Name string
+	// Suits reports whether the host could ever run a pod, room aside.
+	Suits func(*pb.Needs) bool
+}
+
+// seatOn turns a daemon into a service with a slot for each host that suits it, so that both are planned by the same rules.
+func (u *unit) seatOn(hosts []Host) {
+	seats := map[string]uint32{}
+	for _, host := range hosts {
+		if host.Suits(u.set.GetNeeds()) {
+			seats[host.Name], u.hosts = uint32(len(u.hosts)), append(u.hosts, host.Name)
+		}
+	}
+	u.set = proto.CloneOf(u.set)
+	u.set.Replicas = uint32(len(u.hosts))
+	u.set.MaxUnavailable = max(u.set.GetMaxUnavailable(), u.set.GetMaxUnavailablePercent()*u.set.GetReplicas()/100)
+
+	// Nothing could replace a lost host's pod, so it is left for that host's return.
+	u.pods = slices.DeleteFunc(u.pods, Pod.lost)
+	for i, pod := range u.pods {
+		seat, suits := seats[pod.GetForHost()]
+		if u.pods[i].seat = seat; !suits {
+			u.pods[i].seat = u.set.GetReplicas()
+		}
+	}
+}

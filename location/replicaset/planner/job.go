@@ -1,0 +1,205 @@
+package planner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// keptRuns is how many that have ended are remembered, and runsWithLogs how many of those keep their pods.
+	keptRuns, runsWithLogs = 10, 3
+	maxRunsAtOnce          = 10
+	// lateAfter is when a scheduled run counts as missed.
+	lateAfter = time.Minute
+)
+
+// A job is one pass over a batch unit. It decides when runs start and end; a run decides about its pods.
+type job struct {
+	unit
+	*pb.Job // a copy, to change
+	now     time.Time
+	actions *Actions
+}
+
+func (u unit) openJob(now time.Time, actions *Actions) *job {
+	return &job{unit: u, Job: cmp.Or(proto.CloneOf(u.job), &pb.Job{}), now: now, actions: actions}
+}
+
+func (u unit) planJob(now time.Time, actions *Actions) {
+	j := u.openJob(now, actions)
+	j.tally()
+	if u.set.GetBatch().GetSchedule() != nil {
+		j.followSchedule()
+	} else {
+		j.Schedule, j.ScheduledUntil = nil, nil
+		j.followSpec()
+	}
+	j.forgetOldRuns()
+	j.planPods()
+	actions.Jobs[u.set.GetUnit()] = j.Job
+}
+
+// StartRun returns a batch unit's job with a new run that a person has asked for, and that run's number.
+func StartRun(set *pb.ReplicaSet, before *pb.Job, now time.Time) (*pb.Job, uint64, error) {
+	j := unit{set: set, job: before}.openJob(now, &Actions{})
+	if going := j.going(); len(going) >= maxRunsAtOnce || (len(going) > 0 && set.GetBatch().GetSchedule().GetOverlap() != pb.Overlap_OVERLAP_ALLOW) {
+		return nil, 0, errors.New(j.name(going[0]) + " is still going")
+	}
+	return j.Job, j.start(pb.Trigger_TRIGGER_MANUAL), nil
+}
+
+func going(run *pb.StoredRun) bool { return run.GetRun().GetState() == pb.RunState_RUN_STATE_RUNNING }
+
+func (j *job) going() []*pb.StoredRun {
+	return slices.DeleteFunc(slices.Clone(j.GetRuns()), func(run *pb.StoredRun) bool { return !going(run) })
+}
+
+func (j *job) name(run *pb.StoredRun) string {
+	return fmt.Sprintf("run %d of %s", run.GetRun().GetNumber(), j.set.GetUnit())
+}
+
+func (j *job) tell(format string, args ...any) {
+	j.actions.News = append(j.actions.News, fmt.Sprintf(format, args...))
+}
+
+func (j *job) start(trigger pb.Trigger) uint64 {
+	run := &pb.Run{Number: 1, Trigger: trigger, State: pb.RunState_RUN_STATE_RUNNING, Started: timestamppb.New(j.now), Completions: j.set.GetReplicas()}
+	// Pods can outlast the record of their run, when a unit is removed and comes back.
+	for _, pod := range j.pods {
+		run.Number = max(run.GetNumber(), pod.GetIdentity().GetRun()+1)
+	}
+	for _, earlier := range j.GetRuns() {
+		run.Number = max(run.GetNumber(), earlier.GetRun().GetNumber()+1)
+	}
+	stored := &pb.StoredRun{Run: run, Set: j.set}
+	j.Runs = append(j.Runs, stored)
+	j.tell("%s has started (%s)", j.name(stored), spec.Word(trigger))
+	return run.GetNumber()
+}
+
+func (j *job) end(stored *pb.StoredRun, state pb.RunState, reason string) {
+	run := stored.GetRun()
+	run.State, run.Reason, run.Ended, stored.Done, stored.FailedPods = state, reason, timestamppb.New(j.now), nil, nil
+	if state == pb.RunState_RUN_STATE_SUCCEEDED {
+		set := stored.GetSet()
+		success := &pb.Success{Template: set.GetTemplate(), Generation: set.GetGeneration(), Completions: set.GetReplicas()}
+		j.Successes = append(slices.DeleteFunc(j.Successes, func(s *pb.Success) bool { return proto.Equal(s, success) }), success)
+		j.Successes = j.GetSuccesses()[max(0, len(j.GetSuccesses())-keptRuns):]
+	} else {
+		reason = ": " + reason
+	}
+	j.tell("%s %s%s", j.name(stored), map[pb.RunState]string{
+		pb.RunState_RUN_STATE_SUCCEEDED: "has succeeded", pb.RunState_RUN_STATE_FAILED: "has failed", pb.RunState_RUN_STATE_CANCELLED: "is cancelled",
+	}[state], reason)
+}
+
+// hasSucceeded reports whether the unit as it is now has. Each release asks for its before job in a new generation, and that alone is no reason to repeat one.
+func (u unit) hasSucceeded() bool {
+	return slices.ContainsFunc(u.job.GetSuccesses(), func(s *pb.Success) bool {
+		return s.GetTemplate() == u.set.GetTemplate() && s.GetCompletions() == u.set.GetReplicas() &&
+			(s.GetGeneration() >= u.set.GetGeneration() || u.set.GetBatch().GetBefore())
+	})
+}
+
+// isCurrent reports whether a run is of the unit as it is now.
+func (u unit) isCurrent(run *pb.StoredRun) bool {
+	was := run.GetSet()
+	if going(run) || run.GetRun().GetState() == pb.RunState_RUN_STATE_SUCCEEDED {
+		return was.GetTemplate() == u.set.GetTemplate() && was.GetReplicas() == u.set.GetReplicas() && was.GetGeneration() >= u.set.GetGeneration()
+	}
+	// More retries or a later deadline are a reason to try again.
+	return proto.Equal(was, u.set)
+}
+
+// followSpec runs a unit that has no schedule once for each change.
+func (j *job) followSpec() {
+	j.job = j.Job
+	runs, done := j.GetRuns(), j.hasSucceeded()
+	if len(runs) > 0 && j.isCurrent(runs[len(runs)-1]) && runs[len(runs)-1].GetRun().GetState() != pb.RunState_RUN_STATE_CANCELLED {
+		return
+	}
+	for _, run := range j.going() {
+		if j.set.GetBatch().GetBefore() {
+			return // Half a migration is worse than a late one.
+		}
+		j.end(run, pb.RunState_RUN_STATE_CANCELLED, "its spec has changed")
+	}
+	if !done {
+		j.start(pb.Trigger_TRIGGER_SPEC)
+	}
+}
+
+func (j *job) followSchedule() {
+	schedule := j.set.GetBatch().GetSchedule()
+	if j.GetSchedule().GetCron() != schedule.GetCron() || j.GetSchedule().GetTimeZone() != schedule.GetTimeZone() {
+		j.ScheduledUntil = timestamppb.New(j.now) // Nothing was missed before there was such a schedule.
+	}
+	j.Schedule = schedule
+	timetable, err := spec.ParseSchedule(schedule)
+	if err != nil {
+		return // It was valid when it was applied.
+	}
+	due := timetable.Next(j.GetScheduledUntil().AsTime())
+	if due.IsZero() || due.After(j.now) {
+		return
+	}
+	going := j.going()
+	late := j.now.Sub(due) > lateAfter && timetable.Next(j.now.Add(-lateAfter)).After(j.now)
+	switch overlap := schedule.GetOverlap(); {
+	case overlap == pb.Overlap_OVERLAP_QUEUE && len(going) > 0:
+		return
+	case late && schedule.GetMissed() == pb.Missed_MISSED_SKIP && !j.waitedSince(due):
+		j.tell("the run of %s that was due at %s was missed", j.set.GetUnit(), due.Format(time.RFC3339))
+	case len(going) >= maxRunsAtOnce || (overlap == pb.Overlap_OVERLAP_SKIP && len(going) > 0):
+		j.tell("a run was due, and is left out: %s is still going", j.name(going[0]))
+	case overlap == pb.Overlap_OVERLAP_REPLACE:
+		for _, run := range going {
+			j.end(run, pb.RunState_RUN_STATE_CANCELLED, "the next is due")
+		}
+		fallthrough
+	default:
+		j.start(pb.Trigger_TRIGGER_SCHEDULE)
+	}
+	j.ScheduledUntil = timestamppb.New(j.now)
+}
+
+// waitedSince reports whether a run that was due has been queued behind another, and so was not missed.
+func (j *job) waitedSince(due time.Time) bool {
+	return j.GetSchedule().GetOverlap() == pb.Overlap_OVERLAP_QUEUE &&
+		slices.ContainsFunc(j.GetRuns(), func(run *pb.StoredRun) bool { return run.GetRun().GetEnded().AsTime().After(due) })
+}
+
+func (j *job) forgetOldRuns() {
+	excess := len(j.GetRuns()) - len(j.going()) - keptRuns
+	j.Runs = slices.DeleteFunc(j.Runs, func(run *pb.StoredRun) bool {
+		if going(run) || excess <= 0 {
+			return false
+		}
+		excess--
+		return true
+	})
+}
+
+// jobWaits returns the times until a batch unit's next run, deadlines and retries.
+func (u unit) jobWaits(now time.Time) (waits []time.Duration) {
+	if schedule := u.job.GetSchedule(); schedule != nil {
+		if timetable, err := spec.ParseSchedule(schedule); err == nil {
+			waits = append(waits, timetable.Next(u.job.GetScheduledUntil().AsTime()).Sub(now))
+		}
+	}
+	for _, run := range u.job.GetRuns() {
+		if going(run) {
+			waits = append(waits, untilDeadline(run, now), untilRetry(run, now))
+		}
+	}
+	return waits
+}

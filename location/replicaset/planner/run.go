@@ -1,0 +1,185 @@
+package planner
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// keptSuccesses is how many of a run's pods that succeeded keep their logs. All that failed do.
+	keptSuccesses = 100
+
+	firstRetryDelay, longestRetryDelay = time.Second, time.Minute
+)
+
+func (p Pod) finished() bool { return spec.Finished(p.GetStatus()) }
+
+func untilDeadline(run *pb.StoredRun, now time.Time) time.Duration {
+	deadline := run.GetSet().GetBatch().GetDeadline()
+	if deadline == nil {
+		return math.MaxInt64
+	}
+	return run.GetRun().GetStarted().AsTime().Add(deadline.AsDuration()).Sub(now)
+}
+
+func untilRetry(run *pb.StoredRun, now time.Time) time.Duration {
+	failures := min(run.GetRun().GetFailed(), 16)
+	if failures == 0 {
+		return 0
+	}
+	return run.GetLastFailure().AsTime().Add(min(firstRetryDelay<<(failures-1), longestRetryDelay)).Sub(now)
+}
+
+func (j *job) podsOf(run *pb.StoredRun) []Pod {
+	return slices.DeleteFunc(slices.Clone(j.pods), func(pod Pod) bool { return pod.GetIdentity().GetRun() != run.GetRun().GetNumber() })
+}
+
+// hopeless reports whether a refused pod counts as one that failed, since no other host will do better.
+func (j *job) hopeless(pod Pod) bool {
+	return pod.refused() && j.outOfHosts(pod) && pod.GetStatus().GetCrashLoop()
+}
+
+// tally counts the pods that have finished, each once, and ends the runs that are over. One that was evicted, drained or lost has not failed.
+func (j *job) tally() {
+	for _, stored := range j.going() {
+		run, done := stored.GetRun(), new(big.Int).SetBytes(stored.GetDone())
+		for _, pod := range j.podsOf(stored) {
+			switch state := pod.GetStatus().GetState(); {
+			case state == pb.PodState_POD_STATE_SUCCEEDED && done.Bit(int(pod.slot())) == 0:
+				done.SetBit(done, int(pod.slot()), 1)
+				run.Succeeded++
+			case (state == pb.PodState_POD_STATE_FAILED && !pod.stopping() || j.hopeless(pod)) && !slices.Contains(stored.GetFailedPods(), pod.id()):
+				stored.FailedPods, stored.LastFailure = append(stored.FailedPods, pod.id()), timestamppb.New(j.now)
+				run.Failed, run.Reason = run.GetFailed()+1, pod.id()+": "+pod.GetStatus().GetReason()
+			}
+		}
+		stored.Done = done.Bytes()
+		switch batch := stored.GetSet().GetBatch(); {
+		case run.GetSucceeded() >= run.GetCompletions():
+			j.end(stored, pb.RunState_RUN_STATE_SUCCEEDED, "")
+		case run.GetFailed() > batch.GetRetries():
+			j.end(stored, pb.RunState_RUN_STATE_FAILED, run.GetReason())
+		case untilDeadline(stored, j.now) <= 0:
+			j.end(stored, pb.RunState_RUN_STATE_FAILED, "it passed its deadline of "+spec.FormatDuration(batch.GetDeadline().AsDuration()))
+		}
+	}
+}
+
+// planPods stops what no run needs, and fills the slots of those that are going.
+func (j *job) planPods() {
+	runs, withLogs := map[uint64]*pb.StoredRun{}, runsWithLogs
+	for _, run := range slices.Backward(j.GetRuns()) {
+		if !going(run) {
+			withLogs--
+		}
+		if going(run) || withLogs >= 0 {
+			runs[run.GetRun().GetNumber()] = run
+		}
+	}
+	var refused []Pod
+	successes := map[uint64]int{}
+	for _, pod := range j.pods {
+		number := pod.GetIdentity().GetRun()
+		if pod.GetStatus().GetState() == pb.PodState_POD_STATE_SUCCEEDED && !pod.stopping() {
+			successes[number]++
+		}
+		reason := j.whyStop(pod, runs[number], successes[number])
+		switch {
+		case pod.stopping():
+		case reason != "":
+			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: reason})
+		case pod.refused() && j.untilMove(pod, j.now) == 0:
+			refused = append(refused, pod)
+		}
+	}
+	j.stopRefused(refused, len(j.going()) == 0, j.now, j.actions)
+	for _, run := range j.going() {
+		j.fill(run)
+	}
+}
+
+func (j *job) whyStop(pod Pod, run *pb.StoredRun, successesSoFar int) string {
+	switch {
+	case run == nil:
+		return "its run is no longer kept"
+	case pod.GetStatus().GetState() == pb.PodState_POD_STATE_SUCCEEDED && successesSoFar > keptSuccesses:
+		return "its run has enough logs"
+	case pod.finished():
+	case !going(run):
+		return "its run has ended"
+	case j.hopeless(pod):
+		return "no host can start it"
+	case run.GetSet().GetKeep():
+	case pod.lost():
+		return "its host is lost"
+	default:
+		return pod.moving()
+	}
+	return ""
+}
+
+// fill starts pods for a run's slots that have yet to succeed, as far as its parallelism allows.
+func (j *job) fill(run *pb.StoredRun) {
+	set := run.GetSet()
+	overlaps := set.GetBatch().GetSchedule().GetOverlap() == pb.Overlap_OVERLAP_ALLOW
+	busy, room := map[uint32]bool{}, int(set.GetBatch().GetParallelism())
+	for _, pod := range j.pods {
+		givenUp := pod.lost() && pod.stopping() && (pod.GetStop().GetAbandoned() || !set.GetKeep())
+		// A pod that is stopping may still be at work, whichever run it is of.
+		if !pod.finished() && !givenUp && (!overlaps || pod.GetIdentity().GetRun() == run.GetRun().GetNumber()) {
+			busy[pod.slot()] = true
+			room--
+		}
+	}
+	done := new(big.Int).SetBytes(run.GetDone())
+	for slot := uint32(0); slot < set.GetReplicas() && room > 0 && untilRetry(run, j.now) <= 0; slot++ {
+		if !busy[slot] && done.Bit(int(slot)) == 0 {
+			number := run.GetRun().GetNumber()
+			j.actions.Create = append(j.actions.Create, Create{Set: set, Slot: slot, Run: number, Reason: fmt.Sprint("for run ", number)})
+			room--
+		}
+	}
+}
+
+// outcome returns how far a batch unit with no schedule has come as it is now: its state, how many slots have succeeded, and why no more.
+func (u unit) outcome() (state pb.RunState, succeeded uint32, reason string) {
+	runs := u.job.GetRuns()
+	if u.hasSucceeded() {
+		return pb.RunState_RUN_STATE_SUCCEEDED, u.set.GetReplicas(), ""
+	}
+	if len(runs) == 0 || !u.isCurrent(runs[len(runs)-1]) {
+		return pb.RunState_RUN_STATE_RUNNING, 0, u.set.GetUnit() + " has yet to start"
+	}
+	run := runs[len(runs)-1].GetRun()
+	if run.GetState() == pb.RunState_RUN_STATE_FAILED {
+		return run.GetState(), run.GetSucceeded(), fmt.Sprintf("run %d of %s has failed: %s", run.GetNumber(), u.set.GetUnit(), run.GetReason())
+	}
+	reason = fmt.Sprintf("%s is running, and %d of %d pods have succeeded", u.set.GetUnit(), run.GetSucceeded(), run.GetCompletions())
+	for _, pod := range u.pods {
+		if pod.lost() && !pod.finished() && !pod.stopping() {
+			reason = fmt.Sprintf("%s waits until %s, which is lost, returns or is removed", pod.id(), pod.GetHost())
+		} else if pod.GetHost() == "" || pod.refused() {
+			reason = pod.id() + ": " + whyUnavailable(pod)
+		}
+	}
+	return pb.RunState_RUN_STATE_RUNNING, run.GetSucceeded(), reason
+}
+
+// AssessPrelude says how a before job is doing.
+func AssessPrelude(s Snapshot, prelude *pb.Prelude) *pb.PreludeReport {
+	for _, u := range s.units() {
+		if u.set.GetBatch().GetBefore() {
+			state, _, reason := u.outcome()
+			return &pb.PreludeReport{RevisionId: prelude.GetRevisionId(), Attempt: prelude.GetAttempt(), State: state, Reason: reason}
+		}
+	}
+	return nil
+}

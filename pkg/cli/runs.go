@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func runsCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "runs",
+		Usage:     "list the runs of batch units, straight from the locations",
+		ArgsUsage: "STAGE[/UNIT]",
+		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), outputFlag()},
+		Action:    action(listRuns),
+	}
+}
+
+func (s site) runs(ctx context.Context, stage *pb.Ref, unit string) ([]*pb.RunInfo, error) {
+	response, err := ask(ctx, s.target, s.api.ListRuns, &pb.ListRunsRequest{Project: stage.GetProject(), Stage: stage.GetName()})
+	return slices.DeleteFunc(response.GetRuns(), func(run *pb.RunInfo) bool { return unit != "" && run.GetUnit() != unit }), err
+}
+
+func listRuns(ctx context.Context, inv *invocation) error {
+	ref, unit, err := inv.unit()
+	if err != nil {
+		return err
+	}
+	sites, err := inv.sites(ctx)
+	if err != nil {
+		return err
+	}
+	runs, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.RunInfo, error) { return s.runs(ctx, ref, unit) })
+	if err != nil {
+		return err
+	}
+	return inv.printList(encode.List(runs), "no runs", func() { view.Runs(inv.stdout, runs, time.Now()) })
+}
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "start a run of a batch unit now, in one location",
+		ArgsUsage: "STAGE/UNIT",
+		Flags: []cli.Flag{
+			switchFlag("wait", "wait for its end, and fail if it fails"), oneLocationFlag(), projectFlag(), outputFlag(),
+		},
+		Action: action(startRun),
+	}
+}
+
+func startRun(ctx context.Context, inv *invocation) error {
+	ref, unit, err := inv.unit()
+	if err != nil {
+		return err
+	}
+	if unit == "" {
+		return inv.misuse("name the unit too, as in %s/report", ref.GetName())
+	}
+	s, err := inv.answeringSite(ctx)
+	if err != nil {
+		return err
+	}
+	started, err := insist(ctx, s.target, s.api.StartRun, &pb.StartRunRequest{RequestId: ids.New(), Project: ref.GetProject(), Stage: ref.GetName(), Unit: unit})
+	if err != nil {
+		return err
+	}
+	name := fmt.Sprintf("run %d of %s in %s", started.GetNumber(), inv.Args().First(), s.location)
+	if err := inv.print(encode.Message(started), func() { inv.stdout.Linef("%s has started", name) }); err != nil || !inv.Bool("wait") {
+		return err
+	}
+	return until(ctx, func() (bool, error) {
+		runs, err := s.runs(ctx, ref, unit)
+		at := slices.IndexFunc(runs, func(info *pb.RunInfo) bool { return info.GetRun().GetNumber() == started.GetNumber() })
+		if at < 0 {
+			return false, cmp.Or(err, exitf(exitFailed, "%s is no longer known", name))
+		}
+		switch run := runs[at].GetRun(); run.GetState() {
+		case pb.RunState_RUN_STATE_RUNNING:
+			return false, nil
+		case pb.RunState_RUN_STATE_SUCCEEDED:
+			inv.stderr.Linef("%s has succeeded", name)
+			return true, nil
+		default:
+			return true, exitf(exitFailed, "%s: %s: %s", name, spec.Word(run.GetState()), term.Clean(run.GetReason()))
+		}
+	})
+}
+
+// until asks a location again and again until it is done. It rides out a restart of the server.
+func until(ctx context.Context, done func() (bool, error)) error {
+	for heard := time.Now(); ctx.Err() == nil; pause(ctx, pollEvery) {
+		finished, err := done()
+		if exitCode(err) == exitUnreachable && time.Since(heard) < silenceLimit {
+			continue
+		}
+		if heard = time.Now(); finished || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

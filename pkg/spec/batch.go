@@ -1,0 +1,83 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // So that a zone means the same on a machine with no database of its own.
+
+	"github.com/robfig/cron/v3"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func batch(unit *pb.Unit) *pb.Batch {
+	b := &pb.Batch{Parallelism: max(unit.GetParallelism(), 1), Retries: unit.GetRetries(), Deadline: unit.GetDeadline()}
+	if unit.GetSchedule().GetCron() != "" {
+		b.Schedule = proto.CloneOf(unit.GetSchedule())
+		b.Schedule.Overlap = cmp.Or(b.GetSchedule().GetOverlap(), pb.Overlap_OVERLAP_SKIP)
+		b.Schedule.Missed = cmp.Or(b.GetSchedule().GetMissed(), pb.Missed_MISSED_RUN_ONCE)
+	}
+	return b
+}
+
+// Before returns a stage's before job, resolved for its location, and that job's replica set; or neither.
+func Before(stage *pb.Stage) (*pb.Unit, *pb.ReplicaSet) {
+	before := stage.GetRollout().GetBefore()
+	at := slices.IndexFunc(stage.GetUnits(), func(unit *pb.Unit) bool { return unit.GetName() == before.GetUnit() })
+	if at < 0 {
+		return nil, nil
+	}
+	unit := resolve(stage.GetUnits()[at], stage.GetUnits()[at].GetPerLocation()[before.GetLocation()])
+	// Two copies of a migration are worse than a release that waits.
+	unit.WhenHostLost = cmp.Or(unit.GetWhenHostLost(), pb.WhenHostLost_WHEN_HOST_LOST_KEEP)
+	set := ReplicaSet(unit)
+	if set.GetBatch() != nil {
+		set.Batch.Before = true
+	}
+	return unit, set
+}
+
+// A Timetable says when a schedule's runs are due.
+type Timetable struct {
+	schedule cron.Schedule
+	zone     *time.Location
+}
+
+// ParseSchedule reads a schedule's cron and time zone.
+func ParseSchedule(schedule *pb.Schedule) (t Timetable, err error) {
+	text := strings.TrimSpace(schedule.GetCron())
+	if t.zone, err = time.LoadLocation(schedule.GetTimeZone()); err != nil || schedule.GetTimeZone() == "Local" {
+		return t, fmt.Errorf("%q is not a time zone, such as Europe/Berlin or UTC", schedule.GetTimeZone())
+	}
+	if strings.Contains(text, "TZ=") {
+		return t, errors.New("give the zone as time_zone, and not in cron")
+	}
+	if t.schedule, err = cron.ParseStandard(text); err != nil {
+		return t, fmt.Errorf(`%q is not a schedule such as "30 2 * * *" or "@every 10m": %w`, text, err)
+	}
+	if t.Next(time.Unix(0, 0)).IsZero() {
+		return t, fmt.Errorf("%q names a day that never comes", text)
+	}
+	return t, nil
+}
+
+// Next returns the first time after another. A fixed hour that comes twice, as clocks go back, counts once.
+func (t Timetable) Next(after time.Time) time.Time {
+	const everyHour = 1<<24 - 1
+	next := t.schedule.Next(after.In(t.zone))
+	fields, fixed := t.schedule.(*cron.SpecSchedule)
+	for fixed && fields.Hour&everyHour != everyHour && !next.IsZero() && next.Add(-time.Hour).Hour() == next.Hour() {
+		next = t.schedule.Next(next)
+	}
+	return next
+}
+
+// Finished reports whether a batch pod has ended, and so holds nothing but its logs.
+func Finished(status *pb.PodStatus) bool {
+	return status.GetState() == pb.PodState_POD_STATE_SUCCEEDED || status.GetState() == pb.PodState_POD_STATE_FAILED
+}
