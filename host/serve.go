@@ -47,6 +47,11 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 			return err
 		}
 	}
+	if o.network == nil {
+		if err := network.Dismantle(filepath.Join(dir, networkFolder), ""); err != nil {
+			return err
+		}
+	}
 	binary, build, err := runningBinary()
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func (n *Network) Attach(id string, identity Identity) (attachment Attachment, e
 		next := n.state
 		p, known := next.Pods[id]
 		if !known {
-			if p.Address, err = next.freeAddress(n.config.Subnet); err != nil {
+			if p.Address, err = next.freeAddress(n.config.Subnet, identity); err != nil {
 				return err
 			}
 			next.Last = p.Address

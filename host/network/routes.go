@@ -116,9 +116,7 @@ func (n *Network) restoreRoutes() error {
 	if err := n.kernel.RouteReplace(hole); err != nil {
 		return fmt.Errorf("route to %s: %w", n.config.PodRange, err)
 	}
-	routes, err := whole(func() ([]netlink.Route, error) {
-		return n.kernel.RouteListFiltered(unix.AF_INET, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
-	})
+	routes, err := ownRoutes(n.kernel)
 	if err != nil {
 		return fmt.Errorf("list routes: %w", err)
 	}
@@ -141,6 +139,12 @@ func (n *Network) restoreRoutes() error {
 		}
 	}
 	return n.reroute(wrong, departed)
+}
+
+func ownRoutes(kernel *netlink.Handle) ([]netlink.Route, error) {
+	return whole(func() ([]netlink.Route, error) {
+		return kernel.RouteListFiltered(unix.AF_INET, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
+	})
 }
 
 func addressOf(ip net.IP) netip.Addr {

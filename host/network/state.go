@@ -32,6 +32,8 @@ type state struct {
 	Last      netip.Addr            `json:"last,omitzero"`
 	Pods      map[string]pod        `json:"pods"`
 	HostPorts map[string][]HostPort `json:"host_ports"`
+	// Former is who last had each address.
+	Former map[netip.Addr]Identity `json:"former"`
 }
 
 type pod struct {
@@ -41,7 +43,7 @@ type pod struct {
 }
 
 func load(dir string, subnet netip.Prefix) (state, error) {
-	s := state{Format: stateFormat, Pods: map[string]pod{}, HostPorts: map[string][]HostPort{}}
+	s := state{Format: stateFormat, Pods: map[string]pod{}, HostPorts: map[string][]HostPort{}, Former: map[netip.Addr]Identity{}}
 	path := filepath.Join(dir, stateFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -96,28 +98,41 @@ func (s state) withHostPorts(id string, ports []HostPort) state {
 }
 
 func (s state) without(id string) state {
-	s.Pods = maps.Clone(s.Pods)
+	s.Pods, s.Former = maps.Clone(s.Pods), maps.Clone(s.Former)
+	if p, known := s.Pods[id]; known {
+		s.Former[p.Address] = p.Identity
+	}
 	delete(s.Pods, id)
 	return s.withHostPorts(id, nil)
 }
 
-// freeAddress goes round the subnet, so that other hosts have long
-// forgotten whose an address was by the time that it is used again.
-func (s state) freeAddress(subnet netip.Prefix) (netip.Addr, error) {
+// freeAddress goes round the subnet, so that other hosts have long forgotten whose an address was by the time that
+// it is used again. One that is out of contact forgets nothing, so an address changes unit, and above all project, only if it must.
+func (s state) freeAddress(subnet netip.Prefix, identity Identity) (netip.Addr, error) {
 	taken := map[netip.Addr]bool{}
 	for _, p := range s.Pods {
 		taken[p.Address] = true
 	}
 	// The first two addresses are the subnet's and the gateway's, and the last looks like a broadcast.
 	first, count := subnet.Addr().Next().Next(), 1<<(32-subnet.Bits())-3
+	var ofProject, ofOthers []netip.Addr
 	address := s.Last
 	for range count {
 		if address = address.Next(); address.Less(first) || !subnet.Contains(address.Next()) {
 			address = first
 		}
-		if !taken[address] {
+		switch former, used := s.Former[address]; {
+		case taken[address]:
+		case !used || former == identity:
 			return address, nil
+		case former.Project == identity.Project:
+			ofProject = append(ofProject, address)
+		default:
+			ofOthers = append(ofOthers, address)
 		}
+	}
+	if free := slices.Concat(ofProject, ofOthers); len(free) > 0 {
+		return free[0], nil
 	}
 	return netip.Addr{}, fmt.Errorf("%w: all %d in this host's subnet %s are in use", ErrSubnetFull, count, subnet)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -206,6 +207,47 @@ func TestAddressesGoRoundTheSubnet(t *testing.T) {
 	}
 	_, err := h.Attach("g", web)
 	wantError(t, err, "all 5 in this host's subnet 10.128.9.8/29 are in use")
+}
+
+func TestAnAddressChangesHandsOnlyIfItMust(t *testing.T) {
+	h := newLab(t).host(0, func(c *Config) { c.Subnet = netip.MustParsePrefix("10.128.9.8/29") })
+	trusted := h.attach("trusted", web).address
+	check(t, h.Detach("trusted"))
+	h.Close()
+	h.open()
+	for range 8 {
+		if h.attach("churning", stranger).address == trusted {
+			t.Fatal("another project got the address, though it had others")
+		}
+		check(t, h.Detach("churning"))
+	}
+	if got := h.attach("sibling", db).address; got != trusted {
+		t.Errorf("a pod got %s from another project, though its own had left %s", got, trusted)
+	}
+}
+
+func TestDismantleWaitsForThePodsAndLeavesNothing(t *testing.T) {
+	l := newLab(t)
+	h, _, _ := l.host(0), l.host(0), l.host(1)
+	h.attach("pod", web)
+	h.Close()
+	wantError(t, Dismantle(h.config.Dir, h.ns), "drain it first")
+	h.open()
+	check(t, h.Detach("pod"))
+	h.Close()
+	for range 2 {
+		check(t, Dismantle(h.config.Dir, h.ns))
+	}
+	if left := strings.Join(h.inventory(), "\n"); strings.Contains(left, "atoll") || strings.Contains(left, "10.128.") {
+		t.Errorf("it left:\n%s", left)
+	}
+	h.nftables(func(c *nftables.Conn) error {
+		tables, err := c.ListTables()
+		if len(tables) > 0 {
+			t.Errorf("it left the table %s", tables[0].Name)
+		}
+		return err
+	})
 }
 
 func TestOpenRefusesWhatCannotWork(t *testing.T) {

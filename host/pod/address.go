@@ -56,6 +56,11 @@ func (a *agent) claimPorts() (claims []*ports.Claim, err error) {
 				continue
 			}
 			fixed := spec.HostPort(a.config.GetTemplate(), port)
+			if fixed != 0 && !running && spec.Protocol(port) == pb.Protocol_PROTOCOL_UDP {
+				if err := ports.CheckUDP(int(fixed)); err != nil {
+					return claims, err
+				}
+			}
 			if chosen[port.GetName()] = fixed; held[fixed] {
 				continue // The same number, in the other protocol.
 			}

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package ports picks TCP ports for programs that will bind them later. It is internal to Atoll.
+// Package ports picks ports for programs that will bind them later. It is internal to Atoll.
 //
 // Two things could take a port between the choice and the bind. An outgoing
 // connection cannot, because ports are picked outside the kernel's ephemeral
@@ -34,22 +34,25 @@ func Pick() (*Claim, error) {
 	count := last - first + 1
 	offset := rand.IntN(count)
 	for i := range count {
-		claim, err := Take(first + (offset+i)%count)
-		if !errors.Is(err, unix.EADDRINUSE) {
+		port := first + (offset+i)%count
+		if CheckUDP(port) != nil {
+			continue
+		}
+		if claim, err := Take(port); !errors.Is(err, unix.EADDRINUSE) {
 			return claim, err
 		}
 	}
 	return nil, fmt.Errorf("every port from %d to %d is taken", first, last)
 }
 
-// Take claims a given port, unless it is claimed already or something listens on it.
+// Take claims a given port, unless it is claimed already or something listens on it for TCP.
 func Take(port int) (*Claim, error) {
 	claim, err := Hold(port)
 	if err != nil {
 		return nil, err
 	}
 	// A socket that is bound with SO_REUSEADDR and does not listen is in nobody's way.
-	trial, err := bind(unix.AF_INET, &unix.SockaddrInet4{Port: port})
+	trial, err := bind(unix.AF_INET, unix.SOCK_STREAM, &unix.SockaddrInet4{Port: port})
 	if err != nil {
 		claim.Release()
 		return nil, fmt.Errorf("port %d: %w", port, err)
@@ -57,9 +60,18 @@ func Take(port int) (*Claim, error) {
 	return claim, trial.Close()
 }
 
+// CheckUDP fails if something has bound a port for UDP.
+func CheckUDP(port int) error {
+	trial, err := bind(unix.AF_INET, unix.SOCK_DGRAM, &unix.SockaddrInet4{Port: port})
+	if err != nil {
+		return fmt.Errorf("UDP port %d: %w", port, err)
+	}
+	return trial.Close()
+}
+
 // Hold claims a given port on which the caller's own program may be listening already.
 func Hold(port int) (*Claim, error) {
-	file, err := bind(unix.AF_UNIX, &unix.SockaddrUnix{Name: fmt.Sprintf("@atoll/port/%d", port)})
+	file, err := bind(unix.AF_UNIX, unix.SOCK_STREAM, &unix.SockaddrUnix{Name: fmt.Sprintf("@atoll/port/%d", port)})
 	if err != nil {
 		return nil, fmt.Errorf("port %d: %w", port, err)
 	}
@@ -69,12 +81,15 @@ func Hold(port int) (*Claim, error) {
 // Release ends this process's hold on the claim.
 func (c *Claim) Release() { _ = c.File.Close() }
 
-func bind(family int, address unix.Sockaddr) (*os.File, error) {
-	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+func bind(family, kind int, address unix.Sockaddr) (*os.File, error) {
+	fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err == nil {
+	if kind == unix.SOCK_STREAM { // For UDP the option would let it share a port that is in use.
+		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	}
+	if err == nil {
 		err = unix.Bind(fd, address)
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ package ports
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"testing"
 
 	"github.com/atoll-platform/atoll/host/hosttest"
@@ -28,6 +29,17 @@ func TestClaimKeepsOutOtherClaimsButNotItsOwnProgram(t *testing.T) {
 	held, err := Hold(claim.Port)
 	hosttest.Check(t, err)
 	held.Release()
+}
+
+func TestAUDPListenerIsNoticed(t *testing.T) {
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	hosttest.Check(t, err)
+	port := int(netip.MustParseAddrPort(conn.LocalAddr().String()).Port())
+	if CheckUDP(port) == nil {
+		t.Error("a port in use passed for free")
+	}
+	hosttest.Check(t, conn.Close())
+	hosttest.Check(t, CheckUDP(port))
 }
 
 func TestChoicesAvoidTheEphemeralRange(t *testing.T) {

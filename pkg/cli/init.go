@@ -85,6 +85,9 @@ func initRequest(inv *invocation) (install.Request, error) {
 		if _, named := request.Locations[name]; !named {
 			err = fmt.Errorf("--pod-range %q: write NAME=CIDR, and give --location NAME too", value)
 		}
+		if _, twice := request.Ranges[name]; twice {
+			err = fmt.Errorf("--pod-range names %q twice; a location has one range", name)
+		}
 		request.Ranges[name], errs = pods, append(errs, err)
 	}
 	return request, errors.Join(errs...)

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -31,13 +32,15 @@ type Directory struct {
 	listings map[string]*pb.Listing
 	// pods are by stage, and then by key.
 	pods map[stage]map[string]*pb.PodListing
+	// parents counts the listings below each name that has no records of its own.
+	parents map[string]int
 }
 
 type stage struct{ project, name string }
 
 // New returns a location's directory, empty.
 func New(location string) *Directory {
-	return &Directory{location: location, listings: map[string]*pb.Listing{}, pods: map[stage]map[string]*pb.PodListing{}}
+	return &Directory{location: location, listings: map[string]*pb.Listing{}, pods: map[stage]map[string]*pb.PodListing{}, parents: map[string]int{}}
 }
 
 // Set adds or replaces listings, and removes those that are empty. Readers see all of it or none.
@@ -45,6 +48,8 @@ func (d *Directory) Set(listings map[string]*pb.Listing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for key, listing := range listings {
+		d.countParents(d.listings[key], -1)
+		d.countParents(listing, +1)
 		if old := d.listings[key].GetPod(); old != nil {
 			of := stage{old.GetProject(), old.GetStage()}
 			if delete(d.pods[of], key); len(d.pods[of]) == 0 {
@@ -62,6 +67,30 @@ func (d *Directory) Set(listings map[string]*pb.Listing) {
 			d.pods[of][key] = pod
 		}
 	}
+}
+
+func (d *Directory) countParents(listing *pb.Listing, by int) {
+	var names []string
+	if pod := listing.GetPod(); pod != nil {
+		name := pod.GetStage() + "." + pod.GetProject()
+		names = []string{name, name + "." + d.location}
+	} else if e := listing.GetExports(); e != nil {
+		names = []string{e.GetStage() + "." + e.GetProject() + "." + e.GetLocation()}
+	}
+	for _, name := range names {
+		for ; name != ""; _, name, _ = strings.Cut(name, ".") {
+			if d.parents[name] += by; d.parents[name] == 0 {
+				delete(d.parents, name)
+			}
+		}
+	}
+}
+
+// isParent reports whether a name has others below it. A resolver that is told that it does not exist may deny those too.
+func (d *Directory) isParent(labels []string) bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.parents[strings.Join(labels, ".")] > 0
 }
 
 // Get returns a listing, or nil.

@@ -113,6 +113,9 @@ func TestEachClientGetsAddressesThatItCanReach(t *testing.T) {
 		"A private.shop.default.west.atoll":           {none, none},
 		"A web.shop.default.north.atoll":              {none, none},
 		"A web.shop.other.atoll":                      {none, none},
+		"A shop.default.atoll":                        {"NOERROR", "NOERROR"},
+		"A default.west.atoll":                        {"NOERROR", "NOERROR"},
+		"A other.atoll":                               {none, none},
 		"SRV _http.atoll":                             {none, none},
 		"A example.test":                              {"NOERROR, 198.51.100.1", "REFUSED"},
 	} {

@@ -42,7 +42,7 @@ func (d *Directory) answer(response *dns.Msg, question dns.Question, view View) 
 	}
 
 	response.Authoritative = true
-	if len(records) == 0 {
+	if len(records) == 0 && !d.isParent(labels) {
 		response.Rcode = dns.RcodeNameError
 	}
 	records = slices.DeleteFunc(records, func(r dns.RR) bool { return r.Header().Rrtype != question.Qtype && question.Qtype != dns.TypeANY })

@@ -27,6 +27,9 @@ const (
 // defaults is where the ranges come from that nobody chose.
 var defaults = netip.MustParsePrefix("10.128.0.0/9")
 
+// reserved are "this network", loopback, link-local, and multicast and above.
+var reserved = []string{"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"}
+
 // A Range is divided into a subnet for each host. The zero Range has none.
 type Range struct {
 	netip.Prefix
@@ -44,6 +47,11 @@ func Parse(text string) (r Range, err error) {
 	}
 	if r.SubnetBits < r.Bits() || r.SubnetBits > maxSubnetBits || r.Bits() < 8 {
 		return Range{}, fmt.Errorf("%q: a range is a /8 or smaller, and its subnets (/%d unless :BITS follows) run from its own size to /%d", text, defaultSubnetBits, maxSubnetBits)
+	}
+	for _, special := range reserved {
+		if r.Overlaps(netip.MustParsePrefix(special)) {
+			return Range{}, fmt.Errorf("%q: addresses in %s are reserved, and cannot be pods'", text, special)
+		}
 	}
 	return r, nil
 }

@@ -12,6 +12,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,7 +42,8 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 	if period := getenv("TICK"); period != "" {
 		group.Go(func() error { return tick(ctx, period, stdout) })
 	}
-	server := &http.Server{Addr: net.JoinHostPort("127.0.0.1", getenv("PORT_HTTP")), Handler: handler(getenv), ReadHeaderTimeout: 5 * time.Second}
+	address := net.JoinHostPort(cmp.Or(getenv("ATOLL_ADDRESS"), "127.0.0.1"), getenv("PORT_HTTP"))
+	server := &http.Server{Addr: address, Handler: handler(getenv), ReadHeaderTimeout: 5 * time.Second}
 	if getenv("PORT_HTTP") != "" {
 		group.Go(func() error {
 			if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {

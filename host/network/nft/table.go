@@ -122,6 +122,15 @@ func (t *Table) Apply(change Change) error {
 	return t.commit(func(s *socket) error { return t.write(s, change) })
 }
 
+// Delete removes the table, if it exists.
+func (t *Table) Delete() error {
+	defer func() { t.known = false }()
+	return t.commit(func(s *socket) error {
+		s.DelTable(s.AddTable(t.table)) // Deleting one that is not there would be an error.
+		return nil
+	})
+}
+
 func (t *Table) commit(prepare func(*socket) error) (err error) {
 	if t.socket == nil {
 		t.socket, err = dial(t.ns)

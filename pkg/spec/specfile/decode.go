@@ -71,6 +71,9 @@ func (d *decoder) unknownField(path spec.Path, key *yaml.Node, message protorefl
 
 func (d *decoder) field(path spec.Path, node *yaml.Node, m protoreflect.Message, field protoreflect.FieldDescriptor) {
 	switch {
+	// Once decoded, an empty list is one that was left out, and here that admits more clients.
+	case field.FullName() == "atoll.v1.Port.allow_from" && (isNull(node) || node.Kind == yaml.SequenceNode && len(node.Content) == 0):
+		d.errorf(node, path, "an empty list would not close the port; name a client, or leave it out for the default")
 	case isNull(node):
 		d.null(path, node, m, field)
 	case field.IsMap():

@@ -140,6 +140,7 @@ var mistakes = map[string]string{
 	"shop.yaml:2: holds a no-break space":                                   with("name: shop", "name:\u00a0shop"),
 
 	`shop.yaml:13: units[0].containers[0].resources.memory: "128m" would be thousandths of a byte; write 128Mi or 128M`: with("1Gi", "128m"),
+	`shop.yaml:12: units[0].containers[0].ports[0].allow_from: an empty list would not close`:                           with("env: {", "ports: [{name: p, allow_from: []}]\n        env: {"),
 	`shop.yaml:11: units[0].containers[0].command: expected a list, but found "serve -v"; write [serve, -v]`:            with(`[serve, "8080"]`, "serve -v"),
 	"shop.yaml:14: units[0].containers[0].readiness.tcp: cannot go with exec":                                           clean + "        readiness: {exec: {command: [a]}, tcp: {}}\n",
 
