@@ -79,7 +79,10 @@ func (p *pass) fail(location, why string) {
 	r := p.r
 	r.Outcome, r.Paused = pb.Outcome_OUTCOME_FAILED, ""
 	r.Failure = fmt.Sprintf("revision %d failed in %s: %s", number(r), location, why)
-	r.GetLocations()[location].Failure = why
+	// Where the pods are at fault, status follows them, and so shows when they recover.
+	if l := locate(r, p.e, location); l.standing != rolling && l.standing != crashing {
+		l.Failure = why
+	}
 	withdraw(r)
 	clear(p.Trials)
 	clear(p.examined)

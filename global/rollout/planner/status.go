@@ -54,7 +54,7 @@ func shown(r *pb.Rollout, e Evidence) []string {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Reports)) {
-		if runs(e.Reports[name]) && !slices.Contains(names, name) {
+		if runs(e.Reports[name]) && locate(r, e, name).registered && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
