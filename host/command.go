@@ -19,7 +19,6 @@ import (
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/spec"
-	"github.com/atoll-platform/atoll/pkg/version"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -51,12 +50,8 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN` (default: $ATOLL_TOKEN)"},
 			&cli.StringFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
 			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
-			&cli.StringFlag{Name: "address", Usage: "the `IP` on which pods are reached (default: the one that leads to the servers)"},
-			&cli.StringFlag{Name: "cpu", Usage: "offer so many `CORES` (default: all)"},
-			&cli.StringFlag{Name: "memory", Usage: "offer this `SIZE` of memory, such as 16Gi (default: all)"},
-			&cli.StringSliceFlag{Name: "runtime", Usage: "offer `RUNTIME`: oci, for images, or process, for plain commands with no isolation; may be repeated", Value: cli.NewStringSlice("oci")},
 			logging.Flag(),
-		}, slices.Concat(discovery.Flags(), ociFlags(), networkFlags())...),
+		}, slices.Concat(offerFlags(), discovery.Flags(), ociFlags(), networkFlags())...),
 		Action: func(c *cli.Context) error {
 			log, err := logging.New(c)
 			if err != nil {
@@ -132,30 +127,6 @@ func parseOptions(c *cli.Context) (options, error) {
 	return o, err
 }
 
-func parseOffer(c *cli.Context) (*pb.HostOffer, error) {
-	capacity, err := machineCapacity()
-	if err != nil {
-		return nil, err
-	}
-	if err := parseAmount(c, "cpu", spec.ParseCPU, &capacity.CpuMillis); err != nil {
-		return nil, err
-	}
-	if err := parseAmount(c, "memory", spec.ParseBytes, &capacity.MemoryBytes); err != nil {
-		return nil, err
-	}
-	address := net.ParseIP(c.String("address"))
-	if !c.IsSet("address") {
-		if address = machineAddress(c.Context, c.StringSlice("server")); address == nil {
-			return nil, usage("this machine has no address that others could reach; give one with --address")
-		}
-	}
-	if address == nil || address.IsUnspecified() {
-		return nil, usage("--address %q: give the IP address on which others reach this machine", c.String("address"))
-	}
-	runtimes, err := parseWords(c, "runtime", pb.Runtime_RUNTIME_OCI, pb.Runtime_RUNTIME_PROCESS)
-	return &pb.HostOffer{Address: address.String(), Capacity: capacity, Runtimes: runtimes, Version: version.String()}, err
-}
-
 // parseWords returns the choices that a flag names.
 func parseWords[E protoreflect.Enum](c *cli.Context, flag string, choices ...E) (chosen []E, err error) {
 	var words []string
@@ -170,19 +141,6 @@ func parseWords[E protoreflect.Enum](c *cli.Context, flag string, choices ...E) 
 		}
 	}
 	return chosen, nil
-}
-
-func parseAmount(c *cli.Context, flag string, parse func(string) (int64, error), amount *int64) (err error) {
-	if !c.IsSet(flag) {
-		return nil
-	}
-	if *amount, err = parse(c.String(flag)); err != nil {
-		return usage("--%s: %v", flag, err)
-	}
-	if *amount <= 0 {
-		return usage("--%s must be more than zero", flag)
-	}
-	return nil
 }
 
 func usage(format string, args ...any) error { return cli.Exit(fmt.Sprintf(format, args...), 2) }

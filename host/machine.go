@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 	"time"
 
@@ -15,12 +16,18 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-func machineCapacity() (*pb.Capacity, error) {
+func machineCapacity(dataDir string) (*pb.Capacity, error) {
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, fmt.Errorf("measure the machine's memory: %w", err)
 	}
-	return &pb.Capacity{CpuMillis: int64(runtime.NumCPU()) * 1000, MemoryBytes: int64(info.Totalram) * int64(info.Unit)}, nil
+	var disk unix.Statfs_t
+	for dir := dataDir; unix.Statfs(dir, &disk) != nil && dir != filepath.Dir(dir); { // The folder may have yet to be made.
+		dir = filepath.Dir(dir)
+	}
+	return &pb.Capacity{
+		CpuMillis: int64(runtime.NumCPU()) * 1000, MemoryBytes: int64(info.Totalram) * int64(info.Unit), DiskBytes: int64(disk.Blocks) * disk.Frsize,
+	}, nil
 }
 
 // machineAddress returns the address from which the servers would be reached or, failing

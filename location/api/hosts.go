@@ -38,6 +38,9 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			Features:  offer.GetFeatures(),
 			Capacity:  offer.GetCapacity(),
 			Requested: &pb.Capacity{},
+			Labels:    offer.GetLabels(),
+			Rack:      offer.GetRack(),
+			Counted:   offer.GetCounted(),
 			Orphans:   orphans,
 			Version:   offer.GetVersion(),
 		}

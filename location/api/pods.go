@@ -67,6 +67,7 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		Created:   pod.GetCreated(),
 		Run:       id.GetRun(),
 		Stays:     planner.Stays(pod.Pod),
+		Priority:  pod.GetNeeds().GetPriority(),
 		LastExit:  reported.GetLastExit(),
 		Requests:  pod.GetNeeds().GetRequests(),
 		Usage:     live.Fleet.Usage(pod.GetHost(), id.GetId()),

@@ -77,5 +77,15 @@ func (v View) Hosts() (hosts []planner.Host) {
 
 func suits(offer *pb.HostOffer, needs *pb.Needs) bool {
 	lacks := func(feature pb.Feature) bool { return !slices.Contains(offer.GetFeatures(), feature) }
+	for name, value := range needs.GetPlacement().GetRequire() {
+		if offer.GetLabels()[name] != value {
+			return false
+		}
+	}
+	for name, count := range needs.GetCounted() {
+		if offer.GetCounted()[name] < count {
+			return false
+		}
+	}
 	return slices.Contains(offer.GetRuntimes(), needs.GetRuntime()) && !slices.ContainsFunc(needs.GetFeatures(), lacks)
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -61,7 +62,10 @@ type Needs struct {
 
 // NeedsOf converts a record's needs, apart from the pin to a host.
 func NeedsOf(n *pb.Needs) Needs {
-	needs := Needs{Resources: ResourcesOf(n.GetRequests()), Runtime: n.GetRuntime(), Features: FeaturesOf(n.GetFeatures())}
+	needs := Needs{
+		Resources: ResourcesOf(n.GetRequests()), Counted: n.GetCounted(), Runtime: n.GetRuntime(), Features: FeaturesOf(n.GetFeatures()),
+		Labels: n.GetPlacement().GetRequire(), MaxPerHost: int(n.GetPlacement().GetMaxPerHost()), MaxPerRack: int(n.GetPlacement().GetMaxPerRack()),
+	}
 	for _, port := range n.GetHostPorts() {
 		needs.Ports = append(needs.Ports, uint16(port))
 	}
@@ -72,6 +76,11 @@ func NeedsOf(n *pb.Needs) Needs {
 type Wants struct {
 	Labels map[string]string
 	Images []string
+}
+
+// WantsOf converts the wishes among a record's needs.
+func WantsOf(n *pb.Needs) Wants {
+	return Wants{Labels: n.GetPlacement().GetPrefer(), Images: n.GetImages()}
 }
 
 // A Band is a priority. A higher one is served first, and the zero Band is Prod.
@@ -95,6 +104,14 @@ func ParseBand(word string) (Band, error) {
 	}
 	return BestEffort + Band(i), nil
 }
+
+// BandOf converts a record's priority.
+func BandOf(n *pb.Needs) Band {
+	return Band(cmp.Or(n.GetPriority(), pb.Priority_PRIORITY_PROD) - pb.Priority_PRIORITY_PROD)
+}
+
+// Record undoes BandOf.
+func (b Band) Record() pb.Priority { return pb.Priority_PRIORITY_PROD + pb.Priority(b) }
 
 func (b Band) String() string { return bandWords[b-BestEffort] }
 

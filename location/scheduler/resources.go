@@ -13,7 +13,12 @@ type Resources struct {
 
 // ResourcesOf converts a record's capacity.
 func ResourcesOf(c *pb.Capacity) Resources {
-	return Resources{CPUMillis: c.GetCpuMillis(), MemoryBytes: c.GetMemoryBytes()}
+	return Resources{CPUMillis: c.GetCpuMillis(), MemoryBytes: c.GetMemoryBytes(), DiskBytes: c.GetDiskBytes()}
+}
+
+// Record undoes ResourcesOf.
+func (r Resources) Record() *pb.Capacity {
+	return &pb.Capacity{CpuMillis: r.CPUMillis, MemoryBytes: r.MemoryBytes, DiskBytes: r.DiskBytes}
 }
 
 // Plus returns the sum.

@@ -35,6 +35,7 @@ func Before(stage *pb.Stage) (*pb.Unit, *pb.ReplicaSet) {
 	unit := resolve(stage.GetUnits()[at], stage.GetUnits()[at].GetPerLocation()[before.GetLocation()])
 	// Two copies of a migration are worse than a release that waits.
 	unit.WhenHostLost = cmp.Or(unit.GetWhenHostLost(), pb.WhenHostLost_WHEN_HOST_LOST_KEEP)
+	unit.Priority = cmp.Or(unit.GetPriority(), pb.Priority_PRIORITY_PROD) // So is half of one.
 	set := ReplicaSet(unit)
 	if set.GetBatch() != nil {
 		set.Batch.Before = true

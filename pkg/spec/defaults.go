@@ -36,8 +36,23 @@ func Template(resolved *pb.Unit) *pb.PodTemplate {
 		Isolation:      resolved.GetIsolation(),
 		Network:        resolved.GetNetwork(),
 		Batch:          resolved.GetType() == pb.UnitType_UNIT_TYPE_BATCH,
+
+		Priority:         resolved.GetPriority(),
+		LatencySensitive: resolved.GetLatencySensitive(),
+		Placement:        resolved.GetPlacement(),
 	}
 }
+
+// Priority returns a template's band.
+func Priority(template *pb.PodTemplate) pb.Priority {
+	if template.GetBatch() {
+		return cmp.Or(template.GetPriority(), pb.Priority_PRIORITY_BATCH)
+	}
+	return cmp.Or(template.GetPriority(), pb.Priority_PRIORITY_PROD)
+}
+
+// Evictable reports whether a template's pods give way to others.
+func Evictable(template *pb.PodTemplate) bool { return Priority(template) < pb.Priority_PRIORITY_PROD }
 
 // ReplicaSet returns the replica set of a resolved unit, with defaults applied and no generation.
 func ReplicaSet(resolved *pb.Unit) *pb.ReplicaSet {

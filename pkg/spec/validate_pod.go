@@ -27,6 +27,7 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 		ps.addf("network", needsImage)
 	}
 	ps.checkType(unit)
+	ps.checkPlacement(unit)
 	ps.checkStorage(unit)
 
 	variables, names := ps.checkPorts(unit, plain), nameSet{}

@@ -436,11 +436,16 @@ func (x *Hello) GetSubnet() string {
 type HostOffer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The IP address on which its pods are reached.
-	Address       string    `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	Capacity      *Capacity `protobuf:"bytes,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Runtimes      []Runtime `protobuf:"varint,3,rep,packed,name=runtimes,proto3,enum=atoll.v1.Runtime" json:"runtimes,omitempty"`
-	Version       string    `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
-	Features      []Feature `protobuf:"varint,5,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
+	Address  string            `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Capacity *Capacity         `protobuf:"bytes,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Runtimes []Runtime         `protobuf:"varint,3,rep,packed,name=runtimes,proto3,enum=atoll.v1.Runtime" json:"runtimes,omitempty"`
+	Version  string            `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	Features []Feature         `protobuf:"varint,5,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
+	Labels   map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Empty for a host that fails alone.
+	Rack string `protobuf:"bytes,7,opt,name=rack,proto3" json:"rack,omitempty"`
+	// How many it has of each thing that is handed out whole, such as GPUs.
+	Counted       map[string]int64 `protobuf:"bytes,8,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +511,27 @@ func (x *HostOffer) GetVersion() string {
 func (x *HostOffer) GetFeatures() []Feature {
 	if x != nil {
 		return x.Features
+	}
+	return nil
+}
+
+func (x *HostOffer) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *HostOffer) GetRack() string {
+	if x != nil {
+		return x.Rack
+	}
+	return ""
+}
+
+func (x *HostOffer) GetCounted() map[string]int64 {
+	if x != nil {
+		return x.Counted
 	}
 	return nil
 }
@@ -1102,13 +1128,22 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12'\n" +
 	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12%\n" +
 	"\x0edirectory_mark\x18\x04 \x01(\fR\rdirectoryMark\x12\x16\n" +
-	"\x06subnet\x18\x05 \x01(\tR\x06subnet\"\xd5\x01\n" +
+	"\x06subnet\x18\x05 \x01(\tR\x06subnet\"\xd5\x03\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
 	"\bruntimes\x18\x03 \x03(\x0e2\x11.atoll.v1.RuntimeR\bruntimes\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12-\n" +
-	"\bfeatures\x18\x05 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\":\n" +
+	"\bfeatures\x18\x05 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x127\n" +
+	"\x06labels\x18\x06 \x03(\v2\x1f.atoll.v1.HostOffer.LabelsEntryR\x06labels\x12\x12\n" +
+	"\x04rack\x18\a \x01(\tR\x04rack\x12:\n" +
+	"\acounted\x18\b \x03(\v2 .atoll.v1.HostOffer.CountedEntryR\acounted\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
+	"\fCountedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\":\n" +
 	"\bPosition\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"O\n" +
@@ -1166,7 +1201,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),        // 1: atoll.v1.JoinResponse
@@ -1184,21 +1219,23 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*Assignment)(nil),          // 13: atoll.v1.Assignment
 	(*AnswerRequest)(nil),       // 14: atoll.v1.AnswerRequest
 	(*AnswerResponse)(nil),      // 15: atoll.v1.AnswerResponse
-	nil,                         // 16: atoll.v1.UsageReport.PodsEntry
-	nil,                         // 17: atoll.v1.Update.TemplatesEntry
-	(*Call)(nil),                // 18: atoll.v1.Call
-	(*Capacity)(nil),            // 19: atoll.v1.Capacity
-	(Runtime)(0),                // 20: atoll.v1.Runtime
-	(Feature)(0),                // 21: atoll.v1.Feature
-	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
-	(*PodIdentity)(nil),         // 23: atoll.v1.PodIdentity
-	(*PodStatus)(nil),           // 24: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),     // 25: atoll.v1.DirectoryUpdate
-	(*VolumeBinding)(nil),       // 26: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),          // 27: atoll.v1.CallOutput
-	(*CallInput)(nil),           // 28: atoll.v1.CallInput
-	(*Usage)(nil),               // 29: atoll.v1.Usage
-	(*PodTemplate)(nil),         // 30: atoll.v1.PodTemplate
+	nil,                         // 16: atoll.v1.HostOffer.LabelsEntry
+	nil,                         // 17: atoll.v1.HostOffer.CountedEntry
+	nil,                         // 18: atoll.v1.UsageReport.PodsEntry
+	nil,                         // 19: atoll.v1.Update.TemplatesEntry
+	(*Call)(nil),                // 20: atoll.v1.Call
+	(*Capacity)(nil),            // 21: atoll.v1.Capacity
+	(Runtime)(0),                // 22: atoll.v1.Runtime
+	(Feature)(0),                // 23: atoll.v1.Feature
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(*PodIdentity)(nil),         // 25: atoll.v1.PodIdentity
+	(*PodStatus)(nil),           // 26: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),     // 27: atoll.v1.DirectoryUpdate
+	(*VolumeBinding)(nil),       // 28: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),          // 29: atoll.v1.CallOutput
+	(*CallInput)(nil),           // 30: atoll.v1.CallInput
+	(*Usage)(nil),               // 31: atoll.v1.Usage
+	(*PodTemplate)(nil),         // 32: atoll.v1.PodTemplate
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	4,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1208,39 +1245,41 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	7,  // 4: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
 	8,  // 5: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
 	12, // 6: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	18, // 7: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	20, // 7: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
 	5,  // 8: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
 	6,  // 9: atoll.v1.Hello.position:type_name -> atoll.v1.Position
 	11, // 10: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
-	19, // 11: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	20, // 12: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	21, // 13: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
-	22, // 14: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	11, // 15: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	16, // 16: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	23, // 17: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	24, // 18: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	6,  // 19: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	13, // 20: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	17, // 21: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	25, // 22: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	23, // 23: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	26, // 24: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	27, // 25: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	28, // 26: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	29, // 27: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	30, // 28: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 29: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 30: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	14, // 31: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 32: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 33: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	15, // 34: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	32, // [32:35] is the sub-list for method output_type
-	29, // [29:32] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	21, // 11: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	22, // 12: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	23, // 13: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	16, // 14: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
+	17, // 15: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
+	24, // 16: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	11, // 17: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	18, // 18: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	25, // 19: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	26, // 20: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	6,  // 21: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	13, // 22: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	19, // 23: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	27, // 24: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	25, // 25: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	28, // 26: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	29, // 27: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	30, // 28: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	31, // 29: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	32, // 30: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 31: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 32: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	14, // 33: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 34: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 35: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	15, // 36: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	34, // [34:37] is the sub-list for method output_type
+	31, // [31:34] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1269,7 +1308,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

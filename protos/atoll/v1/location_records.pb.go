@@ -911,7 +911,7 @@ type Pod struct {
 	LastResort bool `protobuf:"varint,10,opt,name=last_resort,json=lastResort,proto3" json:"last_resort,omitempty"`
 	// Written by the scheduler: why no host fits.
 	PendingReason string `protobuf:"bytes,6,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
-	// Written once by the replica-set controller, or by the API for an operator.
+	// Written once: by the replica-set controller, by the scheduler to evict it, or by the API for an operator.
 	Stop *StopOrder `protobuf:"bytes,7,opt,name=stop,proto3" json:"stop,omitempty"`
 	// Written by the fleet, from the host's reports.
 	Status *PodStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
@@ -922,9 +922,11 @@ type Pod struct {
 	// Written by the replica-set controller, at creation: the host that a daemon's pod is for.
 	ForHost string `protobuf:"bytes,12,opt,name=for_host,json=forHost,proto3" json:"for_host,omitempty"`
 	// Written by the API: whether the pod is to be replaced, to spread its unit.
-	Rebalance     bool `protobuf:"varint,13,opt,name=rebalance,proto3" json:"rebalance,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rebalance bool `protobuf:"varint,13,opt,name=rebalance,proto3" json:"rebalance,omitempty"`
+	// Written by the scheduler, with the host: why it chose that one.
+	PlacementReason string `protobuf:"bytes,14,opt,name=placement_reason,json=placementReason,proto3" json:"placement_reason,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -1046,6 +1048,13 @@ func (x *Pod) GetRebalance() bool {
 		return x.Rebalance
 	}
 	return false
+}
+
+func (x *Pod) GetPlacementReason() string {
+	if x != nil {
+		return x.PlacementReason
+	}
+	return ""
 }
 
 // A StopOrder is the only thing that stops a pod.
@@ -1577,7 +1586,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04done\x18\x03 \x01(\fR\x04done\x12\x1f\n" +
 	"\vfailed_pods\x18\x04 \x03(\tR\n" +
 	"failedPods\x12=\n" +
-	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\"\xad\x04\n" +
+	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\"\xd8\x04\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -1595,7 +1604,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\vready_until\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"readyUntil\x12\x19\n" +
 	"\bfor_host\x18\f \x01(\tR\aforHost\x12\x1c\n" +
-	"\trebalance\x18\r \x01(\bR\trebalance\"q\n" +
+	"\trebalance\x18\r \x01(\bR\trebalance\x12)\n" +
+	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\"q\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +

@@ -249,7 +249,8 @@ type PodInfo struct {
 	// The number of the batch run that it belongs to, or 0.
 	Run uint64 `protobuf:"varint,23,opt,name=run,proto3" json:"run,omitempty"`
 	// Why a drain would leave it where it is; empty if it can move.
-	Stays         string `protobuf:"bytes,24,opt,name=stays,proto3" json:"stays,omitempty"`
+	Stays         string   `protobuf:"bytes,24,opt,name=stays,proto3" json:"stays,omitempty"`
+	Priority      Priority `protobuf:"varint,25,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +451,13 @@ func (x *PodInfo) GetStays() string {
 		return x.Stays
 	}
 	return ""
+}
+
+func (x *PodInfo) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
 }
 
 type ListEndpointsRequest struct {
@@ -820,6 +828,9 @@ type HostInfo struct {
 	Features      []Feature              `protobuf:"varint,12,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
 	Subnet        string                 `protobuf:"bytes,13,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	Draining      bool                   `protobuf:"varint,14,opt,name=draining,proto3" json:"draining,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,15,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Rack          string                 `protobuf:"bytes,16,opt,name=rack,proto3" json:"rack,omitempty"`
+	Counted       map[string]int64       `protobuf:"bytes,17,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -950,6 +961,27 @@ func (x *HostInfo) GetDraining() bool {
 		return x.Draining
 	}
 	return false
+}
+
+func (x *HostInfo) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *HostInfo) GetRack() string {
+	if x != nil {
+		return x.Rack
+	}
+	return ""
+}
+
+func (x *HostInfo) GetCounted() map[string]int64 {
+	if x != nil {
+		return x.Counted
+	}
+	return nil
 }
 
 type ReadLogsRequest struct {
@@ -2227,6 +2259,281 @@ func (x *StartRunResponse) GetNumber() uint64 {
 	return 0
 }
 
+type ExplainRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage   string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	// Empty means every unit.
+	Unit          string `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainRequest) Reset() {
+	*x = ExplainRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainRequest) ProtoMessage() {}
+
+func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
+func (*ExplainRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ExplainRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ExplainRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *ExplainRequest) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+type ExplainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that wait come first. There are at most 2,000.
+	Pods          []*Explanation `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainResponse) Reset() {
+	*x = ExplainResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainResponse) ProtoMessage() {}
+
+func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
+func (*ExplainResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ExplainResponse) GetPods() []*Explanation {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+type GetCapacityRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCapacityRequest) Reset() {
+	*x = GetCapacityRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCapacityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCapacityRequest) ProtoMessage() {}
+
+func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCapacityRequest.ProtoReflect.Descriptor instead.
+func (*GetCapacityRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+}
+
+type GetCapacityResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Capacity      *CapacityInfo          `protobuf:"bytes,1,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCapacityResponse) Reset() {
+	*x = GetCapacityResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCapacityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCapacityResponse) ProtoMessage() {}
+
+func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCapacityResponse.ProtoReflect.Descriptor instead.
+func (*GetCapacityResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *GetCapacityResponse) GetCapacity() *CapacityInfo {
+	if x != nil {
+		return x.Capacity
+	}
+	return nil
+}
+
+type CheckpointRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether to send the cell as it was before its recorded changes, and those, instead of as it is.
+	Changes       bool `protobuf:"varint,1,opt,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckpointRequest) Reset() {
+	*x = CheckpointRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckpointRequest) ProtoMessage() {}
+
+func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
+func (*CheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *CheckpointRequest) GetChanges() bool {
+	if x != nil {
+		return x.Changes
+	}
+	return false
+}
+
+type CheckpointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckpointResponse) Reset() {
+	*x = CheckpointResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckpointResponse) ProtoMessage() {}
+
+func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
+func (*CheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *CheckpointResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type DrainHostRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -2239,7 +2546,7 @@ type DrainHostRequest struct {
 
 func (x *DrainHostRequest) Reset() {
 	*x = DrainHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2558,7 @@ func (x *DrainHostRequest) String() string {
 func (*DrainHostRequest) ProtoMessage() {}
 
 func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2571,7 @@ func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
 func (*DrainHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DrainHostRequest) GetRequestId() string {
@@ -2296,7 +2603,7 @@ type DrainHostResponse struct {
 
 func (x *DrainHostResponse) Reset() {
 	*x = DrainHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2615,7 @@ func (x *DrainHostResponse) String() string {
 func (*DrainHostResponse) ProtoMessage() {}
 
 func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2628,7 @@ func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostResponse.ProtoReflect.Descriptor instead.
 func (*DrainHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
 }
 
 type RebalanceRequest struct {
@@ -2339,7 +2646,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2658,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2671,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RebalanceRequest) GetRequestId() string {
@@ -2405,7 +2712,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2417,7 +2724,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2430,7 +2737,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *RebalanceResponse) GetPods() []*PodInfo {
@@ -2450,7 +2757,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2769,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2782,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -2502,7 +2809,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2514,7 +2821,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2527,7 +2834,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -2550,7 +2857,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2562,7 +2869,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2575,7 +2882,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -2610,7 +2917,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2622,7 +2929,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2635,7 +2942,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2656,7 +2963,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x01\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x01\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -2666,7 +2973,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x04host\x18\x05 \x01(\tR\x04host\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb3\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe3\a\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -2692,7 +2999,8 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\aaddress\x18\x15 \x01(\tR\aaddress\x12>\n" +
 	"\tpublished\x18\x16 \x03(\v2 .atoll.v1.PodInfo.PublishedEntryR\tpublished\x12\x10\n" +
 	"\x03run\x18\x17 \x01(\x04R\x03run\x12\x14\n" +
-	"\x05stays\x18\x18 \x01(\tR\x05stays\x1a<\n" +
+	"\x05stays\x18\x18 \x01(\tR\x05stays\x12.\n" +
+	"\bpriority\x18\x19 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -2728,7 +3036,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf4\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf2\x05\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -2744,7 +3052,16 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\aversion\x18\v \x01(\tR\aversion\x12-\n" +
 	"\bfeatures\x18\f \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x12\x16\n" +
 	"\x06subnet\x18\r \x01(\tR\x06subnet\x12\x1a\n" +
-	"\bdraining\x18\x0e \x01(\bR\bdraining\"C\n" +
+	"\bdraining\x18\x0e \x01(\bR\bdraining\x126\n" +
+	"\x06labels\x18\x0f \x03(\v2\x1e.atoll.v1.HostInfo.LabelsEntryR\x06labels\x12\x12\n" +
+	"\x04rack\x18\x10 \x01(\tR\x04rack\x129\n" +
+	"\acounted\x18\x11 \x03(\v2\x1f.atoll.v1.HostInfo.CountedEntryR\acounted\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
+	"\fCountedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"C\n" +
 	"\x0fReadLogsRequest\x120\n" +
 	"\x05query\x18\x01 \x01(\v2\x12.atoll.v1.LogQueryB\x06\xbaH\x03\xc8\x01\x01R\x05query\";\n" +
 	"\x10ReadLogsResponse\x12'\n" +
@@ -2827,7 +3144,20 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
 	"\x04unit\x18\x04 \x01(\tR\x04unit\"*\n" +
 	"\x10StartRunResponse\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\"y\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\"T\n" +
+	"\x0eExplainRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\"<\n" +
+	"\x0fExplainResponse\x12)\n" +
+	"\x04pods\x18\x01 \x03(\v2\x15.atoll.v1.ExplanationR\x04pods\"\x14\n" +
+	"\x12GetCapacityRequest\"I\n" +
+	"\x13GetCapacityResponse\x122\n" +
+	"\bcapacity\x18\x01 \x01(\v2\x16.atoll.v1.CapacityInfoR\bcapacity\"-\n" +
+	"\x11CheckpointRequest\x12\x18\n" +
+	"\achanges\x18\x01 \x01(\bR\achanges\"(\n" +
+	"\x12CheckpointResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"y\n" +
 	"\x10DrainHostRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x12\n" +
@@ -2860,7 +3190,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xde\t\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xb5\v\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12P\n" +
 	"\rListEndpoints\x12\x1e.atoll.v1.ListEndpointsRequest\x1a\x1f.atoll.v1.ListEndpointsResponse\x12D\n" +
@@ -2876,7 +3206,11 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\bListRuns\x12\x19.atoll.v1.ListRunsRequest\x1a\x1a.atoll.v1.ListRunsResponse\x12A\n" +
 	"\bStartRun\x12\x19.atoll.v1.StartRunRequest\x1a\x1a.atoll.v1.StartRunResponse\x12D\n" +
 	"\tDrainHost\x12\x1a.atoll.v1.DrainHostRequest\x1a\x1b.atoll.v1.DrainHostResponse\x12D\n" +
-	"\tRebalance\x12\x1a.atoll.v1.RebalanceRequest\x1a\x1b.atoll.v1.RebalanceResponse\x12G\n" +
+	"\tRebalance\x12\x1a.atoll.v1.RebalanceRequest\x1a\x1b.atoll.v1.RebalanceResponse\x12>\n" +
+	"\aExplain\x12\x18.atoll.v1.ExplainRequest\x1a\x19.atoll.v1.ExplainResponse\x12J\n" +
+	"\vGetCapacity\x12\x1c.atoll.v1.GetCapacityRequest\x1a\x1d.atoll.v1.GetCapacityResponse\x12I\n" +
+	"\n" +
+	"Checkpoint\x12\x1b.atoll.v1.CheckpointRequest\x1a\x1c.atoll.v1.CheckpointResponse0\x01\x12G\n" +
 	"\n" +
 	"RemoveHost\x12\x1b.atoll.v1.RemoveHostRequest\x1a\x1c.atoll.v1.RemoveHostResponse\x12J\n" +
 	"\vCreateToken\x12\x1c.atoll.v1.CreateTokenRequest\x1a\x1d.atoll.v1.CreateTokenResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
@@ -2894,7 +3228,7 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
@@ -2929,114 +3263,136 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*RunInfo)(nil),                // 30: atoll.v1.RunInfo
 	(*StartRunRequest)(nil),        // 31: atoll.v1.StartRunRequest
 	(*StartRunResponse)(nil),       // 32: atoll.v1.StartRunResponse
-	(*DrainHostRequest)(nil),       // 33: atoll.v1.DrainHostRequest
-	(*DrainHostResponse)(nil),      // 34: atoll.v1.DrainHostResponse
-	(*RebalanceRequest)(nil),       // 35: atoll.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),      // 36: atoll.v1.RebalanceResponse
-	(*RemoveHostRequest)(nil),      // 37: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 38: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 39: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 40: atoll.v1.CreateTokenResponse
-	nil,                            // 41: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 42: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 43: atoll.v1.PodInfo.PublishedEntry
-	(PodState)(0),                  // 44: atoll.v1.PodState
-	(*timestamppb.Timestamp)(nil),  // 45: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 46: atoll.v1.Capacity
-	(*Usage)(nil),                  // 47: atoll.v1.Usage
-	(Protocol)(0),                  // 48: atoll.v1.Protocol
-	(Runtime)(0),                   // 49: atoll.v1.Runtime
-	(Feature)(0),                   // 50: atoll.v1.Feature
-	(*LogQuery)(nil),               // 51: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 52: atoll.v1.LogLine
-	(*Exec)(nil),                   // 53: atoll.v1.Exec
-	(*CallInput)(nil),              // 54: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 55: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 56: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 57: atoll.v1.VolumeState
-	(*Run)(nil),                    // 58: atoll.v1.Run
-	(*durationpb.Duration)(nil),    // 59: google.protobuf.Duration
+	(*ExplainRequest)(nil),         // 33: atoll.v1.ExplainRequest
+	(*ExplainResponse)(nil),        // 34: atoll.v1.ExplainResponse
+	(*GetCapacityRequest)(nil),     // 35: atoll.v1.GetCapacityRequest
+	(*GetCapacityResponse)(nil),    // 36: atoll.v1.GetCapacityResponse
+	(*CheckpointRequest)(nil),      // 37: atoll.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),     // 38: atoll.v1.CheckpointResponse
+	(*DrainHostRequest)(nil),       // 39: atoll.v1.DrainHostRequest
+	(*DrainHostResponse)(nil),      // 40: atoll.v1.DrainHostResponse
+	(*RebalanceRequest)(nil),       // 41: atoll.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),      // 42: atoll.v1.RebalanceResponse
+	(*RemoveHostRequest)(nil),      // 43: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 44: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 45: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 46: atoll.v1.CreateTokenResponse
+	nil,                            // 47: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 48: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 49: atoll.v1.PodInfo.PublishedEntry
+	nil,                            // 50: atoll.v1.HostInfo.LabelsEntry
+	nil,                            // 51: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                  // 52: atoll.v1.PodState
+	(*timestamppb.Timestamp)(nil),  // 53: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 54: atoll.v1.Capacity
+	(*Usage)(nil),                  // 55: atoll.v1.Usage
+	(Priority)(0),                  // 56: atoll.v1.Priority
+	(Protocol)(0),                  // 57: atoll.v1.Protocol
+	(Runtime)(0),                   // 58: atoll.v1.Runtime
+	(Feature)(0),                   // 59: atoll.v1.Feature
+	(*LogQuery)(nil),               // 60: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 61: atoll.v1.LogLine
+	(*Exec)(nil),                   // 62: atoll.v1.Exec
+	(*CallInput)(nil),              // 63: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 64: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 65: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 66: atoll.v1.VolumeState
+	(*Run)(nil),                    // 67: atoll.v1.Run
+	(*Explanation)(nil),            // 68: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 69: atoll.v1.CapacityInfo
+	(*durationpb.Duration)(nil),    // 70: google.protobuf.Duration
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	44, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	41, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	42, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	45, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	46, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	47, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	43, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	6,  // 8: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	48, // 9: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
-	9,  // 10: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
-	0,  // 11: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	49, // 12: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	46, // 13: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	46, // 14: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	45, // 15: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	50, // 16: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	51, // 17: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	52, // 18: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	53, // 19: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	54, // 20: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	55, // 21: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	56, // 22: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	55, // 23: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	56, // 24: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	54, // 25: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	55, // 26: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	20, // 27: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 28: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	57, // 29: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	45, // 30: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	55, // 31: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	24, // 32: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	54, // 33: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	55, // 34: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	30, // 35: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	58, // 36: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	3,  // 37: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	59, // 38: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	45, // 39: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 40: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 41: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 42: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 43: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 44: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 45: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 46: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 47: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 48: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 49: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 50: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 51: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	31, // 52: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	33, // 53: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	35, // 54: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	37, // 55: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	39, // 56: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 57: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 58: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 59: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 60: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 61: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 62: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 63: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 64: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 65: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 66: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 67: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 68: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	32, // 69: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	34, // 70: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	36, // 71: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	38, // 72: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	40, // 73: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	57, // [57:74] is the sub-list for method output_type
-	40, // [40:57] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	52, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	47, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	48, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	53, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	54, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	55, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	49, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	56, // 8: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	6,  // 9: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
+	57, // 10: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	9,  // 11: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
+	0,  // 12: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
+	58, // 13: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	54, // 14: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	54, // 15: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	53, // 16: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	59, // 17: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	50, // 18: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	51, // 19: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	60, // 20: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	61, // 21: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	62, // 22: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	63, // 23: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	64, // 24: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	65, // 25: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	64, // 26: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	65, // 27: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	63, // 28: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	64, // 29: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	20, // 30: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 31: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	66, // 32: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	53, // 33: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	64, // 34: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	24, // 35: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	63, // 36: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	64, // 37: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	30, // 38: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	67, // 39: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	68, // 40: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	69, // 41: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	3,  // 42: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	70, // 43: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	53, // 44: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 45: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 46: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 47: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 48: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 49: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 50: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 51: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 52: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 53: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 54: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 55: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 56: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	31, // 57: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	39, // 58: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	41, // 59: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	33, // 60: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	35, // 61: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	37, // 62: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	43, // 63: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	45, // 64: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 65: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 66: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 67: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 68: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 69: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 70: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 71: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 72: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 73: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 74: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 75: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 76: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	32, // 77: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	40, // 78: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	42, // 79: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	34, // 80: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	36, // 81: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	38, // 82: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	44, // 83: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	46, // 84: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	65, // [65:85] is the sub-list for method output_type
+	45, // [45:65] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -3048,6 +3404,7 @@ func file_atoll_v1_location_service_proto_init() {
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_log_proto_init()
 	file_atoll_v1_pod_proto_init()
+	file_atoll_v1_scheduling_proto_init()
 	file_atoll_v1_stage_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3055,7 +3412,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   43,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -34,6 +34,9 @@ const (
 	LocationService_StartRun_FullMethodName       = "/atoll.v1.LocationService/StartRun"
 	LocationService_DrainHost_FullMethodName      = "/atoll.v1.LocationService/DrainHost"
 	LocationService_Rebalance_FullMethodName      = "/atoll.v1.LocationService/Rebalance"
+	LocationService_Explain_FullMethodName        = "/atoll.v1.LocationService/Explain"
+	LocationService_GetCapacity_FullMethodName    = "/atoll.v1.LocationService/GetCapacity"
+	LocationService_Checkpoint_FullMethodName     = "/atoll.v1.LocationService/Checkpoint"
 	LocationService_RemoveHost_FullMethodName     = "/atoll.v1.LocationService/RemoveHost"
 	LocationService_CreateToken_FullMethodName    = "/atoll.v1.LocationService/CreateToken"
 )
@@ -74,6 +77,12 @@ type LocationServiceClient interface {
 	DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*DrainHostResponse, error)
 	// Rebalance has pods replaced, within those policies, where that would spread a unit more evenly.
 	Rebalance(ctx context.Context, in *RebalanceRequest, opts ...grpc.CallOption) (*RebalanceResponse, error)
+	// Explain says why a stage's pods wait, or went where they did. Pods of a unit that wait for one reason are told of once.
+	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
+	// GetCapacity sums up the hosts that take new pods.
+	GetCapacity(ctx context.Context, in *GetCapacityRequest, opts ...grpc.CallOption) (*GetCapacityResponse, error)
+	// Checkpoint sends a file for the simulator: the location's hosts and pods, and its latest changes.
+	Checkpoint(ctx context.Context, in *CheckpointRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CheckpointResponse], error)
 	// RemoveHost forgets a lost host, and gives up its pods.
 	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
@@ -274,6 +283,45 @@ func (c *locationServiceClient) Rebalance(ctx context.Context, in *RebalanceRequ
 	return out, nil
 }
 
+func (c *locationServiceClient) Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExplainResponse)
+	err := c.cc.Invoke(ctx, LocationService_Explain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) GetCapacity(ctx context.Context, in *GetCapacityRequest, opts ...grpc.CallOption) (*GetCapacityResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCapacityResponse)
+	err := c.cc.Invoke(ctx, LocationService_GetCapacity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) Checkpoint(ctx context.Context, in *CheckpointRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CheckpointResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[6], LocationService_Checkpoint_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CheckpointRequest, CheckpointResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_CheckpointClient = grpc.ServerStreamingClient[CheckpointResponse]
+
 func (c *locationServiceClient) RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RemoveHostResponse)
@@ -330,6 +378,12 @@ type LocationServiceServer interface {
 	DrainHost(context.Context, *DrainHostRequest) (*DrainHostResponse, error)
 	// Rebalance has pods replaced, within those policies, where that would spread a unit more evenly.
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
+	// Explain says why a stage's pods wait, or went where they did. Pods of a unit that wait for one reason are told of once.
+	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
+	// GetCapacity sums up the hosts that take new pods.
+	GetCapacity(context.Context, *GetCapacityRequest) (*GetCapacityResponse, error)
+	// Checkpoint sends a file for the simulator: the location's hosts and pods, and its latest changes.
+	Checkpoint(*CheckpointRequest, grpc.ServerStreamingServer[CheckpointResponse]) error
 	// RemoveHost forgets a lost host, and gives up its pods.
 	RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
@@ -388,6 +442,15 @@ func (UnimplementedLocationServiceServer) DrainHost(context.Context, *DrainHostR
 }
 func (UnimplementedLocationServiceServer) Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Rebalance not implemented")
+}
+func (UnimplementedLocationServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
+}
+func (UnimplementedLocationServiceServer) GetCapacity(context.Context, *GetCapacityRequest) (*GetCapacityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCapacity not implemented")
+}
+func (UnimplementedLocationServiceServer) Checkpoint(*CheckpointRequest, grpc.ServerStreamingServer[CheckpointResponse]) error {
+	return status.Error(codes.Unimplemented, "method Checkpoint not implemented")
 }
 func (UnimplementedLocationServiceServer) RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveHost not implemented")
@@ -632,6 +695,53 @@ func _LocationService_Rebalance_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LocationService_Explain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).Explain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_Explain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).Explain(ctx, req.(*ExplainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_GetCapacity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCapacityRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).GetCapacity(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_GetCapacity_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).GetCapacity(ctx, req.(*GetCapacityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_Checkpoint_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CheckpointRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LocationServiceServer).Checkpoint(m, &grpc.GenericServerStream[CheckpointRequest, CheckpointResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_CheckpointServer = grpc.ServerStreamingServer[CheckpointResponse]
+
 func _LocationService_RemoveHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RemoveHostRequest)
 	if err := dec(in); err != nil {
@@ -712,6 +822,14 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _LocationService_Rebalance_Handler,
 		},
 		{
+			MethodName: "Explain",
+			Handler:    _LocationService_Explain_Handler,
+		},
+		{
+			MethodName: "GetCapacity",
+			Handler:    _LocationService_GetCapacity_Handler,
+		},
+		{
 			MethodName: "RemoveHost",
 			Handler:    _LocationService_RemoveHost_Handler,
 		},
@@ -753,6 +871,11 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _LocationService_ImportVolume_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Checkpoint",
+			Handler:       _LocationService_Checkpoint_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "atoll/v1/location_service.proto",

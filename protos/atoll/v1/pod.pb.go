@@ -274,9 +274,12 @@ type PodTemplate struct {
 	Isolation      Isolation            `protobuf:"varint,6,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
 	Network        Network              `protobuf:"varint,7,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
 	// Whether its containers run only once.
-	Batch         bool `protobuf:"varint,8,opt,name=batch,proto3" json:"batch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Batch            bool       `protobuf:"varint,8,opt,name=batch,proto3" json:"batch,omitempty"`
+	Priority         Priority   `protobuf:"varint,9,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
+	LatencySensitive bool       `protobuf:"varint,10,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
+	Placement        *Placement `protobuf:"bytes,11,opt,name=placement,proto3" json:"placement,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *PodTemplate) Reset() {
@@ -363,6 +366,27 @@ func (x *PodTemplate) GetBatch() bool {
 		return x.Batch
 	}
 	return false
+}
+
+func (x *PodTemplate) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
+}
+
+func (x *PodTemplate) GetLatencySensitive() bool {
+	if x != nil {
+		return x.LatencySensitive
+	}
+	return false
+}
+
+func (x *PodTemplate) GetPlacement() *Placement {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
 }
 
 // A PodIdentity says which pod this is. It never changes.
@@ -741,6 +765,7 @@ type Capacity struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	CpuMillis     int64                  `protobuf:"varint,1,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
 	MemoryBytes   int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	DiskBytes     int64                  `protobuf:"varint,3,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -789,6 +814,13 @@ func (x *Capacity) GetMemoryBytes() int64 {
 	return 0
 }
 
+func (x *Capacity) GetDiskBytes() int64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
 // Needs are what a pod asks of its host.
 type Needs struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -798,7 +830,13 @@ type Needs struct {
 	// The names of its persistent volumes.
 	Volumes []string `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// Ports of the host that it must have, in either protocol.
-	HostPorts     []uint32 `protobuf:"varint,5,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	HostPorts []uint32 `protobuf:"varint,5,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	// With the default applied.
+	Priority  Priority         `protobuf:"varint,6,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
+	Counted   map[string]int64 `protobuf:"bytes,7,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Placement *Placement       `protobuf:"bytes,8,opt,name=placement,proto3" json:"placement,omitempty"`
+	// Short digests of its images' names, by which the scheduler knows a host that has run them.
+	Images        []string `protobuf:"bytes,9,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -864,6 +902,34 @@ func (x *Needs) GetVolumes() []string {
 func (x *Needs) GetHostPorts() []uint32 {
 	if x != nil {
 		return x.HostPorts
+	}
+	return nil
+}
+
+func (x *Needs) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
+}
+
+func (x *Needs) GetCounted() map[string]int64 {
+	if x != nil {
+		return x.Counted
+	}
+	return nil
+}
+
+func (x *Needs) GetPlacement() *Placement {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+func (x *Needs) GetImages() []string {
+	if x != nil {
+		return x.Images
 	}
 	return nil
 }
@@ -1076,7 +1142,7 @@ var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\x9c\x03\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xac\x04\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
@@ -1088,7 +1154,11 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\avolumes\x18\x05 \x03(\v2\x10.atoll.v1.VolumeR\avolumes\x121\n" +
 	"\tisolation\x18\x06 \x01(\x0e2\x13.atoll.v1.IsolationR\tisolation\x12+\n" +
 	"\anetwork\x18\a \x01(\x0e2\x11.atoll.v1.NetworkR\anetwork\x12\x14\n" +
-	"\x05batch\x18\b \x01(\bR\x05batch\"\xc3\x01\n" +
+	"\x05batch\x18\b \x01(\bR\x05batch\x12.\n" +
+	"\bpriority\x18\t \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x12+\n" +
+	"\x11latency_sensitive\x18\n" +
+	" \x01(\bR\x10latencySensitive\x121\n" +
+	"\tplacement\x18\v \x01(\v2\x13.atoll.v1.PlacementR\tplacement\"\xc3\x01\n" +
 	"\vPodIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1126,18 +1196,27 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x12.atoll.v1.ProtocolR\bprotocol\x12\x12\n" +
 	"\x04port\x18\x03 \x01(\rR\x04port\x12\x1b\n" +
 	"\thost_port\x18\x04 \x01(\rR\bhostPort\x12\x16\n" +
-	"\x06export\x18\x05 \x01(\bR\x06export\"L\n" +
+	"\x06export\x18\x05 \x01(\bR\x06export\"k\n" +
 	"\bCapacity\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xcc\x01\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x03 \x01(\x03R\tdiskBytes\"\xbb\x03\n" +
 	"\x05Needs\x12.\n" +
 	"\brequests\x18\x01 \x01(\v2\x12.atoll.v1.CapacityR\brequests\x12+\n" +
 	"\aruntime\x18\x02 \x01(\x0e2\x11.atoll.v1.RuntimeR\aruntime\x12-\n" +
 	"\bfeatures\x18\x03 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x12\x18\n" +
 	"\avolumes\x18\x04 \x03(\tR\avolumes\x12\x1d\n" +
 	"\n" +
-	"host_ports\x18\x05 \x03(\rR\thostPorts\"]\n" +
+	"host_ports\x18\x05 \x03(\rR\thostPorts\x12.\n" +
+	"\bpriority\x18\x06 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x126\n" +
+	"\acounted\x18\a \x03(\v2\x1c.atoll.v1.Needs.CountedEntryR\acounted\x121\n" +
+	"\tplacement\x18\b \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x12\x16\n" +
+	"\x06images\x18\t \x03(\tR\x06images\x1a:\n" +
+	"\fCountedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"]\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
@@ -1193,7 +1272,7 @@ func file_atoll_v1_pod_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_pod_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_atoll_v1_pod_proto_goTypes = []any{
 	(PodState)(0),               // 0: atoll.v1.PodState
 	(Runtime)(0),                // 1: atoll.v1.Runtime
@@ -1210,35 +1289,43 @@ var file_atoll_v1_pod_proto_goTypes = []any{
 	(*VolumeIdentity)(nil),      // 12: atoll.v1.VolumeIdentity
 	(*VolumeBinding)(nil),       // 13: atoll.v1.VolumeBinding
 	nil,                         // 14: atoll.v1.PodStatus.PidsEntry
-	(*Container)(nil),           // 15: atoll.v1.Container
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
-	(*Volume)(nil),              // 17: atoll.v1.Volume
-	(Isolation)(0),              // 18: atoll.v1.Isolation
-	(Network)(0),                // 19: atoll.v1.Network
-	(Protocol)(0),               // 20: atoll.v1.Protocol
+	nil,                         // 15: atoll.v1.Needs.CountedEntry
+	(*Container)(nil),           // 16: atoll.v1.Container
+	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
+	(*Volume)(nil),              // 18: atoll.v1.Volume
+	(Isolation)(0),              // 19: atoll.v1.Isolation
+	(Network)(0),                // 20: atoll.v1.Network
+	(Priority)(0),               // 21: atoll.v1.Priority
+	(*Placement)(nil),           // 22: atoll.v1.Placement
+	(Protocol)(0),               // 23: atoll.v1.Protocol
 }
 var file_atoll_v1_pod_proto_depIdxs = []int32{
-	15, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
-	16, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
-	16, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
-	15, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
-	17, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
-	18, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
-	19, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
-	0,  // 7: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
-	7,  // 8: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
-	14, // 9: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
-	8,  // 10: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
-	20, // 11: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
-	9,  // 12: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
-	1,  // 13: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
-	2,  // 14: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
-	12, // 15: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	16, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
+	17, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
+	17, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
+	16, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
+	18, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
+	19, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
+	20, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
+	21, // 7: atoll.v1.PodTemplate.priority:type_name -> atoll.v1.Priority
+	22, // 8: atoll.v1.PodTemplate.placement:type_name -> atoll.v1.Placement
+	0,  // 9: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
+	7,  // 10: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
+	14, // 11: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
+	8,  // 12: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
+	23, // 13: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
+	9,  // 14: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
+	1,  // 15: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
+	2,  // 16: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
+	21, // 17: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
+	15, // 18: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
+	22, // 19: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
+	12, // 20: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_pod_proto_init() }
@@ -1253,7 +1340,7 @@ func file_atoll_v1_pod_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_pod_proto_rawDesc), len(file_atoll_v1_pod_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -75,6 +75,62 @@ func (OnFailure) EnumDescriptor() ([]byte, []int) {
 	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{0}
 }
 
+// Priority is a band. Pods of the two lower ones may be evicted, and run in what others request and do not use.
+type Priority int32
+
+const (
+	Priority_PRIORITY_UNSPECIFIED Priority = 0
+	Priority_PRIORITY_BEST_EFFORT Priority = 1
+	Priority_PRIORITY_BATCH       Priority = 2
+	Priority_PRIORITY_PROD        Priority = 3
+	Priority_PRIORITY_SYSTEM      Priority = 4
+)
+
+// Enum value maps for Priority.
+var (
+	Priority_name = map[int32]string{
+		0: "PRIORITY_UNSPECIFIED",
+		1: "PRIORITY_BEST_EFFORT",
+		2: "PRIORITY_BATCH",
+		3: "PRIORITY_PROD",
+		4: "PRIORITY_SYSTEM",
+	}
+	Priority_value = map[string]int32{
+		"PRIORITY_UNSPECIFIED": 0,
+		"PRIORITY_BEST_EFFORT": 1,
+		"PRIORITY_BATCH":       2,
+		"PRIORITY_PROD":        3,
+		"PRIORITY_SYSTEM":      4,
+	}
+)
+
+func (x Priority) Enum() *Priority {
+	p := new(Priority)
+	*p = x
+	return p
+}
+
+func (x Priority) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Priority) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+}
+
+func (Priority) Type() protoreflect.EnumType {
+	return &file_atoll_v1_stage_proto_enumTypes[1]
+}
+
+func (x Priority) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Priority.Descriptor instead.
+func (Priority) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+}
+
 // Overlap is what becomes of a run that is due while another is going.
 type Overlap int32
 
@@ -119,11 +175,11 @@ func (x Overlap) String() string {
 }
 
 func (Overlap) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[1].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
 }
 
 func (Overlap) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[1]
+	return &file_atoll_v1_stage_proto_enumTypes[2]
 }
 
 func (x Overlap) Number() protoreflect.EnumNumber {
@@ -132,7 +188,7 @@ func (x Overlap) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Overlap.Descriptor instead.
 func (Overlap) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
 }
 
 // Missed is what becomes of runs that are more than a minute late.
@@ -171,11 +227,11 @@ func (x Missed) String() string {
 }
 
 func (Missed) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[2].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
 }
 
 func (Missed) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[2]
+	return &file_atoll_v1_stage_proto_enumTypes[3]
 }
 
 func (x Missed) Number() protoreflect.EnumNumber {
@@ -184,7 +240,7 @@ func (x Missed) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Missed.Descriptor instead.
 func (Missed) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
 }
 
 // Network says whose network a pod's containers have.
@@ -223,11 +279,11 @@ func (x Network) String() string {
 }
 
 func (Network) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[3].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
 }
 
 func (Network) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[3]
+	return &file_atoll_v1_stage_proto_enumTypes[4]
 }
 
 func (x Network) Number() protoreflect.EnumNumber {
@@ -236,7 +292,7 @@ func (x Network) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Network.Descriptor instead.
 func (Network) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
 }
 
 // WhenHostLost chooses between a slot that is always filled and one that is never filled twice.
@@ -275,11 +331,11 @@ func (x WhenHostLost) String() string {
 }
 
 func (WhenHostLost) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[4].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[5].Descriptor()
 }
 
 func (WhenHostLost) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[4]
+	return &file_atoll_v1_stage_proto_enumTypes[5]
 }
 
 func (x WhenHostLost) Number() protoreflect.EnumNumber {
@@ -288,7 +344,7 @@ func (x WhenHostLost) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WhenHostLost.Descriptor instead.
 func (WhenHostLost) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
 }
 
 // Isolation is how a pod with images is kept from its host.
@@ -327,11 +383,11 @@ func (x Isolation) String() string {
 }
 
 func (Isolation) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[5].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[6].Descriptor()
 }
 
 func (Isolation) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[5]
+	return &file_atoll_v1_stage_proto_enumTypes[6]
 }
 
 func (x Isolation) Number() protoreflect.EnumNumber {
@@ -340,7 +396,7 @@ func (x Isolation) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Isolation.Descriptor instead.
 func (Isolation) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
 }
 
 // VolumeType says where a volume is kept, and for how long.
@@ -387,11 +443,11 @@ func (x VolumeType) String() string {
 }
 
 func (VolumeType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[6].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[7].Descriptor()
 }
 
 func (VolumeType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[6]
+	return &file_atoll_v1_stage_proto_enumTypes[7]
 }
 
 func (x VolumeType) Number() protoreflect.EnumNumber {
@@ -400,7 +456,7 @@ func (x VolumeType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use VolumeType.Descriptor instead.
 func (VolumeType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{7}
 }
 
 // UnitType is the kind of work that a unit does.
@@ -443,11 +499,11 @@ func (x UnitType) String() string {
 }
 
 func (UnitType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[7].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[8].Descriptor()
 }
 
 func (UnitType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[7]
+	return &file_atoll_v1_stage_proto_enumTypes[8]
 }
 
 func (x UnitType) Number() protoreflect.EnumNumber {
@@ -456,7 +512,7 @@ func (x UnitType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UnitType.Descriptor instead.
 func (UnitType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
 }
 
 // Protocol is what a port speaks.
@@ -493,11 +549,11 @@ func (x Protocol) String() string {
 }
 
 func (Protocol) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_stage_proto_enumTypes[8].Descriptor()
+	return file_atoll_v1_stage_proto_enumTypes[9].Descriptor()
 }
 
 func (Protocol) Type() protoreflect.EnumType {
-	return &file_atoll_v1_stage_proto_enumTypes[8]
+	return &file_atoll_v1_stage_proto_enumTypes[9]
 }
 
 func (x Protocol) Number() protoreflect.EnumNumber {
@@ -506,7 +562,7 @@ func (x Protocol) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Protocol.Descriptor instead.
 func (Protocol) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
 }
 
 // A Stage is what a developer deploys: units, locations and a rollout order.
@@ -1180,7 +1236,13 @@ type Unit struct {
 	// How long a run may take before it fails. Default: no limit.
 	Deadline *durationpb.Duration `protobuf:"bytes,19,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	// When a batch unit runs. Default: once, whenever its pods' spec changes.
-	Schedule      *Schedule `protobuf:"bytes,20,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	Schedule *Schedule `protobuf:"bytes,20,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// Who is served first, and who may be evicted. Default: batch for a batch unit that is not a before job, and otherwise prod.
+	Priority Priority `protobuf:"varint,21,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
+	// Whether its pods have first call on their host's CPU. Only for the priorities prod and system.
+	LatencySensitive bool `protobuf:"varint,22,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
+	// Which hosts its pods go to.
+	Placement     *Placement `protobuf:"bytes,23,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1355,6 +1417,100 @@ func (x *Unit) GetSchedule() *Schedule {
 	return nil
 }
 
+func (x *Unit) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
+}
+
+func (x *Unit) GetLatencySensitive() bool {
+	if x != nil {
+		return x.LatencySensitive
+	}
+	return false
+}
+
+func (x *Unit) GetPlacement() *Placement {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+// A Placement narrows the choice of hosts.
+type Placement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Labels that a host must have.
+	Require map[string]string `protobuf:"bytes,1,rep,name=require,proto3" json:"require,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Labels that a host should have, as many as possible.
+	Prefer map[string]string `protobuf:"bytes,2,rep,name=prefer,proto3" json:"prefer,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How many of the unit's pods one host may have. Default: no limit.
+	MaxPerHost *uint32 `protobuf:"varint,3,opt,name=max_per_host,json=maxPerHost,proto3,oneof" json:"max_per_host,omitempty"`
+	// How many of them one rack may have. Default: no limit.
+	MaxPerRack    *uint32 `protobuf:"varint,4,opt,name=max_per_rack,json=maxPerRack,proto3,oneof" json:"max_per_rack,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Placement) Reset() {
+	*x = Placement{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Placement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Placement) ProtoMessage() {}
+
+func (x *Placement) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Placement.ProtoReflect.Descriptor instead.
+func (*Placement) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Placement) GetRequire() map[string]string {
+	if x != nil {
+		return x.Require
+	}
+	return nil
+}
+
+func (x *Placement) GetPrefer() map[string]string {
+	if x != nil {
+		return x.Prefer
+	}
+	return nil
+}
+
+func (x *Placement) GetMaxPerHost() uint32 {
+	if x != nil && x.MaxPerHost != nil {
+		return *x.MaxPerHost
+	}
+	return 0
+}
+
+func (x *Placement) GetMaxPerRack() uint32 {
+	if x != nil && x.MaxPerRack != nil {
+		return *x.MaxPerRack
+	}
+	return 0
+}
+
 // A Schedule starts the runs of a batch unit.
 type Schedule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1372,7 +1528,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1540,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1553,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Schedule) GetCron() string {
@@ -1445,7 +1601,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1613,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1626,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Volume) GetName() string {
@@ -1516,7 +1672,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1528,7 +1684,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1541,7 +1697,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Mount) GetVolume() string {
@@ -1581,7 +1737,7 @@ type UpdatePolicy struct {
 
 func (x *UpdatePolicy) Reset() {
 	*x = UpdatePolicy{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1749,7 @@ func (x *UpdatePolicy) String() string {
 func (*UpdatePolicy) ProtoMessage() {}
 
 func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1762,7 @@ func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePolicy.ProtoReflect.Descriptor instead.
 func (*UpdatePolicy) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdatePolicy) GetMaxUnavailable() *Amount {
@@ -1644,7 +1800,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1812,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1825,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Amount) GetValue() isAmount_Value {
@@ -1759,7 +1915,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1927,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1940,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Container) GetName() string {
@@ -1925,14 +2081,16 @@ type Resources struct {
 	// Bytes that the container may keep in its own files and its scratch volumes. Default: no limit.
 	Disk *int64 `protobuf:"varint,4,opt,name=disk,proto3,oneof" json:"disk,omitempty"`
 	// Processes and threads that the container may have at once. Default: 4096.
-	Pids          *uint32 `protobuf:"varint,5,opt,name=pids,proto3,oneof" json:"pids,omitempty"`
+	Pids *uint32 `protobuf:"varint,5,opt,name=pids,proto3,oneof" json:"pids,omitempty"`
+	// Things that hosts have a number of, such as {gpu: 1}.
+	Counted       map[string]uint32 `protobuf:"bytes,6,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2102,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2115,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Resources) GetCpu() int64 {
@@ -1995,6 +2153,13 @@ func (x *Resources) GetPids() uint32 {
 	return 0
 }
 
+func (x *Resources) GetCounted() map[string]uint32 {
+	if x != nil {
+		return x.Counted
+	}
+	return nil
+}
+
 // A Port is one that a container listens on.
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2018,7 +2183,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2195,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2208,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Port) GetName() string {
@@ -2112,7 +2277,7 @@ type Client struct {
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2289,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2302,7 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Client) GetProject() string {
@@ -2192,7 +2357,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2204,7 +2369,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2217,7 +2382,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Probe) GetKind() isProbe_Kind {
@@ -2336,7 +2501,7 @@ type HttpProbe struct {
 
 func (x *HttpProbe) Reset() {
 	*x = HttpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2348,7 +2513,7 @@ func (x *HttpProbe) String() string {
 func (*HttpProbe) ProtoMessage() {}
 
 func (x *HttpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2361,7 +2526,7 @@ func (x *HttpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpProbe.ProtoReflect.Descriptor instead.
 func (*HttpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HttpProbe) GetPort() string {
@@ -2389,7 +2554,7 @@ type TcpProbe struct {
 
 func (x *TcpProbe) Reset() {
 	*x = TcpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[20]
+	mi := &file_atoll_v1_stage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2401,7 +2566,7 @@ func (x *TcpProbe) String() string {
 func (*TcpProbe) ProtoMessage() {}
 
 func (x *TcpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[20]
+	mi := &file_atoll_v1_stage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2414,7 +2579,7 @@ func (x *TcpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TcpProbe.ProtoReflect.Descriptor instead.
 func (*TcpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TcpProbe) GetPort() string {
@@ -2437,7 +2602,7 @@ type GrpcProbe struct {
 
 func (x *GrpcProbe) Reset() {
 	*x = GrpcProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[21]
+	mi := &file_atoll_v1_stage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2614,7 @@ func (x *GrpcProbe) String() string {
 func (*GrpcProbe) ProtoMessage() {}
 
 func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[21]
+	mi := &file_atoll_v1_stage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2627,7 @@ func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrpcProbe.ProtoReflect.Descriptor instead.
 func (*GrpcProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GrpcProbe) GetPort() string {
@@ -2490,7 +2655,7 @@ type ExecProbe struct {
 
 func (x *ExecProbe) Reset() {
 	*x = ExecProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[22]
+	mi := &file_atoll_v1_stage_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +2667,7 @@ func (x *ExecProbe) String() string {
 func (*ExecProbe) ProtoMessage() {}
 
 func (x *ExecProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[22]
+	mi := &file_atoll_v1_stage_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +2680,7 @@ func (x *ExecProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecProbe.ProtoReflect.Descriptor instead.
 func (*ExecProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExecProbe) GetCommand() []string {
@@ -2581,8 +2746,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\x8a\n" +
-	"\n" +
+	"\x05limit\"\xa4\v\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -2608,7 +2772,10 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\aretries\x18\x12 \x01(\rB\a\xbaH\x04*\x02\x18dH\x03R\aretries\x88\x01\x01\x12A\n" +
 	"\bdeadline\x18\x13 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01R\bdeadline\x12.\n" +
-	"\bschedule\x18\x14 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x1aN\n" +
+	"\bschedule\x18\x14 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x128\n" +
+	"\bpriority\x18\x15 \x01(\x0e2\x12.atoll.v1.PriorityB\b\xbaH\x05\x82\x01\x02\x10\x01R\bpriority\x12+\n" +
+	"\x11latency_sensitive\x18\x16 \x01(\bR\x10latencySensitive\x121\n" +
+	"\tplacement\x18\x17 \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
@@ -2619,7 +2786,22 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\f_completionsB\x0e\n" +
 	"\f_parallelismB\n" +
 	"\n" +
-	"\b_retries\"\xa6\x01\n" +
+	"\b_retries\"\x8d\x03\n" +
+	"\tPlacement\x12D\n" +
+	"\arequire\x18\x01 \x03(\v2 .atoll.v1.Placement.RequireEntryB\b\xbaH\x05\x9a\x01\x02\x10 R\arequire\x12A\n" +
+	"\x06prefer\x18\x02 \x03(\v2\x1f.atoll.v1.Placement.PreferEntryB\b\xbaH\x05\x9a\x01\x02\x10 R\x06prefer\x12.\n" +
+	"\fmax_per_host\x18\x03 \x01(\rB\a\xbaH\x04*\x02(\x01H\x00R\n" +
+	"maxPerHost\x88\x01\x01\x12.\n" +
+	"\fmax_per_rack\x18\x04 \x01(\rB\a\xbaH\x04*\x02(\x01H\x01R\n" +
+	"maxPerRack\x88\x01\x01\x1a:\n" +
+	"\fRequireEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
+	"\vPreferEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0f\n" +
+	"\r_max_per_hostB\x0f\n" +
+	"\r_max_per_rack\"\xa6\x01\n" +
 	"\bSchedule\x12\x12\n" +
 	"\x04cron\x18\x01 \x01(\tR\x04cron\x12\x1b\n" +
 	"\ttime_zone\x18\x02 \x01(\tR\btimeZone\x125\n" +
@@ -2671,13 +2853,17 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
 	"\x0f_read_only_rootB\r\n" +
-	"\v_privileged\"\xa4\x02\n" +
+	"\v_privileged\"\xa6\x03\n" +
 	"\tResources\x12'\n" +
 	"\x03cpu\x18\x01 \x01(\x03B\x10\xbaH\t\"\a\x18\x80\xad\xe2\x04 \x00\xc0\xf3\x18\x01H\x00R\x03cpu\x88\x01\x01\x121\n" +
 	"\x06memory\x18\x02 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x01R\x06memory\x88\x01\x01\x122\n" +
 	"\tcpu_limit\x18\x03 \x01(\x03B\x10\xbaH\t\"\a\x18\x80\xad\xe2\x04 \x00\xc0\xf3\x18\x01H\x02R\bcpuLimit\x88\x01\x01\x12-\n" +
 	"\x04disk\x18\x04 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x03R\x04disk\x88\x01\x01\x12%\n" +
-	"\x04pids\x18\x05 \x01(\rB\f\xbaH\t*\a\x18\x80\x92\xf4\x01(\x10H\x04R\x04pids\x88\x01\x01B\x06\n" +
+	"\x04pids\x18\x05 \x01(\rB\f\xbaH\t*\a\x18\x80\x92\xf4\x01(\x10H\x04R\x04pids\x88\x01\x01\x12D\n" +
+	"\acounted\x18\x06 \x03(\v2 .atoll.v1.Resources.CountedEntryB\b\xbaH\x05\x9a\x01\x02\x10\x10R\acounted\x1a:\n" +
+	"\fCountedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01B\x06\n" +
 	"\x04_cpuB\t\n" +
 	"\a_memoryB\f\n" +
 	"\n" +
@@ -2723,7 +2909,13 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\tOnFailure\x12\x1a\n" +
 	"\x16ON_FAILURE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ON_FAILURE_ROLLBACK\x10\x01\x12\x14\n" +
-	"\x10ON_FAILURE_PAUSE\x10\x02*o\n" +
+	"\x10ON_FAILURE_PAUSE\x10\x02*z\n" +
+	"\bPriority\x12\x18\n" +
+	"\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14PRIORITY_BEST_EFFORT\x10\x01\x12\x12\n" +
+	"\x0ePRIORITY_BATCH\x10\x02\x12\x11\n" +
+	"\rPRIORITY_PROD\x10\x03\x12\x13\n" +
+	"\x0fPRIORITY_SYSTEM\x10\x04*o\n" +
 	"\aOverlap\x12\x17\n" +
 	"\x13OVERLAP_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fOVERLAP_SKIP\x10\x01\x12\x11\n" +
@@ -2775,105 +2967,115 @@ func file_atoll_v1_stage_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_stage_proto_rawDescData
 }
 
-var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
+var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_atoll_v1_stage_proto_goTypes = []any{
 	(OnFailure)(0),              // 0: atoll.v1.OnFailure
-	(Overlap)(0),                // 1: atoll.v1.Overlap
-	(Missed)(0),                 // 2: atoll.v1.Missed
-	(Network)(0),                // 3: atoll.v1.Network
-	(WhenHostLost)(0),           // 4: atoll.v1.WhenHostLost
-	(Isolation)(0),              // 5: atoll.v1.Isolation
-	(VolumeType)(0),             // 6: atoll.v1.VolumeType
-	(UnitType)(0),               // 7: atoll.v1.UnitType
-	(Protocol)(0),               // 8: atoll.v1.Protocol
-	(*Stage)(nil),               // 9: atoll.v1.Stage
-	(*RolloutPolicy)(nil),       // 10: atoll.v1.RolloutPolicy
-	(*Before)(nil),              // 11: atoll.v1.Before
-	(*Step)(nil),                // 12: atoll.v1.Step
-	(*Check)(nil),               // 13: atoll.v1.Check
-	(*HttpCheck)(nil),           // 14: atoll.v1.HttpCheck
-	(*PrometheusCheck)(nil),     // 15: atoll.v1.PrometheusCheck
-	(*Patience)(nil),            // 16: atoll.v1.Patience
-	(*Unit)(nil),                // 17: atoll.v1.Unit
-	(*Schedule)(nil),            // 18: atoll.v1.Schedule
-	(*Volume)(nil),              // 19: atoll.v1.Volume
-	(*Mount)(nil),               // 20: atoll.v1.Mount
-	(*UpdatePolicy)(nil),        // 21: atoll.v1.UpdatePolicy
-	(*Amount)(nil),              // 22: atoll.v1.Amount
-	(*Container)(nil),           // 23: atoll.v1.Container
-	(*Resources)(nil),           // 24: atoll.v1.Resources
-	(*Port)(nil),                // 25: atoll.v1.Port
-	(*Client)(nil),              // 26: atoll.v1.Client
-	(*Probe)(nil),               // 27: atoll.v1.Probe
-	(*HttpProbe)(nil),           // 28: atoll.v1.HttpProbe
-	(*TcpProbe)(nil),            // 29: atoll.v1.TcpProbe
-	(*GrpcProbe)(nil),           // 30: atoll.v1.GrpcProbe
-	(*ExecProbe)(nil),           // 31: atoll.v1.ExecProbe
-	nil,                         // 32: atoll.v1.Stage.LabelsEntry
-	nil,                         // 33: atoll.v1.Unit.PerLocationEntry
-	nil,                         // 34: atoll.v1.Unit.EnvEntry
-	nil,                         // 35: atoll.v1.Container.EnvEntry
-	(*durationpb.Duration)(nil), // 36: google.protobuf.Duration
+	(Priority)(0),               // 1: atoll.v1.Priority
+	(Overlap)(0),                // 2: atoll.v1.Overlap
+	(Missed)(0),                 // 3: atoll.v1.Missed
+	(Network)(0),                // 4: atoll.v1.Network
+	(WhenHostLost)(0),           // 5: atoll.v1.WhenHostLost
+	(Isolation)(0),              // 6: atoll.v1.Isolation
+	(VolumeType)(0),             // 7: atoll.v1.VolumeType
+	(UnitType)(0),               // 8: atoll.v1.UnitType
+	(Protocol)(0),               // 9: atoll.v1.Protocol
+	(*Stage)(nil),               // 10: atoll.v1.Stage
+	(*RolloutPolicy)(nil),       // 11: atoll.v1.RolloutPolicy
+	(*Before)(nil),              // 12: atoll.v1.Before
+	(*Step)(nil),                // 13: atoll.v1.Step
+	(*Check)(nil),               // 14: atoll.v1.Check
+	(*HttpCheck)(nil),           // 15: atoll.v1.HttpCheck
+	(*PrometheusCheck)(nil),     // 16: atoll.v1.PrometheusCheck
+	(*Patience)(nil),            // 17: atoll.v1.Patience
+	(*Unit)(nil),                // 18: atoll.v1.Unit
+	(*Placement)(nil),           // 19: atoll.v1.Placement
+	(*Schedule)(nil),            // 20: atoll.v1.Schedule
+	(*Volume)(nil),              // 21: atoll.v1.Volume
+	(*Mount)(nil),               // 22: atoll.v1.Mount
+	(*UpdatePolicy)(nil),        // 23: atoll.v1.UpdatePolicy
+	(*Amount)(nil),              // 24: atoll.v1.Amount
+	(*Container)(nil),           // 25: atoll.v1.Container
+	(*Resources)(nil),           // 26: atoll.v1.Resources
+	(*Port)(nil),                // 27: atoll.v1.Port
+	(*Client)(nil),              // 28: atoll.v1.Client
+	(*Probe)(nil),               // 29: atoll.v1.Probe
+	(*HttpProbe)(nil),           // 30: atoll.v1.HttpProbe
+	(*TcpProbe)(nil),            // 31: atoll.v1.TcpProbe
+	(*GrpcProbe)(nil),           // 32: atoll.v1.GrpcProbe
+	(*ExecProbe)(nil),           // 33: atoll.v1.ExecProbe
+	nil,                         // 34: atoll.v1.Stage.LabelsEntry
+	nil,                         // 35: atoll.v1.Unit.PerLocationEntry
+	nil,                         // 36: atoll.v1.Unit.EnvEntry
+	nil,                         // 37: atoll.v1.Placement.RequireEntry
+	nil,                         // 38: atoll.v1.Placement.PreferEntry
+	nil,                         // 39: atoll.v1.Container.EnvEntry
+	nil,                         // 40: atoll.v1.Resources.CountedEntry
+	(*durationpb.Duration)(nil), // 41: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
-	32, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
-	10, // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
-	17, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
-	12, // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
-	16, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	36, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	34, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
+	11, // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
+	18, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
+	13, // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
+	17, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
+	41, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 6: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
-	11, // 7: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
-	36, // 8: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
-	13, // 9: atoll.v1.Step.checks:type_name -> atoll.v1.Check
-	14, // 10: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
-	15, // 11: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	36, // 12: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	36, // 13: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	36, // 14: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
-	7,  // 15: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	21, // 16: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	33, // 17: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	34, // 18: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	23, // 19: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	36, // 20: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	36, // 21: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	23, // 22: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
-	19, // 23: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
-	4,  // 24: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
-	5,  // 25: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
-	3,  // 26: atoll.v1.Unit.network:type_name -> atoll.v1.Network
-	36, // 27: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
-	18, // 28: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
-	1,  // 29: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
-	2,  // 30: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
-	6,  // 31: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
-	22, // 32: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	22, // 33: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	36, // 34: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	35, // 35: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	24, // 36: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	25, // 37: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	27, // 38: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	27, // 39: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	27, // 40: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	20, // 41: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	8,  // 42: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
-	26, // 43: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
-	28, // 44: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	29, // 45: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	30, // 46: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	31, // 47: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	36, // 48: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	36, // 49: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	36, // 50: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	17, // 51: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	12, // 7: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
+	41, // 8: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	14, // 9: atoll.v1.Step.checks:type_name -> atoll.v1.Check
+	15, // 10: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
+	16, // 11: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
+	41, // 12: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	41, // 13: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	41, // 14: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	8,  // 15: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
+	23, // 16: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	35, // 17: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	36, // 18: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	25, // 19: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	41, // 20: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	41, // 21: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	25, // 22: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	21, // 23: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	5,  // 24: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
+	6,  // 25: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
+	4,  // 26: atoll.v1.Unit.network:type_name -> atoll.v1.Network
+	41, // 27: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
+	20, // 28: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
+	1,  // 29: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
+	19, // 30: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
+	37, // 31: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
+	38, // 32: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
+	2,  // 33: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
+	3,  // 34: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
+	7,  // 35: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	24, // 36: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	24, // 37: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	41, // 38: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	39, // 39: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	26, // 40: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	27, // 41: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	29, // 42: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	29, // 43: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	29, // 44: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	22, // 45: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	40, // 46: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
+	9,  // 47: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	28, // 48: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	30, // 49: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	31, // 50: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	32, // 51: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	33, // 52: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	41, // 53: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	41, // 54: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	41, // 55: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	18, // 56: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -2892,14 +3094,15 @@ func file_atoll_v1_stage_proto_init() {
 		(*Patience_Never)(nil),
 	}
 	file_atoll_v1_stage_proto_msgTypes[8].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[10].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[13].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[9].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[11].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[14].OneofWrappers = []any{
 		(*Amount_Count)(nil),
 		(*Amount_Percent)(nil),
 	}
-	file_atoll_v1_stage_proto_msgTypes[14].OneofWrappers = []any{}
 	file_atoll_v1_stage_proto_msgTypes[15].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[18].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[16].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[19].OneofWrappers = []any{
 		(*Probe_Http)(nil),
 		(*Probe_Tcp)(nil),
 		(*Probe_Grpc)(nil),
@@ -2910,8 +3113,8 @@ func file_atoll_v1_stage_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_stage_proto_rawDesc), len(file_atoll_v1_stage_proto_rawDesc)),
-			NumEnums:      9,
-			NumMessages:   27,
+			NumEnums:      10,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
