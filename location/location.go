@@ -94,12 +94,14 @@ func (o options) layer(shell *server.Shell) server.Layer {
 				return err
 			}
 			view := replicaset.View{Tables: tables, Fleet: hosts}
-			blobs := tracker.New()
+			blobs, placer := tracker.New(), placement.New(shell, term, tables, hosts)
 			group.Go(func() error { return hosts.Run(ctx) })
 			group.Go(func() error { return blobs.Run(ctx) })
 			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
-			group.Go(func() error { return placement.Run(ctx, term, tables, hosts, shell.Log) })
-			group.Go(func() error { return live.Hold(ctx, &api.Live{View: view, Tracker: blobs, Over: ctx.Done()}) })
+			group.Go(func() error { return placer.Run(ctx) })
+			group.Go(func() error {
+				return live.Hold(ctx, &api.Live{View: view, Placement: placer, Tracker: blobs, Over: ctx.Done()})
+			})
 			return group.Wait()
 		},
 	}

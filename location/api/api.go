@@ -8,6 +8,7 @@ import (
 
 	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/ledger"
+	"github.com/atoll-platform/atoll/location/placement"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
 	"github.com/atoll-platform/atoll/location/tracker"
@@ -22,7 +23,8 @@ const pageSize = 2000
 // Live is what only the leader has.
 type Live struct {
 	replicaset.View
-	Tracker *tracker.Tracker
+	Placement *placement.Loop
+	Tracker   *tracker.Tracker
 	// Over is closed when the term ends.
 	Over <-chan struct{}
 }
@@ -75,6 +77,9 @@ func Rules() rpc.Rules {
 		pb.LocationService_StartRun_FullMethodName:       rpc.Users,
 		pb.LocationService_DrainHost_FullMethodName:      rpc.Users,
 		pb.LocationService_Rebalance_FullMethodName:      rpc.Users,
+		pb.LocationService_Explain_FullMethodName:        rpc.Users,
+		pb.LocationService_GetCapacity_FullMethodName:    rpc.Users,
+		pb.LocationService_Checkpoint_FullMethodName:     rpc.Users,
 		pb.LocationService_RemoveHost_FullMethodName:     rpc.Users,
 		pb.LocationService_CreateToken_FullMethodName:    rpc.Users,
 		pb.FleetService_Join_FullMethodName:              rpc.TokenHolders,

@@ -54,6 +54,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			info.Pods++
 			info.Requested.CpuMillis += pod.Value.GetNeeds().GetRequests().GetCpuMillis()
 			info.Requested.MemoryBytes += pod.Value.GetNeeds().GetRequests().GetMemoryBytes()
+			info.Requested.DiskBytes += pod.Value.GetNeeds().GetRequests().GetDiskBytes()
 		}
 		response.Hosts = append(response.Hosts, info)
 	}

@@ -38,6 +38,7 @@ type Fleet struct {
 	subnets     subnets
 	calls       map[string]*call
 	subscribers map[*func(host string)]struct{}
+	measured    func(host string)
 }
 
 // presence is what the leader has heard from a host in this term.
@@ -68,6 +69,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 		hosts:       map[string]*presence{},
 		calls:       map[string]*call{},
 		subscribers: map[*func(string)]struct{}{},
+		measured:    func(string) {},
 	}
 	for _, row := range tables.Hosts.List("") {
 		if subnet, err := netip.ParsePrefix(row.Value.GetSubnet()); err == nil && listings.Range.Has(subnet) {
@@ -124,6 +126,13 @@ func (f *Fleet) Usage(host, pod string) *pb.Usage {
 		return p.usage[pod]
 	}
 	return nil
+}
+
+// OnUsage names the function to call whenever a host has measured its pods. It must not block, or use the fleet.
+func (f *Fleet) OnUsage(measured func(host string)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.measured = measured
 }
 
 // Subscribe calls changed for every host, and then whenever one's state or offer may have changed, until cancel is called.

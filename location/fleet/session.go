@@ -128,6 +128,7 @@ func (f *Fleet) heard(s *session, message *pb.SessionRequest) {
 	p.lastSeen = time.Now()
 	if usage := message.GetUsage(); usage != nil {
 		p.usage = usage.GetPods()
+		f.measured(s.host)
 	}
 	for _, report := range message.GetReports().GetPods() {
 		p.unrecorded[report.GetPod().GetId()] = report

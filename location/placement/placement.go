@@ -5,79 +5,100 @@ package placement
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"sync"
+	"time"
 
-	"github.com/rs/zerolog"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/location/fleet"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// A subject is a host or a pod whose part of the model is out of date.
+// A subject is what is out of date in the model: a host, a pod, or the usage of a host's pods.
 type subject struct {
-	host, pod string
+	host, pod, usage string
 }
 
-type loop struct {
+// A Loop places pods for one term. It is safe for concurrent use.
+type Loop struct {
+	shell  *server.Shell
 	term   *store.Term
 	tables *records.Tables
 	fleet  *fleet.Fleet
-	log    zerolog.Logger
+	dirty  *queue.Queue[subject]
 
-	dirty *queue.Queue[subject]
-	cell  *scheduler.Cell
 	// waiting has the pending pods as they were submitted, and pinned their ids by the host that they need.
 	waiting map[string]scheduler.Pod
 	pinned  map[string]map[string]struct{}
+	// evicted has the time at which each slot lost its pod.
+	evicted   map[slot]time.Time
+	estimates map[string]estimate
+	// images has those that each host has run, the latest last.
+	images map[string][]string
+
+	// built is closed once the cell has all that the store held.
+	built chan struct{}
+	mu    sync.Mutex // guards the cell, and is never held during a write
+	cell  journal
 }
 
-// Run places pods, for one term.
-func Run(ctx context.Context, term *store.Term, tables *records.Tables, hosts *fleet.Fleet, log zerolog.Logger) error {
-	l := &loop{
-		term: term, tables: tables, fleet: hosts, log: log,
-		dirty: queue.New[subject](), cell: scheduler.NewCell(scheduler.Default()),
+// New returns a loop that has yet to run.
+func New(shell *server.Shell, term *store.Term, tables *records.Tables, hosts *fleet.Fleet) *Loop {
+	return &Loop{
+		shell: shell, term: term, tables: tables, fleet: hosts, dirty: queue.New[subject](),
 		waiting: map[string]scheduler.Pod{}, pinned: map[string]map[string]struct{}{},
+		evicted: map[slot]time.Time{}, estimates: map[string]estimate{}, images: map[string][]string{},
+		built: make(chan struct{}), cell: journal{Cell: scheduler.NewCell(scheduler.Default())},
 	}
-	defer hosts.Subscribe(func(host string) { l.dirty.Mark(subject{host: host}) })()
-	defer tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
-		if before.Exists() != after.Exists() || before.Value.GetHost() != after.Value.GetHost() || spec.Finished(after.Value.GetStatus()) {
+}
+
+// Run places pods until ctx ends.
+func (l *Loop) Run(ctx context.Context) error {
+	defer l.fleet.Subscribe(func(host string) { l.dirty.Mark(subject{host: host}) })()
+	l.fleet.OnUsage(func(host string) { l.dirty.Mark(subject{usage: host}) })
+	defer l.tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
+		was, is := before.Value, after.Value
+		if before.Exists() != after.Exists() || was.GetHost() != is.GetHost() || (was.GetStop() == nil) != (is.GetStop() == nil) || spec.Finished(is.GetStatus()) {
 			l.dirty.Mark(subject{pod: after.Key})
 		}
 	})()
-	defer tables.Volumes.Subscribe(func(before, after store.Row[*pb.PersistentVolume]) {
+	defer l.tables.Volumes.Subscribe(func(before, after store.Row[*pb.PersistentVolume]) {
 		l.dirty.Mark(subject{host: store.Latest(before, after).GetHost()})
 	})()
 	// A pass takes every mark, because no pod may be placed on a model that lacks another.
+	l.submit(l.refresh(l.dirty.Take(math.MaxInt)))
+	l.cell.changes = nil
+	close(l.built)
+	l.dirty.Mark(subject{})
 	return l.dirty.Run(ctx, math.MaxInt, func(subjects []subject) {
+		l.mu.Lock()
+		l.cell.now = time.Now()
 		l.submit(l.refresh(subjects))
-		l.record(ctx, l.decide())
+		decisions := l.decide()
+		l.mu.Unlock()
+		l.record(ctx, decisions)
 	})
 }
 
 // refresh brings the model up to date, and returns the pods to submit.
-func (l *loop) refresh(subjects []subject) (pending []string) {
+func (l *Loop) refresh(subjects []subject) (pending []string) {
 	for _, s := range subjects {
-		if s.host != "" {
+		switch {
+		case s.host != "":
 			l.cell.SetHost(l.host(s.host))
 			pending = slices.AppendSeq(pending, maps.Keys(l.pinned[s.host])) // A pin can be lifted.
-			continue
-		}
-		l.forget(s.pod)
-		switch row := l.tables.Pods.Get(s.pod); {
-		case !row.Exists() || spec.Finished(row.Value.GetStatus()):
-			l.cell.Release(s.pod)
-		case row.Value.GetHost() != "":
-			l.cell.Bind(model(row.Value), row.Value.GetHost())
-		default:
+		case s.usage != "":
+			l.reclaim(s.usage)
+		case s.pod != "" && l.refreshPod(s.pod):
 			pending = append(pending, s.pod)
 		}
 	}
@@ -85,8 +106,26 @@ func (l *loop) refresh(subjects []subject) (pending []string) {
 	return slices.Compact(pending)
 }
 
+func (l *Loop) refreshPod(id string) (pending bool) {
+	l.forget(id)
+	switch pod := l.tables.Pods.Get(id).Value; {
+	case pod == nil || spec.Finished(pod.GetStatus()):
+		l.cell.Release(id)
+		delete(l.estimates, id)
+	case pod.GetHost() == "":
+		return true
+	default:
+		l.cell.Bind(model(pod), pod.GetHost())
+		l.noteImages(pod)
+		if pod.GetStop() != nil {
+			l.cell.Stopping(id)
+		}
+	}
+	return false
+}
+
 // submit queues pods in the order in which they were made.
-func (l *loop) submit(ids []string) {
+func (l *Loop) submit(ids []string) {
 	var pods []*pb.Pod
 	for _, id := range ids {
 		if row := l.tables.Pods.Get(id); row.Exists() && row.Value.GetHost() == "" {
@@ -97,6 +136,7 @@ func (l *loop) submit(ids []string) {
 	for _, pod := range pods {
 		wanted := model(pod)
 		wanted.Needs.Host, wanted.Avoid = l.pin(pod), l.refusers(pod)
+		wanted.Displaced = l.displaced(pod)
 		l.forget(wanted.ID)
 		l.waiting[wanted.ID] = wanted
 		if host := wanted.Needs.Host; host != "" {
@@ -109,7 +149,7 @@ func (l *loop) submit(ids []string) {
 	}
 }
 
-func (l *loop) forget(id string) {
+func (l *Loop) forget(id string) {
 	host := l.waiting[id].Needs.Host
 	delete(l.waiting, id)
 	if delete(l.pinned[host], id); len(l.pinned[host]) == 0 {
@@ -118,18 +158,19 @@ func (l *loop) forget(id string) {
 }
 
 // decide returns the cell's decisions. A pod whose volumes or refusers changed while it waited is marked instead, and so submitted again.
-func (l *loop) decide() []scheduler.Decision {
+func (l *Loop) decide() []scheduler.Decision {
 	return slices.DeleteFunc(l.cell.Schedule(), func(d scheduler.Decision) bool {
 		row, submitted := l.tables.Pods.Get(d.Pod), l.waiting[d.Pod]
 		stale := !row.Exists() || submitted.Needs.Host != l.pin(row.Value) || !slices.Equal(submitted.Avoid, l.refusers(row.Value))
 		if stale {
 			l.dirty.Mark(subject{pod: d.Pod})
+			l.spare(d.Victims)
 		}
 		return stale
 	})
 }
 
-func (l *loop) record(ctx context.Context, decisions []scheduler.Decision) {
+func (l *Loop) record(ctx context.Context, decisions []scheduler.Decision) {
 	changes := make([]*store.Change, len(decisions))
 	for i, decision := range decisions {
 		changes[i] = &store.Change{}
@@ -137,14 +178,16 @@ func (l *loop) record(ctx context.Context, decisions []scheduler.Decision) {
 		if !row.Exists() || row.Value.GetHost() != "" {
 			continue // The change that did this has marked it.
 		}
-		if !placed && decision.Reason == row.Value.GetPendingReason() {
+		l.evict(changes[i], row.Value, decision.Victims)
+		if !placed && len(decision.Victims) == 0 && decision.Reason == row.Value.GetPendingReason() {
 			continue
 		}
 		pod := proto.CloneOf(row.Value)
 		pod.PendingReason = decision.Reason
 		if placed {
 			l.forget(decision.Pod)
-			pod.Host, pod.LastResort = decision.Host, decision.Choice.Rank.Refused > 0
+			delete(l.evicted, slotOf(pod))
+			pod.Host, pod.LastResort, pod.PlacementReason = decision.Host, decision.Choice.Rank.Refused > 0, decision.Choice.String()
 			pod.Volumes = l.bindVolumes(changes[i], pod)
 		}
 		l.tables.Pods.Swap(changes[i], row, pod)
@@ -154,40 +197,17 @@ func (l *loop) record(ctx context.Context, decisions []scheduler.Decision) {
 	for i, err := range results {
 		l.dirty.Done(subject{pod: decisions[i].Pod}, err)
 	}
+	l.settleEvictions(ctx, decisions, results)
 	if err := store.Worst(results); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
-		l.log.Error().Err(err).Msg("could not record placements, and will try again")
+		l.shell.Log.Error().Err(err).Msg("could not record placements, and will try again")
 	}
 }
 
 // refusers returns the hosts that could not start another pod of the same template.
-func (l *loop) refusers(pod *pb.Pod) []string {
+func (l *Loop) refusers(pod *pb.Pod) []string {
 	id := pod.GetIdentity()
 	if refusals := l.tables.Refusals.Get(records.StageKey(pod)).Value.GetUnits()[id.GetUnit()]; refusals.GetTemplate() == id.GetTemplate() {
 		return refusals.GetHosts()
 	}
 	return nil
-}
-
-func (l *loop) host(name string) scheduler.Host {
-	offer := l.tables.Hosts.Get(name).Value.GetOffer()
-	return scheduler.Host{
-		Name:     name,
-		Capacity: scheduler.ResourcesOf(offer.GetCapacity()),
-		Runtimes: offer.GetRuntimes(),
-		Features: scheduler.FeaturesOf(offer.GetFeatures()),
-		Cordoned: l.tables.Hosts.Get(name).Value.GetDraining(),
-		Open:     l.fleet.State(name) == pb.HostState_HOST_STATE_READY,
-	}
-}
-
-// model groups a pod with those of its own template and generation. Counting the
-// pods that it replaces would leave a unit bunched up once they had gone.
-func model(pod *pb.Pod) scheduler.Pod {
-	id := pod.GetIdentity()
-	return scheduler.Pod{
-		ID:      id.GetId(),
-		Project: id.GetProject(),
-		Needs:   scheduler.NeedsOf(pod.GetNeeds()),
-		Group:   fmt.Sprintf("%s/%s/%s/%d", records.StageKey(pod), id.GetUnit(), id.GetTemplate(), id.GetGeneration()),
-	}
 }

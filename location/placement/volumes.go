@@ -19,7 +19,7 @@ func volumeOf(pod *pb.Pod, name string) *pb.VolumeIdentity {
 }
 
 // slotVolumes returns all of the slot's, whether or not this pod names them, so that they stay together.
-func (l *loop) slotVolumes(pod *pb.Pod) []records.VolumeRow {
+func (l *Loop) slotVolumes(pod *pb.Pod) []records.VolumeRow {
 	if len(pod.GetNeeds().GetVolumes()) == 0 {
 		return nil
 	}
@@ -29,7 +29,7 @@ func (l *loop) slotVolumes(pod *pb.Pod) []records.VolumeRow {
 
 // pin returns a daemon's host, or the one that has a pod's volumes. It returns none if the pod has none
 // yet, or if that host is lost and the pod's unit would rather do without them.
-func (l *loop) pin(pod *pb.Pod) string {
+func (l *Loop) pin(pod *pb.Pod) string {
 	for _, row := range l.slotVolumes(pod) {
 		if !l.givenUp(pod, row.Value) {
 			return row.Value.GetHost()
@@ -38,7 +38,7 @@ func (l *loop) pin(pod *pb.Pod) string {
 	return pod.GetForHost()
 }
 
-func (l *loop) givenUp(pod *pb.Pod, volume *pb.PersistentVolume) bool {
+func (l *Loop) givenUp(pod *pb.Pod, volume *pb.PersistentVolume) bool {
 	replaces := slices.ContainsFunc(l.tables.Objects.Get(records.StageKey(pod)).Value.GetReplicaSets(), func(set *pb.ReplicaSet) bool {
 		return set.GetUnit() == pod.GetIdentity().GetUnit() && !set.GetKeep()
 	})
@@ -47,7 +47,7 @@ func (l *loop) givenUp(pod *pb.Pod, volume *pb.PersistentVolume) bool {
 
 // bindVolumes gives a placed pod its slot's volumes, and makes those that the slot lacks.
 // It writes each record, so that a release or an import at the same moment conflicts.
-func (l *loop) bindVolumes(change *store.Change, pod *pb.Pod) (bindings []*pb.VolumeBinding) {
+func (l *Loop) bindVolumes(change *store.Change, pod *pb.Pod) (bindings []*pb.VolumeBinding) {
 	replaced := map[string]bool{}
 	for _, row := range l.slotVolumes(pod) {
 		if replaced[row.Key] = row.Value.GetHost() != pod.GetHost() && l.givenUp(pod, row.Value); replaced[row.Key] {

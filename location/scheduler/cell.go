@@ -7,6 +7,8 @@
 package scheduler
 
 import (
+	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 )
@@ -112,6 +114,13 @@ func (c *Cell) Stopping(id string) {
 	}
 }
 
+// Stays undoes Stopping, and the choice of a pod as a victim.
+func (c *Cell) Stays(id string) {
+	if e := c.pods[id]; e != nil && e.standing == leaving {
+		e.standing = settled
+	}
+}
+
 // Release forgets a pod, placed or pending, and frees what it held.
 func (c *Cell) Release(id string) {
 	e := c.pods[id]
@@ -135,6 +144,28 @@ func (c *Cell) HostOf(id string) string {
 		return e.host.Name
 	}
 	return ""
+}
+
+// Host returns a host as it was last described, or its name alone.
+func (c *Cell) Host(name string) Host {
+	if m := c.hosts[name]; m != nil {
+		return m.Host
+	}
+	return Host{Name: name}
+}
+
+// Pod returns a pod as it was last described, and its reservation if it is placed.
+func (c *Cell) Pod(id string) (pod Pod, reservation Resources, known bool) {
+	if e := c.pods[id]; e != nil {
+		return e.Pod, e.reservation, true
+	}
+	return pod, reservation, false
+}
+
+// Names returns those of the hosts, in order, and the ids of the pods, in order of arrival.
+func (c *Cell) Names() (hosts, pods []string) {
+	byArrival := func(a, b string) int { return cmp.Compare(c.pods[a].arrival, c.pods[b].arrival) }
+	return slices.Sorted(maps.Keys(c.hosts)), slices.SortedFunc(maps.Keys(c.pods), byArrival)
 }
 
 // admit makes a pod's entry, in place of any that it had.

@@ -27,7 +27,6 @@ func whatIfCommand() *cli.Command {
 		Usage: "add stages or lose hosts, and see what fits and who is evicted",
 		Flags: cellFlags(
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "add the stages of a spec `FILE`, a folder of them, or - for stdin"},
-			&cli.StringFlag{Name: "priority", Value: "prod", Usage: "the `BAND` of the added pods"},
 			&cli.StringFlag{Name: "location", DefaultText: "the checkpoint's", Usage: "resolve the stages for location `NAME`"},
 			&cli.StringSliceFlag{Name: "lose-host", Usage: "lose host `NAME`; may be repeated"},
 			&cli.StringSliceFlag{Name: "lose-rack", Usage: "lose every host of rack `NAME`; may be repeated"}),
@@ -55,10 +54,6 @@ func whatIf(r run) error {
 }
 
 func (r run) addedPods(location string) (pods []scheduler.Pod, err error) {
-	band, err := scheduler.ParseBand(r.String("priority"))
-	if err != nil {
-		return nil, invalid(fmt.Errorf("--priority: %w", err))
-	}
 	if r.String("file") == "" {
 		return nil, nil
 	}
@@ -68,7 +63,7 @@ func (r run) addedPods(location string) (pods []scheduler.Pod, err error) {
 	}
 	for _, document := range documents {
 		if stage := document.Object.GetStage(); stage != nil && (location == "" || spec.Lists(stage, location)) {
-			pods = append(pods, study.PodsOf(document.Object, location, band)...)
+			pods = append(pods, study.PodsOf(document.Object, location)...)
 		}
 	}
 	if len(pods) == 0 {

@@ -121,13 +121,7 @@ func exportVolume(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return s.explain(err)
 	}
-	return download(s, abort, stream.Recv, func(r io.Reader) error {
-		if path == "-" {
-			_, err := io.Copy(inv.stdout, r)
-			return err
-		}
-		return save(path, r)
-	})
+	return download(s, abort, stream.Recv, inv.saveFile)
 }
 
 // save replaces a file whole or not at all, but writes straight to a pipe or a device.

@@ -140,14 +140,19 @@ func (l *ledger) close(w *world) Answer {
 	return l.Answer
 }
 
-// PodsOf returns the pods that a stage would run in a location.
-func PodsOf(stage *pb.Object, location string, band scheduler.Band) (pods []scheduler.Pod) {
+// PodsOf returns the pods that a stage would run at once in a location, apart from its daemons.
+func PodsOf(stage *pb.Object, location string) (pods []scheduler.Pod) {
 	ref := spec.RefOf(stage)
 	for _, unit := range spec.Resolve(stage.GetStage(), location) {
 		set, group := spec.ReplicaSet(unit), ref.GetProject()+"/"+ref.GetName()+"/"+unit.GetName()
-		for slot := range set.GetReplicas() {
+		count := set.GetReplicas()
+		if set.GetBatch() != nil {
+			count = min(count, set.GetBatch().GetParallelism())
+		}
+		for slot := range count {
 			pods = append(pods, scheduler.Pod{
-				ID: fmt.Sprintf("%s/%d", group, slot), Project: ref.GetProject(), Group: group, Band: band, Needs: scheduler.NeedsOf(set.GetNeeds()),
+				ID: fmt.Sprintf("%s/%d", group, slot), Project: ref.GetProject(), Group: group,
+				Band: scheduler.BandOf(set.GetNeeds()), Needs: scheduler.NeedsOf(set.GetNeeds()), Wants: scheduler.WantsOf(set.GetNeeds()),
 			})
 		}
 	}

@@ -2492,7 +2492,7 @@ func (x *CheckpointRequest) GetChanges() bool {
 
 type CheckpointResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Output        *CallOutput            `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2527,9 +2527,9 @@ func (*CheckpointResponse) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
 }
 
-func (x *CheckpointResponse) GetData() []byte {
+func (x *CheckpointResponse) GetOutput() *CallOutput {
 	if x != nil {
-		return x.Data
+		return x.Output
 	}
 	return nil
 }
@@ -3155,9 +3155,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x13GetCapacityResponse\x122\n" +
 	"\bcapacity\x18\x01 \x01(\v2\x16.atoll.v1.CapacityInfoR\bcapacity\"-\n" +
 	"\x11CheckpointRequest\x12\x18\n" +
-	"\achanges\x18\x01 \x01(\bR\achanges\"(\n" +
-	"\x12CheckpointResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"y\n" +
+	"\achanges\x18\x01 \x01(\bR\achanges\"B\n" +
+	"\x12CheckpointResponse\x12,\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"y\n" +
 	"\x10DrainHostRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x12\n" +
@@ -3345,54 +3345,55 @@ var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	67, // 39: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
 	68, // 40: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
 	69, // 41: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	3,  // 42: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	70, // 43: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	53, // 44: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 45: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 46: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 47: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 48: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 49: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 50: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 51: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 52: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 53: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 54: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 55: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 56: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	31, // 57: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	39, // 58: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	41, // 59: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	33, // 60: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	35, // 61: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	37, // 62: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	43, // 63: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	45, // 64: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 65: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 66: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 67: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 68: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 69: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 70: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 71: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 72: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 73: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 74: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 75: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 76: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	32, // 77: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	40, // 78: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	42, // 79: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	34, // 80: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	36, // 81: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	38, // 82: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	44, // 83: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	46, // 84: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	65, // [65:85] is the sub-list for method output_type
-	45, // [45:65] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	64, // 42: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	3,  // 43: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	70, // 44: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	53, // 45: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 46: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 47: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 48: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 49: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 50: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 51: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 52: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 53: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 54: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 55: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 56: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 57: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	31, // 58: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	39, // 59: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	41, // 60: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	33, // 61: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	35, // 62: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	37, // 63: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	43, // 64: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	45, // 65: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 66: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 67: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 68: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 69: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 70: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 71: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 72: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 73: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 74: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 75: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 76: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 77: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	32, // 78: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	40, // 79: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	42, // 80: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	34, // 81: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	36, // 82: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	38, // 83: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	44, // 84: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	46, // 85: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	66, // [66:86] is the sub-list for method output_type
+	46, // [46:66] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }

@@ -1,0 +1,101 @@
+package placement
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/scheduler"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// displacedFor is how long after an eviction a slot's next pod counts as its replacement.
+const displacedFor = time.Hour
+
+// A slot is what an evicted pod and its replacement have in common.
+type slot struct {
+	group, forHost string
+	number         uint32
+}
+
+func slotOf(pod *pb.Pod) slot {
+	return slot{groupOf(pod), pod.GetForHost(), pod.GetIdentity().GetSlot()}
+}
+
+func (l *Loop) displaced(pod *pb.Pod) bool {
+	when, evicted := l.evicted[slotOf(pod)]
+	return evicted && time.Since(when) < displacedFor
+}
+
+// evict adds the victims' stop orders to a change.
+func (l *Loop) evict(change *store.Change, preemptor *pb.Pod, victims []string) {
+	for _, id := range victims {
+		if row := l.tables.Pods.Get(id); row.Exists() && row.Value.GetStop() == nil {
+			victim := proto.CloneOf(row.Value)
+			victim.Stop = &pb.StopOrder{Reason: "evicted for " + preemptor.GetIdentity().GetId(), Time: timestamppb.Now()}
+			l.tables.Pods.Swap(change, row, victim)
+			l.evicted[slotOf(victim)] = time.Now()
+		}
+	}
+}
+
+// spare has the model read pods again that it took for leaving, in case they got no stop order.
+func (l *Loop) spare(victims []string) {
+	for _, id := range victims {
+		l.cell.Stays(id)
+		l.dirty.Mark(subject{pod: id})
+	}
+}
+
+// settleEvictions spares the victims of decisions that were not recorded, and tells the others' stages.
+func (l *Loop) settleEvictions(ctx context.Context, decisions []scheduler.Decision, results []error) {
+	gone := map[string][]*pb.Pod{}
+	l.mu.Lock()
+	for i, decision := range decisions {
+		for _, id := range decision.Victims {
+			if victim := l.tables.Pods.Get(id).Value; results[i] == nil && victim.GetStop() != nil {
+				gone[records.StageKey(victim)] = append(gone[records.StageKey(victim)], victim)
+			} else {
+				l.spare([]string{id})
+			}
+		}
+	}
+	l.mu.Unlock()
+	if len(gone) == 0 {
+		return
+	}
+	maps.DeleteFunc(l.evicted, func(_ slot, when time.Time) bool { return time.Since(when) > displacedFor })
+	// The stop order wakes the stage's controller, whose own event may come first.
+	for range 3 {
+		keys, changes := slices.Collect(maps.Keys(gone)), []*store.Change{}
+		for _, key := range keys {
+			changes = append(changes, l.announcement(key, gone[key]))
+		}
+		for i, err := range l.term.CommitEach(ctx, changes) {
+			if err == nil {
+				delete(gone, keys[i])
+			}
+		}
+	}
+}
+
+func (l *Loop) announcement(stageKey string, victims []*pb.Pod) *store.Change {
+	change, object := &store.Change{}, l.tables.Objects.Get(stageKey).Value
+	message := fmt.Sprintf("stopping %s (%s)", victims[0].GetIdentity().GetId(), victims[0].GetStop().GetReason())
+	if len(victims) > 1 {
+		message += fmt.Sprintf(" and %d more", len(victims)-1)
+	}
+	if object != nil {
+		l.shell.Events.Append(change, object.GetRef(), time.Now(), &pb.Event{
+			Type: pb.EventType_EVENT_TYPE_PODS_STOPPED, Revision: object.GetBase().GetInfo().GetNumber(), Location: string(l.shell.Scope()), Message: message,
+		})
+	}
+	return change
+}

@@ -1,0 +1,61 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/scheduler"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// imagesPerHost is how many a host is taken to keep.
+const imagesPerHost = 64
+
+func (l *Loop) host(name string) scheduler.Host {
+	record := l.tables.Hosts.Get(name).Value
+	if record == nil {
+		delete(l.images, name)
+	}
+	offer := record.GetOffer()
+	return scheduler.Host{
+		Name:     name,
+		Capacity: scheduler.ResourcesOf(offer.GetCapacity()),
+		Counted:  offer.GetCounted(),
+		Runtimes: offer.GetRuntimes(),
+		Features: scheduler.FeaturesOf(offer.GetFeatures()),
+		Labels:   offer.GetLabels(),
+		Rack:     offer.GetRack(),
+		Images:   l.images[name],
+		Cordoned: record.GetDraining(),
+		Open:     l.fleet.State(name) == pb.HostState_HOST_STATE_READY,
+	}
+}
+
+// noteImages takes a host to have the images of the pods that it is given.
+func (l *Loop) noteImages(pod *pb.Pod) {
+	for _, image := range pod.GetNeeds().GetImages() {
+		if held := l.images[pod.GetHost()]; !slices.Contains(held, image) {
+			l.images[pod.GetHost()] = slices.Concat(held[max(0, len(held)+1-imagesPerHost):], []string{image})
+			l.dirty.Mark(subject{host: pod.GetHost()})
+		}
+	}
+}
+
+func model(pod *pb.Pod) scheduler.Pod {
+	return scheduler.Pod{
+		ID:      pod.GetIdentity().GetId(),
+		Project: pod.GetIdentity().GetProject(),
+		Group:   groupOf(pod),
+		Band:    scheduler.BandOf(pod.GetNeeds()),
+		Needs:   scheduler.NeedsOf(pod.GetNeeds()),
+		Wants:   scheduler.WantsOf(pod.GetNeeds()),
+	}
+}
+
+// groupOf groups a pod with those of its own template and generation. Counting the
+// pods that it replaces would leave a unit bunched up once they had gone.
+func groupOf(pod *pb.Pod) string {
+	id := pod.GetIdentity()
+	return fmt.Sprintf("%s/%s/%s/%d", records.StageKey(pod), id.GetUnit(), id.GetTemplate(), id.GetGeneration())
+}

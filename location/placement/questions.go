@@ -1,0 +1,91 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/atoll-platform/atoll/location/checkpoint"
+	"github.com/atoll-platform/atoll/location/scheduler"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// read calls look between passes.
+func (l *Loop) read(ctx context.Context, look func()) error {
+	select {
+	case <-l.built:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	look()
+	return nil
+}
+
+// Explain accounts for pods, those that wait first. To do so for one that waits takes a
+// look at every host, so one speaks for all of its unit that wait for the same reason.
+func (l *Loop) Explain(ctx context.Context, pods []*pb.Pod) ([]*pb.Explanation, error) {
+	var waiting, placed []*pb.Explanation
+	speakers := map[[2]string]*pb.Explanation{}
+	for _, pod := range pods {
+		id, plight := pod.GetIdentity(), [2]string{groupOf(pod), pod.GetPendingReason()}
+		x := &pb.Explanation{Pod: id.GetId(), Unit: id.GetUnit(), Location: string(l.shell.Scope()), Host: pod.GetHost(), Reason: pod.GetPlacementReason()}
+		switch {
+		case pod.GetHost() != "":
+			placed = append(placed, x)
+		case speakers[plight] != nil:
+			speakers[plight].Alike++
+		default:
+			speakers[plight], waiting = x, append(waiting, x)
+			if err := l.read(ctx, func() { l.explainWait(x) }); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return slices.Concat(waiting, placed), nil
+}
+
+func (l *Loop) explainWait(x *pb.Explanation) {
+	found, _ := l.cell.Explain(x.GetPod())
+	x.Reason, x.Hosts, x.Remedies = cmp.Or(found.Reason, "it is about to be placed"), uint32(found.Hosts), found.Remedies
+	for _, obstacle := range found.Obstacles {
+		x.Obstacles = append(x.Obstacles, &pb.Obstacle{Cause: obstacle.Cause.String(), Hosts: uint32(obstacle.Hosts)})
+	}
+}
+
+// Capacity sums up the location.
+func (l *Loop) Capacity(ctx context.Context) (*pb.CapacityInfo, error) {
+	var s scheduler.Summary
+	if err := l.read(ctx, func() { s = l.cell.Capacity() }); err != nil {
+		return nil, err
+	}
+	info := &pb.CapacityInfo{
+		Location: string(l.shell.Scope()), Hosts: uint32(len(l.tables.Hosts.List(""))), UsableHosts: uint32(s.Usable),
+		Capacity: s.Capacity.Record(), Requested: s.Requested.Record(), Reserved: s.Reserved.Record(), Promised: s.Promised.Record(),
+		Stranded: s.Stranded.Record(), Largest: s.Largest.Record(), Counted: map[string]*pb.Stock{},
+	}
+	for name, stock := range s.Counted {
+		info.Counted[name] = &pb.Stock{Capacity: stock.Capacity, Requested: stock.Requested}
+	}
+	for i, band := range s.Bands {
+		info.Bands = append(info.Bands, &pb.BandInfo{
+			Priority: (scheduler.System - scheduler.Band(i)).Record(),
+			Placed:   uint32(band.Placed), Pending: uint32(band.Pending), Requested: band.Requested.Record(), Unmet: band.Unmet.Record(),
+		})
+	}
+	return info, nil
+}
+
+// Checkpoint returns the location as it is or, with the changes that this leader remembers, as it was before them.
+func (l *Loop) Checkpoint(ctx context.Context, withChanges bool) (c *checkpoint.Checkpoint, err error) {
+	if err := l.read(ctx, func() { c = l.cell.checkpoint(time.Now(), withChanges) }); err != nil {
+		return nil, err
+	}
+	c.Location = string(l.shell.Scope())
+	for i, pod := range c.Pods {
+		c.Pods[i].Slot = int(l.tables.Pods.Get(pod.ID).Value.GetIdentity().GetSlot())
+	}
+	return c, nil
+}

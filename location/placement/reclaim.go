@@ -1,0 +1,54 @@
+package placement
+
+import (
+	"time"
+
+	"github.com/atoll-platform/atoll/location/scheduler"
+	"github.com/atoll-platform/atoll/pkg/reservation"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// steps is how finely a reservation falls, in parts of the request. Each fall has the waiting pods look at the host again.
+const steps = 50
+
+// An estimate starts with the first measurement that this leader hears of, so an election gives each pod its whole request again.
+type estimate struct {
+	since       time.Time
+	cpu, memory reservation.Estimate
+}
+
+// reclaim moves the reservations of a host's pods after a measurement.
+func (l *Loop) reclaim(host string) {
+	for _, row := range l.tables.PodsByHost.Get(host) {
+		usage := l.fleet.Usage(host, row.Key)
+		if usage == nil || row.Value.GetStatus().GetState() != pb.PodState_POD_STATE_RUNNING || l.cell.HostOf(row.Key) == "" {
+			continue
+		}
+		e, known := l.estimates[row.Key]
+		if !known {
+			e.since = l.cell.now
+		}
+		e = e.observe(l.cell.now, row.Value.GetNeeds().GetRequests(), usage)
+		l.estimates[row.Key] = e
+		l.cell.Reserve(row.Key, e.reserved(row.Value.GetNeeds().GetRequests()))
+	}
+}
+
+func (e estimate) observe(now time.Time, requests *pb.Capacity, usage *pb.Usage) estimate {
+	age := now.Sub(e.since)
+	e.cpu = reservation.CPU().Observe(e.cpu, age, requests.GetCpuMillis(), usage.GetCpuMillis())
+	e.memory = reservation.Memory().Observe(e.memory, age, requests.GetMemoryBytes(), usage.GetMemoryBytes())
+	return e
+}
+
+func (e estimate) reserved(requests *pb.Capacity) scheduler.Resources {
+	roundUp := func(reserved, request int64) int64 {
+		step := max(request/steps, 1)
+		return request - (request-reserved)/step*step
+	}
+	return scheduler.Resources{
+		CPUMillis:   roundUp(e.cpu.Reserved(), requests.GetCpuMillis()),
+		MemoryBytes: roundUp(e.memory.Reserved(), requests.GetMemoryBytes()),
+		DiskBytes:   requests.GetDiskBytes(),
+	}
+}
