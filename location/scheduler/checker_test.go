@@ -49,7 +49,7 @@ func (c *checker) obstacle(p *known, h scheduler.Host, gone func(*known) bool) e
 		}
 	}
 	switch {
-	case !h.Open || h.Cordoned:
+	case !h.Open, h.Cordoned && needs.Host == "":
 		return errors.New("the host is closed")
 	case needs.Host != "" && needs.Host != h.Name, !slices.Contains(h.Runtimes, needs.Runtime), needs.Features&h.Features != needs.Features,
 		needs.Labels != nil && needs.Labels["zone"] != h.Labels["zone"]:

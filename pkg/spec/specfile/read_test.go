@@ -128,7 +128,7 @@ var mistakes = map[string]string{
 	"shop.yaml:8: units[0].replicas: 010 could be octal":                    with("replicas: 3", "replicas: 010"),
 	"shop.yaml:8: units[0].replicas: -1 is negative":                        with("replicas: 3", "replicas: -1"),
 	"shop.yaml:8: units[0].replicas: 4294967299 is too large":               with("replicas: 3", "replicas: 4294967299"),
-	`shop.yaml:8: units[0].type: unknown value "batch"`:                     with("replicas: 3", "type: batch"),
+	`shop.yaml:8: units[0].type: unknown value "batsh"`:                     with("replicas: 3", "type: batsh"),
 	"shop.yaml:5: rollout.steps[0].soak: 90 has no unit":                    with("90s", "90"),
 	"shop.yaml:12: units[0].containers[0].env.FAST: has no value":           with(`"true"`, "null"),
 	"shop.yaml:12: units[0].containers[0].env.FAST: the tag !Ref":           with(`"true"`, "!Ref x"),
