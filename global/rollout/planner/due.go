@@ -21,9 +21,6 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 	if progress == nil || standingOf(r.GetTarget(), report) == ahead {
 		return Parcel{}
 	}
-	if preludeDue(r, reports, location) {
-		return Parcel{Revision: number(r), Prelude: true}
-	}
 	if summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() {
 		// It has the target, but may not know what became of it.
 		if summary.GetOutcome() == r.GetOutcome() && summary.GetRevertedTo() == progress.GetRevertTo() {
@@ -37,6 +34,10 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 		due.Revision = progress.GetPrevious()
 	}
 	if due.Revision <= summary.GetRevision() || due.Revision == report.GetRefusal().GetRevision() || (report.GetAhead() && due.Revision != number(r)) {
+		// A before job comes after any catching up: an earlier revision that arrived later would end it.
+		if preludeDue(r, reports, location) {
+			return Parcel{Revision: number(r), Prelude: true}
+		}
 		return Parcel{}
 	}
 	return due
