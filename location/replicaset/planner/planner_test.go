@@ -17,7 +17,7 @@ import (
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func set(template string, replicas, maxUnavailable, maxSurge uint32) *pb.ReplicaSet {
-	return &pb.ReplicaSet{Unit: "web", Template: template, Replicas: replicas, MaxUnavailable: maxUnavailable, MaxSurge: maxSurge}
+	return &pb.ReplicaSet{Unit: "web", Type: pb.UnitType_UNIT_TYPE_SERVICE, Template: template, Replicas: replicas, MaxUnavailable: maxUnavailable, MaxSurge: maxSurge}
 }
 
 // snapshot reads pods such as "a0 ready, b0 crashing": a template and a slot, which
@@ -67,7 +67,7 @@ func describe(actions planner.Actions) string {
 		words = append(words, "stop "+stop.Pod)
 	}
 	for _, create := range actions.Create {
-		words = append(words, fmt.Sprintf("create %s%d", create.Set.GetTemplate(), create.Slot))
+		words = append(words, strings.TrimSuffix(fmt.Sprintf("create %s%d@%s", create.Set.GetTemplate(), create.Slot, create.Host), "@"))
 	}
 	return strings.Join(words, ", ")
 }

@@ -18,6 +18,10 @@ func Rebalance(s Snapshot, room Room) (moves []Pod) {
 		if u.set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
 			continue
 		}
+		// Until earlier moves are over, the hosts that they go to still look empty.
+		if slices.ContainsFunc(u.pods, func(pod Pod) bool { return pod.GetRebalance() && !pod.stopping() && !pod.lost() }) {
+			continue
+		}
 		counts, movable := map[string]int{}, map[string][]Pod{}
 		for _, pod := range u.sortIntoSlots(s.Now).holders {
 			if counts[pod.GetHost()]++; Stays(pod.Pod) == "" && pod.available(u.set, s.Now) {
