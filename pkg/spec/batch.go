@@ -25,14 +25,21 @@ func batch(unit *pb.Unit) *pb.Batch {
 	return b
 }
 
-// Before returns a stage's before job, resolved for its location, and that job's replica set; or neither.
-func Before(stage *pb.Stage) (*pb.Unit, *pb.ReplicaSet) {
+func beforeUnit(stage *pb.Stage) *pb.Unit {
 	before := stage.GetRollout().GetBefore()
 	at := slices.IndexFunc(stage.GetUnits(), func(unit *pb.Unit) bool { return unit.GetName() == before.GetUnit() })
 	if at < 0 {
+		return nil
+	}
+	return resolve(stage.GetUnits()[at], stage.GetUnits()[at].GetPerLocation()[before.GetLocation()])
+}
+
+// Before returns a stage's before job, resolved for its location, and that job's replica set; or neither.
+func Before(stage *pb.Stage) (*pb.Unit, *pb.ReplicaSet) {
+	unit := beforeUnit(stage)
+	if unit == nil {
 		return nil, nil
 	}
-	unit := resolve(stage.GetUnits()[at], stage.GetUnits()[at].GetPerLocation()[before.GetLocation()])
 	// Two copies of a migration are worse than a release that waits.
 	unit.WhenHostLost = cmp.Or(unit.GetWhenHostLost(), pb.WhenHostLost_WHEN_HOST_LOST_KEEP)
 	unit.Priority = cmp.Or(unit.GetPriority(), pb.Priority_PRIORITY_PROD) // So is half of one.

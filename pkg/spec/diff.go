@@ -33,6 +33,18 @@ func DiffIn(before, after *pb.Object, location string) []Change {
 		flatten(&pb.Stage{Units: Resolve(after.GetStage(), location)}))
 }
 
+// DiffBefore returns what differs between the before jobs of two specs. Either may be nil, or have none.
+func DiffBefore(before, after *pb.Object) []Change {
+	job := func(object *pb.Object) *outline {
+		stage := &pb.Stage{}
+		if unit := beforeUnit(object.GetStage()); unit != nil {
+			stage.Units = append(stage.Units, unit)
+		}
+		return flatten(stage)
+	}
+	return diff(job(before), job(after))
+}
+
 // An outline is a message as a list of paths and values.
 type outline struct {
 	paths  []Path

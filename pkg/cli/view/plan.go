@@ -42,6 +42,7 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		p.local(w, plan)
 		return
 	}
+	p.beforeJob(w, plan)
 	for _, group := range p.alike(plan) {
 		var names []string
 		for _, location := range group {
@@ -52,6 +53,21 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 	}
 	for _, conflict := range plan.GetConflicts() {
 		p.conflict(w, conflict)
+	}
+}
+
+// beforeJob shows a change to the before job, which is among no location's units.
+func (p Proposal) beforeJob(w *term.Writer, plan *pb.ObjectPlan) {
+	job, changes := plan.GetAfter().GetStage().GetRollout().GetBefore(), spec.DiffBefore(plan.GetBefore(), plan.GetAfter())
+	if plan.GetAfter() == nil || len(changes) == 0 {
+		return
+	}
+	w.Linef("  %s", term.Cyan.Of("before job"+when(job != nil, ", in "+job.GetLocation())))
+	if plan.GetBefore() != nil || !p.Brief {
+		Changes(w, "    ", changes)
+	}
+	if job != nil {
+		w.Linef("    %s: will run before any location changes, unless it has succeeded as it is already", job.GetUnit())
 	}
 }
 
