@@ -85,15 +85,15 @@ func TestABeforeJobComesBeforeEveryDelivery(t *testing.T) {
 			m := &migration{T: t, policy: policy(step(0, "east"), step(0, "west")), evidence: newWorld(t).evidence}
 			m.policy.Before = &pb.Before{Unit: "migrate", Location: "west"}
 			m.play(c.script)
-			got := spec.Word(m.rollout.GetState())
+			parts := []string{spec.Word(m.rollout.GetState())}
 			for _, name := range []string{"east", "west"} {
 				if due := planner.Due(m.rollout, m.evidence.Reports, name); due.Prelude {
-					got += fmt.Sprintf(", job %d to %s", due.Revision, name)
+					parts = append(parts, fmt.Sprintf("job %d to %s", due.Revision, name))
 				} else if due.Revision != 0 {
-					got += fmt.Sprintf(", %d to %s", due.Revision, name)
+					parts = append(parts, fmt.Sprintf("%d to %s", due.Revision, name))
 				}
 			}
-			if got != c.want {
+			if got := strings.Join(parts, ", "); got != c.want {
 				t.Errorf("got %q (%s), want %q", got, m.rollout.GetReason(), c.want)
 			}
 		})
