@@ -35,7 +35,7 @@ func (t *Testbed) hostArguments(n node) []string {
 	l := t.layout
 	args := []string{
 		"host", "serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--token-file", t.tokenPath(n.scope),
-		"--address", l.ip(n).String(), "--cpu", "8", "--memory", "16Gi", "--runtime", "process",
+		"--address", l.ip(n).String(), "--cpu", "8", "--memory", "16Gi", "--label", "name=" + n.member, "--runtime", "process",
 		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
 	}
 	for _, address := range l.dialled(n.String(), n.scope) {

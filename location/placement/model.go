@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -57,5 +56,5 @@ func model(pod *pb.Pod) scheduler.Pod {
 // pods that it replaces would leave a unit bunched up once they had gone.
 func groupOf(pod *pb.Pod) string {
 	id := pod.GetIdentity()
-	return fmt.Sprintf("%s/%s/%s/%d", records.StageKey(pod), id.GetUnit(), id.GetTemplate(), id.GetGeneration())
+	return fmt.Sprintf("%s/%s/%s@%.8s.%d", id.GetProject(), id.GetStage(), id.GetUnit(), id.GetTemplate(), id.GetGeneration())
 }

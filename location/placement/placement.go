@@ -136,7 +136,7 @@ func (l *Loop) submit(ids []string) {
 	for _, pod := range pods {
 		wanted := model(pod)
 		wanted.Needs.Host, wanted.Avoid = l.pin(pod), l.refusers(pod)
-		wanted.Displaced = l.displaced(pod)
+		wanted.Displaced, wanted.Needs.Daemon = l.displaced(pod), pod.GetForHost() != ""
 		l.forget(wanted.ID)
 		l.waiting[wanted.ID] = wanted
 		if host := wanted.Needs.Host; host != "" {

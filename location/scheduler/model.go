@@ -56,6 +56,8 @@ type Needs struct {
 	Labels   map[string]string
 	// Host is the only one that will do, because it has the pod's volumes; or empty.
 	Host string
+	// Daemon means that the pod is for that host, and has no volumes there. It changes only what users are told.
+	Daemon bool
 	// MaxPerHost and MaxPerRack limit the pods of its group. Zero means no limit.
 	MaxPerHost, MaxPerRack int
 }

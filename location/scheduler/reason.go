@@ -57,6 +57,9 @@ func claimReason(m *machine) string { return "waiting for pods on " + m.Name + "
 
 // reason says why a pod is pending, when the best host got as far as this cause.
 func (c Cause) reason(needs Needs) string {
+	if needs.Daemon {
+		return fmt.Sprintf("it is for %s, which %s", needs.Host, c.ofHost())
+	}
 	if needs.Host != "" {
 		return fmt.Sprintf("its volumes are on %s, which %s", needs.Host, c.ofHost())
 	}

@@ -60,7 +60,7 @@ func drain(ctx context.Context, inv *invocation) error {
 		movable := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.PodInfo) bool { return pod.GetStays() != "" })
 		switch waits := inv.Bool("wait") || inv.IsSet("timeout"); {
 		case inv.IsSet("timeout") && len(movable) > 0 && time.Since(began) > inv.Duration("timeout"):
-			return true, exitf(exitFailed, `%s still has %s, such as %s; the drain carries on, and "atoll pods %s" says what holds it up`,
+			return true, exitf(exitFailed, `%s still has %s, such as %s; the drain carries on, and "atoll explain %s" says what holds it up`,
 				host, view.Count(uint32(len(movable)), "pod"), movable[0].GetId(), movable[0].GetStage())
 		case waits && len(movable) > 0:
 			if len(movable) != leaving {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -16,7 +17,7 @@ func explainCommand() *cli.Command {
 		Name:      "explain",
 		Usage:     "say why pods are pending and what would make them fit, or why they went where they did",
 		ArgsUsage: "STAGE[/UNIT]",
-		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), outputFlag()},
+		Flags:     []cli.Flag{switchFlag("pending", "leave out the pods that have a host"), locationFlag("ask only location `NAME`"), projectFlag(), outputFlag()},
 		Action:    action(explainPods),
 	}
 }
@@ -32,7 +33,7 @@ func explainPods(ctx context.Context, inv *invocation) error {
 	}
 	pods, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.Explanation, error) {
 		response, err := ask(ctx, s.target, s.api.Explain, &pb.ExplainRequest{Project: ref.GetProject(), Stage: ref.GetName(), Unit: unit})
-		return response.GetPods(), err
+		return slices.DeleteFunc(response.GetPods(), func(x *pb.Explanation) bool { return inv.Bool("pending") && x.GetHost() != "" }), err
 	})
 	if err != nil {
 		return err

@@ -242,9 +242,9 @@ func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.
 	s.awaitHosts("shop", first+" "+first)
 	// With both hosts draining, no replacement can start.
 	before := s.serving("v1", 2, "east")
-	s.exits(1, "host", "drain", first, "--timeout", "2s").says(first+" still has 2 pods", `"atoll pods shop"`)
+	s.exits(1, "host", "drain", first, "--timeout", "2s").says(first+" still has 2 pods", `"atoll explain shop"`)
 	s.check(s.try(undisturbed(before...)))
-	s.atoll("pods", "shop").says("cordoned")
+	s.atoll("explain", "shop").says("cordoned")
 
 	s.noRequestFails(func() {
 		s.atoll("host", "undrain", other)

@@ -1,0 +1,28 @@
+package placement
+
+import (
+	"testing"
+	"time"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func TestAReservationHoldsThenFallsInStepsAndRisesAtOnce(t *testing.T) {
+	const gib = 1 << 30
+	start, requests := time.Unix(0, 0), &pb.Capacity{CpuMillis: 4000, MemoryBytes: 8 * gib}
+	e, levels := estimate{since: start}, map[int64]bool{}
+	for age := time.Duration(0); age < 12*time.Hour; age += 10 * time.Second {
+		e = e.observe(start.Add(age), requests, &pb.Usage{CpuMillis: 100, MemoryBytes: gib})
+		reserved := e.reserved(requests).MemoryBytes
+		if levels[reserved] = true; reserved < e.memory.Reserved() || (age <= 300*time.Second && reserved != 8*gib) {
+			t.Fatalf("at %s it is %d, for an estimate of %d", age, reserved, e.memory.Reserved())
+		}
+	}
+	if got := e.reserved(requests); got.MemoryBytes > 3*gib || got.CPUMillis > 400 || len(levels) > steps {
+		t.Errorf("it ended at %+v, after %d levels", got, len(levels))
+	}
+	e = e.observe(start.Add(12*time.Hour), requests, &pb.Usage{MemoryBytes: 7 * gib})
+	if got := e.reserved(requests).MemoryBytes; got != 8*gib {
+		t.Errorf("after a surge it is %d", got)
+	}
+}

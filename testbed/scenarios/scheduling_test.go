@@ -1,0 +1,65 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+// sleeper returns a service whose pods only hold their requests.
+func sleeper(name, resources, fields string) string {
+	return fmt.Sprintf("  - {name: %s, containers: [{command: [sleep, '600'], resources: {%s}}], %s}\n", name, resources, fields)
+}
+
+func TestAProdPodEvictsABatchPodWhichLaterCompletes(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	script := "trap \"echo notice >> notes; exit 0\" TERM; echo began >> notes; until test -e finish; do sleep 0.05; done; echo ended >> notes"
+	s.atoll("apply", "-f", s.file(stageInEast("report", fmt.Sprintf(
+		"  - {name: sum, type: batch, containers: [{command: [sh, -c, 'cd %s; %s'], resources: {cpu: 6}}]}\n", d.dir, script))))
+	d.awaitNotes("began")
+
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("shop", sleeper("web", "cpu: 4", ""))))
+	s.equal(d.notes(), "began notice")
+	s.awaitColumn("pending batch", "state priority", "pods", "report")
+	s.atoll("events", "report", "--location", "east").says("evicted for shop-web-0")
+	s.atoll("explain", "report").says("is pending in east", "1 of 1 host", "you could ask for")
+
+	// Prod never evicts prod.
+	web := s.column("id state", "pods", "shop")
+	s.atoll("apply", "-f", s.file(stageInEast("rival", sleeper("big", "cpu: 6", "priority: system"))))
+	s.awaitColumn("pending no host has 6 CPU and 128Mi of memory free", "state reason", "pods", "rival")
+	s.equal(s.column("id state", "pods", "shop"), web)
+	s.atoll("delete", "rival", "--yes")
+
+	d.put("finish")
+	s.atoll("delete", "shop", "--yes")
+	d.awaitNotes("began notice began ended")
+	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
+}
+
+func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("fussy",
+		sleeper("must", "cpu: 1", "replicas: 2, placement: {require: {name: host-1}}")+sleeper("would", "cpu: 1", "replicas: 2, placement: {prefer: {name: host-2}}"))))
+	s.awaitHosts("fussy", "host-1 host-1 host-2 host-2")
+	s.atoll("explain", "fussy/would").says("had fewer of the preferred labels")
+
+	s.atoll("apply", "-f", s.file(stageInEast("greedy",
+		sleeper("apart", "cpu: 1", "replicas: 4, placement: {max_per_host: 1}")+sleeper("learner", "counted: {gpu: 1}", ""))))
+	s.awaitColumn("apart 1 2, learner 0 2", "unit alike hosts", "explain", "greedy", "--pending")
+	s.equal(s.column("capacity.cpu_millis requested.cpu_millis usable_hosts", "capacity"), "16000 6000 2")
+	s.atoll("capacity").says("STRANDED", "WAITING FOR")
+
+	s.atoll("delete", "fussy", "--yes")
+	s.awaitColumn("2000", "requested.cpu_millis", "capacity")
+	file := filepath.Join(s.TempDir(), "east.json")
+	s.atoll("checkpoint", "-f", file)
+	s.atoll("sim", "what-if", "--checkpoint", file, "--lose-host", "host-1").says("default/greedy/apart@", "bring back host-1")
+	s.atoll("checkpoint", "--changes", "-f", file)
+	s.equal(s.column("policy pending", "sim", "replay", "--checkpoint", file), "recorded 3, hybrid 3")
+}
