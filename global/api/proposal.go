@@ -27,6 +27,8 @@ type proposal struct {
 	plan    *pb.ObjectPlan
 	// next is the revision that the edit makes, unless the plan says that nothing changes.
 	next *pb.Revision
+	// locationsBefore is where the spec that the edit replaces runs.
+	locationsBefore []string
 	// decides means that the edit settles an override or a conflict, which takes a revision even if the spec is the same.
 	decides bool
 }
@@ -34,6 +36,7 @@ type proposal struct {
 func (a *API) propose(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*proposal, error) {
 	p := &proposal{Draft: a.ledger.Open(edit.GetRef(), time.Now()), api: a, options: options}
 	head, number := p.Rollout.GetTarget(), p.Head().GetNumber()
+	p.locationsBefore = head.GetLocations()
 	p.plan = &pb.ObjectPlan{Ref: edit.GetRef(), Revision: number, Version: number}
 	err := server.CheckPreconditions(edit, number, number)
 	if err != nil {
@@ -80,7 +83,7 @@ func (p *proposal) revise(ctx context.Context, edit *pb.Edit) (*pb.Revision, err
 
 	switch action := edit.GetAction().(type) {
 	case *pb.Edit_Apply:
-		locations, err := p.locationsOf(action.Apply.GetStage())
+		locations, err := p.locationsOf(action.Apply)
 		if err != nil {
 			return nil, err
 		}
@@ -126,12 +129,16 @@ func (p *proposal) restart(edit *pb.Edit, info *pb.RevisionInfo) (_ *pb.Revision
 	return next, nil
 }
 
-// locationsOf returns where a stage is to run.
-func (p *proposal) locationsOf(stage *pb.Stage) ([]string, error) {
-	var registered []string
-	for _, registration := range p.api.tables.Registered() {
-		registered = append(registered, registration.GetLocation().GetName())
+func (a *API) registered() (names []string) {
+	for _, registration := range a.tables.Registered() {
+		names = append(names, registration.GetLocation().GetName())
 	}
+	return names
+}
+
+// locationsOf returns where an object is to go. A quota goes everywhere.
+func (p *proposal) locationsOf(object *pb.Object) ([]string, error) {
+	stage, registered := object.GetStage(), p.api.registered()
 	if len(registered) == 0 {
 		return nil, status.Error(codes.FailedPrecondition, `no location is registered; add one with "atoll location add"`)
 	}
@@ -139,7 +146,11 @@ func (p *proposal) locationsOf(stage *pb.Stage) ([]string, error) {
 	if len(locations) == 0 {
 		locations = registered
 	}
-	for _, name := range locations {
+	named := slices.Clone(locations)
+	for _, limit := range object.GetQuota().GetLimits() {
+		named = append(named, limit.GetLocations()...)
+	}
+	for _, name := range named {
 		if !slices.Contains(registered, name) {
 			return nil, status.Errorf(codes.InvalidArgument, "%s: location %q is not registered; there are %q", keys.Describe(p.Ref), name, registered)
 		}

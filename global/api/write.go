@@ -27,6 +27,7 @@ func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRespon
 	}
 	evidence := contacts.Evidence()
 	response := &pb.PlanResponse{}
+	var proposals []*proposal
 	for _, edit := range request.GetEdits() {
 		p, err := a.propose(ctx, edit, request.GetOptions())
 		if err == nil {
@@ -35,7 +36,10 @@ func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRespon
 		if err != nil {
 			return nil, server.ForCaller(err)
 		}
-		response.Plans = append(response.Plans, p.plan)
+		response.Plans, proposals = append(response.Plans, p.plan), append(proposals, p)
+	}
+	if err := a.admit(ctx, &store.Change{}, proposals); err != nil {
+		return nil, server.ForCaller(err)
 	}
 	return response, nil
 }
@@ -47,6 +51,7 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 	}
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
 		response := &pb.WriteResponse{}
+		var proposals []*proposal
 		for _, edit := range request.GetEdits() {
 			p, err := a.propose(ctx, edit, request.GetOptions())
 			if err != nil {
@@ -58,14 +63,16 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 			if err := p.Save(ctx, change); err != nil {
 				return nil, err
 			}
+			proposals = append(proposals, p)
 			response.Results = append(response.Results, &pb.WriteResult{
+				Kind:     edit.GetRef().GetKind(),
 				Name:     edit.GetRef().GetName(),
 				Project:  edit.GetRef().GetProject(),
 				Revision: p.Head().GetNumber(),
 				Changed:  !p.plan.GetUnchanged(),
 			})
 		}
-		return response, nil
+		return response, a.admit(ctx, change, proposals)
 	})
 }
 

@@ -21,6 +21,9 @@ func (c *courier) carryExports(ctx context.Context, held []*pb.Exports) error {
 		dirty.Mark(records.ReportKey(keys.Stage(exports.GetProject(), exports.GetStage()), exports.GetLocation()))
 	}
 	defer c.tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {
+		if store.Latest(before, after).GetSummary().GetRef().GetKind() != pb.Kind_KIND_STAGE {
+			return // Exports go by project and name alone, which another kind may share with a stage.
+		}
 		was, is := before.Value.GetSummary().GetExported(), after.Value.GetSummary().GetExported()
 		if after.Value.GetLocation() != c.name && (before.Value.GetLost() || !slices.EqualFunc(was, is, func(a, b *pb.PodListing) bool { return proto.Equal(a, b) })) {
 			dirty.Mark(after.Key)

@@ -29,11 +29,12 @@ const KeptRevisions = 50
 type Ledger struct {
 	shell  *server.Shell
 	tables *records.Tables
+	meter  meter
 }
 
 // New returns the ledger of global's shell.
 func New(shell *server.Shell, tables *records.Tables) *Ledger {
-	return &Ledger{shell: shell, tables: tables}
+	return &Ledger{shell: shell, tables: tables, meter: meter{readings: map[string]reading{}}}
 }
 
 // Revision reads a revision with its content.

@@ -123,6 +123,9 @@ func (d *Draft) Add(next *pb.Revision, policy *pb.Stage) {
 			Message:  fmt.Sprintf("revision %d is superseded by revision %d", d.Head().GetNumber(), info.GetNumber()),
 		})
 	}
+	if d.Ref.GetKind() != pb.Kind_KIND_STAGE { // Only stages have steps: anything else goes everywhere at once.
+		policy = &pb.Stage{Rollout: &pb.RolloutPolicy{Steps: []*pb.Step{{Locations: next.GetLocations()}}}}
+	}
 	d.Rollout = planner.Start(previous, next, spec.Rollout(policy, next.GetLocations()), d.Reports)
 
 	message := fmt.Sprintf("revision %d: %s", info.GetNumber(), spec.Word(info.GetCause()))

@@ -31,6 +31,8 @@ type Tables struct {
 	Reports *store.Cached[*pb.Report]
 	// ReportsByLocation is grouped by the location's name.
 	ReportsByLocation *store.Index[*pb.Report]
+	// QuotaGuards is keyed by the project's name.
+	QuotaGuards *store.Cached[*pb.QuotaGuard]
 
 	unfinished  *store.Index[*pb.Rollout]
 	unexplained *store.Index[*pb.Report]
@@ -47,6 +49,7 @@ func Declare(s *store.Store) *Tables {
 		Revisions:         store.NewTable[*pb.StoredRevision](s, "revisions"),
 		Reports:           reports,
 		ReportsByLocation: reports.Index((*pb.Report).GetLocation),
+		QuotaGuards:       store.NewCached[*pb.QuotaGuard](s, "quota-guards"),
 		unfinished:        rollouts.Index(func(r *pb.Rollout) string { return pick(planner.Unfinished(r)) }),
 		unexplained:       reports.Index(func(r *pb.Report) string { return pick(r.GetSummary().GetOverride() != nil || r.GetAhead()) }),
 	}

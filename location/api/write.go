@@ -56,6 +56,7 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 				return nil, err
 			}
 			response.Results = append(response.Results, &pb.WriteResult{
+				Kind:     edit.GetRef().GetKind(),
 				Name:     edit.GetRef().GetName(),
 				Project:  edit.GetRef().GetProject(),
 				Revision: plan.GetRevision(),
@@ -73,6 +74,9 @@ func makesOverride(edit *pb.Edit) bool {
 
 // draft works an edit out, for Plan to show or for Write to save.
 func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*ledger.Draft, *pb.ObjectPlan, error) {
+	if edit.GetRef().GetKind() == pb.Kind_KIND_QUOTA {
+		return nil, nil, status.Errorf(codes.InvalidArgument, "%s can be written only at global, which checks it; no quota limits a write to a location", keys.Describe(edit.GetRef()))
+	}
 	draft := a.ledger.Open(edit.GetRef(), time.Now())
 	object := draft.Object
 	here := &pb.LocationPlan{Name: a.name, Override: object.GetOverride()}

@@ -168,7 +168,7 @@ func (c *change) show(results []*pb.WriteResult) {
 		if !result.GetChanged() {
 			what = "unchanged; " + what
 		}
-		c.inv.stdout.Linef("%s: %s", view.Name(result.GetProject(), result.GetName()), what)
+		c.inv.stdout.Linef("%s: %s", view.ObjectName(result.GetKind(), result.GetProject(), result.GetName()), what)
 	}
 }
 

@@ -31,8 +31,10 @@ func Commands() []*cli.Command {
 		under(forDevelopers, validateCommand(), planCommand(), applyCommand(), rollbackCommand(), restartCommand(),
 			approveCommand(), pauseCommand(), resumeCommand(), deleteCommand(), adoptCommand(), schemaCommand()),
 		under(forOnCall, listCommand(), statusCommand(), getCommand(), historyCommand(), eventsCommand(),
-			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(), topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
-		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(), rebalanceCommand(), volumeCommand(), versionCommand()))
+			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(),
+			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
+		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(),
+			rebalanceCommand(), volumeCommand(), quotaCommand(), versionCommand()))
 }
 
 func under(category string, commands ...*cli.Command) []*cli.Command {

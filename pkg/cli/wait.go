@@ -46,8 +46,8 @@ func (t *target) wait(ctx context.Context, results ...*pb.WriteResult) error {
 
 // follow shows one rollout until it ends.
 func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
-	ref := &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: result.GetProject(), Name: result.GetName()}
-	name, live := view.Name(ref.GetProject(), ref.GetName()), t.inv.stderr.Live()
+	ref := &pb.Ref{Kind: cmp.Or(result.GetKind(), pb.Kind_KIND_STAGE), Project: result.GetProject(), Name: result.GetName()}
+	name, live := view.ObjectName(ref.GetKind(), ref.GetProject(), ref.GetName()), t.inv.stderr.Live()
 	what := fmt.Sprintf("revision %d", result.GetRevision())
 	if t.location != "" {
 		what = "the change in " + t.location
@@ -59,6 +59,9 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 		return ended(response), nil
 	})
 	switch {
+	case ref.GetKind() == pb.Kind_KIND_QUOTA && (ctx.Err() != nil || last.GetOutcome() == pb.Outcome_OUTCOME_FAILED):
+		return exitf(exitFailed, "%s: %s is in force, but has not reached every location: %s",
+			name, what, term.Clean(cmp.Or(last.GetFailure(), last.GetStatus().GetReason(), "global did not answer")))
 	case status.Code(err) == codes.NotFound && t.location != "":
 		t.inv.stderr.Linef("%s: nothing is left in %s", name, t.location)
 		return nil

@@ -23,7 +23,9 @@ type Change struct {
 
 // DiffObjects returns what differs between two specs as they are written. Either may be nil.
 func DiffObjects(before, after *pb.Object) []Change {
-	return diff(flatten(withoutDefaultProject(before).GetStage()), flatten(withoutDefaultProject(after).GetStage()))
+	_, was := bodyOf(withoutDefaultProject(before))
+	_, is := bodyOf(withoutDefaultProject(after))
+	return diff(flatten(was), flatten(is))
 }
 
 // DiffIn returns what differs between the units that two specs run in a location. Either may be nil.

@@ -18,13 +18,28 @@ import (
 // DefaultProject holds every object that names no project.
 const DefaultProject = "default"
 
+// A body is the message of an object's kind.
+type body interface {
+	proto.Message
+	GetName() string
+	GetProject() string
+}
+
+// bodyOf returns an object's kind and what it holds. An object of no kind reads as an empty stage.
+func bodyOf(object *pb.Object) (pb.Kind, body) {
+	switch {
+	case object.GetQuota() != nil:
+		return pb.Kind_KIND_QUOTA, object.GetQuota()
+	case object.GetStage() != nil:
+		return pb.Kind_KIND_STAGE, object.GetStage()
+	}
+	return pb.Kind_KIND_UNSPECIFIED, object.GetStage()
+}
+
 // RefOf returns the kind, project and name of an object.
 func RefOf(object *pb.Object) *pb.Ref {
-	stage := object.GetStage()
-	if stage == nil {
-		return &pb.Ref{Project: DefaultProject}
-	}
-	return &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: cmp.Or(stage.GetProject(), DefaultProject), Name: stage.GetName()}
+	kind, b := bodyOf(object)
+	return &pb.Ref{Kind: kind, Project: cmp.Or(b.GetProject(), DefaultProject), Name: b.GetName()}
 }
 
 // Same reports whether two objects are the same spec. Nil is the same only as nil.
@@ -49,10 +64,11 @@ func Includes(before, fix, next *pb.Object) bool {
 }
 
 func withoutDefaultProject(object *pb.Object) *pb.Object {
-	if object.GetStage().GetProject() != DefaultProject {
+	if _, b := bodyOf(object); b.GetProject() != DefaultProject {
 		return object
 	}
 	object = proto.CloneOf(object)
-	object.GetStage().Project = ""
+	_, b := bodyOf(object)
+	b.ProtoReflect().Clear(b.ProtoReflect().Descriptor().Fields().ByName("project"))
 	return object
 }

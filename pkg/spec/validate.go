@@ -25,16 +25,16 @@ const (
 // Validate returns every problem with an object as Problems, or nil. Paths start inside the object's kind.
 func Validate(object *pb.Object) error {
 	var ps Problems
-	stage := object.GetStage()
+	kind, b := bodyOf(object)
 	switch {
-	case stage == nil:
-		ps.addf("kind", "required; the only kind is Stage")
+	case kind == pb.Kind_KIND_UNSPECIFIED:
+		ps.addf("kind", "required; the kinds are Stage and Quota")
 	case proto.Size(object) > MaxBytes:
 		ps.addf("", "the spec takes %d KiB, and the limit is %d KiB", proto.Size(object)>>10+1, MaxBytes>>10)
 	default:
-		if withinLimits := ps.checkAnnotations(stage); withinLimits {
-			walk("", stage.ProtoReflect(), ps.checkValues)
-			ps.checkStage(stage)
+		if withinLimits := ps.checkAnnotations(b); withinLimits {
+			walk("", b.ProtoReflect(), ps.checkValues)
+			ps.checkBody(b)
 		}
 	}
 	return ps.orNil()
@@ -109,13 +109,22 @@ func (ps *Problems) checkValues(path Path, m protoreflect.Message) {
 	}
 }
 
-func (ps *Problems) checkStage(stage *pb.Stage) {
-	if err := ValidName(stage.GetName()); err != nil {
+func (ps *Problems) checkBody(b body) {
+	if err := ValidName(b.GetName()); err != nil {
 		ps.addf("name", "%v", err)
 	}
-	if err := ValidName(stage.GetProject()); err != nil && stage.GetProject() != "" {
+	if err := ValidName(b.GetProject()); err != nil && b.GetProject() != "" {
 		ps.addf("project", "%v", err)
 	}
+	switch b := b.(type) {
+	case *pb.Stage:
+		ps.checkStage(b)
+	case *pb.Quota:
+		ps.checkQuota(b)
+	}
+}
+
+func (ps *Problems) checkStage(stage *pb.Stage) {
 	if _, ok := stage.GetLabels()[""]; ok {
 		ps.addf("labels", "a label needs a name")
 	}

@@ -27,7 +27,7 @@ type Proposal struct {
 
 // Plan shows what one edit would do, with planned and manual changes apart, and which pods it touches.
 func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
-	name := term.Bold.Of(Name(plan.GetRef().GetProject(), plan.GetRef().GetName()))
+	name := term.Bold.Of(ObjectName(plan.GetRef().GetKind(), plan.GetRef().GetProject(), plan.GetRef().GetName()))
 	if plan.GetUnchanged() && len(plan.GetConflicts()) == 0 {
 		w.Linef("%s: no change", name)
 		return
@@ -87,6 +87,9 @@ func (p Proposal) summary(plan *pb.ObjectPlan) string {
 
 // alike groups the locations that would be shown the same.
 func (p Proposal) alike(plan *pb.ObjectPlan) (groups [][]*pb.LocationPlan) {
+	if plan.GetRef().GetKind() == pb.Kind_KIND_QUOTA {
+		return nil // It runs no pods.
+	}
 	index := map[string]int{}
 	for _, location := range plan.GetLocations() {
 		var text bytes.Buffer
@@ -188,4 +191,9 @@ func Changes(w *term.Writer, indent string, changes []spec.Change) {
 func implies(change, other spec.Change) bool {
 	item, isName := strings.CutSuffix(string(other.Path), ".name")
 	return isName && strings.HasSuffix(item, "["+other.Before+other.After+"]") && strings.HasPrefix(string(change.Path), item)
+}
+
+// ObjectName is Name for an object of any kind. Only a stage goes without its kind.
+func ObjectName(kind pb.Kind, project, name string) string {
+	return when(kind > pb.Kind_KIND_STAGE, spec.Word(kind)+" ") + Name(project, name)
 }

@@ -623,11 +623,100 @@ func (x *LocationInfo) GetPodRange() string {
 	return ""
 }
 
+type GetQuotaUseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetQuotaUseRequest) Reset() {
+	*x = GetQuotaUseRequest{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetQuotaUseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetQuotaUseRequest) ProtoMessage() {}
+
+func (x *GetQuotaUseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetQuotaUseRequest.ProtoReflect.Descriptor instead.
+func (*GetQuotaUseRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetQuotaUseRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+type GetQuotaUseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the project has no quota.
+	Uses          []*QuotaUse `protobuf:"bytes,1,rep,name=uses,proto3" json:"uses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetQuotaUseResponse) Reset() {
+	*x = GetQuotaUseResponse{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetQuotaUseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetQuotaUseResponse) ProtoMessage() {}
+
+func (x *GetQuotaUseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetQuotaUseResponse.ProtoReflect.Descriptor instead.
+func (*GetQuotaUseResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetQuotaUseResponse) GetUses() []*QuotaUse {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
+}
+
 var File_atoll_v1_global_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/global_service.proto\x12\batoll.v1\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x02\n" +
+	"\x1datoll/v1/global_service.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x02\n" +
 	"\fSteerRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12'\n" +
@@ -664,17 +753,22 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\treachable\x18\x03 \x01(\bR\treachable\x127\n" +
 	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tpod_range\x18\x06 \x01(\tR\bpodRange*c\n" +
+	"\tpod_range\x18\x06 \x01(\tR\bpodRange\"[\n" +
+	"\x12GetQuotaUseRequest\x12E\n" +
+	"\aproject\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\"=\n" +
+	"\x13GetQuotaUseResponse\x12&\n" +
+	"\x04uses\x18\x01 \x03(\v2\x12.atoll.v1.QuotaUseR\x04uses*c\n" +
 	"\bSteering\x12\x18\n" +
 	"\x14STEERING_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STEERING_APPROVE\x10\x01\x12\x12\n" +
 	"\x0eSTEERING_PAUSE\x10\x02\x12\x13\n" +
-	"\x0fSTEERING_RESUME\x10\x032\xbc\x02\n" +
+	"\x0fSTEERING_RESUME\x10\x032\x88\x03\n" +
 	"\rGlobalService\x128\n" +
 	"\x05Steer\x12\x16.atoll.v1.SteerRequest\x1a\x17.atoll.v1.SteerResponse\x12J\n" +
 	"\vAddLocation\x12\x1c.atoll.v1.AddLocationRequest\x1a\x1d.atoll.v1.AddLocationResponse\x12S\n" +
 	"\x0eRemoveLocation\x12\x1f.atoll.v1.RemoveLocationRequest\x1a .atoll.v1.RemoveLocationResponse\x12P\n" +
-	"\rListLocations\x12\x1e.atoll.v1.ListLocationsRequest\x1a\x1f.atoll.v1.ListLocationsResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\rListLocations\x12\x1e.atoll.v1.ListLocationsRequest\x1a\x1f.atoll.v1.ListLocationsResponse\x12J\n" +
+	"\vGetQuotaUse\x12\x1c.atoll.v1.GetQuotaUseRequest\x1a\x1d.atoll.v1.GetQuotaUseResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_global_service_proto_rawDescOnce sync.Once
@@ -689,7 +783,7 @@ func file_atoll_v1_global_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_global_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_global_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_atoll_v1_global_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_atoll_v1_global_service_proto_goTypes = []any{
 	(Steering)(0),                  // 0: atoll.v1.Steering
 	(*SteerRequest)(nil),           // 1: atoll.v1.SteerRequest
@@ -702,28 +796,34 @@ var file_atoll_v1_global_service_proto_goTypes = []any{
 	(*ListLocationsRequest)(nil),   // 8: atoll.v1.ListLocationsRequest
 	(*ListLocationsResponse)(nil),  // 9: atoll.v1.ListLocationsResponse
 	(*LocationInfo)(nil),           // 10: atoll.v1.LocationInfo
-	(*Ref)(nil),                    // 11: atoll.v1.Ref
-	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
+	(*GetQuotaUseRequest)(nil),     // 11: atoll.v1.GetQuotaUseRequest
+	(*GetQuotaUseResponse)(nil),    // 12: atoll.v1.GetQuotaUseResponse
+	(*Ref)(nil),                    // 13: atoll.v1.Ref
+	(*timestamppb.Timestamp)(nil),  // 14: google.protobuf.Timestamp
+	(*QuotaUse)(nil),               // 15: atoll.v1.QuotaUse
 }
 var file_atoll_v1_global_service_proto_depIdxs = []int32{
-	11, // 0: atoll.v1.SteerRequest.ref:type_name -> atoll.v1.Ref
+	13, // 0: atoll.v1.SteerRequest.ref:type_name -> atoll.v1.Ref
 	0,  // 1: atoll.v1.SteerRequest.steering:type_name -> atoll.v1.Steering
 	3,  // 2: atoll.v1.AddLocationRequest.location:type_name -> atoll.v1.Location
 	10, // 3: atoll.v1.ListLocationsResponse.locations:type_name -> atoll.v1.LocationInfo
-	12, // 4: atoll.v1.LocationInfo.last_seen:type_name -> google.protobuf.Timestamp
-	1,  // 5: atoll.v1.GlobalService.Steer:input_type -> atoll.v1.SteerRequest
-	4,  // 6: atoll.v1.GlobalService.AddLocation:input_type -> atoll.v1.AddLocationRequest
-	6,  // 7: atoll.v1.GlobalService.RemoveLocation:input_type -> atoll.v1.RemoveLocationRequest
-	8,  // 8: atoll.v1.GlobalService.ListLocations:input_type -> atoll.v1.ListLocationsRequest
-	2,  // 9: atoll.v1.GlobalService.Steer:output_type -> atoll.v1.SteerResponse
-	5,  // 10: atoll.v1.GlobalService.AddLocation:output_type -> atoll.v1.AddLocationResponse
-	7,  // 11: atoll.v1.GlobalService.RemoveLocation:output_type -> atoll.v1.RemoveLocationResponse
-	9,  // 12: atoll.v1.GlobalService.ListLocations:output_type -> atoll.v1.ListLocationsResponse
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	14, // 4: atoll.v1.LocationInfo.last_seen:type_name -> google.protobuf.Timestamp
+	15, // 5: atoll.v1.GetQuotaUseResponse.uses:type_name -> atoll.v1.QuotaUse
+	1,  // 6: atoll.v1.GlobalService.Steer:input_type -> atoll.v1.SteerRequest
+	4,  // 7: atoll.v1.GlobalService.AddLocation:input_type -> atoll.v1.AddLocationRequest
+	6,  // 8: atoll.v1.GlobalService.RemoveLocation:input_type -> atoll.v1.RemoveLocationRequest
+	8,  // 9: atoll.v1.GlobalService.ListLocations:input_type -> atoll.v1.ListLocationsRequest
+	11, // 10: atoll.v1.GlobalService.GetQuotaUse:input_type -> atoll.v1.GetQuotaUseRequest
+	2,  // 11: atoll.v1.GlobalService.Steer:output_type -> atoll.v1.SteerResponse
+	5,  // 12: atoll.v1.GlobalService.AddLocation:output_type -> atoll.v1.AddLocationResponse
+	7,  // 13: atoll.v1.GlobalService.RemoveLocation:output_type -> atoll.v1.RemoveLocationResponse
+	9,  // 14: atoll.v1.GlobalService.ListLocations:output_type -> atoll.v1.ListLocationsResponse
+	12, // 15: atoll.v1.GlobalService.GetQuotaUse:output_type -> atoll.v1.GetQuotaUseResponse
+	11, // [11:16] is the sub-list for method output_type
+	6,  // [6:11] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_service_proto_init() }
@@ -731,6 +831,7 @@ func file_atoll_v1_global_service_proto_init() {
 	if File_atoll_v1_global_service_proto != nil {
 		return
 	}
+	file_atoll_v1_quota_proto_init()
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_global_service_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
@@ -739,7 +840,7 @@ func file_atoll_v1_global_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_service_proto_rawDesc), len(file_atoll_v1_global_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

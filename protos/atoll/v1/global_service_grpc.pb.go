@@ -23,6 +23,7 @@ const (
 	GlobalService_AddLocation_FullMethodName    = "/atoll.v1.GlobalService/AddLocation"
 	GlobalService_RemoveLocation_FullMethodName = "/atoll.v1.GlobalService/RemoveLocation"
 	GlobalService_ListLocations_FullMethodName  = "/atoll.v1.GlobalService/ListLocations"
+	GlobalService_GetQuotaUse_FullMethodName    = "/atoll.v1.GlobalService/GetQuotaUse"
 )
 
 // GlobalServiceClient is the client API for GlobalService service.
@@ -38,6 +39,8 @@ type GlobalServiceClient interface {
 	// RemoveLocation makes global forget a location. Nothing stops there.
 	RemoveLocation(ctx context.Context, in *RemoveLocationRequest, opts ...grpc.CallOption) (*RemoveLocationResponse, error)
 	ListLocations(ctx context.Context, in *ListLocationsRequest, opts ...grpc.CallOption) (*ListLocationsResponse, error)
+	// GetQuotaUse returns a project's limits, and what its stages take of each.
+	GetQuotaUse(ctx context.Context, in *GetQuotaUseRequest, opts ...grpc.CallOption) (*GetQuotaUseResponse, error)
 }
 
 type globalServiceClient struct {
@@ -88,6 +91,16 @@ func (c *globalServiceClient) ListLocations(ctx context.Context, in *ListLocatio
 	return out, nil
 }
 
+func (c *globalServiceClient) GetQuotaUse(ctx context.Context, in *GetQuotaUseRequest, opts ...grpc.CallOption) (*GetQuotaUseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetQuotaUseResponse)
+	err := c.cc.Invoke(ctx, GlobalService_GetQuotaUse_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GlobalServiceServer is the server API for GlobalService service.
 // All implementations must embed UnimplementedGlobalServiceServer
 // for forward compatibility.
@@ -101,6 +114,8 @@ type GlobalServiceServer interface {
 	// RemoveLocation makes global forget a location. Nothing stops there.
 	RemoveLocation(context.Context, *RemoveLocationRequest) (*RemoveLocationResponse, error)
 	ListLocations(context.Context, *ListLocationsRequest) (*ListLocationsResponse, error)
+	// GetQuotaUse returns a project's limits, and what its stages take of each.
+	GetQuotaUse(context.Context, *GetQuotaUseRequest) (*GetQuotaUseResponse, error)
 	mustEmbedUnimplementedGlobalServiceServer()
 }
 
@@ -122,6 +137,9 @@ func (UnimplementedGlobalServiceServer) RemoveLocation(context.Context, *RemoveL
 }
 func (UnimplementedGlobalServiceServer) ListLocations(context.Context, *ListLocationsRequest) (*ListLocationsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListLocations not implemented")
+}
+func (UnimplementedGlobalServiceServer) GetQuotaUse(context.Context, *GetQuotaUseRequest) (*GetQuotaUseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetQuotaUse not implemented")
 }
 func (UnimplementedGlobalServiceServer) mustEmbedUnimplementedGlobalServiceServer() {}
 func (UnimplementedGlobalServiceServer) testEmbeddedByValue()                       {}
@@ -216,6 +234,24 @@ func _GlobalService_ListLocations_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _GlobalService_GetQuotaUse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetQuotaUseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GlobalServiceServer).GetQuotaUse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GlobalService_GetQuotaUse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GlobalServiceServer).GetQuotaUse(ctx, req.(*GetQuotaUseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // GlobalService_ServiceDesc is the grpc.ServiceDesc for GlobalService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -238,6 +274,10 @@ var GlobalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListLocations",
 			Handler:    _GlobalService_ListLocations_Handler,
+		},
+		{
+			MethodName: "GetQuotaUse",
+			Handler:    _GlobalService_GetQuotaUse_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

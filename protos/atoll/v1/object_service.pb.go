@@ -1066,6 +1066,7 @@ type WriteResult struct {
 	Changed bool `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
 	// In a location: the override in force after the edit.
 	Override      *OverrideInfo `protobuf:"bytes,5,opt,name=override,proto3" json:"override,omitempty"`
+	Kind          Kind          `protobuf:"varint,6,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1133,6 +1134,13 @@ func (x *WriteResult) GetOverride() *OverrideInfo {
 		return x.Override
 	}
 	return nil
+}
+
+func (x *WriteResult) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
 }
 
 type GetRequest struct {
@@ -2022,13 +2030,14 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\xbaH\a\x92\x01\x04\b\x01\x10dR\x05edits\x120\n" +
 	"\aoptions\x18\x03 \x01(\v2\x16.atoll.v1.WriteOptionsR\aoptions\"@\n" +
 	"\rWriteResponse\x12/\n" +
-	"\aresults\x18\x01 \x03(\v2\x15.atoll.v1.WriteResultR\aresults\"\xa5\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x15.atoll.v1.WriteResultR\aresults\"\xc9\x01\n" +
 	"\vWriteResult\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanged\x18\x04 \x01(\bR\achanged\x122\n" +
-	"\boverride\x18\x05 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\"Q\n" +
+	"\boverride\x18\x05 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\"\n" +
+	"\x04kind\x18\x06 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\"Q\n" +
 	"\n" +
 	"GetRequest\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
@@ -2150,8 +2159,8 @@ var file_atoll_v1_object_service_proto_goTypes = []any{
 	(*Override)(nil),              // 33: atoll.v1.Override
 	(Fate)(0),                     // 34: atoll.v1.Fate
 	(*OverrideInfo)(nil),          // 35: atoll.v1.OverrideInfo
-	(*RevisionInfo)(nil),          // 36: atoll.v1.RevisionInfo
-	(Kind)(0),                     // 37: atoll.v1.Kind
+	(Kind)(0),                     // 36: atoll.v1.Kind
+	(*RevisionInfo)(nil),          // 37: atoll.v1.RevisionInfo
 	(*Status)(nil),                // 38: atoll.v1.Status
 	(Outcome)(0),                  // 39: atoll.v1.Outcome
 	(Cause)(0),                    // 40: atoll.v1.Cause
@@ -2185,47 +2194,48 @@ var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	7,  // 23: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
 	15, // 24: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
 	35, // 25: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
-	30, // 26: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
-	31, // 27: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
-	36, // 28: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
-	35, // 29: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
-	37, // 30: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	38, // 31: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	30, // 32: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	38, // 33: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	39, // 34: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	30, // 35: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
-	24, // 36: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	40, // 37: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	39, // 38: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	32, // 39: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	41, // 40: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	30, // 41: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	42, // 42: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
-	29, // 43: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	30, // 44: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	33, // 45: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	8,  // 46: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 47: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 48: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 49: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 50: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	22, // 51: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	25, // 52: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	27, // 53: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	9,  // 54: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 55: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 56: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 57: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 58: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	23, // 59: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	26, // 60: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	28, // 61: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	54, // [54:62] is the sub-list for method output_type
-	46, // [46:54] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	36, // 26: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
+	30, // 27: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
+	31, // 28: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
+	37, // 29: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
+	35, // 30: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
+	36, // 31: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
+	38, // 32: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	30, // 33: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	38, // 34: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	39, // 35: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	30, // 36: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	24, // 37: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
+	40, // 38: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	39, // 39: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	32, // 40: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	41, // 41: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	30, // 42: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	42, // 43: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	29, // 44: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
+	30, // 45: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	33, // 46: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	8,  // 47: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 48: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 49: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 50: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 51: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	22, // 52: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	25, // 53: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	27, // 54: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	9,  // 55: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 56: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 57: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 58: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 59: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	23, // 60: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	26, // 61: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	28, // 62: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	55, // [55:63] is the sub-list for method output_type
+	47, // [47:55] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }

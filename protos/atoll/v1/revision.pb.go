@@ -29,6 +29,7 @@ type Kind int32
 const (
 	Kind_KIND_UNSPECIFIED Kind = 0
 	Kind_KIND_STAGE       Kind = 1
+	Kind_KIND_QUOTA       Kind = 2
 )
 
 // Enum value maps for Kind.
@@ -36,10 +37,12 @@ var (
 	Kind_name = map[int32]string{
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_STAGE",
+		2: "KIND_QUOTA",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"KIND_STAGE":       1,
+		"KIND_QUOTA":       2,
 	}
 )
 
@@ -368,6 +371,7 @@ type Object struct {
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Object_Stage
+	//	*Object_Quota
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -419,6 +423,15 @@ func (x *Object) GetStage() *Stage {
 	return nil
 }
 
+func (x *Object) GetQuota() *Quota {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Quota); ok {
+			return x.Quota
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -427,7 +440,13 @@ type Object_Stage struct {
 	Stage *Stage `protobuf:"bytes,1,opt,name=stage,proto3,oneof"`
 }
 
+type Object_Quota struct {
+	Quota *Quota `protobuf:"bytes,2,opt,name=quota,proto3,oneof"`
+}
+
 func (*Object_Stage) isObject_Kind() {}
+
+func (*Object_Quota) isObject_Kind() {}
 
 // A Revision is an immutable, numbered version of an object.
 type Revision struct {
@@ -1052,13 +1071,14 @@ var File_atoll_v1_revision_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
-	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\x01\n" +
+	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\x01\n" +
 	"\x03Ref\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\x04kind\x12E\n" +
 	"\aproject\x18\x02 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\x12?\n" +
-	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"9\n" +
+	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"b\n" +
 	"\x06Object\x12'\n" +
-	"\x05stage\x18\x01 \x01(\v2\x0f.atoll.v1.StageH\x00R\x05stageB\x06\n" +
+	"\x05stage\x18\x01 \x01(\v2\x0f.atoll.v1.StageH\x00R\x05stage\x12'\n" +
+	"\x05quota\x18\x02 \x01(\v2\x0f.atoll.v1.QuotaH\x00R\x05quotaB\x06\n" +
 	"\x04kind\"\xf5\x03\n" +
 	"\bRevision\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
@@ -1118,11 +1138,13 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\x1f\n" +
 	"\voverride_id\x18\x02 \x01(\tR\n" +
 	"overrideId\x12\"\n" +
-	"\x04fate\x18\x03 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate*,\n" +
+	"\x04fate\x18\x03 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate*<\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
-	"KIND_STAGE\x10\x01*y\n" +
+	"KIND_STAGE\x10\x01\x12\x0e\n" +
+	"\n" +
+	"KIND_QUOTA\x10\x02*y\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_APPLY\x10\x01\x12\x12\n" +
@@ -1179,32 +1201,34 @@ var file_atoll_v1_revision_proto_goTypes = []any{
 	(*OverrideEnd)(nil),           // 13: atoll.v1.OverrideEnd
 	nil,                           // 14: atoll.v1.Revision.RestartsEntry
 	(*Stage)(nil),                 // 15: atoll.v1.Stage
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Quota)(nil),                 // 16: atoll.v1.Quota
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_atoll_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Ref.kind:type_name -> atoll.v1.Kind
 	15, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
-	5,  // 2: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
-	8,  // 3: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
-	6,  // 4: atoll.v1.Revision.object:type_name -> atoll.v1.Object
-	13, // 5: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
-	14, // 6: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
-	1,  // 7: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
-	9,  // 8: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
-	16, // 9: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
-	2,  // 10: atoll.v1.Origin.source:type_name -> atoll.v1.Source
-	12, // 11: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
-	6,  // 12: atoll.v1.Override.object:type_name -> atoll.v1.Object
-	6,  // 13: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
-	16, // 14: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
-	1,  // 15: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
-	9,  // 16: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
-	4,  // 17: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	16, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
+	5,  // 3: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
+	8,  // 4: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
+	6,  // 5: atoll.v1.Revision.object:type_name -> atoll.v1.Object
+	13, // 6: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
+	14, // 7: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
+	1,  // 8: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
+	9,  // 9: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
+	17, // 10: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	2,  // 11: atoll.v1.Origin.source:type_name -> atoll.v1.Source
+	12, // 12: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
+	6,  // 13: atoll.v1.Override.object:type_name -> atoll.v1.Object
+	6,  // 14: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
+	17, // 15: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
+	1,  // 16: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
+	9,  // 17: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
+	4,  // 18: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_revision_proto_init() }
@@ -1212,9 +1236,11 @@ func file_atoll_v1_revision_proto_init() {
 	if File_atoll_v1_revision_proto != nil {
 		return
 	}
+	file_atoll_v1_quota_proto_init()
 	file_atoll_v1_stage_proto_init()
 	file_atoll_v1_revision_proto_msgTypes[1].OneofWrappers = []any{
 		(*Object_Stage)(nil),
+		(*Object_Quota)(nil),
 	}
 	file_atoll_v1_revision_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

@@ -1,0 +1,131 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/quota"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// maxNamed keeps a refusal small enough for a gRPC status.
+const maxNamed = 10
+
+// GetQuotaUse implements GlobalService.
+func (a *API) GetQuotaUse(ctx context.Context, request *pb.GetQuotaUseRequest) (*pb.GetQuotaUseResponse, error) {
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	response := &pb.GetQuotaUseResponse{}
+	limits, err := a.limits(ctx, request.GetProject(), nil)
+	if err != nil || len(limits) == 0 {
+		return response, server.ForCaller(err)
+	}
+	use, err := a.ledger.Use(ctx, request.GetProject(), nil)
+	for _, limit := range limits {
+		response.Uses = append(response.Uses, &pb.QuotaUse{
+			Quota: limit.Quota, Location: limit.Location, Priority: limit.Band, Resource: string(limit.Resource), Limit: limit.Most, Used: use[limit.Account],
+		})
+	}
+	return response, server.ForCaller(err)
+}
+
+// admit refuses a request that would take a project past a limit. The request counts
+// as a whole: its own quotas apply, and what one stage gives up another may take.
+func (a *API) admit(ctx context.Context, change *store.Change, proposals []*proposal) error {
+	byProject := map[string][]*proposal{}
+	for _, p := range proposals {
+		if !p.plan.GetUnchanged() {
+			byProject[p.Ref.GetProject()] = append(byProject[p.Ref.GetProject()], p)
+		}
+	}
+	for _, project := range slices.Sorted(maps.Keys(byProject)) {
+		if err := a.admitTo(ctx, change, project, byProject[project]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// admitTo reads the project's guard before its quotas and its use. A write that changes a quota or
+// raises a limited amount touches the guard, so any write that was judged without it conflicts and is judged again.
+func (a *API) admitTo(ctx context.Context, change *store.Change, project string, proposals []*proposal) error {
+	guard := a.tables.QuotaGuards.Get(project)
+	a.tables.QuotaGuards.Expect(change, guard)
+
+	var stages []*proposal
+	quotas := map[string]*pb.Quota{}
+	for _, p := range proposals {
+		if p.Ref.GetKind() == pb.Kind_KIND_QUOTA {
+			quotas[p.Ref.GetName()] = p.plan.GetAfter().GetQuota()
+			a.tables.QuotaGuards.Put(change, project, &pb.QuotaGuard{})
+		} else {
+			stages = append(stages, p)
+		}
+	}
+	limits, err := a.limits(ctx, project, quotas)
+	if err != nil || len(limits) == 0 {
+		return err
+	}
+
+	request, edited := quota.Request{Before: quota.Use{}, After: quota.Use{}}, map[string]bool{}
+	for _, p := range stages {
+		request.Before.Add(quota.UseOf(p.plan.GetBefore().GetStage(), p.locationsBefore))
+		request.After.Add(quota.UseOf(p.plan.GetAfter().GetStage(), p.next.GetLocations()))
+		edited[keys.Object(p.Ref)] = true
+	}
+	if !slices.ContainsFunc(limits, request.Raises) {
+		return nil
+	}
+	others, err := a.ledger.Use(ctx, project, edited)
+	if err != nil {
+		return err
+	}
+	if breaches := request.Breaches(limits, others); len(breaches) > 0 {
+		return overQuota(project, stages, breaches)
+	}
+	a.tables.QuotaGuards.Put(change, project, &pb.QuotaGuard{})
+	return nil
+}
+
+// limits returns a project's limits. Those in proposed, by name, take the place of the stored quotas; nil deletes one.
+func (a *API) limits(ctx context.Context, project string, proposed map[string]*pb.Quota) (limits []quota.Limit, _ error) {
+	quotas := map[string]*pb.Quota{}
+	for _, row := range a.tables.Rollouts.List(keys.Project(pb.Kind_KIND_QUOTA, project)) {
+		revision, err := a.ledger.Revision(ctx, row.Value.GetRef(), row.Value.GetTarget().GetInfo().GetNumber())
+		if err != nil {
+			return nil, err
+		}
+		quotas[row.Value.GetRef().GetName()] = revision.GetObject().GetQuota()
+	}
+	maps.Copy(quotas, proposed)
+	for _, name := range slices.Sorted(maps.Keys(quotas)) {
+		limits = append(limits, quota.Limits(quotas[name], a.registered())...)
+	}
+	return limits, nil
+}
+
+func overQuota(project string, stages []*proposal, breaches []quota.Breach) error {
+	who := fmt.Sprintf("stage %q", stages[0].Ref.GetName())
+	if len(stages) > 1 {
+		who = fmt.Sprintf("these %d stages", len(stages))
+	}
+	lines := []string{fmt.Sprintf("%s would take project %q past its quota:", who, project)}
+	for _, breach := range breaches[:min(len(breaches), maxNamed)] {
+		lines = append(lines, "  "+breach.String())
+	}
+	if more := len(breaches) - maxNamed; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more", more))
+	}
+	lines = append(lines, fmt.Sprintf(`Ask for less, shrink another stage, or raise the quota. See "atoll quota -p %s".`, project))
+	return status.Error(codes.FailedPrecondition, strings.Join(lines, "\n"))
+}

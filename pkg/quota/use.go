@@ -1,0 +1,104 @@
+// Package quota adds up what stages request, and holds that against a project's
+// limits. It is internal to Atoll, and pure: it uses no store, network or clock.
+package quota
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Resource is something that a quota limits, named by its path in a limit.
+type Resource string
+
+// The resources that every host has.
+const (
+	CPU    Resource = "cpu"
+	Memory Resource = "memory"
+	Disk   Resource = "disk"
+)
+
+// Counted returns the resource of a thing that hosts have a number of.
+func Counted(name string) Resource { return Resource("counted." + name) }
+
+// Format spells an amount as a spec file does.
+func (r Resource) Format(amount int64) string {
+	switch r {
+	case CPU:
+		return spec.FormatCPU(amount)
+	case Memory, Disk:
+		return spec.FormatBytes(amount)
+	}
+	return strconv.FormatInt(amount, 10)
+}
+
+// An Account is one resource in one location and band. The unspecified band is all of them together.
+type Account struct {
+	Location string
+	Band     pb.Priority
+	Resource Resource
+}
+
+// A Use is how much is requested in each account. Amounts stop at the largest int64, and never wrap.
+type Use map[Account]int64
+
+// UseOf returns what a stage requests in its locations. Nil requests nothing.
+func UseOf(stage *pb.Stage, locations []string) Use {
+	use := Use{}
+	for _, location := range locations {
+		for _, unit := range spec.Resolve(stage, location) {
+			use.addSet(location, spec.ReplicaSet(unit))
+		}
+	}
+	if _, set := spec.Before(stage); set != nil {
+		use.addSet(stage.GetRollout().GetBefore().GetLocation(), set)
+	}
+	return use
+}
+
+// Add adds another use to u.
+func (u Use) Add(other Use) {
+	for account, amount := range other {
+		u[account] = plus(u[account], amount)
+	}
+}
+
+func (u Use) addSet(location string, set *pb.ReplicaSet) {
+	needs := set.GetNeeds()
+	each := map[Resource]int64{
+		CPU:    needs.GetRequests().GetCpuMillis(),
+		Memory: needs.GetRequests().GetMemoryBytes(),
+		Disk:   needs.GetRequests().GetDiskBytes(),
+	}
+	for name, count := range needs.GetCounted() {
+		each[Counted(name)] = count
+	}
+	for resource, amount := range each {
+		for _, band := range []pb.Priority{needs.GetPriority(), pb.Priority_PRIORITY_UNSPECIFIED} {
+			account := Account{Location: location, Band: band, Resource: resource}
+			u[account] = plus(u[account], times(amount, podsAtOnce(set)))
+		}
+	}
+}
+
+// podsAtOnce leaves out surge. A daemon counts as one pod, because global knows no hosts.
+func podsAtOnce(set *pb.ReplicaSet) int64 {
+	switch {
+	case set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON:
+		return 1
+	case set.GetBatch() != nil:
+		return int64(min(set.GetBatch().GetParallelism(), set.GetReplicas()))
+	}
+	return int64(set.GetReplicas())
+}
+
+func plus(a, b int64) int64 { return a + min(b, math.MaxInt64-a) }
+
+func times(a, b int64) int64 {
+	if b != 0 && a > math.MaxInt64/b {
+		return math.MaxInt64
+	}
+	return a * b
+}

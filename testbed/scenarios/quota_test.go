@@ -1,0 +1,45 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"fmt"
+	"testing"
+)
+
+func TestAQuotaRefusesGrowthButNeverAFix(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	// It has the stage's name, which must confuse nothing.
+	quota := func(location, cpu string) string {
+		return s.file(fmt.Sprintf("{kind: Quota, name: shop, limits: [{locations: [%s], priority: prod, cpu: %s}]}", location, cpu))
+	}
+	use := func() string { return s.column("location resource used limit", "quota", "-p", "default") }
+	s.atoll("validate", "-f", quota("east", "200m")).says("quota shop is valid")
+	s.exits(2, "apply", "-f", quota("esat", "200m")).says("not registered")
+	s.atoll("plan", "-f", quota("east", "200m")).says("quota shop: create", "limits[0].cpu: 200m")
+	s.atoll("apply", "-f", quota("east", "200m"), "--wait").says("quota shop: revision 1 committed", "completed")
+	s.atoll("apply", "-f", s.file(s.atoll("quota", "get", "shop").stdout)).says("unchanged")
+	s.exits(2, "apply", "-f", quota("east", "9"), "--location", "east", "--reason", "more").says("only at global")
+
+	s.apply(shop{release: "v1", replicas: 2}, "--wait")
+	s.equal(use(), "east cpu 200 200")
+	bigger := shop{release: "v2", replicas: 3}
+	const refusal = `quota "shop" limits cpu in east, band prod, to 200m: 200m in use, and this asks for 100m more`
+	s.exits(2, "plan", "-f", s.file(bigger.yaml())).says(refusal)
+	s.applyExits(2, bigger).says(refusal)
+	s.equal(s.column("name revision", "list"), "shop 1")
+
+	s.atoll("apply", "-f", quota("east", "50m"))
+	s.atoll("quota").says("over the limit")
+	s.apply(shop{release: "v2", replicas: 1}, "--wait")
+	s.exits(2, "rollback", "shop").says("100m in use, and this asks for 100m more")
+	s.atoll("scale", "shop/web", "3", "--location", "east", "--reason", "spike")
+	s.serving("v2", 3, "east")
+	s.equal(use(), "east cpu 100 50")
+
+	s.exits(2, "quota", "delete", "shop").says("--yes")
+	s.atoll("quota", "delete", "shop", "--yes")
+	s.atoll("quota").says("has no limits")
+	s.exits(2, "quota", "get", "shop").says(`there is no quota "shop"`)
+	s.atoll("rollback", "shop")
+}
