@@ -91,6 +91,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
 	}
+	group.Go(func() error { runner.WatchMemory(ctx); return nil })
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
 		return agent.Run(ctx, agent.Config{Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Log: log})

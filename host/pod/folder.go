@@ -29,11 +29,12 @@ type folder string
 
 // The files in a folder.
 const (
-	configFile = "config"    // a PodAgentConfig
-	recordFile = "record"    // a PodAgentRecord
-	lockFile   = "lock"      // held for as long as a pod agent exists
-	socketFile = "socket"    // where it answers
-	stderrFile = "agent.log" // its own complaints
+	configFile  = "config"    // a PodAgentConfig
+	recordFile  = "record"    // a PodAgentRecord
+	lockFile    = "lock"      // held for as long as a pod agent exists
+	socketFile  = "socket"    // where it answers
+	stderrFile  = "agent.log" // its own complaints
+	evictedFile = "evicted"   // why the host agent evicted the pod, if it has
 )
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }

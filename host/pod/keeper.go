@@ -100,9 +100,8 @@ func (k *keeper) vacate(ctx context.Context) error {
 	return k.runner.Fabric.Detach(ctx, k.config.GetPod().GetId())
 }
 
-// rest keeps a finished pod's logs until it is told to stop, or ctx ends.
+// rest keeps only the logs of a finished or evicted pod, until it is told to stop, or ctx ends.
 func (k *keeper) rest(ctx context.Context) error {
-	k.report(k.folder.savedStatus(k.config))
 	if err := cmp.Or(k.vacate(ctx), datadir.RemoveAll(k.folder.volumeDir(""))); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ package pod
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -53,6 +54,7 @@ type Runner struct {
 	setup    sync.Once
 	starting chan struct{} // holds a value for each pod agent that is starting
 	meter    meter
+	tenants  tenants
 }
 
 // OCI is what a host needs to run images.
@@ -83,7 +85,14 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 	log := r.Log.With().Str("pod", pod.GetPod().GetId()).Logger()
 
 	template := k.config.GetTemplate()
-	patience, losePatience := context.WithCancel(ctx)
+	tenancy, evict := context.WithCancelCause(ctx)
+	defer evict(nil)
+	if earlier := k.folder.eviction(); earlier != "" {
+		evict(earlier)
+	}
+	leave := r.tenants.add(tenant{pod: pod, template: template, evict: evict})
+	defer leave()
+	patience, losePatience := context.WithCancel(tenancy)
 	var timer sync.WaitGroup
 	defer timer.Wait()
 	defer losePatience()
@@ -100,6 +109,7 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 		backoff.WithMultiplier(2), backoff.WithMaxInterval(maxRelaunchDelay), backoff.WithMaxElapsedTime(0))
 	for ctx.Err() == nil {
 		began := time.Now()
+		why, evicted := errors.AsType[eviction](context.Cause(tenancy))
 		switch {
 		case closed(stop) && (patience.Err() != nil || template == nil || k.lacksImages() || len(k.folder.running()) == 0):
 			neverRan := k.neverRan()
@@ -107,11 +117,18 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 				return neverRan, nil
 			}
 			log.Error().Err(err).Msg("cannot remove the pod")
+		case evicted:
+			leave()
+			if err := k.evict(ctx, why, log); err != nil {
+				log.Error().Err(err).Msg("cannot free what an evicted pod held")
+			}
 		case spec.Finished(k.folder.savedStatus(k.config)) && len(k.folder.running()) == 0:
+			leave()
+			k.report(k.folder.savedStatus(k.config))
 			if err := k.rest(ctx); err != nil {
 				log.Error().Err(err).Msg("cannot free what a finished pod held")
 			}
-		case k.prepare(ctx):
+		case k.prepare(patience):
 			if err := k.attend(patience); err != nil && patience.Err() == nil && !spec.Finished(k.folder.savedStatus(k.config)) {
 				log.Warn().Err(err).Msg("replacing the pod agent")
 			}

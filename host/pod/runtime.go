@@ -28,6 +28,7 @@ func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, p
 	image := config.GetImages()[container.GetImage()]
 	env := environment(config, container, ports, os.Getenv("PATH"))
 	common := runtime.Spec{Dir: f.containerDir(container.GetName()), Command: commandOf(container, image, env), Env: env, Mounts: f.mounts(config, container)}
+	common.Class = classOf(config.GetTemplate())
 	if container.GetImage() == "" {
 		return &process.Container{Spec: common}, env
 	}
@@ -56,6 +57,18 @@ func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, p
 			MemoryBytes: requests.GetMemoryBytes(), Pids: int64(cmp.Or(resources.GetPids(), defaultPids)),
 		},
 	}, env
+}
+
+func classOf(template *pb.PodTemplate) runtime.Class {
+	switch priority := spec.Priority(template); {
+	case priority == pb.Priority_PRIORITY_BEST_EFFORT:
+		return runtime.BestEffort
+	case priority == pb.Priority_PRIORITY_BATCH:
+		return runtime.Batch
+	case template.GetLatencySensitive():
+		return runtime.LatencySensitive
+	}
+	return runtime.Ordinary
 }
 
 // commandOf drops the image's arguments along with its entrypoint, since they were meant for that. It expands only the spec's words.

@@ -23,8 +23,13 @@ type meter struct {
 
 // Usage measures the pods that have a container running, by id. It needs no pod agent.
 func (r *Runner) Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage {
-	r.meter.mu.Lock()
-	defer r.meter.mu.Unlock()
+	return r.measure(&r.meter, pods)
+}
+
+// measure gives the CPU that pods have used since m was last read.
+func (r *Runner) measure(m *meter, pods []*pb.StoredAssignment) map[string]*pb.Usage {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	now, cpu, all := time.Now(), map[proc.ID]time.Duration{}, map[string]*pb.Usage{}
 	sessions := sync.OnceValues(proc.SessionUsage)
 	for _, pod := range pods {
@@ -40,17 +45,17 @@ func (r *Runner) Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage {
 				sum := bySession[first.PID]
 				sample = runtime.Sample{CPU: sum.CPU, MemoryBytes: sum.ResidentBytes, Pids: sum.Threads}
 			}
-			since := r.meter.taken
-			if _, seen := r.meter.cpu[first]; !seen {
+			since := m.taken
+			if _, seen := m.cpu[first]; !seen {
 				since = container.GetRun().GetLaunched().AsTime()
 			}
 			usage := cmp.Or(all[pod.GetPod().GetId()], &pb.Usage{})
-			usage.CpuMillis += max(0, sample.CPU-r.meter.cpu[first]).Microseconds() / max(1, now.Sub(since).Milliseconds())
+			usage.CpuMillis += max(0, sample.CPU-m.cpu[first]).Microseconds() / max(1, now.Sub(since).Milliseconds())
 			usage.MemoryBytes += sample.MemoryBytes
 			usage.Pids += sample.Pids
 			all[pod.GetPod().GetId()], cpu[first] = usage, sample.CPU
 		}
 	}
-	r.meter.taken, r.meter.cpu = now, cpu
+	m.taken, m.cpu = now, cpu
 	return all
 }

@@ -43,6 +43,7 @@ type Spec struct {
 	// Env is the whole environment.
 	Env    map[string]string
 	Mounts []Mount
+	Class  Class
 }
 
 // A Mount puts a folder of the host in a container.

@@ -98,10 +98,10 @@ func (g cgroup) kill(ctx context.Context) error {
 
 func (g cgroup) remove() error { return cgroups.RemovePaths(maps.Clone(g.GetPaths())) }
 
-func (g cgroup) resources(limits Limits) *specs.LinuxResources {
+func (g cgroup) resources(limits Limits, class runtime.Class) *specs.LinuxResources {
 	const period = 100_000 // microseconds
 	resources := &specs.LinuxResources{
-		CPU:    &specs.LinuxCPU{Shares: new(uint64(min(max(limits.CPUMillis*1024/1000, 2), 1<<18)))},
+		CPU:    &specs.LinuxCPU{Shares: new(class.Shares(limits.CPUMillis))},
 		Memory: &specs.LinuxMemory{Limit: &limits.MemoryBytes},
 		Pids:   &specs.LinuxPids{Limit: &limits.Pids},
 	}

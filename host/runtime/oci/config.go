@@ -43,7 +43,7 @@ func (c *Container) writeConfig(group cgroup) error {
 		Process:  c.process(account),
 		Linux: &specs.Linux{
 			CgroupsPath: c.cgroupPath(),
-			Resources:   group.resources(limits),
+			Resources:   group.resources(limits, c.Class),
 			Namespaces:  []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}},
 		},
 	}
@@ -87,6 +87,9 @@ func (b bundle) config() (*specs.Spec, error) {
 
 func (c *Container) process(account *user.ExecUser) *specs.Process {
 	process := &specs.Process{Args: c.Command, Cwd: c.WorkingDir, User: specs.User{UID: uint32(account.Uid), GID: uint32(account.Gid)}}
+	if score := c.Class.OOMScoreAdj(); score > 0 {
+		process.OOMScoreAdj = &score
+	}
 	for _, gid := range account.Sgids {
 		process.User.AdditionalGids = append(process.User.AdditionalGids, uint32(gid))
 	}

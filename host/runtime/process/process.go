@@ -46,7 +46,7 @@ func (c *Container) Start(ctx context.Context, output *os.File) (proc.ID, error)
 		return proc.ID{}, err
 	}
 	cmd.Stdout, cmd.Stderr, c.child = output, output, cmd
-	return proc.Start(cmd, c.Dir)
+	return c.startInClass(cmd)
 }
 
 func (c *Container) linkVolumes() error {

@@ -52,6 +52,7 @@ func TestDaemonsAndDrains(t *testing.T) {
 		{"with no surge, it stops only what the budget allows", set("a", 3, 1, 0), "x- y", "a0@x ready, a1@x ready, a2@x ready", "stop a0@x"},
 		{"which a failure elsewhere uses up", set("a", 2, 1, 0), "x- y", "a0@x ready, a1@y crashing", ""},
 		{"a pod with a volume stays", set("a", 1, 1, 0), "x- y", "a0@x ready pinned", ""},
+		{"unless its host has evicted it", set("a", 1, 1, 0), "x y", "a0@x evicted pinned", "stop a0@x"},
 		{"a rebalanced pod moves in the same way", set("a", 2, 0, 1), "x y", "a0@x ready, a1@x ready marked", "create a1"},
 	} {
 		if got := describe(planner.Plan(onHosts(c.set, c.hosts, c.pods))); got != c.want {

@@ -68,6 +68,8 @@ func (j *job) play(t *testing.T, script string) {
 			j.Pods[at].Status = &pb.PodStatus{State: pb.PodState_POD_STATE_SUCCEEDED}
 		case word == "fails":
 			j.Pods[at].Status = &pb.PodStatus{State: pb.PodState_POD_STATE_FAILED}
+		case word == "evicted":
+			j.Pods[at].Status = &pb.PodStatus{State: pb.PodState_POD_STATE_STOPPING, Evicted: true}
 		case word == "lost":
 			j.Pods[at].HostState = pb.HostState_HOST_STATE_LOST
 		case word == "drained":
@@ -102,7 +104,8 @@ func TestRuns(t *testing.T) {
 	plain, retrying := batch("a", 1, &pb.Batch{}), batch("a", 1, &pb.Batch{Retries: 2})
 	wide, timed := batch("a", 3, &pb.Batch{Parallelism: 2}), batch("a", 1, &pb.Batch{Deadline: durationpb.New(time.Minute)})
 	before := batch("a", 1, &pb.Batch{Before: true})
-	before.Keep = true
+	kept := batch("a", 1, &pb.Batch{})
+	before.Keep, kept.Keep = true, true
 
 	for _, c := range []struct {
 		name         string
@@ -119,6 +122,8 @@ func TestRuns(t *testing.T) {
 		{"retries run out", retrying, "fails 1s fails 2s fails 1h", "failed"},
 		{"a lost pod costs no retry", plain, "lost", "running a0#2"},
 		{"nor does a drained one", plain, "drained", "running a0#2"},
+		{"nor an evicted one", plain, "evicted evicted", "running a0#3"},
+		{"even if its unit would wait for a lost host", kept, "evicted", "running a0#2"},
 		{"a run has until its deadline", timed, "59s", "running a0#1"},
 		{"and no longer", timed, "60s", "failed"},
 		{"a new spec cancels a run", plain, "=b", "cancelled running b0#2"},

@@ -56,6 +56,7 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 			pod.ReadyUntil = timestamppb.New(now.Add(-time.Hour))
 		}
 		pod.Status.Refused, pod.Status.HasRun, pod.LastResort = has("refused"), has("ready"), has("again")
+		pod.Status.Evicted = has("evicted")
 		snapshot.Pods = append(snapshot.Pods, pod)
 	}
 	return snapshot
@@ -115,6 +116,10 @@ func TestPlan(t *testing.T) {
 
 		{"a refused pod moves at once", set("a", 1, 0, 1), "a0 refused", "stop a0, create a0"},
 		{"unless it had nowhere else to go", set("a", 1, 0, 1), "a0 refused again", ""},
+
+		{"an evicted pod is replaced at once", set("a", 2, 0, 1), "a0 evicted, a1 ready", "stop a0, create a0"},
+		{"although it was ready a moment ago", set("a", 1, 0, 1), "a0 evicted restarting", "stop a0, create a0"},
+		{"a kept one must be gone first", kept, "b0 evicted, b1 ready", "stop b0"},
 
 		{"a kept unit is updated a slot at a time", kept, "a0 ready, a1 ready", "stop a0"},
 		{"with the old pod gone first", kept, "a0 stopping, a1 ready", ""},

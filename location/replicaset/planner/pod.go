@@ -60,6 +60,8 @@ func Stays(pod *pb.Pod) string {
 // moving returns why a pod that is as it should be is to be replaced all the same, or nothing.
 func (p Pod) moving() string {
 	switch {
+	case p.evicted():
+		return cmp.Or(p.GetStatus().GetReason(), "evicted")
 	case Stays(p.Pod) != "":
 	case p.Draining:
 		return p.GetHost() + " is draining"
@@ -79,6 +81,7 @@ func (p Pod) Ready() bool { return p.GetStatus().GetReady() && !p.stopping() && 
 func (p Pod) id() string     { return p.GetIdentity().GetId() }
 func (p Pod) slot() uint32   { return max(p.GetIdentity().GetSlot(), p.seat) }
 func (p Pod) stopping() bool { return p.GetStop() != nil }
+func (p Pod) evicted() bool  { return p.GetStatus().GetEvicted() }
 func (p Pod) lost() bool     { return p.HostState == pb.HostState_HOST_STATE_LOST }
 
 // unconfirmed means that the pod's host is out of contact, so its status may be wrong either way.
@@ -101,7 +104,7 @@ func (p Pod) untilAvailable(set *pb.ReplicaSet, now time.Time) time.Duration {
 // untilGivenUp is how much longer an unready pod counts as one that is only restarting.
 func (p Pod) untilGivenUp(now time.Time) time.Duration {
 	status := p.GetStatus()
-	if p.GetReadyUntil() == nil || status.GetReady() || status.GetCrashLoop() || status.GetRefused() || p.stopping() || p.lost() {
+	if p.GetReadyUntil() == nil || status.GetReady() || status.GetCrashLoop() || status.GetRefused() || p.evicted() || p.stopping() || p.lost() {
 		return 0
 	}
 	return max(0, p.GetReadyUntil().AsTime().Add(recoveryTime).Sub(now))

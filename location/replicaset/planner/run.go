@@ -117,7 +117,7 @@ func (j *job) whyStop(pod Pod, run *pb.StoredRun, successesSoFar int) string {
 		return "its run has ended"
 	case j.hopeless(pod):
 		return "no host can start it"
-	case run.GetSet().GetKeep():
+	case run.GetSet().GetKeep() && !pod.evicted():
 	case pod.lost():
 		return "its host is lost"
 	default:

@@ -515,7 +515,9 @@ type PodStatus struct {
 	// Whether any of its containers has ever run.
 	HasRun bool `protobuf:"varint,9,opt,name=has_run,json=hasRun,proto3" json:"has_run,omitempty"`
 	// How a container last ended, even if the pod has been ready since.
-	LastExit      string `protobuf:"bytes,10,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
+	LastExit string `protobuf:"bytes,10,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
+	// Whether its host has killed it to free memory. It has not failed: it is stopping, and waits for its stop order.
+	Evicted       bool `protobuf:"varint,11,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -618,6 +620,13 @@ func (x *PodStatus) GetLastExit() string {
 		return x.LastExit
 	}
 	return ""
+}
+
+func (x *PodStatus) GetEvicted() bool {
+	if x != nil {
+		return x.Evicted
+	}
+	return false
 }
 
 // A PodAddress is where a pod is reached.
@@ -1169,7 +1178,7 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03run\x18\b \x01(\x04R\x03run\"\x8a\x03\n" +
+	"\x03run\x18\b \x01(\x04R\x03run\"\xa4\x03\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
@@ -1182,7 +1191,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\arefused\x18\b \x01(\bR\arefused\x12\x17\n" +
 	"\ahas_run\x18\t \x01(\bR\x06hasRun\x12\x1b\n" +
 	"\tlast_exit\x18\n" +
-	" \x01(\tR\blastExit\x1a7\n" +
+	" \x01(\tR\blastExit\x12\x18\n" +
+	"\aevicted\x18\v \x01(\bR\aevicted\x1a7\n" +
 	"\tPidsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"^\n" +

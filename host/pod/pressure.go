@@ -1,0 +1,121 @@
+//go:build linux
+
+package pod
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	pressurePeriod = time.Second
+	// pressurePercent of the memory on offer leaves the host a moment to act before the kernel does.
+	pressurePercent = 95
+)
+
+// A tenant is a pod that may be using memory.
+type tenant struct {
+	pod      *pb.StoredAssignment
+	template *pb.PodTemplate
+	evict    context.CancelCauseFunc
+}
+
+func (t tenant) id() string      { return t.pod.GetPod().GetId() }
+func (t tenant) evictable() bool { return spec.Evictable(t.template) }
+
+// tenants are a Runner's pods, less those that have finished or been evicted.
+type tenants struct {
+	mu   sync.Mutex
+	byID map[string]tenant
+	// arrival, unless it is nil, is closed when an evictable pod is added.
+	arrival chan struct{}
+}
+
+func (ts *tenants) add(t tenant) (leave func()) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.byID == nil {
+		ts.byID = map[string]tenant{}
+	}
+	ts.byID[t.id()] = t
+	if t.evictable() && ts.arrival != nil {
+		close(ts.arrival)
+		ts.arrival = nil
+	}
+	return func() { ts.remove(t) }
+}
+
+func (ts *tenants) remove(t tenant) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	delete(ts.byID, t.id())
+}
+
+// list returns them all or, if none is evictable, a channel that is closed when one is.
+func (ts *tenants) list() (all []tenant, arrival <-chan struct{}) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if all = slices.Collect(maps.Values(ts.byID)); slices.ContainsFunc(all, tenant.evictable) {
+		return all, nil
+	}
+	ts.arrival = make(chan struct{})
+	return nil, ts.arrival
+}
+
+// WatchMemory evicts pods of the lower bands whenever all the pods together use nearly all the memory
+// on offer, until ctx ends. It sleeps while there are no such pods. It may be called only once.
+func (r *Runner) WatchMemory(ctx context.Context) {
+	for sleep(ctx, pressurePeriod) {
+		all, arrival := r.tenants.list()
+		if arrival == nil {
+			r.relieve(all)
+			continue
+		}
+		select {
+		case <-arrival:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Runner) relieve(all []tenant) {
+	var pods []*pb.StoredAssignment
+	for _, t := range all {
+		pods = append(pods, t.pod)
+	}
+	usage, offered := r.measure(&meter{}, pods), r.Offer.GetCapacity().GetMemoryBytes()
+	for _, t := range victims(all, usage, offered) {
+		r.tenants.remove(t) // Its memory is as good as free, and must not cost another pod its place.
+		t.evict(eviction(fmt.Sprintf("evicted, as the pods on %s used over %d%% of its %s of memory", r.Host, pressurePercent, spec.FormatBytes(offered))))
+	}
+}
+
+// victims returns the pods to evict for the rest to fit: the lowest band first, and in it those furthest above their requests.
+func victims(all []tenant, usage map[string]*pb.Usage, offered int64) (chosen []tenant) {
+	used := func(t tenant) int64 { return usage[t.id()].GetMemoryBytes() }
+	excess := -(offered / 100 * pressurePercent)
+	for _, t := range all {
+		excess += used(t)
+	}
+	if excess <= 0 {
+		return nil
+	}
+	above := func(t tenant) int64 { return used(t) - spec.Needs(t.template).GetRequests().GetMemoryBytes() }
+	inOrder := slices.SortedFunc(slices.Values(all), func(a, b tenant) int {
+		return cmp.Or(cmp.Compare(spec.Priority(a.template), spec.Priority(b.template)), cmp.Compare(above(b), above(a)), cmp.Compare(a.id(), b.id()))
+	})
+	for _, t := range inOrder {
+		if excess > 0 && t.evictable() && used(t) > 0 {
+			chosen, excess = append(chosen, t), excess-used(t)
+		}
+	}
+	return chosen
+}
