@@ -44,7 +44,8 @@ type podRecord struct {
 	RequiredLabels  map[string]string `json:"required_labels,omitempty"`
 	PreferredLabels map[string]string `json:"preferred_labels,omitempty"`
 	Images          []string          `json:"images,omitempty"`
-	VolumesOn       string            `json:"volumes_on,omitempty"`
+	PinnedTo        string            `json:"pinned_to,omitempty"`
+	Daemon          bool              `json:"daemon,omitempty"`
 	MaxPerHost      int               `json:"max_per_host,omitempty"`
 	MaxPerRack      int               `json:"max_per_rack,omitempty"`
 	Avoid           []string          `json:"avoid,omitempty"`
@@ -82,7 +83,7 @@ func recordPod(p Pod) podRecord {
 		ID: p.ID, Project: p.Project, Group: p.Group, Slot: p.Slot,
 		Requests: amount(n.Resources), Counted: n.Counted, Ports: n.Ports, Runtime: spec.Word(n.Runtime), Features: n.Features.Words(),
 		RequiredLabels: n.Labels, PreferredLabels: p.Wants.Labels, Images: p.Wants.Images,
-		VolumesOn: n.Host, MaxPerHost: n.MaxPerHost, MaxPerRack: n.MaxPerRack, Avoid: p.Avoid, Displaced: p.Displaced,
+		PinnedTo: n.Host, Daemon: n.Daemon, MaxPerHost: n.MaxPerHost, MaxPerRack: n.MaxPerRack, Avoid: p.Avoid, Displaced: p.Displaced,
 		Host: p.Host, Reservation: (*amount)(p.Reservation),
 	}
 	if p.Band != scheduler.Prod {
@@ -104,7 +105,7 @@ func (r podRecord) pod() (Pod, error) {
 		Needs: scheduler.Needs{
 			Resources: scheduler.Resources(r.Requests), Counted: r.Counted, Ports: r.Ports,
 			Runtime: runtime[0], Features: scheduler.FeaturesOf(features),
-			Labels: r.RequiredLabels, Host: r.VolumesOn, MaxPerHost: r.MaxPerHost, MaxPerRack: r.MaxPerRack,
+			Labels: r.RequiredLabels, Host: r.PinnedTo, Daemon: r.Daemon, MaxPerHost: r.MaxPerHost, MaxPerRack: r.MaxPerRack,
 		},
 	}}, nil
 }

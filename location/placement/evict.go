@@ -16,8 +16,8 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// displacedFor is how long after an eviction a slot's next pod counts as its replacement.
-const displacedFor = time.Hour
+// displacedFor is how long after an eviction a slot's next pod may not evict. After that it must not wait behind a lower band.
+const displacedFor = 2 * time.Minute
 
 // A slot is what an evicted pod and its replacement have in common.
 type slot struct {
@@ -29,9 +29,13 @@ func slotOf(pod *pb.Pod) slot {
 	return slot{groupOf(pod), pod.GetForHost(), pod.GetIdentity().GetSlot()}
 }
 
+// displaced also has the pod submitted again when it no longer is.
 func (l *Loop) displaced(pod *pb.Pod) bool {
-	when, evicted := l.evicted[slotOf(pod)]
-	return evicted && time.Since(when) < displacedFor
+	left := time.Until(l.evicted[slotOf(pod)].Add(displacedFor))
+	if left > 0 {
+		l.dirty.MarkAfter(subject{pod: pod.GetIdentity().GetId()}, left)
+	}
+	return left > 0
 }
 
 // evict adds the victims' stop orders to a change.

@@ -16,19 +16,9 @@ func (l *Loop) host(name string) scheduler.Host {
 	if record == nil {
 		delete(l.images, name)
 	}
-	offer := record.GetOffer()
-	return scheduler.Host{
-		Name:     name,
-		Capacity: scheduler.ResourcesOf(offer.GetCapacity()),
-		Counted:  offer.GetCounted(),
-		Runtimes: offer.GetRuntimes(),
-		Features: scheduler.FeaturesOf(offer.GetFeatures()),
-		Labels:   offer.GetLabels(),
-		Rack:     offer.GetRack(),
-		Images:   l.images[name],
-		Cordoned: record.GetDraining(),
-		Open:     l.fleet.State(name) == pb.HostState_HOST_STATE_READY,
-	}
+	host := scheduler.HostOf(name, record.GetOffer())
+	host.Images, host.Cordoned, host.Open = l.images[name], record.GetDraining(), l.fleet.State(name) == pb.HostState_HOST_STATE_READY
+	return host
 }
 
 // noteImages takes a host to have the images of the pods that it is given.

@@ -50,6 +50,9 @@ func (l *Loop) Explain(ctx context.Context, pods []*pb.Pod) ([]*pb.Explanation, 
 func (l *Loop) explainWait(x *pb.Explanation) {
 	found, _ := l.cell.Explain(x.GetPod())
 	x.Reason, x.Hosts, x.Remedies = cmp.Or(found.Reason, "it is about to be placed"), uint32(found.Hosts), found.Remedies
+	if pod, _, _ := l.cell.Pod(x.GetPod()); pod.Displaced && pod.Band > scheduler.BestEffort {
+		x.Reason += "; it replaces an evicted pod, and may not evict another yet"
+	}
 	for _, obstacle := range found.Obstacles {
 		x.Obstacles = append(x.Obstacles, &pb.Obstacle{Cause: obstacle.Cause.String(), Hosts: uint32(obstacle.Hosts)})
 	}
@@ -85,7 +88,15 @@ func (l *Loop) Checkpoint(ctx context.Context, withChanges bool) (c *checkpoint.
 	}
 	c.Location = string(l.shell.Scope())
 	for i, pod := range c.Pods {
-		c.Pods[i].Slot = int(l.tables.Pods.Get(pod.ID).Value.GetIdentity().GetSlot())
+		record := l.tables.Pods.Get(pod.ID).Value
+		c.Pods[i].Slot, c.Pods[i].Needs.Daemon = int(record.GetIdentity().GetSlot()), record.GetForHost() != ""
+		if pod.Host == "" {
+			continue
+		}
+		// A placed pod's pin says what the loss of its host would mean.
+		if c.Pods[i].Needs.Host = ""; record.GetForHost() != "" || l.setOf(record).GetKeep() {
+			c.Pods[i].Needs.Host = pod.Host
+		}
 	}
 	return c, nil
 }

@@ -11,7 +11,7 @@ import (
 // steps is how finely a reservation falls, in parts of the request. Each fall has the waiting pods look at the host again.
 const steps = 50
 
-// An estimate starts with the first measurement that this leader hears of, so an election gives each pod its whole request again.
+// An estimate starts with the first measurement that this leader hears of.
 type estimate struct {
 	since       time.Time
 	cpu, memory reservation.Estimate
@@ -26,12 +26,22 @@ func (l *Loop) reclaim(host string) {
 		}
 		e, known := l.estimates[row.Key]
 		if !known {
-			e.since = l.cell.now
+			e = firstEstimate(l.cell.now, row.Value, usage)
 		}
 		e = e.observe(l.cell.now, row.Value.GetNeeds().GetRequests(), usage)
 		l.estimates[row.Key] = e
 		l.cell.Reserve(row.Key, e.reserved(row.Value.GetNeeds().GetRequests()))
 	}
+}
+
+// firstEstimate takes a pod that has long been ready to have used as much all along. Were an
+// election to give each pod its whole request again, the next prod pod would evict all that runs in what was reclaimed.
+func firstEstimate(now time.Time, pod *pb.Pod, usage *pb.Usage) estimate {
+	e := estimate{since: now}
+	if ready := pod.GetReadySince(); ready != nil && ready.AsTime().Before(now) {
+		e.since = ready.AsTime()
+	}
+	return e.observe(e.since, pod.GetNeeds().GetRequests(), usage)
 }
 
 func (e estimate) observe(now time.Time, requests *pb.Capacity, usage *pb.Usage) estimate {

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -24,5 +26,15 @@ func TestAReservationHoldsThenFallsInStepsAndRisesAtOnce(t *testing.T) {
 	e = e.observe(start.Add(12*time.Hour), requests, &pb.Usage{MemoryBytes: 7 * gib})
 	if got := e.reserved(requests).MemoryBytes; got != 8*gib {
 		t.Errorf("after a surge it is %d", got)
+	}
+}
+
+func TestAnElectionDoesNotTakeBackWhatWasReclaimed(t *testing.T) {
+	now, requests, usage := time.Unix(1e6, 0), &pb.Capacity{MemoryBytes: 8 << 30}, &pb.Usage{MemoryBytes: 1 << 20}
+	for age, reclaimed := range map[time.Duration]bool{time.Minute: false, 12 * time.Hour: true} {
+		pod := &pb.Pod{Needs: &pb.Needs{Requests: requests}, ReadySince: timestamppb.New(now.Add(-age))}
+		if got := firstEstimate(now, pod, usage).observe(now, requests, usage).reserved(requests).MemoryBytes; (got < 1<<30) != reclaimed {
+			t.Errorf("a pod that has been ready for %s has %d reserved", age, got)
+		}
 	}
 }

@@ -1,8 +1,6 @@
 package placement
 
 import (
-	"slices"
-
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -39,10 +37,18 @@ func (l *Loop) pin(pod *pb.Pod) string {
 }
 
 func (l *Loop) givenUp(pod *pb.Pod, volume *pb.PersistentVolume) bool {
-	replaces := slices.ContainsFunc(l.tables.Objects.Get(records.StageKey(pod)).Value.GetReplicaSets(), func(set *pb.ReplicaSet) bool {
-		return set.GetUnit() == pod.GetIdentity().GetUnit() && !set.GetKeep()
-	})
-	return replaces && l.fleet.State(volume.GetHost()) == pb.HostState_HOST_STATE_LOST
+	set := l.setOf(pod)
+	return set != nil && !set.GetKeep() && l.fleet.State(volume.GetHost()) == pb.HostState_HOST_STATE_LOST
+}
+
+// setOf returns the replica set of a pod's unit, or nil.
+func (l *Loop) setOf(pod *pb.Pod) *pb.ReplicaSet {
+	for _, set := range records.Sets(l.tables.Objects.Get(records.StageKey(pod)).Value) {
+		if set.GetUnit() == pod.GetIdentity().GetUnit() {
+			return set
+		}
+	}
+	return nil
 }
 
 // bindVolumes gives a placed pod its slot's volumes, and makes those that the slot lacks.

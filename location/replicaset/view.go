@@ -1,12 +1,12 @@
 package replicaset
 
 import (
-	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/location/fleet"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -45,7 +45,7 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 // Snapshot returns a stage's replica sets and pods, and the rows that the pods came from, in the same order.
 func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planner.Snapshot, []store.Row[*pb.Pod]) {
 	rows := v.Tables.PodsByStage.Get(object.Key)
-	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Pods: make([]planner.Pod, len(rows)), Now: now}
+	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
 	if records.HasDaemon(object.Value) {
 		snapshot.Hosts = v.Hosts()
@@ -69,23 +69,9 @@ func (v View) Pod(record *pb.Pod) planner.Pod {
 func (v View) Hosts() (hosts []planner.Host) {
 	for _, row := range v.Tables.Hosts.List("") {
 		if offer := row.Value.GetOffer(); offer != nil && !row.Value.GetLost() {
-			hosts = append(hosts, planner.Host{Name: row.Key, Suits: func(needs *pb.Needs) bool { return suits(offer, needs) }})
+			host := scheduler.HostOf(row.Key, offer)
+			hosts = append(hosts, planner.Host{Name: row.Key, Labels: offer.GetLabels(), Suits: func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) }})
 		}
 	}
 	return hosts
-}
-
-func suits(offer *pb.HostOffer, needs *pb.Needs) bool {
-	lacks := func(feature pb.Feature) bool { return !slices.Contains(offer.GetFeatures(), feature) }
-	for name, value := range needs.GetPlacement().GetRequire() {
-		if offer.GetLabels()[name] != value {
-			return false
-		}
-	}
-	for name, count := range needs.GetCounted() {
-		if offer.GetCounted()[name] < count {
-			return false
-		}
-	}
-	return slices.Contains(offer.GetRuntimes(), needs.GetRuntime()) && !slices.ContainsFunc(needs.GetFeatures(), lacks)
 }

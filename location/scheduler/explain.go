@@ -113,6 +113,6 @@ func (c Cause) remedy(e *entry, m *machine) string {
 	case PortTaken:
 		return "publish another port, to fit on " + m.Name
 	default:
-		return fmt.Sprintf("free %s on %s", spell(e.Needs.Counted, "%[2]d %[1]s"), m.Name)
+		return fmt.Sprintf("add or free %s on %s", spell(e.Needs.Counted, "%[2]d %[1]s"), m.Name)
 	}
 }

@@ -30,6 +30,29 @@ type Host struct {
 	Images []string
 }
 
+// HostOf converts what a host offers. The result is not yet Open.
+func HostOf(name string, offer *pb.HostOffer) Host {
+	return Host{
+		Name: name, Capacity: ResourcesOf(offer.GetCapacity()), Counted: offer.GetCounted(), Runtimes: offer.GetRuntimes(),
+		Features: FeaturesOf(offer.GetFeatures()), Labels: offer.GetLabels(), Rack: offer.GetRack(),
+	}
+}
+
+// Suits reports whether the host is of the kind that a pod needs, room aside. A daemon has a pod on each that is.
+func (h Host) Suits(needs Needs) bool {
+	for name, value := range needs.Labels {
+		if h.Labels[name] != value {
+			return false
+		}
+	}
+	for name, count := range needs.Counted {
+		if h.Counted[name] < count {
+			return false
+		}
+	}
+	return slices.Contains(h.Runtimes, needs.Runtime) && needs.Features&^h.Features == 0
+}
+
 // A Pod is what the scheduler knows of a pod.
 type Pod struct {
 	ID      string

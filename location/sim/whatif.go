@@ -43,7 +43,7 @@ func whatIf(r run) error {
 	if err != nil {
 		return err
 	}
-	if scenario.Add, err = r.addedPods(cmp.Or(r.String("location"), cell.Location)); err != nil {
+	if scenario.Add, err = r.addedPods(cmp.Or(r.String("location"), cell.Location), cell.Hosts); err != nil {
 		return err
 	}
 	answer, err := study.WhatIf(cell, config, scenario)
@@ -53,7 +53,7 @@ func whatIf(r run) error {
 	return show(r, answer, func() { printAnswer(r.stdout, answer) })
 }
 
-func (r run) addedPods(location string) (pods []scheduler.Pod, err error) {
+func (r run) addedPods(location string, hosts []scheduler.Host) (pods []scheduler.Pod, err error) {
 	if r.String("file") == "" {
 		return nil, nil
 	}
@@ -63,7 +63,7 @@ func (r run) addedPods(location string) (pods []scheduler.Pod, err error) {
 	}
 	for _, document := range documents {
 		if stage := document.Object.GetStage(); stage != nil && (location == "" || spec.Lists(stage, location)) {
-			pods = append(pods, study.PodsOf(document.Object, location)...)
+			pods = append(pods, study.PodsOf(document.Object, location, hosts)...)
 		}
 	}
 	if len(pods) == 0 {

@@ -88,6 +88,8 @@ func podsAtOnce(set *pb.ReplicaSet) int64 {
 	switch {
 	case set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON:
 		return 1
+	case set.GetBatch().GetSchedule().GetOverlap() == pb.Overlap_OVERLAP_ALLOW:
+		return spec.MaxRunsAtOnce * int64(min(set.GetBatch().GetParallelism(), set.GetReplicas()))
 	case set.GetBatch() != nil:
 		return int64(min(set.GetBatch().GetParallelism(), set.GetReplicas()))
 	}

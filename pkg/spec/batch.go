@@ -15,6 +15,9 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+// MaxRunsAtOnce bounds the runs of a unit whose schedule lets them overlap.
+const MaxRunsAtOnce = 10
+
 func batch(unit *pb.Unit) *pb.Batch {
 	b := &pb.Batch{Parallelism: max(unit.GetParallelism(), 1), Retries: unit.GetRetries(), Deadline: unit.GetDeadline()}
 	if unit.GetSchedule().GetCron() != "" {

@@ -25,9 +25,10 @@ func TestEachInvalidSpecHasItsOneProblem(t *testing.T) {
 	}
 	valid := unit(oneContainer)
 	for fields, want := range map[string]string{
-		unit("priority: batch, latency_sensitive: true, " + oneContainer): "latency_sensitive: needs priority: prod or system",
-		unit("placement: {require: {zone: 'a b'}}, " + oneContainer):      `placement.require: "a b" is not a label`,
-		container("resources: {counted: {'': 1}}"):                        `"" is not a label`,
+		unit("priority: batch, latency_sensitive: true, " + oneContainer):                                     "latency_sensitive: needs priority: prod or system",
+		unit("placement: {require: {zone: 'a b'}}, " + oneContainer):                                          `placement.require: "a b" is not a label`,
+		container("resources: {counted: {'': 1}}"):                                                            `"" is not a label`,
+		unit("type: batch, priority: batch, "+oneContainer) + ", rollout: {before: {unit: web, location: a}}": "could be evicted half way",
 		"units: []":                     "units: a stage needs at least one unit",
 		valid + ", project: My_Shop":    `project: "My_Shop" is not a valid name; use lower-case letters, digits and inner dashes, as in my-shop`,
 		valid + ", locations: [a, a]":   `locations[1]: "a" appears twice`,

@@ -54,6 +54,8 @@ func (ps *Problems) checkBefore(stage *pb.Stage) {
 		ps.addf(path.Field("unit"), "%q is not one of the stage's units", before.GetUnit())
 	case unit.GetType() != pb.UnitType_UNIT_TYPE_BATCH || unit.GetSchedule() != nil:
 		ps.addf(path.Field("unit"), "%s must have type: batch, and no schedule", unit.GetName())
+	case Evictable(Template(unit)):
+		ps.addf(path.Field("unit"), "%s must have priority: prod or system, or it could be evicted half way", unit.GetName())
 	case !RunsIn(stage.GetUnits()[at], before.GetLocation()):
 		ps.addf(path.Field("location"), "%s is not among the locations of %s", before.GetLocation(), unit.GetName())
 	}

@@ -42,12 +42,40 @@ func TestAProdPodEvictsABatchPodWhichLaterCompletes(t *testing.T) {
 	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
 }
 
+func TestAJobThatFailedIsTriedAgainByTheNextRelease(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("report", d.job("sum", "", "echo one >> notes"))))
+	second := s.file(stageInEast("report", d.job("sum", "", "echo two >> notes; test -e mended")))
+	s.exits(1, "apply", "--wait", "-f", second)
+	d.put("mended")
+	s.atoll("apply", "--wait", "-f", second)
+	s.equal(d.notes(), "one two two")
+}
+
+func TestWhatIfKnowsDaemonsVolumesAndStagesThatRunAlready(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	first, other := s.startLedger("")
+	agents := s.file(stageInEast("agents", sleeper("watch", "memory: 10Gi", "type: daemon")))
+	s.atoll("apply", "--wait", "-f", agents)
+	file := filepath.Join(s.TempDir(), "east.json")
+	s.atoll("checkpoint", "-f", file)
+	whatIf := func(args ...string) output {
+		return s.atoll(append([]string{"sim", "what-if", "--checkpoint", file}, args...)...)
+	}
+	whatIf("--lose-host", other).says("Everything fits")
+	whatIf("--lose-host", first).says("Not everything fits", "its volumes are on "+first)
+	whatIf("-f", agents).says("Everything fits")
+	whatIf("-f", s.file(stageInEast("more", sleeper("watch", "memory: 10Gi", "type: daemon")))).says("Not everything fits")
+}
+
 func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
 	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
 	s.atoll("apply", "--wait", "-f", s.file(stageInEast("fussy",
 		sleeper("must", "cpu: 1", "replicas: 2, placement: {require: {name: host-1}}")+sleeper("would", "cpu: 1", "replicas: 2, placement: {prefer: {name: host-2}}"))))
 	s.awaitHosts("fussy", "host-1 host-1 host-2 host-2")
 	s.atoll("explain", "fussy/would").says("had fewer of the preferred labels")
+	s.atoll("rebalance").says("no move would spread a unit better")
 
 	s.atoll("apply", "-f", s.file(stageInEast("greedy",
 		sleeper("apart", "cpu: 1", "replicas: 4, placement: {max_per_host: 1}")+sleeper("learner", "counted: {gpu: 1}", ""))))

@@ -17,7 +17,6 @@ import (
 const (
 	// keptRuns is how many that have ended are remembered, and runsWithLogs how many of those keep their pods.
 	keptRuns, runsWithLogs = 10, 3
-	maxRunsAtOnce          = 10
 	// lateAfter is when a scheduled run counts as missed.
 	lateAfter = time.Minute
 )
@@ -51,7 +50,7 @@ func (u unit) planJob(now time.Time, actions *Actions) {
 // StartRun returns a batch unit's job with a new run that a person has asked for, and that run's number.
 func StartRun(set *pb.ReplicaSet, before *pb.Job, now time.Time) (*pb.Job, uint64, error) {
 	j := unit{set: set, job: before}.openJob(now, &Actions{})
-	if going := j.going(); len(going) >= maxRunsAtOnce || (len(going) > 0 && set.GetBatch().GetSchedule().GetOverlap() != pb.Overlap_OVERLAP_ALLOW) {
+	if going := j.going(); len(going) >= spec.MaxRunsAtOnce || (len(going) > 0 && set.GetBatch().GetSchedule().GetOverlap() != pb.Overlap_OVERLAP_ALLOW) {
 		return nil, 0, errors.New(j.name(going[0]) + " is still going")
 	}
 	return j.Job, j.start(pb.Trigger_TRIGGER_MANUAL), nil
@@ -89,6 +88,7 @@ func (j *job) start(trigger pb.Trigger) uint64 {
 func (j *job) end(stored *pb.StoredRun, state pb.RunState, reason string) {
 	run := stored.GetRun()
 	run.State, run.Reason, run.Ended, stored.Done, stored.FailedPods = state, reason, timestamppb.New(j.now), nil, nil
+	stored.EndedUnder = j.version
 	if state == pb.RunState_RUN_STATE_SUCCEEDED {
 		set := stored.GetSet()
 		success := &pb.Success{Template: set.GetTemplate(), Generation: set.GetGeneration(), Completions: set.GetReplicas()}
@@ -116,8 +116,8 @@ func (u unit) isCurrent(run *pb.StoredRun) bool {
 	if going(run) || run.GetRun().GetState() == pb.RunState_RUN_STATE_SUCCEEDED {
 		return was.GetTemplate() == u.set.GetTemplate() && was.GetReplicas() == u.set.GetReplicas() && was.GetGeneration() >= u.set.GetGeneration()
 	}
-	// More retries or a later deadline are a reason to try again.
-	return proto.Equal(was, u.set)
+	// Any new spec is a reason to try again, or one failure would fail every later release. Global asks for a before job itself.
+	return proto.Equal(was, u.set) && (run.GetEndedUnder() == u.version || was.GetBatch().GetBefore())
 }
 
 // followSpec runs a unit that has no schedule once for each change.
@@ -159,7 +159,7 @@ func (j *job) followSchedule() {
 		return
 	case late && schedule.GetMissed() == pb.Missed_MISSED_SKIP && !j.waitedSince(due):
 		j.tell("the run of %s that was due at %s was missed", j.set.GetUnit(), due.Format(time.RFC3339))
-	case len(going) >= maxRunsAtOnce || (overlap == pb.Overlap_OVERLAP_SKIP && len(going) > 0):
+	case len(going) >= spec.MaxRunsAtOnce || (overlap == pb.Overlap_OVERLAP_SKIP && len(going) > 0):
 		j.tell("a run was due, and is left out: %s is still going", j.name(going[0]))
 	case overlap == pb.Overlap_OVERLAP_REPLACE:
 		for _, run := range going {

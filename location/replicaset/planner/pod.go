@@ -14,6 +14,8 @@ import (
 // A Snapshot is one stage in one location, at one moment.
 type Snapshot struct {
 	Sets []*pb.ReplicaSet
+	// Version counts the changes of the spec in force.
+	Version uint64
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
 	// Hosts are in order of name. Only a daemon needs them.
@@ -132,7 +134,7 @@ func (s Snapshot) units() []unit {
 		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
 	for i := range units {
-		units[i].job = s.Jobs.GetUnits()[units[i].set.GetUnit()]
+		units[i].job, units[i].version = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
@@ -151,6 +153,8 @@ type unit struct {
 	hosts []string
 	// job is nil unless a batch unit has run.
 	job *pb.Job
+	// version is the snapshot's.
+	version uint64
 }
 
 // Recheck returns how soon time alone may change the plan, or 0 if it cannot.

@@ -15,8 +15,9 @@ type Room map[string]*pb.Capacity
 // A pod moves only if a host that has room for it has at least two fewer of its unit.
 func Rebalance(s Snapshot, room Room) (moves []Pod) {
 	for _, u := range s.units() {
-		if u.set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
-			continue
+		needs := u.set.GetNeeds()
+		if u.set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE || len(needs.GetCounted()) > 0 || needs.GetPlacement().GetMaxPerRack() > 0 {
+			continue // Room says nothing of counted resources or racks.
 		}
 		// Until earlier moves are over, the hosts that they go to still look empty.
 		if slices.ContainsFunc(u.pods, func(pod Pod) bool { return pod.GetRebalance() && !pod.stopping() && !pod.lost() }) {
@@ -28,8 +29,7 @@ func Rebalance(s Snapshot, room Room) (moves []Pod) {
 				movable[pod.GetHost()] = append(movable[pod.GetHost()], pod)
 			}
 		}
-		needs := u.set.GetNeeds()
-		targets := slices.DeleteFunc(slices.Clone(s.Hosts), func(host Host) bool { return !host.Suits(needs) })
+		targets := preferred(s.Hosts, needs)
 		byCount := func(a, b string) int { return cmp.Or(cmp.Compare(counts[a], counts[b]), cmp.Compare(a, b)) }
 		for len(movable) > 0 {
 			targets = slices.DeleteFunc(targets, func(host Host) bool { return !room.has(host.Name, needs.GetRequests()) })
@@ -52,13 +52,36 @@ func Rebalance(s Snapshot, room Room) (moves []Pod) {
 	return moves
 }
 
+// preferred returns the suitable hosts with the most of the preferred labels, since the scheduler puts those before spreading.
+func preferred(hosts []Host, needs *pb.Needs) (best []Host) {
+	most := 0
+	for _, host := range hosts {
+		has := 0
+		for name, value := range needs.GetPlacement().GetPrefer() {
+			if host.Labels[name] == value {
+				has++
+			}
+		}
+		switch {
+		case !host.Suits(needs):
+		case has > most:
+			most, best = has, []Host{host}
+		case has == most:
+			best = append(best, host)
+		}
+	}
+	return best
+}
+
 func (r Room) has(host string, requests *pb.Capacity) bool {
-	return r[host].GetCpuMillis() >= requests.GetCpuMillis() && r[host].GetMemoryBytes() >= requests.GetMemoryBytes()
+	return r[host].GetCpuMillis() >= requests.GetCpuMillis() && r[host].GetMemoryBytes() >= requests.GetMemoryBytes() &&
+		r[host].GetDiskBytes() >= requests.GetDiskBytes()
 }
 
 // Take counts a pod against a host, if that is one that takes new pods.
 func (r Room) Take(host string, requests *pb.Capacity) {
 	if free := r[host]; free != nil {
 		free.CpuMillis, free.MemoryBytes = free.GetCpuMillis()-requests.GetCpuMillis(), free.GetMemoryBytes()-requests.GetMemoryBytes()
+		free.DiskBytes -= requests.GetDiskBytes()
 	}
 }

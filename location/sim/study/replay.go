@@ -12,10 +12,10 @@ import (
 type History struct {
 	// Policy is "recorded" for the location's own decisions.
 	Policy string `json:"policy"`
-	// Evictions is zero for the recorded history, in which an eviction is a removal like any other.
-	Evictions   int `json:"evictions"`
-	Pending     int `json:"pending"`
-	PeakPending int `json:"peak_pending"`
+	// Evictions is nil for the recorded history, in which an eviction is a removal like any other.
+	Evictions   *int `json:"evictions"`
+	Pending     int  `json:"pending"`
+	PeakPending int  `json:"peak_pending"`
 	// WaitSeconds is the time that pods spent pending, in all.
 	WaitSeconds float64           `json:"wait_seconds"`
 	End         scheduler.Summary `json:"end"`
@@ -42,7 +42,7 @@ func Recorded(ctx context.Context, from *checkpoint.Checkpoint) (History, error)
 // Replay follows the same changes and makes its own decisions, after each moment's changes.
 func Replay(ctx context.Context, from *checkpoint.Checkpoint, config scheduler.Config) (History, error) {
 	w := restore(from, config)
-	return w.follow(ctx, config.Policy.String(), from.Changes, func(moment []checkpoint.Change) {
+	h, err := w.follow(ctx, config.Policy.String(), from.Changes, func(moment []checkpoint.Change) {
 		for _, change := range moment {
 			if change.Kind != checkpoint.Place {
 				w.apply(change)
@@ -50,6 +50,8 @@ func Replay(ctx context.Context, from *checkpoint.Checkpoint, config scheduler.C
 		}
 		w.settle()
 	})
+	h.Evictions = new(len(w.evicted))
+	return h, err
 }
 
 func (w *world) apply(change checkpoint.Change) {
@@ -84,6 +86,6 @@ func (w *world) follow(ctx context.Context, policy string, changes []checkpoint.
 		}
 		h.Pending, h.PeakPending = len(w.pending), max(h.PeakPending, len(w.pending))
 	}
-	h.Evictions, h.End = len(w.evicted), w.cell.Capacity()
+	h.End = w.cell.Capacity()
 	return h, ctx.Err()
 }

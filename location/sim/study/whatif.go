@@ -3,7 +3,9 @@ package study
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/atoll-platform/atoll/location/checkpoint"
 	"github.com/atoll-platform/atoll/location/scheduler"
@@ -11,7 +13,7 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// A Scenario is what might happen to a cell. The losses come first.
+// A Scenario is what might happen to a cell. The losses come first. A stage that is added takes the place of any of its name.
 type Scenario struct {
 	LoseHosts, LoseRacks []string
 	Add                  []scheduler.Pod
@@ -59,14 +61,21 @@ func WhatIf(from *checkpoint.Checkpoint, config scheduler.Config, s Scenario) (A
 			w.cell.SetHost(host)
 		}
 	}
+	replaced := map[string]bool{}
+	for _, pod := range s.Add {
+		replaced[path.Dir(pod.Group)] = strings.Contains(pod.Group, "/")
+	}
+	goesWithHost := func(pod scheduler.Pod) bool { return pod.Needs.Daemon && lost[pod.Needs.Host] }
 	for _, pod := range from.Pods {
-		if lost[w.cell.HostOf(pod.ID)] {
+		if replaced[path.Dir(pod.Group)] || goesWithHost(pod.Pod) {
+			w.remove(pod.ID)
+		} else if lost[w.cell.HostOf(pod.ID)] {
 			l.note(pod.Pod).Lost++
 			pod.Displaced = false
 			w.submit(pod.Pod)
 		}
 	}
-	for _, pod := range s.Add {
+	for _, pod := range slices.DeleteFunc(slices.Clone(s.Add), goesWithHost) {
 		if _, exists := w.pods[pod.ID]; exists {
 			return Answer{}, fmt.Errorf("the cell already has a pod %s", pod.ID)
 		}
@@ -140,20 +149,28 @@ func (l *ledger) close(w *world) Answer {
 	return l.Answer
 }
 
-// PodsOf returns the pods that a stage would run at once in a location, apart from its daemons.
-func PodsOf(stage *pb.Object, location string) (pods []scheduler.Pod) {
+// PodsOf returns the pods that a stage would run at once in a location.
+func PodsOf(stage *pb.Object, location string, hosts []scheduler.Host) (pods []scheduler.Pod) {
 	ref := spec.RefOf(stage)
 	for _, unit := range spec.Resolve(stage.GetStage(), location) {
-		set, group := spec.ReplicaSet(unit), ref.GetProject()+"/"+ref.GetName()+"/"+unit.GetName()
+		set := spec.ReplicaSet(unit)
+		pod := scheduler.Pod{
+			Project: ref.GetProject(), Group: path.Join(ref.GetProject(), ref.GetName(), unit.GetName()),
+			Band: scheduler.BandOf(set.GetNeeds()), Needs: scheduler.NeedsOf(set.GetNeeds()), Wants: scheduler.WantsOf(set.GetNeeds()),
+		}
 		count := set.GetReplicas()
 		if set.GetBatch() != nil {
 			count = min(count, set.GetBatch().GetParallelism())
 		}
 		for slot := range count {
-			pods = append(pods, scheduler.Pod{
-				ID: fmt.Sprintf("%s/%d", group, slot), Project: ref.GetProject(), Group: group,
-				Band: scheduler.BandOf(set.GetNeeds()), Needs: scheduler.NeedsOf(set.GetNeeds()), Wants: scheduler.WantsOf(set.GetNeeds()),
-			})
+			pod.ID = fmt.Sprintf("%s/%d", pod.Group, slot)
+			pods = append(pods, pod)
+		}
+		for _, host := range hosts {
+			if set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON && host.Open && host.Suits(pod.Needs) {
+				pod.ID, pod.Needs.Host, pod.Needs.Daemon = path.Join(pod.Group, host.Name), host.Name, true
+				pods = append(pods, pod)
+			}
 		}
 	}
 	return pods

@@ -825,9 +825,11 @@ type StoredRun struct {
 	// The unit as it was when the run started.
 	Set *ReplicaSet `protobuf:"bytes,2,opt,name=set,proto3" json:"set,omitempty"`
 	// While it is going: a bit for each slot that has succeeded, the ids of the pods that have failed, and when the last did.
-	Done          []byte                 `protobuf:"bytes,3,opt,name=done,proto3" json:"done,omitempty"`
-	FailedPods    []string               `protobuf:"bytes,4,rep,name=failed_pods,json=failedPods,proto3" json:"failed_pods,omitempty"`
-	LastFailure   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	Done        []byte                 `protobuf:"bytes,3,opt,name=done,proto3" json:"done,omitempty"`
+	FailedPods  []string               `protobuf:"bytes,4,rep,name=failed_pods,json=failedPods,proto3" json:"failed_pods,omitempty"`
+	LastFailure *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	// The version of the spec in force when it ended. A failure stands for that version only.
+	EndedUnder    uint64 `protobuf:"varint,6,opt,name=ended_under,json=endedUnder,proto3" json:"ended_under,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -895,6 +897,13 @@ func (x *StoredRun) GetLastFailure() *timestamppb.Timestamp {
 		return x.LastFailure
 	}
 	return nil
+}
+
+func (x *StoredRun) GetEndedUnder() uint64 {
+	if x != nil {
+		return x.EndedUnder
+	}
+	return 0
 }
 
 // A Pod is the record of one pod. It is removed when its host confirms the stop order.
@@ -1579,14 +1588,16 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12 \n" +
-	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\xc8\x01\n" +
+	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\xe9\x01\n" +
 	"\tStoredRun\x12\x1f\n" +
 	"\x03run\x18\x01 \x01(\v2\r.atoll.v1.RunR\x03run\x12&\n" +
 	"\x03set\x18\x02 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\x12\x12\n" +
 	"\x04done\x18\x03 \x01(\fR\x04done\x12\x1f\n" +
 	"\vfailed_pods\x18\x04 \x03(\tR\n" +
 	"failedPods\x12=\n" +
-	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\"\xd8\x04\n" +
+	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
+	"\vended_under\x18\x06 \x01(\x04R\n" +
+	"endedUnder\"\xd8\x04\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
