@@ -49,6 +49,10 @@ func (s *Shell) Claim(ctx context.Context) error {
 // Epoch returns the store's epoch.
 func (s *Shell) Epoch() uint64 { return s.info.Get(infoKey).Value.GetEpoch() }
 
+// RestoredEpoch returns the epoch that the store took when it was last restored, or zero.
+// A layer notes the value that it has dealt with, and so acts once on each restore.
+func (s *Shell) RestoredEpoch() uint64 { return s.info.Get(infoKey).Value.GetRestoredEpoch() }
+
 // RaiseEpoch makes the epoch greater than one that someone else has seen.
 func (s *Shell) RaiseEpoch(ctx context.Context, term *store.Term, above uint64) error {
 	row := s.info.Get(infoKey)

@@ -32,7 +32,10 @@ type StoreInfo struct {
 	// "global", or the location's name.
 	Scope string `protobuf:"bytes,3,opt,name=scope,proto3" json:"scope,omitempty"`
 	// The fingerprint of the installation's root certificate.
-	Installation  string `protobuf:"bytes,4,opt,name=installation,proto3" json:"installation,omitempty"`
+	Installation string `protobuf:"bytes,4,opt,name=installation,proto3" json:"installation,omitempty"`
+	// The epoch that the store took when it was last restored from a backup or rebuilt from one member,
+	// either of which may have lost writes. Zero if that never happened.
+	RestoredEpoch uint64 `protobuf:"varint,5,opt,name=restored_epoch,json=restoredEpoch,proto3" json:"restored_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,6 +96,13 @@ func (x *StoreInfo) GetInstallation() string {
 		return x.Installation
 	}
 	return ""
+}
+
+func (x *StoreInfo) GetRestoredEpoch() uint64 {
+	if x != nil {
+		return x.RestoredEpoch
+	}
+	return 0
 }
 
 // A Candidate is a member that stands for election.
@@ -382,12 +392,13 @@ var File_atoll_v1_server_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_server_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/server_records.proto\x12\batoll.v1\x1a\x15atoll/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"s\n" +
+	"\x1datoll/v1/server_records.proto\x12\batoll.v1\x1a\x15atoll/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x01\n" +
 	"\tStoreInfo\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05scope\x18\x03 \x01(\tR\x05scope\x12\"\n" +
-	"\finstallation\x18\x04 \x01(\tR\finstallation\"=\n" +
+	"\finstallation\x18\x04 \x01(\tR\finstallation\x12%\n" +
+	"\x0erestored_epoch\x18\x05 \x01(\x04R\rrestoredEpoch\"=\n" +
 	"\tCandidate\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"2\n" +
