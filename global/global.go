@@ -15,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/global/courier"
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/recovery"
 	"github.com/atoll-platform/atoll/global/rollout"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
@@ -52,6 +53,9 @@ func layer(shell *server.Shell) server.Layer {
 		Rules:    api.Rules(),
 		Register: api.New(shell, tables, revisions, live).Register,
 		Lead: func(ctx context.Context, term *store.Term) error {
+			if err := recovery.AfterRestore(ctx, shell, term, tables, revisions); err != nil {
+				return err
+			}
 			group, ctx := errgroup.WithContext(ctx)
 			contacts := courier.NewContacts(tables, term.ID)
 			group.Go(func() error { return courier.Run(ctx, shell, term, tables, contacts) })

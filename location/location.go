@@ -90,7 +90,7 @@ func (o options) layer(shell *server.Shell) server.Layer {
 		Lead: func(ctx context.Context, term *store.Term) error {
 			group, ctx := errgroup.WithContext(ctx)
 			hosts := fleet.New(shell, term, tables, listings, o.hostLostAfter)
-			if err := hosts.EndImports(ctx); err != nil {
+			if err := hosts.Begin(ctx); err != nil {
 				return err
 			}
 			view := replicaset.View{Tables: tables, Fleet: hosts}

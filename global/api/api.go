@@ -42,6 +42,7 @@ func Rules() rpc.Rules {
 		pb.GlobalService_AddLocation_FullMethodName:    rpc.Users,
 		pb.GlobalService_RemoveLocation_FullMethodName: rpc.Users,
 		pb.GlobalService_ListLocations_FullMethodName:  rpc.Users,
+		pb.GlobalService_Recover_FullMethodName:        rpc.Users,
 		pb.GlobalService_GetQuotaUse_FullMethodName:    rpc.Users,
 	})
 }

@@ -15,7 +15,7 @@ func (p *proposal) meetLocations() {
 		report := p.Reports[name]
 		summary := report.GetSummary()
 		here := &pb.LocationPlan{Name: name, Override: summary.GetOverride(), Leaving: slices.Contains(p.next.GetLeaving(), name)}
-		here.RestoresOverride = p.next.RestoreOverridesAfter != nil && here.GetOverride() == nil && summary.GetEndedOverrideBy() > p.next.GetRestoreOverridesAfter()
+		here.RestoresOverride = p.next.RestoreOverridesAfter != nil && here.GetOverride() == nil && summary.GetEnded().GetByRevision() > p.next.GetRestoreOverridesAfter()
 		p.plan.Locations = append(p.plan.Locations, here)
 
 		if id := summary.GetRevisionId(); report.GetAhead() && !slices.Contains(p.next.GetOverwrites(), id) {

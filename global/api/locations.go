@@ -10,11 +10,17 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/global/recovery"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
+
+var standstills = map[pb.Standstill]string{
+	pb.Standstill_STANDSTILL_HOLD:  `it is on hold; see "atoll location status"`,
+	pb.Standstill_STANDSTILL_BRAKE: `it is braked; see "atoll location status"`,
+}
 
 // AddLocation implements GlobalService. Revisions that exist already do not spread to the new location.
 func (a *API) AddLocation(ctx context.Context, request *pb.AddLocationRequest) (*pb.AddLocationResponse, error) {
@@ -23,7 +29,7 @@ func (a *API) AddLocation(ctx context.Context, request *pb.AddLocationRequest) (
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.AddLocationResponse, error) {
-		row := a.tables.Locations.Get(name)
+		row := a.tables.Locations.Get(name).Discarding()
 		registration := &pb.Registration{Location: request.GetLocation(), Position: row.Value.GetPosition()}
 		if !row.Exists() {
 			registration.Position = uint64(a.shell.Store.Revision())
@@ -58,7 +64,7 @@ func (a *API) ListLocations(ctx context.Context, _ *pb.ListLocationsRequest) (*p
 		contact := evidence.Contacts[location.GetName()]
 		info := &pb.LocationInfo{Name: location.GetName(), Addresses: location.GetAddresses(), Reachable: contact.Connected, Reason: contact.Problem}
 		info.PodRange = a.tables.Contacts.Get(location.GetName()).Value.GetPodRange()
-		info.Reason = cmp.Or(info.GetReason(), a.overlap(location.GetName(), info.GetPodRange()))
+		info.Reason = cmp.Or(info.GetReason(), standstills[contact.Standstill], a.overlap(location.GetName(), info.GetPodRange()))
 		if !contact.LastSeen.IsZero() {
 			info.LastSeen = timestamppb.New(contact.LastSeen)
 		}
@@ -76,4 +82,18 @@ func (a *API) overlap(name, podRange string) string {
 		}
 	}
 	return ""
+}
+
+// Recover implements GlobalService.
+func (a *API) Recover(ctx context.Context, request *pb.RecoverRequest) (*pb.RecoverResponse, error) {
+	if _, err := a.live.Current(ctx); err != nil { // A leader has dealt with any restore.
+		return nil, err
+	}
+	for _, location := range request.GetLocations() {
+		if err := spec.ValidLocation(location.GetName()); err != nil {
+			return nil, status.Error(codes.InvalidArgument, err.Error())
+		}
+	}
+	response, err := recovery.Run(ctx, a.shell, a.tables, request)
+	return response, server.ForCaller(err)
 }

@@ -34,6 +34,9 @@ type proposal struct {
 }
 
 func (a *API) propose(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*proposal, error) {
+	if damage := a.tables.Rollouts.Get(keys.Object(edit.GetRef())).Damage; damage != nil {
+		return nil, ledger.Damaged(damage)
+	}
 	p := &proposal{Draft: a.ledger.Open(edit.GetRef(), time.Now()), api: a, options: options}
 	head, number := p.Rollout.GetTarget(), p.Head().GetNumber()
 	p.locationsBefore = head.GetLocations()

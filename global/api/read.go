@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
@@ -48,6 +49,11 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	for _, row := range a.tables.Rollouts.Page(prefix, after, pageSize) {
 		refs[row.Key] = row.Value.GetRef()
 	}
+	for _, row := range a.tables.Rollouts.Damaged(prefix) {
+		if ref := keys.Ref(row.Key); ref != nil && row.Key > after {
+			refs[row.Key] = ref
+		}
+	}
 	for _, row := range a.tables.Unexplained() {
 		if key := records.ObjectKey(row.Value); strings.HasPrefix(key, prefix) && key > after {
 			refs[key] = row.Value.GetSummary().GetRef()
@@ -62,7 +68,12 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	evidence := contacts.Evidence()
 	for _, key := range page {
 		evidence.Reports = a.tables.ReportsOn(key)
-		if s := planner.Status(refs[key], a.tables.Rollouts.Get(key).Value, evidence); s.GetState() != pb.StageState_STAGE_STATE_DELETED {
+		head := a.tables.Rollouts.Get(key)
+		s := planner.Status(refs[key], head.Value, evidence)
+		if head.Damage != nil {
+			s.State, s.Reason = pb.StageState_STAGE_STATE_FAILED, `its record is damaged; run "atoll recover"`
+		}
+		if s.GetState() != pb.StageState_STAGE_STATE_DELETED {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}
@@ -76,7 +87,11 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 		return nil, err
 	}
 	key, asked := keys.Object(request.GetRef()), request.GetRevision()
-	rollout, evidence := a.tables.Rollouts.Get(key).Value, contacts.Evidence()
+	head := a.tables.Rollouts.Get(key)
+	if head.Damage != nil {
+		return nil, ledger.Damaged(head.Damage)
+	}
+	rollout, evidence := head.Value, contacts.Evidence()
 	evidence.Reports = a.tables.ReportsOn(key)
 	response := &pb.GetStatusResponse{
 		Status:  planner.Status(request.GetRef(), rollout, evidence),
@@ -138,6 +153,8 @@ func (a *API) rollout(ctx context.Context, ref *pb.Ref) (*pb.Rollout, error) {
 	key := keys.Object(ref)
 	if row := a.tables.Rollouts.Get(key); row.Exists() {
 		return row.Value, nil
+	} else if row.Damage != nil {
+		return nil, ledger.Damaged(row.Damage)
 	}
 	if locations := slices.Sorted(maps.Keys(a.tables.ReportsOn(key))); len(locations) > 0 {
 		return nil, status.Errorf(codes.NotFound, "global has no revision of %s; try --location %s", keys.Describe(ref), locations[0])

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -34,12 +35,17 @@ type courier struct {
 	podRange string
 }
 
+// Addresses returns those at which global reaches a location.
+func Addresses(location *pb.Location) []string {
+	if addresses := location.GetCourierAddresses(); len(addresses) > 0 {
+		return addresses
+	}
+	return location.GetAddresses()
+}
+
 // serve keeps in contact with a location until ctx ends.
 func (p post) serve(ctx context.Context, location *pb.Location) {
-	addresses := location.GetCourierAddresses()
-	if len(addresses) == 0 {
-		addresses = location.GetAddresses()
-	}
+	addresses := Addresses(location)
 	conn := rpc.Dial(p.shell.Credentials, pki.Scope(location.GetName()), addresses)
 	defer conn.Close()
 	c := &courier{
@@ -62,8 +68,8 @@ func (p post) serve(ctx context.Context, location *pb.Location) {
 			continue
 		}
 		redirects = 0
-		was := c.contacts.lost(c.name, explain(err))
-		if was.Problem != explain(err) && ctx.Err() == nil {
+		was := c.contacts.lost(c.name, Explain(err))
+		if was.Problem != Explain(err) && ctx.Err() == nil {
 			c.log.Warn().Err(err).Msg("out of contact")
 		}
 		if was.Connected && ctx.Err() == nil {
@@ -85,8 +91,9 @@ func (c *courier) connected() bool { return c.contacts.Evidence().Contacts[c.nam
 // visit is one connection. Nothing is delivered before the location's whole inventory has been read.
 func (c *courier) visit(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	inventoried := make(chan []*pb.Exports, 1)
-	group.Go(func() error { return c.follow(ctx, inventoried) })
+	inventoried, holds := make(chan []*pb.Exports, 1), make(chan uint64)
+	group.Go(func() error { return c.follow(ctx, inventoried, holds) })
+	group.Go(func() error { return c.vouch(ctx, holds) })
 	group.Go(func() error {
 		select {
 		case held := <-inventoried:
@@ -100,7 +107,7 @@ func (c *courier) visit(ctx context.Context) error {
 }
 
 // follow passes on the imports that the location holds, once it has read the inventory.
-func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports) error {
+func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports, holds chan<- uint64) error {
 	streamCtx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	// An answer that comes late counts as none: it may have waited in a buffer while this process was frozen.
@@ -129,7 +136,9 @@ func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports) 
 			return err
 		}
 		if inventory == nil {
-			c.contacts.heard(c.name, at)
+			if c.contacts.heard(c.name, at); len(response.GetSummaries()) == 0 {
+				c.noteCondition(response, holds)
+			}
 			continue
 		}
 		for _, summary := range response.GetSummaries() {
@@ -149,14 +158,30 @@ func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports) 
 	return err
 }
 
+func (c *courier) noteCondition(heartbeat *pb.FollowResponse, holds chan<- uint64) {
+	standstill := pb.Standstill_STANDSTILL_UNSPECIFIED
+	if heartbeat.GetHold() != nil {
+		standstill = pb.Standstill_STANDSTILL_HOLD
+	} else if heartbeat.GetBrake() != nil {
+		standstill = pb.Standstill_STANDSTILL_BRAKE
+	}
+	c.contacts.update(c.name, func(contact *planner.Contact) { contact.Standstill = standstill })
+	if heartbeat.GetHold() != nil && !heartbeat.GetHold().GetResynchronised() {
+		select {
+		case holds <- heartbeat.GetLossEpoch():
+		default: // The next heartbeat asks again.
+		}
+	}
+}
+
 func (c *courier) noteContact(ctx context.Context, at time.Time) error {
 	var change store.Change
 	c.tables.Contacts.Put(&change, c.name, &pb.LastContact{Time: timestamppb.New(at), PodRange: c.podRange})
 	return c.term.Commit(ctx, &change)
 }
 
-// explain leaves gRPC's account of a broken connection to the log: to a person, they all mean the same.
-func explain(err error) string {
+// Explain leaves gRPC's account of a broken connection to the log: to a person, they all mean the same.
+func Explain(err error) string {
 	if _, redirected := rpc.Redirected(err); redirected {
 		return "its servers have no leader"
 	}

@@ -3,6 +3,7 @@ package courier
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 
 	deliverTimeout = 15 * time.Second
 )
+
+var errNoContent = errors.New("its content is missing or damaged")
 
 // deliver sends the location whatever is due to it, until ctx ends.
 func (c *courier) deliver(ctx context.Context) error {
@@ -77,37 +80,29 @@ func (c *courier) done(ctx context.Context, dirty *queue.Queue[string], key stri
 func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
 	rollout, reports := c.tables.Rollouts.Get(key).Value, c.tables.ReportsOn(key)
 	report := reports[c.name]
-	delivery := &pb.Delivery{Ref: report.GetSummary().GetRef()}
-	var contents []proto.Message
-	if override := report.GetSummary().GetOverride(); report.GetLost() && override != nil {
-		delivery.LostOverride = override
-		contents = append(contents, override)
+	if report.GetLostFix() || report.GetLostRevision() != 0 {
+		if refill, err := c.packRefill(ctx, key, report); refill != nil || err != nil {
+			return refill, err
+		}
 	}
-
 	due := planner.Due(rollout, reports, c.name)
-	if due.Revision == 0 && delivery.GetLostOverride() == nil {
+	if due.Revision == 0 {
 		return nil, nil
 	}
+	stored, content, err := c.revision(ctx, key, due.Revision)
+	if err != nil {
+		return nil, err
+	}
 	if due.Prelude {
-		stored, content, err := c.revision(ctx, key, due.Revision)
-		delivery.Ref, delivery.Prelude, delivery.Attempt = rollout.GetRef(), stored.GetSigned(), rollout.GetBefore().GetAttempt()
-		if delivery.Vocabulary = spec.Vocabulary(append(contents, content)...); err != nil {
-			return nil, err
-		}
-		return delivery, nil
+		return &pb.Delivery{Ref: rollout.GetRef(), Prelude: stored.GetSigned(), Attempt: rollout.GetBefore().GetAttempt(), Vocabulary: spec.Vocabulary(content)}, nil
 	}
-	if due.Revision != 0 {
-		stored, content, err := c.revision(ctx, key, due.Revision)
-		if err != nil {
-			return nil, err
-		}
-		if stored.GetOutcome() == pb.Outcome_OUTCOME_FAILED && due.Revision > report.GetSummary().GetRevision() {
-			return nil, nil // It has failed since the rollout was read.
-		}
-		delivery.Ref, delivery.Revision, delivery.Outcome = rollout.GetRef(), stored.GetSigned(), stored.GetOutcome()
-		delivery.Abandoned = stored.GetOutcome() == pb.Outcome_OUTCOME_FAILED && rollout.GetLastCompleted() == 0
-		contents = append(contents, content)
+	failed := stored.GetOutcome() == pb.Outcome_OUTCOME_FAILED
+	if failed && due.Revision > report.GetSummary().GetRevision() {
+		return nil, nil // It has failed since the rollout was read.
 	}
+
+	delivery := &pb.Delivery{Ref: rollout.GetRef(), Revision: stored.GetSigned(), Outcome: stored.GetOutcome(), Abandoned: failed && rollout.GetLastCompleted() == 0}
+	contents := []proto.Message{content}
 	if due.RevertTo != 0 {
 		stored, content, err := c.revision(ctx, key, due.RevertTo)
 		if err != nil {
@@ -133,7 +128,7 @@ func (c *courier) revision(ctx context.Context, key string, number uint64) (*pb.
 		return nil, nil, err
 	}
 	if row.Value.GetSigned() == nil {
-		return nil, nil, fmt.Errorf("the content of revision %d is missing", number)
+		return nil, nil, fmt.Errorf("revision %d: %w", number, errNoContent)
 	}
 	revision, err := pki.DecodeRevision(row.Value.GetSigned())
 	return row.Value, revision.GetObject(), err

@@ -25,7 +25,7 @@ func (c *courier) carryExports(ctx context.Context, held []*pb.Exports) error {
 			return // Exports go by project and name alone, which another kind may share with a stage.
 		}
 		was, is := before.Value.GetSummary().GetExported(), after.Value.GetSummary().GetExported()
-		if after.Value.GetLocation() != c.name && (before.Value.GetLost() || !slices.EqualFunc(was, is, func(a, b *pb.PodListing) bool { return proto.Equal(a, b) })) {
+		if after.Value.GetLocation() != c.name && !slices.EqualFunc(was, is, func(a, b *pb.PodListing) bool { return proto.Equal(a, b) }) {
 			dirty.Mark(after.Key)
 		}
 	})()
@@ -33,7 +33,7 @@ func (c *courier) carryExports(ctx context.Context, held []*pb.Exports) error {
 	return dirty.Run(ctx, deliveriesPerCall, func(reportKeys []string) {
 		request := &pb.ImportRequest{}
 		for _, key := range reportKeys {
-			if row := c.tables.Reports.Get(key); row.Exists() && !row.Value.GetLost() {
+			if row := c.tables.Reports.Get(key); row.Exists() {
 				summary := row.Value.GetSummary()
 				request.Exports = append(request.Exports, &pb.Exports{
 					Location: row.Value.GetLocation(), Project: summary.GetRef().GetProject(), Stage: summary.GetRef().GetName(), Pods: summary.GetExported(),

@@ -26,13 +26,14 @@ func (c *courier) record(ctx context.Context, summaries []*pb.Summary) error {
 	amendments := make([]amendment, len(summaries))
 	for i, summary := range summaries {
 		amendments[i] = amendment{summary.GetRef(), func(report *pb.Report) (err error) {
+			loss := lossOf(report, summary)
 			if report.GetAhead() || report.GetSummary().GetRevisionId() != summary.GetRevisionId() {
 				report.Ahead, err = c.unknown(ctx, summary)
 			}
 			if summary.GetRevision() >= report.GetRefusal().GetRevision() {
 				report.Refusal = nil
 			}
-			report.Summary, report.Lost = summary, false
+			loss.note(report, summary)
 			return err
 		}}
 	}
@@ -40,7 +41,7 @@ func (c *courier) record(ctx context.Context, summaries []*pb.Summary) error {
 }
 
 // closeInventory notes which objects the location no longer has. It deletes
-// nothing, and keeps their overrides to give back. It also forgets refusals,
+// nothing, and keeps what it knew of them to give back. It also forgets refusals,
 // because the location may have been upgraded.
 func (c *courier) closeInventory(ctx context.Context, inventory map[string]bool) error {
 	var amendments []amendment
@@ -52,8 +53,9 @@ func (c *courier) closeInventory(ctx context.Context, inventory map[string]bool)
 		amendments = append(amendments, amendment{row.Value.GetSummary().GetRef(), func(report *pb.Report) error {
 			report.Refusal = nil
 			if missing {
-				report.Summary = &pb.Summary{Ref: report.GetSummary().GetRef(), Override: report.GetSummary().GetOverride()}
-				report.Lost, report.Ahead = true, false
+				nothing := &pb.Summary{Ref: report.GetSummary().GetRef(), Exported: report.GetSummary().GetExported()}
+				lossOf(report, nothing).note(report, nothing)
+				report.Ahead = false
 			}
 			return nil
 		}})
@@ -88,7 +90,7 @@ func (c *courier) amend(ctx context.Context, amendments []amendment) error {
 }
 
 func (c *courier) amendOne(change *store.Change, a amendment) error {
-	row := c.tables.Reports.Get(records.ReportKey(keys.Object(a.ref), c.name))
+	row := c.tables.Reports.Get(records.ReportKey(keys.Object(a.ref), c.name)).Discarding()
 	report := &pb.Report{Location: c.name, Summary: &pb.Summary{Ref: a.ref}}
 	if row.Exists() {
 		report = proto.CloneOf(row.Value)
@@ -118,6 +120,9 @@ func (c *courier) overrideEvents(before, after *pb.Summary) []*pb.Event {
 	case is != nil:
 		event.Type, event.Author = pb.EventType_EVENT_TYPE_OVERRIDE_WRITTEN, is.GetAuthor()
 		event.Message = fmt.Sprintf("override %s in %s: %s", is.GetId(), c.name, is.GetReason())
+		if was != nil {
+			event.Message += fmt.Sprintf(" (in place of %s: %s)", was.GetId(), was.GetReason())
+		}
 	case end.GetOverrideId() == was.GetId():
 		event.Type = pb.EventType_EVENT_TYPE_OVERRIDE_ENDED
 		event.Message = fmt.Sprintf("override %s in %s was %s", was.GetId(), c.name, spec.Word(end.GetFate()))

@@ -43,12 +43,19 @@ func (l *Ledger) Revision(ctx context.Context, ref *pb.Ref, number uint64) (*pb.
 	switch {
 	case err != nil:
 		return nil, err
+	case row.Damage != nil:
+		return nil, Damaged(row.Damage)
 	case !row.Exists():
 		return nil, status.Errorf(codes.NotFound, "%s has no revision %d", keys.Describe(ref), number)
 	case row.Value.GetSigned() == nil:
 		return nil, status.Errorf(codes.NotFound, "revision %d of %s is too old: only the last %d keep their content", number, keys.Describe(ref), KeptRevisions)
 	}
 	return pki.DecodeRevision(row.Value.GetSigned())
+}
+
+// Damaged says what to do about a rollout or a revision that cannot be decoded.
+func Damaged(damage *store.Damage) error {
+	return status.Errorf(codes.DataLoss, "%v\nIts pods run on. \"atoll recover\" makes it again from the locations.", damage)
 }
 
 // History reads the revisions that are recent enough to have their content, oldest first.
@@ -132,7 +139,7 @@ func (d *Draft) needs(number uint64) bool {
 		needed = append(needed, progress.GetPrevious(), progress.GetProven())
 	}
 	for _, report := range d.Reports {
-		needed = append(needed, report.GetSummary().GetRevision())
+		needed = append(needed, report.GetSummary().GetRevision(), report.GetLostRevision(), report.GetLostRevertedTo())
 	}
 	return slices.Contains(needed, number)
 }

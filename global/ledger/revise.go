@@ -102,7 +102,7 @@ func (d *Draft) RestoresOverride(number uint64) bool {
 	for _, report := range d.Reports {
 		summary := report.GetSummary()
 		ending := d.Head().GetNumber() > number && planner.EndOf(head, report) != nil && !has(report, head)
-		if ending || (summary.GetOverride() == nil && summary.GetEndedOverrideBy() > number) {
+		if ending || (summary.GetOverride() == nil && summary.GetEnded().GetByRevision() > number) {
 			return true
 		}
 	}
@@ -123,10 +123,7 @@ func (d *Draft) Add(next *pb.Revision, policy *pb.Stage) {
 			Message:  fmt.Sprintf("revision %d is superseded by revision %d", d.Head().GetNumber(), info.GetNumber()),
 		})
 	}
-	if d.Ref.GetKind() != pb.Kind_KIND_STAGE { // Only stages have steps: anything else goes everywhere at once.
-		policy = &pb.Stage{Rollout: &pb.RolloutPolicy{Steps: []*pb.Step{{Locations: next.GetLocations()}}}}
-	}
-	d.Rollout = planner.Start(previous, next, spec.Rollout(policy, next.GetLocations()), d.Reports)
+	d.Rollout = planner.Start(previous, next, Policy(next, policy), d.Reports)
 
 	message := fmt.Sprintf("revision %d: %s", info.GetNumber(), spec.Word(info.GetCause()))
 	if to := info.GetReturnsTo(); to != 0 {
@@ -137,6 +134,14 @@ func (d *Draft) Add(next *pb.Revision, policy *pb.Stage) {
 		message += ": " + info.GetReason()
 	}
 	d.Events = append(d.Events, &pb.Event{Type: pb.EventType_EVENT_TYPE_COMMITTED, Revision: info.GetNumber(), Author: info.GetAuthor(), Message: message})
+}
+
+// Policy returns the one under which a revision rolls out, given the stage that states it.
+func Policy(revision *pb.Revision, stage *pb.Stage) *pb.RolloutPolicy {
+	if revision.GetRef().GetKind() != pb.Kind_KIND_STAGE { // Only stages have steps: anything else goes everywhere at once.
+		stage = &pb.Stage{Rollout: &pb.RolloutPolicy{Steps: []*pb.Step{{Locations: revision.GetLocations()}}}}
+	}
+	return spec.Rollout(stage, revision.GetLocations())
 }
 
 // Pipeline returns the revision from CI that the head is or builds on, or 0 if CI has made none.

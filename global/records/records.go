@@ -34,6 +34,9 @@ type Tables struct {
 	// QuotaGuards is keyed by the project's name.
 	QuotaGuards *store.Cached[*pb.QuotaGuard]
 
+	// Reckonings has at most one record.
+	Reckonings *store.Cached[*pb.Reckoning]
+
 	unfinished  *store.Index[*pb.Rollout]
 	unexplained *store.Index[*pb.Report]
 }
@@ -50,6 +53,7 @@ func Declare(s *store.Store) *Tables {
 		Reports:           reports,
 		ReportsByLocation: reports.Index((*pb.Report).GetLocation),
 		QuotaGuards:       store.NewCached[*pb.QuotaGuard](s, "quota-guards"),
+		Reckonings:        store.NewCached[*pb.Reckoning](s, "reckoning"),
 		unfinished:        rollouts.Index(func(r *pb.Rollout) string { return pick(planner.Unfinished(r)) }),
 		unexplained:       reports.Index(func(r *pb.Report) string { return pick(r.GetSummary().GetOverride() != nil || r.GetAhead()) }),
 	}

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/host/call"
+	"github.com/atoll-platform/atoll/pkg/position"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -32,6 +33,8 @@ type Runner interface {
 	Answer(ctx context.Context, request *pb.Call, pod *pb.StoredAssignment, gone <-chan struct{}, user call.Stream) error
 	// Usage measures pods, by id.
 	Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage
+	// ListVolumes returns the persistent volumes that are on the host.
+	ListVolumes() ([]*pb.VolumeIdentity, error)
 	// DeleteVolume removes a persistent volume, which need not be there.
 	DeleteVolume(id string) error
 }
@@ -85,6 +88,8 @@ type agent struct {
 	mu       sync.Mutex
 	position *pb.Position
 	pods     map[string]*pod
+	// unstored holds the assignments that the disk has refused, by pod.
+	unstored map[string]*pb.StoredAssignment
 	// deleting holds the ids of the volumes that are being deleted.
 	deleting map[string]bool
 }
@@ -100,11 +105,11 @@ type pod struct {
 // Run runs the pods on the disk, whether or not the location can be reached, and keeps
 // in touch with the location until ctx ends. It leaves the pods running.
 func Run(ctx context.Context, config Config) error {
-	position, assignments, err := config.Disk.Load()
+	seen, assignments, err := config.Disk.Load()
 	if err != nil {
 		return err
 	}
-	a := &agent{Config: config, reports: newReports(), position: position, pods: map[string]*pod{}, deleting: map[string]bool{}}
+	a := &agent{Config: config, reports: newReports(), position: seen, pods: map[string]*pod{}, unstored: map[string]*pb.StoredAssignment{}, deleting: map[string]bool{}}
 	defer a.runs.Wait()
 	a.resume(ctx, assignments)
 	a.stayConnected(ctx)
@@ -135,9 +140,9 @@ func (a *agent) resume(ctx context.Context, assignments []*pb.StoredAssignment) 
 func (a *agent) apply(ctx context.Context, update *pb.Update) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if position := update.GetPosition(); older(position, a.position) {
+	if offered := update.GetPosition(); position.Before(offered, a.position) {
 		return fmt.Errorf("refused an update of epoch %d, version %d: this host has seen epoch %d, version %d",
-			position.GetEpoch(), position.GetVersion(), a.position.GetEpoch(), a.position.GetVersion())
+			offered.GetEpoch(), offered.GetVersion(), a.position.GetEpoch(), a.position.GetVersion())
 	}
 	changed, problems := changes(update, func(id string) *pb.StoredAssignment {
 		if p := a.pods[id]; p != nil {
@@ -148,13 +153,8 @@ func (a *agent) apply(ctx context.Context, update *pb.Update) error {
 	if len(problems) > 0 {
 		a.Log.Error().Err(errors.Join(problems...)).Msg("ignoring part of an update")
 	}
-	if err := a.Disk.Save(update.GetPosition(), changed); err != nil {
-		return fmt.Errorf("cannot store an update: %w", err)
-	}
 	a.position = update.GetPosition()
-	for _, assignment := range changed {
-		a.carryOut(ctx, assignment)
-	}
+	a.store(ctx, changed)
 	for _, id := range update.GetDeleteVolumes() {
 		if !a.deleting[id] && !a.inUse(id) {
 			a.deleting[id] = true

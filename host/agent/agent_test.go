@@ -18,6 +18,7 @@ import (
 	"github.com/atoll-platform/atoll/host/directory"
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/position"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -94,6 +95,8 @@ func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan str
 func (r *rig) Usage([]*pb.StoredAssignment) map[string]*pb.Usage { return nil }
 
 func (r *rig) DeleteVolume(string) error { return nil }
+
+func (r *rig) ListVolumes() ([]*pb.VolumeIdentity, error) { return nil, nil }
 
 func (r *rig) Answer(ctx context.Context, _ *pb.Call, _ *pb.StoredAssignment, _ <-chan struct{}, user call.Stream) error {
 	err := user.Send(&pb.CallOutput{Lines: []*pb.LogLine{{Text: []byte("hello")}}})
@@ -223,7 +226,7 @@ func TestChanges(t *testing.T) {
 
 func TestLaterEpochOutranksAnyVersion(t *testing.T) {
 	before, restored := &pb.Position{Epoch: 1, Version: 900}, &pb.Position{Epoch: 2, Version: 3}
-	if older(restored, before) || !older(before, restored) {
+	if position.Before(restored, before) || !older(before, restored) {
 		t.Errorf("%v should come before %v", before, restored)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -49,7 +50,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 		longest := longestPause(period, retry.GetElapsedTime())
 		retry.MaxInterval = time.Duration(float64(longest) / (1 + retry.RandomizationFactor))
 		select {
-		case <-time.After(min(retry.NextBackOff(), longest)):
+		case <-time.After(min(retry.NextBackOff(), longest) + jitter(s.spread)):
 		case <-ctx.Done():
 			return
 		}
@@ -65,13 +66,17 @@ func longestPause(period, outage time.Duration) time.Duration {
 	return period
 }
 
+// jitter keeps hosts that lose their leader together from reaching the next one together.
+func jitter(spread time.Duration) time.Duration { return rand.N(max(spread, 1)) }
+
 // A session is one stream to the location's leader.
 type session struct {
 	*agent
 	stream pb.FleetService_SessionClient
 	// watchdog ends the session when the server has been silent for too long.
 	watchdog *time.Timer
-	period   time.Duration // zero until the welcome
+	// These two are zero until the welcome.
+	period, spread time.Duration
 	// listings gathers the parts of an update of the directory.
 	listings *pb.DirectoryUpdate
 	synced   bool // whether an update has been applied
@@ -110,6 +115,11 @@ func (s *session) open(ctx context.Context) (err error) {
 	// A failed Send ends the stream, and Recv has the reason.
 	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
 	response, err := s.stream.Recv()
+	if inquiry := response.GetInquiry(); inquiry != nil {
+		s.watchdog.Reset(welcomeTimeout)
+		_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Holdings{Holdings: s.holdings(inquiry)}})
+		response, err = s.stream.Recv()
+	}
 	if err != nil {
 		return err
 	}
@@ -117,7 +127,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if period <= 0 {
 		return errors.New("the server did not open with a welcome")
 	}
-	s.period = period
+	s.period, s.spread = period, min(period, response.GetWelcome().GetSpread().AsDuration())
 	return nil
 }
 
@@ -141,6 +151,8 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 				s.synced = true
 				s.Log.Info().Msg("connected to the location")
 			}
+		case *pb.SessionResponse_Heartbeat:
+			s.storeAgain(life)
 		case *pb.SessionResponse_Call:
 			called(message.Call)
 		}

@@ -10,10 +10,6 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-func older(a, b *pb.Position) bool {
-	return cmp.Or(cmp.Compare(a.GetEpoch(), b.GetEpoch()), cmp.Compare(a.GetVersion(), b.GetVersion())) < 0
-}
-
 // changes returns what an update adds to the assignments held: new pods and new stop orders.
 // There is no other kind of change, since a pod's template is fixed, a stop order is final,
 // and absence never deletes. An assignment that cannot be used affects no other.

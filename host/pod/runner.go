@@ -144,6 +144,9 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 // DeleteVolume removes a persistent volume, which need not be there.
 func (r *Runner) DeleteVolume(id string) error { return r.Volumes.Delete(id) }
 
+// ListVolumes implements agent.Runner.
+func (r *Runner) ListVolumes() ([]*pb.VolumeIdentity, error) { return r.Volumes.List() }
+
 func (r *Runner) folder(pod *pb.StoredAssignment) folder {
 	return folder(filepath.Join(r.Dir, pod.GetPod().GetId()))
 }

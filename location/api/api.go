@@ -80,6 +80,8 @@ func Rules() rpc.Rules {
 		pb.LocationService_Explain_FullMethodName:        rpc.Users,
 		pb.LocationService_GetCapacity_FullMethodName:    rpc.Users,
 		pb.LocationService_Checkpoint_FullMethodName:     rpc.Users,
+		pb.LocationService_GetCondition_FullMethodName:   rpc.Users,
+		pb.LocationService_Resume_FullMethodName:         rpc.Users,
 		pb.LocationService_RemoveHost_FullMethodName:     rpc.Users,
 		pb.LocationService_CreateToken_FullMethodName:    rpc.Users,
 		pb.FleetService_Join_FullMethodName:              rpc.TokenHolders,
@@ -89,6 +91,8 @@ func Rules() rpc.Rules {
 		pb.TrackerService_Locate_FullMethodName:          rpc.Hosts,
 		pb.CourierService_Follow_FullMethodName:          rpc.GlobalServers,
 		pb.CourierService_Import_FullMethodName:          rpc.GlobalServers,
+		pb.CourierService_Vouch_FullMethodName:           rpc.GlobalServers,
+		pb.CourierService_Recall_FullMethodName:          rpc.GlobalServers,
 		pb.CourierService_Deliver_FullMethodName:         rpc.GlobalServers,
 	})
 }

@@ -6,11 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/discovery"
+	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -35,11 +38,21 @@ func (a *API) Deliver(ctx context.Context, request *pb.DeliverRequest) (*pb.Deli
 				response.Refusals[i] = refusal.Error()
 			} else if err := draft.Save(change); err != nil {
 				return err
+			} else if delivery.GetRefill() != nil {
+				a.noteRefill(change, delivery.GetRef())
 			}
 		}
 		return nil
 	})
 	return response, err
+}
+
+// noteRefill puts a store on hold that has lost more than a damaged record, if global is the first to tell it.
+func (a *API) noteRefill(change *store.Change, ref *pb.Ref) {
+	row := a.tables.Objects.Get(keys.Object(ref))
+	if !row.Exists() && row.Damage == nil && a.tables.Condition().Value.GetLossEpoch() == 0 {
+		a.tables.NoteLoss(change, a.shell.Epoch(), "its store is new, and global has known an earlier one", time.Now())
+	}
 }
 
 // Follow implements CourierService.
@@ -54,7 +67,9 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 	if err := f.sendChanges(); err != nil {
 		return err
 	}
-	err = stream.Send(&pb.FollowResponse{InventoryComplete: true, Imports: a.imports(), PodRange: a.directory.Range.Prefix.String()})
+	complete := f.heartbeat()
+	complete.InventoryComplete, complete.Imports, complete.PodRange = true, a.imports(), a.directory.Range.Prefix.String()
+	err = stream.Send(complete)
 
 	heartbeat := time.NewTicker(followHeartbeat)
 	defer heartbeat.Stop()
@@ -65,7 +80,7 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 		case <-heartbeat.C:
 			// Global takes a heartbeat to mean that it has heard everything up to now.
 			if err = f.sendChanges(); err == nil {
-				err = stream.Send(&pb.FollowResponse{})
+				err = stream.Send(f.heartbeat())
 			}
 		case <-live.Over:
 			err = rpc.NotLeader("")
@@ -83,11 +98,20 @@ type follower struct {
 	sent   map[string]*pb.Summary
 }
 
+func (f *follower) heartbeat() *pb.FollowResponse {
+	condition := f.live.Tables.Condition().Value
+	return &pb.FollowResponse{Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch()}
+}
+
 func (f *follower) sendChanges() error {
 	for keys := range slices.Chunk(f.dirty.Take(math.MaxInt), summariesPerMessage) {
 		var changed []*pb.Summary
 		for _, key := range keys {
-			if summary := f.summarize(key); summary != nil && !proto.Equal(summary, f.sent[key]) {
+			summary := f.summarize(key)
+			if summary == nil && f.sent[key] != nil {
+				return status.Errorf(codes.DataLoss, "its record of %s is damaged", key) // The next inventory shows what it lacks.
+			}
+			if summary != nil && !proto.Equal(summary, f.sent[key]) {
 				f.sent[key] = summary
 				changed = append(changed, summary)
 			}
@@ -119,17 +143,18 @@ func (f *follower) summarize(key string) *pb.Summary {
 	}
 	base := row.Value.GetBase()
 	return &pb.Summary{
-		Ref:             row.Value.GetRef(),
-		Revision:        base.GetInfo().GetNumber(),
-		RevisionId:      base.GetInfo().GetId(),
-		Outcome:         base.GetOutcome(),
-		Deleted:         base.GetDeleted(),
-		RevertedTo:      base.GetRevertedTo().GetInfo().GetNumber(),
-		Override:        row.Value.GetOverride(),
-		LastEnd:         row.Value.GetLastEnd(),
-		EndedOverrideBy: row.Value.GetEnded().GetByRevision(),
-		Health:          planner.Assess(snapshot),
-		Prelude:         planner.AssessPrelude(snapshot, row.Value.GetPrelude()),
-		Exported:        discovery.Exported(exporting),
+		Ref:         row.Value.GetRef(),
+		Revision:    base.GetInfo().GetNumber(),
+		RevisionId:  base.GetInfo().GetId(),
+		Outcome:     base.GetOutcome(),
+		Deleted:     base.GetDeleted(),
+		RevertedTo:  base.GetRevertedTo().GetInfo().GetNumber(),
+		Override:    row.Value.GetOverride(),
+		LastEnd:     row.Value.GetLastEnd(),
+		Ended:       row.Value.GetEnded(),
+		FixPosition: row.Value.GetFixPosition(),
+		Health:      planner.Assess(snapshot),
+		Prelude:     planner.AssessPrelude(snapshot, row.Value.GetPrelude()),
+		Exported:    discovery.Exported(exporting),
 	}
 }

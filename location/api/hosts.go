@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -26,7 +27,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 	response := &pb.ListHostsResponse{NextPageToken: store.NextPage(rows, pageSize)}
 	for _, row := range rows {
 		offer := row.Value.GetOffer()
-		lastSeen, orphans := live.Fleet.Heard(row.Key)
+		lastSeen := live.Fleet.LastSeen(row.Key)
 		info := &pb.HostInfo{
 			Name:      row.Key,
 			Location:  a.name,
@@ -41,7 +42,6 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			Labels:    offer.GetLabels(),
 			Rack:      offer.GetRack(),
 			Counted:   offer.GetCounted(),
-			Orphans:   orphans,
 			Version:   offer.GetVersion(),
 		}
 		if !lastSeen.IsZero() {
@@ -51,7 +51,9 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			if spec.Finished(pod.Value.GetStatus()) {
 				continue
 			}
-			info.Pods++
+			if info.Pods++; records.IsOrphan(pod.Value) {
+				info.Orphans = append(info.Orphans, pod.Key)
+			}
 			info.Requested.CpuMillis += pod.Value.GetNeeds().GetRequests().GetCpuMillis()
 			info.Requested.MemoryBytes += pod.Value.GetNeeds().GetRequests().GetMemoryBytes()
 			info.Requested.DiskBytes += pod.Value.GetNeeds().GetRequests().GetDiskBytes()
@@ -67,6 +69,9 @@ func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*p
 		host := a.tables.Hosts.Get(request.GetName())
 		if !host.Exists() {
 			return nil, status.Errorf(codes.NotFound, "there is no host %q in %s", host.Key, a.name)
+		}
+		if condition := a.tables.Condition().Value; !host.Value.GetLost() && (condition.GetBrake() != nil || condition.GetHold() != nil) {
+			return nil, status.Errorf(codes.FailedPrecondition, `%s is not lost, and no host will be while %s stands still; see "atoll location status"`, host.Key, a.name)
 		}
 		if !host.Value.GetLost() {
 			return nil, status.Errorf(codes.FailedPrecondition, "%s is not lost; shut it down, and wait until it is", host.Key)

@@ -61,7 +61,7 @@ func (a *API) Join(ctx context.Context, request *pb.JoinRequest) (*pb.JoinRespon
 }
 
 func (a *API) enrol(ctx context.Context, change *store.Change, tokenName string, host *pb.Host) error {
-	known := a.tables.Hosts.Get(host.GetName())
+	known := a.tables.Hosts.Get(host.GetName()).Discarding()
 	if known.Value.GetKey() == host.GetKey() {
 		return nil // A repeat.
 	}
@@ -77,7 +77,7 @@ func (a *API) enrol(ctx context.Context, change *store.Change, tokenName string,
 		return status.Errorf(codes.AlreadyExists, "%s has a host named %s; choose another --name, or wait until that one is lost", a.name, host.GetName())
 	}
 	// A machine that takes a lost host's name is lost too, until it connects.
-	host.Lost = known.Value.GetLost()
+	host.Lost, host.AccountedEpoch = known.Value.GetLost(), a.tables.Condition().Value.GetLossEpoch()
 	a.saveToken(change, token, token.Value.GetUsesLeft()-1)
 	a.tables.Hosts.Swap(change, known, host)
 	return nil

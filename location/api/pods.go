@@ -67,6 +67,7 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		Created:   pod.GetCreated(),
 		Run:       id.GetRun(),
 		Stays:     planner.Stays(pod.Pod),
+		Orphan:    records.IsOrphan(pod.Pod),
 		Priority:  pod.GetNeeds().GetPriority(),
 		LastExit:  reported.GetLastExit(),
 		Requests:  pod.GetNeeds().GetRequests(),
@@ -81,6 +82,8 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		info.State, info.Reason = pb.PodState_POD_STATE_LOST, "its host is lost"
 	case pod.GetStop() != nil:
 		info.State, info.Reason = pb.PodState_POD_STATE_STOPPING, pod.GetStop().GetReason()
+	case info.GetOrphan():
+		info.Reason = "it is an orphan: no spec in force asks for it"
 	}
 	return info
 }

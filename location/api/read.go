@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/ledger"
@@ -19,13 +21,13 @@ func (a *API) Get(ctx context.Context, request *pb.GetRequest) (*pb.GetResponse,
 	if err := a.shell.Sync(ctx); err != nil {
 		return nil, err
 	}
-	object := a.tables.Objects.Get(keys.Object(request.GetRef())).Value
-	if object == nil {
-		return nil, server.NotFound(request.GetRef())
+	row, err := a.object(request.GetRef())
+	if err != nil {
+		return nil, err
 	}
+	object := row.Value
 	source := ledger.InForce(object)
 	if number := request.GetRevision(); number != 0 {
-		var err error
 		if source, err = a.ledger.Revision(ctx, object, number); err != nil {
 			return nil, server.ForCaller(err)
 		}
@@ -66,15 +68,27 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 	if err != nil {
 		return nil, err
 	}
-	row := a.tables.Objects.Get(keys.Object(request.GetRef()))
-	if !row.Exists() {
-		return nil, server.NotFound(request.GetRef())
+	row, err := a.object(request.GetRef())
+	if err != nil {
+		return nil, err
 	}
 	response := a.status(live, row)
 	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && request.GetRevision() == 0 {
 		return nil, server.NotFound(request.GetRef())
 	}
 	return response, nil
+}
+
+// object returns the record of one that exists.
+func (a *API) object(ref *pb.Ref) (store.Row[*pb.LocalObject], error) {
+	switch row := a.tables.Objects.Get(keys.Object(ref)); {
+	case row.Damage != nil:
+		return row, status.Errorf(codes.DataLoss, "%v\nIts pods run on. Global replaces the record when it is in contact, and so does an apply with --location.", row.Damage)
+	case !row.Exists():
+		return row, server.NotFound(ref)
+	default:
+		return row, nil
+	}
 }
 
 func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusResponse {

@@ -85,7 +85,7 @@ func Pod(tables *records.Tables, pod *pb.Pod) *pb.PodListing {
 		return nil
 	}
 	presence := pb.Presence_PRESENCE_UNREADY
-	if pod.GetStop() != nil || tables.Hosts.Get(pod.GetHost()).Value.GetLost() {
+	if pod.GetStop() != nil || pod.GetOrphan() == pb.Orphan_ORPHAN_STRAY || tables.Hosts.Get(pod.GetHost()).Value.GetLost() {
 		presence = pb.Presence_PRESENCE_LEAVING
 	} else if pod.GetStatus().GetReady() {
 		presence = pb.Presence_PRESENCE_READY

@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/records"
@@ -32,9 +35,17 @@ type Fleet struct {
 	dirty     *queue.Queue[string]
 	over      chan struct{} // closed when the term ends
 
-	mu          sync.Mutex
-	hosts       map[string]*presence
-	grace       grace
+	mu     sync.Mutex
+	hosts  map[string]*presence
+	grace  grace
+	census census
+	// braked follows the condition, and ends together with the start of fresh grace.
+	braked bool
+	// losses paces the giving up of hosts.
+	losses *rate.Limiter
+	// holdSeen is when this leader first saw the hold of holdEpoch.
+	holdSeen    time.Time
+	holdEpoch   uint64
 	subnets     subnets
 	calls       map[string]*call
 	subscribers map[*func(host string)]struct{}
@@ -47,9 +58,10 @@ type presence struct {
 	session  *session
 	// confirmed means that the store holds everything from the session's hello.
 	confirmed bool
+	// condemned means that the host has had its turn to be given up.
+	condemned bool
 	// unrecorded holds the latest report of each pod, until the store agrees with it.
 	unrecorded map[string]*pb.PodReport
-	orphans    map[string]struct{}
 	// deleted holds the ids of volumes that are gone, until the store agrees.
 	deleted map[string]struct{}
 	usage   map[string]*pb.Usage
@@ -67,11 +79,14 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 		dirty:       queue.New[string](),
 		over:        make(chan struct{}),
 		hosts:       map[string]*presence{},
+		census:      census{counted: map[string]bool{}, absent: map[string]bool{}, silent: map[string]bool{}},
+		losses:      rate.NewLimiter(0, 0),
 		calls:       map[string]*call{},
 		subscribers: map[*func(string)]struct{}{},
 		measured:    func(string) {},
 	}
 	for _, row := range tables.Hosts.List("") {
+		f.census.note(row, false, false)
 		if subnet, err := netip.ParsePrefix(row.Value.GetSubnet()); err == nil && listings.Range.Has(subnet) {
 			f.subnets.take(row.Key, subnet)
 		}
@@ -86,6 +101,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 		f.dirty.Mark(after.Key)
 		f.announce(after.Key)
 	})()
+	defer f.tables.Conditions.Subscribe(f.conditionChanged)()
 	defer f.tables.Pods.Subscribe(f.podChanged)()
 	defer f.tables.Volumes.Subscribe(f.volumeChanged)()
 
@@ -108,14 +124,14 @@ func (f *Fleet) State(host string) pb.HostState {
 	return pb.HostState_HOST_STATE_SILENT
 }
 
-// Heard returns when a host last spoke in this term, if it has, and the pods that it runs and the location does not know.
-func (f *Fleet) Heard(host string) (lastSeen time.Time, orphans []string) {
+// LastSeen returns when a host last spoke in this term, if it has.
+func (f *Fleet) LastSeen(host string) time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if p := f.hosts[host]; p != nil {
-		return p.lastSeen, slices.Sorted(maps.Keys(p.orphans))
+		return p.lastSeen
 	}
-	return time.Time{}, nil
+	return time.Time{}
 }
 
 // Usage returns what a pod was last seen to use, or nil.
@@ -167,6 +183,9 @@ func (f *Fleet) podChanged(before, after store.Row[*pb.Pod]) {
 	if p == nil {
 		return
 	}
+	if after.Damage != nil && p.session != nil {
+		p.session.end(status.Error(codes.Aborted, "the location has lost the record of a pod, and will ask about it"))
+	}
 	if len(p.unrecorded) > 0 {
 		f.dirty.Mark(host)
 	}
@@ -178,8 +197,11 @@ func (f *Fleet) podChanged(before, after store.Row[*pb.Pod]) {
 	}
 }
 
-// reconcile is the one path by which a host's record, and its pods' statuses, are written.
+// reconcile is the one path by which a host's record, its pods' statuses and the condition are kept up to date.
 func (f *Fleet) reconcile(host string) ([]*store.Change, error) {
+	if host == wholeFleet {
+		return []*store.Change{f.judge()}, nil
+	}
 	f.mu.Lock()
 	now := time.Now()
 	p := f.hosts[host]

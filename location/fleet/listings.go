@@ -35,9 +35,14 @@ func (s *listingSender) next() *pb.DirectoryUpdate {
 	}
 	part := s.unsent[0]
 	if s.unsent = s.unsent[1:]; len(s.unsent) == 0 {
-		rested := make(chan struct{})
-		time.AfterFunc(listingPause, func() { close(rested) })
-		s.mark, s.due = part.GetMark(), rested
+		s.mark = part.GetMark()
+		s.rest()
 	}
 	return part
+}
+
+func (s *listingSender) rest() {
+	rested := make(chan struct{})
+	time.AfterFunc(listingPause, func() { close(rested) })
+	s.due = rested
 }

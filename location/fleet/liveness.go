@@ -66,19 +66,29 @@ func (f *Fleet) recordHost(name string, p *presence, now time.Time) []*store.Cha
 		p.session = nil
 	}
 
-	row := f.tables.Hosts.Get(name)
+	row := f.tables.Hosts.Get(name).Discarding()
+	if f.census.note(row, p.session != nil, silence >= f.timing.silent) {
+		f.dirty.Mark(wholeFleet)
+	}
 	var host *pb.Host
 	switch {
 	case p.session != nil:
 		f.dirty.MarkAfter(name, f.timing.silent-silence)
-		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Subnet: f.subnets.of(name, p.session.offer, p.session.subnet), Draining: row.Value.GetDraining()}
+		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Draining: row.Value.GetDraining(), AccountedEpoch: row.Value.GetAccountedEpoch()}
+		host.Subnet = f.subnets.of(name, p.session.offer, p.session.subnet, !f.tables.OnHold())
 	case !row.Exists():
 		f.subnets.release(name)
 		return nil
 	case row.Value.GetLost():
 		return nil
+	case silence < f.timing.silent:
+		f.dirty.MarkAfter(name, f.timing.silent-silence)
+		return nil
 	case silence < f.timing.lost:
 		f.dirty.MarkAfter(name, f.timing.lost-silence)
+		return nil
+	case f.restrained() || !f.condemn(p, now):
+		f.dirty.MarkAfter(name, f.timing.heartbeat)
 		return nil
 	default:
 		f.shell.Log.Warn().Str("host", name).Msg("the host is lost, and its pods will be replaced")

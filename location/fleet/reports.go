@@ -18,10 +18,7 @@ func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes 
 		change := &store.Change{}
 		switch {
 		case row.Value.GetHost() != host:
-			// A host speaks only for its own pods. One that the location does not know is left running.
-			if delete(p.orphans, id); !report.GetGone() {
-				p.orphans[id] = struct{}{}
-			}
+			// A host speaks only for its own pods.
 		case report.GetGone() && row.Value.GetStop() != nil:
 			f.tables.Pods.Remove(change, row)
 			if report.GetNeverRan() {

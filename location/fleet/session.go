@@ -12,14 +12,13 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
-	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// maxEpoch leaves room above any epoch that a host may claim.
-const maxEpoch = math.MaxInt64
+// spreadPerHost has a fleet return to a new leader at about a thousand hosts a second.
+const spreadPerHost = time.Millisecond
 
 // A session is one host's stream.
 type session struct {
@@ -47,6 +46,9 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	if err := f.admit(stream.Context(), caller, hello); err != nil {
 		return err
 	}
+	if err := f.inquire(caller, hello, stream); err != nil {
+		return err
+	}
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
 	s := &session{
@@ -59,21 +61,6 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	// Only returning from the handler can interrupt Recv, so this ends just after Serve does.
 	go func() { end(f.receive(s, stream)) }()
 	return f.send(ctx, s, stream)
-}
-
-func (f *Fleet) admit(ctx context.Context, caller rpc.Caller, hello *pb.Hello) error {
-	seen := hello.GetPosition()
-	if hello == nil || seen.GetEpoch() > maxEpoch {
-		return status.Error(codes.InvalidArgument, "a session must open with a valid hello")
-	}
-	if row := f.tables.Hosts.Get(caller.Name); row.Exists() && row.Value.GetKey() != caller.Key {
-		return status.Errorf(codes.PermissionDenied, "another machine has joined as %s since this one did", caller.Name)
-	}
-	// A host that has seen more than the store holds would refuse every update. A higher epoch outranks what it has seen.
-	if ours := f.position(); seen.GetEpoch() > ours.GetEpoch() || (seen.GetEpoch() == ours.GetEpoch() && seen.GetVersion() > ours.GetVersion()) {
-		return server.ForCaller(f.shell.RaiseEpoch(ctx, f.term, seen.GetEpoch()))
-	}
-	return nil
 }
 
 func (f *Fleet) attach(s *session, hello *pb.Hello) {
@@ -90,7 +77,7 @@ func (f *Fleet) attach(s *session, hello *pb.Hello) {
 	if old := f.hosts[s.host]; old != nil && old.session != nil {
 		old.session.end(status.Error(codes.Aborted, "the host has opened another session"))
 	}
-	f.hosts[s.host] = &presence{lastSeen: time.Now(), session: s, unrecorded: reports, orphans: map[string]struct{}{}, deleted: map[string]struct{}{}}
+	f.hosts[s.host] = &presence{lastSeen: time.Now(), session: s, unrecorded: reports, deleted: map[string]struct{}{}}
 	f.mu.Unlock()
 	f.dirty.Mark(s.host)
 	f.announce(s.host)
@@ -142,7 +129,10 @@ func (f *Fleet) heard(s *session, message *pb.SessionRequest) {
 }
 
 func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_SessionServer) error {
-	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat)}
+	f.mu.Lock()
+	spread := min(f.timing.heartbeat, spreadPerHost*time.Duration(len(f.census.counted)))
+	f.mu.Unlock()
+	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat), Spread: durationpb.New(spread)}
 	if err := stream.Send(&pb.SessionResponse{Message: &pb.SessionResponse_Welcome{Welcome: welcome}}); err != nil {
 		return err
 	}
@@ -160,7 +150,9 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 		next = &pb.SessionResponse{}
 		select {
 		case <-listings.due:
-			if part := listings.next(); part != nil {
+			if f.listingsPartial() {
+				listings.rest()
+			} else if part := listings.next(); part != nil {
 				next.Message = &pb.SessionResponse_Update{Update: &pb.Update{Position: f.position(), Directory: part}}
 			}
 		case <-s.unsent.Ready():

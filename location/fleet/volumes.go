@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"context"
-
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -15,15 +13,6 @@ func (f *Fleet) deletions(host string) (ids []string) {
 		}
 	}
 	return append(ids, f.tables.Farewells.Get(host).Value.GetDeleteVolumes()...)
-}
-
-// EndImports settles those that an earlier leader was carrying. It must come before this one takes any.
-func (f *Fleet) EndImports(ctx context.Context) error {
-	var change store.Change
-	for _, row := range f.tables.Volumes.List("") {
-		f.tables.EndImport(&change, row, false)
-	}
-	return f.term.Commit(ctx, &change)
 }
 
 func (f *Fleet) volumeChanged(before, after store.Row[*pb.PersistentVolume]) {

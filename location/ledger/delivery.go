@@ -7,18 +7,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/pkg/position"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // Deliver takes what global sent. An error is a refusal, after which the draft must not be saved.
 func (d *Draft) Deliver(delivery *pb.Delivery) error {
-	if lost := delivery.GetLostOverride(); lost != nil && !d.row.Exists() {
-		if err := spec.CheckVocabulary(lost, delivery.GetVocabulary()); err != nil {
-			return err
-		}
-		d.Object.Override = lost
-		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "global gave back override %s, which this location had lost", lost.GetInfo().GetId())
+	if err := d.takeMirror(delivery); err != nil {
+		return err
 	}
 	if delivery.GetPrelude() != nil {
 		return d.takePrelude(delivery)
@@ -45,7 +42,12 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	if offered.GetNumber() == has.GetNumber() && offered.GetId() != has.GetId() {
 		return fmt.Errorf("the base is another revision with the number %d", has.GetNumber())
 	}
-	d.Object.Base = base
+	if d.Object.Base = base; delivery.GetRefill() != nil {
+		if offered.GetNumber() > has.GetNumber() {
+			d.record(pb.EventType_EVENT_TYPE_RECOVERED, "", "global gave back revision %d, which this location had lost", offered.GetNumber())
+		}
+		return nil
+	}
 	if offered.GetNumber() > has.GetNumber() {
 		d.arrive(revision, old)
 		if old.GetRevertedTo() == nil {
@@ -60,6 +62,29 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	if delivery.GetAbandoned() {
 		d.restoreOverride(0)
 	}
+	return nil
+}
+
+// takeMirror takes global's record of the override, if the location has lost a change to it and made none since.
+func (d *Draft) takeMirror(delivery *pb.Delivery) error {
+	mirror := delivery.GetRefill()
+	if mirror != nil && !d.row.Exists() {
+		d.Object.AccountedEpoch = 0
+	}
+	if !position.Before(d.Object.GetFixPosition(), mirror.GetFixPosition()) {
+		return nil
+	}
+	if err := spec.CheckVocabulary(mirror, delivery.GetVocabulary()); err != nil {
+		return err
+	}
+	switch had, has := mirror.GetOverride().GetInfo().GetId(), d.Object.GetOverride().GetInfo().GetId(); {
+	case had == has:
+	case had == "":
+		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_ENDED, "", "override %s had ended, which this location had forgotten", has)
+	default:
+		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "global gave back override %s, which this location had lost", had)
+	}
+	d.Object.Override, d.Object.LastEnd, d.Object.Ended, d.Object.FixPosition = mirror.GetOverride(), mirror.GetLastEnd(), mirror.GetEnded(), mirror.GetFixPosition()
 	return nil
 }
 

@@ -27,6 +27,7 @@ type Ledger struct {
 	tables   *records.Tables
 	events   *server.Events
 	verifier *pki.Verifier
+	epoch    func() uint64
 }
 
 // New returns the ledger of a location's shell.
@@ -36,6 +37,7 @@ func New(shell *server.Shell, tables *records.Tables) *Ledger {
 		tables:   tables,
 		events:   shell.Events,
 		verifier: pki.NewVerifier(shell.Authority.Root()),
+		epoch:    shell.Epoch,
 	}
 }
 
@@ -52,6 +54,8 @@ type Draft struct {
 	replacedOutcome pb.Outcome
 	// prelude is the template of a before job that has just been asked for.
 	prelude *pb.PodTemplate
+	// rederive has the templates in force written again.
+	rederive bool
 }
 
 // Open begins a change to an object, which need not exist.
@@ -60,8 +64,14 @@ func (l *Ledger) Open(ref *pb.Ref, now time.Time) *Draft {
 	object := &pb.LocalObject{Ref: ref}
 	if row.Exists() {
 		object = proto.CloneOf(row.Value)
+	} else if condition := l.tables.Condition().Value; condition.GetHold() == nil && row.Damage == nil {
+		object.AccountedEpoch = condition.GetLossEpoch() // It is new, so nothing of it can be running.
 	}
-	return &Draft{Object: object, ledger: l, row: row, now: now}
+	d := &Draft{Object: object, ledger: l, row: row.Discarding(), now: now}
+	if row.Damage != nil {
+		d.record(pb.EventType_EVENT_TYPE_RECOVERED, "", "its record here was damaged, and has been replaced")
+	}
+	return d
 }
 
 // Changed reports whether Save would write anything.
@@ -69,7 +79,7 @@ func (d *Draft) Changed() bool {
 	if !d.row.Exists() {
 		return d.Object.GetBase() != nil || d.Object.GetOverride() != nil || d.Object.GetPrelude() != nil
 	}
-	return !proto.Equal(d.Object, d.row.Value)
+	return d.rederive || !proto.Equal(d.Object, d.row.Value)
 }
 
 // Save adds the draft to a change, which will conflict if the object has changed since Open.
@@ -80,6 +90,11 @@ func (d *Draft) Save(change *store.Change) error {
 		return nil
 	}
 	before, after := InForce(d.row.Value), InForce(d.Object)
+	if d.rederive {
+		if err := d.deriveReplicaSets(change, after); err != nil {
+			return err
+		}
+	}
 	if sourceID(before) != sourceID(after) {
 		if base := before.GetBase(); base != nil && d.replacedOutcome != pb.Outcome_OUTCOME_UNSPECIFIED {
 			ended := proto.CloneOf(before)
@@ -122,6 +137,12 @@ func (d *Draft) deriveReplicaSets(change *store.Change, inForce *pb.PastSpec) er
 		d.ledger.tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), spec.Template(unit))
 	}
 	return nil
+}
+
+// Resume notes that an operator has let the spec in force take over, whose templates may have been damaged.
+func (d *Draft) Resume(author string) {
+	d.rederive = d.row.Exists()
+	d.record(pb.EventType_EVENT_TYPE_RESUMED, author, "the spec in force takes over from what was undecided")
 }
 
 func (d *Draft) record(eventType pb.EventType, author, format string, args ...any) {

@@ -28,9 +28,15 @@ func (d *Draft) WriteOverride(content *pb.Object, info *pb.OverrideInfo) error {
 			return err
 		}
 	}
-	d.Object.Override = override
+	d.setOverride(override)
 	d.record(pb.EventType_EVENT_TYPE_OVERRIDE_WRITTEN, info.GetAuthor(), "%s: %s", message, info.GetReason())
 	return nil
+}
+
+func (d *Draft) setOverride(override *pb.Override) {
+	last := d.Object.GetFixPosition()
+	d.Object.Override = override
+	d.Object.FixPosition = &pb.Position{Epoch: max(last.GetEpoch(), d.ledger.epoch()), Version: last.GetVersion() + 1}
 }
 
 // DropOverride ends the override, so that the base runs again. No rollback brings it back.
@@ -38,7 +44,7 @@ func (d *Draft) DropOverride(author string) { d.endOverride(pb.Fate_FATE_DROPPED
 
 func (d *Draft) endOverride(fate pb.Fate, author string) {
 	override := d.Object.GetOverride()
-	d.Object.Override = nil
+	d.setOverride(nil)
 	d.Object.LastEnd = &pb.OverrideEnd{OverrideId: override.GetInfo().GetId(), Fate: fate}
 	how := "dropped"
 	if fate == pb.Fate_FATE_ADOPTED {
@@ -53,7 +59,8 @@ func (d *Draft) restoreOverride(after uint64) {
 	if d.Object.GetOverride() != nil || ended.GetByRevision() <= after {
 		return
 	}
-	d.Object.Override, d.Object.Ended = ended.GetOverride(), nil
+	d.setOverride(ended.GetOverride())
+	d.Object.Ended = nil
 	d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "override %s is back, because revision %d, which ended it, was undone",
 		ended.GetOverride().GetInfo().GetId(), ended.GetByRevision())
 }

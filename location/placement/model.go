@@ -17,7 +17,7 @@ func (l *Loop) host(name string) scheduler.Host {
 		delete(l.images, name)
 	}
 	host := scheduler.HostOf(name, record.GetOffer())
-	host.Images, host.Cordoned, host.Open = l.images[name], record.GetDraining(), l.fleet.State(name) == pb.HostState_HOST_STATE_READY
+	host.Images, host.Cordoned, host.Open = l.images[name], record.GetDraining(), l.fleet.State(name) == pb.HostState_HOST_STATE_READY && !l.tables.OnHold()
 	return host
 }
 

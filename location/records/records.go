@@ -1,5 +1,5 @@
 // Package records declares a location's tables. It is internal to Atoll, and
-// holds no logic: each field's writer is named in location_records.proto.
+// decides nothing: each field's writer is named in location_records.proto.
 package records
 
 import (
@@ -28,6 +28,7 @@ type Tables struct {
 	// PodsByHost groups pending pods under "".
 	PodsByHost *store.Index[*pb.Pod]
 
+	orphans *store.Index[*pb.Pod]
 	// Jobs and Refusals are keyed like Objects.
 	Jobs     *store.Cached[*pb.Jobs]
 	Refusals *store.Cached[*pb.Refusals]
@@ -46,6 +47,8 @@ type Tables struct {
 	Farewells *store.Cached[*pb.Farewell]
 	// Tokens is keyed by the name in the token's certificate.
 	Tokens *store.Table[*pb.JoinToken]
+	// Conditions has one record, which Condition returns.
+	Conditions *store.Cached[*pb.Condition]
 }
 
 // Declare adds the tables to a store that has not been started.
@@ -61,6 +64,7 @@ func Declare(s *store.Store) *Tables {
 		Pods:          pods,
 		PodsByStage:   pods.Index(StageKey),
 		PodsByHost:    pods.Index((*pb.Pod).GetHost),
+		orphans:       pods.Index(func(p *pb.Pod) string { return strconv.FormatBool(IsOrphan(p)) }),
 		Jobs:          store.NewCached[*pb.Jobs](s, "jobs"),
 		Imports:       store.NewCached[*pb.Exports](s, "imports"),
 		Refusals:      store.NewCached[*pb.Refusals](s, "refusals"),
@@ -70,6 +74,7 @@ func Declare(s *store.Store) *Tables {
 		Hosts:         store.NewCached[*pb.Host](s, "hosts"),
 		Farewells:     store.NewCached[*pb.Farewell](s, "farewells"),
 		Tokens:        store.NewTable[*pb.JoinToken](s, "tokens"),
+		Conditions:    store.NewCached[*pb.Condition](s, "condition"),
 	}
 }
 
@@ -88,6 +93,14 @@ func HasDaemon(object *pb.LocalObject) bool {
 
 // WithDaemons returns those objects.
 func (t *Tables) WithDaemons() []store.Row[*pb.LocalObject] { return t.withDaemons.Get("true") }
+
+// IsOrphan reports whether a pod is left running although no spec asks for it.
+func IsOrphan(pod *pb.Pod) bool {
+	return pod.GetOrphan() != pb.Orphan_ORPHAN_UNSPECIFIED && pod.GetStop() == nil
+}
+
+// Orphans returns those pods.
+func (t *Tables) Orphans() []store.Row[*pb.Pod] { return t.orphans.Get("true") }
 
 // Sets returns an object's replica sets, and that of its before job, which takes the place of any of the same name.
 func Sets(object *pb.LocalObject) []*pb.ReplicaSet {

@@ -21,10 +21,13 @@ func slotPrefix(project, stage, unit string, slot uint32) string {
 }
 
 // VolumeKey returns the key of an active volume. It leaves the id out, so that two attempts
-// to give a slot the same volume collide. Any other volume has its id added.
+// to give a slot the same volume collide.
 func VolumeKey(v *pb.VolumeIdentity) string {
 	return slotPrefix(v.GetProject(), v.GetStage(), v.GetUnit(), v.GetSlot()) + v.GetName()
 }
+
+// RetiredKey returns the key of any other volume.
+func RetiredKey(v *pb.VolumeIdentity) string { return VolumeKey(v) + "/" + v.GetId() }
 
 // Volume returns the volume with an id, which may not exist.
 func (t *Tables) Volume(id string) VolumeRow {
@@ -47,7 +50,7 @@ func (t *Tables) Retire(change *store.Change, row VolumeRow, state pb.VolumeStat
 	retired := proto.CloneOf(row.Value)
 	retired.State = state
 	t.Volumes.Remove(change, row)
-	t.Volumes.Put(change, VolumeKey(retired.GetIdentity())+"/"+retired.GetIdentity().GetId(), retired)
+	t.Volumes.Put(change, RetiredKey(retired.GetIdentity()), retired)
 }
 
 // SlotVolumes returns the volumes that are a slot's own. They share a host.

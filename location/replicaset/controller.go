@@ -44,7 +44,10 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 		return nil, nil // Absence never deletes: pods that nothing explains are left as they are.
 	}
 	now := time.Now()
-	jobs := c.Tables.Jobs.Get(key)
+	jobs, condition := c.Tables.Jobs.Get(key), c.Tables.Condition()
+	if jobs.Damage != nil {
+		return nil, nil // Its status says so.
+	}
 	snapshot, rows := c.Snapshot(object, now)
 	snapshot.Jobs = jobs.Value // The very version that the change will assume.
 	if wait := snapshot.Recheck(); wait > 0 {
@@ -54,12 +57,15 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 
 	change := &store.Change{}
 	c.Tables.Objects.Expect(change, object)
+	c.Tables.Conditions.Expect(change, condition)
+	adopted := c.adopt(change, object, rows, actions, condition.Value.GetLossEpoch())
 	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
 	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
 	c.remember(change, key, &pb.Refusals{Units: actions.Refusals})
 	c.recordJobs(change, jobs, &pb.Jobs{Units: actions.Jobs})
 	c.collectTemplates(change, key, snapshot)
 	c.shell.Events.Append(change, object.Value.GetRef(), now, slices.Concat(
+		c.event(object.Value, pb.EventType_EVENT_TYPE_RECOVERED, "adopted ", adopted),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_RUN, "", actions.News),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping ", stopped),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_CREATED, "created ", created),
@@ -69,8 +75,7 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 
 func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops []planner.Stop, now time.Time) (notes []string) {
 	for _, stop := range stops {
-		at, _ := slices.BinarySearchFunc(rows, stop.Pod, func(row store.Row[*pb.Pod], id string) int { return strings.Compare(row.Key, id) })
-		if row := rows[at]; row.Value.GetHost() == "" {
+		if row := find(rows, stop.Pod); row.Value.GetHost() == "" {
 			c.Tables.Pods.Remove(change, row) // No host has heard of it.
 		} else {
 			pod := proto.CloneOf(row.Value)
@@ -80,6 +85,11 @@ func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops
 		notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))
 	}
 	return notes
+}
+
+func find(rows []store.Row[*pb.Pod], id string) store.Row[*pb.Pod] {
+	at, _ := slices.BinarySearchFunc(rows, id, func(row store.Row[*pb.Pod], id string) int { return strings.Compare(row.Key, id) })
+	return rows[at]
 }
 
 func (c *controller) recordJobs(change *store.Change, row store.Row[*pb.Jobs], jobs *pb.Jobs) {
@@ -92,7 +102,7 @@ func (c *controller) recordJobs(change *store.Change, row store.Row[*pb.Jobs], j
 }
 
 func (c *controller) remember(change *store.Change, key string, refusals *pb.Refusals) {
-	switch row := c.Tables.Refusals.Get(key); {
+	switch row := c.Tables.Refusals.Get(key).Discarding(); {
 	case len(refusals.GetUnits()) > 0 && !proto.Equal(refusals, row.Value):
 		c.Tables.Refusals.Swap(change, row, refusals)
 	case len(refusals.GetUnits()) == 0 && row.Exists():

@@ -7,6 +7,7 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/location/scheduler"
+	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -26,6 +27,15 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 			dirty.Mark(records.StageKey(store.Latest(before, after)))
 		}),
 		v.Tables.Jobs.Subscribe(func(_, after store.Row[*pb.Jobs]) { dirty.Mark(after.Key) }),
+		v.Tables.Conditions.Subscribe(func(_, _ store.Row[*pb.Condition]) {
+			for _, row := range v.Tables.Objects.List("") {
+				dirty.Mark(row.Key)
+			}
+		}),
+		v.Tables.Volumes.Subscribe(func(before, after store.Row[*pb.PersistentVolume]) {
+			id := store.Latest(before, after).GetIdentity()
+			dirty.Mark(keys.Stage(id.GetProject(), id.GetStage()))
+		}),
 		v.Fleet.Subscribe(func(host string) {
 			for _, row := range v.Tables.WithDaemons() {
 				dirty.Mark(row.Key)
@@ -47,6 +57,17 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
+	if ref := object.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_STAGE {
+		snapshot.Condition = v.Tables.Condition().Value
+		if object.Value.GetAccountedEpoch() < snapshot.Condition.GetLossEpoch() {
+			snapshot.Unaccounted = func(unit string, slot uint32) bool {
+				return len(v.Tables.SlotVolumes(ref.GetProject(), ref.GetName(), unit, slot)) == 0
+			}
+		}
+		if damage := v.Tables.StageDamage(ref); damage != nil {
+			snapshot.Damage = damage.Key
+		}
+	}
 	if records.HasDaemon(object.Value) {
 		snapshot.Hosts = v.Hosts()
 	}

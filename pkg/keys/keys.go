@@ -17,6 +17,16 @@ func Stage(project, name string) string {
 	return Object(&pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: project, Name: name})
 }
 
+// Ref undoes Object. It returns nil for any other text.
+func Ref(key string) *pb.Ref {
+	parts := strings.Split(key, "/")
+	kind := pb.Kind_value["KIND_"+strings.ToUpper(parts[0])]
+	if len(parts) != 3 || kind == 0 {
+		return nil
+	}
+	return &pb.Ref{Kind: pb.Kind(kind), Project: parts[1], Name: parts[2]}
+}
+
 // Kind returns the prefix of all objects of a kind.
 func Kind(kind pb.Kind) string { return word(kind) + "/" }
 

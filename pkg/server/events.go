@@ -36,7 +36,7 @@ func (e *Events) Append(change *store.Change, ref *pb.Ref, now time.Time, events
 	if len(events) == 0 {
 		return
 	}
-	row := e.counts.Get(keys.Object(ref))
+	row := e.counts.Get(keys.Object(ref)).Discarding()
 	count := row.Value.GetCount()
 	for _, event := range events {
 		event.Time, event.Project, event.Name = timestamppb.New(now), ref.GetProject(), ref.GetName()

@@ -40,6 +40,7 @@ type cachedTable interface {
 	prepare(kv *mvccpb.KeyValue, deleted bool) update
 	// versions lists the cached records by their full keys.
 	versions() map[string]int64
+	damage() []*Damage
 }
 
 type update interface {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -11,13 +12,14 @@ import (
 // A Cached table is read from memory. It reflects this process's own writes by
 // the time that they return, and other members' a moment later.
 //
-// A record that cannot be decoded is logged and reads as absent. That is safe,
-// because absence never deletes and a write that expects absence conflicts.
+// A record that cannot be decoded is logged and reads as absent, which never deletes.
+// A reader for whom that is not safe enough looks at the row's Damage.
 type Cached[M proto.Message] struct {
 	records[M]
 	cache *cache
 
 	rows        btree.Map[string, Row[M]]
+	damaged     btree.Map[string, Row[M]]
 	indexes     []*Index[M]
 	subscribers map[*func(before, after Row[M])]struct{}
 }
@@ -37,9 +39,37 @@ func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
 func (t *Cached[M]) Get(key string) Row[M] {
 	t.cache.data.RLock()
 	defer t.cache.data.RUnlock()
-	row, _ := t.rows.Get(key)
+	row, found := t.rows.Get(key)
+	if !found {
+		row, _ = t.damaged.Get(key)
+	}
 	row.Key = key
 	return row
+}
+
+// Damaged is List for the records that cannot be decoded.
+func (t *Cached[M]) Damaged(prefix string) []Row[M] {
+	t.cache.data.RLock()
+	defer t.cache.data.RUnlock()
+	return page(&t.damaged, prefix, "", -1)
+}
+
+func (t *Cached[M]) damage() (all []*Damage) {
+	for _, row := range t.Damaged("") {
+		all = append(all, row.Damage)
+	}
+	return all
+}
+
+// Damaged returns the keys of the cached records that cannot be decoded, in order.
+func (s *Store) Damaged() (keys []string) {
+	for _, table := range s.cache.tables {
+		for _, damage := range table.damage() {
+			keys = append(keys, damage.Key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // List returns the records whose keys have a prefix, in order of key.
@@ -88,10 +118,8 @@ func Latest[M proto.Message](before, after Row[M]) M {
 func (t *Cached[M]) prepare(kv *mvccpb.KeyValue, deleted bool) update {
 	after := Row[M]{Key: string(kv.GetKey()[len(t.prefix):])}
 	if !deleted {
-		if row, err := t.decode(kv); err != nil {
-			t.cache.log.Error().Err(err).Msg("skipping a record")
-		} else {
-			after = row
+		if after = t.decode(kv); after.Damage != nil {
+			t.cache.log.Error().Err(after.Damage).Msg("skipping a record")
 		}
 	}
 	return &rowUpdate[M]{table: t, after: after}
@@ -101,6 +129,9 @@ func (t *Cached[M]) versions() map[string]int64 {
 	versions := map[string]int64{}
 	for _, row := range t.List("") {
 		versions[t.prefix+row.Key] = row.Version
+	}
+	for _, damage := range t.damage() {
+		versions[damage.Key] = damage.version
 	}
 	return versions
 }
@@ -115,6 +146,12 @@ func (u *rowUpdate[M]) apply() {
 		u.before, _ = u.table.rows.Set(u.after.Key, u.after)
 	} else {
 		u.before, _ = u.table.rows.Delete(u.after.Key)
+	}
+	if was, damaged := u.table.damaged.Delete(u.after.Key); damaged {
+		u.before = was
+	}
+	if u.after.Damage != nil {
+		u.table.damaged.Set(u.after.Key, u.after)
 	}
 	u.before.Key = u.after.Key
 	for _, index := range u.table.indexes {

@@ -76,8 +76,13 @@ func TestADamagedRecordAffectsOnlyItselfAndIsNotOverwritten(t *testing.T) {
 	}
 	var change Change
 	hosts.Swap(&change, hosts.Get("damaged"), &pb.Host{})
-	if err := s.Commit(t.Context(), &change); !errors.Is(err, ErrConflict) {
-		t.Errorf("writing over the damaged record gave %v", err)
+	if err := s.Commit(t.Context(), &change); !errors.Is(err, hosts.Get("damaged").Damage) || !slices.Equal(s.Damaged(), []string{"/hosts/damaged"}) {
+		t.Errorf("writing over the damaged record gave %v, and left %q damaged", err, s.Damaged())
+	}
+	var repair Change
+	hosts.Swap(&repair, hosts.Get("damaged").Discarding(), &pb.Host{})
+	if must(t, s.Commit(t.Context(), &repair)); len(s.Damaged()) > 0 || len(hosts.List("")) != 2 {
+		t.Errorf("after a repair, %q are damaged", s.Damaged())
 	}
 }
 

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rs/zerolog"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -17,10 +20,35 @@ type Row[M proto.Message] struct {
 	Value M
 	// Version is the store revision of the record's last write, or 0 if it does not exist.
 	Version int64
+	// Damage is set if the record is there and cannot be decoded. It then reads as absent, and a change that expects it fails.
+	Damage *Damage
+
+	discarded int64
 }
+
+// Damage describes a record that cannot be decoded.
+type Damage struct {
+	// Key includes the table's name.
+	Key     string
+	version int64
+	cause   error
+}
+
+func (d *Damage) Error() string { return fmt.Sprintf("the record %s is damaged: %v", d.Key, d.cause) }
+
+// GRPCStatus tells a caller that another try, or another member, will do no better.
+func (d *Damage) GRPCStatus() *status.Status { return status.New(codes.DataLoss, d.Error()) }
 
 // Exists reports whether the record was there.
 func (r Row[M]) Exists() bool { return r.Version != 0 }
+
+// Discarding returns a row that a change may replace even if it is damaged. It is for a record that can be made again.
+func (r Row[M]) Discarding() Row[M] {
+	if r.Damage != nil {
+		r.Damage, r.discarded = nil, r.Damage.version
+	}
+	return r
+}
 
 // records is the writing half of a table. Each method adds to a Change and touches nothing until that is committed.
 type records[M proto.Message] struct {
@@ -31,7 +59,10 @@ func tablePrefix(name string) string { return "/" + name + "/" }
 
 // Expect makes the change depend on the record still being as it was read, or still absent.
 func (t records[M]) Expect(c *Change, row Row[M]) {
-	c.expect(t.prefix+row.Key, row.Version)
+	if row.Damage != nil {
+		c.err = row.Damage
+	}
+	c.expect(t.prefix+row.Key, max(row.Version, row.discarded))
 }
 
 // Put writes a record, whatever is there.
@@ -61,27 +92,29 @@ func (t records[M]) Remove(c *Change, row Row[M]) {
 	t.Delete(c, row.Key)
 }
 
-func (t records[M]) decode(kv *mvccpb.KeyValue) (Row[M], error) {
+func (t records[M]) decode(kv *mvccpb.KeyValue) Row[M] {
 	var zero M
+	key := string(kv.GetKey()[len(t.prefix):])
 	value, _ := zero.ProtoReflect().New().Interface().(M)
 	if err := proto.Unmarshal(kv.GetValue(), value); err != nil {
-		return Row[M]{}, fmt.Errorf("the record %s is damaged: %w", kv.GetKey(), err)
+		return Row[M]{Key: key, Damage: &Damage{Key: string(kv.GetKey()), version: kv.GetModRevision(), cause: err}}
 	}
-	return Row[M]{Key: string(kv.GetKey()[len(t.prefix):]), Value: value, Version: kv.GetModRevision()}, nil
+	return Row[M]{Key: key, Value: value, Version: kv.GetModRevision()}
 }
 
 // A Table holds records of one type, and reads them from etcd each time. It is for those that are seldom read.
 type Table[M proto.Message] struct {
 	records[M]
 	client *clientv3.Client
+	log    zerolog.Logger
 }
 
 // NewTable declares a table. Its name is part of the stored format.
 func NewTable[M proto.Message](s *Store, name string) *Table[M] {
-	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, client: s.client}
+	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, client: s.client, log: s.log}
 }
 
-// Get reads one record. An absent record is not an error.
+// Get reads one record. An absent or damaged record is not an error.
 func (t *Table[M]) Get(ctx context.Context, key string) (Row[M], error) {
 	response, err := t.client.Get(ctx, t.prefix+key)
 	if err != nil {
@@ -90,10 +123,10 @@ func (t *Table[M]) Get(ctx context.Context, key string) (Row[M], error) {
 	if len(response.Kvs) == 0 {
 		return Row[M]{Key: key}, nil
 	}
-	return t.decode(response.Kvs[0])
+	return t.decode(response.Kvs[0]), nil
 }
 
-// List reads the records whose keys have a prefix, in order of key.
+// List reads the records whose keys have a prefix, in order of key. It leaves out those that are damaged.
 func (t *Table[M]) List(ctx context.Context, prefix string) ([]Row[M], error) {
 	return t.ListFrom(ctx, prefix, prefix)
 }
@@ -104,10 +137,12 @@ func (t *Table[M]) ListFrom(ctx context.Context, prefix, first string) ([]Row[M]
 	if err != nil {
 		return nil, err
 	}
-	rows := make([]Row[M], len(response.Kvs))
-	for i, kv := range response.Kvs {
-		if rows[i], err = t.decode(kv); err != nil {
-			return nil, err
+	rows := make([]Row[M], 0, len(response.Kvs))
+	for _, kv := range response.Kvs {
+		if row := t.decode(kv); row.Exists() {
+			rows = append(rows, row)
+		} else {
+			t.log.Error().Err(row.Damage).Msg("skipping a record")
 		}
 	}
 	return rows, nil

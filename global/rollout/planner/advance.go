@@ -120,10 +120,10 @@ func (p *pass) complete() {
 // stateOf returns what follows from the rollout alone. A pass refines it to awaiting-approval, degraded or deleted.
 func stateOf(r *pb.Rollout) pb.StageState {
 	switch {
-	case isTombstone(r):
-		return pb.StageState_STAGE_STATE_DELETING
 	case r.GetPaused() != "":
 		return pb.StageState_STAGE_STATE_PAUSED
+	case isTombstone(r):
+		return pb.StageState_STAGE_STATE_DELETING
 	case r.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
 		return pb.StageState_STAGE_STATE_FAILED
 	case inFlight(r) && isRollback(r):

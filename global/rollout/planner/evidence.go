@@ -37,6 +37,8 @@ type Contact struct {
 	LastSeen time.Time
 	// Problem says why the location is not connected.
 	Problem string
+	// Standstill is the hold or the brake, if the location last said that it has one.
+	Standstill pb.Standstill
 }
 
 // A Trial is one location's turn under one step's checks.
@@ -68,6 +70,8 @@ const (
 	ahead
 	// held: it has an override that the target does not end.
 	held
+	// halted: it is on hold or braked, or the stage waits there for an operator.
+	halted
 	refused
 	reverted
 	crashing
@@ -83,6 +87,8 @@ func standingOf(target *pb.Revision, report *pb.Report) standing {
 		return ahead
 	case summary.GetOverride() != nil && (arrived || EndOf(target, report) == nil):
 		return held
+	case summary.GetHealth().GetStandstill() != pb.Standstill_STANDSTILL_UNSPECIFIED:
+		return halted
 	case !arrived && report.GetRefusal().GetRevision() == target.GetInfo().GetNumber():
 		return refused
 	case !arrived:

@@ -23,7 +23,7 @@ func (p *pass) failsSomewhere() bool {
 // failure returns why the target fails in a location, or "". It keeps that location's progress deadline.
 func (p *pass) failure(l location) string {
 	expected := l.GetReleased() == number(p.r) || l.standing != behind
-	if !l.contact.Connected || !expected || isLeaving(p.r, l.name) || l.standing == ahead || l.standing == held || l.GetRevertTo() != 0 {
+	if !l.contact.Connected || !expected || isLeaving(p.r, l.name) || l.standing == ahead || l.standing == held || l.standing == halted || l.GetRevertTo() != 0 {
 		l.Stall = stoppedAt(l.GetStall(), p.e.Now)
 		return ""
 	}
@@ -112,7 +112,7 @@ func (p *pass) catchUp() {
 		if !l.registered {
 			continue
 		}
-		if !l.GetPassed() {
+		if !l.GetPassed() && p.r.GetPaused() == "" {
 			p.follow(l)
 		}
 		if l.GetPassed() && !isLeaving(p.r, l.name) {
@@ -129,6 +129,8 @@ func (p *pass) catchUp() {
 
 	p.r.State, p.r.Reason = stateOf(p.r), p.skipped()
 	switch {
+	case p.r.GetPaused() != "":
+		p.r.Reason = p.r.GetPaused()
 	case isTombstone(p.r) && finished:
 		p.r.State = pb.StageState_STAGE_STATE_DELETED
 	case len(troubles) > 0:

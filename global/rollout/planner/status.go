@@ -91,11 +91,13 @@ func describe(r *pb.Rollout, e Evidence, l location) *pb.LocationStatus {
 func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
 	switch {
 	case l.standing == ahead:
-		return pb.LocationState_LOCATION_STATE_AHEAD, "global does not know its revision, and sends it nothing until an apply says --overwrite"
+		return pb.LocationState_LOCATION_STATE_AHEAD, "global does not know its revision, and sends it nothing until a recover imports it or an apply says --overwrite"
 	case l.standing == held:
 		return pb.LocationState_LOCATION_STATE_HELD, l.health().GetReason()
 	case l.report.GetSummary().GetOverride() != nil:
 		return pb.LocationState_LOCATION_STATE_HELD, fmt.Sprintf("the override ends when revision %d arrives", number(r))
+	case l.standing == halted:
+		return pb.LocationState_LOCATION_STATE_WAITING, l.health().GetReason()
 	case l.LocationProgress == nil:
 		return pb.LocationState_LOCATION_STATE_WAITING, fmt.Sprintf("it was not registered when revision %d was made; apply or delete again", number(r))
 	case l.standing == refused:

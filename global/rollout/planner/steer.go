@@ -72,7 +72,11 @@ func resume(r *pb.Rollout, reports Reports) string {
 	if !resumable {
 		return ""
 	}
-	r.Paused = ""
+	if r.Paused = ""; r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED {
+		for _, progress := range r.GetLocations() {
+			progress.Released = number(r)
+		}
+	}
 	for _, fix := range fixesOverTarget(r, reports) {
 		r.AcceptedOverrides = append(r.AcceptedOverrides, fix.GetSummary().GetOverride().GetInfo().GetId())
 	}

@@ -11,7 +11,8 @@ import (
 func Assess(s Snapshot) *pb.Health {
 	health := &pb.Health{}
 	var crashing, waiting, leaving string
-	for _, u := range s.units() {
+	units := s.units()
+	for _, u := range units {
 		if batch := u.set.GetBatch(); batch != nil {
 			if batch.GetBefore() || batch.GetSchedule() != nil {
 				continue
@@ -51,9 +52,13 @@ func Assess(s Snapshot) *pb.Health {
 		}
 	}
 	health.Settled = health.GetUpdated() == health.GetReplicas() && health.GetOutdated() == 0
+	standstill, why := s.standstill(units)
+	if health.Standstill = standstill; why != "" {
+		health.Settled, health.CrashLoop, health.RunFailed = false, false, false
+	}
 	if !health.GetSettled() {
 		health.ReadySince = nil
-		health.Reason = cmp.Or(crashing, waiting, leaving, "pods are being created")
+		health.Reason = cmp.Or(why, crashing, waiting, leaving, "pods are being created")
 	}
 	return health
 }

@@ -13,6 +13,10 @@ import (
 type Actions struct {
 	Stop   []Stop
 	Create []Create
+	// Adopt holds the orphans that fit.
+	Adopt []Adoption
+	// Accounted says that Snapshot.Unaccounted is needed no longer.
+	Accounted bool
 	// Refusals replaces the snapshot's, by unit.
 	Refusals map[string]*pb.UnitRefusals
 	// Jobs replaces the snapshot's too, and must be stored with any of the rest.
@@ -43,8 +47,14 @@ type Create struct {
 // available, and creates one only while fewer than replicas + max_surge exist.
 // So a revision whose pods never become ready stops by itself, at those limits.
 func Plan(s Snapshot) Actions {
-	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}, Jobs: map[string]*pb.Job{}}
-	for _, u := range s.units() {
+	units := s.units()
+	if actions, only := s.recover(units); only {
+		return actions
+	}
+	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}, Jobs: map[string]*pb.Job{}, Accounted: s.Unaccounted != nil}
+	for _, u := range units {
+		actions.Accounted = actions.Accounted && len(u.awaited()) == 0
+		u.dropFinishedOrphans(&actions)
 		if u.set.GetBatch() != nil {
 			u.planJob(s.Now, &actions)
 			continue
@@ -222,6 +232,9 @@ func (s *slots) occupied() map[uint32]bool {
 		if spec.Exclusive(s.set) && !givenUp {
 			occupied[pod.slot()] = true
 		}
+	}
+	for _, slot := range slices.Concat(s.awaited(), s.takenByOrphans()) {
+		occupied[slot] = true
 	}
 	return occupied
 }

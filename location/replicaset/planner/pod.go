@@ -24,6 +24,14 @@ type Snapshot struct {
 	// Refusals is nil unless a host has refused some pod.
 	Refusals *pb.Refusals
 	Now      time.Time
+
+	// Condition is the location's.
+	Condition *pb.Condition
+	// Unaccounted is nil unless the store has lost records since every slot that must not run
+	// twice was seen. It then reports whether a slot has no volume on record either.
+	Unaccounted func(unit string, slot uint32) bool
+	// Damage names a record of the stage that cannot be read.
+	Damage string
 }
 
 // recoveryTime is how long a pod that was ready is expected to become so again. It allows for a reboot and a slow start.
@@ -51,6 +59,8 @@ func Stays(pod *pb.Pod) string {
 	switch {
 	case spec.Finished(pod.GetStatus()):
 		return "it has finished, and only its logs are left"
+	case pod.GetOrphan() != pb.Orphan_ORPHAN_UNSPECIFIED:
+		return "it is an orphan"
 	case len(pod.GetVolumes()) > 0:
 		return "it is pinned by volume " + pod.GetVolumes()[0].GetVolume().GetName()
 	case pod.GetForHost() != "":
@@ -130,11 +140,16 @@ func (s Snapshot) units() []unit {
 			units = append(units, unit{set: &pb.ReplicaSet{Unit: name}})
 		}
 		u := &units[at]
+		if pod.orphan() {
+			u.orphans = append(u.orphans, pod)
+			continue
+		}
 		u.pods = append(u.pods, pod)
 		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
 	for i := range units {
 		units[i].job, units[i].version = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version
+		units[i].unaccounted = s.Unaccounted
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
@@ -145,6 +160,9 @@ func (s Snapshot) units() []unit {
 type unit struct {
 	set  *pb.ReplicaSet
 	pods []Pod
+	// orphans are not among the pods.
+	orphans     []Pod
+	unaccounted func(unit string, slot uint32) bool
 	// refusals is nil unless a host has refused the present template.
 	refusals *pb.UnitRefusals
 	// runsSomewhere means that some host has started that template.

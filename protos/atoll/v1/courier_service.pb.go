@@ -64,8 +64,13 @@ type FollowResponse struct {
 	// Set once: every object has now been sent.
 	InventoryComplete bool `protobuf:"varint,2,opt,name=inventory_complete,json=inventoryComplete,proto3" json:"inventory_complete,omitempty"`
 	// With that: the imports that the location holds, without their pods, and its pod range.
-	Imports       []*Exports `protobuf:"bytes,3,rep,name=imports,proto3" json:"imports,omitempty"`
-	PodRange      string     `protobuf:"bytes,4,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
+	Imports  []*Exports `protobuf:"bytes,3,rep,name=imports,proto3" json:"imports,omitempty"`
+	PodRange string     `protobuf:"bytes,4,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
+	// With that and with each heartbeat: the location's hold and brake, if it has them.
+	Hold  *Hold  `protobuf:"bytes,5,opt,name=hold,proto3" json:"hold,omitempty"`
+	Brake *Brake `protobuf:"bytes,6,opt,name=brake,proto3" json:"brake,omitempty"`
+	// With a hold: the epoch to vouch for.
+	LossEpoch     uint64 `protobuf:"varint,7,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +133,27 @@ func (x *FollowResponse) GetPodRange() string {
 	return ""
 }
 
+func (x *FollowResponse) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetBrake() *Brake {
+	if x != nil {
+		return x.Brake
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetLossEpoch() uint64 {
+	if x != nil {
+		return x.LossEpoch
+	}
+	return 0
+}
+
 // A Summary is all that global learns about an object in a location.
 type Summary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -145,8 +171,10 @@ type Summary struct {
 	LastEnd *OverrideEnd `protobuf:"bytes,8,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
 	// The pods of the spec in force.
 	Health *Health `protobuf:"bytes,9,opt,name=health,proto3" json:"health,omitempty"`
-	// The revision whose undoing would bring an override back; 0 if there is none.
-	EndedOverrideBy uint64 `protobuf:"varint,10,opt,name=ended_override_by,json=endedOverrideBy,proto3" json:"ended_override_by,omitempty"`
+	// The override that the undoing of a revision would bring back.
+	Ended *EndedOverride `protobuf:"bytes,10,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Orders the states of override, last_end and ended. Absent if there has never been an override.
+	FixPosition *Position `protobuf:"bytes,13,opt,name=fix_position,json=fixPosition,proto3" json:"fix_position,omitempty"`
 	// As in Exports.
 	Exported []*PodListing `protobuf:"bytes,11,rep,name=exported,proto3" json:"exported,omitempty"`
 	// Absent unless the location has been asked for a before job.
@@ -248,11 +276,18 @@ func (x *Summary) GetHealth() *Health {
 	return nil
 }
 
-func (x *Summary) GetEndedOverrideBy() uint64 {
+func (x *Summary) GetEnded() *EndedOverride {
 	if x != nil {
-		return x.EndedOverrideBy
+		return x.Ended
 	}
-	return 0
+	return nil
+}
+
+func (x *Summary) GetFixPosition() *Position {
+	if x != nil {
+		return x.FixPosition
+	}
+	return nil
 }
 
 func (x *Summary) GetExported() []*PodListing {
@@ -360,7 +395,9 @@ type Health struct {
 	// Why it is not settled.
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Whether that reason is a batch unit's failure.
-	RunFailed     bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`
+	RunFailed bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`
+	// If this is set, the reason is about it.
+	Standstill    Standstill `protobuf:"varint,10,opt,name=standstill,proto3,enum=atoll.v1.Standstill" json:"standstill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +495,13 @@ func (x *Health) GetRunFailed() bool {
 	return false
 }
 
+func (x *Health) GetStandstill() Standstill {
+	if x != nil {
+		return x.Standstill
+	}
+	return Standstill_STANDSTILL_UNSPECIFIED
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -510,8 +554,8 @@ type Delivery struct {
 	Outcome  Outcome                `protobuf:"varint,3,opt,name=outcome,proto3,enum=atoll.v1.Outcome" json:"outcome,omitempty"`
 	// Tells the location to run this earlier revision, because the base fails there.
 	RevertTo *SignedRevision `protobuf:"bytes,4,opt,name=revert_to,json=revertTo,proto3" json:"revert_to,omitempty"`
-	// Global's mirror of the override, for a location that has lost its record of the object.
-	LostOverride *Override `protobuf:"bytes,5,opt,name=lost_override,json=lostOverride,proto3" json:"lost_override,omitempty"`
+	// Says that the delivery only gives back what the location had and lost. Its revision then ends, restores and restarts nothing.
+	Refill *Refill `protobuf:"bytes,5,opt,name=refill,proto3" json:"refill,omitempty"`
 	// The full names of the spec fields and enum values in use, so that an older location can name those it lacks.
 	Vocabulary []string `protobuf:"bytes,6,rep,name=vocabulary,proto3" json:"vocabulary,omitempty"`
 	// What became of the base that this revision replaces, if the location has not been told.
@@ -584,9 +628,9 @@ func (x *Delivery) GetRevertTo() *SignedRevision {
 	return nil
 }
 
-func (x *Delivery) GetLostOverride() *Override {
+func (x *Delivery) GetRefill() *Refill {
 	if x != nil {
-		return x.LostOverride
+		return x.Refill
 	}
 	return nil
 }
@@ -626,6 +670,75 @@ func (x *Delivery) GetAttempt() uint32 {
 	return 0
 }
 
+// A Refill is global's mirror of those fields of a Summary. The location takes it if its own position is lower.
+type Refill struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Override      *Override              `protobuf:"bytes,1,opt,name=override,proto3" json:"override,omitempty"`
+	LastEnd       *OverrideEnd           `protobuf:"bytes,2,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
+	Ended         *EndedOverride         `protobuf:"bytes,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	FixPosition   *Position              `protobuf:"bytes,4,opt,name=fix_position,json=fixPosition,proto3" json:"fix_position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refill) Reset() {
+	*x = Refill{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refill) ProtoMessage() {}
+
+func (x *Refill) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refill.ProtoReflect.Descriptor instead.
+func (*Refill) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Refill) GetOverride() *Override {
+	if x != nil {
+		return x.Override
+	}
+	return nil
+}
+
+func (x *Refill) GetLastEnd() *OverrideEnd {
+	if x != nil {
+		return x.LastEnd
+	}
+	return nil
+}
+
+func (x *Refill) GetEnded() *EndedOverride {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *Refill) GetFixPosition() *Position {
+	if x != nil {
+		return x.FixPosition
+	}
+	return nil
+}
+
 type DeliverResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each delivery: why it was refused, or empty if it was stored.
@@ -636,7 +749,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +761,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +774,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeliverResponse) GetRefusals() []string {
@@ -680,7 +793,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +805,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +818,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ImportRequest) GetExports() []*Exports {
@@ -723,7 +836,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +848,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,20 +861,316 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
+}
+
+type VouchRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LossEpoch     uint64                 `protobuf:"varint,1,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VouchRequest) Reset() {
+	*x = VouchRequest{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VouchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VouchRequest) ProtoMessage() {}
+
+func (x *VouchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VouchRequest.ProtoReflect.Descriptor instead.
+func (*VouchRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *VouchRequest) GetLossEpoch() uint64 {
+	if x != nil {
+		return x.LossEpoch
+	}
+	return 0
+}
+
+type VouchResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VouchResponse) Reset() {
+	*x = VouchResponse{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VouchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VouchResponse) ProtoMessage() {}
+
+func (x *VouchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VouchResponse.ProtoReflect.Descriptor instead.
+func (*VouchResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
+}
+
+type RecallRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallRequest) Reset() {
+	*x = RecallRequest{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallRequest) ProtoMessage() {}
+
+func (x *RecallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
+func (*RecallRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
+}
+
+type RecallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Objects       []*Recollection        `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallResponse) Reset() {
+	*x = RecallResponse{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallResponse) ProtoMessage() {}
+
+func (x *RecallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallResponse.ProtoReflect.Descriptor instead.
+func (*RecallResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RecallResponse) GetObjects() []*Recollection {
+	if x != nil {
+		return x.Objects
+	}
+	return nil
+}
+
+// A Recollection is what a location holds of one object.
+type Recollection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// In no order. Only their signatures say that they are global's.
+	Revisions []*RecalledRevision `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	// The ids of the base, and of the revision that runs instead of it.
+	BaseId        string        `protobuf:"bytes,3,opt,name=base_id,json=baseId,proto3" json:"base_id,omitempty"`
+	RevertedToId  string        `protobuf:"bytes,4,opt,name=reverted_to_id,json=revertedToId,proto3" json:"reverted_to_id,omitempty"`
+	Override      *OverrideInfo `protobuf:"bytes,5,opt,name=override,proto3" json:"override,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recollection) Reset() {
+	*x = Recollection{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recollection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recollection) ProtoMessage() {}
+
+func (x *Recollection) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recollection.ProtoReflect.Descriptor instead.
+func (*Recollection) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Recollection) GetRef() *Ref {
+	if x != nil {
+		return x.Ref
+	}
+	return nil
+}
+
+func (x *Recollection) GetRevisions() []*RecalledRevision {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+func (x *Recollection) GetBaseId() string {
+	if x != nil {
+		return x.BaseId
+	}
+	return ""
+}
+
+func (x *Recollection) GetRevertedToId() string {
+	if x != nil {
+		return x.RevertedToId
+	}
+	return ""
+}
+
+func (x *Recollection) GetOverride() *OverrideInfo {
+	if x != nil {
+		return x.Override
+	}
+	return nil
+}
+
+type RecalledRevision struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Signed *SignedRevision        `protobuf:"bytes,1,opt,name=signed,proto3" json:"signed,omitempty"`
+	// As the location last heard.
+	Outcome       Outcome `protobuf:"varint,2,opt,name=outcome,proto3,enum=atoll.v1.Outcome" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecalledRevision) Reset() {
+	*x = RecalledRevision{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecalledRevision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecalledRevision) ProtoMessage() {}
+
+func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecalledRevision.ProtoReflect.Descriptor instead.
+func (*RecalledRevision) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *RecalledRevision) GetSigned() *SignedRevision {
+	if x != nil {
+		return x.Signed
+	}
+	return nil
+}
+
+func (x *RecalledRevision) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
 }
 
 var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rFollowRequest\"\xba\x01\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\rFollowRequest\"\xa4\x02\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
 	"\aimports\x18\x03 \x03(\v2\x11.atoll.v1.ExportsR\aimports\x12\x1b\n" +
-	"\tpod_range\x18\x04 \x01(\tR\bpodRange\"\xec\x03\n" +
+	"\tpod_range\x18\x04 \x01(\tR\bpodRange\x12\"\n" +
+	"\x04hold\x18\x05 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
+	"\x05brake\x18\x06 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x12\x1d\n" +
+	"\n" +
+	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\"\xa6\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -773,9 +1182,10 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"revertedTo\x12.\n" +
 	"\boverride\x18\a \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
 	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12(\n" +
-	"\x06health\x18\t \x01(\v2\x10.atoll.v1.HealthR\x06health\x12*\n" +
-	"\x11ended_override_by\x18\n" +
-	" \x01(\x04R\x0fendedOverrideBy\x120\n" +
+	"\x06health\x18\t \x01(\v2\x10.atoll.v1.HealthR\x06health\x12-\n" +
+	"\x05ended\x18\n" +
+	" \x01(\v2\x17.atoll.v1.EndedOverrideR\x05ended\x125\n" +
+	"\ffix_position\x18\r \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x120\n" +
 	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\x121\n" +
 	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\"\x8c\x01\n" +
 	"\rPreludeReport\x12\x1f\n" +
@@ -783,7 +1193,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"revisionId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x9d\x02\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\xd3\x02\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -796,17 +1206,21 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"crash_loop\x18\a \x01(\bR\tcrashLoop\x12\x16\n" +
 	"\x06reason\x18\b \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
-	"run_failed\x18\t \x01(\bR\trunFailed\"D\n" +
+	"run_failed\x18\t \x01(\bR\trunFailed\x124\n" +
+	"\n" +
+	"standstill\x18\n" +
+	" \x01(\x0e2\x14.atoll.v1.StandstillR\n" +
+	"standstill\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\xc8\x03\n" +
+	"deliveries\"\xb9\x03\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x125\n" +
-	"\trevert_to\x18\x04 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevertTo\x127\n" +
-	"\rlost_override\x18\x05 \x01(\v2\x12.atoll.v1.OverrideR\flostOverride\x12\x1e\n" +
+	"\trevert_to\x18\x04 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevertTo\x12(\n" +
+	"\x06refill\x18\x05 \x01(\v2\x10.atoll.v1.RefillR\x06refill\x12\x1e\n" +
 	"\n" +
 	"vocabulary\x18\x06 \x03(\tR\n" +
 	"vocabulary\x12<\n" +
@@ -814,16 +1228,39 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\tabandoned\x18\b \x01(\bR\tabandoned\x122\n" +
 	"\aprelude\x18\t \x01(\v2\x18.atoll.v1.SignedRevisionR\aprelude\x12\x18\n" +
 	"\aattempt\x18\n" +
-	" \x01(\rR\aattempt\"-\n" +
+	" \x01(\rR\aattempt\"\xd0\x01\n" +
+	"\x06Refill\x12.\n" +
+	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
+	"\blast_end\x18\x02 \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12-\n" +
+	"\x05ended\x18\x03 \x01(\v2\x17.atoll.v1.EndedOverrideR\x05ended\x125\n" +
+	"\ffix_position\x18\x04 \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\"-\n" +
 	"\x0fDeliverResponse\x12\x1a\n" +
 	"\brefusals\x18\x01 \x03(\tR\brefusals\"<\n" +
 	"\rImportRequest\x12+\n" +
 	"\aexports\x18\x01 \x03(\v2\x11.atoll.v1.ExportsR\aexports\"\x10\n" +
-	"\x0eImportResponse2\xcc\x01\n" +
+	"\x0eImportResponse\"-\n" +
+	"\fVouchRequest\x12\x1d\n" +
+	"\n" +
+	"loss_epoch\x18\x01 \x01(\x04R\tlossEpoch\"\x0f\n" +
+	"\rVouchResponse\"\x0f\n" +
+	"\rRecallRequest\"B\n" +
+	"\x0eRecallResponse\x120\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.atoll.v1.RecollectionR\aobjects\"\xdc\x01\n" +
+	"\fRecollection\x12\x1f\n" +
+	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x128\n" +
+	"\trevisions\x18\x02 \x03(\v2\x1a.atoll.v1.RecalledRevisionR\trevisions\x12\x17\n" +
+	"\abase_id\x18\x03 \x01(\tR\x06baseId\x12$\n" +
+	"\x0ereverted_to_id\x18\x04 \x01(\tR\frevertedToId\x122\n" +
+	"\boverride\x18\x05 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\"q\n" +
+	"\x10RecalledRevision\x120\n" +
+	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12+\n" +
+	"\aoutcome\x18\x02 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome2\xc5\x02\n" +
 	"\x0eCourierService\x12=\n" +
 	"\x06Follow\x12\x17.atoll.v1.FollowRequest\x1a\x18.atoll.v1.FollowResponse0\x01\x12>\n" +
 	"\aDeliver\x12\x18.atoll.v1.DeliverRequest\x1a\x19.atoll.v1.DeliverResponse\x12;\n" +
-	"\x06Import\x12\x17.atoll.v1.ImportRequest\x1a\x18.atoll.v1.ImportResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x06Import\x12\x17.atoll.v1.ImportRequest\x1a\x18.atoll.v1.ImportResponse\x128\n" +
+	"\x05Vouch\x12\x16.atoll.v1.VouchRequest\x1a\x17.atoll.v1.VouchResponse\x12=\n" +
+	"\x06Recall\x12\x17.atoll.v1.RecallRequest\x1a\x18.atoll.v1.RecallResponse0\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_courier_service_proto_rawDescOnce sync.Once
@@ -837,7 +1274,7 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
@@ -846,51 +1283,83 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*Health)(nil),                // 4: atoll.v1.Health
 	(*DeliverRequest)(nil),        // 5: atoll.v1.DeliverRequest
 	(*Delivery)(nil),              // 6: atoll.v1.Delivery
-	(*DeliverResponse)(nil),       // 7: atoll.v1.DeliverResponse
-	(*ImportRequest)(nil),         // 8: atoll.v1.ImportRequest
-	(*ImportResponse)(nil),        // 9: atoll.v1.ImportResponse
-	(*Exports)(nil),               // 10: atoll.v1.Exports
-	(*Ref)(nil),                   // 11: atoll.v1.Ref
-	(Outcome)(0),                  // 12: atoll.v1.Outcome
-	(*Override)(nil),              // 13: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 14: atoll.v1.OverrideEnd
-	(*PodListing)(nil),            // 15: atoll.v1.PodListing
-	(RunState)(0),                 // 16: atoll.v1.RunState
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*SignedRevision)(nil),        // 18: atoll.v1.SignedRevision
+	(*Refill)(nil),                // 7: atoll.v1.Refill
+	(*DeliverResponse)(nil),       // 8: atoll.v1.DeliverResponse
+	(*ImportRequest)(nil),         // 9: atoll.v1.ImportRequest
+	(*ImportResponse)(nil),        // 10: atoll.v1.ImportResponse
+	(*VouchRequest)(nil),          // 11: atoll.v1.VouchRequest
+	(*VouchResponse)(nil),         // 12: atoll.v1.VouchResponse
+	(*RecallRequest)(nil),         // 13: atoll.v1.RecallRequest
+	(*RecallResponse)(nil),        // 14: atoll.v1.RecallResponse
+	(*Recollection)(nil),          // 15: atoll.v1.Recollection
+	(*RecalledRevision)(nil),      // 16: atoll.v1.RecalledRevision
+	(*Exports)(nil),               // 17: atoll.v1.Exports
+	(*Hold)(nil),                  // 18: atoll.v1.Hold
+	(*Brake)(nil),                 // 19: atoll.v1.Brake
+	(*Ref)(nil),                   // 20: atoll.v1.Ref
+	(Outcome)(0),                  // 21: atoll.v1.Outcome
+	(*Override)(nil),              // 22: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 23: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 24: atoll.v1.EndedOverride
+	(*Position)(nil),              // 25: atoll.v1.Position
+	(*PodListing)(nil),            // 26: atoll.v1.PodListing
+	(RunState)(0),                 // 27: atoll.v1.RunState
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(Standstill)(0),               // 29: atoll.v1.Standstill
+	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
+	(*OverrideInfo)(nil),          // 31: atoll.v1.OverrideInfo
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	10, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	11, // 2: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	12, // 3: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	13, // 4: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	14, // 5: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	4,  // 6: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	15, // 7: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	3,  // 8: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
-	16, // 9: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	17, // 10: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	6,  // 11: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	11, // 12: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	18, // 13: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	12, // 14: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	18, // 15: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	13, // 16: atoll.v1.Delivery.lost_override:type_name -> atoll.v1.Override
-	12, // 17: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	18, // 18: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	10, // 19: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	0,  // 20: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	5,  // 21: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	8,  // 22: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	1,  // 23: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	7,  // 24: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	9,  // 25: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	23, // [23:26] is the sub-list for method output_type
-	20, // [20:23] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	17, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	18, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
+	19, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
+	20, // 4: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	21, // 5: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	22, // 6: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	23, // 7: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	4,  // 8: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	24, // 9: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	25, // 10: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	26, // 11: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	3,  // 12: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	27, // 13: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	28, // 14: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	29, // 15: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	6,  // 16: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	20, // 17: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	30, // 18: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	21, // 19: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	30, // 20: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	7,  // 21: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	21, // 22: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	30, // 23: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	22, // 24: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	23, // 25: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	24, // 26: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	25, // 27: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	17, // 28: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	15, // 29: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	20, // 30: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	16, // 31: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	31, // 32: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	30, // 33: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	21, // 34: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	0,  // 35: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	5,  // 36: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	9,  // 37: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	11, // 38: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	13, // 39: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	1,  // 40: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	8,  // 41: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	10, // 42: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	12, // 43: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	14, // 44: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	40, // [40:45] is the sub-list for method output_type
+	35, // [35:40] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -898,6 +1367,7 @@ func file_atoll_v1_courier_service_proto_init() {
 	if File_atoll_v1_courier_service_proto != nil {
 		return
 	}
+	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_revision_proto_init()
@@ -907,7 +1377,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,8 @@ const (
 	CourierService_Follow_FullMethodName  = "/atoll.v1.CourierService/Follow"
 	CourierService_Deliver_FullMethodName = "/atoll.v1.CourierService/Deliver"
 	CourierService_Import_FullMethodName  = "/atoll.v1.CourierService/Import"
+	CourierService_Vouch_FullMethodName   = "/atoll.v1.CourierService/Vouch"
+	CourierService_Recall_FullMethodName  = "/atoll.v1.CourierService/Recall"
 )
 
 // CourierServiceClient is the client API for CourierService service.
@@ -31,12 +33,16 @@ const (
 // CourierService is what a location's leader serves to global. Global dials; a location never does.
 type CourierServiceClient interface {
 	// Follow sends a summary of every object, then one whenever it changes, and
-	// an empty response as a heartbeat.
+	// a response with none as a heartbeat.
 	Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowResponse], error)
 	// Deliver stores bases. Repeating a delivery changes nothing.
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
 	// Import stores other locations' exports. One with no pods is removed.
 	Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error)
+	// Vouch tells a location on hold that global has delivered all that it owes.
+	Vouch(ctx context.Context, in *VouchRequest, opts ...grpc.CallOption) (*VouchResponse, error)
+	// Recall sends every revision that the location holds, for a global that has lost them.
+	Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error)
 }
 
 type courierServiceClient struct {
@@ -86,6 +92,35 @@ func (c *courierServiceClient) Import(ctx context.Context, in *ImportRequest, op
 	return out, nil
 }
 
+func (c *courierServiceClient) Vouch(ctx context.Context, in *VouchRequest, opts ...grpc.CallOption) (*VouchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VouchResponse)
+	err := c.cc.Invoke(ctx, CourierService_Vouch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *courierServiceClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &CourierService_ServiceDesc.Streams[1], CourierService_Recall_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RecallRequest, RecallResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type CourierService_RecallClient = grpc.ServerStreamingClient[RecallResponse]
+
 // CourierServiceServer is the server API for CourierService service.
 // All implementations must embed UnimplementedCourierServiceServer
 // for forward compatibility.
@@ -93,12 +128,16 @@ func (c *courierServiceClient) Import(ctx context.Context, in *ImportRequest, op
 // CourierService is what a location's leader serves to global. Global dials; a location never does.
 type CourierServiceServer interface {
 	// Follow sends a summary of every object, then one whenever it changes, and
-	// an empty response as a heartbeat.
+	// a response with none as a heartbeat.
 	Follow(*FollowRequest, grpc.ServerStreamingServer[FollowResponse]) error
 	// Deliver stores bases. Repeating a delivery changes nothing.
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
 	// Import stores other locations' exports. One with no pods is removed.
 	Import(context.Context, *ImportRequest) (*ImportResponse, error)
+	// Vouch tells a location on hold that global has delivered all that it owes.
+	Vouch(context.Context, *VouchRequest) (*VouchResponse, error)
+	// Recall sends every revision that the location holds, for a global that has lost them.
+	Recall(*RecallRequest, grpc.ServerStreamingServer[RecallResponse]) error
 	mustEmbedUnimplementedCourierServiceServer()
 }
 
@@ -117,6 +156,12 @@ func (UnimplementedCourierServiceServer) Deliver(context.Context, *DeliverReques
 }
 func (UnimplementedCourierServiceServer) Import(context.Context, *ImportRequest) (*ImportResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Import not implemented")
+}
+func (UnimplementedCourierServiceServer) Vouch(context.Context, *VouchRequest) (*VouchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Vouch not implemented")
+}
+func (UnimplementedCourierServiceServer) Recall(*RecallRequest, grpc.ServerStreamingServer[RecallResponse]) error {
+	return status.Error(codes.Unimplemented, "method Recall not implemented")
 }
 func (UnimplementedCourierServiceServer) mustEmbedUnimplementedCourierServiceServer() {}
 func (UnimplementedCourierServiceServer) testEmbeddedByValue()                        {}
@@ -186,6 +231,35 @@ func _CourierService_Import_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CourierService_Vouch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VouchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CourierServiceServer).Vouch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CourierService_Vouch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CourierServiceServer).Vouch(ctx, req.(*VouchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _CourierService_Recall_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RecallRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(CourierServiceServer).Recall(m, &grpc.GenericServerStream[RecallRequest, RecallResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type CourierService_RecallServer = grpc.ServerStreamingServer[RecallResponse]
+
 // CourierService_ServiceDesc is the grpc.ServiceDesc for CourierService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -201,11 +275,20 @@ var CourierService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Import",
 			Handler:    _CourierService_Import_Handler,
 		},
+		{
+			MethodName: "Vouch",
+			Handler:    _CourierService_Vouch_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Follow",
 			Handler:       _CourierService_Follow_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Recall",
+			Handler:       _CourierService_Recall_Handler,
 			ServerStreams: true,
 		},
 	},

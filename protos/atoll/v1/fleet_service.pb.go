@@ -130,6 +130,7 @@ type SessionRequest struct {
 	//	*SessionRequest_Heartbeat
 	//	*SessionRequest_Reports
 	//	*SessionRequest_Usage
+	//	*SessionRequest_Holdings
 	Message       isSessionRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -208,6 +209,15 @@ func (x *SessionRequest) GetUsage() *UsageReport {
 	return nil
 }
 
+func (x *SessionRequest) GetHoldings() *Holdings {
+	if x != nil {
+		if x, ok := x.Message.(*SessionRequest_Holdings); ok {
+			return x.Holdings
+		}
+	}
+	return nil
+}
+
 type isSessionRequest_Message interface {
 	isSessionRequest_Message()
 }
@@ -228,6 +238,10 @@ type SessionRequest_Usage struct {
 	Usage *UsageReport `protobuf:"bytes,4,opt,name=usage,proto3,oneof"`
 }
 
+type SessionRequest_Holdings struct {
+	Holdings *Holdings `protobuf:"bytes,5,opt,name=holdings,proto3,oneof"`
+}
+
 func (*SessionRequest_Hello) isSessionRequest_Message() {}
 
 func (*SessionRequest_Heartbeat) isSessionRequest_Message() {}
@@ -235,6 +249,8 @@ func (*SessionRequest_Heartbeat) isSessionRequest_Message() {}
 func (*SessionRequest_Reports) isSessionRequest_Message() {}
 
 func (*SessionRequest_Usage) isSessionRequest_Message() {}
+
+func (*SessionRequest_Holdings) isSessionRequest_Message() {}
 
 type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -244,6 +260,7 @@ type SessionResponse struct {
 	//	*SessionResponse_Heartbeat
 	//	*SessionResponse_Update
 	//	*SessionResponse_Call
+	//	*SessionResponse_Inquiry
 	Message       isSessionResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -322,6 +339,15 @@ func (x *SessionResponse) GetCall() *Call {
 	return nil
 }
 
+func (x *SessionResponse) GetInquiry() *Inquiry {
+	if x != nil {
+		if x, ok := x.Message.(*SessionResponse_Inquiry); ok {
+			return x.Inquiry
+		}
+	}
+	return nil
+}
+
 type isSessionResponse_Message interface {
 	isSessionResponse_Message()
 }
@@ -343,6 +369,10 @@ type SessionResponse_Call struct {
 	Call *Call `protobuf:"bytes,4,opt,name=call,proto3,oneof"`
 }
 
+type SessionResponse_Inquiry struct {
+	Inquiry *Inquiry `protobuf:"bytes,5,opt,name=inquiry,proto3,oneof"`
+}
+
 func (*SessionResponse_Welcome) isSessionResponse_Message() {}
 
 func (*SessionResponse_Heartbeat) isSessionResponse_Message() {}
@@ -350,6 +380,8 @@ func (*SessionResponse_Heartbeat) isSessionResponse_Message() {}
 func (*SessionResponse_Update) isSessionResponse_Message() {}
 
 func (*SessionResponse_Call) isSessionResponse_Message() {}
+
+func (*SessionResponse_Inquiry) isSessionResponse_Message() {}
 
 // A Hello describes a host and everything that it runs.
 type Hello struct {
@@ -536,31 +568,28 @@ func (x *HostOffer) GetCounted() map[string]int64 {
 	return nil
 }
 
-// A Position orders updates, by epoch first. A host refuses one below the last that it stored.
-type Position struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Raised whenever the location's store may have gone back in time.
-	Epoch uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The store's revision.
-	Version       uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+// An Inquiry asks a host for what the location has no record of.
+type Inquiry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pods          []string               `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Position) Reset() {
-	*x = Position{}
+func (x *Inquiry) Reset() {
+	*x = Inquiry{}
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Position) String() string {
+func (x *Inquiry) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Position) ProtoMessage() {}
+func (*Inquiry) ProtoMessage() {}
 
-func (x *Position) ProtoReflect() protoreflect.Message {
+func (x *Inquiry) ProtoReflect() protoreflect.Message {
 	mi := &file_atoll_v1_fleet_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -572,36 +601,94 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Position.ProtoReflect.Descriptor instead.
-func (*Position) Descriptor() ([]byte, []int) {
+// Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
+func (*Inquiry) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Position) GetEpoch() uint64 {
+func (x *Inquiry) GetPods() []string {
 	if x != nil {
-		return x.Epoch
+		return x.Pods
 	}
-	return 0
+	return nil
 }
 
-func (x *Position) GetVersion() uint64 {
+// Holdings answer an inquiry.
+type Holdings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those of the pods that the host still has, and their templates by digest.
+	Assignments []*Assignment           `protobuf:"bytes,1,rep,name=assignments,proto3" json:"assignments,omitempty"`
+	Templates   map[string]*PodTemplate `protobuf:"bytes,2,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// All of its persistent volumes.
+	Volumes       []*VolumeIdentity `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holdings) Reset() {
+	*x = Holdings{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holdings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holdings) ProtoMessage() {}
+
+func (x *Holdings) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
 	if x != nil {
-		return x.Version
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
 	}
-	return 0
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holdings.ProtoReflect.Descriptor instead.
+func (*Holdings) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Holdings) GetAssignments() []*Assignment {
+	if x != nil {
+		return x.Assignments
+	}
+	return nil
+}
+
+func (x *Holdings) GetTemplates() map[string]*PodTemplate {
+	if x != nil {
+		return x.Templates
+	}
+	return nil
+}
+
+func (x *Holdings) GetVolumes() []*VolumeIdentity {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
 }
 
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A host that gets no answer to a heartbeat within twice this period reconnects.
 	HeartbeatPeriod *durationpb.Duration `protobuf:"bytes,1,opt,name=heartbeat_period,json=heartbeatPeriod,proto3" json:"heartbeat_period,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// A host that loses this session waits for a random part of this, so that a large fleet does not return at once.
+	Spread        *durationpb.Duration `protobuf:"bytes,2,opt,name=spread,proto3" json:"spread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +700,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,12 +713,19 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Welcome) GetHeartbeatPeriod() *durationpb.Duration {
 	if x != nil {
 		return x.HeartbeatPeriod
+	}
+	return nil
+}
+
+func (x *Welcome) GetSpread() *durationpb.Duration {
+	if x != nil {
+		return x.Spread
 	}
 	return nil
 }
@@ -644,7 +738,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +750,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +763,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{9}
 }
 
 type Reports struct {
@@ -683,7 +777,7 @@ type Reports struct {
 
 func (x *Reports) Reset() {
 	*x = Reports{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +789,7 @@ func (x *Reports) String() string {
 func (*Reports) ProtoMessage() {}
 
 func (x *Reports) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +802,7 @@ func (x *Reports) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reports.ProtoReflect.Descriptor instead.
 func (*Reports) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Reports) GetPods() []*PodReport {
@@ -736,7 +830,7 @@ type UsageReport struct {
 
 func (x *UsageReport) Reset() {
 	*x = UsageReport{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +842,7 @@ func (x *UsageReport) String() string {
 func (*UsageReport) ProtoMessage() {}
 
 func (x *UsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +855,7 @@ func (x *UsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReport.ProtoReflect.Descriptor instead.
 func (*UsageReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UsageReport) GetPods() map[string]*Usage {
@@ -788,7 +882,7 @@ type PodReport struct {
 
 func (x *PodReport) Reset() {
 	*x = PodReport{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +894,7 @@ func (x *PodReport) String() string {
 func (*PodReport) ProtoMessage() {}
 
 func (x *PodReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +907,7 @@ func (x *PodReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodReport.ProtoReflect.Descriptor instead.
 func (*PodReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PodReport) GetPod() *PodIdentity {
@@ -847,10 +941,11 @@ func (x *PodReport) GetNeverRan() bool {
 // An Update is a snapshot, or a delta on the updates before it. It only adds and
 // replaces: a pod that a snapshot leaves out runs on, because absence never deletes.
 type Update struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Position    *Position              `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
-	Snapshot    bool                   `protobuf:"varint,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Assignments []*Assignment          `protobuf:"bytes,3,rep,name=assignments,proto3" json:"assignments,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its version is the store's revision. A host refuses an update below the last that it stored.
+	Position    *Position     `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Snapshot    bool          `protobuf:"varint,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Assignments []*Assignment `protobuf:"bytes,3,rep,name=assignments,proto3" json:"assignments,omitempty"`
 	// The templates of this update's assignments that have no stop order, by digest.
 	Templates map[string]*PodTemplate `protobuf:"bytes,4,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Orders to delete volumes that no pod uses any longer, by id. They are repeated until the host confirms them.
@@ -862,7 +957,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +969,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +982,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Update) GetPosition() *Position {
@@ -945,7 +1040,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1052,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1065,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Assignment) GetPod() *PodIdentity {
@@ -1007,7 +1102,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1114,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1127,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AnswerRequest) GetCallId() string {
@@ -1065,7 +1160,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1172,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1185,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AnswerResponse) GetInput() *CallInput {
@@ -1104,24 +1199,26 @@ var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
 	"public_key\x18\x02 \x01(\fB\x06\xbaH\x03\xc8\x01\x01R\tpublicKey\"$\n" +
 	"\fJoinResponse\x12\x14\n" +
-	"\x05chain\x18\x01 \x03(\fR\x05chain\"\xd7\x01\n" +
+	"\x05chain\x18\x01 \x03(\fR\x05chain\"\x89\x02\n" +
 	"\x0eSessionRequest\x12'\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0f.atoll.v1.HelloH\x00R\x05hello\x123\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12-\n" +
 	"\areports\x18\x03 \x01(\v2\x11.atoll.v1.ReportsH\x00R\areports\x12-\n" +
-	"\x05usage\x18\x04 \x01(\v2\x15.atoll.v1.UsageReportH\x00R\x05usageB\t\n" +
-	"\amessage\"\xd2\x01\n" +
+	"\x05usage\x18\x04 \x01(\v2\x15.atoll.v1.UsageReportH\x00R\x05usage\x120\n" +
+	"\bholdings\x18\x05 \x01(\v2\x12.atoll.v1.HoldingsH\x00R\bholdingsB\t\n" +
+	"\amessage\"\x81\x02\n" +
 	"\x0fSessionResponse\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.atoll.v1.WelcomeH\x00R\awelcome\x123\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12*\n" +
 	"\x06update\x18\x03 \x01(\v2\x10.atoll.v1.UpdateH\x00R\x06update\x12$\n" +
-	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04callB\t\n" +
+	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04call\x12-\n" +
+	"\ainquiry\x18\x05 \x01(\v2\x11.atoll.v1.InquiryH\x00R\ainquiryB\t\n" +
 	"\amessage\"\xd2\x01\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
@@ -1143,12 +1240,19 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fCountedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\":\n" +
-	"\bPosition\x12\x14\n" +
-	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"O\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x1d\n" +
+	"\aInquiry\x12\x12\n" +
+	"\x04pods\x18\x01 \x03(\tR\x04pods\"\x8c\x02\n" +
+	"\bHoldings\x126\n" +
+	"\vassignments\x18\x01 \x03(\v2\x14.atoll.v1.AssignmentR\vassignments\x12?\n" +
+	"\ttemplates\x18\x02 \x03(\v2!.atoll.v1.Holdings.TemplatesEntryR\ttemplates\x122\n" +
+	"\avolumes\x18\x03 \x03(\v2\x18.atoll.v1.VolumeIdentityR\avolumes\x1aS\n" +
+	"\x0eTemplatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x82\x01\n" +
 	"\aWelcome\x12D\n" +
-	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\"\v\n" +
+	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
+	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"\v\n" +
 	"\tHeartbeat\"[\n" +
 	"\aReports\x12'\n" +
 	"\x04pods\x18\x01 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12'\n" +
@@ -1201,7 +1305,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),        // 1: atoll.v1.JoinResponse
@@ -1209,77 +1313,88 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*SessionResponse)(nil),     // 3: atoll.v1.SessionResponse
 	(*Hello)(nil),               // 4: atoll.v1.Hello
 	(*HostOffer)(nil),           // 5: atoll.v1.HostOffer
-	(*Position)(nil),            // 6: atoll.v1.Position
-	(*Welcome)(nil),             // 7: atoll.v1.Welcome
-	(*Heartbeat)(nil),           // 8: atoll.v1.Heartbeat
-	(*Reports)(nil),             // 9: atoll.v1.Reports
-	(*UsageReport)(nil),         // 10: atoll.v1.UsageReport
-	(*PodReport)(nil),           // 11: atoll.v1.PodReport
-	(*Update)(nil),              // 12: atoll.v1.Update
-	(*Assignment)(nil),          // 13: atoll.v1.Assignment
-	(*AnswerRequest)(nil),       // 14: atoll.v1.AnswerRequest
-	(*AnswerResponse)(nil),      // 15: atoll.v1.AnswerResponse
-	nil,                         // 16: atoll.v1.HostOffer.LabelsEntry
-	nil,                         // 17: atoll.v1.HostOffer.CountedEntry
-	nil,                         // 18: atoll.v1.UsageReport.PodsEntry
-	nil,                         // 19: atoll.v1.Update.TemplatesEntry
-	(*Call)(nil),                // 20: atoll.v1.Call
-	(*Capacity)(nil),            // 21: atoll.v1.Capacity
-	(Runtime)(0),                // 22: atoll.v1.Runtime
-	(Feature)(0),                // 23: atoll.v1.Feature
-	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
-	(*PodIdentity)(nil),         // 25: atoll.v1.PodIdentity
-	(*PodStatus)(nil),           // 26: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),     // 27: atoll.v1.DirectoryUpdate
-	(*VolumeBinding)(nil),       // 28: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),          // 29: atoll.v1.CallOutput
-	(*CallInput)(nil),           // 30: atoll.v1.CallInput
-	(*Usage)(nil),               // 31: atoll.v1.Usage
-	(*PodTemplate)(nil),         // 32: atoll.v1.PodTemplate
+	(*Inquiry)(nil),             // 6: atoll.v1.Inquiry
+	(*Holdings)(nil),            // 7: atoll.v1.Holdings
+	(*Welcome)(nil),             // 8: atoll.v1.Welcome
+	(*Heartbeat)(nil),           // 9: atoll.v1.Heartbeat
+	(*Reports)(nil),             // 10: atoll.v1.Reports
+	(*UsageReport)(nil),         // 11: atoll.v1.UsageReport
+	(*PodReport)(nil),           // 12: atoll.v1.PodReport
+	(*Update)(nil),              // 13: atoll.v1.Update
+	(*Assignment)(nil),          // 14: atoll.v1.Assignment
+	(*AnswerRequest)(nil),       // 15: atoll.v1.AnswerRequest
+	(*AnswerResponse)(nil),      // 16: atoll.v1.AnswerResponse
+	nil,                         // 17: atoll.v1.HostOffer.LabelsEntry
+	nil,                         // 18: atoll.v1.HostOffer.CountedEntry
+	nil,                         // 19: atoll.v1.Holdings.TemplatesEntry
+	nil,                         // 20: atoll.v1.UsageReport.PodsEntry
+	nil,                         // 21: atoll.v1.Update.TemplatesEntry
+	(*Call)(nil),                // 22: atoll.v1.Call
+	(*Position)(nil),            // 23: atoll.v1.Position
+	(*Capacity)(nil),            // 24: atoll.v1.Capacity
+	(Runtime)(0),                // 25: atoll.v1.Runtime
+	(Feature)(0),                // 26: atoll.v1.Feature
+	(*VolumeIdentity)(nil),      // 27: atoll.v1.VolumeIdentity
+	(*durationpb.Duration)(nil), // 28: google.protobuf.Duration
+	(*PodIdentity)(nil),         // 29: atoll.v1.PodIdentity
+	(*PodStatus)(nil),           // 30: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),     // 31: atoll.v1.DirectoryUpdate
+	(*VolumeBinding)(nil),       // 32: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),          // 33: atoll.v1.CallOutput
+	(*CallInput)(nil),           // 34: atoll.v1.CallInput
+	(*PodTemplate)(nil),         // 35: atoll.v1.PodTemplate
+	(*Usage)(nil),               // 36: atoll.v1.Usage
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	4,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
-	8,  // 1: atoll.v1.SessionRequest.heartbeat:type_name -> atoll.v1.Heartbeat
-	9,  // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
-	10, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
-	7,  // 4: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
-	8,  // 5: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
-	12, // 6: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	20, // 7: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
-	5,  // 8: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	6,  // 9: atoll.v1.Hello.position:type_name -> atoll.v1.Position
-	11, // 10: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
-	21, // 11: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	22, // 12: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	23, // 13: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
-	16, // 14: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
-	17, // 15: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
-	24, // 16: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	11, // 17: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	18, // 18: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	25, // 19: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	26, // 20: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	6,  // 21: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	13, // 22: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	19, // 23: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	27, // 24: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	25, // 25: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	28, // 26: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	29, // 27: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	30, // 28: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	31, // 29: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	32, // 30: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 31: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 32: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	14, // 33: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 34: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 35: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	15, // 36: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	34, // [34:37] is the sub-list for method output_type
-	31, // [31:34] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	9,  // 1: atoll.v1.SessionRequest.heartbeat:type_name -> atoll.v1.Heartbeat
+	10, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
+	11, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
+	7,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
+	8,  // 5: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
+	9,  // 6: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
+	13, // 7: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
+	22, // 8: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	6,  // 9: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
+	5,  // 10: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
+	23, // 11: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	12, // 12: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
+	24, // 13: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	25, // 14: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	26, // 15: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	17, // 16: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
+	18, // 17: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
+	14, // 18: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
+	19, // 19: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
+	27, // 20: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
+	28, // 21: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	28, // 22: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
+	12, // 23: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	20, // 24: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	29, // 25: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	30, // 26: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	23, // 27: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	14, // 28: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	21, // 29: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	31, // 30: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	29, // 31: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	32, // 32: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	33, // 33: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	34, // 34: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	35, // 35: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	36, // 36: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	35, // 37: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 38: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 39: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	15, // 40: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 41: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 42: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	16, // 43: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	41, // [41:44] is the sub-list for method output_type
+	38, // [38:41] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1290,17 +1405,20 @@ func file_atoll_v1_fleet_service_proto_init() {
 	file_atoll_v1_call_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_pod_proto_init()
+	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_fleet_service_proto_msgTypes[2].OneofWrappers = []any{
 		(*SessionRequest_Hello)(nil),
 		(*SessionRequest_Heartbeat)(nil),
 		(*SessionRequest_Reports)(nil),
 		(*SessionRequest_Usage)(nil),
+		(*SessionRequest_Holdings)(nil),
 	}
 	file_atoll_v1_fleet_service_proto_msgTypes[3].OneofWrappers = []any{
 		(*SessionResponse_Welcome)(nil),
 		(*SessionResponse_Heartbeat)(nil),
 		(*SessionResponse_Update)(nil),
 		(*SessionResponse_Call)(nil),
+		(*SessionResponse_Inquiry)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1308,7 +1426,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -32,8 +32,8 @@ const (
 type FleetServiceClient interface {
 	// Join trades a token's certificate for a host's. Repeating it with the same key spends no further use.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
-	// Session carries everything to a host, and its reports back. The host opens
-	// with a hello; the leader answers with a welcome, a snapshot and then deltas.
+	// Session carries everything to a host, and its reports back. The host opens with a
+	// hello; the leader answers with a welcome, a snapshot and then deltas. It may make one inquiry first.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Answer carries one Call. The host closes its side when it is done, and the leader ends the stream if the user leaves.
 	Answer(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AnswerRequest, AnswerResponse], error)
@@ -91,8 +91,8 @@ type FleetService_AnswerClient = grpc.BidiStreamingClient[AnswerRequest, AnswerR
 type FleetServiceServer interface {
 	// Join trades a token's certificate for a host's. Repeating it with the same key spends no further use.
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
-	// Session carries everything to a host, and its reports back. The host opens
-	// with a hello; the leader answers with a welcome, a snapshot and then deltas.
+	// Session carries everything to a host, and its reports back. The host opens with a
+	// hello; the leader answers with a welcome, a snapshot and then deltas. It may make one inquiry first.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Answer carries one Call. The host closes its side when it is done, and the leader ends the stream if the user leaves.
 	Answer(grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]) error

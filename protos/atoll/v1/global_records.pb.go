@@ -210,8 +210,11 @@ type Report struct {
 	Time     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// Whether global does not know the summary's base.
 	Ahead bool `protobuf:"varint,4,opt,name=ahead,proto3" json:"ahead,omitempty"`
-	// Whether the location has lost its record of the object. Only the summary's ref and override remain.
-	Lost bool `protobuf:"varint,5,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Whether the location has lost a change to the override. The summary then holds the mirror that is to be given back.
+	LostFix bool `protobuf:"varint,5,opt,name=lost_fix,json=lostFix,proto3" json:"lost_fix,omitempty"`
+	// A base that the location had and has lost, and the revision that ran instead of it; 0 if there is none.
+	LostRevision   uint64 `protobuf:"varint,7,opt,name=lost_revision,json=lostRevision,proto3" json:"lost_revision,omitempty"`
+	LostRevertedTo uint64 `protobuf:"varint,8,opt,name=lost_reverted_to,json=lostRevertedTo,proto3" json:"lost_reverted_to,omitempty"`
 	// The latest delivery that the location refused.
 	Refusal       *Refusal `protobuf:"bytes,6,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -276,11 +279,25 @@ func (x *Report) GetAhead() bool {
 	return false
 }
 
-func (x *Report) GetLost() bool {
+func (x *Report) GetLostFix() bool {
 	if x != nil {
-		return x.Lost
+		return x.LostFix
 	}
 	return false
+}
+
+func (x *Report) GetLostRevision() uint64 {
+	if x != nil {
+		return x.LostRevision
+	}
+	return 0
+}
+
+func (x *Report) GetLostRevertedTo() uint64 {
+	if x != nil {
+		return x.LostRevertedTo
+	}
+	return 0
 }
 
 func (x *Report) GetRefusal() *Refusal {
@@ -891,6 +908,51 @@ func (x *Stopwatch) GetTerm() int64 {
 	return 0
 }
 
+// A Reckoning says which restore of the store global has dealt with. There is at most one, written by a new leader.
+type Reckoning struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RestoredEpoch uint64                 `protobuf:"varint,1,opt,name=restored_epoch,json=restoredEpoch,proto3" json:"restored_epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reckoning) Reset() {
+	*x = Reckoning{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reckoning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reckoning) ProtoMessage() {}
+
+func (x *Reckoning) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reckoning.ProtoReflect.Descriptor instead.
+func (*Reckoning) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Reckoning) GetRestoredEpoch() uint64 {
+	if x != nil {
+		return x.RestoredEpoch
+	}
+	return 0
+}
+
 var File_atoll_v1_global_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_records_proto_rawDesc = "" +
@@ -906,13 +968,15 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x04info\x18\x01 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x120\n" +
 	"\x06signed\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12+\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12\x18\n" +
-	"\afailure\x18\x04 \x01(\tR\afailure\"\xd8\x01\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\"\xae\x02\n" +
 	"\x06Report\x12\x1a\n" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12+\n" +
 	"\asummary\x18\x02 \x01(\v2\x11.atoll.v1.SummaryR\asummary\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
-	"\x05ahead\x18\x04 \x01(\bR\x05ahead\x12\x12\n" +
-	"\x04lost\x18\x05 \x01(\bR\x04lost\x12+\n" +
+	"\x05ahead\x18\x04 \x01(\bR\x05ahead\x12\x19\n" +
+	"\blost_fix\x18\x05 \x01(\bR\alostFix\x12#\n" +
+	"\rlost_revision\x18\a \x01(\x04R\flostRevision\x12(\n" +
+	"\x10lost_reverted_to\x18\b \x01(\x04R\x0elostRevertedTo\x12+\n" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
@@ -973,7 +1037,9 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\tStopwatch\x123\n" +
 	"\aelapsed\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x12\n" +
-	"\x04term\x18\x03 \x01(\x03R\x04termB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x04term\x18\x03 \x01(\x03R\x04term\"2\n" +
+	"\tReckoning\x12%\n" +
+	"\x0erestored_epoch\x18\x01 \x01(\x04R\rrestoredEpochB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_global_records_proto_rawDescOnce sync.Once
@@ -987,7 +1053,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -999,48 +1065,49 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*StepProgress)(nil),          // 7: atoll.v1.StepProgress
 	(*LocationProgress)(nil),      // 8: atoll.v1.LocationProgress
 	(*Stopwatch)(nil),             // 9: atoll.v1.Stopwatch
-	nil,                           // 10: atoll.v1.Rollout.LocationsEntry
-	(*Location)(nil),              // 11: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 13: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 14: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 15: atoll.v1.Outcome
-	(*Summary)(nil),               // 16: atoll.v1.Summary
-	(*Ref)(nil),                   // 17: atoll.v1.Ref
-	(*Revision)(nil),              // 18: atoll.v1.Revision
-	(StageState)(0),               // 19: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(OnFailure)(0),                // 21: atoll.v1.OnFailure
-	(*Before)(nil),                // 22: atoll.v1.Before
-	(*Step)(nil),                  // 23: atoll.v1.Step
+	(*Reckoning)(nil),             // 10: atoll.v1.Reckoning
+	nil,                           // 11: atoll.v1.Rollout.LocationsEntry
+	(*Location)(nil),              // 12: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 14: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 15: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 16: atoll.v1.Outcome
+	(*Summary)(nil),               // 17: atoll.v1.Summary
+	(*Ref)(nil),                   // 18: atoll.v1.Ref
+	(*Revision)(nil),              // 19: atoll.v1.Revision
+	(StageState)(0),               // 20: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(OnFailure)(0),                // 22: atoll.v1.OnFailure
+	(*Before)(nil),                // 23: atoll.v1.Before
+	(*Step)(nil),                  // 24: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	11, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	12, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	13, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	14, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	15, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	16, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	12, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	12, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	13, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	14, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	15, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	16, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	17, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	13, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	17, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	18, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	19, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	15, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	18, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	19, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	20, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	16, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
 	7,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	20, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	20, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	21, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
-	10, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
+	21, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	21, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	22, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	11, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
 	6,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
-	22, // 18: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	23, // 19: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	23, // 18: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	24, // 19: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
 	9,  // 20: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	12, // 21: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	13, // 21: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
 	9,  // 22: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
 	9,  // 23: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	20, // 24: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	12, // 25: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	21, // 24: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	13, // 25: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
 	8,  // 26: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
 	27, // [27:27] is the sub-list for method output_type
 	27, // [27:27] is the sub-list for method input_type
@@ -1066,7 +1133,7 @@ func file_atoll_v1_global_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -712,6 +712,296 @@ func (x *GetQuotaUseResponse) GetUses() []*QuotaUse {
 	return nil
 }
 
+type RecoverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Locations to ask beside those that are registered. Any that answers is registered.
+	Locations []*Location `protobuf:"bytes,1,rep,name=locations,proto3" json:"locations,omitempty"`
+	// Only says what would be done.
+	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverRequest) Reset() {
+	*x = RecoverRequest{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverRequest) ProtoMessage() {}
+
+func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverRequest.ProtoReflect.Descriptor instead.
+func (*RecoverRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RecoverRequest) GetLocations() []*Location {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+func (x *RecoverRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type RecoverResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Locations []*RecoveredLocation   `protobuf:"bytes,1,rep,name=locations,proto3" json:"locations,omitempty"`
+	// Only those of which global lacked something.
+	Objects []*RecoveredObject `protobuf:"bytes,2,rep,name=objects,proto3" json:"objects,omitempty"`
+	// What was left out, and why.
+	Refused       []string `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverResponse) Reset() {
+	*x = RecoverResponse{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverResponse) ProtoMessage() {}
+
+func (x *RecoverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverResponse.ProtoReflect.Descriptor instead.
+func (*RecoverResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RecoverResponse) GetLocations() []*RecoveredLocation {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+func (x *RecoverResponse) GetObjects() []*RecoveredObject {
+	if x != nil {
+		return x.Objects
+	}
+	return nil
+}
+
+func (x *RecoverResponse) GetRefused() []string {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
+}
+
+type RecoveredLocation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Why it could not be read; empty if it was.
+	Problem string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Whether global did not have it registered.
+	Added   bool   `protobuf:"varint,3,opt,name=added,proto3" json:"added,omitempty"`
+	Objects uint32 `protobuf:"varint,4,opt,name=objects,proto3" json:"objects,omitempty"`
+	// Global mirrors them as soon as the location is registered.
+	Overrides     uint32 `protobuf:"varint,5,opt,name=overrides,proto3" json:"overrides,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoveredLocation) Reset() {
+	*x = RecoveredLocation{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoveredLocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoveredLocation) ProtoMessage() {}
+
+func (x *RecoveredLocation) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoveredLocation.ProtoReflect.Descriptor instead.
+func (*RecoveredLocation) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RecoveredLocation) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RecoveredLocation) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *RecoveredLocation) GetAdded() bool {
+	if x != nil {
+		return x.Added
+	}
+	return false
+}
+
+func (x *RecoveredLocation) GetObjects() uint32 {
+	if x != nil {
+		return x.Objects
+	}
+	return 0
+}
+
+func (x *RecoveredLocation) GetOverrides() uint32 {
+	if x != nil {
+		return x.Overrides
+	}
+	return 0
+}
+
+type RecoveredObject struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Kind    Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	Project string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Name    string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The numbers of the revisions that are imported.
+	Imported []uint64 `protobuf:"varint,4,rep,packed,name=imported,proto3" json:"imported,omitempty"`
+	// The newest revision after that.
+	Revision uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	Deleted  bool   `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Why its rollout is paused; empty if it is not.
+	Paused        string `protobuf:"bytes,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoveredObject) Reset() {
+	*x = RecoveredObject{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoveredObject) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoveredObject) ProtoMessage() {}
+
+func (x *RecoveredObject) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoveredObject.ProtoReflect.Descriptor instead.
+func (*RecoveredObject) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RecoveredObject) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *RecoveredObject) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *RecoveredObject) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RecoveredObject) GetImported() []uint64 {
+	if x != nil {
+		return x.Imported
+	}
+	return nil
+}
+
+func (x *RecoveredObject) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *RecoveredObject) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
+func (x *RecoveredObject) GetPaused() string {
+	if x != nil {
+		return x.Paused
+	}
+	return ""
+}
+
 var File_atoll_v1_global_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_service_proto_rawDesc = "" +
@@ -757,18 +1047,40 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\x12GetQuotaUseRequest\x12E\n" +
 	"\aproject\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\"=\n" +
 	"\x13GetQuotaUseResponse\x12&\n" +
-	"\x04uses\x18\x01 \x03(\v2\x12.atoll.v1.QuotaUseR\x04uses*c\n" +
+	"\x04uses\x18\x01 \x03(\v2\x12.atoll.v1.QuotaUseR\x04uses\"f\n" +
+	"\x0eRecoverRequest\x12;\n" +
+	"\tlocations\x18\x01 \x03(\v2\x12.atoll.v1.LocationB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\tlocations\x12\x17\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"\x9b\x01\n" +
+	"\x0fRecoverResponse\x129\n" +
+	"\tlocations\x18\x01 \x03(\v2\x1b.atoll.v1.RecoveredLocationR\tlocations\x123\n" +
+	"\aobjects\x18\x02 \x03(\v2\x19.atoll.v1.RecoveredObjectR\aobjects\x12\x18\n" +
+	"\arefused\x18\x03 \x03(\tR\arefused\"\x8f\x01\n" +
+	"\x11RecoveredLocation\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x14\n" +
+	"\x05added\x18\x03 \x01(\bR\x05added\x12\x18\n" +
+	"\aobjects\x18\x04 \x01(\rR\aobjects\x12\x1c\n" +
+	"\toverrides\x18\x05 \x01(\rR\toverrides\"\xcd\x01\n" +
+	"\x0fRecoveredObject\x12\"\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1a\n" +
+	"\bimported\x18\x04 \x03(\x04R\bimported\x12\x1a\n" +
+	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x18\n" +
+	"\adeleted\x18\x06 \x01(\bR\adeleted\x12\x16\n" +
+	"\x06paused\x18\a \x01(\tR\x06paused*c\n" +
 	"\bSteering\x12\x18\n" +
 	"\x14STEERING_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STEERING_APPROVE\x10\x01\x12\x12\n" +
 	"\x0eSTEERING_PAUSE\x10\x02\x12\x13\n" +
-	"\x0fSTEERING_RESUME\x10\x032\x88\x03\n" +
+	"\x0fSTEERING_RESUME\x10\x032\xc8\x03\n" +
 	"\rGlobalService\x128\n" +
 	"\x05Steer\x12\x16.atoll.v1.SteerRequest\x1a\x17.atoll.v1.SteerResponse\x12J\n" +
 	"\vAddLocation\x12\x1c.atoll.v1.AddLocationRequest\x1a\x1d.atoll.v1.AddLocationResponse\x12S\n" +
 	"\x0eRemoveLocation\x12\x1f.atoll.v1.RemoveLocationRequest\x1a .atoll.v1.RemoveLocationResponse\x12P\n" +
 	"\rListLocations\x12\x1e.atoll.v1.ListLocationsRequest\x1a\x1f.atoll.v1.ListLocationsResponse\x12J\n" +
-	"\vGetQuotaUse\x12\x1c.atoll.v1.GetQuotaUseRequest\x1a\x1d.atoll.v1.GetQuotaUseResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\vGetQuotaUse\x12\x1c.atoll.v1.GetQuotaUseRequest\x1a\x1d.atoll.v1.GetQuotaUseResponse\x12>\n" +
+	"\aRecover\x12\x18.atoll.v1.RecoverRequest\x1a\x19.atoll.v1.RecoverResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_global_service_proto_rawDescOnce sync.Once
@@ -783,7 +1095,7 @@ func file_atoll_v1_global_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_global_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_global_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_atoll_v1_global_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_atoll_v1_global_service_proto_goTypes = []any{
 	(Steering)(0),                  // 0: atoll.v1.Steering
 	(*SteerRequest)(nil),           // 1: atoll.v1.SteerRequest
@@ -798,32 +1110,43 @@ var file_atoll_v1_global_service_proto_goTypes = []any{
 	(*LocationInfo)(nil),           // 10: atoll.v1.LocationInfo
 	(*GetQuotaUseRequest)(nil),     // 11: atoll.v1.GetQuotaUseRequest
 	(*GetQuotaUseResponse)(nil),    // 12: atoll.v1.GetQuotaUseResponse
-	(*Ref)(nil),                    // 13: atoll.v1.Ref
-	(*timestamppb.Timestamp)(nil),  // 14: google.protobuf.Timestamp
-	(*QuotaUse)(nil),               // 15: atoll.v1.QuotaUse
+	(*RecoverRequest)(nil),         // 13: atoll.v1.RecoverRequest
+	(*RecoverResponse)(nil),        // 14: atoll.v1.RecoverResponse
+	(*RecoveredLocation)(nil),      // 15: atoll.v1.RecoveredLocation
+	(*RecoveredObject)(nil),        // 16: atoll.v1.RecoveredObject
+	(*Ref)(nil),                    // 17: atoll.v1.Ref
+	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
+	(*QuotaUse)(nil),               // 19: atoll.v1.QuotaUse
+	(Kind)(0),                      // 20: atoll.v1.Kind
 }
 var file_atoll_v1_global_service_proto_depIdxs = []int32{
-	13, // 0: atoll.v1.SteerRequest.ref:type_name -> atoll.v1.Ref
+	17, // 0: atoll.v1.SteerRequest.ref:type_name -> atoll.v1.Ref
 	0,  // 1: atoll.v1.SteerRequest.steering:type_name -> atoll.v1.Steering
 	3,  // 2: atoll.v1.AddLocationRequest.location:type_name -> atoll.v1.Location
 	10, // 3: atoll.v1.ListLocationsResponse.locations:type_name -> atoll.v1.LocationInfo
-	14, // 4: atoll.v1.LocationInfo.last_seen:type_name -> google.protobuf.Timestamp
-	15, // 5: atoll.v1.GetQuotaUseResponse.uses:type_name -> atoll.v1.QuotaUse
-	1,  // 6: atoll.v1.GlobalService.Steer:input_type -> atoll.v1.SteerRequest
-	4,  // 7: atoll.v1.GlobalService.AddLocation:input_type -> atoll.v1.AddLocationRequest
-	6,  // 8: atoll.v1.GlobalService.RemoveLocation:input_type -> atoll.v1.RemoveLocationRequest
-	8,  // 9: atoll.v1.GlobalService.ListLocations:input_type -> atoll.v1.ListLocationsRequest
-	11, // 10: atoll.v1.GlobalService.GetQuotaUse:input_type -> atoll.v1.GetQuotaUseRequest
-	2,  // 11: atoll.v1.GlobalService.Steer:output_type -> atoll.v1.SteerResponse
-	5,  // 12: atoll.v1.GlobalService.AddLocation:output_type -> atoll.v1.AddLocationResponse
-	7,  // 13: atoll.v1.GlobalService.RemoveLocation:output_type -> atoll.v1.RemoveLocationResponse
-	9,  // 14: atoll.v1.GlobalService.ListLocations:output_type -> atoll.v1.ListLocationsResponse
-	12, // 15: atoll.v1.GlobalService.GetQuotaUse:output_type -> atoll.v1.GetQuotaUseResponse
-	11, // [11:16] is the sub-list for method output_type
-	6,  // [6:11] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	18, // 4: atoll.v1.LocationInfo.last_seen:type_name -> google.protobuf.Timestamp
+	19, // 5: atoll.v1.GetQuotaUseResponse.uses:type_name -> atoll.v1.QuotaUse
+	3,  // 6: atoll.v1.RecoverRequest.locations:type_name -> atoll.v1.Location
+	15, // 7: atoll.v1.RecoverResponse.locations:type_name -> atoll.v1.RecoveredLocation
+	16, // 8: atoll.v1.RecoverResponse.objects:type_name -> atoll.v1.RecoveredObject
+	20, // 9: atoll.v1.RecoveredObject.kind:type_name -> atoll.v1.Kind
+	1,  // 10: atoll.v1.GlobalService.Steer:input_type -> atoll.v1.SteerRequest
+	4,  // 11: atoll.v1.GlobalService.AddLocation:input_type -> atoll.v1.AddLocationRequest
+	6,  // 12: atoll.v1.GlobalService.RemoveLocation:input_type -> atoll.v1.RemoveLocationRequest
+	8,  // 13: atoll.v1.GlobalService.ListLocations:input_type -> atoll.v1.ListLocationsRequest
+	11, // 14: atoll.v1.GlobalService.GetQuotaUse:input_type -> atoll.v1.GetQuotaUseRequest
+	13, // 15: atoll.v1.GlobalService.Recover:input_type -> atoll.v1.RecoverRequest
+	2,  // 16: atoll.v1.GlobalService.Steer:output_type -> atoll.v1.SteerResponse
+	5,  // 17: atoll.v1.GlobalService.AddLocation:output_type -> atoll.v1.AddLocationResponse
+	7,  // 18: atoll.v1.GlobalService.RemoveLocation:output_type -> atoll.v1.RemoveLocationResponse
+	9,  // 19: atoll.v1.GlobalService.ListLocations:output_type -> atoll.v1.ListLocationsResponse
+	12, // 20: atoll.v1.GlobalService.GetQuotaUse:output_type -> atoll.v1.GetQuotaUseResponse
+	14, // 21: atoll.v1.GlobalService.Recover:output_type -> atoll.v1.RecoverResponse
+	16, // [16:22] is the sub-list for method output_type
+	10, // [10:16] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_service_proto_init() }
@@ -840,7 +1163,7 @@ func file_atoll_v1_global_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_service_proto_rawDesc), len(file_atoll_v1_global_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,7 @@ const (
 	GlobalService_RemoveLocation_FullMethodName = "/atoll.v1.GlobalService/RemoveLocation"
 	GlobalService_ListLocations_FullMethodName  = "/atoll.v1.GlobalService/ListLocations"
 	GlobalService_GetQuotaUse_FullMethodName    = "/atoll.v1.GlobalService/GetQuotaUse"
+	GlobalService_Recover_FullMethodName        = "/atoll.v1.GlobalService/Recover"
 )
 
 // GlobalServiceClient is the client API for GlobalService service.
@@ -41,6 +42,9 @@ type GlobalServiceClient interface {
 	ListLocations(ctx context.Context, in *ListLocationsRequest, opts ...grpc.CallOption) (*ListLocationsResponse, error)
 	// GetQuotaUse returns a project's limits, and what its stages take of each.
 	GetQuotaUse(ctx context.Context, in *GetQuotaUseRequest, opts ...grpc.CallOption) (*GetQuotaUseResponse, error)
+	// Recover compares what the locations hold with what global does, and imports the revisions that it
+	// lacks and once signed. It can take minutes. Repeating it changes nothing, so it needs no request id.
+	Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*RecoverResponse, error)
 }
 
 type globalServiceClient struct {
@@ -101,6 +105,16 @@ func (c *globalServiceClient) GetQuotaUse(ctx context.Context, in *GetQuotaUseRe
 	return out, nil
 }
 
+func (c *globalServiceClient) Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*RecoverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecoverResponse)
+	err := c.cc.Invoke(ctx, GlobalService_Recover_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GlobalServiceServer is the server API for GlobalService service.
 // All implementations must embed UnimplementedGlobalServiceServer
 // for forward compatibility.
@@ -116,6 +130,9 @@ type GlobalServiceServer interface {
 	ListLocations(context.Context, *ListLocationsRequest) (*ListLocationsResponse, error)
 	// GetQuotaUse returns a project's limits, and what its stages take of each.
 	GetQuotaUse(context.Context, *GetQuotaUseRequest) (*GetQuotaUseResponse, error)
+	// Recover compares what the locations hold with what global does, and imports the revisions that it
+	// lacks and once signed. It can take minutes. Repeating it changes nothing, so it needs no request id.
+	Recover(context.Context, *RecoverRequest) (*RecoverResponse, error)
 	mustEmbedUnimplementedGlobalServiceServer()
 }
 
@@ -140,6 +157,9 @@ func (UnimplementedGlobalServiceServer) ListLocations(context.Context, *ListLoca
 }
 func (UnimplementedGlobalServiceServer) GetQuotaUse(context.Context, *GetQuotaUseRequest) (*GetQuotaUseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetQuotaUse not implemented")
+}
+func (UnimplementedGlobalServiceServer) Recover(context.Context, *RecoverRequest) (*RecoverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recover not implemented")
 }
 func (UnimplementedGlobalServiceServer) mustEmbedUnimplementedGlobalServiceServer() {}
 func (UnimplementedGlobalServiceServer) testEmbeddedByValue()                       {}
@@ -252,6 +272,24 @@ func _GlobalService_GetQuotaUse_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _GlobalService_Recover_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecoverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GlobalServiceServer).Recover(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GlobalService_Recover_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GlobalServiceServer).Recover(ctx, req.(*RecoverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // GlobalService_ServiceDesc is the grpc.ServiceDesc for GlobalService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -278,6 +316,10 @@ var GlobalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetQuotaUse",
 			Handler:    _GlobalService_GetQuotaUse_Handler,
+		},
+		{
+			MethodName: "Recover",
+			Handler:    _GlobalService_Recover_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

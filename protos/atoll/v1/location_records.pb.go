@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// An Orphan is how a pod came to be known that the location had no record of.
+type Orphan int32
+
+const (
+	Orphan_ORPHAN_UNSPECIFIED Orphan = 0
+	// It was reported during a hold. It may be all that is left of a lost spec, so it keeps its names and its stage stands still.
+	Orphan_ORPHAN_UNEXPLAINED Orphan = 1
+	// It was reported later, when its stage had carried on without it. It only runs.
+	Orphan_ORPHAN_STRAY Orphan = 2
+)
+
+// Enum value maps for Orphan.
+var (
+	Orphan_name = map[int32]string{
+		0: "ORPHAN_UNSPECIFIED",
+		1: "ORPHAN_UNEXPLAINED",
+		2: "ORPHAN_STRAY",
+	}
+	Orphan_value = map[string]int32{
+		"ORPHAN_UNSPECIFIED": 0,
+		"ORPHAN_UNEXPLAINED": 1,
+		"ORPHAN_STRAY":       2,
+	}
+)
+
+func (x Orphan) Enum() *Orphan {
+	p := new(Orphan)
+	*p = x
+	return p
+}
+
+func (x Orphan) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Orphan) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_location_records_proto_enumTypes[0].Descriptor()
+}
+
+func (Orphan) Type() protoreflect.EnumType {
+	return &file_atoll_v1_location_records_proto_enumTypes[0]
+}
+
+func (x Orphan) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Orphan.Descriptor instead.
+func (Orphan) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{0}
+}
+
 // A LocalObject is all that a location holds about one object.
 type LocalObject struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -42,9 +94,14 @@ type LocalObject struct {
 	// How the latest override ended, whether by a revision or by a person in the location.
 	LastEnd *OverrideEnd `protobuf:"bytes,8,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
 	// Written only by global. It is apart from the spec in force, which it goes ahead of.
-	Prelude       *Prelude `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Prelude *Prelude `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	// Raised with each change of override, ended or last_end, so that global can tell whether its mirror is the newer.
+	FixPosition *Position `protobuf:"bytes,10,opt,name=fix_position,json=fixPosition,proto3" json:"fix_position,omitempty"`
+	// The Condition.loss_epoch up to which every slot that must not run twice is accounted for.
+	// Written at creation, by the replica-set controller, and by the API for an operator.
+	AccountedEpoch uint64 `protobuf:"varint,11,opt,name=accounted_epoch,json=accountedEpoch,proto3" json:"accounted_epoch,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *LocalObject) Reset() {
@@ -140,6 +197,101 @@ func (x *LocalObject) GetPrelude() *Prelude {
 	return nil
 }
 
+func (x *LocalObject) GetFixPosition() *Position {
+	if x != nil {
+		return x.FixPosition
+	}
+	return nil
+}
+
+func (x *LocalObject) GetAccountedEpoch() uint64 {
+	if x != nil {
+		return x.AccountedEpoch
+	}
+	return 0
+}
+
+// The Condition of a location says whether it distrusts its store or its network. There is one.
+// Written by the fleet, and by the API for global and for an operator.
+type Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The store's epoch when it was first led. A host that has seen an earlier one has known another store.
+	FirstEpoch uint64 `protobuf:"varint,1,opt,name=first_epoch,json=firstEpoch,proto3" json:"first_epoch,omitempty"`
+	// The epoch in which the store was last found to have lost records; 0 if it never was.
+	LossEpoch uint64 `protobuf:"varint,2,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
+	Hold      *Hold  `protobuf:"bytes,3,opt,name=hold,proto3" json:"hold,omitempty"`
+	Brake     *Brake `protobuf:"bytes,4,opt,name=brake,proto3" json:"brake,omitempty"`
+	// Whether an operator has released the brake while its cause lasts. It then stays off until that has passed.
+	BrakeOverruled bool `protobuf:"varint,5,opt,name=brake_overruled,json=brakeOverruled,proto3" json:"brake_overruled,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Condition) GetFirstEpoch() uint64 {
+	if x != nil {
+		return x.FirstEpoch
+	}
+	return 0
+}
+
+func (x *Condition) GetLossEpoch() uint64 {
+	if x != nil {
+		return x.LossEpoch
+	}
+	return 0
+}
+
+func (x *Condition) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *Condition) GetBrake() *Brake {
+	if x != nil {
+		return x.Brake
+	}
+	return nil
+}
+
+func (x *Condition) GetBrakeOverruled() bool {
+	if x != nil {
+		return x.BrakeOverruled
+	}
+	return false
+}
+
 // A Prelude is the before job of the latest revision that asked this location for one.
 type Prelude struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -152,7 +304,7 @@ type Prelude struct {
 
 func (x *Prelude) Reset() {
 	*x = Prelude{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +316,7 @@ func (x *Prelude) String() string {
 func (*Prelude) ProtoMessage() {}
 
 func (x *Prelude) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +329,7 @@ func (x *Prelude) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prelude.ProtoReflect.Descriptor instead.
 func (*Prelude) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Prelude) GetRevisionId() string {
@@ -218,7 +370,7 @@ type Base struct {
 
 func (x *Base) Reset() {
 	*x = Base{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -230,7 +382,7 @@ func (x *Base) String() string {
 func (*Base) ProtoMessage() {}
 
 func (x *Base) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -243,7 +395,7 @@ func (x *Base) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Base.ProtoReflect.Descriptor instead.
 func (*Base) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Base) GetSigned() *SignedRevision {
@@ -279,67 +431,6 @@ func (x *Base) GetRevertedTo() *Base {
 		return x.RevertedTo
 	}
 	return nil
-}
-
-type EndedOverride struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Override *Override              `protobuf:"bytes,1,opt,name=override,proto3" json:"override,omitempty"`
-	// The number and the object id of the revision that ended it.
-	ByRevision    uint64 `protobuf:"varint,2,opt,name=by_revision,json=byRevision,proto3" json:"by_revision,omitempty"`
-	ObjectId      string `protobuf:"bytes,3,opt,name=object_id,json=objectId,proto3" json:"object_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *EndedOverride) Reset() {
-	*x = EndedOverride{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *EndedOverride) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*EndedOverride) ProtoMessage() {}
-
-func (x *EndedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use EndedOverride.ProtoReflect.Descriptor instead.
-func (*EndedOverride) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *EndedOverride) GetOverride() *Override {
-	if x != nil {
-		return x.Override
-	}
-	return nil
-}
-
-func (x *EndedOverride) GetByRevision() uint64 {
-	if x != nil {
-		return x.ByRevision
-	}
-	return 0
-}
-
-func (x *EndedOverride) GetObjectId() string {
-	if x != nil {
-		return x.ObjectId
-	}
-	return ""
 }
 
 // A PastSpec is a spec that was in force in a location.
@@ -934,8 +1025,11 @@ type Pod struct {
 	Rebalance bool `protobuf:"varint,13,opt,name=rebalance,proto3" json:"rebalance,omitempty"`
 	// Written by the scheduler, with the host: why it chose that one.
 	PlacementReason string `protobuf:"bytes,14,opt,name=placement_reason,json=placementReason,proto3" json:"placement_reason,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set by the fleet for a pod that it learns of from its host, with all that the others would have
+	// written. Cleared by the replica-set controller if the pod fits, or by the API for an operator.
+	Orphan        Orphan `protobuf:"varint,15,opt,name=orphan,proto3,enum=atoll.v1.Orphan" json:"orphan,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -1064,6 +1158,13 @@ func (x *Pod) GetPlacementReason() string {
 		return x.PlacementReason
 	}
 	return ""
+}
+
+func (x *Pod) GetOrphan() Orphan {
+	if x != nil {
+		return x.Orphan
+	}
+	return Orphan_ORPHAN_UNSPECIFIED
 }
 
 // A StopOrder is the only thing that stops a pod.
@@ -1327,9 +1428,11 @@ type Host struct {
 	// Its part of the pod range. Empty unless it has offered pods networks, and the range had room.
 	Subnet string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	// Written by the API: whether it takes no new pods, and gives up those that can move.
-	Draining      bool `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Draining bool `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
+	// The Condition.loss_epoch after which its pods and volumes were last compared with the store.
+	AccountedEpoch uint64 `protobuf:"varint,7,opt,name=accounted_epoch,json=accountedEpoch,proto3" json:"accounted_epoch,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Host) Reset() {
@@ -1402,6 +1505,13 @@ func (x *Host) GetDraining() bool {
 		return x.Draining
 	}
 	return false
+}
+
+func (x *Host) GetAccountedEpoch() uint64 {
+	if x != nil {
+		return x.AccountedEpoch
+	}
+	return 0
 }
 
 // A Farewell holds the orders that a removed host never confirmed, in case it returns. The API makes it, and the fleet empties it.
@@ -1515,7 +1625,7 @@ var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x03\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x03\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -1527,7 +1637,18 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"generation\x18\a \x01(\x04R\n" +
 	"generation\x120\n" +
 	"\blast_end\x18\b \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12+\n" +
-	"\aprelude\x18\t \x01(\v2\x11.atoll.v1.PreludeR\aprelude\"l\n" +
+	"\aprelude\x18\t \x01(\v2\x11.atoll.v1.PreludeR\aprelude\x125\n" +
+	"\ffix_position\x18\n" +
+	" \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x12'\n" +
+	"\x0faccounted_epoch\x18\v \x01(\x04R\x0eaccountedEpoch\"\xbf\x01\n" +
+	"\tCondition\x12\x1f\n" +
+	"\vfirst_epoch\x18\x01 \x01(\x04R\n" +
+	"firstEpoch\x12\x1d\n" +
+	"\n" +
+	"loss_epoch\x18\x02 \x01(\x04R\tlossEpoch\x12\"\n" +
+	"\x04hold\x18\x03 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
+	"\x05brake\x18\x04 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x12'\n" +
+	"\x0fbrake_overruled\x18\x05 \x01(\bR\x0ebrakeOverruled\"l\n" +
 	"\aPrelude\x12\x1f\n" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
@@ -1539,12 +1660,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\adeleted\x18\x03 \x01(\bR\adeleted\x12+\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12/\n" +
 	"\vreverted_to\x18\x05 \x01(\v2\x0e.atoll.v1.BaseR\n" +
-	"revertedTo\"}\n" +
-	"\rEndedOverride\x12.\n" +
-	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\x1f\n" +
-	"\vby_revision\x18\x02 \x01(\x04R\n" +
-	"byRevision\x12\x1b\n" +
-	"\tobject_id\x18\x03 \x01(\tR\bobjectId\"l\n" +
+	"revertedTo\"l\n" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
@@ -1597,7 +1713,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"failedPods\x12=\n" +
 	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
 	"\vended_under\x18\x06 \x01(\x04R\n" +
-	"endedUnder\"\xd8\x04\n" +
+	"endedUnder\"\x82\x05\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -1616,7 +1732,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"readyUntil\x12\x19\n" +
 	"\bfor_host\x18\f \x01(\tR\aforHost\x12\x1c\n" +
 	"\trebalance\x18\r \x01(\bR\trebalance\x12)\n" +
-	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\"q\n" +
+	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\x12(\n" +
+	"\x06orphan\x18\x0f \x01(\x0e2\x10.atoll.v1.OrphanR\x06orphan\"q\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -1636,20 +1753,25 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
 	"\acreated\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x10\n" +
 	"\x03pod\x18\x04 \x01(\tR\x03pod\x12+\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"\x9f\x01\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"\xc8\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
 	"\x05offer\x18\x03 \x01(\v2\x13.atoll.v1.HostOfferR\x05offer\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
 	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12\x1a\n" +
-	"\bdraining\x18\x06 \x01(\bR\bdraining\"\\\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\x12'\n" +
+	"\x0faccounted_epoch\x18\a \x01(\x04R\x0eaccountedEpoch\"\\\n" +
 	"\bFarewell\x12)\n" +
 	"\x04stop\x18\x01 \x03(\v2\x15.atoll.v1.PodIdentityR\x04stop\x12%\n" +
 	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\">\n" +
 	"\tJoinToken\x12\x1b\n" +
 	"\tuses_left\x18\x01 \x01(\rR\busesLeft\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epochB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch*J\n" +
+	"\x06Orphan\x12\x16\n" +
+	"\x12ORPHAN_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12ORPHAN_UNEXPLAINED\x10\x01\x12\x10\n" +
+	"\fORPHAN_STRAY\x10\x02B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_location_records_proto_rawDescOnce sync.Once
@@ -1663,101 +1785,110 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_location_records_proto_rawDescData
 }
 
+var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_atoll_v1_location_records_proto_goTypes = []any{
-	(*LocalObject)(nil),           // 0: atoll.v1.LocalObject
-	(*Prelude)(nil),               // 1: atoll.v1.Prelude
-	(*Base)(nil),                  // 2: atoll.v1.Base
-	(*EndedOverride)(nil),         // 3: atoll.v1.EndedOverride
-	(*PastSpec)(nil),              // 4: atoll.v1.PastSpec
-	(*ReplicaSet)(nil),            // 5: atoll.v1.ReplicaSet
-	(*Batch)(nil),                 // 6: atoll.v1.Batch
-	(*Jobs)(nil),                  // 7: atoll.v1.Jobs
-	(*Job)(nil),                   // 8: atoll.v1.Job
-	(*Success)(nil),               // 9: atoll.v1.Success
-	(*StoredRun)(nil),             // 10: atoll.v1.StoredRun
-	(*Pod)(nil),                   // 11: atoll.v1.Pod
-	(*StopOrder)(nil),             // 12: atoll.v1.StopOrder
-	(*Refusals)(nil),              // 13: atoll.v1.Refusals
-	(*UnitRefusals)(nil),          // 14: atoll.v1.UnitRefusals
-	(*PersistentVolume)(nil),      // 15: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 16: atoll.v1.Host
-	(*Farewell)(nil),              // 17: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 18: atoll.v1.JoinToken
-	nil,                           // 19: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 20: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 21: atoll.v1.Ref
-	(*Override)(nil),              // 22: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 23: atoll.v1.OverrideEnd
-	(*SignedRevision)(nil),        // 24: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 25: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 26: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Needs)(nil),                 // 28: atoll.v1.Needs
-	(UnitType)(0),                 // 29: atoll.v1.UnitType
-	(*Schedule)(nil),              // 30: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Run)(nil),                   // 32: atoll.v1.Run
-	(*PodIdentity)(nil),           // 33: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 34: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 35: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 36: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 37: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 38: atoll.v1.HostOffer
+	(Orphan)(0),                   // 0: atoll.v1.Orphan
+	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
+	(*Condition)(nil),             // 2: atoll.v1.Condition
+	(*Prelude)(nil),               // 3: atoll.v1.Prelude
+	(*Base)(nil),                  // 4: atoll.v1.Base
+	(*PastSpec)(nil),              // 5: atoll.v1.PastSpec
+	(*ReplicaSet)(nil),            // 6: atoll.v1.ReplicaSet
+	(*Batch)(nil),                 // 7: atoll.v1.Batch
+	(*Jobs)(nil),                  // 8: atoll.v1.Jobs
+	(*Job)(nil),                   // 9: atoll.v1.Job
+	(*Success)(nil),               // 10: atoll.v1.Success
+	(*StoredRun)(nil),             // 11: atoll.v1.StoredRun
+	(*Pod)(nil),                   // 12: atoll.v1.Pod
+	(*StopOrder)(nil),             // 13: atoll.v1.StopOrder
+	(*Refusals)(nil),              // 14: atoll.v1.Refusals
+	(*UnitRefusals)(nil),          // 15: atoll.v1.UnitRefusals
+	(*PersistentVolume)(nil),      // 16: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 17: atoll.v1.Host
+	(*Farewell)(nil),              // 18: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 19: atoll.v1.JoinToken
+	nil,                           // 20: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 21: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 22: atoll.v1.Ref
+	(*Override)(nil),              // 23: atoll.v1.Override
+	(*EndedOverride)(nil),         // 24: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 25: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 26: atoll.v1.Position
+	(*Hold)(nil),                  // 27: atoll.v1.Hold
+	(*Brake)(nil),                 // 28: atoll.v1.Brake
+	(*SignedRevision)(nil),        // 29: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 30: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 31: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*Needs)(nil),                 // 33: atoll.v1.Needs
+	(UnitType)(0),                 // 34: atoll.v1.UnitType
+	(*Schedule)(nil),              // 35: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(*Run)(nil),                   // 37: atoll.v1.Run
+	(*PodIdentity)(nil),           // 38: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 39: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 40: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 41: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 42: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 43: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	21, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
-	2,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	22, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	3,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
-	5,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	23, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
-	1,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	5,  // 7: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	24, // 8: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	25, // 9: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	26, // 10: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	2,  // 11: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	22, // 12: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	2,  // 13: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	22, // 14: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	27, // 15: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	28, // 16: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	29, // 17: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	6,  // 18: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	27, // 19: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	30, // 20: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	19, // 21: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	10, // 22: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	30, // 23: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	31, // 24: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	9,  // 25: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	32, // 26: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	5,  // 27: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	31, // 28: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	33, // 29: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	28, // 30: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	31, // 31: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	34, // 32: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	12, // 33: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	35, // 34: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	31, // 35: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	31, // 36: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	31, // 37: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	20, // 38: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	31, // 39: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	36, // 40: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	31, // 41: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	37, // 42: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	38, // 43: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	33, // 44: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	8,  // 45: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	14, // 46: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	22, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
+	23, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	24, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	6,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
+	25, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
+	26, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	27, // 8: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	28, // 9: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	6,  // 10: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	29, // 11: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	30, // 12: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	31, // 13: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 14: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 15: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	23, // 16: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	32, // 17: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	33, // 18: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	34, // 19: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	7,  // 20: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	32, // 21: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	35, // 22: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	20, // 23: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	11, // 24: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	35, // 25: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	36, // 26: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	10, // 27: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	37, // 28: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	6,  // 29: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	36, // 30: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	38, // 31: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	33, // 32: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	36, // 33: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	39, // 34: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	13, // 35: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	40, // 36: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	36, // 37: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	36, // 38: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 39: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	36, // 40: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	21, // 41: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	36, // 42: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	41, // 43: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	36, // 44: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	42, // 45: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	43, // 46: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	38, // 47: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	9,  // 48: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	15, // 49: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -1765,6 +1896,7 @@ func file_atoll_v1_location_records_proto_init() {
 	if File_atoll_v1_location_records_proto != nil {
 		return
 	}
+	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_fleet_service_proto_init()
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_pod_proto_init()
@@ -1779,13 +1911,14 @@ func file_atoll_v1_location_records_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_atoll_v1_location_records_proto_goTypes,
 		DependencyIndexes: file_atoll_v1_location_records_proto_depIdxs,
+		EnumInfos:         file_atoll_v1_location_records_proto_enumTypes,
 		MessageInfos:      file_atoll_v1_location_records_proto_msgTypes,
 	}.Build()
 	File_atoll_v1_location_records_proto = out.File

@@ -249,8 +249,10 @@ type PodInfo struct {
 	// The number of the batch run that it belongs to, or 0.
 	Run uint64 `protobuf:"varint,23,opt,name=run,proto3" json:"run,omitempty"`
 	// Why a drain would leave it where it is; empty if it can move.
-	Stays         string   `protobuf:"bytes,24,opt,name=stays,proto3" json:"stays,omitempty"`
-	Priority      Priority `protobuf:"varint,25,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
+	Stays    string   `protobuf:"bytes,24,opt,name=stays,proto3" json:"stays,omitempty"`
+	Priority Priority `protobuf:"varint,25,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
+	// Whether the location learned of it from its host, and no spec in force asks for it.
+	Orphan        bool `protobuf:"varint,26,opt,name=orphan,proto3" json:"orphan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +460,13 @@ func (x *PodInfo) GetPriority() Priority {
 		return x.Priority
 	}
 	return Priority_PRIORITY_UNSPECIFIED
+}
+
+func (x *PodInfo) GetOrphan() bool {
+	if x != nil {
+		return x.Orphan
+	}
+	return false
 }
 
 type ListEndpointsRequest struct {
@@ -820,7 +829,7 @@ type HostInfo struct {
 	// The sum of its pods' requests.
 	Requested *Capacity `protobuf:"bytes,7,opt,name=requested,proto3" json:"requested,omitempty"`
 	Pods      uint32    `protobuf:"varint,8,opt,name=pods,proto3" json:"pods,omitempty"`
-	// Pods that it runs and the location does not know. They are left running.
+	// Its pods that are orphans. They are left running.
 	Orphans []string `protobuf:"bytes,9,rep,name=orphans,proto3" json:"orphans,omitempty"`
 	// Absent if it has not spoken to the present leader.
 	LastSeen      *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
@@ -2747,6 +2756,183 @@ func (x *RebalanceResponse) GetPods() []*PodInfo {
 	return nil
 }
 
+type GetConditionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetConditionRequest) Reset() {
+	*x = GetConditionRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetConditionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetConditionRequest) ProtoMessage() {}
+
+func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetConditionRequest.ProtoReflect.Descriptor instead.
+func (*GetConditionRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
+}
+
+type GetConditionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Condition     *ConditionInfo         `protobuf:"bytes,1,opt,name=condition,proto3" json:"condition,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetConditionResponse) Reset() {
+	*x = GetConditionResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetConditionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetConditionResponse) ProtoMessage() {}
+
+func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetConditionResponse.ProtoReflect.Descriptor instead.
+func (*GetConditionResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *GetConditionResponse) GetCondition() *ConditionInfo {
+	if x != nil {
+		return x.Condition
+	}
+	return nil
+}
+
+type ResumeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Stage         *Ref                   `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeRequest) Reset() {
+	*x = ResumeRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeRequest) ProtoMessage() {}
+
+func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
+func (*ResumeRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *ResumeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ResumeRequest) GetStage() *Ref {
+	if x != nil {
+		return x.Stage
+	}
+	return nil
+}
+
+type ResumeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was done, for people.
+	Message       string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeResponse) Reset() {
+	*x = ResumeResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeResponse) ProtoMessage() {}
+
+func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
+func (*ResumeResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *ResumeResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type RemoveHostRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -2757,7 +2943,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2955,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2968,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -2809,7 +2995,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2821,7 +3007,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2834,7 +3020,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -2857,7 +3043,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2869,7 +3055,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2882,7 +3068,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -2917,7 +3103,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2929,7 +3115,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2942,7 +3128,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2963,7 +3149,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x01\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x01\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -2973,7 +3159,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x04host\x18\x05 \x01(\tR\x04host\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe3\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xfb\a\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -3000,7 +3186,8 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\tpublished\x18\x16 \x03(\v2 .atoll.v1.PodInfo.PublishedEntryR\tpublished\x12\x10\n" +
 	"\x03run\x18\x17 \x01(\x04R\x03run\x12\x14\n" +
 	"\x05stays\x18\x18 \x01(\tR\x05stays\x12.\n" +
-	"\bpriority\x18\x19 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x1a<\n" +
+	"\bpriority\x18\x19 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x12\x16\n" +
+	"\x06orphan\x18\x1a \x01(\bR\x06orphan\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -3171,7 +3358,16 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x17\n" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\":\n" +
 	"\x11RebalanceResponse\x12%\n" +
-	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\"d\n" +
+	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\"\x15\n" +
+	"\x13GetConditionRequest\"M\n" +
+	"\x14GetConditionResponse\x125\n" +
+	"\tcondition\x18\x01 \x01(\v2\x17.atoll.v1.ConditionInfoR\tcondition\"q\n" +
+	"\rResumeRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12#\n" +
+	"\x05stage\x18\x02 \x01(\v2\r.atoll.v1.RefR\x05stage\"*\n" +
+	"\x0eResumeResponse\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\"d\n" +
 	"\x11RemoveHostRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x12\n" +
@@ -3190,7 +3386,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xb5\v\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xc1\f\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12P\n" +
 	"\rListEndpoints\x12\x1e.atoll.v1.ListEndpointsRequest\x1a\x1f.atoll.v1.ListEndpointsResponse\x12D\n" +
@@ -3210,7 +3406,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\aExplain\x12\x18.atoll.v1.ExplainRequest\x1a\x19.atoll.v1.ExplainResponse\x12J\n" +
 	"\vGetCapacity\x12\x1c.atoll.v1.GetCapacityRequest\x1a\x1d.atoll.v1.GetCapacityResponse\x12I\n" +
 	"\n" +
-	"Checkpoint\x12\x1b.atoll.v1.CheckpointRequest\x1a\x1c.atoll.v1.CheckpointResponse0\x01\x12G\n" +
+	"Checkpoint\x12\x1b.atoll.v1.CheckpointRequest\x1a\x1c.atoll.v1.CheckpointResponse0\x01\x12M\n" +
+	"\fGetCondition\x12\x1d.atoll.v1.GetConditionRequest\x1a\x1e.atoll.v1.GetConditionResponse\x12;\n" +
+	"\x06Resume\x12\x17.atoll.v1.ResumeRequest\x1a\x18.atoll.v1.ResumeResponse\x12G\n" +
 	"\n" +
 	"RemoveHost\x12\x1b.atoll.v1.RemoveHostRequest\x1a\x1c.atoll.v1.RemoveHostResponse\x12J\n" +
 	"\vCreateToken\x12\x1c.atoll.v1.CreateTokenRequest\x1a\x1d.atoll.v1.CreateTokenResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
@@ -3228,7 +3426,7 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
@@ -3273,127 +3471,139 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*DrainHostResponse)(nil),      // 40: atoll.v1.DrainHostResponse
 	(*RebalanceRequest)(nil),       // 41: atoll.v1.RebalanceRequest
 	(*RebalanceResponse)(nil),      // 42: atoll.v1.RebalanceResponse
-	(*RemoveHostRequest)(nil),      // 43: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 44: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 45: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 46: atoll.v1.CreateTokenResponse
-	nil,                            // 47: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 48: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 49: atoll.v1.PodInfo.PublishedEntry
-	nil,                            // 50: atoll.v1.HostInfo.LabelsEntry
-	nil,                            // 51: atoll.v1.HostInfo.CountedEntry
-	(PodState)(0),                  // 52: atoll.v1.PodState
-	(*timestamppb.Timestamp)(nil),  // 53: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 54: atoll.v1.Capacity
-	(*Usage)(nil),                  // 55: atoll.v1.Usage
-	(Priority)(0),                  // 56: atoll.v1.Priority
-	(Protocol)(0),                  // 57: atoll.v1.Protocol
-	(Runtime)(0),                   // 58: atoll.v1.Runtime
-	(Feature)(0),                   // 59: atoll.v1.Feature
-	(*LogQuery)(nil),               // 60: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 61: atoll.v1.LogLine
-	(*Exec)(nil),                   // 62: atoll.v1.Exec
-	(*CallInput)(nil),              // 63: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 64: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 65: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 66: atoll.v1.VolumeState
-	(*Run)(nil),                    // 67: atoll.v1.Run
-	(*Explanation)(nil),            // 68: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 69: atoll.v1.CapacityInfo
-	(*durationpb.Duration)(nil),    // 70: google.protobuf.Duration
+	(*GetConditionRequest)(nil),    // 43: atoll.v1.GetConditionRequest
+	(*GetConditionResponse)(nil),   // 44: atoll.v1.GetConditionResponse
+	(*ResumeRequest)(nil),          // 45: atoll.v1.ResumeRequest
+	(*ResumeResponse)(nil),         // 46: atoll.v1.ResumeResponse
+	(*RemoveHostRequest)(nil),      // 47: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 48: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 49: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 50: atoll.v1.CreateTokenResponse
+	nil,                            // 51: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 52: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 53: atoll.v1.PodInfo.PublishedEntry
+	nil,                            // 54: atoll.v1.HostInfo.LabelsEntry
+	nil,                            // 55: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                  // 56: atoll.v1.PodState
+	(*timestamppb.Timestamp)(nil),  // 57: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 58: atoll.v1.Capacity
+	(*Usage)(nil),                  // 59: atoll.v1.Usage
+	(Priority)(0),                  // 60: atoll.v1.Priority
+	(Protocol)(0),                  // 61: atoll.v1.Protocol
+	(Runtime)(0),                   // 62: atoll.v1.Runtime
+	(Feature)(0),                   // 63: atoll.v1.Feature
+	(*LogQuery)(nil),               // 64: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 65: atoll.v1.LogLine
+	(*Exec)(nil),                   // 66: atoll.v1.Exec
+	(*CallInput)(nil),              // 67: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 68: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 69: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 70: atoll.v1.VolumeState
+	(*Run)(nil),                    // 71: atoll.v1.Run
+	(*Explanation)(nil),            // 72: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 73: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),          // 74: atoll.v1.ConditionInfo
+	(*Ref)(nil),                    // 75: atoll.v1.Ref
+	(*durationpb.Duration)(nil),    // 76: google.protobuf.Duration
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	52, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	47, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	48, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	53, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	54, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	55, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	49, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	56, // 8: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	56, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	51, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	52, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	57, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	58, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	59, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	53, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	60, // 8: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
 	6,  // 9: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	57, // 10: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	61, // 10: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
 	9,  // 11: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
 	0,  // 12: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	58, // 13: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	54, // 14: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	54, // 15: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	53, // 16: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	59, // 17: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	50, // 18: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	51, // 19: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	60, // 20: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	61, // 21: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	62, // 22: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	63, // 23: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	64, // 24: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	65, // 25: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	64, // 26: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	65, // 27: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	63, // 28: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	64, // 29: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	62, // 13: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	58, // 14: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	58, // 15: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	57, // 16: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	63, // 17: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	54, // 18: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	55, // 19: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	64, // 20: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	65, // 21: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	66, // 22: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	67, // 23: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	68, // 24: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	69, // 25: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	68, // 26: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	69, // 27: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	67, // 28: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	68, // 29: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
 	20, // 30: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
 	0,  // 31: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	66, // 32: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	53, // 33: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	64, // 34: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	70, // 32: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	57, // 33: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	68, // 34: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	24, // 35: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	63, // 36: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	64, // 37: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	67, // 36: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	68, // 37: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	30, // 38: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	67, // 39: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	68, // 40: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	69, // 41: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	64, // 42: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	71, // 39: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	72, // 40: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	73, // 41: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	68, // 42: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
 	3,  // 43: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	70, // 44: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	53, // 45: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 46: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 47: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 48: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 49: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 50: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 51: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 52: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 53: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 54: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 55: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 56: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 57: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	31, // 58: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	39, // 59: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	41, // 60: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	33, // 61: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	35, // 62: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	37, // 63: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	43, // 64: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	45, // 65: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 66: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 67: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 68: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 69: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 70: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 71: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 72: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 73: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 74: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 75: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 76: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 77: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	32, // 78: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	40, // 79: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	42, // 80: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	34, // 81: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	36, // 82: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	38, // 83: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	44, // 84: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	46, // 85: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	66, // [66:86] is the sub-list for method output_type
-	46, // [46:66] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	74, // 44: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	75, // 45: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	76, // 46: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	57, // 47: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 48: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 49: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 50: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 51: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 52: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 53: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 54: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 55: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 56: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 57: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 58: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 59: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	31, // 60: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	39, // 61: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	41, // 62: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	33, // 63: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	35, // 64: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	37, // 65: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	43, // 66: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	45, // 67: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	47, // 68: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	49, // 69: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 70: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 71: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 72: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 73: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 74: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 75: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 76: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 77: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 78: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 79: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 80: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 81: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	32, // 82: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	40, // 83: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	42, // 84: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	34, // 85: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	36, // 86: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	38, // 87: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	44, // 88: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	46, // 89: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	48, // 90: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	50, // 91: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	70, // [70:92] is the sub-list for method output_type
+	48, // [48:70] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -3402,9 +3612,11 @@ func file_atoll_v1_location_service_proto_init() {
 		return
 	}
 	file_atoll_v1_call_proto_init()
+	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_log_proto_init()
 	file_atoll_v1_pod_proto_init()
+	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_scheduling_proto_init()
 	file_atoll_v1_stage_proto_init()
 	type x struct{}
@@ -3413,7 +3625,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   51,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

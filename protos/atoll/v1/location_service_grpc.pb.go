@@ -37,6 +37,8 @@ const (
 	LocationService_Explain_FullMethodName        = "/atoll.v1.LocationService/Explain"
 	LocationService_GetCapacity_FullMethodName    = "/atoll.v1.LocationService/GetCapacity"
 	LocationService_Checkpoint_FullMethodName     = "/atoll.v1.LocationService/Checkpoint"
+	LocationService_GetCondition_FullMethodName   = "/atoll.v1.LocationService/GetCondition"
+	LocationService_Resume_FullMethodName         = "/atoll.v1.LocationService/Resume"
 	LocationService_RemoveHost_FullMethodName     = "/atoll.v1.LocationService/RemoveHost"
 	LocationService_CreateToken_FullMethodName    = "/atoll.v1.LocationService/CreateToken"
 )
@@ -83,6 +85,10 @@ type LocationServiceClient interface {
 	GetCapacity(ctx context.Context, in *GetCapacityRequest, opts ...grpc.CallOption) (*GetCapacityResponse, error)
 	// Checkpoint sends a file for the simulator: the location's hosts and pods, and its latest changes.
 	Checkpoint(ctx context.Context, in *CheckpointRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CheckpointResponse], error)
+	// GetCondition says whether the location is on hold or braked, and what waits for an operator.
+	GetCondition(ctx context.Context, in *GetConditionRequest, opts ...grpc.CallOption) (*GetConditionResponse, error)
+	// Resume ends the hold and releases the brake. Given a stage, it lets that stage's spec take over from its orphans instead.
+	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
 	// RemoveHost forgets a lost host, and gives up its pods.
 	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
@@ -322,6 +328,26 @@ func (c *locationServiceClient) Checkpoint(ctx context.Context, in *CheckpointRe
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LocationService_CheckpointClient = grpc.ServerStreamingClient[CheckpointResponse]
 
+func (c *locationServiceClient) GetCondition(ctx context.Context, in *GetConditionRequest, opts ...grpc.CallOption) (*GetConditionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetConditionResponse)
+	err := c.cc.Invoke(ctx, LocationService_GetCondition_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeResponse)
+	err := c.cc.Invoke(ctx, LocationService_Resume_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *locationServiceClient) RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RemoveHostResponse)
@@ -384,6 +410,10 @@ type LocationServiceServer interface {
 	GetCapacity(context.Context, *GetCapacityRequest) (*GetCapacityResponse, error)
 	// Checkpoint sends a file for the simulator: the location's hosts and pods, and its latest changes.
 	Checkpoint(*CheckpointRequest, grpc.ServerStreamingServer[CheckpointResponse]) error
+	// GetCondition says whether the location is on hold or braked, and what waits for an operator.
+	GetCondition(context.Context, *GetConditionRequest) (*GetConditionResponse, error)
+	// Resume ends the hold and releases the brake. Given a stage, it lets that stage's spec take over from its orphans instead.
+	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
 	// RemoveHost forgets a lost host, and gives up its pods.
 	RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
@@ -451,6 +481,12 @@ func (UnimplementedLocationServiceServer) GetCapacity(context.Context, *GetCapac
 }
 func (UnimplementedLocationServiceServer) Checkpoint(*CheckpointRequest, grpc.ServerStreamingServer[CheckpointResponse]) error {
 	return status.Error(codes.Unimplemented, "method Checkpoint not implemented")
+}
+func (UnimplementedLocationServiceServer) GetCondition(context.Context, *GetConditionRequest) (*GetConditionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCondition not implemented")
+}
+func (UnimplementedLocationServiceServer) Resume(context.Context, *ResumeRequest) (*ResumeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
 }
 func (UnimplementedLocationServiceServer) RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveHost not implemented")
@@ -742,6 +778,42 @@ func _LocationService_Checkpoint_Handler(srv interface{}, stream grpc.ServerStre
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LocationService_CheckpointServer = grpc.ServerStreamingServer[CheckpointResponse]
 
+func _LocationService_GetCondition_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetConditionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).GetCondition(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_GetCondition_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).GetCondition(ctx, req.(*GetConditionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_Resume_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).Resume(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_Resume_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).Resume(ctx, req.(*ResumeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LocationService_RemoveHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RemoveHostRequest)
 	if err := dec(in); err != nil {
@@ -828,6 +900,14 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetCapacity",
 			Handler:    _LocationService_GetCapacity_Handler,
+		},
+		{
+			MethodName: "GetCondition",
+			Handler:    _LocationService_GetCondition_Handler,
+		},
+		{
+			MethodName: "Resume",
+			Handler:    _LocationService_Resume_Handler,
 		},
 		{
 			MethodName: "RemoveHost",

@@ -1067,6 +1067,123 @@ func (x *OverrideEnd) GetFate() Fate {
 	return Fate_FATE_UNSPECIFIED
 }
 
+// An EndedOverride is one that a revision ended, kept so that a rollback can bring it back.
+type EndedOverride struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Override *Override              `protobuf:"bytes,1,opt,name=override,proto3" json:"override,omitempty"`
+	// The number and the object id of the revision that ended it.
+	ByRevision    uint64 `protobuf:"varint,2,opt,name=by_revision,json=byRevision,proto3" json:"by_revision,omitempty"`
+	ObjectId      string `protobuf:"bytes,3,opt,name=object_id,json=objectId,proto3" json:"object_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndedOverride) Reset() {
+	*x = EndedOverride{}
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndedOverride) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndedOverride) ProtoMessage() {}
+
+func (x *EndedOverride) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndedOverride.ProtoReflect.Descriptor instead.
+func (*EndedOverride) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *EndedOverride) GetOverride() *Override {
+	if x != nil {
+		return x.Override
+	}
+	return nil
+}
+
+func (x *EndedOverride) GetByRevision() uint64 {
+	if x != nil {
+		return x.ByRevision
+	}
+	return 0
+}
+
+func (x *EndedOverride) GetObjectId() string {
+	if x != nil {
+		return x.ObjectId
+	}
+	return ""
+}
+
+// A Position orders what a location has said, by epoch first, even across the loss of its store.
+type Position struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Raised whenever the location's store may have gone back in time.
+	Epoch uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Grows within an epoch.
+	Version       uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Position) Reset() {
+	*x = Position{}
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Position) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Position) ProtoMessage() {}
+
+func (x *Position) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Position.ProtoReflect.Descriptor instead.
+func (*Position) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Position) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Position) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 var File_atoll_v1_revision_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_revision_proto_rawDesc = "" +
@@ -1138,7 +1255,15 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\x1f\n" +
 	"\voverride_id\x18\x02 \x01(\tR\n" +
 	"overrideId\x12\"\n" +
-	"\x04fate\x18\x03 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate*<\n" +
+	"\x04fate\x18\x03 \x01(\x0e2\x0e.atoll.v1.FateR\x04fate\"}\n" +
+	"\rEndedOverride\x12.\n" +
+	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\x1f\n" +
+	"\vby_revision\x18\x02 \x01(\x04R\n" +
+	"byRevision\x12\x1b\n" +
+	"\tobject_id\x18\x03 \x01(\tR\bobjectId\":\n" +
+	"\bPosition\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion*<\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1183,7 +1308,7 @@ func file_atoll_v1_revision_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_revision_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_atoll_v1_revision_proto_goTypes = []any{
 	(Kind)(0),                     // 0: atoll.v1.Kind
 	(Cause)(0),                    // 1: atoll.v1.Cause
@@ -1199,36 +1324,39 @@ var file_atoll_v1_revision_proto_goTypes = []any{
 	(*Override)(nil),              // 11: atoll.v1.Override
 	(*OverrideInfo)(nil),          // 12: atoll.v1.OverrideInfo
 	(*OverrideEnd)(nil),           // 13: atoll.v1.OverrideEnd
-	nil,                           // 14: atoll.v1.Revision.RestartsEntry
-	(*Stage)(nil),                 // 15: atoll.v1.Stage
-	(*Quota)(nil),                 // 16: atoll.v1.Quota
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*EndedOverride)(nil),         // 14: atoll.v1.EndedOverride
+	(*Position)(nil),              // 15: atoll.v1.Position
+	nil,                           // 16: atoll.v1.Revision.RestartsEntry
+	(*Stage)(nil),                 // 17: atoll.v1.Stage
+	(*Quota)(nil),                 // 18: atoll.v1.Quota
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 }
 var file_atoll_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Ref.kind:type_name -> atoll.v1.Kind
-	15, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
-	16, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
+	17, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
+	18, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
 	5,  // 3: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
 	8,  // 4: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
 	6,  // 5: atoll.v1.Revision.object:type_name -> atoll.v1.Object
 	13, // 6: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
-	14, // 7: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
+	16, // 7: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
 	1,  // 8: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
 	9,  // 9: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
-	17, // 10: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	19, // 10: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
 	2,  // 11: atoll.v1.Origin.source:type_name -> atoll.v1.Source
 	12, // 12: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
 	6,  // 13: atoll.v1.Override.object:type_name -> atoll.v1.Object
 	6,  // 14: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
-	17, // 15: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
+	19, // 15: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
 	1,  // 16: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
 	9,  // 17: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
 	4,  // 18: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	11, // 19: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_revision_proto_init() }
@@ -1249,7 +1377,7 @@ func file_atoll_v1_revision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_revision_proto_rawDesc), len(file_atoll_v1_revision_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,134 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/global/courier"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// silenceLimit is how long a location may take over each part of its answer.
+const silenceLimit = 10 * time.Second
+
+// An object is what the locations hold of one, together.
+type object struct {
+	ref *pb.Ref
+	// revisions is keyed by id, and holders by location.
+	revisions map[string]*revision
+	holders   map[string]holder
+}
+
+type revision struct {
+	*pb.Revision
+	signed  *pb.SignedRevision
+	outcome pb.Outcome
+}
+
+func (r *revision) number() uint64 { return r.GetInfo().GetNumber() }
+
+// A holder names revisions by id.
+type holder struct {
+	base, revertedTo string
+	all              []string
+}
+
+// gather asks every location at once, and returns those that answered and are not registered.
+func (r *recovery) gather(ctx context.Context, locations []*pb.Location) (unregistered []*pb.Location) {
+	answers, errs := make([][]*pb.Recollection, len(locations)), make([]error, len(locations))
+	var asking sync.WaitGroup
+	for i, location := range locations {
+		asking.Go(func() { answers[i], errs[i] = r.recall(ctx, location) })
+	}
+	asking.Wait()
+
+	verifier := pki.NewVerifier(r.shell.Authority.Root())
+	for i, location := range locations {
+		found := &pb.RecoveredLocation{Name: location.GetName()}
+		if r.response.Locations = append(r.response.Locations, found); errs[i] != nil {
+			found.Problem = courier.Explain(errs[i])
+			continue
+		}
+		r.asked = append(r.asked, location.GetName())
+		if found.Added = !r.tables.Locations.Get(location.GetName()).Exists(); found.GetAdded() {
+			unregistered = append(unregistered, location)
+		}
+		for _, recollection := range answers[i] {
+			if found.Objects++; recollection.GetOverride() != nil {
+				found.Overrides++
+			}
+			r.take(verifier, location.GetName(), recollection)
+		}
+	}
+	return unregistered
+}
+
+func (r *recovery) recall(ctx context.Context, location *pb.Location) (all []*pb.Recollection, err error) {
+	conn := rpc.Dial(r.shell.Credentials, pki.Scope(location.GetName()), courier.Addresses(location))
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watchdog := time.AfterFunc(silenceLimit, cancel)
+	defer watchdog.Stop()
+
+	stream, err := pb.NewCourierServiceClient(conn).Recall(ctx, &pb.RecallRequest{})
+	for err == nil {
+		var response *pb.RecallResponse
+		response, err = stream.Recv()
+		all = append(all, response.GetObjects()...)
+		watchdog.Reset(silenceLimit)
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return all, nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("it has not answered for %s", silenceLimit)
+	}
+	return nil, err
+}
+
+// take keeps those of a location's revisions that global signed, for that object and that location.
+func (r *recovery) take(verifier *pki.Verifier, location string, recollection *pb.Recollection) {
+	key := keys.Object(recollection.GetRef())
+	o := cmp.Or(r.objects[key], &object{ref: recollection.GetRef(), revisions: map[string]*revision{}, holders: map[string]holder{}})
+	h := holder{base: recollection.GetBaseId(), revertedTo: recollection.GetRevertedToId()}
+	for _, recalled := range recollection.GetRevisions() {
+		opened, err := verifier.Open(recalled.GetSigned())
+		switch {
+		case err != nil:
+		case !proto.Equal(opened.GetRef(), o.ref):
+			err = errors.New("the revision is of another object")
+		case !slices.Contains(opened.GetLocations(), location) && !slices.Contains(opened.GetLeaving(), location):
+			err = errors.New("the revision was never meant for that location")
+		}
+		if err != nil {
+			r.response.Refused = append(r.response.Refused, fmt.Sprintf("%s in %s: %v", keys.Describe(o.ref), location, err))
+			continue
+		}
+		id := opened.GetInfo().GetId()
+		known := cmp.Or(o.revisions[id], &revision{Revision: opened, signed: recalled.GetSigned(), outcome: pb.Outcome_OUTCOME_IN_FLIGHT})
+		known.outcome = later(known.outcome, recalled.GetOutcome())
+		o.revisions[id], h.all, r.objects[key] = known, append(h.all, id), o
+	}
+	o.holders[location] = h
+}
+
+// later returns the outcome that a revision reaches last. One that failed can be resumed, and then complete.
+func later(a, b pb.Outcome) pb.Outcome {
+	order := []pb.Outcome{pb.Outcome_OUTCOME_IN_FLIGHT, pb.Outcome_OUTCOME_SUPERSEDED, pb.Outcome_OUTCOME_FAILED, pb.Outcome_OUTCOME_COMPLETED}
+	if slices.Index(order, b) > slices.Index(order, a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,44 @@
+package recovery
+
+import (
+	"context"
+	"time"
+
+	"github.com/atoll-platform/atoll/global/ledger"
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const reckoningKey = "global"
+
+// AfterRestore pauses the rollouts that a restored store holds in flight, once for each restore. It must come before any courier runs.
+func AfterRestore(ctx context.Context, shell *server.Shell, term *store.Term, tables *records.Tables, revisions *ledger.Ledger) error {
+	reckoning, epoch := tables.Reckonings.Get(reckoningKey).Discarding(), shell.RestoredEpoch()
+	if reckoning.Value.GetRestoredEpoch() >= epoch {
+		return nil
+	}
+	var changes []*store.Change
+	for _, row := range tables.Unfinished() {
+		draft, change := revisions.Open(row.Value.GetRef(), time.Now()), &store.Change{}
+		paused, changed := planner.Restored(draft.Rollout)
+		if !changed {
+			continue
+		}
+		draft.Rollout, draft.Events = paused, []*pb.Event{{Type: pb.EventType_EVENT_TYPE_PAUSED, Revision: draft.Head().GetNumber(), Message: paused.GetPaused()}}
+		if err := draft.Save(ctx, change); err != nil {
+			return err
+		}
+		changes = append(changes, change)
+	}
+	if err := term.CommitAll(ctx, changes); err != nil {
+		return err
+	}
+	shell.Log.Warn().Int("paused", len(changes)).Msg(`the store was restored; "atoll recover" imports what the locations have had since`)
+
+	var change store.Change
+	tables.Reckonings.Swap(&change, reckoning, &pb.Reckoning{RestoredEpoch: epoch})
+	return term.Commit(ctx, &change)
+}

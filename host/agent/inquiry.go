@@ -1,0 +1,30 @@
+//go:build linux
+
+package agent
+
+import pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+
+// holdings tells a location that has lost records what it needs to make them again.
+func (a *agent) holdings(inquiry *pb.Inquiry) *pb.Holdings {
+	volumes, err := a.Runner.ListVolumes()
+	if err != nil {
+		a.Log.Error().Err(err).Msg("cannot tell the location of every volume")
+	}
+	holdings := &pb.Holdings{Templates: map[string]*pb.PodTemplate{}, Volumes: volumes}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, id := range inquiry.GetPods() {
+		stored := a.unstored[id]
+		if p := a.pods[id]; p != nil {
+			stored = p.assignment
+		}
+		if stored == nil {
+			continue
+		}
+		holdings.Assignments = append(holdings.Assignments, &pb.Assignment{Pod: stored.GetPod(), Stop: stored.GetStop(), Volumes: stored.GetVolumes()})
+		if stored.GetTemplate() != nil {
+			holdings.Templates[stored.GetPod().GetTemplate()] = stored.GetTemplate()
+		}
+	}
+	return holdings
+}

@@ -1,0 +1,57 @@
+//go:build linux
+
+package agent
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"syscall"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// store saves assignments, with any that could not be saved before, and then carries them out. The caller holds mu.
+//
+// A host whose disk is full stays in contact, or its sound pods would be replaced. It starts no pod that a
+// restart would lose track of, and tells the location so. It does stop pods, which is how room is made.
+func (a *agent) store(ctx context.Context, changed []*pb.StoredAssignment) {
+	failing := len(a.unstored) > 0
+	for _, assignment := range changed {
+		a.unstored[assignment.GetPod().GetId()] = assignment
+	}
+	var due []*pb.StoredAssignment
+	for _, id := range slices.Sorted(maps.Keys(a.unstored)) {
+		due = append(due, a.unstored[id])
+	}
+	err := a.Disk.Save(a.position, due)
+	if err != nil && !failing && len(due) > 0 {
+		a.Log.Error().Err(err).Msg("cannot store assignments; running pods carry on, and no new one starts")
+	}
+	for _, assignment := range due {
+		if err == nil || assignment.GetStop() {
+			delete(a.unstored, assignment.GetPod().GetId())
+			a.carryOut(ctx, assignment)
+			continue
+		}
+		a.reports.observe(assignment.GetPod(), &pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Refused: true, Reason: "its host cannot store it: " + cause(err)})
+	}
+}
+
+// storeAgain tries the assignments that the disk has refused.
+func (a *agent) storeAgain(ctx context.Context) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.unstored) > 0 {
+		a.store(ctx, nil)
+	}
+}
+
+// cause leaves out the name of a temporary file, which would make each attempt's report a new one.
+func cause(err error) string {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	return err.Error()
+}

@@ -1,0 +1,121 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Vouch implements CourierService.
+func (a *API) Vouch(ctx context.Context, request *pb.VouchRequest) (*pb.VouchResponse, error) {
+	return &pb.VouchResponse{}, a.shell.Transact(ctx, func(change *store.Change) error {
+		a.tables.AmendCondition(change, func(condition *pb.Condition) {
+			if condition.GetHold() != nil && condition.GetLossEpoch() == request.GetLossEpoch() {
+				condition.Hold.Resynchronised = true
+			}
+		})
+		return nil
+	})
+}
+
+// GetCondition implements LocationService.
+func (a *API) GetCondition(ctx context.Context, _ *pb.GetConditionRequest) (*pb.GetConditionResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	condition := a.tables.Condition().Value
+	info := &pb.ConditionInfo{Location: a.name, Hold: condition.GetHold(), Brake: condition.GetBrake(), Damaged: a.shell.Store.Damaged()}
+
+	stages := map[string]bool{}
+	for _, row := range a.tables.Orphans() {
+		stages[records.StageKey(row.Value)] = true
+	}
+	for _, row := range a.tables.Objects.List(keys.Kind(pb.Kind_KIND_STAGE)) {
+		if row.Value.GetAccountedEpoch() < condition.GetLossEpoch() || len(info.GetDamaged()) > 0 {
+			stages[row.Key] = true
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(stages)) {
+		if undecided := a.undecided(live, keys.Ref(key)); undecided != nil && len(info.GetUndecided()) < pageSize {
+			info.Undecided = append(info.Undecided, undecided)
+		}
+	}
+	return &pb.GetConditionResponse{Condition: info}, nil
+}
+
+// undecided returns nil for a stage of which nothing waits for an operator.
+func (a *API) undecided(live *Live, stage *pb.Ref) *pb.Undecided {
+	object := a.tables.Objects.Get(keys.Object(stage))
+	snapshot, _ := live.Snapshot(object, time.Now())
+	undecided := &pb.Undecided{Project: stage.GetProject(), Stage: stage.GetName(), Reason: planner.Undecided(snapshot)}
+	for _, row := range live.Orphans(object.Key) {
+		undecided.Orphans = append(undecided.Orphans, row.Key)
+	}
+	switch {
+	case len(undecided.GetOrphans()) > 0 && !object.Exists():
+		undecided.Reason = "it has pods, and no spec"
+	case len(undecided.GetOrphans()) > 0:
+		undecided.Reason = cmp.Or(undecided.GetReason(), "it has pods that its spec does not ask for")
+	case undecided.GetReason() == "":
+		return nil
+	}
+	return undecided
+}
+
+// Resume implements LocationService.
+func (a *API) Resume(ctx context.Context, request *pb.ResumeRequest) (*pb.ResumeResponse, error) {
+	live, caller, err := a.leaderFor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.ResumeResponse, error) {
+		if request.GetStage() != nil {
+			return a.resumeStage(change, live, request.GetStage(), caller.Name)
+		}
+		var done []string
+		a.tables.AmendCondition(change, func(condition *pb.Condition) {
+			if condition.GetHold() != nil {
+				condition.Hold, done = nil, append(done, "the hold is over")
+			}
+			if condition.GetBrake() != nil {
+				condition.Brake, condition.BrakeOverruled = nil, true
+				done = append(done, "the brake is off, and hosts that stay silent will be lost")
+			}
+		})
+		if len(done) == 0 {
+			return nil, status.Errorf(codes.FailedPrecondition, "%s is neither on hold nor braked", a.name)
+		}
+		return &pb.ResumeResponse{Message: strings.Join(done, "; ")}, nil
+	})
+}
+
+func (a *API) resumeStage(change *store.Change, live *Live, stage *pb.Ref, author string) (*pb.ResumeResponse, error) {
+	if a.tables.OnHold() {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is on hold, and global may yet explain %s; wait, or resume the location first", a.name, keys.Describe(stage))
+	}
+	if stage.GetKind() != pb.Kind_KIND_STAGE || a.undecided(live, stage) == nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "nothing of %s waits for a decision in %s", keys.Describe(stage), a.name)
+	}
+	draft := a.ledger.Open(stage, time.Now())
+	live.Decide(change, draft.Object, author)
+	draft.Resume(author)
+	message := "the spec in force takes over " + keys.Describe(stage)
+	if len(draft.Object.GetReplicaSets()) == 0 {
+		message = "the pods of " + keys.Describe(stage) + " are being stopped"
+	}
+	return &pb.ResumeResponse{Message: message}, draft.Save(change)
+}

@@ -1,0 +1,46 @@
+package records
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// StageDamage returns one of the damaged records that a stage's pods depend on, or nil.
+func (t *Tables) StageDamage(stage *pb.Ref) *store.Damage {
+	key := keys.Object(stage)
+	return cmp.Or(t.Jobs.Get(key).Damage, first(t.damagedPods(stage)), first(t.Volumes.Damaged(keys.Under(key))), first(t.Templates.Damaged(keys.Under(key))))
+}
+
+// DiscardStageDamage removes all of those records.
+func (t *Tables) DiscardStageDamage(change *store.Change, stage *pb.Ref) {
+	key := keys.Object(stage)
+	if jobs := t.Jobs.Get(key); jobs.Damage != nil {
+		t.Jobs.Remove(change, jobs.Discarding())
+	}
+	discard(change, t.Pods, t.damagedPods(stage))
+	discard(change, t.Volumes, t.Volumes.Damaged(keys.Under(key)))
+	discard(change, t.Templates, t.Templates.Damaged(keys.Under(key)))
+}
+
+// damagedPods goes by the pods' ids, which is all that can be read. A stage with a similar name may share the blame.
+func (t *Tables) damagedPods(stage *pb.Ref) []store.Row[*pb.Pod] {
+	return t.Pods.Damaged(stage.GetName() + "-")
+}
+
+func first[M proto.Message](rows []store.Row[M]) *store.Damage {
+	if len(rows) == 0 {
+		return nil
+	}
+	return rows[0].Damage
+}
+
+func discard[M proto.Message](change *store.Change, table *store.Cached[M], rows []store.Row[M]) {
+	for _, row := range rows {
+		table.Remove(change, row.Discarding())
+	}
+}

@@ -1,0 +1,84 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Condition shows whether a location stands still, and what to do about it.
+func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
+	name := c.GetLocation()
+	if hold := c.GetHold(); hold != nil {
+		w.Linef("%s: on hold (%s), since %s. It creates, stops and places no pod.", name, ago(hold.GetSince(), now), hold.GetCause())
+		var waits []string
+		if !hold.GetResynchronised() {
+			waits = append(waits, "global to give back what it lost")
+		}
+		if !hold.GetHostsHeard() {
+			waits = append(waits, "its hosts to report")
+		}
+		w.Linef(`  It waits for %s. "atoll location resume %s" ends the hold now.`, cmp.Or(strings.Join(waits, ", and for "), "nothing"), name)
+	}
+	if brake := c.GetBrake(); brake != nil {
+		w.Linef("%s: braked (%s), since %d of %s fell silent. Their pods are not replaced.", name, ago(brake.GetSince(), now), brake.GetSilent(), Count(brake.GetHosts(), "host"))
+		w.Linef(`  It waits for them to return. If they are dead, run "atoll location resume %s".`, name)
+	}
+	if c.GetHold() == nil && c.GetBrake() == nil {
+		w.Linef("%s: running", name)
+	}
+	for _, undecided := range c.GetUndecided() {
+		Undecided(w, undecided)
+	}
+	if len(c.GetUndecided()) > 0 && c.GetHold() == nil {
+		w.Linef(`  "atoll location resume %s --stage STAGE" lets a stage's spec take over.`, name)
+	}
+	for _, key := range c.GetDamaged() {
+		w.Linef("  the record %s is damaged", key)
+	}
+}
+
+// Undecided shows a stage that waits for an operator.
+func Undecided(w *term.Writer, u *pb.Undecided) {
+	w.Linef("  %s: %s", Name(u.GetProject(), u.GetStage()), u.GetReason())
+	if len(u.GetOrphans()) > 0 {
+		w.Linef("    orphans: %s", strings.Join(u.GetOrphans(), " "))
+	}
+}
+
+// Recovery shows what global has imported, or would.
+func Recovery(w *term.Writer, r *pb.RecoverResponse, dryRun bool) {
+	for _, location := range r.GetLocations() {
+		found := fmt.Sprintf("%s, %s", Count(location.GetObjects(), "object"), Count(location.GetOverrides(), "override"))
+		switch {
+		case location.GetProblem() != "":
+			found = "not read, as " + location.GetProblem()
+		case location.GetAdded() && dryRun:
+			found += "; not registered"
+		case location.GetAdded():
+			found += "; now registered"
+		}
+		w.Linef("%s: %s", location.GetName(), found)
+	}
+	if len(r.GetObjects()) == 0 {
+		w.Linef("Global lacks no revision of those that were read.")
+		return
+	}
+	var rows []term.Row
+	for _, object := range r.GetObjects() {
+		note := ""
+		if object.GetPaused() != "" {
+			note = "paused: " + object.GetPaused()
+		} else if object.GetDeleted() {
+			note = "deleted"
+		}
+		numbers := strings.Trim(fmt.Sprint(object.GetImported()), "[]")
+		rows = append(rows, term.Row{spec.Word(object.GetKind()), Name(object.GetProject(), object.GetName()), numbers, object.GetRevision(), note})
+	}
+	w.Table([]string{"KIND", "NAME", map[bool]string{true: "LACKING", false: "IMPORTED"}[dryRun], "NEWEST", "NOTE"}, rows)
+}
