@@ -150,7 +150,9 @@ type Summary struct {
 	// As in Exports.
 	Exported []*PodListing `protobuf:"bytes,11,rep,name=exported,proto3" json:"exported,omitempty"`
 	// Absent unless the location has been asked for a before job.
-	Prelude       *PreludeReport `protobuf:"bytes,12,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	Prelude *PreludeReport `protobuf:"bytes,12,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	// The attempt that came with the base.
+	Attempt       uint32 `protobuf:"varint,40,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +271,13 @@ func (x *Summary) GetPrelude() *PreludeReport {
 	return nil
 }
 
+func (x *Summary) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 // A PreludeReport says how a before job is doing.
 type PreludeReport struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -277,7 +286,9 @@ type PreludeReport struct {
 	// Running, succeeded or failed.
 	State RunState `protobuf:"varint,3,opt,name=state,proto3,enum=atoll.v1.RunState" json:"state,omitempty"`
 	// What it waits for, or why it failed.
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether this before job or an earlier one has begun here, and has yet to end.
+	UnderWay      bool `protobuf:"varint,40,opt,name=under_way,json=underWay,proto3" json:"under_way,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -340,6 +351,13 @@ func (x *PreludeReport) GetReason() string {
 	return ""
 }
 
+func (x *PreludeReport) GetUnderWay() bool {
+	if x != nil {
+		return x.UnderWay
+	}
+	return false
+}
+
 // Health compares a stage's pods with its spec, in one location.
 type Health struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -360,7 +378,9 @@ type Health struct {
 	// Why it is not settled.
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Whether that reason is a batch unit's failure.
-	RunFailed     bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`
+	RunFailed bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`
+	// Whether all that it waits for is room for pods that were evicted for a higher band.
+	Displaced     bool `protobuf:"varint,40,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +478,13 @@ func (x *Health) GetRunFailed() bool {
 	return false
 }
 
+func (x *Health) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
+	}
+	return false
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -520,7 +547,7 @@ type Delivery struct {
 	Abandoned bool `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	// A revision whose before job is to run. Nothing else of it takes effect.
 	Prelude *SignedRevision `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
-	// Counts the times that a person has had that job tried again.
+	// Counts the times that a person has had that job, or else the revision's failed batch units, tried again.
 	Attempt       uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -761,7 +788,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
 	"\aimports\x18\x03 \x03(\v2\x11.atoll.v1.ExportsR\aimports\x12\x1b\n" +
-	"\tpod_range\x18\x04 \x01(\tR\bpodRange\"\xec\x03\n" +
+	"\tpod_range\x18\x04 \x01(\tR\bpodRange\"\x86\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -777,13 +804,15 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x11ended_override_by\x18\n" +
 	" \x01(\x04R\x0fendedOverrideBy\x120\n" +
 	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\x121\n" +
-	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\"\x8c\x01\n" +
+	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\x12\x18\n" +
+	"\aattempt\x18( \x01(\rR\aattempt\"\xa9\x01\n" +
 	"\rPreludeReport\x12\x1f\n" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x9d\x02\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tunder_way\x18( \x01(\bR\bunderWay\"\xbb\x02\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -796,7 +825,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"crash_loop\x18\a \x01(\bR\tcrashLoop\x12\x16\n" +
 	"\x06reason\x18\b \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
-	"run_failed\x18\t \x01(\bR\trunFailed\"D\n" +
+	"run_failed\x18\t \x01(\bR\trunFailed\x12\x1c\n" +
+	"\tdisplaced\x18( \x01(\bR\tdisplaced\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +

@@ -694,7 +694,9 @@ type LocationProgress struct {
 	MostUpdated    uint32  `protobuf:"varint,12,opt,name=most_updated,json=mostUpdated,proto3" json:"most_updated,omitempty"`
 	FewestOutdated *uint32 `protobuf:"varint,13,opt,name=fewest_outdated,json=fewestOutdated,proto3,oneof" json:"fewest_outdated,omitempty"`
 	// The latest revision that completed and was reverted here, since one last ran well. A rollback to it is reverted too.
-	RevertedFrom  uint64 `protobuf:"varint,14,opt,name=reverted_from,json=revertedFrom,proto3" json:"reverted_from,omitempty"`
+	RevertedFrom uint64 `protobuf:"varint,14,opt,name=reverted_from,json=revertedFrom,proto3" json:"reverted_from,omitempty"`
+	// Counts the times that a person has had the target's failed batch units tried again here.
+	Attempt       uint32 `protobuf:"varint,40,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -827,6 +829,13 @@ func (x *LocationProgress) GetRevertedFrom() uint64 {
 	return 0
 }
 
+func (x *LocationProgress) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 // A Stopwatch adds up intervals on the clock of global's leader.
 type Stopwatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -951,7 +960,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x04step\x18\x01 \x01(\v2\x0e.atoll.v1.StepR\x04step\x12\x1a\n" +
 	"\bapproved\x18\x02 \x01(\bR\bapproved\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\bR\astarted\x12\x19\n" +
-	"\bstand_in\x18\x04 \x01(\tR\astandIn\"\x95\x04\n" +
+	"\bstand_in\x18\x04 \x01(\tR\astandIn\"\xaf\x04\n" +
 	"\x10LocationProgress\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\x04R\breleased\x12\x1a\n" +
 	"\bprevious\x18\x02 \x01(\x04R\bprevious\x12\x16\n" +
@@ -968,7 +977,8 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x05stall\x18\v \x01(\v2\x13.atoll.v1.StopwatchR\x05stall\x12!\n" +
 	"\fmost_updated\x18\f \x01(\rR\vmostUpdated\x12,\n" +
 	"\x0ffewest_outdated\x18\r \x01(\rH\x00R\x0efewestOutdated\x88\x01\x01\x12#\n" +
-	"\rreverted_from\x18\x0e \x01(\x04R\frevertedFromB\x12\n" +
+	"\rreverted_from\x18\x0e \x01(\x04R\frevertedFrom\x12\x18\n" +
+	"\aattempt\x18( \x01(\rR\aattemptB\x12\n" +
 	"\x10_fewest_outdated\"\x86\x01\n" +
 	"\tStopwatch\x123\n" +
 	"\aelapsed\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +

@@ -211,7 +211,9 @@ type Base struct {
 	Deleted bool    `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	Outcome Outcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=atoll.v1.Outcome" json:"outcome,omitempty"`
 	// An earlier revision that runs instead, because this one failed here.
-	RevertedTo    *Base `protobuf:"bytes,5,opt,name=reverted_to,json=revertedTo,proto3" json:"reverted_to,omitempty"`
+	RevertedTo *Base `protobuf:"bytes,5,opt,name=reverted_to,json=revertedTo,proto3" json:"reverted_to,omitempty"`
+	// Counts the times that a person has had its failed batch units tried again here.
+	Attempt       uint32 `protobuf:"varint,40,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +281,13 @@ func (x *Base) GetRevertedTo() *Base {
 		return x.RevertedTo
 	}
 	return nil
+}
+
+func (x *Base) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 type EndedOverride struct {
@@ -829,9 +838,11 @@ type StoredRun struct {
 	FailedPods  []string               `protobuf:"bytes,4,rep,name=failed_pods,json=failedPods,proto3" json:"failed_pods,omitempty"`
 	LastFailure *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	// The version of the spec in force when it ended. A failure stands for that version only.
-	EndedUnder    uint64 `protobuf:"varint,6,opt,name=ended_under,json=endedUnder,proto3" json:"ended_under,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndedUnder uint64 `protobuf:"varint,6,opt,name=ended_under,json=endedUnder,proto3" json:"ended_under,omitempty"`
+	// The base's attempt when it ended. Nor does a failure stand for a later one.
+	EndedInAttempt uint32 `protobuf:"varint,40,opt,name=ended_in_attempt,json=endedInAttempt,proto3" json:"ended_in_attempt,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StoredRun) Reset() {
@@ -906,6 +917,13 @@ func (x *StoredRun) GetEndedUnder() uint64 {
 	return 0
 }
 
+func (x *StoredRun) GetEndedInAttempt() uint32 {
+	if x != nil {
+		return x.EndedInAttempt
+	}
+	return 0
+}
+
 // A Pod is the record of one pod. It is removed when its host confirms the stop order.
 type Pod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -934,8 +952,10 @@ type Pod struct {
 	Rebalance bool `protobuf:"varint,13,opt,name=rebalance,proto3" json:"rebalance,omitempty"`
 	// Written by the scheduler, with the host: why it chose that one.
 	PlacementReason string `protobuf:"bytes,14,opt,name=placement_reason,json=placementReason,proto3" json:"placement_reason,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Written by the scheduler: whether the pod waits for a host in place of one that was evicted for a higher band.
+	Displaced     bool `protobuf:"varint,40,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -1066,6 +1086,13 @@ func (x *Pod) GetPlacementReason() string {
 	return ""
 }
 
+func (x *Pod) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
+	}
+	return false
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1128,7 +1155,7 @@ func (x *StopOrder) GetAbandoned() bool {
 	return false
 }
 
-// Refusals are the hosts that could not start a stage's pods. Written by the replica-set controller.
+// Refusals are the hosts that could not start or keep a stage's pods. Written by the replica-set controller.
 type Refusals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By unit. An entry goes when its unit has settled or changed.
@@ -1178,8 +1205,10 @@ type UnitRefusals struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Template string                 `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// The latest last.
-	Hosts         []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	Hosts []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// The slots whose pods a host has lately evicted for memory. These outlast the unit's settling.
+	Evictions     []*Eviction `protobuf:"bytes,40,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1235,6 +1264,92 @@ func (x *UnitRefusals) GetSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *UnitRefusals) GetEvictions() []*Eviction {
+	if x != nil {
+		return x.Evictions
+	}
+	return nil
+}
+
+// An Eviction is the latest of a slot's.
+type Eviction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Slot  uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	// A daemon's pods are told apart by this instead.
+	ForHost string                 `protobuf:"bytes,2,opt,name=for_host,json=forHost,proto3" json:"for_host,omitempty"`
+	Pod     string                 `protobuf:"bytes,3,opt,name=pod,proto3" json:"pod,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// How many the slot has had in a row.
+	Count         uint32 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Eviction) Reset() {
+	*x = Eviction{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Eviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Eviction) ProtoMessage() {}
+
+func (x *Eviction) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
+func (*Eviction) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Eviction) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Eviction) GetForHost() string {
+	if x != nil {
+		return x.ForHost
+	}
+	return ""
+}
+
+func (x *Eviction) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *Eviction) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Eviction) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // A PersistentVolume is the record of one. The scheduler or an import makes it, and
 // it is removed when its host confirms that it is deleted.
 type PersistentVolume struct {
@@ -1252,7 +1367,7 @@ type PersistentVolume struct {
 
 func (x *PersistentVolume) Reset() {
 	*x = PersistentVolume{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1379,7 @@ func (x *PersistentVolume) String() string {
 func (*PersistentVolume) ProtoMessage() {}
 
 func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1392,7 @@ func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
 func (*PersistentVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
@@ -1334,7 +1449,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1461,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1474,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Host) GetName() string {
@@ -1415,7 +1530,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1542,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1555,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -1469,7 +1584,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1596,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1609,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -1532,14 +1647,15 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12&\n" +
-	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\xdc\x01\n" +
+	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\xf6\x01\n" +
 	"\x04Base\x120\n" +
 	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\bR\adeleted\x12+\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12/\n" +
 	"\vreverted_to\x18\x05 \x01(\v2\x0e.atoll.v1.BaseR\n" +
-	"revertedTo\"}\n" +
+	"revertedTo\x12\x18\n" +
+	"\aattempt\x18( \x01(\rR\aattempt\"}\n" +
 	"\rEndedOverride\x12.\n" +
 	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x12\x1f\n" +
 	"\vby_revision\x18\x02 \x01(\x04R\n" +
@@ -1588,7 +1704,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12 \n" +
-	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\xe9\x01\n" +
+	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\x93\x02\n" +
 	"\tStoredRun\x12\x1f\n" +
 	"\x03run\x18\x01 \x01(\v2\r.atoll.v1.RunR\x03run\x12&\n" +
 	"\x03set\x18\x02 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\x12\x12\n" +
@@ -1597,7 +1713,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"failedPods\x12=\n" +
 	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
 	"\vended_under\x18\x06 \x01(\x04R\n" +
-	"endedUnder\"\xd8\x04\n" +
+	"endedUnder\x12(\n" +
+	"\x10ended_in_attempt\x18( \x01(\rR\x0eendedInAttempt\"\xf6\x04\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -1616,7 +1733,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"readyUntil\x12\x19\n" +
 	"\bfor_host\x18\f \x01(\tR\aforHost\x12\x1c\n" +
 	"\trebalance\x18\r \x01(\bR\trebalance\x12)\n" +
-	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\"q\n" +
+	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\x12\x1c\n" +
+	"\tdisplaced\x18( \x01(\bR\tdisplaced\"q\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -1626,11 +1744,18 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"UnitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"r\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"\xa4\x01\n" +
 	"\fUnitRefusals\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x14\n" +
 	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x120\n" +
-	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xd1\x01\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\tevictions\x18( \x03(\v2\x12.atoll.v1.EvictionR\tevictions\"\x91\x01\n" +
+	"\bEviction\x12\x12\n" +
+	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x19\n" +
+	"\bfor_host\x18\x02 \x01(\tR\aforHost\x12\x10\n" +
+	"\x03pod\x18\x03 \x01(\tR\x03pod\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\rR\x05count\"\xd1\x01\n" +
 	"\x10PersistentVolume\x124\n" +
 	"\bidentity\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\bidentity\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
@@ -1663,7 +1788,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_location_records_proto_rawDescData
 }
 
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*LocalObject)(nil),           // 0: atoll.v1.LocalObject
 	(*Prelude)(nil),               // 1: atoll.v1.Prelude
@@ -1680,84 +1805,87 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*StopOrder)(nil),             // 12: atoll.v1.StopOrder
 	(*Refusals)(nil),              // 13: atoll.v1.Refusals
 	(*UnitRefusals)(nil),          // 14: atoll.v1.UnitRefusals
-	(*PersistentVolume)(nil),      // 15: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 16: atoll.v1.Host
-	(*Farewell)(nil),              // 17: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 18: atoll.v1.JoinToken
-	nil,                           // 19: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 20: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 21: atoll.v1.Ref
-	(*Override)(nil),              // 22: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 23: atoll.v1.OverrideEnd
-	(*SignedRevision)(nil),        // 24: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 25: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 26: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Needs)(nil),                 // 28: atoll.v1.Needs
-	(UnitType)(0),                 // 29: atoll.v1.UnitType
-	(*Schedule)(nil),              // 30: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Run)(nil),                   // 32: atoll.v1.Run
-	(*PodIdentity)(nil),           // 33: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 34: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 35: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 36: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 37: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 38: atoll.v1.HostOffer
+	(*Eviction)(nil),              // 15: atoll.v1.Eviction
+	(*PersistentVolume)(nil),      // 16: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 17: atoll.v1.Host
+	(*Farewell)(nil),              // 18: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 19: atoll.v1.JoinToken
+	nil,                           // 20: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 21: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 22: atoll.v1.Ref
+	(*Override)(nil),              // 23: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 24: atoll.v1.OverrideEnd
+	(*SignedRevision)(nil),        // 25: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 26: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 27: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*Needs)(nil),                 // 29: atoll.v1.Needs
+	(UnitType)(0),                 // 30: atoll.v1.UnitType
+	(*Schedule)(nil),              // 31: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Run)(nil),                   // 33: atoll.v1.Run
+	(*PodIdentity)(nil),           // 34: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 35: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 36: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 37: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 38: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 39: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	21, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	22, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	2,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	22, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	23, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
 	3,  // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	5,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	23, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	24, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	1,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
 	5,  // 7: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	24, // 8: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	25, // 9: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	26, // 10: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	25, // 8: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	26, // 9: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	27, // 10: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	2,  // 11: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	22, // 12: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	23, // 12: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
 	2,  // 13: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	22, // 14: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	27, // 15: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	28, // 16: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	29, // 17: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	23, // 14: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	28, // 15: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	29, // 16: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	30, // 17: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
 	6,  // 18: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	27, // 19: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	30, // 20: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	19, // 21: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	28, // 19: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	31, // 20: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	20, // 21: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
 	10, // 22: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	30, // 23: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	31, // 24: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	31, // 23: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	32, // 24: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
 	9,  // 25: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	32, // 26: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	33, // 26: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
 	5,  // 27: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	31, // 28: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	33, // 29: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	28, // 30: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	31, // 31: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	34, // 32: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	32, // 28: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	34, // 29: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	29, // 30: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	32, // 31: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	35, // 32: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
 	12, // 33: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	35, // 34: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	31, // 35: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	31, // 36: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	31, // 37: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	20, // 38: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	31, // 39: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	36, // 40: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	31, // 41: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	37, // 42: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	38, // 43: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	33, // 44: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	8,  // 45: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	14, // 46: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	36, // 34: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	32, // 35: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	32, // 36: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	32, // 37: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	21, // 38: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	32, // 39: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	15, // 40: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	32, // 41: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	37, // 42: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	32, // 43: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	38, // 44: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	39, // 45: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	34, // 46: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	8,  // 47: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	14, // 48: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -1780,7 +1908,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -200,6 +200,8 @@ const (
 	EventType_EVENT_TYPE_PODS_STOPPED      EventType = 20
 	// A batch run has started, has ended or was left out.
 	EventType_EVENT_TYPE_RUN EventType = 21
+	// A pod has lost its place: to one of a higher band, or because its host ran short of memory.
+	EventType_EVENT_TYPE_EVICTED EventType = 40
 )
 
 // Enum value maps for EventType.
@@ -227,6 +229,7 @@ var (
 		19: "EVENT_TYPE_PODS_CREATED",
 		20: "EVENT_TYPE_PODS_STOPPED",
 		21: "EVENT_TYPE_RUN",
+		40: "EVENT_TYPE_EVICTED",
 	}
 	EventType_value = map[string]int32{
 		"EVENT_TYPE_UNSPECIFIED":       0,
@@ -251,6 +254,7 @@ var (
 		"EVENT_TYPE_PODS_CREATED":      19,
 		"EVENT_TYPE_PODS_STOPPED":      20,
 		"EVENT_TYPE_RUN":               21,
+		"EVENT_TYPE_EVICTED":           40,
 	}
 )
 
@@ -698,7 +702,7 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x16LOCATION_STATE_FAILING\x10\x05\x12\x17\n" +
 	"\x13LOCATION_STATE_HELD\x10\x06\x12\x18\n" +
 	"\x14LOCATION_STATE_AHEAD\x10\a\x12\x1e\n" +
-	"\x1aLOCATION_STATE_UNREACHABLE\x10\b*\xdf\x04\n" +
+	"\x1aLOCATION_STATE_UNREACHABLE\x10\b*\xf7\x04\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14EVENT_TYPE_COMMITTED\x10\x01\x12\x19\n" +
@@ -722,7 +726,8 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x14EVENT_TYPE_RESTARTED\x10\x12\x12\x1b\n" +
 	"\x17EVENT_TYPE_PODS_CREATED\x10\x13\x12\x1b\n" +
 	"\x17EVENT_TYPE_PODS_STOPPED\x10\x14\x12\x12\n" +
-	"\x0eEVENT_TYPE_RUN\x10\x15B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x0eEVENT_TYPE_RUN\x10\x15\x12\x16\n" +
+	"\x12EVENT_TYPE_EVICTED\x10(B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_status_proto_rawDescOnce sync.Once
