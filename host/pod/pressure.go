@@ -99,6 +99,7 @@ func (r *Runner) relieve(all []tenant) {
 }
 
 // victims returns the pods to evict for the rest to fit: the lowest band first, and in it those furthest above their requests.
+// None of them could be spared.
 func victims(all []tenant, usage map[string]*pb.Usage, offered int64) (chosen []tenant) {
 	used := func(t tenant) int64 { return usage[t.id()].GetMemoryBytes() }
 	excess := -(offered / 100 * pressurePercent)
@@ -115,6 +116,12 @@ func victims(all []tenant, usage map[string]*pb.Usage, offered int64) (chosen []
 	for _, t := range inOrder {
 		if excess > 0 && t.evictable() && used(t) > 0 {
 			chosen, excess = append(chosen, t), excess-used(t)
+		}
+	}
+	// A later victim may free so much that earlier ones can stay, those with the best claim first.
+	for i, t := range slices.Backward(chosen) {
+		if excess+used(t) <= 0 {
+			chosen, excess = slices.Delete(chosen, i, i+1), excess+used(t)
 		}
 	}
 	return chosen

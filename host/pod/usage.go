@@ -31,7 +31,7 @@ func (r *Runner) measure(m *meter, pods []*pb.StoredAssignment) map[string]*pb.U
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now, cpu, all := time.Now(), map[proc.ID]time.Duration{}, map[string]*pb.Usage{}
-	sessions := sync.OnceValues(proc.SessionUsage)
+	sessions := sync.OnceValues(proc.ListSessions)
 	for _, pod := range pods {
 		f := r.folder(pod)
 		for name, container := range f.record().GetContainers() {
@@ -42,8 +42,8 @@ func (r *Runner) measure(m *meter, pods []*pb.StoredAssignment) map[string]*pb.U
 			sample, err := oci.Measure(f.containerDir(name))
 			if err != nil {
 				bySession, _ := sessions()
-				sum := bySession[first.PID]
-				sample = runtime.Sample{CPU: sum.CPU, MemoryBytes: sum.ResidentBytes, Pids: sum.Threads}
+				sum := bySession.Usage(first.PID)
+				sample = runtime.Sample{CPU: sum.CPU, MemoryBytes: sum.MemoryBytes, Pids: sum.Threads}
 			}
 			since := m.taken
 			if _, seen := m.cpu[first]; !seen {

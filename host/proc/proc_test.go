@@ -84,3 +84,18 @@ func TestFamilyFindsProcessesByMarkOrBySession(t *testing.T) {
 		t.Error("the family's fate was not its members' alone")
 	}
 }
+
+func TestMemoryThatForkedWorkersShareCountsOnce(t *testing.T) {
+	if _, err := os.Stat("/proc/self/smaps_rollup"); err != nil {
+		t.Skip("this kernel does not tell proportional set sizes")
+	}
+	const held = 16 << 20
+	id, _ := start(t, t.TempDir(), `held=$(head -c `+strconv.Itoa(held)+` /dev/zero | tr '\0' x)
+		for worker in 1 2 3 4 5 6 7 8; do (sleep 600; true) & done; echo; wait`)
+	sessions, err := ListSessions()
+	check(t, err)
+	// A shell may keep a few copies of a value, but not one for each worker.
+	if usage := sessions.Usage(id.PID); usage.Threads < 9 || usage.MemoryBytes < held || usage.MemoryBytes > 6*held {
+		t.Errorf("nine processes that share %d bytes use %+v", held, usage)
+	}
+}
