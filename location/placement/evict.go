@@ -98,7 +98,7 @@ func (l *Loop) announcement(stageKey string, victims []*pb.Pod) *store.Change {
 	}
 	if object != nil {
 		l.shell.Events.Append(change, object.GetRef(), time.Now(), &pb.Event{
-			Type: pb.EventType_EVENT_TYPE_PODS_STOPPED, Revision: object.GetBase().GetInfo().GetNumber(), Location: string(l.shell.Scope()), Message: message,
+			Type: pb.EventType_EVENT_TYPE_EVICTED, Revision: object.GetBase().GetInfo().GetNumber(), Location: string(l.shell.Scope()), Message: message,
 		})
 	}
 	return change

@@ -12,6 +12,7 @@ func Assess(s Snapshot) *pb.Health {
 	health := &pb.Health{}
 	var crashing, waiting, leaving string
 	for _, u := range s.units() {
+		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
 		if batch := u.set.GetBatch(); batch != nil {
 			if batch.GetBefore() || batch.GetSchedule() != nil {
 				continue

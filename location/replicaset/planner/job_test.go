@@ -35,7 +35,7 @@ func (j *job) settle(t *testing.T) {
 	t.Helper()
 	for range 5 {
 		actions := planner.Plan(j.Snapshot)
-		j.Jobs = &pb.Jobs{Units: actions.Jobs}
+		j.Jobs, j.Refusals = &pb.Jobs{Units: actions.Jobs}, &pb.Refusals{Units: actions.Refusals}
 		for _, stop := range actions.Stop {
 			j.Pods = slices.DeleteFunc(j.Pods, func(p planner.Pod) bool { return p.GetIdentity().GetId() == stop.Pod })
 		}
@@ -122,7 +122,9 @@ func TestRuns(t *testing.T) {
 		{"retries run out", retrying, "fails 1s fails 2s fails 1h", "failed"},
 		{"a lost pod costs no retry", plain, "lost", "running a0#2"},
 		{"nor does a drained one", plain, "drained", "running a0#2"},
-		{"nor an evicted one", plain, "evicted evicted", "running a0#3"},
+		{"nor an evicted one", plain, "evicted evicted 10s", "running a0#3"},
+		{"but a second eviction costs a wait", plain, "evicted evicted 9s", "running"},
+		{"which holds up no other slot", wide, "evicted succeeds evicted", "running a2#4"},
 		{"even if its unit would wait for a lost host", kept, "evicted", "running a0#2"},
 		{"a run has until its deadline", timed, "59s", "running a0#1"},
 		{"and no longer", timed, "60s", "failed"},

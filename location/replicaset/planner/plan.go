@@ -19,6 +19,8 @@ type Actions struct {
 	Jobs map[string]*pb.Job
 	// News is what has happened to runs, for people.
 	News []string
+	// Evictions tells them of the pods that hosts have just evicted.
+	Evictions []string
 }
 
 // A Stop asks for a stop order.
@@ -47,15 +49,20 @@ func Plan(s Snapshot) Actions {
 	for _, u := range s.units() {
 		if u.set.GetBatch() != nil {
 			u.planJob(s.Now, &actions)
-			continue
+		} else {
+			u.planSlots(s.Now, &actions)
 		}
-		slots := u.sortIntoSlots(s.Now)
-		slots.stop(&actions)
-		slots.create(&actions)
-		settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
-		u.stopRefused(slots.refused, settled, s.Now, &actions)
+		u.rememberEvictions(&actions)
 	}
 	return actions
+}
+
+func (u unit) planSlots(now time.Time, actions *Actions) {
+	slots := u.sortIntoSlots(now)
+	slots.stop(actions)
+	slots.create(actions)
+	settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
+	u.stopRefused(slots.refused, settled, now, actions)
 }
 
 // slots is a unit's pods by their part in the plan. Those that have a stop order play none, but still exist.
@@ -207,7 +214,9 @@ func (s *slots) create(actions *Actions) {
 			if s.hosts != nil {
 				create.Slot, create.Host = 0, s.hosts[slot]
 			}
-			actions.Create = append(actions.Create, create)
+			if !s.evictions.delay(create, s.now) {
+				actions.Create = append(actions.Create, create)
+			}
 			room--
 		}
 	}

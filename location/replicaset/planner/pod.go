@@ -138,6 +138,7 @@ func (s Snapshot) units() []unit {
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
+		units[i].noteEvictions(s.Now)
 	}
 	return units
 }
@@ -145,8 +146,11 @@ func (s Snapshot) units() []unit {
 type unit struct {
 	set  *pb.ReplicaSet
 	pods []Pod
-	// refusals is nil unless a host has refused the present template.
+	// refusals is nil unless a host has refused or evicted the present template.
 	refusals *pb.UnitRefusals
+	// evictions include those that have yet to be recorded, of which evictionNews tells.
+	evictions    evictions
+	evictionNews []string
 	// runsSomewhere means that some host has started that template.
 	runsSomewhere bool
 	// hosts are a daemon's, by slot.
@@ -161,7 +165,7 @@ type unit struct {
 func (s Snapshot) Recheck() time.Duration {
 	var soonest time.Duration
 	for _, u := range s.units() {
-		waits := u.jobWaits(s.Now)
+		waits := append(u.jobWaits(s.Now), u.evictions.waits(s.Now)...)
 		for _, pod := range u.pods {
 			waits = append(waits, cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now)))
 		}

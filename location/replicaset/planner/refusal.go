@@ -41,7 +41,7 @@ func (u unit) untilMove(pod Pod, now time.Time) time.Duration {
 		return 0
 	}
 	created, delay := pod.GetCreated().AsTime(), shortestMoveDelay
-	if u.refusals != nil {
+	if u.refusals.GetSince() != nil {
 		delay = min(max(delay, created.Sub(u.refusals.GetSince().AsTime())), longestMoveDelay)
 	}
 	return max(0, created.Add(delay).Sub(now))
@@ -58,7 +58,7 @@ func (u unit) stopRefused(refused []Pod, settled bool, now time.Time, actions *A
 		}
 		next.Hosts = next.GetHosts()[max(0, len(next.GetHosts())-rememberedHosts):]
 	}
-	if next != nil && (len(refused) > 0 || !settled) {
+	if len(next.GetHosts()) > 0 && (len(refused) > 0 || !settled) {
 		actions.Refusals[u.set.GetUnit()] = next
 	}
 }

@@ -143,7 +143,9 @@ func (j *job) fill(run *pb.StoredRun) {
 	for slot := uint32(0); slot < set.GetReplicas() && room > 0 && untilRetry(run, j.now) <= 0; slot++ {
 		if !busy[slot] && done.Bit(int(slot)) == 0 {
 			number := run.GetRun().GetNumber()
-			j.actions.Create = append(j.actions.Create, Create{Set: set, Slot: slot, Run: number, Reason: fmt.Sprint("for run ", number)})
+			if create := (Create{Set: set, Slot: slot, Run: number, Reason: fmt.Sprint("for run ", number)}); !j.evictions.delay(create, j.now) {
+				j.actions.Create = append(j.actions.Create, create)
+			}
 			room--
 		}
 	}
