@@ -61,6 +61,7 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	c.collectTemplates(change, key, snapshot)
 	c.shell.Events.Append(change, object.Value.GetRef(), now, slices.Concat(
 		c.event(object.Value, pb.EventType_EVENT_TYPE_RUN, "", actions.News),
+		c.event(object.Value, pb.EventType_EVENT_TYPE_EVICTED, "", actions.Evictions),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping ", stopped),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_CREATED, "created ", created),
 	)...)
