@@ -148,7 +148,7 @@ type location struct {
 
 func locate(r *pb.Rollout, e Evidence, name string) location {
 	contact, registered := e.Contacts[name]
-	return location{
+	l := location{
 		LocationProgress: r.GetLocations()[name],
 		name:             name,
 		registered:       registered,
@@ -156,6 +156,10 @@ func locate(r *pb.Rollout, e Evidence, name string) location {
 		report:           e.Reports[name],
 		standing:         standingOf(r.GetTarget(), e.Reports[name]),
 	}
+	if l.standing == crashing && l.health().GetRunFailed() && l.report.GetSummary().GetAttempt() < l.GetAttempt() {
+		l.standing = rolling // It has yet to hear that it is to try again.
+	}
+	return l
 }
 
 func (l location) health() *pb.Health { return l.report.GetSummary().GetHealth() }

@@ -18,6 +18,10 @@ func (p *pass) runBefore() bool {
 		if !p.approved(0) { // A migration is as much a change as the first step is.
 			return false
 		}
+		if other := p.migratingElsewhere(l.name); other != "" {
+			p.r.Reason = fmt.Sprintf("waiting for an earlier before job to end in %s", other)
+			return false
+		}
 		before.Released = true
 		p.record(pb.EventType_EVENT_TYPE_STEP_STARTED, l.name, "%s, the before job, is released to %s", unit, l.name)
 	}
@@ -40,6 +44,24 @@ func (p *pass) runBefore() bool {
 	}
 	p.r.Reason = fmt.Sprintf("waiting for %s, the before job, in %s: %s", unit, l.name, wait)
 	return false
+}
+
+// migratingElsewhere returns another location in which an earlier revision's before job is under way, or "".
+// One that is out of contact counts until it would be skipped, so that the job can be moved away from a dead location.
+func (p *pass) migratingElsewhere(here string) string {
+	for _, l := range p.locations() {
+		if l.name == here || !l.registered || !l.report.GetSummary().GetPrelude().GetUnderWay() {
+			continue
+		}
+		if l.contact.Connected || p.r.GetSkipAfter() == nil {
+			return l.name
+		}
+		if left := l.contact.Since.Add(p.r.GetSkipAfter().AsDuration()).Sub(p.e.Now); left > 0 {
+			p.recheckIn(left)
+			return l.name
+		}
+	}
+	return ""
 }
 
 // preludeOf returns what a location says of the present attempt at the target's before job, or nil.

@@ -28,6 +28,7 @@ func (m *migration) commit(cause pb.Cause) {
 func (m *migration) report(state pb.RunState) {
 	m.evidence.Reports["west"] = &pb.Report{Location: "west", Summary: &pb.Summary{Prelude: &pb.PreludeReport{
 		RevisionId: m.rollout.GetTarget().GetInfo().GetId(), Attempt: m.rollout.GetBefore().GetAttempt(), State: state,
+		UnderWay: state == pb.RunState_RUN_STATE_RUNNING,
 	}}}
 }
 
@@ -46,6 +47,8 @@ func (m *migration) play(script string) {
 		"runs":     func() { m.report(pb.RunState_RUN_STATE_RUNNING) },
 		"succeeds": func() { m.report(pb.RunState_RUN_STATE_SUCCEEDED) },
 		"fails":    func() { m.report(pb.RunState_RUN_STATE_FAILED) },
+		"move":     func() { m.policy.Before = &pb.Before{Unit: "migrate", Location: "east"} },
+		"ends":     func() { m.evidence.Reports["west"].GetSummary().Prelude = nil },
 		"gate":     func() { gated(m.policy.GetSteps()[0]) },
 		"approve":  func() { m.steer(pb.Steering_STEERING_APPROVE) },
 		"pause":    func() { m.steer(pb.Steering_STEERING_PAUSE) },
@@ -77,6 +80,10 @@ func TestABeforeJobComesBeforeEveryDelivery(t *testing.T) {
 		{"a pause holds it back", "apply pause", "paused"},
 		{"its location is never skipped", "cut apply wait wait", "rolling, job 1 to west"},
 		{"an earlier revision's success is no evidence", "apply runs pause succeeds apply", "rolling, job 2 to west"},
+		{"one that has moved waits for its predecessor", "apply runs move apply wait", "rolling"},
+		{"until that ends", "apply runs move apply ends", "rolling, job 2 to east"},
+		{"and through a short silence", "apply runs move cut apply", "rolling"},
+		{"but not for a dead location", "apply runs move cut apply wait", "rolling, job 2 to east"},
 		{"a location that is behind catches up first", "owe apply", "rolling, 1 to west"},
 		{"a rollback has none", "apply fails rollback", "rolling-back, 2 to east, 2 to west"},
 		{"nor has a restart", "apply succeeds restart", "rolling, 2 to east"},

@@ -12,6 +12,8 @@ type Parcel struct {
 	RevertTo uint64
 	// Prelude means that only the revision's before job is to run.
 	Prelude bool
+	// Attempt counts the times that a person has had the revision's failed batch units tried again.
+	Attempt uint32
 }
 
 // Due returns what a location should be sent, given what every location last said about the object.
@@ -23,10 +25,10 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 	}
 	if summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() {
 		// It has the target, but may not know what became of it.
-		if summary.GetOutcome() == r.GetOutcome() && summary.GetRevertedTo() == progress.GetRevertTo() {
+		if summary.GetOutcome() == r.GetOutcome() && summary.GetRevertedTo() == progress.GetRevertTo() && summary.GetAttempt() >= progress.GetAttempt() {
 			return Parcel{}
 		}
-		return Parcel{Revision: number(r), RevertTo: progress.GetRevertTo()}
+		return Parcel{Revision: number(r), RevertTo: progress.GetRevertTo(), Attempt: progress.GetAttempt()}
 	}
 
 	due := Parcel{Revision: progress.GetReleased(), RevertTo: progress.GetRevertTo()}

@@ -315,3 +315,24 @@ func TestALocationIsFailingWhereACheckFailed(t *testing.T) {
 	w.evidence.Checks[planner.Trial{Revision: 2, Location: "east"}] = planner.CheckResult{Problem: "500", Failed: true}
 	w.after(time.Minute, "paused: east failing 1, west waiting 1, north waiting 1")
 }
+
+func TestResumeHasAFailedBatchUnitTriedAgain(t *testing.T) {
+	w := newWorld(t)
+	w.apply(build{policy: policy(step(0, "east"))})
+	w.run(time.Second)
+	failsIn := func(attempt uint32) pb.Outcome {
+		w.evidence.Reports["east"].Summary = &pb.Summary{Revision: 1, RevisionId: "r1", Attempt: attempt, Health: &pb.Health{CrashLoop: true, RunFailed: true, Reason: "run failed"}}
+		w.store(planner.Advance(w.rollout, w.evidence).Rollout)
+		return w.rollout.GetOutcome()
+	}
+	failsIn(0)
+	if err := w.steer(pb.Steering_STEERING_RESUME); err != nil {
+		t.Fatal(err)
+	}
+	if outcome, due := failsIn(0), planner.Due(w.rollout, w.evidence.Reports, "east"); outcome != pb.Outcome_OUTCOME_IN_FLIGHT || due.Attempt != 1 {
+		t.Errorf("on the old failure it is %v, and %+v is due", outcome, due)
+	}
+	if outcome := failsIn(1); outcome != pb.Outcome_OUTCOME_FAILED {
+		t.Errorf("on a new failure it is %v", outcome)
+	}
+}

@@ -65,7 +65,10 @@ func resume(r *pb.Rollout, reports Reports) string {
 			before.Attempt++
 		}
 	}
-	for _, progress := range r.GetLocations() {
+	for name, progress := range r.GetLocations() {
+		if summary := reports[name].GetSummary(); summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() && summary.GetHealth().GetRunFailed() {
+			progress.Attempt = summary.GetAttempt() + 1
+		}
 		resumable = resumable || progress.GetFailure() != ""
 		progress.Failure, progress.RevertTo, progress.Stall = "", 0, nil
 	}

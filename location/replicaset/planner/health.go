@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -52,6 +53,9 @@ func Assess(s Snapshot) *pb.Health {
 		}
 	}
 	health.Settled = health.GetUpdated() == health.GetReplicas() && health.GetOutdated() == 0
+	if _, heldBack := s.setsToPlan(); len(slices.DeleteFunc(heldBack, isBefore)) > 0 {
+		health.Settled, waiting = false, waitsFor(s.beforeUnderWay())
+	}
 	if !health.GetSettled() {
 		health.ReadySince = nil
 		health.Reason = cmp.Or(crashing, waiting, leaving, "pods are being created")

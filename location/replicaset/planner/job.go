@@ -88,7 +88,7 @@ func (j *job) start(trigger pb.Trigger) uint64 {
 func (j *job) end(stored *pb.StoredRun, state pb.RunState, reason string) {
 	run := stored.GetRun()
 	run.State, run.Reason, run.Ended, stored.Done, stored.FailedPods = state, reason, timestamppb.New(j.now), nil, nil
-	stored.EndedUnder = j.version
+	stored.EndedUnder, stored.EndedInAttempt = j.version, j.attempt
 	if state == pb.RunState_RUN_STATE_SUCCEEDED {
 		set := stored.GetSet()
 		success := &pb.Success{Template: set.GetTemplate(), Generation: set.GetGeneration(), Completions: set.GetReplicas()}
@@ -117,7 +117,8 @@ func (u unit) isCurrent(run *pb.StoredRun) bool {
 		return was.GetTemplate() == u.set.GetTemplate() && was.GetReplicas() == u.set.GetReplicas() && was.GetGeneration() >= u.set.GetGeneration()
 	}
 	// Any new spec is a reason to try again, or one failure would fail every later release. Global asks for a before job itself.
-	return proto.Equal(was, u.set) && (run.GetEndedUnder() == u.version || was.GetBatch().GetBefore())
+	stands := run.GetEndedUnder() == u.version && run.GetEndedInAttempt() >= u.attempt
+	return proto.Equal(was, u.set) && (stands || was.GetBatch().GetBefore())
 }
 
 // followSpec runs a unit that has no schedule once for each change.
@@ -128,7 +129,7 @@ func (j *job) followSpec() {
 		return
 	}
 	for _, run := range j.going() {
-		if j.set.GetBatch().GetBefore() {
+		if j.set.GetBatch().GetBefore() && begun(run, j.podsOf(run)) {
 			return // Half a migration is worse than a late one.
 		}
 		j.end(run, pb.RunState_RUN_STATE_CANCELLED, "its spec has changed")

@@ -42,7 +42,7 @@ func (j *job) settle(t *testing.T) {
 		for _, create := range actions.Create {
 			j.made++
 			j.Pods = append(j.Pods, planner.Pod{HostState: pb.HostState_HOST_STATE_READY, Pod: &pb.Pod{Host: "host", Identity: &pb.PodIdentity{
-				Id: fmt.Sprint(j.made), Unit: "web", Template: create.Set.GetTemplate(), Slot: create.Slot, Run: create.Run,
+				Id: fmt.Sprint(j.made), Unit: create.Set.GetUnit(), Template: create.Set.GetTemplate(), Slot: create.Slot, Run: create.Run,
 			}}})
 		}
 		if len(actions.Stop)+len(actions.Create)+len(actions.News) == 0 {
@@ -52,7 +52,7 @@ func (j *job) settle(t *testing.T) {
 	t.Fatalf("it does not settle: %s", j)
 }
 
-// play takes words: a duration that passes with no plan, what becomes of the oldest pod at work, or =b for a new template.
+// play takes words: a duration that passes with no plan, what becomes of the oldest pod at work, resume, or =b for a new template.
 func (j *job) play(t *testing.T, script string) {
 	t.Helper()
 	for word := range strings.FieldsSeq(script) {
@@ -62,6 +62,8 @@ func (j *job) play(t *testing.T, script string) {
 			j.Now = j.Now.Add(d)
 		case word[0] == '=':
 			j.Sets = []*pb.ReplicaSet{batch(word[1:], j.Sets[0].GetReplicas(), j.Sets[0].GetBatch())}
+		case word == "resume":
+			j.Attempt++
 		case at < 0:
 			t.Fatalf("no pod is at work for %q: %s", word, j)
 		case word == "succeeds":
@@ -72,6 +74,8 @@ func (j *job) play(t *testing.T, script string) {
 			j.Pods[at].Status = &pb.PodStatus{State: pb.PodState_POD_STATE_STOPPING, Evicted: true}
 		case word == "lost":
 			j.Pods[at].HostState = pb.HostState_HOST_STATE_LOST
+		case word == "unplaced":
+			j.Pods[at].Host = ""
 		case word == "drained":
 			j.Pods[at].Draining = true
 		default:
@@ -131,6 +135,10 @@ func TestRuns(t *testing.T) {
 		{"a new spec cancels a run", plain, "=b", "cancelled running b0#2"},
 		{"a rollback does not repeat a success", plain, "succeeds =b fails =a", "succeeded failed"},
 
+		{"resume tries a failed run again", plain, "fails resume", "failed running a0#2"},
+		{"once", plain, "fails resume fails 1h", "failed failed"},
+		{"and no other", plain, "resume succeeds resume", "succeeded"},
+		{"a before job that no host has taken is cancelled", before, "unplaced =b", "cancelled running b0#2"},
 		{"a before job is not cancelled", before, "=b", "running a0#1"},
 		{"the next one follows it", before, "=b succeeds", "succeeded running b0#2"},
 		{"it is not doubled when its host is lost", before, "lost 1h", "running a0#1"},

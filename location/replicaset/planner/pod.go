@@ -16,6 +16,10 @@ type Snapshot struct {
 	Sets []*pb.ReplicaSet
 	// Version counts the changes of the spec in force.
 	Version uint64
+	// Attempt rises when a person has the failed batch units tried again.
+	Attempt uint32
+	// Deleted means that the base is a tombstone.
+	Deleted bool
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
 	// Hosts are in order of name. Only a daemon needs them.
@@ -114,9 +118,10 @@ func (p Pod) untilGivenUp(now time.Time) time.Duration {
 
 // units pairs each replica set with its pods. A unit that has pods and no set gets an empty one.
 func (s Snapshot) units() []unit {
-	units := make([]unit, len(s.Sets))
+	sets, _ := s.setsToPlan()
+	units := make([]unit, len(sets))
 	positions := map[string]int{}
-	for i, set := range s.Sets {
+	for i, set := range sets {
 		units[i].set, positions[set.GetUnit()] = set, i
 		if refusals := s.Refusals.GetUnits()[set.GetUnit()]; refusals.GetTemplate() == set.GetTemplate() {
 			units[i].refusals = refusals
@@ -134,7 +139,7 @@ func (s Snapshot) units() []unit {
 		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
 	for i := range units {
-		units[i].job, units[i].version = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version
+		units[i].job, units[i].version, units[i].attempt = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version, s.Attempt
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
@@ -157,8 +162,9 @@ type unit struct {
 	hosts []string
 	// job is nil unless a batch unit has run.
 	job *pb.Job
-	// version is the snapshot's.
+	// version and attempt are the snapshot's.
 	version uint64
+	attempt uint32
 }
 
 // Recheck returns how soon time alone may change the plan, or 0 if it cannot.

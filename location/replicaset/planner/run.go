@@ -174,14 +174,3 @@ func (u unit) outcome() (state pb.RunState, succeeded uint32, reason string) {
 	}
 	return pb.RunState_RUN_STATE_RUNNING, run.GetSucceeded(), reason
 }
-
-// AssessPrelude says how a before job is doing.
-func AssessPrelude(s Snapshot, prelude *pb.Prelude) *pb.PreludeReport {
-	for _, u := range s.units() {
-		if u.set.GetBatch().GetBefore() {
-			state, _, reason := u.outcome()
-			return &pb.PreludeReport{RevisionId: prelude.GetRevisionId(), Attempt: prelude.GetAttempt(), State: state, Reason: reason}
-		}
-	}
-	return nil
-}
