@@ -105,6 +105,7 @@ func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
 			return nil, nil // It has failed since the rollout was read.
 		}
 		delivery.Ref, delivery.Revision, delivery.Outcome = rollout.GetRef(), stored.GetSigned(), stored.GetOutcome()
+		delivery.Attempt = due.Attempt
 		delivery.Abandoned = stored.GetOutcome() == pb.Outcome_OUTCOME_FAILED && rollout.GetLastCompleted() == 0
 		contents = append(contents, content)
 	}

@@ -123,6 +123,7 @@ func (f *follower) summarize(key string) *pb.Summary {
 		Revision:        base.GetInfo().GetNumber(),
 		RevisionId:      base.GetInfo().GetId(),
 		Outcome:         base.GetOutcome(),
+		Attempt:         base.GetAttempt(),
 		Deleted:         base.GetDeleted(),
 		RevertedTo:      base.GetRevertedTo().GetInfo().GetNumber(),
 		Override:        row.Value.GetOverride(),

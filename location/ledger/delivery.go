@@ -30,7 +30,7 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	if err != nil {
 		return err
 	}
-	base.Outcome = delivery.GetOutcome()
+	base.Outcome, base.Attempt = delivery.GetOutcome(), delivery.GetAttempt()
 	if delivery.GetRevertTo() != nil {
 		if base.RevertedTo, _, err = d.open(delivery.GetRevertTo(), delivery.GetVocabulary()); err != nil {
 			return err

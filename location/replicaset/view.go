@@ -46,6 +46,7 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planner.Snapshot, []store.Row[*pb.Pod]) {
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
+	snapshot.Attempt, snapshot.Deleted = object.Value.GetBase().GetAttempt(), object.Value.GetBase().GetDeleted()
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
 	if records.HasDaemon(object.Value) {
 		snapshot.Hosts = v.Hosts()
