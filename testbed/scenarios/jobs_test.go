@@ -155,6 +155,47 @@ func TestAFailedMigrationChangesNoLocation(t *testing.T) {
 	s.equal(d.notes(), "s1@east s2@east s2@east s2@east")
 }
 
+func TestAMigrationIsLetFinishWhenItIsMovedOrDropped(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	d := s.desk()
+	release := func(unit, location string) string {
+		stage := shop{release: "v1", stage: "locations: [west, east]", rollout: fmt.Sprintf("before: {unit: %s, location: %s}", unit, location)}
+		return s.file(stage.yaml() + d.job(unit, "", fmt.Sprintf("echo %[1]s >> notes; until test -e %[1]s; do sleep 0.05; done; echo done >> notes", unit)))
+	}
+	awaitReason := func(want string) {
+		s.await(func(context.Context) error {
+			status := s.atoll("status", "shop").stdout
+			return unless(strings.Contains(status, want), "the status is %s", status)
+		})
+	}
+	s.atoll("apply", "-f", release("one", "east"))
+	d.awaitNotes("one")
+	s.atoll("apply", "-f", release("two", "east"))
+	awaitReason("run 1 of one, an earlier before job, has yet to end")
+	d.put("one")
+	d.awaitNotes("one done two")
+
+	s.atoll("apply", "-f", release("three", "west"))
+	awaitReason("waiting for an earlier before job to end in east")
+	d.put("two")
+	d.awaitNotes("one done two done three")
+
+	s.apply(shop{release: "v2"}, "--wait")
+	d.put("three")
+	d.awaitNotes("one done two done three done")
+	s.awaitColumn("web, web", "unit", "pods")
+}
+
+func TestResumeTriesAFailedJobAgain(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	s.exits(1, "apply", "--wait", "-f", s.file(stageInEast("shop", d.job("sum", "", "echo $ATOLL_RUN >> notes; test -e mended"))))
+	d.put("mended")
+	s.atoll("resume", "shop")
+	s.awaitStatus("complete 1: east ready 1")
+	s.equal(d.notes(), "1 2")
+}
+
 func TestABatchUnitRetriesUntilEachSlotHasSucceededAndKeepsItsLogs(t *testing.T) {
 	s := setUp(t, in("east"))
 	d := s.desk()

@@ -3,8 +3,10 @@
 package scenarios
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/atoll-platform/atoll/testbed"
@@ -40,6 +42,27 @@ func TestAProdPodEvictsABatchPodWhichLaterCompletes(t *testing.T) {
 	s.atoll("delete", "shop", "--yes")
 	d.awaitNotes("began notice began ended")
 	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
+}
+
+func TestAHostShortOfMemoryEvictsABatchPodWhichWaitsAndLaterCompletes(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, HostArgs: map[string][]string{"east/host-1": {"--memory", "60Mi"}}})
+	d := s.desk()
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("shop", sleeper("web", "memory: 10Mi", ""))))
+	web := s.column("id state restarts", "pods", "shop")
+
+	// dd holds its one block for as long as nothing reads it.
+	const hog = "test -e modest || dd if=/dev/zero bs=64M count=1 | sleep 600"
+	s.atoll("apply", "-f", s.file(stageInEast("report", fmt.Sprintf(
+		"  - {name: sum, type: batch, containers: [{command: [sh, -c, 'cd %s; %s'], resources: {memory: 10Mi}}]}\n", d.dir, hog))))
+	s.await(func(context.Context) error {
+		status := s.atoll("status", "report").stdout
+		return unless(strings.Contains(status, "so its replacement waits"), "the status is %s", status)
+	})
+	d.put("modest")
+	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
+	s.equal(s.column("id state restarts", "pods", "shop"), web)
+	events := s.column("type message", "events", "report", "--location", "east")
+	output{s, events, ""}.says("evicted report-sum-0-", "used over 95% of its 60Mi of memory; its replacement waits 10s")
 }
 
 func TestAJobThatFailedIsTriedAgainByTheNextRelease(t *testing.T) {
