@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // So that a zone means the same on a machine with no database of its own.
@@ -68,13 +69,51 @@ func ParseSchedule(schedule *pb.Schedule) (t Timetable, err error) {
 	if strings.Contains(text, "TZ=") {
 		return t, errors.New("give the zone as time_zone, and not in cron")
 	}
-	if t.schedule, err = cron.ParseStandard(text); err != nil {
+	if t.schedule, err = cron.ParseStandard(sundayAsZero(text)); err != nil {
 		return t, fmt.Errorf(`%q is not a schedule such as "30 2 * * *" or "@every 10m": %w`, text, err)
+	}
+	if period, periodic := strings.CutPrefix(text, "@every "); periodic {
+		// The parser would round any other period without a word.
+		if d, _ := time.ParseDuration(period); d < time.Second || d%time.Second != 0 {
+			return t, fmt.Errorf("%q: the period must be a whole number of seconds, and at least 1s", text)
+		}
 	}
 	if t.Next(time.Unix(0, 0)).IsZero() {
 		return t, fmt.Errorf("%q names a day that never comes", text)
 	}
 	return t, nil
+}
+
+// sundayAsZero rewrites a crontab's weekday 7, which the parser does not know. What it cannot read it leaves for the parser to refuse.
+func sundayAsZero(text string) string {
+	const weekdays = 4
+	fields := strings.Fields(text)
+	if len(fields) != weekdays+1 {
+		return text
+	}
+	items := strings.Split(fields[weekdays], ",")
+	for i, item := range items {
+		span, every, stepped := strings.Cut(item, "/")
+		from, to, _ := strings.Cut(span, "-")
+		first, err := strconv.Atoi(from)
+		if err != nil {
+			first = slices.Index([]string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}, strings.ToLower(from))
+		}
+		step := 1
+		if stepped {
+			step, _ = strconv.Atoi(every)
+		}
+		if (span != "7" && to != "7") || first < 0 || first > 7 || step < 1 {
+			continue
+		}
+		var days []string
+		for day := first; day <= 7; day += min(step, 8) {
+			days = append(days, strconv.Itoa(day%7))
+		}
+		items[i] = strings.Join(days, ",")
+	}
+	fields[weekdays] = strings.Join(items, ",")
+	return strings.Join(fields, " ")
 }
 
 // Next returns the first time after another. A fixed hour that comes twice, as clocks go back, counts once.
