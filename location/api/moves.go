@@ -2,12 +2,14 @@ package api
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
@@ -40,11 +42,17 @@ func (a *API) Rebalance(ctx context.Context, request *pb.RebalanceRequest) (*pb.
 		return nil, err
 	}
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.RebalanceResponse, error) {
-		response, hosts, room := &pb.RebalanceResponse{}, live.Hosts(), a.room(live)
-		for _, object := range a.tables.Objects.List(keys.Project(pb.Kind_KIND_STAGE, request.GetProject())) {
-			if request.GetStage() != "" && request.GetStage() != object.Value.GetRef().GetName() {
-				continue
+		objects := a.tables.Objects.List(keys.Project(pb.Kind_KIND_STAGE, request.GetProject()))
+		if name := request.GetStage(); name != "" {
+			objects = slices.DeleteFunc(objects, func(row store.Row[*pb.LocalObject]) bool {
+				return row.Value.GetRef().GetName() != name || ledger.Deleted(row.Value)
+			})
+			if len(objects) == 0 {
+				return nil, status.Errorf(codes.NotFound, "there is no stage %q in %s", name, a.name)
 			}
+		}
+		response, hosts, room := &pb.RebalanceResponse{}, live.Hosts(), a.room(live)
+		for _, object := range objects {
 			snapshot, _ := live.Snapshot(object, time.Now())
 			snapshot.Hosts = hosts
 			for _, pod := range planner.Rebalance(snapshot, room) {

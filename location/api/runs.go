@@ -24,7 +24,11 @@ func (a *API) ListRuns(ctx context.Context, request *pb.ListRunsRequest) (*pb.Li
 	if err := a.shell.Sync(ctx); err != nil {
 		return nil, err
 	}
-	response, jobs := &pb.ListRunsResponse{}, a.tables.Jobs.Get(keys.Stage(request.GetProject(), request.GetStage())).Value.GetUnits()
+	key, err := a.stageKey(request.GetProject(), request.GetStage())
+	if err != nil {
+		return nil, err
+	}
+	response, jobs := &pb.ListRunsResponse{}, a.tables.Jobs.Get(key).Value.GetUnits()
 	for _, unit := range slices.Sorted(maps.Keys(jobs)) {
 		for _, stored := range jobs[unit].GetRuns() {
 			response.Runs = append(response.Runs, &pb.RunInfo{Project: request.GetProject(), Stage: request.GetStage(), Unit: unit, Location: a.name, Run: stored.GetRun()})

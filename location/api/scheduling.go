@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -18,8 +17,12 @@ func (a *API) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.Expl
 	if err != nil {
 		return nil, err
 	}
+	key, err := a.stageKey(request.GetProject(), request.GetStage())
+	if err != nil {
+		return nil, err
+	}
 	var pods []*pb.Pod
-	for _, row := range a.tables.PodsByStage.Get(keys.Stage(request.GetProject(), request.GetStage())) {
+	for _, row := range a.tables.PodsByStage.Get(key) {
 		if unit := request.GetUnit(); !spec.Finished(row.Value.GetStatus()) && (unit == "" || unit == row.Value.GetIdentity().GetUnit()) {
 			pods = append(pods, row.Value)
 		}

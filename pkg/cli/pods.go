@@ -8,7 +8,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -20,35 +19,48 @@ func podsCommand() *cli.Command {
 		Usage:     "list pods, straight from the locations",
 		ArgsUsage: "[STAGE[/UNIT]]",
 		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), outputFlag()},
-		Action:    action(func(ctx context.Context, inv *invocation) error { return listPods(ctx, inv, view.Pods) }),
+		Action:    action(listPods),
 	}
 }
 
 func topCommand() *cli.Command {
 	command := podsCommand()
 	command.Name, command.Usage = "top", "show what pods use, beside what they were given, the busiest first"
-	command.Action = action(func(ctx context.Context, inv *invocation) error {
-		return listPods(ctx, inv, func(w *term.Writer, pods []*pb.PodInfo, _ time.Time) { view.Top(w, pods) })
-	})
+	command.Action = action(showTop)
 	return command
 }
 
-func listPods(ctx context.Context, inv *invocation, show func(*term.Writer, []*pb.PodInfo, time.Time)) error {
+func listPods(ctx context.Context, inv *invocation) error {
+	pods, err := inv.surveyPods(ctx)
+	if err != nil {
+		return err
+	}
+	return inv.printList(encode.List(pods), "no pods", func() { view.Pods(inv.stdout, pods, time.Now()) })
+}
+
+func showTop(ctx context.Context, inv *invocation) error {
+	pods, err := inv.surveyPods(ctx)
+	if err != nil {
+		return err
+	}
+	idle := []pb.PodState{pb.PodState_POD_STATE_PENDING, pb.PodState_POD_STATE_SUCCEEDED, pb.PodState_POD_STATE_FAILED}
+	pods = slices.DeleteFunc(pods, func(pod *pb.PodInfo) bool { return slices.Contains(idle, pod.GetState()) })
+	return inv.printList(encode.List(pods), "no running pods", func() { view.Top(inv.stdout, pods) })
+}
+
+// surveyPods returns those that the command's arguments select.
+func (inv *invocation) surveyPods(ctx context.Context) ([]*pb.PodInfo, error) {
 	ref, unit, err := inv.unit()
 	if err != nil && inv.Args().Present() {
-		return err
+		return nil, err
 	}
 	sites, err := inv.sites(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	pods, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) {
+	return survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) {
 		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit})
 	})
-	if err != nil {
-		return err
-	}
-	return inv.printList(encode.List(pods), "no pods", func() { show(inv.stdout, pods, time.Now()) })
 }
 
 // A podFilter selects pods. An empty field matches any.

@@ -41,7 +41,7 @@ func listRuns(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	runs, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.RunInfo, error) { return s.runs(ctx, ref, unit) })
+	runs, err := surveyStage(ctx, sites, func(ctx context.Context, s site) ([]*pb.RunInfo, error) { return s.runs(ctx, ref, unit) })
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func explainPods(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	pods, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.Explanation, error) {
+	pods, err := surveyStage(ctx, sites, func(ctx context.Context, s site) ([]*pb.Explanation, error) {
 		response, err := ask(ctx, s.target, s.api.Explain, &pb.ExplainRequest{Project: ref.GetProject(), Stage: ref.GetName(), Unit: unit})
 		return slices.DeleteFunc(response.GetPods(), func(x *pb.Explanation) bool { return inv.Bool("pending") && x.GetHost() != "" }), err
 	})

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/atoll-platform/atoll/pkg/client"
 )
 
@@ -103,4 +106,27 @@ func survey[T any](ctx context.Context, sites []site, question func(context.Cont
 		sites[0].inv.stderr.Linef("warning: %s", strings.ReplaceAll(failure, "\n", ". "))
 	}
 	return slices.Concat(answers...), nil
+}
+
+// surveyStage is survey for a question about one stage, which only some of the sites need have.
+func surveyStage[T any](ctx context.Context, sites []site, question func(context.Context, site) ([]T, error)) ([]T, error) {
+	var mu sync.Mutex
+	var absences []error
+	answers, err := survey(ctx, sites, func(ctx context.Context, s site) ([]T, error) {
+		answer, err := question(ctx, s)
+		if status.Code(err) != codes.NotFound {
+			return answer, err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		absences = append(absences, err)
+		return nil, nil
+	})
+	switch {
+	case len(absences) < len(sites):
+		return answers, err
+	case len(sites) == 1:
+		return nil, exitf(exitUsage, "%s in %s", message(absences[0]), sites[0].location)
+	}
+	return nil, exitf(exitUsage, "%s in any location", message(absences[0]))
 }

@@ -76,6 +76,21 @@ func TestAJobThatFailedIsTriedAgainByTheNextRelease(t *testing.T) {
 	s.equal(d.notes(), "one two two")
 }
 
+func TestQuestionsAboutAStageAnswerOnlyWithWhatIsThere(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.atoll("apply", "-f", s.file(stageInEast("shop", s.desk().job("once", "", "true")+sleeper("vast", "cpu: 99", "")+sleeper("web", "cpu: 1", ""))))
+	s.awaitColumn("succeeded, pending, running", "state", "pods", "shop")
+	s.equal(s.column("unit", "top"), "web")
+
+	for _, command := range []string{"explain", "runs"} {
+		s.equal(s.atoll(command, "shop").stderr, "")
+		s.exits(2, command, "typo").says(`there is no stage "typo"`, "in any location")
+		s.exits(2, command, "shop", "--location", "west").says(`there is no stage "shop"`, "in west")
+	}
+	s.atoll("rebalance", "shop", "--location", "east")
+	s.exits(2, "rebalance", "typo", "--location", "east").says(`there is no stage "typo" in east`)
+}
+
 func TestWhatIfKnowsDaemonsVolumesAndStagesThatRunAlready(t *testing.T) {
 	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
 	first, other := s.startLedger("")
@@ -102,6 +117,7 @@ func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
 
 	s.atoll("apply", "-f", s.file(stageInEast("greedy",
 		sleeper("apart", "cpu: 1", "replicas: 4, placement: {max_per_host: 1}")+sleeper("learner", "counted: {gpu: 1}", ""))))
+	s.awaitColumn("apart, apart, apart, apart, learner", "unit", "pods", "greedy")
 	s.awaitColumn("apart 1 2, learner 0 2", "unit alike hosts", "explain", "greedy", "--pending")
 	s.equal(s.column("capacity.cpu_millis requested.cpu_millis usable_hosts", "capacity"), "16000 6000 2")
 	s.atoll("capacity").says("STRANDED", "WAITING FOR")
