@@ -77,10 +77,10 @@ func (a *API) room(live *Live) planner.Room {
 		if live.Fleet.State(host.Key) != pb.HostState_HOST_STATE_READY || host.Value.GetDraining() {
 			continue
 		}
-		room[host.Key] = proto.CloneOf(host.Value.GetOffer().GetCapacity())
+		room[host.Key] = planner.VacancyOf(host.Value.GetOffer())
 		for _, pod := range a.tables.PodsByHost.Get(host.Key) {
 			if !spec.Finished(pod.Value.GetStatus()) {
-				room.Take(host.Key, pod.Value.GetNeeds().GetRequests())
+				room.Take(host.Key, pod.Value.GetNeeds())
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 // A Host is one that is not lost.
 type Host struct {
 	Name   string
+	Rack   string
 	Labels map[string]string
 	// Suits reports whether the host could ever run a pod, room aside.
 	Suits func(*pb.Needs) bool

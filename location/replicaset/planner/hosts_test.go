@@ -61,6 +61,34 @@ func TestDaemonsAndDrains(t *testing.T) {
 	}
 }
 
+func vacancy(cpuMillis, gpus int64) *planner.Vacancy {
+	return planner.VacancyOf(&pb.HostOffer{Capacity: &pb.Capacity{CpuMillis: cpuMillis}, Counted: map[string]int64{"gpu": gpus}})
+}
+
+func TestRebalanceKeepsToCountedResourcesAndRackLimits(t *testing.T) {
+	gpu, limited := &pb.Needs{Counted: map[string]int64{"gpu": 1}}, &pb.Needs{Placement: &pb.Placement{MaxPerRack: new(uint32(4))}}
+	for _, c := range []struct {
+		name    string
+		needs   *pb.Needs
+		gpusOnY int64
+		rackOfY string
+		want    int
+	}{
+		{"with GPUs to spare", gpu, 4, "r1", 2},
+		{"with one", gpu, 1, "r1", 1},
+		{"with none", gpu, 0, "r1", 0},
+		{"to another rack", limited, 0, "r2", 2},
+		{"to a host with no rack", limited, 0, "", 2},
+		{"within a rack that is full", limited, 0, "r1", 0},
+	} {
+		s := onHosts(set("a", 4, 0, 1), "x y", "a0@x ready, a1@x ready, a2@x ready, a3@x ready")
+		s.Sets[0].Needs, s.Hosts[0].Rack, s.Hosts[1].Rack = c.needs, "r1", c.rackOfY
+		if moves := planner.Rebalance(s, planner.Room{"x": vacancy(0, 0), "y": vacancy(0, c.gpusOnY)}); len(moves) != c.want {
+			t.Errorf("%s: %d pods move, want %d", c.name, len(moves), c.want)
+		}
+	}
+}
+
 func TestRebalance(t *testing.T) {
 	const crowded = "a0@x ready, a1@x ready, a2@x ready, a3@x ready"
 	for _, c := range []struct {
@@ -79,7 +107,7 @@ func TestRebalance(t *testing.T) {
 		s := set("a", 4, 0, 1)
 		s.Needs = &pb.Needs{Requests: &pb.Capacity{CpuMillis: 1}}
 		var moves []string
-		for _, pod := range planner.Rebalance(onHosts(s, c.hosts, c.pods), planner.Room{"x": {CpuMillis: 9}, "y": {CpuMillis: c.roomOnY}}) {
+		for _, pod := range planner.Rebalance(onHosts(s, c.hosts, c.pods), planner.Room{"x": vacancy(9, 0), "y": vacancy(c.roomOnY, 0)}) {
 			moves = append(moves, pod.GetIdentity().GetId())
 		}
 		if got := strings.Join(moves, " "); got != c.want {

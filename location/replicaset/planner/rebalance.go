@@ -5,19 +5,35 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // Room is what the hosts that take new pods have free.
-type Room map[string]*pb.Capacity
+type Room map[string]*Vacancy
+
+// A Vacancy is what one host has free.
+type Vacancy struct {
+	capacity *pb.Capacity
+	counted  map[string]int64
+}
+
+// VacancyOf returns that of a host with no pods.
+func VacancyOf(offer *pb.HostOffer) *Vacancy {
+	v := &Vacancy{capacity: &pb.Capacity{}, counted: map[string]int64{}}
+	proto.Merge(v.capacity, offer.GetCapacity())
+	maps.Copy(v.counted, offer.GetCounted())
+	return v
+}
 
 // Rebalance returns the pods whose replacement would spread a stage's services more evenly, and takes their requests from room.
 // A pod moves only if a host that has room for it has at least two fewer of its unit.
 func Rebalance(s Snapshot, room Room) (moves []Pod) {
 	for _, u := range s.units() {
 		needs := u.set.GetNeeds()
-		if u.set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE || len(needs.GetCounted()) > 0 || needs.GetPlacement().GetMaxPerRack() > 0 {
-			continue // Room says nothing of counted resources or racks.
+		if u.set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
+			continue
 		}
 		// Until earlier moves are over, the hosts that they go to still look empty.
 		if slices.ContainsFunc(u.pods, func(pod Pod) bool { return pod.GetRebalance() && !pod.stopping() && !pod.lost() }) {
@@ -29,24 +45,25 @@ func Rebalance(s Snapshot, room Room) (moves []Pod) {
 				movable[pod.GetHost()] = append(movable[pod.GetHost()], pod)
 			}
 		}
-		targets := preferred(s.Hosts, needs)
+		targets, racks := preferred(s.Hosts, needs), u.countRacks(s.Hosts)
 		byCount := func(a, b string) int { return cmp.Or(cmp.Compare(counts[a], counts[b]), cmp.Compare(a, b)) }
 		for len(movable) > 0 {
-			targets = slices.DeleteFunc(targets, func(host Host) bool { return !room.has(host.Name, needs.GetRequests()) })
+			targets = slices.DeleteFunc(targets, func(host Host) bool { return !room.has(host.Name, needs) || racks.full(host, needs) })
 			if len(targets) == 0 {
 				break
 			}
 			from := slices.MaxFunc(slices.Collect(maps.Keys(movable)), byCount)
-			to := slices.MinFunc(targets, func(a, b Host) int { return byCount(a.Name, b.Name) }).Name
-			if counts[from]-counts[to] < 2 {
+			to := slices.MinFunc(targets, func(a, b Host) int { return byCount(a.Name, b.Name) })
+			if counts[from]-counts[to.Name] < 2 {
 				break
 			}
 			pod := slices.MaxFunc(movable[from], func(a, b Pod) int { return cmp.Compare(a.slot(), b.slot()) })
 			if movable[from] = slices.DeleteFunc(movable[from], func(p Pod) bool { return p.Pod == pod.Pod }); len(movable[from]) == 0 {
 				delete(movable, from)
 			}
-			moves, counts[from], counts[to] = append(moves, pod), counts[from]-1, counts[to]+1
-			room.Take(to, needs.GetRequests())
+			moves, counts[from], counts[to.Name] = append(moves, pod), counts[from]-1, counts[to.Name]+1
+			room.Take(to.Name, needs)
+			racks[rackOf(to)]++
 		}
 	}
 	return moves
@@ -73,15 +90,61 @@ func preferred(hosts []Host, needs *pb.Needs) (best []Host) {
 	return best
 }
 
-func (r Room) has(host string, requests *pb.Capacity) bool {
-	return r[host].GetCpuMillis() >= requests.GetCpuMillis() && r[host].GetMemoryBytes() >= requests.GetMemoryBytes() &&
-		r[host].GetDiskBytes() >= requests.GetDiskBytes()
+// A rack is one that hosts name, or else a host that names none.
+type rack struct{ name, host string }
+
+func rackOf(host Host) rack {
+	if host.Rack == "" {
+		return rack{host: host.Name}
+	}
+	return rack{name: host.Rack}
+}
+
+// rackCounts are of one unit's pods. A pod that is to move stays counted, since its replacement may have to be placed first.
+type rackCounts map[rack]uint32
+
+func (u unit) countRacks(hosts []Host) rackCounts {
+	counts, onHost := rackCounts{}, map[string]uint32{}
+	for _, pod := range u.pods {
+		if u.matches(pod) {
+			onHost[pod.GetHost()]++
+		}
+	}
+	for _, host := range hosts {
+		counts[rackOf(host)] += onHost[host.Name]
+	}
+	return counts
+}
+
+func (counts rackCounts) full(host Host, needs *pb.Needs) bool {
+	limit := needs.GetPlacement().GetMaxPerRack()
+	return limit > 0 && counts[rackOf(host)] >= limit
+}
+
+func (r Room) has(host string, needs *pb.Needs) bool {
+	free, requests := r[host], needs.GetRequests()
+	if free == nil {
+		return false
+	}
+	for name, count := range needs.GetCounted() {
+		if free.counted[name] < count {
+			return false
+		}
+	}
+	return free.capacity.GetCpuMillis() >= requests.GetCpuMillis() && free.capacity.GetMemoryBytes() >= requests.GetMemoryBytes() &&
+		free.capacity.GetDiskBytes() >= requests.GetDiskBytes()
 }
 
 // Take counts a pod against a host, if that is one that takes new pods.
-func (r Room) Take(host string, requests *pb.Capacity) {
-	if free := r[host]; free != nil {
-		free.CpuMillis, free.MemoryBytes = free.GetCpuMillis()-requests.GetCpuMillis(), free.GetMemoryBytes()-requests.GetMemoryBytes()
-		free.DiskBytes -= requests.GetDiskBytes()
+func (r Room) Take(host string, needs *pb.Needs) {
+	free, requests := r[host], needs.GetRequests()
+	if free == nil {
+		return
+	}
+	free.capacity.CpuMillis -= requests.GetCpuMillis()
+	free.capacity.MemoryBytes -= requests.GetMemoryBytes()
+	free.capacity.DiskBytes -= requests.GetDiskBytes()
+	for name, count := range needs.GetCounted() {
+		free.counted[name] -= count
 	}
 }
