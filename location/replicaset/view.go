@@ -71,7 +71,7 @@ func (v View) Hosts() (hosts []planner.Host) {
 	for _, row := range v.Tables.Hosts.List("") {
 		if offer := row.Value.GetOffer(); offer != nil && !row.Value.GetLost() {
 			host := scheduler.HostOf(row.Key, offer)
-			hosts = append(hosts, planner.Host{Name: row.Key, Labels: offer.GetLabels(), Suits: func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) }})
+			hosts = append(hosts, planner.Host{Name: row.Key, Rack: host.Rack, Labels: offer.GetLabels(), Suits: func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) }})
 		}
 	}
 	return hosts
