@@ -36,10 +36,14 @@ type Kind string
 const (
 	// SetHost adds a host or describes it anew. The pods of one that closes stay until they are removed.
 	SetHost Kind = "set_host"
+	// RemoveHost forgets a host.
+	RemoveHost Kind = "remove_host"
 	// Submit adds a pending pod.
 	Submit Kind = "submit"
 	// Place is the location's own decision, which a replay under another policy ignores.
 	Place Kind = "place"
+	// Evict is the location's decision too. The victim stays until it is removed, and its replacement is submitted.
+	Evict Kind = "evict"
 	// Reserve changes a pod's reservation.
 	Reserve Kind = "reserve"
 	// Remove ends a pod.
@@ -50,7 +54,7 @@ const (
 type Change struct {
 	Time time.Time
 	Kind Kind
-	// Host is for SetHost.
+	// Host is whole for SetHost. RemoveHost uses its Name.
 	Host scheduler.Host
 	// Pod is whole for Submit. The other kinds use its ID, and its Host or Reservation.
 	Pod Pod

@@ -30,7 +30,12 @@ func TestEveryFieldSurvivesTheFile(t *testing.T) {
 	}}
 	want := &checkpoint.Checkpoint{
 		Location: "east", Time: now, Hosts: []scheduler.Host{host}, Pods: []checkpoint.Pod{pod},
-		Changes: []checkpoint.Change{{Time: now, Kind: checkpoint.SetHost, Host: host}, {Time: now, Kind: checkpoint.Remove, Pod: pod}},
+		Changes: []checkpoint.Change{
+			{Time: now, Kind: checkpoint.SetHost, Host: host},
+			{Time: now, Kind: checkpoint.Evict, Pod: pod},
+			{Time: now, Kind: checkpoint.Remove, Pod: pod},
+			{Time: now, Kind: checkpoint.RemoveHost, Host: scheduler.Host{Name: "a"}},
+		},
 	}
 	var file bytes.Buffer
 	if err := want.Write(&file); err != nil {
@@ -46,7 +51,7 @@ func TestWhatIsWrongIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                              "line 1: not a checkpoint",
 		`[]`:                            `it has no "version"`,
-		`{"version": 2, "new": 1}`:      "version 2",
+		`{"version": 3, "new": 1}`:      "version 3",
 		`{"version": 1, "machines": 1}`: `unknown field "machines"`,
 		`{"version": 1, "pods": [{"id": "p", "host": "a"}]}`:                  `pods[0]: there is no host "a"`,
 		`{"version": 1, "pods": [{"id": "p"}, {"id": "p"}]}`:                  `pods[1]: pod "p" is listed twice`,

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 )
 
 // Version is the newest format that this build reads, and the one that it writes.
-// It rises with any new field, since a simulation that ignored one would mislead.
-const Version = 1
+// It rises with any new field or kind of change, since a simulation that ignored one would mislead.
+const Version = 2
 
 // The file has types of its own, so that no change to the scheduler's can alter the format.
 type file struct {
@@ -42,7 +43,7 @@ func (c *Checkpoint) Write(w io.Writer) error {
 	for _, change := range c.Changes {
 		record := changeRecord{Time: change.Time, Kind: change.Kind}
 		switch change.Kind {
-		case SetHost:
+		case SetHost, RemoveHost:
 			record.Host = new(recordHost(change.Host))
 		default:
 			record.Pod = new(recordPod(change.Pod))
@@ -118,14 +119,16 @@ type names struct {
 func (n names) read(r changeRecord) (change Change, err error) {
 	change = Change{Time: r.Time, Kind: r.Kind}
 	switch {
-	case r.Kind == SetHost && r.Host != nil:
-		n.hosts[r.Host.Name] = true
+	case (r.Kind == SetHost || r.Kind == RemoveHost) && r.Host == nil:
+		return change, errors.New(`it has no "host"`)
+	case r.Kind == RemoveHost && !n.hosts[r.Host.Name]:
+		return change, fmt.Errorf("there is no host %q", r.Host.Name)
+	case r.Kind == SetHost || r.Kind == RemoveHost:
+		n.hosts[r.Host.Name] = r.Kind == SetHost
 		change.Host, err = r.Host.host()
 		return change, err
-	case r.Kind == SetHost:
-		return change, errors.New(`it has no "host"`)
-	case r.Kind != Submit && r.Kind != Place && r.Kind != Reserve && r.Kind != Remove:
-		return change, fmt.Errorf("%q is not a kind of change; use set_host, submit, place, reserve or remove", r.Kind)
+	case !slices.Contains([]Kind{Submit, Place, Evict, Reserve, Remove}, r.Kind):
+		return change, fmt.Errorf("%q is not a kind of change; use set_host, remove_host, submit, place, evict, reserve or remove", r.Kind)
 	case r.Pod == nil || r.Pod.ID == "":
 		return change, errors.New("it has no pod id")
 	case r.Kind == Submit && n.pods[r.Pod.ID]:

@@ -66,6 +66,7 @@ func (l *Loop) settleEvictions(ctx context.Context, decisions []scheduler.Decisi
 		for _, id := range decision.Victims {
 			if victim := l.tables.Pods.Get(id).Value; results[i] == nil && victim.GetStop() != nil {
 				gone[records.StageKey(victim)] = append(gone[records.StageKey(victim)], victim)
+				l.cell.evicted(id)
 			} else {
 				l.spare([]string{id})
 			}

@@ -21,7 +21,7 @@ type journal struct {
 	changes []undoable
 }
 
-// An undoable change has the host or the pod as it was before.
+// An undoable change has the host or the pod as it was before, or the zero one if there was none.
 type undoable struct {
 	checkpoint.Change
 	host scheduler.Host
@@ -57,12 +57,24 @@ func (j *journal) SetHost(host scheduler.Host) {
 	j.Cell.SetHost(host)
 }
 
+func (j *journal) RemoveHost(name string) bool {
+	before := j.Host(name)
+	removed := j.Cell.RemoveHost(name)
+	if removed {
+		j.note(undoable{Change: checkpoint.Change{Kind: checkpoint.RemoveHost, Host: scheduler.Host{Name: name}}, host: before})
+	}
+	return removed
+}
+
 func (j *journal) Submit(pod scheduler.Pod) {
 	j.arrive(pod)
 	j.Cell.Submit(pod)
 }
 
 func (j *journal) Bind(pod scheduler.Pod, host string) {
+	if j.Host(host).Name == "" {
+		j.SetHost(scheduler.Host{Name: host})
+	}
 	if j.arrive(pod); j.HostOf(pod.ID) != host {
 		j.placed(pod, host)
 	}
@@ -87,6 +99,13 @@ func (j *journal) arrive(pod scheduler.Pod) {
 
 func (j *journal) placed(pod scheduler.Pod, host string) {
 	j.notePod(checkpoint.Place, checkpoint.Pod{Pod: pod, Host: host}, checkpoint.Pod{Pod: pod})
+}
+
+// evicted notes that a victim has been given its stop order.
+func (j *journal) evicted(id string) {
+	if victim := j.pod(id); victim.ID != "" {
+		j.notePod(checkpoint.Evict, checkpoint.Pod{Pod: victim.Pod}, victim)
+	}
 }
 
 func (j *journal) Reserve(id string, reservation scheduler.Resources) {
@@ -117,7 +136,7 @@ func (j *journal) checkpoint(now time.Time, withChanges bool) *checkpoint.Checkp
 		if !withChanges {
 			break
 		}
-		if c.Time, c.Changes = u.Time, append(c.Changes, u.Change); u.Kind == checkpoint.SetHost {
+		if c.Time, c.Changes = u.Time, append(c.Changes, u.Change); u.Kind == checkpoint.SetHost || u.Kind == checkpoint.RemoveHost {
 			hosts[u.Host.Name] = u.host
 		} else if pods[u.Pod.ID] = u.pod; u.Kind == checkpoint.Remove {
 			ids = append(ids, u.Pod.ID)
@@ -125,7 +144,9 @@ func (j *journal) checkpoint(now time.Time, withChanges bool) *checkpoint.Checkp
 	}
 	slices.Reverse(c.Changes)
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
-		c.Hosts = append(c.Hosts, hosts[name])
+		if hosts[name].Name != "" {
+			c.Hosts = append(c.Hosts, hosts[name])
+		}
 	}
 	for _, id := range ids {
 		if pods[id].ID != "" {

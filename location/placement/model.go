@@ -11,14 +11,19 @@ import (
 // imagesPerHost is how many a host is taken to keep.
 const imagesPerHost = 64
 
-func (l *Loop) host(name string) scheduler.Host {
+// refreshHost describes a host anew, or forgets one that has been removed. Until its pods have gone too, that one is only closed.
+func (l *Loop) refreshHost(name string) {
 	record := l.tables.Hosts.Get(name).Value
 	if record == nil {
 		delete(l.images, name)
+		if l.cell.Host(name).Name != "" && !l.cell.RemoveHost(name) {
+			l.cell.SetHost(scheduler.Host{Name: name})
+		}
+		return
 	}
 	host := scheduler.HostOf(name, record.GetOffer())
 	host.Images, host.Cordoned, host.Open = l.images[name], record.GetDraining(), l.fleet.State(name) == pb.HostState_HOST_STATE_READY
-	return host
+	l.cell.SetHost(host)
 }
 
 // noteImages takes a host to have the images of the pods that it is given.

@@ -94,7 +94,7 @@ func (l *Loop) refresh(subjects []subject) (pending []string) {
 	for _, s := range subjects {
 		switch {
 		case s.host != "":
-			l.cell.SetHost(l.host(s.host))
+			l.refreshHost(s.host)
 			pending = slices.AppendSeq(pending, maps.Keys(l.pinned[s.host])) // A pin can be lifted.
 		case s.usage != "":
 			l.reclaim(s.usage)
@@ -110,6 +110,9 @@ func (l *Loop) refreshPod(id string) (pending bool) {
 	l.forget(id)
 	switch pod := l.tables.Pods.Get(id).Value; {
 	case pod == nil || spec.Finished(pod.GetStatus()):
+		if host := l.cell.HostOf(id); host != "" && !l.tables.Hosts.Get(host).Exists() {
+			l.dirty.Mark(subject{host: host})
+		}
 		l.cell.Release(id)
 		delete(l.estimates, id)
 	case pod.GetHost() == "":
@@ -183,7 +186,7 @@ func (l *Loop) record(ctx context.Context, decisions []scheduler.Decision) {
 			continue
 		}
 		pod := proto.CloneOf(row.Value)
-		pod.PendingReason = decision.Reason
+		pod.PendingReason, pod.Displaced = decision.Reason, !placed && (pod.GetDisplaced() || l.waiting[decision.Pod].Displaced)
 		if placed {
 			l.forget(decision.Pod)
 			delete(l.evicted, slotOf(pod))

@@ -67,7 +67,7 @@ func NewCell(config Config) *Cell {
 	}
 }
 
-// SetHost adds a host or describes it anew, keeping its pods. One that is gone is described by its name alone.
+// SetHost adds a host or describes it anew, keeping its pods.
 func (c *Cell) SetHost(host Host) {
 	m := c.machine(host.Name)
 	if host.Rack != m.Rack {
@@ -75,6 +75,18 @@ func (c *Cell) SetHost(host Host) {
 	}
 	m.Host, m.scores = host, scoreCache{}
 	c.loosen(m)
+}
+
+// RemoveHost forgets a host, and reports whether it did. It keeps one that still has a pod or a claim.
+func (c *Cell) RemoveHost(name string) bool {
+	m := c.hosts[name]
+	if m == nil || len(m.pods) > 0 {
+		return false
+	}
+	c.SetHost(Host{Name: name}) // It leaves its rack, and fails in any pool that still holds it.
+	delete(c.hosts, name)
+	c.deck = slices.DeleteFunc(c.deck, func(other *machine) bool { return other == m })
+	return true
 }
 
 // Submit queues a pod for the next pass, taking it off any host. One that the cell knows keeps its place in the queue.
@@ -146,12 +158,12 @@ func (c *Cell) HostOf(id string) string {
 	return ""
 }
 
-// Host returns a host as it was last described, or its name alone.
+// Host returns a host as it was last described, or the zero Host if the cell has no such host.
 func (c *Cell) Host(name string) Host {
 	if m := c.hosts[name]; m != nil {
 		return m.Host
 	}
-	return Host{Name: name}
+	return Host{}
 }
 
 // Pod returns a pod as it was last described, and its reservation if it is placed.

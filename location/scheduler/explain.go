@@ -13,7 +13,7 @@ import (
 type Explanation struct {
 	// Decision is how the pod stands now. It names no victims.
 	Decision
-	// Hosts counts the cell's hosts. It and what follows are set only for a pending pod.
+	// Hosts counts the cell's hosts, or is 1 for a daemon's pod. It and what follows are set only for a pending pod.
 	Hosts int
 	// Obstacles are in the order of their causes. A host counts under each that applies.
 	Obstacles []Obstacle
@@ -43,7 +43,11 @@ func (c *Cell) Explain(id string) (x Explanation, known bool) {
 	}
 	var counts tally[Cause]
 	nearest, misses := map[verdict]*machine{}, Cause(0)
-	for _, m := range c.deck {
+	hosts := c.deck
+	if e.Needs.Daemon { // No other host is any concern of its.
+		hosts = slices.DeleteFunc(slices.Clone(hosts), func(m *machine) bool { return m.Name != e.Needs.Host })
+	}
+	for _, m := range hosts {
 		v := m.judge(e)
 		if v == fits {
 			return Explanation{Decision: Decision{Pod: id, Reason: "it waits for the scheduler's next pass"}}, true
@@ -56,7 +60,7 @@ func (c *Cell) Explain(id string) (x Explanation, known bool) {
 			nearest[v] = m
 		}
 	}
-	x.Hosts, x.Reason, x.Remedies = len(c.deck), misses.reason(e.Needs), remedies(e, nearest)
+	x.Hosts, x.Reason, x.Remedies = len(hosts), misses.reason(e.Needs), remedies(e, nearest)
 	for _, cause := range slices.Sorted(maps.Keys(counts)) {
 		x.Obstacles = append(x.Obstacles, Obstacle{cause, counts[cause]})
 	}
@@ -84,13 +88,27 @@ func remedies(e *entry, nearest map[verdict]*machine) (changes []string) {
 			changes = append(changes, v.first().remedy(e, m))
 		}
 	}
-	if e.Needs.Host != "" {
-		if len(changes) == 0 {
-			changes = append(changes, fmt.Sprintf("make %s a host that it fits on, or release its volumes", e.Needs.Host))
-		}
+	switch {
+	case e.Needs.Host == "":
+		return append(changes, "add a suitable host with "+e.Needs.spellHost())
+	case len(changes) > 0:
 		return changes
+	case e.Needs.Daemon:
+		return []string{fmt.Sprintf("make %s a host that it fits on", e.Needs.Host)}
 	}
-	return append(changes, "add a suitable host with "+e.Needs.spell())
+	return []string{fmt.Sprintf("make %s a host that it fits on, or release its volumes", e.Needs.Host)}
+}
+
+// spellHost says what a new host must have.
+func (n Needs) spellHost() string {
+	text := n.spell()
+	if len(n.Counted) > 0 {
+		text += ", plus " + spell(n.Counted, "%[2]d %[1]s")
+	}
+	if len(n.Labels) > 0 {
+		text += ", labelled " + spell(n.Labels, "%s=%s")
+	}
+	return text
 }
 
 // remedy removes a cause that is alone in keeping a pod off a host.

@@ -148,6 +148,51 @@ func TestAnExplanationCountsCausesAndOffersRemedies(t *testing.T) {
 	}
 }
 
+func TestTheAdviceToAddAHostNamesAllThatItMustHave(t *testing.T) {
+	trainer := prod("trainer", 1, 1)
+	trainer.Needs.Counted, trainer.Needs.Labels = map[string]int64{"gpu": 2}, map[string]string{"arch": "arm64"}
+	c := newCell(t, host("a", 4, 8))
+	c.submit(trainer).Schedule()
+	got, _ := c.Explain("trainer")
+	if diff := cmp.Diff([]string{"add a suitable host with 1 CPU and 1Gi of memory, plus 2 gpu, labelled arch=arm64"}, got.Remedies); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestADaemonsPodIsExplainedByItsOwnHostAlone(t *testing.T) {
+	watch := prod("watch", 1, 1)
+	watch.Needs.Host, watch.Needs.Daemon = "a", true
+	c := newCell(t, host("a", 4, 8), host("b", 4, 8))
+	c.Bind(prod("other", 4, 1), "a")
+	c.submit(watch).Schedule()
+	got, _ := c.Explain("watch")
+	want := scheduler.Explanation{
+		Decision:  scheduler.Decision{Pod: "watch", Reason: "it is for a, which has no room for it"},
+		Hosts:     1,
+		Obstacles: []scheduler.Obstacle{{Cause: scheduler.ShortOfCPU, Hosts: 1}},
+		Remedies:  []string{"make a a host that it fits on"},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAHostIsForgottenOnceItIsEmptyAndMayComeBack(t *testing.T) {
+	c := newCell(t, host("a", 1, 1))
+	c.submit(prod("web-1", 1, 1), prod("web-2", 1, 1)).Schedule()
+	if c.RemoveHost("a") {
+		t.Fatal("a host was forgotten with its pod")
+	}
+	if c.Release("web-1"); !c.RemoveHost("a") || c.Capacity().Hosts != 0 {
+		t.Fatal("an empty host was kept")
+	}
+	if c.Schedule(); c.HostOf("web-2") != "" {
+		t.Fatal("a pod went to a host that is gone")
+	}
+	c.SetHost(host("a", 1, 1))
+	c.decides("web-2 on a")
+}
+
 func TestProjectsTakeTurnsEvenAtOneSlotAtATime(t *testing.T) {
 	c := newCell(t, host("h", 1, 1))
 	c.submit(pod("low-1", scheduler.Batch, 1, 1), prod("a-1", 1, 1), prod("a-2", 1, 1), prod("a-3", 1, 1), prod("b-1", 1, 1), prod("b-2", 1, 1)).Schedule()

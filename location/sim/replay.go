@@ -47,12 +47,8 @@ func replay(r run) error {
 	var rows []term.Row
 	var lines []chart.Series
 	for _, h := range histories {
-		evictions := "-"
-		if h.Evictions != nil {
-			evictions = fmt.Sprint(*h.Evictions)
-		}
 		rows = append(rows, term.Row{
-			h.Policy, h.Pending, h.PeakPending, fmt.Sprintf("%.0fs", h.WaitSeconds), evictions, h.End.Usable - h.End.Empty,
+			h.Policy, h.Pending, h.PeakPending, fmt.Sprintf("%.0fs", h.WaitSeconds), h.Evictions, h.End.Usable - h.End.Empty,
 			percentOf(h.End.Stranded.CPUMillis, h.End.Capacity.CPUMillis), percentOf(h.End.Stranded.MemoryBytes, h.End.Capacity.MemoryBytes),
 		})
 		line := chart.Series{Name: h.Policy}

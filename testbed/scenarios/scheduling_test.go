@@ -42,6 +42,21 @@ func TestAProdPodEvictsABatchPodWhichLaterCompletes(t *testing.T) {
 	s.atoll("delete", "shop", "--yes")
 	d.awaitNotes("began notice began ended")
 	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
+
+	file := filepath.Join(s.TempDir(), "east.json")
+	s.atoll("checkpoint", "--changes", "-f", file)
+	s.equal(s.column("policy evictions pending", "sim", "replay", "--checkpoint", file), "recorded 1 0, hybrid 1 0")
+}
+
+func TestARemovedHostLeavesTheSchedulersModel(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("agent", sleeper("watch", "cpu: 1", "type: daemon"))))
+	s.atoll("apply", "-f", s.file(stageInEast("shop", sleeper("vast", "cpu: 99", ""))))
+	s.kill("east/host-2")
+	s.awaitColumn("host-1 ready, host-2 lost", "name state", "hosts")
+	s.awaitColumn("2", "hosts", "explain", "shop")
+	s.atoll("host", "remove", "host-2", "--yes")
+	s.awaitColumn("1", "hosts", "explain", "shop")
 }
 
 func TestAHostShortOfMemoryEvictsABatchPodWhichWaitsAndLaterCompletes(t *testing.T) {

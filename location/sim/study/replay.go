@@ -11,11 +11,10 @@ import (
 // A History is how a cell fared through a checkpoint's changes.
 type History struct {
 	// Policy is "recorded" for the location's own decisions.
-	Policy string `json:"policy"`
-	// Evictions is nil for the recorded history, in which an eviction is a removal like any other.
-	Evictions   *int `json:"evictions"`
-	Pending     int  `json:"pending"`
-	PeakPending int  `json:"peak_pending"`
+	Policy      string `json:"policy"`
+	Evictions   int    `json:"evictions"`
+	Pending     int    `json:"pending"`
+	PeakPending int    `json:"peak_pending"`
 	// WaitSeconds is the time that pods spent pending, in all.
 	WaitSeconds float64           `json:"wait_seconds"`
 	End         scheduler.Summary `json:"end"`
@@ -32,17 +31,22 @@ type Step struct {
 // Recorded follows a checkpoint's changes with the decisions that the location made.
 func Recorded(ctx context.Context, from *checkpoint.Checkpoint) (History, error) {
 	w := restore(from, scheduler.Default())
-	return w.follow(ctx, "recorded", from.Changes, func(moment []checkpoint.Change) {
+	evictions := 0
+	h, err := w.follow(ctx, "recorded", from.Changes, func(moment []checkpoint.Change) {
 		for _, change := range moment {
-			w.apply(change)
+			if w.apply(change); change.Kind == checkpoint.Evict {
+				evictions++
+			}
 		}
 	})
+	h.Evictions = evictions
+	return h, err
 }
 
 // Replay follows the same changes and makes its own decisions, after each moment's changes.
 func Replay(ctx context.Context, from *checkpoint.Checkpoint, config scheduler.Config) (History, error) {
 	w := restore(from, config)
-	h, err := w.follow(ctx, config.Policy.String(), from.Changes, func(moment []checkpoint.Change) {
+	h, err := w.follow(ctx, config.Policy.String(), undoEvictions(from), func(moment []checkpoint.Change) {
 		for _, change := range moment {
 			if change.Kind != checkpoint.Place {
 				w.apply(change)
@@ -50,7 +54,7 @@ func Replay(ctx context.Context, from *checkpoint.Checkpoint, config scheduler.C
 		}
 		w.settle()
 	})
-	h.Evictions = new(len(w.evicted))
+	h.Evictions = len(w.evicted)
 	return h, err
 }
 
@@ -58,6 +62,8 @@ func (w *world) apply(change checkpoint.Change) {
 	switch change.Kind {
 	case checkpoint.SetHost:
 		w.cell.SetHost(change.Host)
+	case checkpoint.RemoveHost:
+		w.removeHost(change.Host.Name)
 	case checkpoint.Submit:
 		w.submit(change.Pod.Pod)
 	case checkpoint.Place:

@@ -58,6 +58,17 @@ func (w *world) remove(id string) {
 	w.cell.Release(id)
 }
 
+// removeHost first queues its pods again: another policy may have put some there that outlive it.
+func (w *world) removeHost(name string) {
+	_, ids := w.cell.Names()
+	for _, id := range ids {
+		if w.cell.HostOf(id) == name {
+			w.submit(w.pods[id])
+		}
+	}
+	w.cell.RemoveHost(name)
+}
+
 // settle makes passes until no claim is left.
 func (w *world) settle() {
 	for again := true; again; {
