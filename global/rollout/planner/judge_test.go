@@ -20,9 +20,12 @@ type judge struct {
 type record struct {
 	approvals int
 	paused    bool
-	accepted  []string // overrides that a person has resumed past
-	shown     []string // overrides that global knew of when the revision was made
-	locations map[string]*witness
+	// jobs counts the starts of its before job, and migrated means that one has succeeded.
+	jobs, resumes int
+	migrated      bool
+	accepted      []string // overrides that a person has resumed past
+	shown         []string // overrides that global knew of when the revision was made
+	locations     map[string]*witness
 }
 
 type witness struct {
@@ -60,6 +63,7 @@ func (j *judge) steered(steering pb.Steering) {
 		c.paused = true
 	default:
 		c.paused = false
+		c.resumes++
 		for _, report := range j.evidence.Reports {
 			c.accepted = append(c.accepted, report.GetSummary().GetOverride().GetInfo().GetId())
 		}
@@ -71,6 +75,11 @@ func (j *judge) observe() {
 		return
 	}
 	now := j.evidence.Now
+	for _, s := range j.sites {
+		if s.job != nil && s.job.state(now) == pb.RunState_RUN_STATE_SUCCEEDED {
+			j.cases[s.job.GetInfo().GetNumber()].migrated = true
+		}
+	}
 	for name, w := range j.present().locations {
 		contact, registered := j.evidence.Contacts[name]
 		report := j.evidence.Reports[name]
@@ -137,6 +146,18 @@ func (j *judge) ending(name string, r *revision) {
 	}
 }
 
+func (j *judge) startingJob(name string, r *revision) {
+	number := r.GetInfo().GetNumber()
+	c := j.cases[number]
+	switch c.jobs++; {
+	case r != j.head() || !ordinary(r) || r.outcome != pb.Outcome_OUTCOME_IN_FLIGHT || c.paused || r.policy.GetBefore().GetLocation() != name:
+		j.Fatalf("%s is asked for the before job of revision %d, which is not due there", name, number)
+	case c.migrated || c.jobs > 1+c.resumes:
+		j.Fatalf("the before job of revision %d is repeated", number)
+	}
+	j.checkSteps(r, 0, name)
+}
+
 func (j *judge) delivering(name string, r, revertTo *revision) {
 	number, s := r.GetInfo().GetNumber(), j.sites[name]
 	proven := r.outcome == pb.Outcome_OUTCOME_COMPLETED || r.GetInfo().GetCause() == pb.Cause_CAUSE_ROLLBACK
@@ -156,6 +177,9 @@ func (j *judge) delivering(name string, r, revertTo *revision) {
 		return
 	}
 	c := j.cases[number]
+	if r.policy.GetBefore() != nil && !c.migrated {
+		j.Fatalf("%s is sent revision %d, whose before job has not succeeded", name, number)
+	}
 	if c.paused && r.outcome != pb.Outcome_OUTCOME_COMPLETED {
 		j.Fatalf("%s is sent revision %d, which is paused", name, number)
 	}

@@ -53,6 +53,16 @@ func TestThePropertyTestCatchesPlantedBugs(t *testing.T) {
 			"fixed by hand",
 		},
 		{
+			"the steps do not wait for the before job", "advance.go",
+			"ready := p.runBefore();", "ready := p.runBefore() || inFlight(p.r);",
+			"has not succeeded",
+		},
+		{
+			"a before job needs no approval", "before.go",
+			"if !p.approved(0) {", "if false {",
+			"approvals",
+		},
+		{
 			"a release ends whichever override it finds", "evidence.go",
 			" && end.GetOverrideId() == report.GetSummary().GetOverride().GetInfo().GetId()", "",
 			"never shown",

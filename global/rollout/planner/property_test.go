@@ -17,7 +17,7 @@ import (
 var histories = flag.Uint64("histories", 300, "how many seeded histories the property test runs")
 
 func TestNoHistoryBreaksAPromiseAndAllOfThemSettle(t *testing.T) {
-	seen := map[pb.EventType]int{}
+	seen, retriedJobs := map[pb.EventType]int{}, 0
 	for seed := range *histories {
 		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			w, random := newWorld(t), rand.New(rand.NewPCG(seed, 0))
@@ -30,10 +30,18 @@ func TestNoHistoryBreaksAPromiseAndAllOfThemSettle(t *testing.T) {
 			for _, event := range w.events {
 				seen[event.GetType()]++
 			}
+			for _, c := range w.judge.cases {
+				if c.migrated && c.jobs > 1 {
+					retriedJobs++
+				}
+			}
 		})
 		if !passed {
 			return
 		}
+	}
+	if retriedJobs == 0 {
+		t.Error("no history had a before job that succeeded when it was tried again")
 	}
 	for _, happening := range []pb.EventType{
 		pb.EventType_EVENT_TYPE_SKIPPED, pb.EventType_EVENT_TYPE_CAUGHT_UP, pb.EventType_EVENT_TYPE_AWAITING_APPROVAL,
@@ -63,6 +71,10 @@ func randomPolicy(random *rand.Rand) *pb.RolloutPolicy {
 
 func randomBuild(random *rand.Rand) build {
 	b, one := build{policy: randomPolicy(random)}, []string{names[random.IntN(len(names))]}
+	if steps := b.policy.GetSteps(); random.IntN(3) == 0 {
+		b.policy.Before = &pb.Before{Unit: "migrate", Location: steps[random.IntN(len(steps))].GetLocations()[0]}
+		b.jobFails = random.IntN(3) == 0
+	}
 	switch random.IntN(10) {
 	case 0:
 		b.crashesIn = names

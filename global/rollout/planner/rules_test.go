@@ -336,3 +336,16 @@ func TestResumeHasAFailedBatchUnitTriedAgain(t *testing.T) {
 		t.Errorf("on a new failure it is %v", outcome)
 	}
 }
+
+func TestWaitingForRoomAfterAnEvictionIsNotALackOfProgress(t *testing.T) {
+	w := newWorld(t)
+	w.apply(build{policy: policy(step(0, "east")), hangsIn: names})
+	w.sites["east"].displaced = true
+	if w.run(3 * deadline); w.rollout.GetOutcome() != pb.Outcome_OUTCOME_IN_FLIGHT {
+		t.Fatalf("while it waited: %s", w.rollout.GetReason())
+	}
+	w.sites["east"].displaced = false
+	if w.run(deadline + time.Second); w.rollout.GetOutcome() != pb.Outcome_OUTCOME_FAILED {
+		t.Fatalf("once it had room, and hung: %s", w.rollout.GetReason())
+	}
+}

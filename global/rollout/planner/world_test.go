@@ -20,6 +20,8 @@ const (
 	deadline  = 20 * time.Second
 	// startTime is how long a location's pods take to become ready, or to be seen crashing.
 	startTime = 2 * time.Second
+	// jobTime is how long a before job takes.
+	jobTime = 6 * time.Second
 )
 
 var names = []string{"east", "west", "north", "south"}
@@ -28,6 +30,8 @@ var names = []string{"east", "west", "north", "south"}
 type build struct {
 	crashesIn, hangsIn, refusedIn []string
 	policy                        *pb.RolloutPolicy
+	// jobFails means that its before job does, at the first attempt.
+	jobFails bool
 }
 
 // A revision is one that the world has committed.
@@ -46,6 +50,25 @@ type site struct {
 	override   *pb.Override
 	// startedAt is when its pods were last started.
 	startedAt time.Time
+	displaced bool
+	job       *job
+}
+
+// A job is the last before job that a site was asked for.
+type job struct {
+	*revision
+	attempt uint32
+	ends    time.Time
+}
+
+func (j *job) state(now time.Time) pb.RunState {
+	switch {
+	case now.Before(j.ends):
+		return pb.RunState_RUN_STATE_RUNNING
+	case j.jobFails && j.attempt == 0:
+		return pb.RunState_RUN_STATE_FAILED
+	}
+	return pb.RunState_RUN_STATE_SUCCEEDED
 }
 
 // A world runs the planner as the controller and couriers do, against pretend
@@ -196,7 +219,10 @@ func (w *world) listen() {
 }
 
 func (s *site) summary(name string, now time.Time) *pb.Summary {
-	summary := &pb.Summary{Override: s.override, Outcome: s.outcome, Health: &pb.Health{Replicas: 1}}
+	summary := &pb.Summary{Override: s.override, Outcome: s.outcome, Health: &pb.Health{Replicas: 1, Displaced: s.displaced}}
+	if j := s.job; j != nil {
+		summary.Prelude = &pb.PreludeReport{RevisionId: j.GetInfo().GetId(), Attempt: j.attempt, State: j.state(now), UnderWay: now.Before(j.ends)}
+	}
 	if s.base == nil {
 		return summary
 	}
@@ -254,6 +280,11 @@ func (w *world) deliver() {
 			continue
 		}
 		arriving, revertTo := w.revisions[due.Revision], w.revisions[due.RevertTo]
+		if due.Prelude {
+			w.judge.startingJob(name, arriving)
+			s.job = &job{revision: arriving, attempt: w.rollout.GetBefore().GetAttempt(), ends: w.evidence.Now.Add(jobTime)}
+			continue
+		}
 		w.judge.delivering(name, arriving, revertTo)
 		if arriving != s.base || revertTo != s.revertedTo {
 			s.startedAt = w.evidence.Now

@@ -11,7 +11,7 @@ import (
 // Assess compares a stage's pods with its replica sets.
 func Assess(s Snapshot) *pb.Health {
 	health := &pb.Health{}
-	var crashing, waiting, leaving string
+	var crashing, waiting, displaced, leaving string
 	for _, u := range s.units() {
 		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
 		if batch := u.set.GetBatch(); batch != nil {
@@ -20,8 +20,13 @@ func Assess(s Snapshot) *pb.Health {
 			}
 			state, succeeded, reason := u.outcome()
 			health.Replicas, health.Ready, health.Updated = health.GetReplicas()+u.set.GetReplicas(), health.GetReady()+succeeded, health.GetUpdated()+succeeded
-			if waiting = cmp.Or(waiting, reason); state == pb.RunState_RUN_STATE_FAILED {
+			switch {
+			case state == pb.RunState_RUN_STATE_FAILED:
 				health.CrashLoop, health.RunFailed, crashing = true, true, reason
+			case u.whollyDisplaced():
+				displaced = cmp.Or(displaced, reason)
+			default:
+				waiting = cmp.Or(waiting, reason)
 			}
 			continue
 		}
@@ -47,6 +52,8 @@ func Assess(s Snapshot) *pb.Health {
 			case u.crashing(pod):
 				health.CrashLoop = true
 				crashing = cmp.Or(crashing, pod.id()+": "+pod.GetStatus().GetReason())
+			case pod.GetDisplaced():
+				displaced = cmp.Or(displaced, pod.id()+": "+whyUnavailable(pod))
 			case waiting == "":
 				waiting = pod.id() + ": " + whyUnavailable(pod)
 			}
@@ -58,9 +65,16 @@ func Assess(s Snapshot) *pb.Health {
 	}
 	if !health.GetSettled() {
 		health.ReadySince = nil
-		health.Reason = cmp.Or(crashing, waiting, leaving, "pods are being created")
+		health.Reason = cmp.Or(crashing, waiting, displaced, leaving, "pods are being created")
+		health.Displaced = displaced != "" && crashing == "" && waiting == ""
 	}
 	return health
+}
+
+// whollyDisplaced reports whether a batch unit has no pod at work only because of evictions for a higher band.
+func (u unit) whollyDisplaced() bool {
+	return slices.ContainsFunc(u.pods, Pod.GetDisplaced) &&
+		!slices.ContainsFunc(u.pods, func(pod Pod) bool { return !pod.GetDisplaced() && !pod.finished() && !pod.stopping() })
 }
 
 func whyUnavailable(pod Pod) string {

@@ -56,7 +56,7 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 			pod.ReadyUntil = timestamppb.New(now.Add(-time.Hour))
 		}
 		pod.Status.Refused, pod.Status.HasRun, pod.LastResort = has("refused"), has("ready"), has("again")
-		pod.Status.Evicted = has("evicted")
+		pod.Status.Evicted, pod.Displaced = has("evicted"), has("displaced")
 		snapshot.Pods = append(snapshot.Pods, pod)
 	}
 	return snapshot
@@ -156,6 +156,8 @@ func TestHealth(t *testing.T) {
 		"b0 ready, b1 ready, a1 stopping":        "2 ready, 2 updated, a1 has yet to stop",
 		"a0 ready, a1 ready":                     "2 ready, 0 updated, a0 has yet to stop",
 		"a0 crashing, b0 ready, b1 pending":      "1 ready, 1 updated, b1: no room",
+		"b0 ready, b1 pending displaced":         "1 ready, 1 updated, displaced, b1: no room",
+		"b0 pending displaced, b1 starting":      "0 ready, 0 updated, b1: starting",
 		"b0 ready, b1 ready silent":              "1 ready, 1 updated, b1: host is out of contact",
 		"b0 ready, b1 ready lost":                "1 ready, 1 updated, pods are being created",
 		"b0 starting, b1 crashing refused again": "0 ready, 0 updated, crash loop, b1: exit code 1",
@@ -167,6 +169,9 @@ func TestHealth(t *testing.T) {
 		got := fmt.Sprintf("%d ready, %d updated, ", health.GetReady(), health.GetUpdated())
 		if health.GetCrashLoop() {
 			got += "crash loop, "
+		}
+		if health.GetDisplaced() {
+			got += "displaced, "
 		}
 		if health.GetSettled() {
 			got += "settled"
