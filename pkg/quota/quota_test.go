@@ -47,6 +47,12 @@ func TestUseIsPodsAtOnceTimesRequests(t *testing.T) {
 		"a daemon":    {"units: [{name: a, type: daemon, POD}]", Use{{"east", all, CPU}: 1000}},
 		"a long job":  {"units: [{name: a, type: batch, completions: 9, parallelism: 2, POD}]", Use{{"east", batch, CPU}: 2000}},
 		"a short job": {"units: [{name: a, type: batch, completions: 3, parallelism: 8, POD}]", Use{{"east", batch, CPU}: 3000}},
+		"runs that overlap": {"locations: [east], units: [{name: a, type: batch, completions: 9, parallelism: 2, schedule: {cron: '@daily', overlap: allow}, POD}]", Use{
+			{"east", batch, CPU}: 20000,
+		}},
+		"runs that do not": {"locations: [east], units: [{name: a, type: batch, completions: 9, parallelism: 2, schedule: {cron: '@daily', overlap: queue}, POD}]", Use{
+			{"east", batch, CPU}: 2000,
+		}},
 		"per location": {"units: [{name: a, per_location: {west: {replicas: 5}}, POD}, {name: b, locations: [east], POD}]", Use{
 			{"east", all, CPU}: 2000, {"west", all, CPU}: 5000,
 		}},
