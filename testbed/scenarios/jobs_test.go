@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/atoll-platform/atoll/testbed"
 )
 
@@ -270,6 +272,21 @@ func TestADaemonHasOnePodOnEachHost(t *testing.T) {
 	s.start("east/host-2")
 	s.awaitColumn("true, true", "updated", "pods")
 	s.awaitHosts("agent", "host-1 host-2")
+}
+
+func TestJobsAndDaemonsRunInContainers(t *testing.T) {
+	s := setUpContainers(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	image := s.push("tools:1", v1.Config{})
+	unit := func(name, fields, script string) string {
+		return fmt.Sprintf("  - {name: %s, containers: [{image: %s, command: [sh, -c, '%s'], stop_signal: SIGKILL}], %s}\n", name, image, script, fields)
+	}
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("agent", unit("watch", "type: daemon", "sleep 600"))))
+	s.awaitHosts("agent", "host-1 host-2")
+
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("work", unit("sum", "type: batch, completions: 2", "echo slot $ATOLL_SLOT is done; test $ATOLL_RUN = 1 || exit 3"))))
+	s.equal(s.column("state restarts", "pods", "work"), "succeeded 0, succeeded 0")
+	s.atoll("logs", "work/sum").says("slot 0 is done", "slot 1 is done")
+	s.exits(1, "run", "work/sum", "--wait").says("failed", "code 3")
 }
 
 func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.T) {
