@@ -226,7 +226,7 @@ func TestChanges(t *testing.T) {
 
 func TestLaterEpochOutranksAnyVersion(t *testing.T) {
 	before, restored := &pb.Position{Epoch: 1, Version: 900}, &pb.Position{Epoch: 2, Version: 3}
-	if position.Before(restored, before) || !older(before, restored) {
+	if position.Before(restored, before) || !position.Before(before, restored) {
 		t.Errorf("%v should come before %v", before, restored)
 	}
 }

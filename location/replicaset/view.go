@@ -56,6 +56,7 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planner.Snapshot, []store.Row[*pb.Pod]) {
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
+	snapshot.Attempt, snapshot.Deleted = object.Value.GetBase().GetAttempt(), object.Value.GetBase().GetDeleted()
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
 	if ref := object.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_STAGE {
 		snapshot.Condition = v.Tables.Condition().Value
@@ -91,7 +92,7 @@ func (v View) Hosts() (hosts []planner.Host) {
 	for _, row := range v.Tables.Hosts.List("") {
 		if offer := row.Value.GetOffer(); offer != nil && !row.Value.GetLost() {
 			host := scheduler.HostOf(row.Key, offer)
-			hosts = append(hosts, planner.Host{Name: row.Key, Labels: offer.GetLabels(), Suits: func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) }})
+			hosts = append(hosts, planner.Host{Name: row.Key, Rack: host.Rack, Labels: offer.GetLabels(), Suits: func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) }})
 		}
 	}
 	return hosts

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/atoll-platform/atoll/testbed"
 )
 
@@ -155,6 +157,47 @@ func TestAFailedMigrationChangesNoLocation(t *testing.T) {
 	s.equal(d.notes(), "s1@east s2@east s2@east s2@east")
 }
 
+func TestAMigrationIsLetFinishWhenItIsMovedOrDropped(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	d := s.desk()
+	release := func(unit, location string) string {
+		stage := shop{release: "v1", stage: "locations: [west, east]", rollout: fmt.Sprintf("before: {unit: %s, location: %s}", unit, location)}
+		return s.file(stage.yaml() + d.job(unit, "", fmt.Sprintf("echo %[1]s >> notes; until test -e %[1]s; do sleep 0.05; done; echo done >> notes", unit)))
+	}
+	awaitReason := func(want string) {
+		s.await(func(context.Context) error {
+			status := s.atoll("status", "shop").stdout
+			return unless(strings.Contains(status, want), "the status is %s", status)
+		})
+	}
+	s.atoll("apply", "-f", release("one", "east"))
+	d.awaitNotes("one")
+	s.atoll("apply", "-f", release("two", "east"))
+	awaitReason("run 1 of one, an earlier before job, has yet to end")
+	d.put("one")
+	d.awaitNotes("one done two")
+
+	s.atoll("apply", "-f", release("three", "west"))
+	awaitReason("waiting for an earlier before job to end in east")
+	d.put("two")
+	d.awaitNotes("one done two done three")
+
+	s.apply(shop{release: "v2"}, "--wait")
+	d.put("three")
+	d.awaitNotes("one done two done three done")
+	s.awaitColumn("web, web", "unit", "pods")
+}
+
+func TestResumeTriesAFailedJobAgain(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	s.exits(1, "apply", "--wait", "-f", s.file(stageInEast("shop", d.job("sum", "", "echo $ATOLL_RUN >> notes; test -e mended"))))
+	d.put("mended")
+	s.atoll("resume", "shop")
+	s.awaitStatus("complete 1: east ready 1")
+	s.equal(d.notes(), "1 2")
+}
+
 func TestABatchUnitRetriesUntilEachSlotHasSucceededAndKeepsItsLogs(t *testing.T) {
 	s := setUp(t, in("east"))
 	d := s.desk()
@@ -229,6 +272,21 @@ func TestADaemonHasOnePodOnEachHost(t *testing.T) {
 	s.start("east/host-2")
 	s.awaitColumn("true, true", "updated", "pods")
 	s.awaitHosts("agent", "host-1 host-2")
+}
+
+func TestJobsAndDaemonsRunInContainers(t *testing.T) {
+	s := setUpContainers(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	image := s.push("tools:1", v1.Config{})
+	unit := func(name, fields, script string) string {
+		return fmt.Sprintf("  - {name: %s, containers: [{image: %s, command: [sh, -c, '%s'], stop_signal: SIGKILL}], %s}\n", name, image, script, fields)
+	}
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("agent", unit("watch", "type: daemon", "sleep 600"))))
+	s.awaitHosts("agent", "host-1 host-2")
+
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("work", unit("sum", "type: batch, completions: 2", "echo slot $ATOLL_SLOT is done; test $ATOLL_RUN = 1 || exit 3"))))
+	s.equal(s.column("state restarts", "pods", "work"), "succeeded 0, succeeded 0")
+	s.atoll("logs", "work/sum").says("slot 0 is done", "slot 1 is done")
+	s.exits(1, "run", "work/sum", "--wait").says("failed", "code 3")
 }
 
 func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.T) {

@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -10,17 +11,23 @@ import (
 // Assess compares a stage's pods with its replica sets.
 func Assess(s Snapshot) *pb.Health {
 	health := &pb.Health{}
-	var crashing, waiting, leaving string
+	var crashing, waiting, displaced, leaving string
 	units := s.units()
 	for _, u := range units {
+		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
 		if batch := u.set.GetBatch(); batch != nil {
 			if batch.GetBefore() || batch.GetSchedule() != nil {
 				continue
 			}
 			state, succeeded, reason := u.outcome()
 			health.Replicas, health.Ready, health.Updated = health.GetReplicas()+u.set.GetReplicas(), health.GetReady()+succeeded, health.GetUpdated()+succeeded
-			if waiting = cmp.Or(waiting, reason); state == pb.RunState_RUN_STATE_FAILED {
+			switch {
+			case state == pb.RunState_RUN_STATE_FAILED:
 				health.CrashLoop, health.RunFailed, crashing = true, true, reason
+			case u.whollyDisplaced():
+				displaced = cmp.Or(displaced, reason)
+			default:
+				waiting = cmp.Or(waiting, reason)
 			}
 			continue
 		}
@@ -46,21 +53,33 @@ func Assess(s Snapshot) *pb.Health {
 			case u.crashing(pod):
 				health.CrashLoop = true
 				crashing = cmp.Or(crashing, pod.id()+": "+pod.GetStatus().GetReason())
+			case pod.GetDisplaced():
+				displaced = cmp.Or(displaced, pod.id()+": "+whyUnavailable(pod))
 			case waiting == "":
 				waiting = pod.id() + ": " + whyUnavailable(pod)
 			}
 		}
 	}
 	health.Settled = health.GetUpdated() == health.GetReplicas() && health.GetOutdated() == 0
+	if _, heldBack := s.setsToPlan(); len(slices.DeleteFunc(heldBack, isBefore)) > 0 {
+		health.Settled, waiting = false, waitsFor(s.beforeUnderWay())
+	}
 	standstill, why := s.standstill(units)
 	if health.Standstill = standstill; why != "" {
 		health.Settled, health.CrashLoop, health.RunFailed = false, false, false
 	}
 	if !health.GetSettled() {
 		health.ReadySince = nil
-		health.Reason = cmp.Or(why, crashing, waiting, leaving, "pods are being created")
+		health.Reason = cmp.Or(why, crashing, waiting, displaced, leaving, "pods are being created")
+		health.Displaced = displaced != "" && why == "" && crashing == "" && waiting == ""
 	}
 	return health
+}
+
+// whollyDisplaced reports whether a batch unit has no pod at work only because of evictions for a higher band.
+func (u unit) whollyDisplaced() bool {
+	return slices.ContainsFunc(u.pods, Pod.GetDisplaced) &&
+		!slices.ContainsFunc(u.pods, func(pod Pod) bool { return !pod.GetDisplaced() && !pod.finished() && !pod.stopping() })
 }
 
 func whyUnavailable(pod Pod) string {

@@ -16,6 +16,10 @@ type Snapshot struct {
 	Sets []*pb.ReplicaSet
 	// Version counts the changes of the spec in force.
 	Version uint64
+	// Attempt rises when a person has the failed batch units tried again.
+	Attempt uint32
+	// Deleted means that the base is a tombstone.
+	Deleted bool
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
 	// Hosts are in order of name. Only a daemon needs them.
@@ -124,9 +128,10 @@ func (p Pod) untilGivenUp(now time.Time) time.Duration {
 
 // units pairs each replica set with its pods. A unit that has pods and no set gets an empty one.
 func (s Snapshot) units() []unit {
-	units := make([]unit, len(s.Sets))
+	sets, _ := s.setsToPlan()
+	units := make([]unit, len(sets))
 	positions := map[string]int{}
-	for i, set := range s.Sets {
+	for i, set := range sets {
 		units[i].set, positions[set.GetUnit()] = set, i
 		if refusals := s.Refusals.GetUnits()[set.GetUnit()]; refusals.GetTemplate() == set.GetTemplate() {
 			units[i].refusals = refusals
@@ -148,11 +153,12 @@ func (s Snapshot) units() []unit {
 		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
 	for i := range units {
-		units[i].job, units[i].version = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version
+		units[i].job, units[i].version, units[i].attempt = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version, s.Attempt
 		units[i].unaccounted = s.Unaccounted
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
+		units[i].noteEvictions(s.Now)
 	}
 	return units
 }
@@ -163,23 +169,27 @@ type unit struct {
 	// orphans are not among the pods.
 	orphans     []Pod
 	unaccounted func(unit string, slot uint32) bool
-	// refusals is nil unless a host has refused the present template.
+	// refusals is nil unless a host has refused or evicted the present template.
 	refusals *pb.UnitRefusals
+	// evictions include those that have yet to be recorded, of which evictionNews tells.
+	evictions    evictions
+	evictionNews []string
 	// runsSomewhere means that some host has started that template.
 	runsSomewhere bool
 	// hosts are a daemon's, by slot.
 	hosts []string
 	// job is nil unless a batch unit has run.
 	job *pb.Job
-	// version is the snapshot's.
+	// version and attempt are the snapshot's.
 	version uint64
+	attempt uint32
 }
 
 // Recheck returns how soon time alone may change the plan, or 0 if it cannot.
 func (s Snapshot) Recheck() time.Duration {
 	var soonest time.Duration
 	for _, u := range s.units() {
-		waits := u.jobWaits(s.Now)
+		waits := append(u.jobWaits(s.Now), u.evictions.waits(s.Now)...)
 		for _, pod := range u.pods {
 			waits = append(waits, cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now)))
 		}

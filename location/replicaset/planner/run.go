@@ -143,7 +143,9 @@ func (j *job) fill(run *pb.StoredRun) {
 	for slot := uint32(0); slot < set.GetReplicas() && room > 0 && untilRetry(run, j.now) <= 0; slot++ {
 		if !busy[slot] && done.Bit(int(slot)) == 0 {
 			number := run.GetRun().GetNumber()
-			j.actions.Create = append(j.actions.Create, Create{Set: set, Slot: slot, Run: number, Reason: fmt.Sprint("for run ", number)})
+			if create := (Create{Set: set, Slot: slot, Run: number, Reason: fmt.Sprint("for run ", number)}); !j.evictions.delay(create, j.now) {
+				j.actions.Create = append(j.actions.Create, create)
+			}
 			room--
 		}
 	}
@@ -171,15 +173,4 @@ func (u unit) outcome() (state pb.RunState, succeeded uint32, reason string) {
 		}
 	}
 	return pb.RunState_RUN_STATE_RUNNING, run.GetSucceeded(), reason
-}
-
-// AssessPrelude says how a before job is doing.
-func AssessPrelude(s Snapshot, prelude *pb.Prelude) *pb.PreludeReport {
-	for _, u := range s.units() {
-		if u.set.GetBatch().GetBefore() {
-			state, _, reason := u.outcome()
-			return &pb.PreludeReport{RevisionId: prelude.GetRevisionId(), Attempt: prelude.GetAttempt(), State: state, Reason: reason}
-		}
-	}
-	return nil
 }

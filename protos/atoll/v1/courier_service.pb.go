@@ -178,7 +178,9 @@ type Summary struct {
 	// As in Exports.
 	Exported []*PodListing `protobuf:"bytes,11,rep,name=exported,proto3" json:"exported,omitempty"`
 	// Absent unless the location has been asked for a before job.
-	Prelude       *PreludeReport `protobuf:"bytes,12,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	Prelude *PreludeReport `protobuf:"bytes,12,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	// The attempt that came with the base.
+	Attempt       uint32 `protobuf:"varint,14,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +306,13 @@ func (x *Summary) GetPrelude() *PreludeReport {
 	return nil
 }
 
+func (x *Summary) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 // A PreludeReport says how a before job is doing.
 type PreludeReport struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -312,7 +321,9 @@ type PreludeReport struct {
 	// Running, succeeded or failed.
 	State RunState `protobuf:"varint,3,opt,name=state,proto3,enum=atoll.v1.RunState" json:"state,omitempty"`
 	// What it waits for, or why it failed.
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether this before job or an earlier one has begun here, and has yet to end.
+	UnderWay      bool `protobuf:"varint,5,opt,name=under_way,json=underWay,proto3" json:"under_way,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,6 +386,13 @@ func (x *PreludeReport) GetReason() string {
 	return ""
 }
 
+func (x *PreludeReport) GetUnderWay() bool {
+	if x != nil {
+		return x.UnderWay
+	}
+	return false
+}
+
 // Health compares a stage's pods with its spec, in one location.
 type Health struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -397,7 +415,9 @@ type Health struct {
 	// Whether that reason is a batch unit's failure.
 	RunFailed bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`
 	// If this is set, the reason is about it.
-	Standstill    Standstill `protobuf:"varint,10,opt,name=standstill,proto3,enum=atoll.v1.Standstill" json:"standstill,omitempty"`
+	Standstill Standstill `protobuf:"varint,10,opt,name=standstill,proto3,enum=atoll.v1.Standstill" json:"standstill,omitempty"`
+	// Whether all that it waits for is room for pods that were evicted for a higher band.
+	Displaced     bool `protobuf:"varint,11,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -502,6 +522,13 @@ func (x *Health) GetStandstill() Standstill {
 	return Standstill_STANDSTILL_UNSPECIFIED
 }
 
+func (x *Health) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
+	}
+	return false
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -564,7 +591,7 @@ type Delivery struct {
 	Abandoned bool `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	// A revision whose before job is to run. Nothing else of it takes effect.
 	Prelude *SignedRevision `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
-	// Counts the times that a person has had that job tried again.
+	// Counts the times that a person has had that job, or else the revision's failed batch units, tried again.
 	Attempt       uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1170,7 +1197,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x04hold\x18\x05 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
 	"\x05brake\x18\x06 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x12\x1d\n" +
 	"\n" +
-	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\"\xa6\x04\n" +
+	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\"\xc0\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1187,13 +1214,15 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	" \x01(\v2\x17.atoll.v1.EndedOverrideR\x05ended\x125\n" +
 	"\ffix_position\x18\r \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x120\n" +
 	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\x121\n" +
-	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\"\x8c\x01\n" +
+	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\x12\x18\n" +
+	"\aattempt\x18\x0e \x01(\rR\aattempt\"\xa9\x01\n" +
 	"\rPreludeReport\x12\x1f\n" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"\xd3\x02\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xf1\x02\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -1210,7 +1239,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
 	"standstill\x18\n" +
 	" \x01(\x0e2\x14.atoll.v1.StandstillR\n" +
-	"standstill\"D\n" +
+	"standstill\x12\x1c\n" +
+	"\tdisplaced\x18\v \x01(\bR\tdisplaced\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +

@@ -363,7 +363,9 @@ type Base struct {
 	Deleted bool    `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	Outcome Outcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=atoll.v1.Outcome" json:"outcome,omitempty"`
 	// An earlier revision that runs instead, because this one failed here.
-	RevertedTo    *Base `protobuf:"bytes,5,opt,name=reverted_to,json=revertedTo,proto3" json:"reverted_to,omitempty"`
+	RevertedTo *Base `protobuf:"bytes,5,opt,name=reverted_to,json=revertedTo,proto3" json:"reverted_to,omitempty"`
+	// Counts the times that a person has had its failed batch units tried again here.
+	Attempt       uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -431,6 +433,13 @@ func (x *Base) GetRevertedTo() *Base {
 		return x.RevertedTo
 	}
 	return nil
+}
+
+func (x *Base) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 // A PastSpec is a spec that was in force in a location.
@@ -920,9 +929,11 @@ type StoredRun struct {
 	FailedPods  []string               `protobuf:"bytes,4,rep,name=failed_pods,json=failedPods,proto3" json:"failed_pods,omitempty"`
 	LastFailure *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	// The version of the spec in force when it ended. A failure stands for that version only.
-	EndedUnder    uint64 `protobuf:"varint,6,opt,name=ended_under,json=endedUnder,proto3" json:"ended_under,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndedUnder uint64 `protobuf:"varint,6,opt,name=ended_under,json=endedUnder,proto3" json:"ended_under,omitempty"`
+	// The base's attempt when it ended. Nor does a failure stand for a later one.
+	EndedInAttempt uint32 `protobuf:"varint,7,opt,name=ended_in_attempt,json=endedInAttempt,proto3" json:"ended_in_attempt,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StoredRun) Reset() {
@@ -997,6 +1008,13 @@ func (x *StoredRun) GetEndedUnder() uint64 {
 	return 0
 }
 
+func (x *StoredRun) GetEndedInAttempt() uint32 {
+	if x != nil {
+		return x.EndedInAttempt
+	}
+	return 0
+}
+
 // A Pod is the record of one pod. It is removed when its host confirms the stop order.
 type Pod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1027,7 +1045,9 @@ type Pod struct {
 	PlacementReason string `protobuf:"bytes,14,opt,name=placement_reason,json=placementReason,proto3" json:"placement_reason,omitempty"`
 	// Set by the fleet for a pod that it learns of from its host, with all that the others would have
 	// written. Cleared by the replica-set controller if the pod fits, or by the API for an operator.
-	Orphan        Orphan `protobuf:"varint,15,opt,name=orphan,proto3,enum=atoll.v1.Orphan" json:"orphan,omitempty"`
+	Orphan Orphan `protobuf:"varint,15,opt,name=orphan,proto3,enum=atoll.v1.Orphan" json:"orphan,omitempty"`
+	// Written by the scheduler: whether the pod waits for a host in place of one that was evicted for a higher band.
+	Displaced     bool `protobuf:"varint,16,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1167,6 +1187,13 @@ func (x *Pod) GetOrphan() Orphan {
 	return Orphan_ORPHAN_UNSPECIFIED
 }
 
+func (x *Pod) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
+	}
+	return false
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1229,7 +1256,7 @@ func (x *StopOrder) GetAbandoned() bool {
 	return false
 }
 
-// Refusals are the hosts that could not start a stage's pods. Written by the replica-set controller.
+// Refusals are the hosts that could not start or keep a stage's pods. Written by the replica-set controller.
 type Refusals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By unit. An entry goes when its unit has settled or changed.
@@ -1279,8 +1306,10 @@ type UnitRefusals struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Template string                 `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// The latest last.
-	Hosts         []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	Hosts []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// The slots whose pods a host has lately evicted for memory. These outlast the unit's settling.
+	Evictions     []*Eviction `protobuf:"bytes,4,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1336,6 +1365,92 @@ func (x *UnitRefusals) GetSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *UnitRefusals) GetEvictions() []*Eviction {
+	if x != nil {
+		return x.Evictions
+	}
+	return nil
+}
+
+// An Eviction is the latest of a slot's.
+type Eviction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Slot  uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	// A daemon's pods are told apart by this instead.
+	ForHost string                 `protobuf:"bytes,2,opt,name=for_host,json=forHost,proto3" json:"for_host,omitempty"`
+	Pod     string                 `protobuf:"bytes,3,opt,name=pod,proto3" json:"pod,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// How many the slot has had in a row.
+	Count         uint32 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Eviction) Reset() {
+	*x = Eviction{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Eviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Eviction) ProtoMessage() {}
+
+func (x *Eviction) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
+func (*Eviction) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Eviction) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Eviction) GetForHost() string {
+	if x != nil {
+		return x.ForHost
+	}
+	return ""
+}
+
+func (x *Eviction) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *Eviction) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Eviction) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // A PersistentVolume is the record of one. The scheduler or an import makes it, and
 // it is removed when its host confirms that it is deleted.
 type PersistentVolume struct {
@@ -1353,7 +1468,7 @@ type PersistentVolume struct {
 
 func (x *PersistentVolume) Reset() {
 	*x = PersistentVolume{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1480,7 @@ func (x *PersistentVolume) String() string {
 func (*PersistentVolume) ProtoMessage() {}
 
 func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1493,7 @@ func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
 func (*PersistentVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
@@ -1437,7 +1552,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1564,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1577,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Host) GetName() string {
@@ -1525,7 +1640,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1652,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1665,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -1579,7 +1694,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1706,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1719,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -1653,14 +1768,15 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12&\n" +
-	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\xdc\x01\n" +
+	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\xf6\x01\n" +
 	"\x04Base\x120\n" +
 	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\bR\adeleted\x12+\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12/\n" +
 	"\vreverted_to\x18\x05 \x01(\v2\x0e.atoll.v1.BaseR\n" +
-	"revertedTo\"l\n" +
+	"revertedTo\x12\x18\n" +
+	"\aattempt\x18\x06 \x01(\rR\aattempt\"l\n" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
@@ -1704,7 +1820,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12 \n" +
-	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\xe9\x01\n" +
+	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\x93\x02\n" +
 	"\tStoredRun\x12\x1f\n" +
 	"\x03run\x18\x01 \x01(\v2\r.atoll.v1.RunR\x03run\x12&\n" +
 	"\x03set\x18\x02 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\x12\x12\n" +
@@ -1713,7 +1829,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"failedPods\x12=\n" +
 	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
 	"\vended_under\x18\x06 \x01(\x04R\n" +
-	"endedUnder\"\x82\x05\n" +
+	"endedUnder\x12(\n" +
+	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\"\xa0\x05\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -1733,7 +1850,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bfor_host\x18\f \x01(\tR\aforHost\x12\x1c\n" +
 	"\trebalance\x18\r \x01(\bR\trebalance\x12)\n" +
 	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\x12(\n" +
-	"\x06orphan\x18\x0f \x01(\x0e2\x10.atoll.v1.OrphanR\x06orphan\"q\n" +
+	"\x06orphan\x18\x0f \x01(\x0e2\x10.atoll.v1.OrphanR\x06orphan\x12\x1c\n" +
+	"\tdisplaced\x18\x10 \x01(\bR\tdisplaced\"q\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -1743,11 +1861,18 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"UnitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"r\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"\xa4\x01\n" +
 	"\fUnitRefusals\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x14\n" +
 	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x120\n" +
-	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xd1\x01\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\tevictions\x18\x04 \x03(\v2\x12.atoll.v1.EvictionR\tevictions\"\x91\x01\n" +
+	"\bEviction\x12\x12\n" +
+	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x19\n" +
+	"\bfor_host\x18\x02 \x01(\tR\aforHost\x12\x10\n" +
+	"\x03pod\x18\x03 \x01(\tR\x03pod\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\rR\x05count\"\xd1\x01\n" +
 	"\x10PersistentVolume\x124\n" +
 	"\bidentity\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\bidentity\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
@@ -1786,7 +1911,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -1804,91 +1929,94 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*StopOrder)(nil),             // 13: atoll.v1.StopOrder
 	(*Refusals)(nil),              // 14: atoll.v1.Refusals
 	(*UnitRefusals)(nil),          // 15: atoll.v1.UnitRefusals
-	(*PersistentVolume)(nil),      // 16: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 17: atoll.v1.Host
-	(*Farewell)(nil),              // 18: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 19: atoll.v1.JoinToken
-	nil,                           // 20: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 21: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 22: atoll.v1.Ref
-	(*Override)(nil),              // 23: atoll.v1.Override
-	(*EndedOverride)(nil),         // 24: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 25: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 26: atoll.v1.Position
-	(*Hold)(nil),                  // 27: atoll.v1.Hold
-	(*Brake)(nil),                 // 28: atoll.v1.Brake
-	(*SignedRevision)(nil),        // 29: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 30: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 31: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*Needs)(nil),                 // 33: atoll.v1.Needs
-	(UnitType)(0),                 // 34: atoll.v1.UnitType
-	(*Schedule)(nil),              // 35: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
-	(*Run)(nil),                   // 37: atoll.v1.Run
-	(*PodIdentity)(nil),           // 38: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 39: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 40: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 41: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 42: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 43: atoll.v1.HostOffer
+	(*Eviction)(nil),              // 16: atoll.v1.Eviction
+	(*PersistentVolume)(nil),      // 17: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 18: atoll.v1.Host
+	(*Farewell)(nil),              // 19: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 20: atoll.v1.JoinToken
+	nil,                           // 21: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 22: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 23: atoll.v1.Ref
+	(*Override)(nil),              // 24: atoll.v1.Override
+	(*EndedOverride)(nil),         // 25: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 26: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 27: atoll.v1.Position
+	(*Hold)(nil),                  // 28: atoll.v1.Hold
+	(*Brake)(nil),                 // 29: atoll.v1.Brake
+	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 31: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 32: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Needs)(nil),                 // 34: atoll.v1.Needs
+	(UnitType)(0),                 // 35: atoll.v1.UnitType
+	(*Schedule)(nil),              // 36: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(*Run)(nil),                   // 38: atoll.v1.Run
+	(*PodIdentity)(nil),           // 39: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 40: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 41: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 42: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 43: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 44: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	22, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	23, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	23, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	24, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	24, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	25, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	6,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	25, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	26, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	26, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	27, // 8: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	28, // 9: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	27, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	28, // 8: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	29, // 9: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
 	6,  // 10: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	29, // 11: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	30, // 12: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	31, // 13: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	30, // 11: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	31, // 12: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	32, // 13: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	4,  // 14: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
 	4,  // 15: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	23, // 16: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	32, // 17: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	33, // 18: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	34, // 19: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	24, // 16: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	33, // 17: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	34, // 18: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	35, // 19: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
 	7,  // 20: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	32, // 21: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	35, // 22: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	20, // 23: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	33, // 21: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	36, // 22: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	21, // 23: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
 	11, // 24: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	35, // 25: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	36, // 26: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	36, // 25: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	37, // 26: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
 	10, // 27: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	37, // 28: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	38, // 28: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
 	6,  // 29: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	36, // 30: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	38, // 31: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	33, // 32: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	36, // 33: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	39, // 34: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	37, // 30: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	39, // 31: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	34, // 32: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	37, // 33: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	40, // 34: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
 	13, // 35: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	40, // 36: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	36, // 37: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	36, // 38: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	41, // 36: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	37, // 37: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	37, // 38: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
 	0,  // 39: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	36, // 40: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	21, // 41: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	36, // 42: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	41, // 43: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	36, // 44: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	42, // 45: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	43, // 46: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	38, // 47: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	9,  // 48: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	15, // 49: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	37, // 40: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	22, // 41: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	37, // 42: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	16, // 43: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	37, // 44: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	42, // 45: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	37, // 46: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	43, // 47: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	44, // 48: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	39, // 49: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	9,  // 50: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	15, // 51: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -1912,7 +2040,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
