@@ -10,8 +10,9 @@ import (
 	"github.com/atoll-platform/atoll/location"
 	"github.com/atoll-platform/atoll/location/sim"
 	"github.com/atoll-platform/atoll/pkg/cli"
+	"github.com/atoll-platform/atoll/pkg/server"
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
+	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
 }

@@ -55,6 +55,10 @@ func Commands() []*cli.Command {
 			targetCommand("start", "Start a target again, on the same data and ports", "started", (*Testbed).Start),
 			targetCommand("freeze", "Stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
 			targetCommand("thaw", "Let a frozen target go on", "thawed", (*Testbed).Thaw),
+			targetCommand("wipe", "Kill a target, and erase its servers' stores", "wiped", (*Testbed).Wipe),
+			command(cli.Command{Name: "restore", Usage: "Kill a target, and restore a backup", ArgsUsage: "TARGET", Description: targetHelp, Flags: []cli.Flag{
+				&cli.PathFlag{Name: "file", Aliases: []string{"f"}, Usage: "the backup `FILE`"},
+			}}, opened(restore)),
 			linkCommand("cut", "Turn a link into a black hole", "cut", (*Testbed).Cut),
 			linkCommand("heal", "Mend a link that was cut", "healed", (*Testbed).Heal),
 			command(cli.Command{Name: "down", Usage: "Stop everything, pods included", Flags: []cli.Flag{
@@ -161,6 +165,17 @@ func up(c *cli.Context) error {
 	if filepath.Clean(options.Dir) != defaultDir && options.Dir != os.Getenv("ATOLL_TESTBED") {
 		fmt.Fprintf(c.App.ErrWriter, "To use it: export ATOLL_TESTBED=%s\n", shellWord(t.dir))
 	}
+	return nil
+}
+
+func restore(c *cli.Context, t *Testbed) error {
+	if c.Path("file") == "" {
+		return usageErrorf(`-f is missing; name a file that "atoll backup" wrote`)
+	}
+	if err := t.Restore(c.Context, c.Args().First(), c.Path("file")); err != nil {
+		return err
+	}
+	fmt.Fprintln(c.App.ErrWriter, "restored", c.Args().First())
 	return nil
 }
 

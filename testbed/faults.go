@@ -15,16 +15,18 @@ import (
 
 // Kill sends SIGKILL to a target, and returns when it is dead. A whole host loses its network namespace too.
 func (t *Testbed) Kill(ctx context.Context, target string) error {
-	return t.change(ctx, target, func(s selection, c census) error {
-		// Host agents go first, so that none replaces a pod agent.
-		err := proc.Kill(ctx, s.processes(c)...)
-		for _, n := range s.nodes {
-			if s.pods && n.isHost() {
-				err = errors.Join(err, host.PowerOff(ctx, t.DataDir(n.String())), t.powerOff(ctx, n))
-			}
+	return t.change(ctx, target, func(s selection, c census) error { return t.kill(ctx, s, c) })
+}
+
+func (t *Testbed) kill(ctx context.Context, s selection, c census) error {
+	// Host agents go first, so that none replaces a pod agent.
+	err := proc.Kill(ctx, s.processes(c)...)
+	for _, n := range s.nodes {
+		if s.pods && n.isHost() {
+			err = errors.Join(err, host.PowerOff(ctx, t.DataDir(n.String())), t.powerOff(ctx, n))
 		}
-		return err
-	})
+	}
+	return err
 }
 
 // Start starts what is stopped of a target, on its old data and ports. It returns when servers

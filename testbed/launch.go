@@ -53,26 +53,39 @@ func (t *Testbed) hostArguments(n node) []string {
 	return append(args, l.HostArgs[n.String()]...)
 }
 
-func (t *Testbed) serverArguments(n node) []string {
-	l := t.layout
-	common := []string{"serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--listen", l.bound(n, n.String())}
-	if l.Netns {
-		// A client that followed a redirect to the real address would dial it on this machine's own network.
-		common = append(common, "--advertise", l.address(n.String()))
+func (t *Testbed) credentialsPath(scope string) string {
+	if scope == global {
+		return t.path(certsFolder, "global.pem")
 	}
+	return t.path(certsFolder, "locations", scope+".pem")
+}
+
+// memberArguments are the flags that say which member a server is.
+func (t *Testbed) memberArguments(n node) []string {
+	l := t.layout
+	args := []string{"--name", n.member, "--data-dir", t.DataDir(n.String()), "--credentials", t.credentialsPath(n.scope)}
 	if l.Members > 1 {
 		var peers []string
 		for _, server := range l.servers(n.scope) {
 			peers = append(peers, server.member+"="+l.bound(server, server.peer()))
 		}
-		common = append(common, "--peers", strings.Join(peers, ","))
+		args = append(args, "--peers", strings.Join(peers, ","))
+	}
+	return args
+}
+
+func (t *Testbed) serverArguments(n node) []string {
+	l := t.layout
+	common := slices.Concat([]string{"serve", "--listen", l.bound(n, n.String())}, t.memberArguments(n), l.ServerArgs)
+	if l.Netns {
+		// A client that followed a redirect to the real address would dial it on this machine's own network.
+		common = append(common, "--advertise", l.address(n.String()))
 	}
 	if n.scope == global {
-		return slices.Concat([]string{global}, common, []string{"--credentials", t.path(certsFolder, "global.pem")}, l.GlobalArgs)
+		return slices.Concat([]string{global}, common, l.GlobalArgs)
 	}
 	return slices.Concat([]string{"location"}, common, []string{
-		"--credentials", t.path(certsFolder, "locations", n.scope+".pem"), "--host-lost-after", "5s",
-		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
+		"--host-lost-after", "5s", "--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
 	})
 }
 

@@ -26,6 +26,7 @@ type layout struct {
 	Netns      bool                `json:"netns,omitempty"`
 	HostArgs   map[string][]string `json:"host_args,omitempty"`
 	GlobalArgs []string            `json:"global_args,omitempty"`
+	ServerArgs []string            `json:"server_args,omitempty"`
 	// Ports holds a port for each of portNames.
 	Ports map[string]int `json:"ports"`
 	// Complete means that the first "up" succeeded.

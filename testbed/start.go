@@ -16,6 +16,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -56,8 +57,11 @@ func (t *Testbed) startServers(ctx context.Context, scope string, servers []node
 	if len(servers) == 0 {
 		return nil
 	}
+	all := t.layout.servers(scope)
+	filled := slices.DeleteFunc(slices.Clone(all), func(n node) bool { return !store.Exists(t.DataDir(n.String())) })
 	c, err := t.launchStopped(servers)
-	if err != nil || !c.quorum(t.layout.servers(scope)) {
+	// A server with no data adds nothing to a quorum, and a new store needs all of its members.
+	if err != nil || c.running(filled) <= len(all)/2 && c.running(all) < len(all) {
 		return err
 	}
 	for _, server := range servers {

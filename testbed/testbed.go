@@ -189,14 +189,15 @@ func (c census) state(n node) State {
 }
 
 // quorum reports whether enough of a layer's servers run for it to answer.
-func (c census) quorum(servers []node) bool {
-	running := 0
-	for _, server := range servers {
-		if c.state(server) == Running {
-			running++
+func (c census) quorum(servers []node) bool { return c.running(servers) > len(servers)/2 }
+
+func (c census) running(nodes []node) (count int) {
+	for _, n := range nodes {
+		if c.state(n) == Running {
+			count++
 		}
 	}
-	return running > len(servers)/2
+	return count
 }
 
 func (t *Testbed) load() (layout, error) {

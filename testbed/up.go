@@ -38,6 +38,8 @@ type Options struct {
 	HostArgs map[string][]string
 	// GlobalArgs are further flags for "global serve".
 	GlobalArgs []string
+	// ServerArgs are further flags for every server, of global and of the locations.
+	ServerArgs []string
 	// NoGlobal leaves global for Start, which then registers the locations with it.
 	NoGlobal bool
 }
@@ -90,6 +92,9 @@ func (o Options) over(l layout) layout {
 	}
 	if o.HostArgs != nil {
 		l.HostArgs = o.HostArgs
+	}
+	if o.ServerArgs != nil {
+		l.ServerArgs = o.ServerArgs
 	}
 	if o.GlobalArgs != nil {
 		l.GlobalArgs = o.GlobalArgs

@@ -34,7 +34,7 @@ func Commands() []*cli.Command {
 			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(),
 			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
 		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(),
-			rebalanceCommand(), volumeCommand(), quotaCommand(), versionCommand()))
+			rebalanceCommand(), volumeCommand(), quotaCommand(), memberCommand(), backupCommand(), versionCommand()))
 }
 
 func under(category string, commands ...*cli.Command) []*cli.Command {

@@ -32,12 +32,14 @@ var ErrUnknownLocation = errors.New("unknown location")
 type Global struct {
 	pb.ObjectServiceClient
 	pb.GlobalServiceClient
+	pb.StoreServiceClient
 }
 
 // Location is the API of one location.
 type Location struct {
 	pb.ObjectServiceClient
 	pb.LocationServiceClient
+	pb.StoreServiceClient
 }
 
 // A Client holds one user's connections, each made on first use. It is safe for concurrent use.
@@ -62,7 +64,7 @@ func New(config *Config) (*Client, error) {
 	c := &Client{credentials: credentials, addresses: map[string][]string{}, locations: map[string]*Location{}}
 	maps.Copy(c.addresses, config.Locations)
 	conn := globalConn{Conn: c.dial(pki.Global, config.Global), client: c}
-	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn)}
+	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn)}
 	return c, nil
 }
 
@@ -94,7 +96,7 @@ func (c *Client) Location(name string) (*Location, error) {
 	}
 	if c.locations[name] == nil {
 		conn := c.dial(pki.Scope(name), addresses)
-		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn)}
+		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn), pb.NewStoreServiceClient(conn)}
 	}
 	return c.locations[name], nil
 }

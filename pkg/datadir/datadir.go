@@ -18,6 +18,9 @@ const (
 	lockFile   = "lock"
 )
 
+// ErrInUse means that a folder is locked.
+var ErrInUse = errors.New("in use by another process")
+
 // A Dir is a data folder that this process alone is using.
 type Dir struct {
 	// Path is absolute.
@@ -45,7 +48,7 @@ func Open(path, owner string, format int) (*Dir, error) {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("%s is in use by another process", path)
+		return nil, fmt.Errorf("%s is %w", path, ErrInUse)
 	}
 	// Look again: another process may have come and gone before the lock was taken.
 	marked, err := checkFormat(path, owner, format)

@@ -16,13 +16,17 @@ func WriteFile(path string, data []byte) error { return WriteFrom(path, bytes.Ne
 
 // WriteFrom is WriteFile for a stream. If reading fails, the file stays as it was.
 func WriteFrom(path string, content io.Reader) error {
+	return WriteWith(path, func(w io.Writer) error { _, err := io.Copy(w, content); return err })
+}
+
+// WriteWith is WriteFile for what fill writes. If fill fails, the file stays as it was.
+func WriteWith(path string, fill func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(temp, content)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+	if err = errors.Join(fill(temp), temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -62,6 +62,11 @@ func TestEachRuleAdmitsOnlyItsCallers(t *testing.T) {
 		rpc.GlobalServers: {{Scope: pki.Global, Kind: pki.KindServer}: true},
 		rpc.Hosts:         {{Scope: "east", Kind: pki.KindHost}: true},
 		rpc.TokenHolders:  {{Scope: "east", Kind: pki.KindToken}: true},
+		rpc.Members:       {{Scope: "east", Kind: pki.KindServer}: true},
+		rpc.Dialers: {
+			{Scope: pki.Global, Kind: pki.KindUser}: true, {Scope: "east", Kind: pki.KindUser}: true,
+			{Scope: pki.Global, Kind: pki.KindServer}: true, {Scope: "east", Kind: pki.KindHost}: true,
+		},
 	}
 	for rule, callers := range admitted {
 		address := serve(t, installation.Issue("east", pki.KindServer, "server-1"), rule, member{})

@@ -25,6 +25,10 @@ const (
 	Hosts
 	// TokenHolders admits holders of the location's join tokens.
 	TokenHolders
+	// Members admits the layer's own servers.
+	Members
+	// Dialers admits all who keep a list of the layer's servers: its users, its hosts and global's couriers.
+	Dialers
 )
 
 // Rules holds the rule of each method, by full name. A method with no rule is denied.
@@ -47,6 +51,10 @@ func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
 		return id.Kind == pki.KindHost && id.Scope == scope
 	case TokenHolders:
 		return id.Kind == pki.KindToken && id.Scope == scope
+	case Members:
+		return id.Kind == pki.KindServer && id.Scope == scope
+	case Dialers:
+		return Users.admits(id, scope) || Hosts.admits(id, scope) || GlobalServers.admits(id, scope)
 	}
 	return false
 }

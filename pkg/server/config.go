@@ -2,18 +2,24 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
 )
 
 // Config describes one member of global or of a location.
@@ -27,22 +33,41 @@ type Config struct {
 	Listen, Advertise string
 	// Peers holds every member's etcd address by name. It is empty for a lone member.
 	Peers map[string]string
+	// Datacenter is where the member runs, if that was stated.
+	Datacenter string
+	// Quota bounds the store's size. Default: store.DefaultQuota.
+	Quota   int64
+	Backups Schedule
 	// Webhook is where the outbox is emptied. Without one, nothing is posted.
 	Webhook *Webhook
 	Log     zerolog.Logger
 }
 
-// Flags returns the flags that global and a location share.
-func Flags(defaultListen string) []cli.Flag {
+// minQuota leaves room for the largest request.
+const minQuota = 8 << 20
+
+// memberFlags say which member a command is about.
+func memberFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.PathFlag{Name: "credentials", Usage: "read the layer's authority from `FILE`, as written by \"atoll init\""},
 		&cli.PathFlag{Name: "data-dir", Usage: "keep the store in `FOLDER`"},
-		&cli.StringFlag{Name: "listen", Value: defaultListen, Usage: "serve the API on `HOST:PORT`"},
-		&cli.StringFlag{Name: "advertise", Usage: "tell other members that this one's API is at `HOST:PORT`", DefaultText: "the port of --listen, on the host in --peers"},
 		&cli.StringFlag{Name: "name", Value: "server-1", Usage: "call this member `NAME`"},
 		&cli.StringSliceFlag{Name: "peers", Usage: "form a store of 3 or 5 members: `NAME=HOST:PORT` for each, this one too"},
-		logging.Flag(),
 	}
+}
+
+// Flags returns the flags that global and a location share.
+func Flags(defaultListen string) []cli.Flag {
+	return append(memberFlags(),
+		&cli.StringFlag{Name: "listen", Value: defaultListen, Usage: "serve the API on `HOST:PORT`"},
+		&cli.StringFlag{Name: "advertise", Usage: "tell callers that this member's API is at `HOST:PORT`", DefaultText: "the port of --listen, on the host in --peers"},
+		&cli.StringFlag{Name: "datacenter", Usage: "say that this member runs in datacenter `NAME`"},
+		&cli.StringFlag{Name: "store-quota", Value: spec.FormatBytes(store.DefaultQuota), Usage: "refuse writes while the store is larger than `SIZE`"},
+		&cli.PathFlag{Name: "backup-dir", Usage: "write backups to `FOLDER`"},
+		&cli.DurationFlag{Name: "backup-every", Value: time.Hour, Usage: "write one each `DURATION`"},
+		&cli.IntFlag{Name: "backup-keep", Value: 24, Usage: "keep the newest `N` of them"},
+		logging.Flag(),
+	)
 }
 
 // WebhookFlags returns the flags of a layer that posts to its outbox.
@@ -62,8 +87,8 @@ func ConfigFrom(c *cli.Context) (Config, error) {
 	return config, nil
 }
 
-func parseFlags(c *cli.Context) (config Config, err error) {
-	config = Config{DataDir: c.Path("data-dir"), Name: c.String("name"), Listen: c.String("listen"), Advertise: c.String("advertise")}
+func parseMember(c *cli.Context) (config Config, err error) {
+	config = Config{DataDir: c.Path("data-dir"), Name: c.String("name")}
 	if c.Args().Present() {
 		return config, fmt.Errorf("unexpected argument %q", c.Args().First())
 	}
@@ -79,21 +104,68 @@ func parseFlags(c *cli.Context) (config Config, err error) {
 	if config.Authority.Identity.Kind != pki.KindAuthority {
 		return config, fmt.Errorf("--credentials: %s is not a layer's authority; use global.pem or locations/NAME.pem", c.Path("credentials"))
 	}
-	_, port, err := net.SplitHostPort(config.Listen)
-	if err != nil {
-		return config, fmt.Errorf("--listen: %w", err)
-	}
 	if config.Peers, err = parsePeers(c.StringSlice("peers"), config.Name); err != nil {
 		return config, fmt.Errorf("--peers: %w", err)
 	}
-	if host, _, err := net.SplitHostPort(config.Peers[config.Name]); err == nil && config.Advertise == "" {
-		config.Advertise = net.JoinHostPort(host, port)
-	}
-	if config.Webhook, err = parseWebhook(c.String("webhook"), c.Path("webhook-secret-file")); err != nil {
-		return config, err
-	}
 	config.Log, err = logging.New(c)
 	return config, err
+}
+
+func parseFlags(c *cli.Context) (Config, error) {
+	config, err := parseMember(c)
+	if err != nil {
+		return config, err
+	}
+	config.Listen, config.Datacenter = c.String("listen"), c.String("datacenter")
+	if _, _, err := net.SplitHostPort(config.Listen); err != nil {
+		return config, fmt.Errorf("--listen: %w", err)
+	}
+	config.Advertise = cmp.Or(c.String("advertise"), config.besidePeer())
+	if _, _, err := net.SplitHostPort(config.Advertise); err != nil && config.Advertise != "" {
+		return config, fmt.Errorf("--advertise: %w", err)
+	}
+	if config.Quota, err = spec.ParseBytes(c.String("store-quota")); err != nil {
+		return config, fmt.Errorf("--store-quota: %w", err)
+	}
+	if config.Quota < minQuota {
+		return config, fmt.Errorf("--store-quota: the least is %s", spec.FormatBytes(minQuota))
+	}
+	if config.Backups, err = parseSchedule(c); err != nil {
+		return config, err
+	}
+	config.Webhook, err = parseWebhook(c.String("webhook"), c.Path("webhook-secret-file"))
+	return config, err
+}
+
+// besidePeer returns the API's port on the host of the member's etcd, or "" for a lone member.
+func (c Config) besidePeer() string {
+	host, _, err := net.SplitHostPort(c.Peers[c.Name])
+	if err != nil {
+		return ""
+	}
+	_, port, _ := net.SplitHostPort(c.Listen)
+	return net.JoinHostPort(host, port)
+}
+
+// direct returns where the other members reach the API. Advertise may be a way in from outside only.
+func (c Config) direct() string {
+	if host, _, _ := net.SplitHostPort(c.Listen); host != "" && !net.ParseIP(host).IsUnspecified() {
+		return c.Listen
+	}
+	return c.besidePeer()
+}
+
+func parseSchedule(c *cli.Context) (Schedule, error) {
+	schedule := Schedule{Dir: c.Path("backup-dir"), Every: c.Duration("backup-every"), Keep: c.Int("backup-keep")}
+	switch {
+	case schedule.Dir == "" && (c.IsSet("backup-every") || c.IsSet("backup-keep")):
+		return schedule, errors.New("--backup-every and --backup-keep need --backup-dir")
+	case schedule.Every < time.Second:
+		return schedule, errors.New("--backup-every: the least is 1s")
+	case schedule.Keep < 1:
+		return schedule, errors.New("--backup-keep: the least is 1")
+	}
+	return schedule, nil
 }
 
 func parsePeers(entries []string, self string) (map[string]string, error) {
@@ -106,12 +178,15 @@ func parsePeers(entries []string, self string) (map[string]string, error) {
 		if peers[name] != "" {
 			return nil, fmt.Errorf("%s is named twice", name)
 		}
+		if slices.Contains(slices.Collect(maps.Values(peers)), address) {
+			return nil, fmt.Errorf("two members are at %s", address)
+		}
 		peers[name] = address
 	}
 	if len(peers) > 0 && peers[self] == "" {
 		return nil, fmt.Errorf("this member, %s, is missing; add it or set --name", self)
 	}
-	if n := len(peers); n > 5 || n == 2 || n == 4 {
+	if n := len(peers); n > maxMembers || n == 2 || n == 4 {
 		return nil, fmt.Errorf("a store has 1, 3 or 5 members, not %d", n)
 	}
 	return peers, nil

@@ -35,13 +35,18 @@ func (s *Shell) Claim(ctx context.Context) error {
 			return fmt.Errorf("mark the store: %w", err)
 		}
 	}
-	switch found := s.info.Get(infoKey).Value; {
+	return checkInfo("the store in "+s.config.DataDir, s.info.Get(infoKey).Value, s.Authority)
+}
+
+// checkInfo refuses a store, or a backup of one, that is not this build's to read or not this layer's.
+func checkInfo(what string, found *pb.StoreInfo, authority *pki.Credentials) error {
+	switch scope := string(authority.Identity.Scope); {
 	case found.GetFormat() > format:
-		return fmt.Errorf("the store has format %d, and this build reads up to %d; run a newer atoll", found.GetFormat(), format)
-	case found.GetInstallation() != want.GetInstallation():
-		return fmt.Errorf("the store in %s belongs to another installation than these credentials", s.config.DataDir)
-	case found.GetScope() != want.GetScope():
-		return fmt.Errorf("the store in %s belongs to %s, and these credentials to %s", s.config.DataDir, found.GetScope(), want.GetScope())
+		return fmt.Errorf("%s has format %d, and this build reads up to %d; run a newer atoll", what, found.GetFormat(), format)
+	case found.GetInstallation() != pki.Fingerprint(authority.Root()):
+		return fmt.Errorf("%s belongs to another installation than these credentials", what)
+	case found.GetScope() != scope:
+		return fmt.Errorf("%s belongs to %s, and these credentials to %s", what, found.GetScope(), scope)
 	}
 	return nil
 }

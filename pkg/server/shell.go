@@ -1,11 +1,10 @@
 // Package server is the shell that global and a location share: the data
-// folder, the store, the API's listener, the election, request ids, events and
-// the outbox. It is internal to Atoll, and knows nothing of either layer's work.
+// folder, the store, the API's listener, the election, members, backups,
+// request ids, events and the outbox. It is internal to Atoll, and knows nothing of either layer's work.
 package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
-	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -37,6 +35,7 @@ type Shell struct {
 
 	config   Config
 	info     *store.Cached[*pb.StoreInfo]
+	members  *store.Cached[*pb.Member]
 	receipts *store.Table[*pb.Receipt]
 }
 
@@ -59,22 +58,24 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 	if err != nil {
 		return err
 	}
-	dir, err := datadir.Open(config.DataDir, "servers-of-"+string(scope), format)
+	dir, err := openFolder(config)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := checkMember(dir.Path, config); err != nil {
-		return err
-	}
-	s, err := store.Open(ctx, store.Config{Dir: dir.Path, Name: config.Name, Peers: config.Peers, Credentials: credentials, Log: config.Log})
+	s, err := store.Open(ctx, store.Config{
+		Dir: dir.Path, Name: config.Name, Peers: config.Peers, API: config.direct(), Quota: config.Quota, Credentials: credentials, Log: config.Log,
+		Join: func(ctx context.Context, apis []string) (uint64, error) {
+			return askAdmission(ctx, credentials, config.Peers[config.Name], apis)
+		},
+	})
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
 	defer s.Close()
 
 	shell := NewShell(s, config, credentials)
-	layer := build(shell)
+	layer := shell.Complete(build(shell))
 	if err := s.Start(ctx); err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -95,6 +96,7 @@ func NewShell(s *store.Store, config Config, credentials *pki.Credentials) *Shel
 		Log:         config.Log,
 		config:      config,
 		info:        store.NewCached[*pb.StoreInfo](s, "store"),
+		members:     store.NewCached[*pb.Member](s, "members"),
 		receipts:    store.NewTable[*pb.Receipt](s, "receipts"),
 	}
 }
@@ -115,6 +117,10 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return api.Serve(listener) })
 	group.Go(func() error { return s.campaign(ctx, layer) })
+	group.Go(func() error { s.enrol(ctx); return nil })
+	if s.config.Backups.Dir != "" {
+		group.Go(func() error { s.backUpOnSchedule(ctx); return nil })
+	}
 	if layer.Serve != nil {
 		group.Go(func() error { return layer.Serve(ctx) })
 	}
@@ -124,7 +130,7 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 		case <-ctx.Done():
 			return nil
 		case <-s.Store.Stopped():
-			return errors.New("etcd has stopped; the log says why")
+			return s.Store.WhyStopped()
 		}
 	})
 	return group.Wait()

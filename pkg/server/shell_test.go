@@ -70,15 +70,21 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 	}
 	const good = "--data-dir d --credentials global.pem "
 	for flags, want := range map[string]string{
-		"":                                    "are required",
-		"--data-dir d --credentials user.pem": "not a layer's authority",
-		"--data-dir d --credentials short":    "PEM private keys",
-		good + "--listen 7400":                "--listen",
-		good + "--peers server-1":             "not NAME=HOST:PORT",
-		good + "--peers a=h:1,b=h:2,c=h:3":    "server-1, is missing",
-		good + "--peers server-1=h:1,b=h:2":   "1, 3 or 5",
-		good + "--log-level loud":             "--log-level",
-		good + "--webhook http://127.0.0.1":   "go together",
+		"":                                                              "are required",
+		"--data-dir d --credentials user.pem":                           "not a layer's authority",
+		"--data-dir d --credentials short":                              "PEM private keys",
+		good + "--listen 7400":                                          "--listen",
+		good + "--peers server-1":                                       "not NAME=HOST:PORT",
+		good + "--peers a=h:1,b=h:2,c=h:3":                              "server-1, is missing",
+		good + "--peers server-1=h:1,b=h:2":                             "1, 3 or 5",
+		good + "--peers server-1=h:1,b=h:1,c=h:3":                       "two members are at h:1",
+		good + "--advertise h":                                          "--advertise",
+		good + "--store-quota 1Mi":                                      "the least is 8Mi",
+		good + "--backup-keep 3":                                        "need --backup-dir",
+		good + "--backup-dir b --backup-keep 0":                         "--backup-keep",
+		good + "--backup-dir b --backup-every 0s":                       "--backup-every",
+		good + "--log-level loud":                                       "--log-level",
+		good + "--webhook http://127.0.0.1":                             "go together",
 		good + "--webhook ftp://127.0.0.1 --webhook-secret-file short":  "http or https",
 		good + "--webhook http://127.0.0.1 --webhook-secret-file short": "shorter than 16",
 	} {
@@ -92,18 +98,13 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 	}
 }
 
-func TestAMemberKeepsItsNameAndItsPeers(t *testing.T) {
+func TestAMemberKeepsItsName(t *testing.T) {
 	east, dir := pkitest.New(t).Authority("east"), t.TempDir()
 	if err := serveOnce(t, dir, east, func(*Shell, *store.Change) {}); err != nil {
 		t.Fatal(err)
 	}
-	for _, config := range []Config{
-		{Name: "renamed"},
-		{Name: "server-1", Peers: map[string]string{"server-1": "", "server-2": "", "server-3": ""}},
-	} {
-		config.Authority, config.DataDir = east, dir
-		if err := Run(t.Context(), config, nil); err == nil || !strings.Contains(err.Error(), "made with --name server-1 and no --peers") {
-			t.Errorf("as %s with %d peers: %v", config.Name, len(config.Peers), err)
-		}
+	err := Run(t.Context(), Config{Name: "renamed", Authority: east, DataDir: dir}, nil)
+	if err == nil || !strings.Contains(err.Error(), "made with --name server-1") {
+		t.Errorf("under another name: %v", err)
 	}
 }

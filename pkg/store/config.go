@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"net"
@@ -13,6 +15,8 @@ import (
 	"github.com/rs/zerolog"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
+	datadirs "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/pki"
@@ -23,8 +27,10 @@ const (
 	maxRequestBytes = 32 << 20
 	// maxTxnOps fits a full batch and, inside it, the largest single change.
 	maxTxnOps = 1 << 14
-	// quotaBytes is the most that etcd's authors recommend.
-	quotaBytes = 8 << 30
+	// DefaultQuota is the most that etcd's authors recommend.
+	DefaultQuota = 8 << 30
+	// noPeerAddress stands for that of a member with no port, since etcd wants one. Nothing can listen there.
+	noPeerAddress = "127.0.0.1:0"
 	// keepHistory is how long old values stay. A cache that falls further behind loads afresh.
 	keepHistory = "5m"
 )
@@ -34,27 +40,45 @@ type Config struct {
 	// Dir holds the member's data.
 	Dir  string
 	Name string
-	// Peers maps every member's name, this one's too, to its host:port. With no
-	// others, the member listens on no port at all.
+	// Peers maps members' names, this one's too, to their host:port. A member with no data looks for
+	// the store among them, or founds it with them. If it is empty, the member listens on no port at all.
 	Peers map[string]string
+	// API is the host:port at which the other members can call this one's owner.
+	API string
+	// Join has a member, at any of the given APIs, call Admit for this one. It returns what Admit did.
+	Join func(ctx context.Context, apis []string) (id uint64, err error)
+	// Quota bounds the size of the store's file. Default: DefaultQuota.
+	Quota int64
 	// Credentials are a server's. Only holders of such, from the same authority, are admitted as peers.
 	Credentials *pki.Credentials
 	Log         zerolog.Logger
 }
 
+func (c Config) etcdDir() string { return filepath.Join(c.Dir, "etcd") }
+
+func (c Config) peerURL() url.URL { return httpsURL(cmp.Or(c.Peers[c.Name], noPeerAddress)) }
+
+func httpsURL(address string) url.URL { return url.URL{Scheme: "https", Host: address} }
+
+// Exists reports whether a member's folder holds a store.
+func Exists(dir string) bool { return wal.Exist(datadirs.ToWALDir(Config{Dir: dir}.etcdDir())) }
+
 func (c Config) etcd() (*embed.Config, error) {
 	config := embed.NewConfig()
 	config.Name = c.Name
-	config.Dir = filepath.Join(c.Dir, "etcd")
+	config.Dir = c.etcdDir()
 	config.MaxRequestBytes = maxRequestBytes
 	config.MaxTxnOps = maxTxnOps
-	config.QuotaBackendBytes = quotaBytes
+	config.QuotaBackendBytes = cmp.Or(c.Quota, DefaultQuota)
 	config.AutoCompactionMode = embed.CompactorModePeriodic
 	config.AutoCompactionRetention = keepHistory
 	// The only client is in this process.
 	config.ListenClientUrls, config.AdvertiseClientUrls = nil, nil
 
-	if len(c.Peers) > 1 {
+	config.AdvertisePeerUrls = []url.URL{c.peerURL()}
+	// Admit and Expel make their own checks. etcd's would refuse for five seconds after any member has started.
+	config.StrictReconfigCheck = false
+	if len(c.Peers) > 0 {
 		return config, c.addPeers(config)
 	}
 	config.ListenPeerUrls = nil
@@ -74,7 +98,8 @@ func (c Config) addPeers(config *embed.Config) error {
 		return fmt.Errorf("peer %s: %w", c.Name, err)
 	}
 	config.ListenPeerUrls = []url.URL{{Scheme: "https", Host: listen.String()}}
-	config.AdvertisePeerUrls = []url.URL{{Scheme: "https", Host: own}}
+	// etcd spreads this once the member has started, which is also how it tells that a member ever did.
+	config.AdvertiseClientUrls = []url.URL{httpsURL(cmp.Or(c.API, own))}
 
 	var members []string
 	for _, name := range slices.Sorted(maps.Keys(c.Peers)) {

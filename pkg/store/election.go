@@ -24,7 +24,7 @@ const (
 	// A lone member has no rival, so a short lease could only make a pause cost it its hosts' streams.
 	loneLeaseSeconds = 60
 
-	resignTimeout = time.Second
+	revokeTimeout = time.Second
 )
 
 // A Term is one member's time as the leader.
@@ -44,16 +44,17 @@ func (s *Store) Lead(ctx context.Context, self *pb.Candidate, lead func(context.
 	ctx, depose := context.WithCancel(ctx)
 	defer depose()
 	seconds := leaseSeconds
-	if s.alone {
+	if len(s.config.Peers) == 0 {
 		seconds = loneLeaseSeconds
 	}
 	session, err := concurrency.NewSession(s.client, concurrency.WithTTL(seconds), concurrency.WithContext(ctx))
 	if err != nil {
 		return fmt.Errorf("take a lease: %w", err)
 	}
-	defer s.resign(ctx, session)
+	defer s.revoke(ctx, session.Lease())
+	defer session.Orphan()
 	go func() {
-		<-session.Done() // resign waits for this.
+		<-session.Done() // Orphan waits for this.
 		depose()
 	}()
 
@@ -119,11 +120,11 @@ func (s *Store) withdraw(ctx context.Context, member string) error {
 	return err
 }
 
-func (s *Store) resign(ctx context.Context, session *concurrency.Session) {
-	session.Orphan()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignTimeout)
+// revoke ends a lease, even if ctx has ended.
+func (s *Store) revoke(ctx context.Context, lease clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), revokeTimeout)
 	defer cancel()
-	if _, err := s.client.Revoke(ctx, session.Lease()); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		s.log.Warn().Err(err).Msg("could not resign; the lease will run out instead")
+	if _, err := s.client.Revoke(ctx, lease); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		s.log.Warn().Err(err).Msg("could not give up a lease; it will run out instead")
 	}
 }

@@ -24,54 +24,80 @@ type Store struct {
 	// Writer is not fenced. It is for requests, which any member serves; controllers use a Term's.
 	Writer
 
+	config     Config
 	log        zerolog.Logger
 	etcd       *embed.Etcd
 	client     *clientv3.Client
 	cache      *cache
 	leases     leases
 	candidates *Cached[*pb.Candidate]
-	alone      bool
+	peers      peerClient
+	// snapshots is held for reading by each open Snapshot.
+	snapshots sync.RWMutex
 
 	stop     context.CancelFunc
 	follower sync.WaitGroup
 	quiet    func()
 }
 
-// Open starts the member and waits until its cluster has a quorum.
+// Open starts the member, and waits until it has a vote in a cluster that has a quorum.
 func Open(ctx context.Context, config Config) (*Store, error) {
 	etcdConfig, err := config.etcd()
 	if err != nil {
 		return nil, err
 	}
+	peers, err := newPeerClient(etcdConfig.PeerTLSInfo)
+	if err != nil {
+		return nil, err
+	}
+	if len(config.Peers) > 1 && !Exists(config.Dir) {
+		if err := (&newcomer{config: config, peers: peers}).findPlace(ctx, etcdConfig); err != nil {
+			return nil, err
+		}
+	}
+	s, err := launch(config, etcdConfig)
+	if err != nil {
+		return nil, err
+	}
+	s.peers = peers
+	if err := s.takeSeat(ctx); err != nil {
+		s.abort()
+		return nil, err
+	}
+	return s, nil
+}
+
+// launch starts etcd, and waits for nothing.
+func launch(config Config, etcdConfig *embed.Config) (*Store, error) {
 	logger, quiet := etcdLogger(config.Log)
 	etcdConfig.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)
 	etcd, err := embed.StartEtcd(etcdConfig)
 	if err != nil {
 		return nil, fmt.Errorf("start etcd: %w", err)
 	}
-	select {
-	case <-etcd.Server.ReadyNotify():
-	case <-etcd.Server.StopNotify():
-		etcd.Close()
-		return nil, errors.New("etcd stopped while starting; its log says why")
-	case <-ctx.Done():
-		quiet()
-		etcd.Server.HardStop()
-		etcd.Close()
-		return nil, ctx.Err()
-	}
-	s := &Store{
-		log:    config.Log,
-		etcd:   etcd,
-		client: v3client.New(etcd.Server),
-		alone:  len(config.Peers) <= 1,
-		stop:   func() {},
-		quiet:  quiet,
-	}
+	s := &Store{config: config, log: config.Log, etcd: etcd, client: v3client.New(etcd.Server), stop: func() {}, quiet: quiet}
 	s.Writer = Writer{store: s}
 	s.cache = newCache(s.client, config.Log)
 	s.candidates = NewCached[*pb.Candidate](s, candidatesTable)
 	return s, nil
+}
+
+func (s *Store) awaitQuorum(ctx context.Context) error {
+	select {
+	case <-s.etcd.Server.ReadyNotify():
+		return nil
+	case <-s.Stopped():
+		return s.WhyStopped()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// abort is Close for a member that may have no quorum to take leave of.
+func (s *Store) abort() {
+	s.quiet()
+	s.etcd.Server.HardStop()
+	s.Close()
 }
 
 // Start fills the cache, and keeps it current until Close.
@@ -86,6 +112,14 @@ func (s *Store) Start(ctx context.Context) error {
 
 // Stopped is closed when etcd stops, whether through Close or a fault.
 func (s *Store) Stopped() <-chan struct{} { return s.etcd.Server.StopNotify() }
+
+// WhyStopped explains a stop that Close did not cause.
+func (s *Store) WhyStopped() error {
+	if s.etcd.Server.IsIDRemoved(uint64(s.etcd.Server.MemberID())) {
+		return fmt.Errorf(`this member was removed from the store; to bring it back, run "atoll member add" and move %s away`, s.config.etcdDir())
+	}
+	return errors.New("etcd has stopped; the log says why")
+}
 
 // Close stops the member.
 func (s *Store) Close() {

@@ -34,7 +34,7 @@ func Start(t testing.TB, scope pki.Scope, build func(*server.Shell) server.Layer
 	config := server.Config{Authority: m.Installation.Authority(scope), Name: "test", Log: zerolog.Nop()}
 	s, layer := storetest.Start(t, func(s *store.Store) server.Layer {
 		m.Shell = server.NewShell(s, config, m.Installation.Issue(scope, pki.KindServer, config.Name))
-		return build(m.Shell)
+		return m.Complete(build(m.Shell))
 	})
 	if err := m.Claim(t.Context()); err != nil {
 		t.Fatal(err)

@@ -105,6 +105,78 @@ func (x *StoreInfo) GetRestoredEpoch() uint64 {
 	return 0
 }
 
+// A Member is a server that belongs to the layer, or may join it. Made by AddMember, by a restore or by
+// the member itself, which alone writes the fields after peer_address.
+type Member struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the other members reach its etcd.
+	PeerAddress string `protobuf:"bytes,1,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
+	// Where it serves the API.
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Datacenter    string                 `protobuf:"bytes,3,opt,name=datacenter,proto3" json:"datacenter,omitempty"`
+	LastBackup    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_backup,json=lastBackup,proto3" json:"last_backup,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_atoll_v1_server_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_server_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Member) GetPeerAddress() string {
+	if x != nil {
+		return x.PeerAddress
+	}
+	return ""
+}
+
+func (x *Member) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Member) GetDatacenter() string {
+	if x != nil {
+		return x.Datacenter
+	}
+	return ""
+}
+
+func (x *Member) GetLastBackup() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastBackup
+	}
+	return nil
+}
+
 // A Candidate is a member that stands for election.
 type Candidate struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -117,7 +189,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_atoll_v1_server_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -129,7 +201,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_server_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -142,7 +214,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Candidate) GetMember() string {
@@ -170,7 +242,7 @@ type NotLeader struct {
 
 func (x *NotLeader) Reset() {
 	*x = NotLeader{}
-	mi := &file_atoll_v1_server_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -182,7 +254,7 @@ func (x *NotLeader) String() string {
 func (*NotLeader) ProtoMessage() {}
 
 func (x *NotLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_server_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -195,7 +267,7 @@ func (x *NotLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotLeader.ProtoReflect.Descriptor instead.
 func (*NotLeader) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NotLeader) GetLeaderAddress() string {
@@ -217,7 +289,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_atoll_v1_server_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +301,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_server_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +314,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Receipt) GetRequestDigest() []byte {
@@ -269,7 +341,7 @@ type EventCount struct {
 
 func (x *EventCount) Reset() {
 	*x = EventCount{}
-	mi := &file_atoll_v1_server_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +353,7 @@ func (x *EventCount) String() string {
 func (*EventCount) ProtoMessage() {}
 
 func (x *EventCount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_server_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +366,7 @@ func (x *EventCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventCount.ProtoReflect.Descriptor instead.
 func (*EventCount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *EventCount) GetCount() uint64 {
@@ -320,7 +392,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_atoll_v1_server_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -332,7 +404,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_server_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_server_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -345,7 +417,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_server_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Letter) GetId() string {
@@ -398,7 +470,15 @@ const file_atoll_v1_server_records_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05scope\x18\x03 \x01(\tR\x05scope\x12\"\n" +
 	"\finstallation\x18\x04 \x01(\tR\finstallation\x12%\n" +
-	"\x0erestored_epoch\x18\x05 \x01(\x04R\rrestoredEpoch\"=\n" +
+	"\x0erestored_epoch\x18\x05 \x01(\x04R\rrestoredEpoch\"\xa2\x01\n" +
+	"\x06Member\x12!\n" +
+	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1e\n" +
+	"\n" +
+	"datacenter\x18\x03 \x01(\tR\n" +
+	"datacenter\x12;\n" +
+	"\vlast_backup\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"lastBackup\"=\n" +
 	"\tCandidate\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"2\n" +
@@ -428,25 +508,27 @@ func file_atoll_v1_server_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_server_records_proto_rawDescData
 }
 
-var file_atoll_v1_server_records_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_atoll_v1_server_records_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_atoll_v1_server_records_proto_goTypes = []any{
 	(*StoreInfo)(nil),             // 0: atoll.v1.StoreInfo
-	(*Candidate)(nil),             // 1: atoll.v1.Candidate
-	(*NotLeader)(nil),             // 2: atoll.v1.NotLeader
-	(*Receipt)(nil),               // 3: atoll.v1.Receipt
-	(*EventCount)(nil),            // 4: atoll.v1.EventCount
-	(*Letter)(nil),                // 5: atoll.v1.Letter
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Event)(nil),                 // 7: atoll.v1.Event
+	(*Member)(nil),                // 1: atoll.v1.Member
+	(*Candidate)(nil),             // 2: atoll.v1.Candidate
+	(*NotLeader)(nil),             // 3: atoll.v1.NotLeader
+	(*Receipt)(nil),               // 4: atoll.v1.Receipt
+	(*EventCount)(nil),            // 5: atoll.v1.EventCount
+	(*Letter)(nil),                // 6: atoll.v1.Letter
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*Event)(nil),                 // 8: atoll.v1.Event
 }
 var file_atoll_v1_server_records_proto_depIdxs = []int32{
-	6, // 0: atoll.v1.Letter.posted:type_name -> google.protobuf.Timestamp
-	7, // 1: atoll.v1.Letter.event:type_name -> atoll.v1.Event
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	7, // 0: atoll.v1.Member.last_backup:type_name -> google.protobuf.Timestamp
+	7, // 1: atoll.v1.Letter.posted:type_name -> google.protobuf.Timestamp
+	8, // 2: atoll.v1.Letter.event:type_name -> atoll.v1.Event
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_server_records_proto_init() }
@@ -455,7 +537,7 @@ func file_atoll_v1_server_records_proto_init() {
 		return
 	}
 	file_atoll_v1_status_proto_init()
-	file_atoll_v1_server_records_proto_msgTypes[5].OneofWrappers = []any{
+	file_atoll_v1_server_records_proto_msgTypes[6].OneofWrappers = []any{
 		(*Letter_Event)(nil),
 	}
 	type x struct{}
@@ -464,7 +546,7 @@ func file_atoll_v1_server_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_server_records_proto_rawDesc), len(file_atoll_v1_server_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/atoll-platform/atoll/pkg/logging"
+)
+
+// Commands returns those that work on the folder of a server that is not running: "restore" and "member rebuild".
+func Commands() []*cli.Command {
+	file := &cli.PathFlag{Name: "file", Aliases: []string{"f"}, Usage: "the backup `FILE`"}
+	return []*cli.Command{{
+		Name:      "restore",
+		Usage:     "replace a stopped server's store with a backup",
+		UsageText: "atoll restore -f FILE --credentials FILE --data-dir FOLDER [FLAGS]",
+		Description: "Stop all of the layer's servers, and run this on one of them, with the flags that it is served with.\n" +
+			"The others join it when they start with no data.",
+		Flags:  append(memberFlags(), file, logging.Flag()),
+		Action: restoreAction,
+	}, {
+		Name: "member",
+		Subcommands: []*cli.Command{{
+			Name:      "rebuild",
+			Usage:     "make a stopped server the only member, after the quorum is lost for good",
+			UsageText: "atoll member rebuild --credentials FILE --data-dir FOLDER [FLAGS]",
+			Description: "Stop all of the layer's servers, and run this on one that has its data, with the flags that it is served with.\n" +
+				"The others join it when they start with no data. Writes that had not reached this one are lost.",
+			Flags:  append(memberFlags(), logging.Flag()),
+			Action: rebuildAction,
+		}},
+	}}
+}
+
+func restoreAction(c *cli.Context) error {
+	config, err := parseMember(c)
+	if err != nil {
+		return cli.Exit(err, 2)
+	}
+	if c.Path("file") == "" {
+		return cli.Exit(`-f is missing; name a file that "atoll backup" wrote`, 2)
+	}
+	header, aside, err := Restore(c.Context, config, c.Path("file"))
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.App.Writer, "%s: restored into %s, as it was at %s\n", header.Scope, config.DataDir, header.Time.Format(time.RFC3339))
+	sayWhatIsNext(c, config, aside)
+	return nil
+}
+
+func rebuildAction(c *cli.Context) error {
+	config, err := parseMember(c)
+	if err != nil {
+		return cli.Exit(err, 2)
+	}
+	aside, err := Rebuild(c.Context, config)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.App.Writer, "%s: rebuilt, with %s as its only member\n", config.Authority.Identity.Scope, config.Name)
+	sayWhatIsNext(c, config, aside)
+	return nil
+}
+
+func sayWhatIsNext(c *cli.Context, config Config, aside string) {
+	if aside != "" {
+		fmt.Fprintf(c.App.ErrWriter, "The data that was there is now in %s. Delete it when all is well.\n", aside)
+	}
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(config.Peers)), func(name string) bool { return name == config.Name })
+	if len(others) > 0 {
+		fmt.Fprintf(c.App.ErrWriter, "Start %s. Then start %s with empty data folders, and they will join it.\n", config.Name, strings.Join(others, ", "))
+	}
+}

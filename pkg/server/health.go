@@ -1,0 +1,99 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/version"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A list takes both of these at worst, and still arrives within the time that a client gives it.
+const (
+	quorumTimeout   = time.Second
+	describeTimeout = 2 * time.Second
+)
+
+// ListMembers implements StoreService.
+func (s storeService) ListMembers(ctx context.Context, _ *pb.ListMembersRequest) (*pb.ListMembersResponse, error) {
+	own := s.describe(ctx) // First, since it brings the cache up to date.
+	response := &pb.ListMembersResponse{}
+	var asking sync.WaitGroup
+	for _, m := range s.roll() {
+		info := &pb.MemberInfo{
+			Name: m.name, Address: m.record.Value.GetAddress(), PeerAddress: m.peer, Datacenter: m.record.Value.GetDatacenter(),
+			Role: m.role(), Leader: m.name != "" && m.name == s.Store.Leader().GetMember(), LastBackup: m.record.Value.GetLastBackup(),
+		}
+		response.Members = append(response.Members, info)
+		asking.Go(func() {
+			description := own
+			if m.name != s.config.Name {
+				description = s.askAbout(ctx, m)
+			}
+			info.Report, info.Reason, info.Healthy = description.GetReport(), description.GetProblem(), description.GetProblem() == ""
+		})
+	}
+	asking.Wait()
+	return response, nil
+}
+
+func (m member) role() pb.MemberRole {
+	switch {
+	case m.etcd.ID == 0:
+		return pb.MemberRole_MEMBER_ROLE_EXPECTED
+	case m.etcd.Learner:
+		return pb.MemberRole_MEMBER_ROLE_LEARNER
+	default:
+		return pb.MemberRole_MEMBER_ROLE_VOTER
+	}
+}
+
+func (s *Shell) askAbout(ctx context.Context, m member) *pb.DescribeMemberResponse {
+	switch {
+	case m.etcd.API == "":
+		return &pb.DescribeMemberResponse{Problem: "it has not started"}
+	case m.etcd.Learner:
+		return &pb.DescribeMemberResponse{Problem: "it has not caught up"}
+	}
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	conn := rpc.Dial(s.Credentials, s.Scope(), []string{m.etcd.API})
+	defer conn.Close()
+	description, err := pb.NewStoreServiceClient(conn).DescribeMember(ctx, &pb.DescribeMemberRequest{})
+	if err != nil {
+		return &pb.DescribeMemberResponse{Problem: "it does not answer"}
+	}
+	if report := description.GetReport(); report != nil {
+		report.ClockAhead = durationpb.New(time.Until(report.GetClock().AsTime()).Round(time.Millisecond))
+	}
+	return description
+}
+
+// DescribeMember implements StoreService.
+func (s storeService) DescribeMember(ctx context.Context, _ *pb.DescribeMemberRequest) (*pb.DescribeMemberResponse, error) {
+	return s.describe(ctx), nil
+}
+
+func (s *Shell) describe(ctx context.Context) *pb.DescribeMemberResponse {
+	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
+	defer cancel()
+	description := &pb.DescribeMemberResponse{}
+	if s.Store.Sync(ctx) != nil {
+		description.Problem = "it reaches no quorum"
+	}
+	if err := s.Store.Room(); err != nil {
+		description.Problem = cmp.Or(description.GetProblem(), err.Error())
+	}
+	size := s.Store.Size()
+	description.Report = &pb.MemberReport{
+		Version: version.String(), StoreBytes: size.File, UsedBytes: size.Used, QuotaBytes: size.Quota,
+		Clock: timestamppb.Now(), ClockAhead: durationpb.New(0),
+	}
+	return description
+}

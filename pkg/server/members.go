@@ -1,0 +1,161 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	maxMembers = 5
+	// admitTimeout leaves time to pass over a member that is down.
+	admitTimeout = 20 * time.Second
+)
+
+// A member is what etcd and the members table know of one server, together.
+type member struct {
+	name, peer string
+	// etcd is zero for one that is only expected.
+	etcd   store.Member
+	record store.Row[*pb.Member]
+}
+
+// roll returns every member, in order of name.
+func (s *Shell) roll() (roll []member) {
+	for _, row := range s.members.List("") {
+		roll = append(roll, member{name: row.Key, peer: row.Value.GetPeerAddress(), record: row})
+	}
+	for _, m := range s.Store.Members() {
+		at := slices.IndexFunc(roll, func(r member) bool { return r.name == m.Name || m.Name == "" && r.peer == m.Peer })
+		if at < 0 {
+			at, roll = len(roll), append(roll, member{name: m.Name, record: s.members.Get(m.Name)})
+		}
+		roll[at].peer, roll[at].etcd = m.Peer, m
+	}
+	slices.SortFunc(roll, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	return roll
+}
+
+func (s *Shell) memberNamed(name string) (member, bool) {
+	for _, m := range s.roll() {
+		if m.name == name {
+			return m, true
+		}
+	}
+	return member{}, false
+}
+
+// AddMember implements StoreService.
+func (s storeService) AddMember(ctx context.Context, request *pb.AddMemberRequest) (*pb.AddMemberResponse, error) {
+	name, peer := request.GetName(), request.GetPeerAddress()
+	return Once(ctx, s.Shell, request, func(change *store.Change) (*pb.AddMemberResponse, error) {
+		peers := map[string]string{name: peer}
+		for _, m := range s.roll() {
+			switch {
+			case m.peer == "":
+				return nil, status.Errorf(codes.FailedPrecondition,
+					"%s has no port for other members; start it again with --peers, naming it and those that it will have", m.name)
+			case (m.name == name) != (m.peer == peer):
+				return nil, status.Errorf(codes.FailedPrecondition, "%s is a member already, at %s; remove it first", m.name, m.peer)
+			}
+			peers[m.name] = m.peer
+			s.members.Expect(change, m.record)
+		}
+		if len(peers) > maxMembers {
+			return nil, status.Errorf(codes.FailedPrecondition, "%s has %d members, which is the most; remove one first", s.Scope(), maxMembers)
+		}
+		if row := s.members.Get(name); !row.Exists() {
+			s.members.Swap(change, row, &pb.Member{PeerAddress: peer})
+		}
+		return &pb.AddMemberResponse{Peers: peers}, nil
+	})
+}
+
+// RemoveMember implements StoreService. The record goes last, so that a repeat can finish the work.
+func (s storeService) RemoveMember(ctx context.Context, request *pb.RemoveMemberRequest) (*pb.RemoveMemberResponse, error) {
+	return Once(ctx, s.Shell, request, func(change *store.Change) (*pb.RemoveMemberResponse, error) {
+		leaving, ok := s.memberNamed(request.GetName())
+		if !ok {
+			return nil, status.Errorf(codes.NotFound, `%s has no member %q; see "atoll member list"`, s.Scope(), request.GetName())
+		}
+		if leaving.name == s.config.Name {
+			return nil, s.passOn()
+		}
+		if err := s.Store.Expel(ctx, leaving.peer); errors.Is(err, store.ErrQuorum) {
+			return nil, status.Errorf(codes.FailedPrecondition, "%s stays: %v; bring that back, or remove it first", leaving.name, err)
+		} else if err != nil {
+			return nil, err
+		}
+		s.members.Delete(change, leaving.name)
+		return &pb.RemoveMemberResponse{}, nil
+	})
+}
+
+// passOn sends a request for this member's removal to another, which will still be there to answer it.
+func (s *Shell) passOn() error {
+	for _, m := range s.roll() {
+		if m.name != s.config.Name && m.role() == pb.MemberRole_MEMBER_ROLE_VOTER {
+			return rpc.NotLeader(m.record.Value.GetAddress())
+		}
+	}
+	return status.Errorf(codes.FailedPrecondition, "%s stays: it is the only member of %s with a vote", s.config.Name, s.Scope())
+}
+
+// AdmitMember implements StoreService.
+func (s storeService) AdmitMember(ctx context.Context, request *pb.AdmitMemberRequest) (*pb.AdmitMemberResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	peer := request.GetPeerAddress()
+	// The record is what lets the caller try again, should its old identity go and no new one come.
+	err = s.Transact(ctx, func(change *store.Change) error {
+		switch m, ok := s.memberNamed(caller.Name); {
+		case !ok:
+			return status.Errorf(codes.FailedPrecondition, `%s is not a member of %s; run "atoll member add %[1]s --peer %[3]s"`, caller.Name, s.Scope(), peer)
+		case m.peer != peer:
+			return status.Errorf(codes.FailedPrecondition, `%s is a member at %s, not at %s; to move it, run "atoll member remove" and "atoll member add"`, m.name, m.peer, peer)
+		case !m.record.Exists():
+			s.members.Swap(change, m.record, &pb.Member{PeerAddress: peer})
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	id, err := s.Store.Admit(ctx, peer)
+	if err != nil {
+		return nil, ForCaller(err)
+	}
+	s.Log.Info().Str("learner", caller.Name).Msg("admitted a member")
+	return &pb.AdmitMemberResponse{Id: id}, nil
+}
+
+// askAdmission is the other side of AdmitMember.
+func askAdmission(ctx context.Context, credentials *pki.Credentials, peer string, apis []string) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, admitTimeout)
+	defer cancel()
+	conn := rpc.Dial(credentials, credentials.Identity.Scope, apis)
+	defer conn.Close()
+	response, err := pb.NewStoreServiceClient(conn).AdmitMember(ctx, &pb.AdmitMemberRequest{PeerAddress: peer})
+	switch status.Code(err) {
+	case codes.OK:
+		return response.GetId(), nil
+	case codes.Unavailable, codes.DeadlineExceeded:
+		return 0, fmt.Errorf(`no member could admit this one (%s); if most of them have lost their data, run "atoll member rebuild" on one that has not`,
+			status.Convert(err).Message())
+	default:
+		return 0, errors.New(status.Convert(err).Message())
+	}
+}

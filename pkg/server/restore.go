@@ -1,0 +1,104 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/backup"
+	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// CheckBackup reads a whole file, and returns its header if it is sound and this build can restore it for a layer.
+func CheckBackup(path string, authority *pki.Credentials) (backup.Header, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return backup.Header{}, err
+	}
+	defer file.Close()
+	header, err := backup.Verify(file)
+	if err != nil && header.Format <= format { // A newer format may only seem damaged.
+		return header, fmt.Errorf("%s: %w", path, err)
+	}
+	return header, checkInfo(path, &pb.StoreInfo{Format: header.Format, Scope: header.Scope, Installation: header.Installation}, authority)
+}
+
+// Restore replaces the store of a member that is not running with a backup. The member then
+// stands alone, and its peers join it when they start with no data. It returns where the old data is now.
+func Restore(ctx context.Context, config Config, path string) (header backup.Header, aside string, err error) {
+	if header, err = CheckBackup(path, config.Authority); err != nil {
+		return header, "", cli.Exit(err, 2)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return header, "", err
+	}
+	defer file.Close()
+	var snapshot io.Reader
+	if snapshot, err = backup.NewReader(file); err != nil {
+		return header, "", err
+	}
+	aside, err = replaceStore(ctx, config, func(r store.Restoration) (string, error) {
+		return r.FromSnapshot(ctx, snapshot, time.Since(header.Time))
+	})
+	return header, aside, err
+}
+
+// Rebuild is Restore from the member's own data. It is for a store that has lost its quorum for good.
+func Rebuild(ctx context.Context, config Config) (aside string, err error) {
+	if !store.Exists(config.DataDir) {
+		return "", cli.Exit(fmt.Sprintf("--data-dir: %s holds no store", config.DataDir), 2)
+	}
+	return replaceStore(ctx, config, func(r store.Restoration) (string, error) { return r.FromOwnData(ctx) })
+}
+
+func replaceStore(ctx context.Context, config Config, restore func(store.Restoration) (string, error)) (string, error) {
+	dir, err := openFolder(config)
+	if errors.Is(err, datadir.ErrInUse) {
+		err = fmt.Errorf("%w; stop the server first", err)
+	}
+	if err != nil {
+		return "", cli.Exit(err, 2)
+	}
+	defer dir.Close()
+	return restore(store.Restoration{
+		Config: store.Config{Dir: dir.Path, Name: config.Name, Log: config.Log},
+		Amend:  func(s *store.Store) error { return NewShell(s, config, nil).markRestored(ctx) },
+	})
+}
+
+// markRestored begins a new epoch, and makes the configured peers the members that are expected.
+func (s *Shell) markRestored(ctx context.Context) error {
+	if err := s.Store.Start(ctx); err != nil {
+		return err
+	}
+	info := proto.CloneOf(s.info.Get(infoKey).Value)
+	if err := checkInfo("the store", info, s.Authority); err != nil {
+		return cli.Exit(err, 2)
+	}
+	info.Epoch = max(info.GetEpoch()+1, uint64(time.Now().Unix()))
+	info.RestoredEpoch = info.GetEpoch()
+
+	var change store.Change
+	s.info.Put(&change, infoKey, info)
+	for _, row := range s.members.List("") {
+		if row.Value.GetPeerAddress() != s.config.Peers[row.Key] || s.config.Peers[row.Key] == "" {
+			s.members.Delete(&change, row.Key)
+		}
+	}
+	for name, peer := range s.config.Peers {
+		if s.members.Get(name).Value.GetPeerAddress() != peer {
+			s.members.Put(&change, name, &pb.Member{PeerAddress: peer})
+		}
+	}
+	return s.Store.Commit(ctx, &change)
+}

@@ -1,0 +1,178 @@
+//go:build linux
+
+package server
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/backup"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/pki/pkitest"
+	"github.com/atoll-platform/atoll/pkg/store/storetest"
+)
+
+const allThree = "server-1 voter true, server-2 voter true, server-3 voter true"
+
+func TestARestoreGoesBackInANewEpochAndKeepsTheOldData(t *testing.T) {
+	c := newCluster(t, 1)
+	n := c.nodes[0]
+	c.start(n)
+	n.note("before")
+	storetest.Await(t, "it leads", func() bool { return n.shell.Store.Leader() != nil })
+	file := c.backUp()
+	n.note("after")
+	epoch, revision, began := n.shell.Epoch(), n.shell.Store.Revision(), uint64(time.Now().Unix())
+	if n.shell.RestoredEpoch() != 0 || n.shell.members.Get("server-1").Value.GetLastBackup() == nil {
+		t.Errorf("before any restore, the store is %v and the member %v", n.shell.info.List(""), n.shell.members.List(""))
+	}
+	n.stop()
+
+	// Under another name, the member cannot withdraw the candidacy in the backup as its own.
+	other := &node{cluster: c, Config: n.Config}
+	other.Config.Name, other.DataDir = "server-9", t.TempDir()
+	_, aside, err := Restore(t.Context(), other.Config, file)
+	if err != nil || aside != "" {
+		t.Fatalf("into an empty folder: %q, %v", aside, err)
+	}
+	c.start(other)
+	defer other.stop()
+	if leader := other.shell.Store.Leader(); leader.GetMember() == "server-1" {
+		t.Errorf("the old leader is still elected")
+	}
+	other.holds("before")
+	if got := other.shell.Epoch(); got <= epoch || got < began || other.shell.RestoredEpoch() != got || other.shell.Store.Revision() <= revision {
+		t.Errorf("epoch %d and revision %d became %v and %d", epoch, revision, other.shell.info.List(""), other.shell.Store.Revision())
+	}
+	c.awaitMembers("server-9 voter true")
+	other.stop()
+
+	_, aside, err = Restore(t.Context(), n.Config, file)
+	c.check(err)
+	c.start(n)
+	n.holds("before")
+	n.stop()
+	c.check(os.RemoveAll(filepath.Join(n.DataDir, "etcd")))
+	c.check(os.Rename(aside, filepath.Join(n.DataDir, "etcd")))
+	c.start(n)
+	n.holds("after before")
+}
+
+func TestARestoreRefusesWhatItCannotTrustAndChangesNothing(t *testing.T) {
+	c := newCluster(t, 1)
+	n := c.nodes[0]
+	c.start(n)
+	file := c.backUp()
+	n.note("kept")
+	restore := func(config Config, path string) error { _, _, err := Restore(t.Context(), config, path); return err }
+	c.refused(restore(n.Config, file), "stop the server first")
+	n.stop()
+
+	good, err := os.ReadFile(file)
+	c.check(err)
+	flipped := bytes.Clone(good)
+	flipped[len(good)/2] ^= 1
+	var newer bytes.Buffer
+	c.check(backup.Write(&newer, backup.Header{Format: format + 1, Bytes: 1}, strings.NewReader("x")))
+	for want, content := range map[string][]byte{
+		"cut short": good[:len(good)-100], "checksum": flipped, "not a backup": []byte("kind: Stage\n"), "run a newer atoll": newer.Bytes(),
+	} {
+		c.refused(restore(n.Config, c.file(content)), want)
+	}
+	for want, authority := range map[string]*pki.Credentials{
+		"belongs to east": c.installation.Authority("west"), "another installation": pkitest.New(t).Authority("east"),
+	} {
+		c.refused(restore(Config{Authority: authority, DataDir: t.TempDir(), Name: "server-1"}, file), want)
+	}
+	c.start(n)
+	n.holds("kept")
+}
+
+func TestMembersJoinARestoredOneOnlyWithoutTheirOldData(t *testing.T) {
+	c := newCluster(t, 3)
+	first, second, third := c.nodes[0], c.nodes[1], c.nodes[2]
+	c.start(c.nodes...)
+	first.note("before")
+	file := c.backUp()
+	first.note("after")
+	for _, n := range c.nodes {
+		n.stop()
+	}
+	_, _, err := Restore(t.Context(), second.Config, file)
+	c.check(err)
+	c.start(second)
+
+	first.launch()
+	c.refused(first.awaitEnd(), "server-2 holds another store")
+	first.wipe()
+	third.wipe()
+	c.start(first, third)
+	c.awaitMembers(allThree)
+	third.holds("before")
+}
+
+func TestASurvivorRebuildsALostQuorum(t *testing.T) {
+	c := newCluster(t, 3)
+	first, second, survivor := c.nodes[0], c.nodes[1], c.nodes[2]
+	c.start(c.nodes...)
+	survivor.note("kept")
+	epoch := survivor.shell.Epoch()
+	first.wipe()
+	second.wipe()
+	c.awaitMembers("server-1 voter false, server-2 voter false, server-3 voter false")
+	survivor.stop()
+
+	_, err := Rebuild(t.Context(), first.Config)
+	c.refused(err, "holds no store")
+	// Two of three with no data must not found a store while the third is away.
+	first.launch()
+	second.launch()
+	first.awaitLog("no answer from server-3")
+	_, err = Rebuild(t.Context(), survivor.Config)
+	c.check(err)
+	c.start(survivor)
+	first.awaitServing()
+	second.awaitServing()
+	c.awaitMembers(allThree)
+	first.holds("kept")
+	if got := first.shell.RestoredEpoch(); got <= epoch || got != first.shell.Epoch() {
+		t.Errorf("epoch %d became %v", epoch, first.shell.info.List(""))
+	}
+}
+
+func TestScheduledBackupsKeepTheNewestAndTouchNoOtherFile(t *testing.T) {
+	c := newCluster(t, 1)
+	n := c.nodes[0]
+	n.Backups = Schedule{Dir: t.TempDir(), Every: time.Hour, Keep: 2}
+	const kept = "east_server-1_20200102T000000Z.backup east_server-2_20190101T000000Z.backup east_server-1_notes.backup"
+	for name := range strings.FieldsSeq(kept + " east_server-1_20200101T000000Z.backup .east_server-1_20200103T000000Z.backup.123") {
+		c.check(os.WriteFile(filepath.Join(n.Backups.Dir, name), nil, 0o600))
+	}
+	files := shelf{Schedule: n.Backups, prefix: "east_server-1_"}
+	_, err := files.add(time.Now(), func(io.Writer) error { return errors.New("no room") })
+	if err == nil || len(files.times()) != 2 {
+		t.Fatalf("a backup that failed with %v left %v", err, files.times())
+	}
+
+	c.start(n)
+	storetest.Await(t, "a backup is noted", func() bool { return n.shell.members.Get("server-1").Value.GetLastBackup() != nil })
+	newest := files.times()[1]
+	_, err = CheckBackup(filepath.Join(files.Dir, files.name(newest)), n.Authority)
+	c.check(err)
+	entries, err := os.ReadDir(files.Dir)
+	c.check(err)
+	for _, entry := range entries {
+		if len(entries) != 4 || entry.Name() != files.name(newest) && !strings.Contains(kept, entry.Name()) {
+			t.Fatalf("the folder holds %v", entries)
+		}
+	}
+	if wait := files.due(newest.Add(time.Minute)); wait != 59*time.Minute {
+		t.Errorf("a restart a minute later would wait %s", wait)
+	}
+}

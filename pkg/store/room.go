@@ -1,0 +1,64 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+// diskReserve is what etcd may need at once: the next segment of its log, and the largest request.
+// It stops the process when it cannot write, so writes are refused before that.
+const diskReserve = 64<<20 + maxRequestBytes
+
+var (
+	// ErrFull means that the store has reached its quota. A write that meets it may still have been made.
+	ErrFull = errors.New("the store is full")
+	// ErrDiskFull means that this member's disk has no room, and nothing was written.
+	ErrDiskFull = errors.New("the disk is full")
+)
+
+// A Size is that of one member's store, in bytes.
+type Size struct {
+	// File is what Quota bounds. Used is the part of it that defragmentation would keep.
+	File, Used, Quota int64
+}
+
+// Size returns the size of this member's store.
+func (s *Store) Size() Size {
+	backend := s.etcd.Server.Backend()
+	return Size{File: backend.Size(), Used: backend.SizeInUse(), Quota: cmp.Or(s.config.Quota, DefaultQuota)}
+}
+
+// Room returns ErrDiskFull or ErrFull if this member can take no writes.
+func (s *Store) Room() error {
+	if err := s.diskRoom(); err != nil || !s.alarmed() {
+		return err
+	}
+	return s.errFull()
+}
+
+func (s *Store) alarmed() bool {
+	return slices.ContainsFunc(s.etcd.Server.Alarms(), isNoSpace)
+}
+
+func isNoSpace(alarm *etcdserverpb.AlarmMember) bool {
+	return alarm.GetAlarm() == etcdserverpb.AlarmType_NOSPACE
+}
+
+func (s *Store) errFull() error {
+	return fmt.Errorf("%w: it has reached its quota of %s, and is dropping old values to make room; "+
+		"if this lasts, start the servers with a larger --store-quota", ErrFull, spec.FormatBytes(s.Size().Quota))
+}
+
+func (s *Store) diskRoom() error {
+	if free := freeBytes(s.config.Dir); free < diskReserve {
+		return fmt.Errorf("%w on %s: %s has %dMi free, and the store takes writes again at %dMi",
+			ErrDiskFull, s.config.Name, s.config.Dir, free>>20, diskReserve>>20)
+	}
+	return nil
+}
