@@ -11,8 +11,10 @@ import (
 	"github.com/atoll-platform/atoll/location/sim"
 	"github.com/atoll-platform/atoll/pkg/cli"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/upgrade"
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
+	upgrades := cli.UpgradeCommands(upgrade.Trials{Global: global.Try, Location: location.Try})
+	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), upgrades, server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
 }

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/atoll-platform/atoll/host/trust"
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -29,7 +30,7 @@ import (
 
 const (
 	keyFile         = "key.pem"
-	credentialsFile = "host.pem"
+	credentialsFile = trust.CredentialsFile
 	joinTimeout     = 10 * time.Second
 	exitNotAllowed  = 5
 )

@@ -99,7 +99,7 @@ func (o *ociOptions) check(dir string, podNetwork bool) error {
 }
 
 // openImages opens the image store, and shares and collects it in a group.
-func (o *ociOptions) openImages(ctx context.Context, group *errgroup.Group, dir, address string, creds *pki.Credentials, conn *rpc.Conn, log zerolog.Logger) (*pod.OCI, error) {
+func (o *ociOptions) openImages(ctx context.Context, group *errgroup.Group, dir, address string, creds pki.Source, conn *rpc.Conn, log zerolog.Logger) (*pod.OCI, error) {
 	listener, err := net.Listen("tcp", o.listen)
 	if err != nil {
 		return nil, usage("--listen: %v", err)

@@ -53,7 +53,7 @@ func parseOffer(c *cli.Context) (*pb.HostOffer, error) {
 	if address == nil || address.IsUnspecified() {
 		return nil, usage("--address %q: give the IP address on which others reach this machine", c.String("address"))
 	}
-	offer := &pb.HostOffer{Address: address.String(), Capacity: capacity, Rack: c.String("rack"), Version: version.String()}
+	offer := &pb.HostOffer{Address: address.String(), Capacity: capacity, Rack: c.String("rack"), Version: version.String(), Release: version.Release}
 	if err := spec.ValidHostLabel(offer.GetRack()); c.IsSet("rack") && err != nil {
 		return nil, usage("--rack: %v", err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/atoll-platform/atoll/host/network"
 	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/host/trust"
 	"github.com/atoll-platform/atoll/host/volume"
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/discovery"
@@ -61,7 +62,8 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		return err
 	}
 	location, name := creds.Identity.Scope, creds.Identity.Name
-	conn := rpc.Dial(creds, location, o.servers)
+	keys := trust.Open(dir, creds, log)
+	conn := rpc.Dial(keys, location, o.servers)
 	defer conn.Close()
 
 	runner := &pod.Runner{
@@ -80,7 +82,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		return err
 	}
 	if o.oci != nil {
-		if runner.OCI, err = o.oci.openImages(ctx, group, dir, o.offer.GetAddress(), creds, conn, log); err != nil {
+		if runner.OCI, err = o.oci.openImages(ctx, group, dir, o.offer.GetAddress(), keys, conn, log); err != nil {
 			return err
 		}
 	}
@@ -91,10 +93,11 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
 	}
+	group.Go(func() error { keys.Run(ctx, func() []string { return o.servers }); return nil })
 	group.Go(func() error { runner.WatchMemory(ctx); return nil })
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
-		return agent.Run(ctx, agent.Config{Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Log: log})
+		return agent.Run(ctx, agent.Config{Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Log: log})
 	})
 	return group.Wait()
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/skew"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -33,6 +34,8 @@ type courier struct {
 	client   pb.CourierServiceClient
 	log      zerolog.Logger
 	podRange string
+	conn     *rpc.Conn
+	skew     skew.Watch
 }
 
 // Addresses returns those at which global reaches a location.
@@ -50,6 +53,7 @@ func (p post) serve(ctx context.Context, location *pb.Location) {
 	defer conn.Close()
 	c := &courier{
 		post:   p,
+		conn:   conn,
 		name:   location.GetName(),
 		client: pb.NewCourierServiceClient(conn),
 		log:    p.shell.Log.With().Str("location", location.GetName()).Logger(),
@@ -98,6 +102,7 @@ func (c *courier) visit(ctx context.Context) error {
 		select {
 		case held := <-inventoried:
 			group.Go(func() error { return c.carryExports(ctx, held) })
+			group.Go(func() error { c.shell.ShareRevocationsWith(ctx, c.conn); return nil })
 			return c.deliver(ctx)
 		case <-ctx.Done():
 			return nil
@@ -132,6 +137,7 @@ func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports, 
 			return err
 		}
 		at := c.contacts.Now()
+		c.skew.Observe(c.log, c.name, response.GetClock(), response.GetRelease())
 		if err = c.record(ctx, response.GetSummaries()); err != nil {
 			return err
 		}

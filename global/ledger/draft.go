@@ -118,7 +118,7 @@ func (d *Draft) Save(ctx context.Context, change *store.Change) error {
 }
 
 func (d *Draft) saveRevision(ctx context.Context, change *store.Change) error {
-	signed, err := d.ledger.shell.Authority.SignRevision(d.added)
+	signed, err := d.ledger.shell.Authority.Current().SignRevision(d.added)
 	if err != nil {
 		return fmt.Errorf("sign the revision: %w", err)
 	}

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/host/call"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/position"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -73,7 +74,9 @@ type Config struct {
 	Disk      Disk
 	Directory Directory
 	Conn      Conn
-	Log       zerolog.Logger
+	// Trust is nil for a simulated host, which has no certificate and checks no peer.
+	Trust pki.Source
+	Log   zerolog.Logger
 }
 
 // adoptionTimeout bounds the wait for each pod's first status, so that one pod cannot keep a host silent.

@@ -112,6 +112,8 @@ func (s *session) open(ctx context.Context) (err error) {
 	s.mu.Lock()
 	hello := &pb.Hello{Offer: s.Offer, Position: s.position, Pods: s.reports.all(), DirectoryMark: s.Directory.Mark(), Subnet: s.Directory.Subnet()}
 	s.mu.Unlock()
+	hello.Vitals = s.vitals()
+	hello.Revocations, _ = s.revoked().Signed()
 	// A failed Send ends the stream, and Recv has the reason.
 	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
 	response, err := s.stream.Recv()
@@ -153,6 +155,8 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			}
 		case *pb.SessionResponse_Heartbeat:
 			s.storeAgain(life)
+		case *pb.SessionResponse_Revocations:
+			s.takeRevocations(message.Revocations)
 		case *pb.SessionResponse_Call:
 			called(message.Call)
 		}
@@ -182,7 +186,7 @@ func (s *session) send(ctx context.Context) {
 	for err := s.sendReports(); err == nil; {
 		select {
 		case <-heartbeats.C:
-			err = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Heartbeat{Heartbeat: &pb.Heartbeat{}}})
+			err = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Heartbeat{Heartbeat: &pb.Heartbeat{Vitals: s.vitals()}}})
 		case <-s.reports.wake:
 			err = s.sendReports()
 		case <-ctx.Done():

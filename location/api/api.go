@@ -85,6 +85,7 @@ func Rules() rpc.Rules {
 		pb.LocationService_RemoveHost_FullMethodName:     rpc.Users,
 		pb.LocationService_CreateToken_FullMethodName:    rpc.Users,
 		pb.FleetService_Join_FullMethodName:              rpc.TokenHolders,
+		pb.FleetService_Renew_FullMethodName:             rpc.LapsedHosts,
 		pb.FleetService_Session_FullMethodName:           rpc.Hosts,
 		pb.FleetService_Answer_FullMethodName:            rpc.Hosts,
 		pb.TrackerService_Announce_FullMethodName:        rpc.Hosts,

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
@@ -17,6 +18,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/version"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -100,7 +102,10 @@ type follower struct {
 
 func (f *follower) heartbeat() *pb.FollowResponse {
 	condition := f.live.Tables.Condition().Value
-	return &pb.FollowResponse{Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch()}
+	return &pb.FollowResponse{
+		Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch(),
+		Clock: timestamppb.Now(), Release: version.Release,
+	}
 }
 
 func (f *follower) sendChanges() error {

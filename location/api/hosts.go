@@ -43,7 +43,10 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			Rack:      offer.GetRack(),
 			Counted:   offer.GetCounted(),
 			Version:   offer.GetVersion(),
+			Release:   offer.GetRelease(),
 		}
+		vitals := live.Fleet.Vitals(row.Key)
+		info.Key, info.ClockAhead, info.CertificateExpires = row.Value.GetKey(), vitals.ClockAhead, vitals.CertificateExpires
 		if !lastSeen.IsZero() {
 			info.LastSeen = timestamppb.New(lastSeen)
 		}

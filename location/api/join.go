@@ -33,7 +33,7 @@ func (a *API) CreateToken(ctx context.Context, request *pb.CreateTokenRequest) (
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := a.shell.Authority.Issue(pki.KindToken, request.GetRequestId(), request.GetTtl().AsDuration())
+	credentials, err := a.shell.Authority.Current().Issue(pki.KindToken, request.GetRequestId(), request.GetTtl().AsDuration())
 	if err != nil {
 		return nil, err
 	}
@@ -56,11 +56,14 @@ func (a *API) Join(ctx context.Context, request *pb.JoinRequest) (*pb.JoinRespon
 	if err := a.shell.Transact(ctx, func(change *store.Change) error { return a.enrol(ctx, change, caller.Name, host) }); err != nil {
 		return nil, err
 	}
-	chain, err := a.shell.Authority.Certify(pki.KindHost, host.GetName(), key, pki.LeafLifetime)
+	chain, err := a.shell.Authority.Current().Certify(pki.KindHost, host.GetName(), key, a.shell.CertificateLifetime())
 	return &pb.JoinResponse{Chain: chain}, err
 }
 
 func (a *API) enrol(ctx context.Context, change *store.Change, tokenName string, host *pb.Host) error {
+	if err := a.shell.Revoked().CheckHolder(pki.Identity{Scope: a.shell.Scope(), Kind: pki.KindHost, Name: host.GetName()}, host.GetKey()); err != nil {
+		return status.Errorf(codes.PermissionDenied, "%v; join with another --name or a new key", err)
+	}
 	known := a.tables.Hosts.Get(host.GetName()).Discarding()
 	if known.Value.GetKey() == host.GetKey() {
 		return nil // A repeat.

@@ -65,6 +65,7 @@ type presence struct {
 	// deleted holds the ids of volumes that are gone, until the store agrees.
 	deleted map[string]struct{}
 	usage   map[string]*pb.Usage
+	vitals  Vitals
 }
 
 // New returns a fleet in which every host has a full lostAfter to get in touch.

@@ -10,8 +10,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/skew"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -34,6 +36,9 @@ type session struct {
 	unsent     *queue.Queue[string]
 	heartbeats chan struct{}
 	calls      chan *pb.Call
+
+	revocations *pki.Feed
+	skew        skew.Watch
 }
 
 // Serve runs a host's stream until the host leaves or falls silent, or the term ends.
@@ -43,6 +48,7 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 		return err
 	}
 	hello := first.GetHello()
+	f.shell.TakeRevocations(hello.GetRevocations()...)
 	if err := f.admit(stream.Context(), caller, hello); err != nil {
 		return err
 	}
@@ -54,9 +60,11 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	s := &session{
 		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), subnet: hello.GetSubnet(), mark: hello.GetDirectoryMark(), end: end,
 		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), calls: make(chan *pb.Call),
+		revocations: f.shell.Revoked().Feed(hello.GetRevocations()),
 	}
 	f.attach(s, hello)
 	defer f.detach(s)
+	f.takeVitals(s, hello.GetVitals())
 
 	// Only returning from the handler can interrupt Recv, so this ends just after Serve does.
 	go func() { end(f.receive(s, stream)) }()
@@ -99,6 +107,7 @@ func (f *Fleet) receive(s *session, stream pb.FleetService_SessionServer) error 
 			return err
 		}
 		f.heard(s, message)
+		f.takeVitals(s, message.GetHeartbeat().GetVitals())
 		if message.GetHeartbeat() != nil && len(s.heartbeats) == 0 {
 			s.heartbeats <- struct{}{}
 		}
@@ -162,6 +171,10 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			}
 			delta.DeleteVolumes = f.deletions(s.host)
 			next.Message = &pb.SessionResponse_Update{Update: delta}
+		case <-s.revocations.Due:
+			if news := s.revocations.Next(); len(news) > 0 {
+				next.Message = &pb.SessionResponse_Revocations{Revocations: &pb.Revocations{Revocations: news}}
+			}
 		case <-s.heartbeats:
 			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{}}
 		case call := <-s.calls:

@@ -18,7 +18,7 @@ func versionCommand() *cli.Command {
 func showVersion(_ context.Context, inv *invocation) error {
 	platform := runtime.GOOS + "/" + runtime.GOARCH
 	var build yaml.Node
-	if err := build.Encode(map[string]string{"version": version.String(), "go": runtime.Version(), "platform": platform}); err != nil {
+	if err := build.Encode(map[string]any{"version": version.String(), "release": version.Release, "go": runtime.Version(), "platform": platform}); err != nil {
 		return err
 	}
 	return inv.print(&build, func() { inv.stdout.Linef("atoll %s (%s, %s)", version.String(), runtime.Version(), platform) })

@@ -33,12 +33,7 @@ func listHosts(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	hosts, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.HostInfo, error) {
-		return allPages(func(token string) ([]*pb.HostInfo, string, error) {
-			page, err := ask(ctx, s.target, s.api.ListHosts, &pb.ListHostsRequest{PageToken: token})
-			return page.GetHosts(), page.GetNextPageToken(), err
-		})
-	})
+	hosts, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.HostInfo, error) { return s.hosts(ctx) })
 	if err != nil {
 		return err
 	}

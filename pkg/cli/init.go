@@ -29,7 +29,8 @@ func initCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "global", Usage: "`HOST:PORT` of one of global's servers"},
 			&cli.GenericFlag{Name: "location", Value: &repeated{}, Usage: "a location and its servers, as `NAME[=HOST:PORT[,HOST:PORT]]`; may be repeated"},
 			&cli.StringSliceFlag{Name: "pod-range", Usage: "a new location's pod addresses, and the size of each host's part, as `NAME=CIDR[:BITS]` (default: a free /14 of 10.128.0.0/9, in /24s)"},
-			&cli.StringFlag{Name: "renew", Usage: "replace the key of `NAME`: global, a location, or admin"},
+			&cli.StringFlag{Name: "renew", Usage: "renew the certificate of `NAME`: global, a location, or admin, who also gets a new key"},
+			switchFlag("new-key", "with --renew, replace a layer's key too"),
 		},
 		Action: action(initialize),
 	}
@@ -54,9 +55,11 @@ func initialize(_ context.Context, inv *invocation) error {
 	case len(result.Written) == 0:
 		inv.stdout.Linef("%s holds all of that already", folder)
 	case request.Renew == install.Admin:
-		inv.stdout.Linef("\nCopy it over your client file. The old certificate works until it expires.")
+		inv.stdout.Linef("\nCopy it over your client file. The old certificate works until it expires or is revoked.")
+	case request.NewKey:
+		inv.stdout.Linef("\nCopy it to each server of %s. If there are several, restart them together.", request.Renew)
 	case request.Renew != "":
-		inv.stdout.Linef("\nCopy it to each server of %s, and restart them one at a time.", request.Renew)
+		inv.stdout.Linef("\nCopy it over the --credentials file of each server of %s. They need no restart.", request.Renew)
 	default:
 		showNextSteps(inv.stdout, folder, request, result)
 	}
@@ -64,10 +67,12 @@ func initialize(_ context.Context, inv *invocation) error {
 }
 
 func initRequest(inv *invocation) (install.Request, error) {
-	request := install.Request{Global: inv.StringSlice("global"), Locations: map[string][]string{}, Renew: inv.String("renew")}
+	request := install.Request{Global: inv.StringSlice("global"), Locations: map[string][]string{}, Renew: inv.String("renew"), NewKey: inv.Bool("new-key")}
 	errs := []error{checkAddresses(request.Global)}
 	if inv.IsSet("renew") {
 		errs = append(errs, spec.ValidName(request.Renew))
+	} else if request.NewKey {
+		errs = append(errs, errors.New("--new-key needs --renew"))
 	}
 	for _, value := range inv.all("location") {
 		name, list, _ := strings.Cut(value, "=")

@@ -34,7 +34,8 @@ func Commands() []*cli.Command {
 			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(),
 			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
 		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(),
-			rebalanceCommand(), volumeCommand(), quotaCommand(), memberCommand(), backupCommand(), recoverCommand(), versionCommand()))
+			rebalanceCommand(), volumeCommand(), quotaCommand(), memberCommand(), backupCommand(), recoverCommand(),
+			certificateCommand(), versionCommand()))
 }
 
 func under(category string, commands ...*cli.Command) []*cli.Command {

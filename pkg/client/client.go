@@ -33,6 +33,7 @@ type Global struct {
 	pb.ObjectServiceClient
 	pb.GlobalServiceClient
 	pb.StoreServiceClient
+	pb.CertificateServiceClient
 }
 
 // Location is the API of one location.
@@ -40,11 +41,12 @@ type Location struct {
 	pb.ObjectServiceClient
 	pb.LocationServiceClient
 	pb.StoreServiceClient
+	pb.CertificateServiceClient
 }
 
 // A Client holds one user's connections, each made on first use. It is safe for concurrent use.
 type Client struct {
-	credentials *pki.Credentials
+	credentials map[pki.Scope]*pki.Credentials // by issuer
 	global      *Global
 	path        string // of the client file, if it is to be kept up to date
 
@@ -57,14 +59,14 @@ type Client struct {
 
 // New returns a client that keeps the addresses it learns from global in memory only.
 func New(config *Config) (*Client, error) {
-	credentials, err := pki.Parse([]byte(config.Credentials))
+	credentials, err := config.parseCredentials()
 	if err != nil {
-		return nil, fmt.Errorf("credentials: %w", err)
+		return nil, err
 	}
 	c := &Client{credentials: credentials, addresses: map[string][]string{}, locations: map[string]*Location{}}
 	maps.Copy(c.addresses, config.Locations)
 	conn := globalConn{Conn: c.dial(pki.Global, config.Global), client: c}
-	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn)}
+	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn)}
 	return c, nil
 }
 
@@ -96,7 +98,7 @@ func (c *Client) Location(name string) (*Location, error) {
 	}
 	if c.locations[name] == nil {
 		conn := c.dial(pki.Scope(name), addresses)
-		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn), pb.NewStoreServiceClient(conn)}
+		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn)}
 	}
 	return c.locations[name], nil
 }
@@ -118,7 +120,7 @@ func (c *Client) Close() {
 }
 
 func (c *Client) dial(scope pki.Scope, addresses []string) *rpc.Conn {
-	conn := rpc.Dial(c.credentials, scope, addresses)
+	conn := rpc.Dial(c.credentialsFor(scope), scope, addresses)
 	c.conns = append(c.conns, conn)
 	return conn
 }

@@ -21,6 +21,8 @@ type Config struct {
 	Global []string `yaml:"global"`
 	// Locations lists each location's servers, so that they can be reached without global.
 	Locations map[string][]string `yaml:"locations"`
+	// LocationCredentials holds renewals by locations, each of which is valid only there.
+	LocationCredentials map[string]string `yaml:"location_credentials,omitempty"`
 }
 
 // LoadConfig reads a client file.

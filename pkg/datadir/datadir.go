@@ -3,6 +3,7 @@
 package datadir
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,12 +54,21 @@ func Open(path, owner string, format int) (*Dir, error) {
 	// Look again: another process may have come and gone before the lock was taken.
 	marked, err := checkFormat(path, owner, format)
 	if err == nil && !marked {
-		err = WriteFile(filepath.Join(path, formatFile), fmt.Appendf(nil, "%s %d\n", owner, format))
+		err = Mark(path, owner, format)
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	return &Dir{Path: path, lock: lock}, nil
+}
+
+// Mark says which format an open folder has now. Open never changes that of a folder that has one.
+func Mark(path, owner string, format int) error {
+	name, mark := filepath.Join(path, formatFile), fmt.Appendf(nil, "%s %d\n", owner, format)
+	if saved, err := os.ReadFile(name); err == nil && bytes.Equal(saved, mark) {
+		return nil
+	}
+	return WriteFile(name, mark)
 }
 
 // Close releases the lock.

@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	year              = 365 * 24 * time.Hour
-	rootLifetime      = 30 * year
-	authorityLifetime = 10 * year
+	year         = 365 * 24 * time.Hour
+	rootLifetime = 30 * year
+	// AuthorityLifetime is how long the certificate of a layer lasts.
+	AuthorityLifetime = 10 * year
 
-	// LeafLifetime is how long the certificate of a user, a server or a host lasts.
+	// LeafLifetime is how long the certificate of a user lasts.
 	LeafLifetime = 2 * year
 
 	// backdating lets a machine whose clock is behind accept a new certificate.
@@ -39,14 +40,18 @@ func NewRoot() (*Credentials, error) {
 
 // NewAuthority makes the intermediate for a scope. The receiver must be the root.
 func (c *Credentials) NewAuthority(scope Scope) (*Credentials, error) {
-	if len(c.Chain) != 1 {
-		return nil, errors.New("only the root can make an authority")
-	}
 	key, err := NewKey()
 	if err != nil {
 		return nil, err
 	}
-	cert := template(string(scope)+" authority", authorityLifetime)
+	return c.certifyAuthority(scope, key, AuthorityLifetime)
+}
+
+func (c *Credentials) certifyAuthority(scope Scope, key *ecdsa.PrivateKey, lifetime time.Duration) (*Credentials, error) {
+	if len(c.Chain) != 1 {
+		return nil, errors.New("only the root can make an authority")
+	}
+	cert := template(string(scope)+" authority", lifetime)
 	cert.IsCA, cert.MaxPathLenZero = true, true
 	cert.KeyUsage |= x509.KeyUsageCertSign
 	cert.URIs = []*url.URL{Identity{Scope: scope, Kind: KindAuthority, Name: string(scope)}.uri()}
@@ -89,6 +94,9 @@ func (c *Credentials) Certify(kind Kind, name string, key *ecdsa.PublicKey, life
 }
 
 func (c *Credentials) sign(cert *x509.Certificate, key *ecdsa.PublicKey) ([][]byte, error) {
+	if cert.NotAfter.After(c.Expires()) {
+		cert.NotAfter = c.Expires() // So that its holder knows when to renew it.
+	}
 	der, err := x509.CreateCertificate(rand.Reader, cert, c.Chain[0], key, c.Key)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 	grpcbackoff "google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
@@ -51,12 +50,12 @@ type Conn struct {
 var _ grpc.ClientConnInterface = (*Conn)(nil)
 
 // Dial returns a connection to the servers of a scope, which connects on first use.
-func Dial(creds *pki.Credentials, scope pki.Scope, addresses []string) *Conn {
+func Dial(creds pki.Source, scope pki.Scope, addresses []string) *Conn {
 	return &Conn{
 		seeds:   slices.Clone(addresses),
 		members: map[string]*grpc.ClientConn{},
 		options: []grpc.DialOption{
-			grpc.WithTransportCredentials(credentials.NewTLS(clientTLS(creds, scope))),
+			grpc.WithTransportCredentials(transport(clientTLS(creds, scope), creds)),
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: grpcbackoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
 			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientKeepalive, Timeout: clientKeepalive}),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"crypto/x509"
 	"maps"
 
 	"google.golang.org/grpc/codes"
@@ -29,6 +30,8 @@ const (
 	Members
 	// Dialers admits all who keep a list of the layer's servers: its users, its hosts and global's couriers.
 	Dialers
+	// LapsedHosts is Hosts, even with a certificate that has expired.
+	LapsedHosts
 )
 
 // Rules holds the rule of each method, by full name. A method with no rule is denied.
@@ -47,7 +50,7 @@ func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
 		return id.Kind == pki.KindUser && id.ValidIn(scope)
 	case GlobalServers:
 		return id.Kind == pki.KindServer && id.Scope == pki.Global
-	case Hosts:
+	case Hosts, LapsedHosts:
 		return id.Kind == pki.KindHost && id.Scope == scope
 	case TokenHolders:
 		return id.Kind == pki.KindToken && id.Scope == scope
@@ -59,10 +62,17 @@ func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
 	return false
 }
 
-func (r Rules) check(ctx context.Context, method string, scope pki.Scope) error {
-	caller, err := CallerOf(ctx)
+func (r Rules) check(ctx context.Context, method string, scope pki.Scope, revoked *pki.Revocations) error {
+	identify := CallerOf
+	if r[method] == LapsedHosts {
+		identify = LapsedCallerOf
+	}
+	caller, err := identify(ctx)
 	if err != nil {
 		return err
+	}
+	if err := revoked.Check(caller.Chain); err != nil {
+		return status.Error(codes.Unauthenticated, err.Error())
 	}
 	if !r[method].admits(caller.Identity, scope) {
 		return status.Errorf(codes.PermissionDenied, "%s may not call %s at %s", caller.Identity, method, scope)
@@ -75,6 +85,8 @@ type Caller struct {
 	pki.Identity
 	// Key is the fingerprint of the certificate's key.
 	Key string
+	// Chain runs from the certificate to the root.
+	Chain []*x509.Certificate
 }
 
 // CallerOf returns who made the call that a handler is serving.
@@ -84,12 +96,15 @@ func CallerOf(ctx context.Context) (Caller, error) {
 		info, _ = p.AuthInfo.(credentials.TLSInfo)
 	}
 	if len(info.State.VerifiedChains) == 0 {
-		return Caller{}, status.Error(codes.Unauthenticated, "the call came with no certificate")
+		return Caller{}, status.Error(codes.Unauthenticated, "the call came with no valid certificate")
 	}
-	chain := info.State.VerifiedChains[0]
+	return callerWith(info.State.VerifiedChains[0])
+}
+
+func callerWith(chain []*x509.Certificate) (Caller, error) {
 	id, err := pki.Identify(chain)
 	if err != nil {
 		return Caller{}, status.Error(codes.Unauthenticated, err.Error())
 	}
-	return Caller{Identity: id, Key: pki.Fingerprint(chain[0])}, nil
+	return Caller{Identity: id, Key: pki.Fingerprint(chain[0]), Chain: chain}, nil
 }

@@ -7,7 +7,6 @@ import (
 	"buf.build/go/protovalidate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -17,10 +16,10 @@ import (
 
 // NewServer returns a server that shows creds, admits callers by rules, and
 // checks each message against the constraints in its .proto file before a handler sees it.
-func NewServer(creds *pki.Credentials, rules Rules, options ...grpc.ServerOption) *grpc.Server {
-	g := guard{scope: creds.Identity.Scope, rules: rules}
+func NewServer(creds pki.Source, rules Rules, options ...grpc.ServerOption) *grpc.Server {
+	g := guard{scope: creds.Current().Identity.Scope, rules: rules, revoked: creds.Revoked()}
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.Creds(credentials.NewTLS(serverTLS(creds))),
+		grpc.Creds(transport(serverTLS(creds), creds)),
 		grpc.ChainUnaryInterceptor(g.unary),
 		grpc.ChainStreamInterceptor(g.stream),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -32,12 +31,13 @@ func NewServer(creds *pki.Credentials, rules Rules, options ...grpc.ServerOption
 }
 
 type guard struct {
-	scope pki.Scope
-	rules Rules
+	scope   pki.Scope
+	rules   Rules
+	revoked *pki.Revocations
 }
 
 func (g guard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if err := g.rules.check(ctx, info.FullMethod, g.scope); err != nil {
+	if err := g.rules.check(ctx, info.FullMethod, g.scope, g.revoked); err != nil {
 		return nil, err
 	}
 	if err := validate(request); err != nil {
@@ -47,7 +47,7 @@ func (g guard) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 }
 
 func (g guard) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if err := g.rules.check(stream.Context(), info.FullMethod, g.scope); err != nil {
+	if err := g.rules.check(stream.Context(), info.FullMethod, g.scope, g.revoked); err != nil {
 		return err
 	}
 	return handle(service, validatingStream{stream})

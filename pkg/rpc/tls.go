@@ -13,21 +13,25 @@ import (
 // maxMessageBytes leaves room for a host's whole snapshot, or a page of large specs.
 const maxMessageBytes = 64 << 20
 
-func serverTLS(creds *pki.Credentials) *tls.Config {
-	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: certificates(creds),
-		ClientAuth:   tls.RequireAndVerifyClientCert,
-		ClientCAs:    creds.Roots(),
+func serverTLS(source pki.Source) *tls.Config {
+	config := &tls.Config{
+		MinVersion:     tls.VersionTLS13,
+		GetCertificate: current[tls.ClientHelloInfo](source),
+		ClientAuth:     tls.RequireAndVerifyClientCert,
+		ClientCAs:      source.Current().Roots(),
+		// Every connection is judged by the certificate that it shows now.
+		SessionTicketsDisabled: true,
 	}
+	allowLapsed(config)
+	return config
 }
 
-func clientTLS(creds *pki.Credentials, scope pki.Scope) *tls.Config {
+func clientTLS(source pki.Source, scope pki.Scope) *tls.Config {
 	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: certificates(creds),
-		RootCAs:      creds.Roots(),
-		ServerName:   scope.ServerName(),
+		MinVersion:           tls.VersionTLS13,
+		GetClientCertificate: current[tls.CertificateRequestInfo](source),
+		RootCAs:              source.Current().Roots(),
+		ServerName:           scope.ServerName(),
 		// The name alone is not enough: another location's authority could put it in a certificate.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			id, err := pki.Identify(state.VerifiedChains[0])
@@ -42,7 +46,11 @@ func clientTLS(creds *pki.Credentials, scope pki.Scope) *tls.Config {
 	}
 }
 
-func certificates(creds *pki.Credentials) []tls.Certificate {
-	chain := creds.DER()
-	return []tls.Certificate{{Certificate: chain[:len(chain)-1], PrivateKey: creds.Key, Leaf: creds.Chain[0]}}
+// current returns a callback that gives each handshake the latest certificate.
+func current[Request any](source pki.Source) func(*Request) (*tls.Certificate, error) {
+	return func(*Request) (*tls.Certificate, error) {
+		creds := source.Current()
+		chain := creds.DER()
+		return &tls.Certificate{Certificate: chain[:len(chain)-1], PrivateKey: creds.Key, Leaf: creds.Chain[0]}, nil
+	}
 }

@@ -19,11 +19,13 @@ const (
 )
 
 // Backup implements StoreService.
-func (s storeService) Backup(_ *pb.BackupRequest, stream pb.StoreService_BackupServer) error {
+func (s storeService) Backup(request *pb.BackupRequest, stream pb.StoreService_BackupServer) error {
 	if err := s.writeBackup(stream.Context(), backupSender{stream}); err != nil {
 		return ForCaller(err)
 	}
-	s.noteBackup(stream.Context())
+	if !request.GetTemporary() {
+		s.noteBackup(stream.Context())
+	}
 	return nil
 }
 

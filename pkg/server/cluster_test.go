@@ -189,8 +189,9 @@ func (n *node) launch() {
 		ended <- Run(ctx, config, func(shell *Shell) Layer {
 			notes := store.NewCached[*pb.Host](shell.Store, "notes")
 			return Layer{
-				Register: func(grpc.ServiceRegistrar) {},
-				Lead:     func(ctx context.Context, _ *store.Term) error { <-ctx.Done(); return nil },
+				Register:   func(grpc.ServiceRegistrar) {},
+				Migrations: migrateNotes(notes),
+				Lead:       func(ctx context.Context, _ *store.Term) error { <-ctx.Done(); return nil },
 				Serve: func(context.Context) error {
 					n.mu.Lock()
 					defer n.mu.Unlock()

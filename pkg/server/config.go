@@ -26,7 +26,11 @@ import (
 type Config struct {
 	// Authority is the layer's intermediate. Its scope says which layer this is.
 	Authority *pki.Credentials
-	DataDir   string
+	// AuthorityFile, if it is set, is where a renewed authority may appear.
+	AuthorityFile string
+	// CertificateLifetime is that of the certificates of the layer's servers and hosts. Default: 90 days.
+	CertificateLifetime time.Duration
+	DataDir             string
 	// Name tells this member from the layer's others.
 	Name string
 	// Listen is where the API is served, and Advertise is where followers send callers while this member leads.
@@ -38,6 +42,8 @@ type Config struct {
 	// Quota bounds the store's size. Default: store.DefaultQuota.
 	Quota   int64
 	Backups Schedule
+	// Format lets a test stand for a build whose newest format is another.
+	Format uint32
 	// Webhook is where the outbox is emptied. Without one, nothing is posted.
 	Webhook *Webhook
 	Log     zerolog.Logger
@@ -63,6 +69,7 @@ func Flags(defaultListen string) []cli.Flag {
 		&cli.StringFlag{Name: "advertise", Usage: "tell callers that this member's API is at `HOST:PORT`", DefaultText: "the port of --listen, on the host in --peers"},
 		&cli.StringFlag{Name: "datacenter", Usage: "say that this member runs in datacenter `NAME`"},
 		&cli.StringFlag{Name: "store-quota", Value: spec.FormatBytes(store.DefaultQuota), Usage: "refuse writes while the store is larger than `SIZE`"},
+		&cli.DurationFlag{Name: "certificate-lifetime", Value: defaultCertificateLifetime, Usage: "give servers and hosts certificates that last `DURATION`, and renew themselves"},
 		&cli.PathFlag{Name: "backup-dir", Usage: "write backups to `FOLDER`"},
 		&cli.DurationFlag{Name: "backup-every", Value: time.Hour, Usage: "write one each `DURATION`"},
 		&cli.IntFlag{Name: "backup-keep", Value: 24, Usage: "keep the newest `N` of them"},
@@ -129,6 +136,10 @@ func parseFlags(c *cli.Context) (Config, error) {
 	}
 	if config.Quota < minQuota {
 		return config, fmt.Errorf("--store-quota: the least is %s", spec.FormatBytes(minQuota))
+	}
+	config.AuthorityFile, config.CertificateLifetime = c.Path("credentials"), c.Duration("certificate-lifetime")
+	if config.CertificateLifetime < minCertificateLifetime {
+		return config, fmt.Errorf("--certificate-lifetime: the least is %s", minCertificateLifetime)
 	}
 	if config.Backups, err = parseSchedule(c); err != nil {
 		return config, err

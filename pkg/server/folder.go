@@ -10,12 +10,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/store"
 )
 
 // openFolder locks a member's data folder. It refuses another layer's, and another member's.
 func openFolder(config Config) (*datadir.Dir, error) {
-	dir, err := datadir.Open(config.DataDir, "servers-of-"+string(config.Authority.Identity.Scope), format)
+	dir, err := datadir.Open(config.DataDir, folderOwner(config.Authority.Identity.Scope), int(config.newestFormat()))
 	if err != nil {
 		return nil, err
 	}
@@ -24,6 +25,8 @@ func openFolder(config Config) (*datadir.Dir, error) {
 	}
 	return dir, nil
 }
+
+func folderOwner(scope pki.Scope) string { return "servers-of-" + string(scope) }
 
 func checkName(dir, name string) error {
 	path := filepath.Join(dir, "member")

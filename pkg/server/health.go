@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/version"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -20,10 +21,13 @@ const (
 	describeTimeout = 2 * time.Second
 )
 
+// maxDamaged bounds the keys of damaged records in a report.
+const maxDamaged = 100
+
 // ListMembers implements StoreService.
 func (s storeService) ListMembers(ctx context.Context, _ *pb.ListMembersRequest) (*pb.ListMembersResponse, error) {
 	own := s.describe(ctx) // First, since it brings the cache up to date.
-	response := &pb.ListMembersResponse{}
+	response := &pb.ListMembersResponse{Format: s.Format(), MigratingFrom: s.info.Get(infoKey).Value.GetMigratingFrom()}
 	var asking sync.WaitGroup
 	for _, m := range s.roll() {
 		info := &pb.MemberInfo{
@@ -90,10 +94,12 @@ func (s *Shell) describe(ctx context.Context) *pb.DescribeMemberResponse {
 	if err := s.Store.Room(); err != nil {
 		description.Problem = cmp.Or(description.GetProblem(), err.Error())
 	}
-	size := s.Store.Size()
+	size, authority, damaged := s.Store.Size(), s.Authority.Current(), s.Store.Damaged()
 	description.Report = &pb.MemberReport{
 		Version: version.String(), StoreBytes: size.File, UsedBytes: size.Used, QuotaBytes: size.Quota,
 		Clock: timestamppb.Now(), ClockAhead: durationpb.New(0),
+		Release: version.Release, NewestFormat: s.config.newestFormat(), Damaged: damaged[:min(len(damaged), maxDamaged)],
+		AuthorityKey: pki.Fingerprint(authority.Chain[0]), AuthorityExpires: timestamppb.New(authority.Expires()),
 	}
 	return description
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// format is the version of a server's data folder, and of the records in its store.
+	// format is the newest version of a server's data folder, and of the records in its store.
 	format = 1
 
 	infoKey = "info"
@@ -23,7 +23,7 @@ const (
 // Claim marks a new store as this layer's, or checks that an existing one is and that this build can read it.
 func (s *Shell) Claim(ctx context.Context) error {
 	want := &pb.StoreInfo{
-		Format:       format,
+		Format:       s.config.newestFormat(),
 		Epoch:        uint64(time.Now().Unix()),
 		Scope:        string(s.Scope()),
 		Installation: pki.Fingerprint(s.Authority.Root()),
@@ -35,14 +35,16 @@ func (s *Shell) Claim(ctx context.Context) error {
 			return fmt.Errorf("mark the store: %w", err)
 		}
 	}
-	return checkInfo("the store in "+s.config.DataDir, s.info.Get(infoKey).Value, s.Authority)
+	return checkInfo("the store in "+s.config.DataDir, s.info.Get(infoKey).Value, s.config)
 }
 
 // checkInfo refuses a store, or a backup of one, that is not this build's to read or not this layer's.
-func checkInfo(what string, found *pb.StoreInfo, authority *pki.Credentials) error {
+func checkInfo(what string, found *pb.StoreInfo, config Config) error {
+	if err := checkFormat(what, found.GetFormat(), config.newestFormat()); err != nil {
+		return err
+	}
+	authority := config.Authority
 	switch scope := string(authority.Identity.Scope); {
-	case found.GetFormat() > format:
-		return fmt.Errorf("%s has format %d, and this build reads up to %d; run a newer atoll", what, found.GetFormat(), format)
 	case found.GetInstallation() != pki.Fingerprint(authority.Root()):
 		return fmt.Errorf("%s belongs to another installation than these credentials", what)
 	case found.GetScope() != scope:

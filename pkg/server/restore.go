@@ -29,7 +29,7 @@ func CheckBackup(path string, authority *pki.Credentials) (backup.Header, error)
 	if err != nil && header.Format <= format { // A newer format may only seem damaged.
 		return header, fmt.Errorf("%s: %w", path, err)
 	}
-	return header, checkInfo(path, &pb.StoreInfo{Format: header.Format, Scope: header.Scope, Installation: header.Installation}, authority)
+	return header, checkInfo(path, &pb.StoreInfo{Format: header.Format, Scope: header.Scope, Installation: header.Installation}, Config{Authority: authority})
 }
 
 // Restore replaces the store of a member that is not running with a backup. The member then
@@ -82,7 +82,7 @@ func (s *Shell) markRestored(ctx context.Context) error {
 		return err
 	}
 	info := proto.CloneOf(s.info.Get(infoKey).Value)
-	if err := checkInfo("the store", info, s.Authority); err != nil {
+	if err := checkInfo("the store", info, s.config); err != nil {
 		return cli.Exit(err, 2)
 	}
 	info.Epoch = max(info.GetEpoch()+1, uint64(time.Now().Unix()))

@@ -28,15 +28,18 @@ type Shell struct {
 	Events *Events
 	Outbox *Outbox
 	// Authority issues the layer's certificates and, at global, signs revisions.
-	Authority *pki.Credentials
+	Authority *pki.Keyring
 	// Credentials are what this member shows to others.
-	Credentials *pki.Credentials
+	Credentials *pki.Keyring
 	Log         zerolog.Logger
 
 	config   Config
 	info     *store.Cached[*pb.StoreInfo]
 	members  *store.Cached[*pb.Member]
 	receipts *store.Table[*pb.Receipt]
+
+	revocations *store.Cached[*pb.SignedRevocation]
+	migrations  map[uint32]Migration
 }
 
 // A Layer is what global or a location puts in the shell.
@@ -48,13 +51,15 @@ type Layer struct {
 	Serve func(context.Context) error
 	// Lead runs the controllers for one term, until its context ends.
 	Lead func(context.Context, *store.Term) error
+	// Migrations is keyed by the format that each leads to. A format that changes none of the layer's records has none.
+	Migrations map[uint32]Migration
 }
 
 // Run serves a layer until ctx ends. build declares the layer's tables, which hold nothing until it has returned.
 func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 	scope := config.Authority.Identity.Scope
 	config.Log = config.Log.With().Str("scope", string(scope)).Str("member", config.Name).Logger()
-	credentials, err := config.Authority.Issue(pki.KindServer, config.Name, time.Until(config.Authority.Chain[0].NotAfter))
+	credentials, err := config.Authority.Issue(pki.KindServer, config.Name, config.certificateLifetime())
 	if err != nil {
 		return err
 	}
@@ -63,10 +68,12 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 		return err
 	}
 	defer dir.Close()
+	keys := newKeeper(config, credentials)
+	defer keys.start(ctx)()
 	s, err := store.Open(ctx, store.Config{
 		Dir: dir.Path, Name: config.Name, Peers: config.Peers, API: config.direct(), Quota: config.Quota, Credentials: credentials, Log: config.Log,
 		Join: func(ctx context.Context, apis []string) (uint64, error) {
-			return askAdmission(ctx, credentials, config.Peers[config.Name], apis)
+			return askAdmission(ctx, keys.own.Current(), config.Peers[config.Name], apis)
 		},
 	})
 	if err != nil {
@@ -74,7 +81,7 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 	}
 	defer s.Close()
 
-	shell := NewShell(s, config, credentials)
+	shell := newShell(s, config, keys)
 	layer := shell.Complete(build(shell))
 	if err := s.Start(ctx); err != nil {
 		return unlessStopped(ctx, err)
@@ -87,22 +94,29 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 
 // NewShell declares the shell's tables in a store that has not been started.
 func NewShell(s *store.Store, config Config, credentials *pki.Credentials) *Shell {
-	return &Shell{
+	return newShell(s, config, newKeeper(config, credentials))
+}
+
+func newShell(s *store.Store, config Config, keys *keeper) *Shell {
+	shell := &Shell{
 		Store:       s,
 		Events:      newEvents(s),
 		Outbox:      newOutbox(s, config.Webhook, config.Log),
-		Authority:   config.Authority,
-		Credentials: credentials,
+		Authority:   keys.authority,
+		Credentials: keys.own,
 		Log:         config.Log,
 		config:      config,
 		info:        store.NewCached[*pb.StoreInfo](s, "store"),
 		members:     store.NewCached[*pb.Member](s, "members"),
 		receipts:    store.NewTable[*pb.Receipt](s, "receipts"),
+		revocations: store.NewCached[*pb.SignedRevocation](s, "revocations"),
 	}
+	shell.enforceRevocations()
+	return shell
 }
 
 // Scope is "global", or the location's name.
-func (s *Shell) Scope() pki.Scope { return s.Authority.Identity.Scope }
+func (s *Shell) Scope() pki.Scope { return s.config.Authority.Identity.Scope }
 
 func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	// Listening only now makes callers move straight on from a member that is not ready.
@@ -118,6 +132,8 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	group.Go(func() error { return api.Serve(listener) })
 	group.Go(func() error { return s.campaign(ctx, layer) })
 	group.Go(func() error { s.enrol(ctx); return nil })
+	group.Go(func() error { return s.followFormat(ctx) })
+	group.Go(func() error { s.storeRevocations(ctx); return nil })
 	if s.config.Backups.Dir != "" {
 		group.Go(func() error { s.backUpOnSchedule(ctx); return nil })
 	}
@@ -144,6 +160,7 @@ func (s *Shell) campaign(ctx context.Context, layer Layer) error {
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return layer.Lead(ctx, term) })
 			group.Go(func() error { return s.Outbox.drain(ctx, term) })
+			group.Go(func() error { s.watchSkew(ctx); return nil })
 			return group.Wait()
 		})
 		select {

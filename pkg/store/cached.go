@@ -26,6 +26,7 @@ type Cached[M proto.Message] struct {
 
 // NewCached declares a cached table, before the store is started. Its name is part of the stored format.
 func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
+	declare[M](s, name)
 	t := &Cached[M]{
 		records:     records[M]{prefix: tablePrefix(name)},
 		cache:       s.cache,

@@ -118,7 +118,7 @@ func (c Config) addPeers(config *embed.Config) error {
 func (c Config) peerTLS() (transport.TLSInfo, error) {
 	serverName := c.Credentials.Identity.Scope.ServerName()
 	info := transport.TLSInfo{
-		CertFile:            filepath.Join(c.Dir, "peer.crt"),
+		CertFile:            filepath.Join(c.Dir, peerCertificateFile),
 		KeyFile:             filepath.Join(c.Dir, "peer.key"),
 		TrustedCAFile:       filepath.Join(c.Dir, "peer-ca.crt"),
 		ClientCertAuth:      true,
@@ -130,17 +130,28 @@ func (c Config) peerTLS() (transport.TLSInfo, error) {
 	if err != nil {
 		return info, err
 	}
+	anchor, err := c.Credentials.IssuerAnchor() // etcd reads this file only once.
+	if err != nil {
+		return info, err
+	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return info, err
 	}
 	for path, data := range map[string][]byte{
 		info.CertFile:      pki.EncodeCertificates(c.Credentials.Chain[0]),
 		info.KeyFile:       key,
-		info.TrustedCAFile: pki.EncodeCertificates(c.Credentials.Chain[1]),
+		info.TrustedCAFile: pki.EncodeCertificates(anchor),
 	} {
 		if err := datadir.WriteFile(path, data); err != nil {
 			return info, err
 		}
 	}
 	return info, nil
+}
+
+const peerCertificateFile = "peer.crt"
+
+// RenewPeerCertificate gives the member in a folder a new certificate for the key that it has. etcd reads it for each connection.
+func RenewPeerCertificate(dir string, renewed *pki.Credentials) error {
+	return datadir.WriteFile(filepath.Join(dir, peerCertificateFile), pki.EncodeCertificates(renewed.Chain[0]))
 }

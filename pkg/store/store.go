@@ -32,6 +32,8 @@ type Store struct {
 	leases     leases
 	candidates *Cached[*pb.Candidate]
 	peers      peerClient
+	// types holds the protoreflect.MessageType of each table's records, by prefix.
+	types sync.Map
 	// snapshots is held for reading by each open Snapshot.
 	snapshots sync.RWMutex
 

@@ -111,6 +111,7 @@ type Table[M proto.Message] struct {
 
 // NewTable declares a table. Its name is part of the stored format.
 func NewTable[M proto.Message](s *Store, name string) *Table[M] {
+	declare[M](s, name)
 	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, client: s.client, log: s.log}
 }
 

@@ -11,3 +11,9 @@ func String() string {
 	}
 	return info.Main.Version
 }
+
+// Release counts Atoll's releases. Raise it by one in the first commit after each.
+const Release = 1
+
+// Compatible reports whether two releases work together: they do if they are at most one apart.
+func Compatible(a, b uint32) bool { return max(a, b)-min(a, b) <= 1 }

@@ -26,7 +26,7 @@ const stallAfter = 10 * time.Second
 // Config is how a host reaches its peers, and they reach it.
 type Config struct {
 	// Credentials are the host's.
-	Credentials *pki.Credentials
+	Credentials pki.Source
 	// Location is the connection to the location's servers.
 	Location grpc.ClientConnInterface
 	// Listener accepts peers. Run closes it.

@@ -46,8 +46,10 @@ type Request struct {
 	Locations map[string][]string
 	// Ranges holds the pod ranges that are chosen, by location.
 	Ranges map[string]podrange.Range
-	// Renew names one whose key is to be replaced: "global", a location, or Admin.
+	// Renew names one who is to get a new certificate: "global", a location, or Admin.
 	Renew string
+	// NewKey has a layer's key replaced too. Admin's always is.
+	NewKey bool
 }
 
 // A Result is what Init did.
@@ -145,7 +147,7 @@ func (in *installer) writeAuthority(scope pki.Scope) error {
 	if err != nil {
 		return err
 	}
-	authority, err := root.NewAuthority(scope)
+	authority, err := in.certify(root, scope)
 	if err != nil {
 		return err
 	}
@@ -159,6 +161,26 @@ func (in *installer) writeAuthority(scope pki.Scope) error {
 		return fmt.Errorf("%w: %s does not list %s; name it with --location, and its range with --pod-range", ErrRange, in.rangesFile(), scope)
 	}
 	return in.write(in.Authority(scope), append(data, recovery...))
+}
+
+// certify keeps the key of a layer that has one, so that its servers can take the new certificate as they run.
+func (in *installer) certify(root *pki.Credentials, scope pki.Scope) (*pki.Credentials, error) {
+	path := in.Authority(scope)
+	if in.request.NewKey || !exists(path) {
+		return root.NewAuthority(scope)
+	}
+	old, err := pki.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	if old.Identity.Scope != scope {
+		return nil, fmt.Errorf("%s is not the authority of %s", path, scope)
+	}
+	renewed, err := root.RenewAuthority(old, pki.AuthorityLifetime)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return renewed, nil
 }
 
 func (in *installer) ensureClientFile() error {

@@ -70,7 +70,10 @@ type FollowResponse struct {
 	Hold  *Hold  `protobuf:"bytes,5,opt,name=hold,proto3" json:"hold,omitempty"`
 	Brake *Brake `protobuf:"bytes,6,opt,name=brake,proto3" json:"brake,omitempty"`
 	// With a hold: the epoch to vouch for.
-	LossEpoch     uint64 `protobuf:"varint,7,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
+	LossEpoch uint64 `protobuf:"varint,7,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
+	// With each heartbeat, for warnings only: the leader's clock and release number.
+	Clock         *timestamppb.Timestamp `protobuf:"bytes,50,opt,name=clock,proto3" json:"clock,omitempty"`
+	Release       uint32                 `protobuf:"varint,51,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,6 +153,20 @@ func (x *FollowResponse) GetBrake() *Brake {
 func (x *FollowResponse) GetLossEpoch() uint64 {
 	if x != nil {
 		return x.LossEpoch
+	}
+	return 0
+}
+
+func (x *FollowResponse) GetClock() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Clock
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetRelease() uint32 {
+	if x != nil {
+		return x.Release
 	}
 	return 0
 }
@@ -1188,7 +1205,7 @@ var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rFollowRequest\"\xa4\x02\n" +
+	"\rFollowRequest\"\xf0\x02\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
@@ -1197,7 +1214,9 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x04hold\x18\x05 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
 	"\x05brake\x18\x06 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x12\x1d\n" +
 	"\n" +
-	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\"\xc0\x04\n" +
+	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\x120\n" +
+	"\x05clock\x182 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x18\n" +
+	"\arelease\x183 \x01(\rR\arelease\"\xc0\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1326,15 +1345,15 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*Exports)(nil),               // 17: atoll.v1.Exports
 	(*Hold)(nil),                  // 18: atoll.v1.Hold
 	(*Brake)(nil),                 // 19: atoll.v1.Brake
-	(*Ref)(nil),                   // 20: atoll.v1.Ref
-	(Outcome)(0),                  // 21: atoll.v1.Outcome
-	(*Override)(nil),              // 22: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 23: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 24: atoll.v1.EndedOverride
-	(*Position)(nil),              // 25: atoll.v1.Position
-	(*PodListing)(nil),            // 26: atoll.v1.PodListing
-	(RunState)(0),                 // 27: atoll.v1.RunState
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Ref)(nil),                   // 21: atoll.v1.Ref
+	(Outcome)(0),                  // 22: atoll.v1.Outcome
+	(*Override)(nil),              // 23: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 24: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 25: atoll.v1.EndedOverride
+	(*Position)(nil),              // 26: atoll.v1.Position
+	(*PodListing)(nil),            // 27: atoll.v1.PodListing
+	(RunState)(0),                 // 28: atoll.v1.RunState
 	(Standstill)(0),               // 29: atoll.v1.Standstill
 	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
 	(*OverrideInfo)(nil),          // 31: atoll.v1.OverrideInfo
@@ -1344,52 +1363,53 @@ var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	17, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
 	18, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
 	19, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
-	20, // 4: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	21, // 5: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	22, // 6: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	23, // 7: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	4,  // 8: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	24, // 9: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	25, // 10: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	26, // 11: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	3,  // 12: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
-	27, // 13: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	28, // 14: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	29, // 15: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	6,  // 16: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	20, // 17: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	30, // 18: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	21, // 19: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	30, // 20: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	7,  // 21: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	21, // 22: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	30, // 23: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	22, // 24: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	23, // 25: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	24, // 26: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	25, // 27: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	17, // 28: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	15, // 29: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	20, // 30: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	16, // 31: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	31, // 32: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	30, // 33: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	21, // 34: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	0,  // 35: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	5,  // 36: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	9,  // 37: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	11, // 38: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	13, // 39: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	1,  // 40: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	8,  // 41: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	10, // 42: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	12, // 43: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	14, // 44: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	40, // [40:45] is the sub-list for method output_type
-	35, // [35:40] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	20, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
+	21, // 5: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	22, // 6: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	23, // 7: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	24, // 8: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	4,  // 9: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	25, // 10: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	26, // 11: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	27, // 12: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	3,  // 13: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	28, // 14: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	20, // 15: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	29, // 16: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	6,  // 17: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	21, // 18: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	30, // 19: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	22, // 20: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	30, // 21: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	7,  // 22: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	22, // 23: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	30, // 24: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	23, // 25: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	24, // 26: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	25, // 27: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	26, // 28: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	17, // 29: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	15, // 30: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	21, // 31: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	16, // 32: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	31, // 33: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	30, // 34: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	22, // 35: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	0,  // 36: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	5,  // 37: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	9,  // 38: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	11, // 39: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	13, // 40: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	1,  // 41: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	8,  // 42: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	10, // 43: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	12, // 44: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	14, // 45: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	41, // [41:46] is the sub-list for method output_type
+	36, // [36:41] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }

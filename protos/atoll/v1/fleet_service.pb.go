@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -122,6 +123,87 @@ func (x *JoinResponse) GetChain() [][]byte {
 	return nil
 }
 
+type RenewRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewRequest) Reset() {
+	*x = RenewRequest{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewRequest) ProtoMessage() {}
+
+func (x *RenewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
+func (*RenewRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{2}
+}
+
+type RenewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in JoinResponse.
+	Chain         [][]byte `protobuf:"bytes,1,rep,name=chain,proto3" json:"chain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewResponse) Reset() {
+	*x = RenewResponse{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewResponse) ProtoMessage() {}
+
+func (x *RenewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
+func (*RenewResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RenewResponse) GetChain() [][]byte {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
+}
+
 type SessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -138,7 +220,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[2]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -150,7 +232,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[2]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -163,7 +245,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SessionRequest) GetMessage() isSessionRequest_Message {
@@ -261,6 +343,7 @@ type SessionResponse struct {
 	//	*SessionResponse_Update
 	//	*SessionResponse_Call
 	//	*SessionResponse_Inquiry
+	//	*SessionResponse_Revocations
 	Message       isSessionResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -268,7 +351,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +363,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +376,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SessionResponse) GetMessage() isSessionResponse_Message {
@@ -348,6 +431,15 @@ func (x *SessionResponse) GetInquiry() *Inquiry {
 	return nil
 }
 
+func (x *SessionResponse) GetRevocations() *Revocations {
+	if x != nil {
+		if x, ok := x.Message.(*SessionResponse_Revocations); ok {
+			return x.Revocations
+		}
+	}
+	return nil
+}
+
 type isSessionResponse_Message interface {
 	isSessionResponse_Message()
 }
@@ -373,6 +465,11 @@ type SessionResponse_Inquiry struct {
 	Inquiry *Inquiry `protobuf:"bytes,5,opt,name=inquiry,proto3,oneof"`
 }
 
+type SessionResponse_Revocations struct {
+	// Those that the host lacks. They only add up, so they have no position.
+	Revocations *Revocations `protobuf:"bytes,50,opt,name=revocations,proto3,oneof"`
+}
+
 func (*SessionResponse_Welcome) isSessionResponse_Message() {}
 
 func (*SessionResponse_Heartbeat) isSessionResponse_Message() {}
@@ -382,6 +479,8 @@ func (*SessionResponse_Update) isSessionResponse_Message() {}
 func (*SessionResponse_Call) isSessionResponse_Message() {}
 
 func (*SessionResponse_Inquiry) isSessionResponse_Message() {}
+
+func (*SessionResponse_Revocations) isSessionResponse_Message() {}
 
 // A Hello describes a host and everything that it runs.
 type Hello struct {
@@ -394,14 +493,17 @@ type Hello struct {
 	// The mark of its copy of the directory, so that it is sent only what has changed since.
 	DirectoryMark []byte `protobuf:"bytes,4,opt,name=directory_mark,json=directoryMark,proto3" json:"directory_mark,omitempty"`
 	// The subnet that its pods are in, which it keeps if no other host has it.
-	Subnet        string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Subnet string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	// All that it holds, which a location that has lost its store takes back.
+	Revocations   []*SignedRevocation `protobuf:"bytes,50,rep,name=revocations,proto3" json:"revocations,omitempty"`
+	Vitals        *Vitals             `protobuf:"bytes,51,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +515,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +528,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Hello) GetOffer() *HostOffer {
@@ -464,6 +566,20 @@ func (x *Hello) GetSubnet() string {
 	return ""
 }
 
+func (x *Hello) GetRevocations() []*SignedRevocation {
+	if x != nil {
+		return x.Revocations
+	}
+	return nil
+}
+
+func (x *Hello) GetVitals() *Vitals {
+	if x != nil {
+		return x.Vitals
+	}
+	return nil
+}
+
 // A HostOffer is what a host says about itself.
 type HostOffer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -477,14 +593,16 @@ type HostOffer struct {
 	// Empty for a host that fails alone.
 	Rack string `protobuf:"bytes,7,opt,name=rack,proto3" json:"rack,omitempty"`
 	// How many it has of each thing that is handed out whole, such as GPUs.
-	Counted       map[string]int64 `protobuf:"bytes,8,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Counted map[string]int64 `protobuf:"bytes,8,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Its build's release number.
+	Release       uint32 `protobuf:"varint,50,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HostOffer) Reset() {
 	*x = HostOffer{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +614,7 @@ func (x *HostOffer) String() string {
 func (*HostOffer) ProtoMessage() {}
 
 func (x *HostOffer) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +627,7 @@ func (x *HostOffer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostOffer.ProtoReflect.Descriptor instead.
 func (*HostOffer) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HostOffer) GetAddress() string {
@@ -568,6 +686,13 @@ func (x *HostOffer) GetCounted() map[string]int64 {
 	return nil
 }
 
+func (x *HostOffer) GetRelease() uint32 {
+	if x != nil {
+		return x.Release
+	}
+	return 0
+}
+
 // An Inquiry asks a host for what the location has no record of.
 type Inquiry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -578,7 +703,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +715,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +728,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Inquiry) GetPods() []string {
@@ -627,7 +752,7 @@ type Holdings struct {
 
 func (x *Holdings) Reset() {
 	*x = Holdings{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +764,7 @@ func (x *Holdings) String() string {
 func (*Holdings) ProtoMessage() {}
 
 func (x *Holdings) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +777,7 @@ func (x *Holdings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdings.ProtoReflect.Descriptor instead.
 func (*Holdings) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Holdings) GetAssignments() []*Assignment {
@@ -688,7 +813,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +825,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +838,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Welcome) GetHeartbeatPeriod() *durationpb.Duration {
@@ -731,14 +856,16 @@ func (x *Welcome) GetSpread() *durationpb.Duration {
 }
 
 type Heartbeat struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only in a host's.
+	Vitals        *Vitals `protobuf:"bytes,50,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +877,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +890,67 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Heartbeat) GetVitals() *Vitals {
+	if x != nil {
+		return x.Vitals
+	}
+	return nil
+}
+
+// Vitals are for warnings. The leader keeps them in memory, and decides nothing by them.
+type Vitals struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Clock              *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=clock,proto3" json:"clock,omitempty"`
+	CertificateExpires *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=certificate_expires,json=certificateExpires,proto3" json:"certificate_expires,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Vitals) Reset() {
+	*x = Vitals{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vitals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vitals) ProtoMessage() {}
+
+func (x *Vitals) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vitals.ProtoReflect.Descriptor instead.
+func (*Vitals) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Vitals) GetClock() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Clock
+	}
+	return nil
+}
+
+func (x *Vitals) GetCertificateExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CertificateExpires
+	}
+	return nil
 }
 
 type Reports struct {
@@ -777,7 +964,7 @@ type Reports struct {
 
 func (x *Reports) Reset() {
 	*x = Reports{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +976,7 @@ func (x *Reports) String() string {
 func (*Reports) ProtoMessage() {}
 
 func (x *Reports) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +989,7 @@ func (x *Reports) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reports.ProtoReflect.Descriptor instead.
 func (*Reports) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Reports) GetPods() []*PodReport {
@@ -830,7 +1017,7 @@ type UsageReport struct {
 
 func (x *UsageReport) Reset() {
 	*x = UsageReport{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1029,7 @@ func (x *UsageReport) String() string {
 func (*UsageReport) ProtoMessage() {}
 
 func (x *UsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1042,7 @@ func (x *UsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReport.ProtoReflect.Descriptor instead.
 func (*UsageReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UsageReport) GetPods() map[string]*Usage {
@@ -882,7 +1069,7 @@ type PodReport struct {
 
 func (x *PodReport) Reset() {
 	*x = PodReport{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +1081,7 @@ func (x *PodReport) String() string {
 func (*PodReport) ProtoMessage() {}
 
 func (x *PodReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +1094,7 @@ func (x *PodReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodReport.ProtoReflect.Descriptor instead.
 func (*PodReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PodReport) GetPod() *PodIdentity {
@@ -957,7 +1144,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1156,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1169,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Update) GetPosition() *Position {
@@ -1040,7 +1227,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1239,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1252,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Assignment) GetPod() *PodIdentity {
@@ -1102,7 +1289,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1301,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1314,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AnswerRequest) GetCallId() string {
@@ -1160,7 +1347,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1359,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_fleet_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1372,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AnswerResponse) GetInput() *CallInput {
@@ -1199,12 +1386,15 @@ var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
 	"public_key\x18\x02 \x01(\fB\x06\xbaH\x03\xc8\x01\x01R\tpublicKey\"$\n" +
 	"\fJoinResponse\x12\x14\n" +
+	"\x05chain\x18\x01 \x03(\fR\x05chain\"\x0e\n" +
+	"\fRenewRequest\"%\n" +
+	"\rRenewResponse\x12\x14\n" +
 	"\x05chain\x18\x01 \x03(\fR\x05chain\"\x89\x02\n" +
 	"\x0eSessionRequest\x12'\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0f.atoll.v1.HelloH\x00R\x05hello\x123\n" +
@@ -1212,20 +1402,23 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\areports\x18\x03 \x01(\v2\x11.atoll.v1.ReportsH\x00R\areports\x12-\n" +
 	"\x05usage\x18\x04 \x01(\v2\x15.atoll.v1.UsageReportH\x00R\x05usage\x120\n" +
 	"\bholdings\x18\x05 \x01(\v2\x12.atoll.v1.HoldingsH\x00R\bholdingsB\t\n" +
-	"\amessage\"\x81\x02\n" +
+	"\amessage\"\xbc\x02\n" +
 	"\x0fSessionResponse\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.atoll.v1.WelcomeH\x00R\awelcome\x123\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12*\n" +
 	"\x06update\x18\x03 \x01(\v2\x10.atoll.v1.UpdateH\x00R\x06update\x12$\n" +
 	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04call\x12-\n" +
-	"\ainquiry\x18\x05 \x01(\v2\x11.atoll.v1.InquiryH\x00R\ainquiryB\t\n" +
-	"\amessage\"\xd2\x01\n" +
+	"\ainquiry\x18\x05 \x01(\v2\x11.atoll.v1.InquiryH\x00R\ainquiry\x129\n" +
+	"\vrevocations\x182 \x01(\v2\x15.atoll.v1.RevocationsH\x00R\vrevocationsB\t\n" +
+	"\amessage\"\xba\x02\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
 	"\bposition\x18\x02 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12'\n" +
 	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12%\n" +
 	"\x0edirectory_mark\x18\x04 \x01(\fR\rdirectoryMark\x12\x16\n" +
-	"\x06subnet\x18\x05 \x01(\tR\x06subnet\"\xd5\x03\n" +
+	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12<\n" +
+	"\vrevocations\x182 \x03(\v2\x1a.atoll.v1.SignedRevocationR\vrevocations\x12(\n" +
+	"\x06vitals\x183 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\"\xef\x03\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
@@ -1234,7 +1427,8 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\bfeatures\x18\x05 \x03(\x0e2\x11.atoll.v1.FeatureR\bfeatures\x127\n" +
 	"\x06labels\x18\x06 \x03(\v2\x1f.atoll.v1.HostOffer.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04rack\x18\a \x01(\tR\x04rack\x12:\n" +
-	"\acounted\x18\b \x03(\v2 .atoll.v1.HostOffer.CountedEntryR\acounted\x1a9\n" +
+	"\acounted\x18\b \x03(\v2 .atoll.v1.HostOffer.CountedEntryR\acounted\x12\x18\n" +
+	"\arelease\x182 \x01(\rR\arelease\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -1252,8 +1446,12 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x82\x01\n" +
 	"\aWelcome\x12D\n" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
-	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"\v\n" +
-	"\tHeartbeat\"[\n" +
+	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"5\n" +
+	"\tHeartbeat\x12(\n" +
+	"\x06vitals\x182 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\"\x87\x01\n" +
+	"\x06Vitals\x120\n" +
+	"\x05clock\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12K\n" +
+	"\x13certificate_expires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\"[\n" +
 	"\aReports\x12'\n" +
 	"\x04pods\x18\x01 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12'\n" +
 	"\x0fdeleted_volumes\x18\x02 \x03(\tR\x0edeletedVolumes\"\x8c\x01\n" +
@@ -1287,9 +1485,10 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x06output\x18\x02 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\";\n" +
 	"\x0eAnswerResponse\x12)\n" +
-	"\x05input\x18\x01 \x01(\v2\x13.atoll.v1.CallInputR\x05input2\xca\x01\n" +
+	"\x05input\x18\x01 \x01(\v2\x13.atoll.v1.CallInputR\x05input2\x84\x02\n" +
 	"\fFleetService\x125\n" +
-	"\x04Join\x12\x15.atoll.v1.JoinRequest\x1a\x16.atoll.v1.JoinResponse\x12B\n" +
+	"\x04Join\x12\x15.atoll.v1.JoinRequest\x1a\x16.atoll.v1.JoinResponse\x128\n" +
+	"\x05Renew\x12\x16.atoll.v1.RenewRequest\x1a\x17.atoll.v1.RenewResponse\x12B\n" +
 	"\aSession\x12\x18.atoll.v1.SessionRequest\x1a\x19.atoll.v1.SessionResponse(\x010\x01\x12?\n" +
 	"\x06Answer\x12\x17.atoll.v1.AnswerRequest\x1a\x18.atoll.v1.AnswerResponse(\x010\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
@@ -1305,96 +1504,110 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
-	(*JoinRequest)(nil),         // 0: atoll.v1.JoinRequest
-	(*JoinResponse)(nil),        // 1: atoll.v1.JoinResponse
-	(*SessionRequest)(nil),      // 2: atoll.v1.SessionRequest
-	(*SessionResponse)(nil),     // 3: atoll.v1.SessionResponse
-	(*Hello)(nil),               // 4: atoll.v1.Hello
-	(*HostOffer)(nil),           // 5: atoll.v1.HostOffer
-	(*Inquiry)(nil),             // 6: atoll.v1.Inquiry
-	(*Holdings)(nil),            // 7: atoll.v1.Holdings
-	(*Welcome)(nil),             // 8: atoll.v1.Welcome
-	(*Heartbeat)(nil),           // 9: atoll.v1.Heartbeat
-	(*Reports)(nil),             // 10: atoll.v1.Reports
-	(*UsageReport)(nil),         // 11: atoll.v1.UsageReport
-	(*PodReport)(nil),           // 12: atoll.v1.PodReport
-	(*Update)(nil),              // 13: atoll.v1.Update
-	(*Assignment)(nil),          // 14: atoll.v1.Assignment
-	(*AnswerRequest)(nil),       // 15: atoll.v1.AnswerRequest
-	(*AnswerResponse)(nil),      // 16: atoll.v1.AnswerResponse
-	nil,                         // 17: atoll.v1.HostOffer.LabelsEntry
-	nil,                         // 18: atoll.v1.HostOffer.CountedEntry
-	nil,                         // 19: atoll.v1.Holdings.TemplatesEntry
-	nil,                         // 20: atoll.v1.UsageReport.PodsEntry
-	nil,                         // 21: atoll.v1.Update.TemplatesEntry
-	(*Call)(nil),                // 22: atoll.v1.Call
-	(*Position)(nil),            // 23: atoll.v1.Position
-	(*Capacity)(nil),            // 24: atoll.v1.Capacity
-	(Runtime)(0),                // 25: atoll.v1.Runtime
-	(Feature)(0),                // 26: atoll.v1.Feature
-	(*VolumeIdentity)(nil),      // 27: atoll.v1.VolumeIdentity
-	(*durationpb.Duration)(nil), // 28: google.protobuf.Duration
-	(*PodIdentity)(nil),         // 29: atoll.v1.PodIdentity
-	(*PodStatus)(nil),           // 30: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),     // 31: atoll.v1.DirectoryUpdate
-	(*VolumeBinding)(nil),       // 32: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),          // 33: atoll.v1.CallOutput
-	(*CallInput)(nil),           // 34: atoll.v1.CallInput
-	(*PodTemplate)(nil),         // 35: atoll.v1.PodTemplate
-	(*Usage)(nil),               // 36: atoll.v1.Usage
+	(*JoinRequest)(nil),           // 0: atoll.v1.JoinRequest
+	(*JoinResponse)(nil),          // 1: atoll.v1.JoinResponse
+	(*RenewRequest)(nil),          // 2: atoll.v1.RenewRequest
+	(*RenewResponse)(nil),         // 3: atoll.v1.RenewResponse
+	(*SessionRequest)(nil),        // 4: atoll.v1.SessionRequest
+	(*SessionResponse)(nil),       // 5: atoll.v1.SessionResponse
+	(*Hello)(nil),                 // 6: atoll.v1.Hello
+	(*HostOffer)(nil),             // 7: atoll.v1.HostOffer
+	(*Inquiry)(nil),               // 8: atoll.v1.Inquiry
+	(*Holdings)(nil),              // 9: atoll.v1.Holdings
+	(*Welcome)(nil),               // 10: atoll.v1.Welcome
+	(*Heartbeat)(nil),             // 11: atoll.v1.Heartbeat
+	(*Vitals)(nil),                // 12: atoll.v1.Vitals
+	(*Reports)(nil),               // 13: atoll.v1.Reports
+	(*UsageReport)(nil),           // 14: atoll.v1.UsageReport
+	(*PodReport)(nil),             // 15: atoll.v1.PodReport
+	(*Update)(nil),                // 16: atoll.v1.Update
+	(*Assignment)(nil),            // 17: atoll.v1.Assignment
+	(*AnswerRequest)(nil),         // 18: atoll.v1.AnswerRequest
+	(*AnswerResponse)(nil),        // 19: atoll.v1.AnswerResponse
+	nil,                           // 20: atoll.v1.HostOffer.LabelsEntry
+	nil,                           // 21: atoll.v1.HostOffer.CountedEntry
+	nil,                           // 22: atoll.v1.Holdings.TemplatesEntry
+	nil,                           // 23: atoll.v1.UsageReport.PodsEntry
+	nil,                           // 24: atoll.v1.Update.TemplatesEntry
+	(*Call)(nil),                  // 25: atoll.v1.Call
+	(*Revocations)(nil),           // 26: atoll.v1.Revocations
+	(*Position)(nil),              // 27: atoll.v1.Position
+	(*SignedRevocation)(nil),      // 28: atoll.v1.SignedRevocation
+	(*Capacity)(nil),              // 29: atoll.v1.Capacity
+	(Runtime)(0),                  // 30: atoll.v1.Runtime
+	(Feature)(0),                  // 31: atoll.v1.Feature
+	(*VolumeIdentity)(nil),        // 32: atoll.v1.VolumeIdentity
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*PodIdentity)(nil),           // 35: atoll.v1.PodIdentity
+	(*PodStatus)(nil),             // 36: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),       // 37: atoll.v1.DirectoryUpdate
+	(*VolumeBinding)(nil),         // 38: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),            // 39: atoll.v1.CallOutput
+	(*CallInput)(nil),             // 40: atoll.v1.CallInput
+	(*PodTemplate)(nil),           // 41: atoll.v1.PodTemplate
+	(*Usage)(nil),                 // 42: atoll.v1.Usage
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
-	4,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
-	9,  // 1: atoll.v1.SessionRequest.heartbeat:type_name -> atoll.v1.Heartbeat
-	10, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
-	11, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
-	7,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
-	8,  // 5: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
-	9,  // 6: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
-	13, // 7: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	22, // 8: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
-	6,  // 9: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
-	5,  // 10: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	23, // 11: atoll.v1.Hello.position:type_name -> atoll.v1.Position
-	12, // 12: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
-	24, // 13: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	25, // 14: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	26, // 15: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
-	17, // 16: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
-	18, // 17: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
-	14, // 18: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
-	19, // 19: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
-	27, // 20: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
-	28, // 21: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	28, // 22: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
-	12, // 23: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	20, // 24: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	29, // 25: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	30, // 26: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	23, // 27: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	14, // 28: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	21, // 29: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	31, // 30: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	29, // 31: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	32, // 32: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	33, // 33: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	34, // 34: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	35, // 35: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	36, // 36: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	35, // 37: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 38: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 39: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	15, // 40: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 41: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 42: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	16, // 43: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	41, // [41:44] is the sub-list for method output_type
-	38, // [38:41] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	6,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
+	11, // 1: atoll.v1.SessionRequest.heartbeat:type_name -> atoll.v1.Heartbeat
+	13, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
+	14, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
+	9,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
+	10, // 5: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
+	11, // 6: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
+	16, // 7: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
+	25, // 8: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	8,  // 9: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
+	26, // 10: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
+	7,  // 11: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
+	27, // 12: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	15, // 13: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
+	28, // 14: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
+	12, // 15: atoll.v1.Hello.vitals:type_name -> atoll.v1.Vitals
+	29, // 16: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	30, // 17: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	31, // 18: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	20, // 19: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
+	21, // 20: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
+	17, // 21: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
+	22, // 22: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
+	32, // 23: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
+	33, // 24: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	33, // 25: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
+	12, // 26: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
+	34, // 27: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
+	34, // 28: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
+	15, // 29: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	23, // 30: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	35, // 31: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	36, // 32: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	27, // 33: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	17, // 34: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	24, // 35: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	37, // 36: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	35, // 37: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	38, // 38: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	39, // 39: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	40, // 40: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	41, // 41: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	42, // 42: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	41, // 43: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 44: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 45: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 46: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 47: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 48: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 49: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 50: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 51: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	48, // [48:52] is the sub-list for method output_type
+	44, // [44:48] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1403,22 +1616,24 @@ func file_atoll_v1_fleet_service_proto_init() {
 		return
 	}
 	file_atoll_v1_call_proto_init()
+	file_atoll_v1_certificate_service_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_revision_proto_init()
-	file_atoll_v1_fleet_service_proto_msgTypes[2].OneofWrappers = []any{
+	file_atoll_v1_fleet_service_proto_msgTypes[4].OneofWrappers = []any{
 		(*SessionRequest_Hello)(nil),
 		(*SessionRequest_Heartbeat)(nil),
 		(*SessionRequest_Reports)(nil),
 		(*SessionRequest_Usage)(nil),
 		(*SessionRequest_Holdings)(nil),
 	}
-	file_atoll_v1_fleet_service_proto_msgTypes[3].OneofWrappers = []any{
+	file_atoll_v1_fleet_service_proto_msgTypes[5].OneofWrappers = []any{
 		(*SessionResponse_Welcome)(nil),
 		(*SessionResponse_Heartbeat)(nil),
 		(*SessionResponse_Update)(nil),
 		(*SessionResponse_Call)(nil),
 		(*SessionResponse_Inquiry)(nil),
+		(*SessionResponse_Revocations)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1426,7 +1641,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

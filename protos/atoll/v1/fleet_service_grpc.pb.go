@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	FleetService_Join_FullMethodName    = "/atoll.v1.FleetService/Join"
+	FleetService_Renew_FullMethodName   = "/atoll.v1.FleetService/Renew"
 	FleetService_Session_FullMethodName = "/atoll.v1.FleetService/Session"
 	FleetService_Answer_FullMethodName  = "/atoll.v1.FleetService/Answer"
 )
@@ -32,6 +33,8 @@ const (
 type FleetServiceClient interface {
 	// Join trades a token's certificate for a host's. Repeating it with the same key spends no further use.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
+	// Renew certifies the caller's name and key again. It alone admits a certificate that has expired.
+	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Session carries everything to a host, and its reports back. The host opens with a
 	// hello; the leader answers with a welcome, a snapshot and then deltas. It may make one inquiry first.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
@@ -51,6 +54,16 @@ func (c *fleetServiceClient) Join(ctx context.Context, in *JoinRequest, opts ...
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(JoinResponse)
 	err := c.cc.Invoke(ctx, FleetService_Join_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewResponse)
+	err := c.cc.Invoke(ctx, FleetService_Renew_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +104,8 @@ type FleetService_AnswerClient = grpc.BidiStreamingClient[AnswerRequest, AnswerR
 type FleetServiceServer interface {
 	// Join trades a token's certificate for a host's. Repeating it with the same key spends no further use.
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
+	// Renew certifies the caller's name and key again. It alone admits a certificate that has expired.
+	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Session carries everything to a host, and its reports back. The host opens with a
 	// hello; the leader answers with a welcome, a snapshot and then deltas. It may make one inquiry first.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
@@ -108,6 +123,9 @@ type UnimplementedFleetServiceServer struct{}
 
 func (UnimplementedFleetServiceServer) Join(context.Context, *JoinRequest) (*JoinResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Join not implemented")
+}
+func (UnimplementedFleetServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
 }
 func (UnimplementedFleetServiceServer) Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error {
 	return status.Error(codes.Unimplemented, "method Session not implemented")
@@ -154,6 +172,24 @@ func _FleetService_Join_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FleetService_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).Renew(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_Renew_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).Renew(ctx, req.(*RenewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FleetService_Session_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(FleetServiceServer).Session(&grpc.GenericServerStream[SessionRequest, SessionResponse]{ServerStream: stream})
 }
@@ -178,6 +214,10 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Join",
 			Handler:    _FleetService_Join_Handler,
+		},
+		{
+			MethodName: "Renew",
+			Handler:    _FleetService_Renew_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -832,16 +832,23 @@ type HostInfo struct {
 	// Its pods that are orphans. They are left running.
 	Orphans []string `protobuf:"bytes,9,rep,name=orphans,proto3" json:"orphans,omitempty"`
 	// Absent if it has not spoken to the present leader.
-	LastSeen      *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
-	Version       string                 `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
-	Features      []Feature              `protobuf:"varint,12,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
-	Subnet        string                 `protobuf:"bytes,13,opt,name=subnet,proto3" json:"subnet,omitempty"`
-	Draining      bool                   `protobuf:"varint,14,opt,name=draining,proto3" json:"draining,omitempty"`
-	Labels        map[string]string      `protobuf:"bytes,15,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Rack          string                 `protobuf:"bytes,16,opt,name=rack,proto3" json:"rack,omitempty"`
-	Counted       map[string]int64       `protobuf:"bytes,17,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LastSeen *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	Version  string                 `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
+	Features []Feature              `protobuf:"varint,12,rep,packed,name=features,proto3,enum=atoll.v1.Feature" json:"features,omitempty"`
+	Subnet   string                 `protobuf:"bytes,13,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Draining bool                   `protobuf:"varint,14,opt,name=draining,proto3" json:"draining,omitempty"`
+	Labels   map[string]string      `protobuf:"bytes,15,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Rack     string                 `protobuf:"bytes,16,opt,name=rack,proto3" json:"rack,omitempty"`
+	Counted  map[string]int64       `protobuf:"bytes,17,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Its build's release number.
+	Release uint32 `protobuf:"varint,50,opt,name=release,proto3" json:"release,omitempty"`
+	// The fingerprint of its key.
+	Key string `protobuf:"bytes,51,opt,name=key,proto3" json:"key,omitempty"`
+	// These two are absent if it has not spoken to the present leader, whose clock it is compared with.
+	ClockAhead         *durationpb.Duration   `protobuf:"bytes,52,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
+	CertificateExpires *timestamppb.Timestamp `protobuf:"bytes,53,opt,name=certificate_expires,json=certificateExpires,proto3" json:"certificate_expires,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *HostInfo) Reset() {
@@ -989,6 +996,34 @@ func (x *HostInfo) GetRack() string {
 func (x *HostInfo) GetCounted() map[string]int64 {
 	if x != nil {
 		return x.Counted
+	}
+	return nil
+}
+
+func (x *HostInfo) GetRelease() uint32 {
+	if x != nil {
+		return x.Release
+	}
+	return 0
+}
+
+func (x *HostInfo) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *HostInfo) GetClockAhead() *durationpb.Duration {
+	if x != nil {
+		return x.ClockAhead
+	}
+	return nil
+}
+
+func (x *HostInfo) GetCertificateExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CertificateExpires
 	}
 	return nil
 }
@@ -3223,7 +3258,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf2\x05\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa7\a\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -3242,7 +3277,12 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\bdraining\x18\x0e \x01(\bR\bdraining\x126\n" +
 	"\x06labels\x18\x0f \x03(\v2\x1e.atoll.v1.HostInfo.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04rack\x18\x10 \x01(\tR\x04rack\x129\n" +
-	"\acounted\x18\x11 \x03(\v2\x1f.atoll.v1.HostInfo.CountedEntryR\acounted\x1a9\n" +
+	"\acounted\x18\x11 \x03(\v2\x1f.atoll.v1.HostInfo.CountedEntryR\acounted\x12\x18\n" +
+	"\arelease\x182 \x01(\rR\arelease\x12\x10\n" +
+	"\x03key\x183 \x01(\tR\x03key\x12:\n" +
+	"\vclock_ahead\x184 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"clockAhead\x12K\n" +
+	"\x13certificate_expires\x185 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -3492,19 +3532,19 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(Protocol)(0),                  // 61: atoll.v1.Protocol
 	(Runtime)(0),                   // 62: atoll.v1.Runtime
 	(Feature)(0),                   // 63: atoll.v1.Feature
-	(*LogQuery)(nil),               // 64: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 65: atoll.v1.LogLine
-	(*Exec)(nil),                   // 66: atoll.v1.Exec
-	(*CallInput)(nil),              // 67: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 68: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 69: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 70: atoll.v1.VolumeState
-	(*Run)(nil),                    // 71: atoll.v1.Run
-	(*Explanation)(nil),            // 72: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 73: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),          // 74: atoll.v1.ConditionInfo
-	(*Ref)(nil),                    // 75: atoll.v1.Ref
-	(*durationpb.Duration)(nil),    // 76: google.protobuf.Duration
+	(*durationpb.Duration)(nil),    // 64: google.protobuf.Duration
+	(*LogQuery)(nil),               // 65: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 66: atoll.v1.LogLine
+	(*Exec)(nil),                   // 67: atoll.v1.Exec
+	(*CallInput)(nil),              // 68: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 69: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 70: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 71: atoll.v1.VolumeState
+	(*Run)(nil),                    // 72: atoll.v1.Run
+	(*Explanation)(nil),            // 73: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 74: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),          // 75: atoll.v1.ConditionInfo
+	(*Ref)(nil),                    // 76: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
@@ -3527,83 +3567,85 @@ var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	63, // 17: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
 	54, // 18: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
 	55, // 19: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	64, // 20: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	65, // 21: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	66, // 22: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	67, // 23: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	68, // 24: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	69, // 25: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	68, // 26: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	69, // 27: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	67, // 28: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	68, // 29: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	20, // 30: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 31: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	70, // 32: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	57, // 33: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	68, // 34: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	24, // 35: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	67, // 36: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	68, // 37: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	30, // 38: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	71, // 39: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	72, // 40: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	73, // 41: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	68, // 42: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
-	3,  // 43: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	74, // 44: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	75, // 45: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	76, // 46: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	57, // 47: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 48: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 49: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 50: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 51: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 52: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 53: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 54: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 55: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 56: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 57: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 58: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 59: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	31, // 60: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	39, // 61: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	41, // 62: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	33, // 63: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	35, // 64: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	37, // 65: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	43, // 66: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	45, // 67: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	47, // 68: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	49, // 69: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 70: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 71: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 72: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 73: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 74: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 75: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 76: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 77: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 78: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 79: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 80: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 81: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	32, // 82: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	40, // 83: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	42, // 84: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	34, // 85: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	36, // 86: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	38, // 87: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	44, // 88: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	46, // 89: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	48, // 90: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	50, // 91: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	70, // [70:92] is the sub-list for method output_type
-	48, // [48:70] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	64, // 20: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	57, // 21: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	65, // 22: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	66, // 23: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	67, // 24: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	68, // 25: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	69, // 26: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	70, // 27: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	69, // 28: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	70, // 29: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	68, // 30: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	69, // 31: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	20, // 32: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 33: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	71, // 34: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	57, // 35: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	69, // 36: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	24, // 37: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	68, // 38: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	69, // 39: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	30, // 40: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	72, // 41: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	73, // 42: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	74, // 43: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	69, // 44: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	3,  // 45: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	75, // 46: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	76, // 47: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	64, // 48: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	57, // 49: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 50: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 51: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 52: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 53: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 54: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 55: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 56: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 57: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 58: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 59: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 60: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 61: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	31, // 62: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	39, // 63: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	41, // 64: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	33, // 65: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	35, // 66: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	37, // 67: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	43, // 68: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	45, // 69: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	47, // 70: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	49, // 71: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 72: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 73: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 74: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 75: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 76: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 77: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 78: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 79: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 80: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 81: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 82: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 83: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	32, // 84: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	40, // 85: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	42, // 86: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	34, // 87: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	36, // 88: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	38, // 89: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	44, // 90: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	46, // 91: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	48, // 92: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	50, // 93: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	72, // [72:94] is the sub-list for method output_type
+	50, // [50:72] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }

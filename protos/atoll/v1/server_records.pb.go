@@ -36,6 +36,8 @@ type StoreInfo struct {
 	// The epoch that the store took when it was last restored from a backup or rebuilt from one member,
 	// either of which may have lost writes. Zero if that never happened.
 	RestoredEpoch uint64 `protobuf:"varint,5,opt,name=restored_epoch,json=restoredEpoch,proto3" json:"restored_epoch,omitempty"`
+	// The earlier format that some records may still have, or zero. Finalize writes it, and format.
+	MigratingFrom uint32 `protobuf:"varint,50,opt,name=migrating_from,json=migratingFrom,proto3" json:"migrating_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +103,13 @@ func (x *StoreInfo) GetInstallation() string {
 func (x *StoreInfo) GetRestoredEpoch() uint64 {
 	if x != nil {
 		return x.RestoredEpoch
+	}
+	return 0
+}
+
+func (x *StoreInfo) GetMigratingFrom() uint32 {
+	if x != nil {
+		return x.MigratingFrom
 	}
 	return 0
 }
@@ -464,13 +473,14 @@ var File_atoll_v1_server_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_server_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/server_records.proto\x12\batoll.v1\x1a\x15atoll/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x01\n" +
+	"\x1datoll/v1/server_records.proto\x12\batoll.v1\x1a\x15atoll/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\tStoreInfo\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05scope\x18\x03 \x01(\tR\x05scope\x12\"\n" +
 	"\finstallation\x18\x04 \x01(\tR\finstallation\x12%\n" +
-	"\x0erestored_epoch\x18\x05 \x01(\x04R\rrestoredEpoch\"\xa2\x01\n" +
+	"\x0erestored_epoch\x18\x05 \x01(\x04R\rrestoredEpoch\x12%\n" +
+	"\x0emigrating_from\x182 \x01(\rR\rmigratingFrom\"\xa2\x01\n" +
 	"\x06Member\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1e\n" +

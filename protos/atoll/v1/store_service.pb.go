@@ -79,7 +79,9 @@ func (MemberRole) EnumDescriptor() ([]byte, []int) {
 }
 
 type BackupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller will not keep it, so it does not count as the latest backup.
+	Temporary     bool `protobuf:"varint,50,opt,name=temporary,proto3" json:"temporary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +114,13 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_store_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *BackupRequest) GetTemporary() bool {
+	if x != nil {
+		return x.Temporary
+	}
+	return false
 }
 
 type BackupResponse struct {
@@ -197,7 +206,10 @@ func (*ListMembersRequest) Descriptor() ([]byte, []int) {
 type ListMembersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of name.
-	Members       []*MemberInfo `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	Members []*MemberInfo `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	// As in StoreInfo.
+	Format        uint32 `protobuf:"varint,50,opt,name=format,proto3" json:"format,omitempty"`
+	MigratingFrom uint32 `protobuf:"varint,51,opt,name=migrating_from,json=migratingFrom,proto3" json:"migrating_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +249,20 @@ func (x *ListMembersResponse) GetMembers() []*MemberInfo {
 		return x.Members
 	}
 	return nil
+}
+
+func (x *ListMembersResponse) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *ListMembersResponse) GetMigratingFrom() uint32 {
+	if x != nil {
+		return x.MigratingFrom
+	}
+	return 0
 }
 
 // MemberInfo describes one server of a layer.
@@ -374,7 +400,15 @@ type MemberReport struct {
 	QuotaBytes int64                  `protobuf:"varint,4,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
 	Clock      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=clock,proto3" json:"clock,omitempty"`
 	// How far that clock is ahead of the clock of the member that made the list.
-	ClockAhead    *durationpb.Duration `protobuf:"bytes,6,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
+	ClockAhead *durationpb.Duration `protobuf:"bytes,6,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
+	// Its build's release number, and the newest format that it reads.
+	Release      uint32 `protobuf:"varint,50,opt,name=release,proto3" json:"release,omitempty"`
+	NewestFormat uint32 `protobuf:"varint,51,opt,name=newest_format,json=newestFormat,proto3" json:"newest_format,omitempty"`
+	// The fingerprint of its authority's key, and when that certificate ends.
+	AuthorityKey     string                 `protobuf:"bytes,52,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
+	AuthorityExpires *timestamppb.Timestamp `protobuf:"bytes,53,opt,name=authority_expires,json=authorityExpires,proto3" json:"authority_expires,omitempty"`
+	// The keys of cached records that cannot be decoded; at most 100.
+	Damaged       []string `protobuf:"bytes,54,rep,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +481,41 @@ func (x *MemberReport) GetClock() *timestamppb.Timestamp {
 func (x *MemberReport) GetClockAhead() *durationpb.Duration {
 	if x != nil {
 		return x.ClockAhead
+	}
+	return nil
+}
+
+func (x *MemberReport) GetRelease() uint32 {
+	if x != nil {
+		return x.Release
+	}
+	return 0
+}
+
+func (x *MemberReport) GetNewestFormat() uint32 {
+	if x != nil {
+		return x.NewestFormat
+	}
+	return 0
+}
+
+func (x *MemberReport) GetAuthorityKey() string {
+	if x != nil {
+		return x.AuthorityKey
+	}
+	return ""
+}
+
+func (x *MemberReport) GetAuthorityExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AuthorityExpires
+	}
+	return nil
+}
+
+func (x *MemberReport) GetDamaged() []string {
+	if x != nil {
+		return x.Damaged
 	}
 	return nil
 }
@@ -904,17 +973,109 @@ func (x *DescribeMemberResponse) GetProblem() string {
 	return ""
 }
 
+type FinalizeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinalizeRequest) Reset() {
+	*x = FinalizeRequest{}
+	mi := &file_atoll_v1_store_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinalizeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinalizeRequest) ProtoMessage() {}
+
+func (x *FinalizeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_store_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinalizeRequest.ProtoReflect.Descriptor instead.
+func (*FinalizeRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_store_service_proto_rawDescGZIP(), []int{16}
+}
+
+type FinalizeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The store's format before and after. They are equal if there was nothing to do.
+	From          uint32 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            uint32 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinalizeResponse) Reset() {
+	*x = FinalizeResponse{}
+	mi := &file_atoll_v1_store_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinalizeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinalizeResponse) ProtoMessage() {}
+
+func (x *FinalizeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_store_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinalizeResponse.ProtoReflect.Descriptor instead.
+func (*FinalizeResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_store_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *FinalizeResponse) GetFrom() uint32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *FinalizeResponse) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
 var File_atoll_v1_store_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/store_service.proto\x12\batoll.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rBackupRequest\"$\n" +
+	"\x1catoll/v1/store_service.proto\x12\batoll.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"-\n" +
+	"\rBackupRequest\x12\x1c\n" +
+	"\ttemporary\x182 \x01(\bR\ttemporary\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x14\n" +
-	"\x12ListMembersRequest\"E\n" +
+	"\x12ListMembersRequest\"\x84\x01\n" +
 	"\x13ListMembersResponse\x12.\n" +
-	"\amembers\x18\x01 \x03(\v2\x14.atoll.v1.MemberInfoR\amembers\"\xde\x02\n" +
+	"\amembers\x18\x01 \x03(\v2\x14.atoll.v1.MemberInfoR\amembers\x12\x16\n" +
+	"\x06format\x182 \x01(\rR\x06format\x12%\n" +
+	"\x0emigrating_from\x183 \x01(\rR\rmigratingFrom\"\xde\x02\n" +
 	"\n" +
 	"MemberInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -930,7 +1091,7 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\vlast_backup\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"lastBackup\x12.\n" +
 	"\x06report\x18\n" +
-	" \x01(\v2\x16.atoll.v1.MemberReportR\x06report\"\xf7\x01\n" +
+	" \x01(\v2\x16.atoll.v1.MemberReportR\x06report\"\xbe\x03\n" +
 	"\fMemberReport\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vstore_bytes\x18\x02 \x01(\x03R\n" +
@@ -941,7 +1102,12 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"quotaBytes\x120\n" +
 	"\x05clock\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12:\n" +
 	"\vclock_ahead\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"clockAhead\"\xa9\x01\n" +
+	"clockAhead\x12\x18\n" +
+	"\arelease\x182 \x01(\rR\arelease\x12#\n" +
+	"\rnewest_format\x183 \x01(\rR\fnewestFormat\x12#\n" +
+	"\rauthority_key\x184 \x01(\tR\fauthorityKey\x12G\n" +
+	"\x11authority_expires\x185 \x01(\v2\x1a.google.protobuf.TimestampR\x10authorityExpires\x12\x18\n" +
+	"\adamaged\x186 \x03(\tR\adamaged\"\xa9\x01\n" +
 	"\x10AddMemberRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12+\n" +
@@ -968,19 +1134,24 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\x15DescribeMemberRequest\"b\n" +
 	"\x16DescribeMemberResponse\x12.\n" +
 	"\x06report\x18\x01 \x01(\v2\x16.atoll.v1.MemberReportR\x06report\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem*s\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x11\n" +
+	"\x0fFinalizeRequest\"6\n" +
+	"\x10FinalizeResponse\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\rR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\rR\x02to*s\n" +
 	"\n" +
 	"MemberRole\x12\x1b\n" +
 	"\x17MEMBER_ROLE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14MEMBER_ROLE_EXPECTED\x10\x01\x12\x17\n" +
 	"\x13MEMBER_ROLE_LEARNER\x10\x02\x12\x15\n" +
-	"\x11MEMBER_ROLE_VOTER\x10\x032\xa6\x04\n" +
+	"\x11MEMBER_ROLE_VOTER\x10\x032\xe9\x04\n" +
 	"\fStoreService\x12=\n" +
 	"\x06Backup\x12\x17.atoll.v1.BackupRequest\x1a\x18.atoll.v1.BackupResponse0\x01\x12J\n" +
 	"\vListMembers\x12\x1c.atoll.v1.ListMembersRequest\x1a\x1d.atoll.v1.ListMembersResponse\x12D\n" +
 	"\tAddMember\x12\x1a.atoll.v1.AddMemberRequest\x1a\x1b.atoll.v1.AddMemberResponse\x12M\n" +
 	"\fRemoveMember\x12\x1d.atoll.v1.RemoveMemberRequest\x1a\x1e.atoll.v1.RemoveMemberResponse\x12U\n" +
-	"\x0eWatchAddresses\x12\x1f.atoll.v1.WatchAddressesRequest\x1a .atoll.v1.WatchAddressesResponse0\x01\x12J\n" +
+	"\x0eWatchAddresses\x12\x1f.atoll.v1.WatchAddressesRequest\x1a .atoll.v1.WatchAddressesResponse0\x01\x12A\n" +
+	"\bFinalize\x12\x19.atoll.v1.FinalizeRequest\x1a\x1a.atoll.v1.FinalizeResponse\x12J\n" +
 	"\vAdmitMember\x12\x1c.atoll.v1.AdmitMemberRequest\x1a\x1d.atoll.v1.AdmitMemberResponse\x12S\n" +
 	"\x0eDescribeMember\x12\x1f.atoll.v1.DescribeMemberRequest\x1a .atoll.v1.DescribeMemberResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
@@ -997,7 +1168,7 @@ func file_atoll_v1_store_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_store_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_store_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_atoll_v1_store_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_atoll_v1_store_service_proto_goTypes = []any{
 	(MemberRole)(0),                // 0: atoll.v1.MemberRole
 	(*BackupRequest)(nil),          // 1: atoll.v1.BackupRequest
@@ -1016,38 +1187,43 @@ var file_atoll_v1_store_service_proto_goTypes = []any{
 	(*AdmitMemberResponse)(nil),    // 14: atoll.v1.AdmitMemberResponse
 	(*DescribeMemberRequest)(nil),  // 15: atoll.v1.DescribeMemberRequest
 	(*DescribeMemberResponse)(nil), // 16: atoll.v1.DescribeMemberResponse
-	nil,                            // 17: atoll.v1.AddMemberResponse.PeersEntry
-	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 19: google.protobuf.Duration
+	(*FinalizeRequest)(nil),        // 17: atoll.v1.FinalizeRequest
+	(*FinalizeResponse)(nil),       // 18: atoll.v1.FinalizeResponse
+	nil,                            // 19: atoll.v1.AddMemberResponse.PeersEntry
+	(*timestamppb.Timestamp)(nil),  // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 21: google.protobuf.Duration
 }
 var file_atoll_v1_store_service_proto_depIdxs = []int32{
 	5,  // 0: atoll.v1.ListMembersResponse.members:type_name -> atoll.v1.MemberInfo
 	0,  // 1: atoll.v1.MemberInfo.role:type_name -> atoll.v1.MemberRole
-	18, // 2: atoll.v1.MemberInfo.last_backup:type_name -> google.protobuf.Timestamp
+	20, // 2: atoll.v1.MemberInfo.last_backup:type_name -> google.protobuf.Timestamp
 	6,  // 3: atoll.v1.MemberInfo.report:type_name -> atoll.v1.MemberReport
-	18, // 4: atoll.v1.MemberReport.clock:type_name -> google.protobuf.Timestamp
-	19, // 5: atoll.v1.MemberReport.clock_ahead:type_name -> google.protobuf.Duration
-	17, // 6: atoll.v1.AddMemberResponse.peers:type_name -> atoll.v1.AddMemberResponse.PeersEntry
-	6,  // 7: atoll.v1.DescribeMemberResponse.report:type_name -> atoll.v1.MemberReport
-	1,  // 8: atoll.v1.StoreService.Backup:input_type -> atoll.v1.BackupRequest
-	3,  // 9: atoll.v1.StoreService.ListMembers:input_type -> atoll.v1.ListMembersRequest
-	7,  // 10: atoll.v1.StoreService.AddMember:input_type -> atoll.v1.AddMemberRequest
-	9,  // 11: atoll.v1.StoreService.RemoveMember:input_type -> atoll.v1.RemoveMemberRequest
-	11, // 12: atoll.v1.StoreService.WatchAddresses:input_type -> atoll.v1.WatchAddressesRequest
-	13, // 13: atoll.v1.StoreService.AdmitMember:input_type -> atoll.v1.AdmitMemberRequest
-	15, // 14: atoll.v1.StoreService.DescribeMember:input_type -> atoll.v1.DescribeMemberRequest
-	2,  // 15: atoll.v1.StoreService.Backup:output_type -> atoll.v1.BackupResponse
-	4,  // 16: atoll.v1.StoreService.ListMembers:output_type -> atoll.v1.ListMembersResponse
-	8,  // 17: atoll.v1.StoreService.AddMember:output_type -> atoll.v1.AddMemberResponse
-	10, // 18: atoll.v1.StoreService.RemoveMember:output_type -> atoll.v1.RemoveMemberResponse
-	12, // 19: atoll.v1.StoreService.WatchAddresses:output_type -> atoll.v1.WatchAddressesResponse
-	14, // 20: atoll.v1.StoreService.AdmitMember:output_type -> atoll.v1.AdmitMemberResponse
-	16, // 21: atoll.v1.StoreService.DescribeMember:output_type -> atoll.v1.DescribeMemberResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	20, // 4: atoll.v1.MemberReport.clock:type_name -> google.protobuf.Timestamp
+	21, // 5: atoll.v1.MemberReport.clock_ahead:type_name -> google.protobuf.Duration
+	20, // 6: atoll.v1.MemberReport.authority_expires:type_name -> google.protobuf.Timestamp
+	19, // 7: atoll.v1.AddMemberResponse.peers:type_name -> atoll.v1.AddMemberResponse.PeersEntry
+	6,  // 8: atoll.v1.DescribeMemberResponse.report:type_name -> atoll.v1.MemberReport
+	1,  // 9: atoll.v1.StoreService.Backup:input_type -> atoll.v1.BackupRequest
+	3,  // 10: atoll.v1.StoreService.ListMembers:input_type -> atoll.v1.ListMembersRequest
+	7,  // 11: atoll.v1.StoreService.AddMember:input_type -> atoll.v1.AddMemberRequest
+	9,  // 12: atoll.v1.StoreService.RemoveMember:input_type -> atoll.v1.RemoveMemberRequest
+	11, // 13: atoll.v1.StoreService.WatchAddresses:input_type -> atoll.v1.WatchAddressesRequest
+	17, // 14: atoll.v1.StoreService.Finalize:input_type -> atoll.v1.FinalizeRequest
+	13, // 15: atoll.v1.StoreService.AdmitMember:input_type -> atoll.v1.AdmitMemberRequest
+	15, // 16: atoll.v1.StoreService.DescribeMember:input_type -> atoll.v1.DescribeMemberRequest
+	2,  // 17: atoll.v1.StoreService.Backup:output_type -> atoll.v1.BackupResponse
+	4,  // 18: atoll.v1.StoreService.ListMembers:output_type -> atoll.v1.ListMembersResponse
+	8,  // 19: atoll.v1.StoreService.AddMember:output_type -> atoll.v1.AddMemberResponse
+	10, // 20: atoll.v1.StoreService.RemoveMember:output_type -> atoll.v1.RemoveMemberResponse
+	12, // 21: atoll.v1.StoreService.WatchAddresses:output_type -> atoll.v1.WatchAddressesResponse
+	18, // 22: atoll.v1.StoreService.Finalize:output_type -> atoll.v1.FinalizeResponse
+	14, // 23: atoll.v1.StoreService.AdmitMember:output_type -> atoll.v1.AdmitMemberResponse
+	16, // 24: atoll.v1.StoreService.DescribeMember:output_type -> atoll.v1.DescribeMemberResponse
+	17, // [17:25] is the sub-list for method output_type
+	9,  // [9:17] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_store_service_proto_init() }
@@ -1061,7 +1237,7 @@ func file_atoll_v1_store_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_store_service_proto_rawDesc), len(file_atoll_v1_store_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

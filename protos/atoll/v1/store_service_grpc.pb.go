@@ -24,6 +24,7 @@ const (
 	StoreService_AddMember_FullMethodName      = "/atoll.v1.StoreService/AddMember"
 	StoreService_RemoveMember_FullMethodName   = "/atoll.v1.StoreService/RemoveMember"
 	StoreService_WatchAddresses_FullMethodName = "/atoll.v1.StoreService/WatchAddresses"
+	StoreService_Finalize_FullMethodName       = "/atoll.v1.StoreService/Finalize"
 	StoreService_AdmitMember_FullMethodName    = "/atoll.v1.StoreService/AdmitMember"
 	StoreService_DescribeMember_FullMethodName = "/atoll.v1.StoreService/DescribeMember"
 )
@@ -45,6 +46,8 @@ type StoreServiceClient interface {
 	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
 	// WatchAddresses sends the addresses of the members' API at once, and again whenever they change.
 	WatchAddresses(ctx context.Context, in *WatchAddressesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAddressesResponse], error)
+	// Finalize raises the store to the newest format that every member reads. Repeating it finishes one that was cut short.
+	Finalize(ctx context.Context, in *FinalizeRequest, opts ...grpc.CallOption) (*FinalizeResponse, error)
 	// AdmitMember is for a server with no data. It makes the caller a learner, in place of any earlier self.
 	AdmitMember(ctx context.Context, in *AdmitMemberRequest, opts ...grpc.CallOption) (*AdmitMemberResponse, error)
 	// DescribeMember is how one member asks another about itself.
@@ -127,6 +130,16 @@ func (c *storeServiceClient) WatchAddresses(ctx context.Context, in *WatchAddres
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StoreService_WatchAddressesClient = grpc.ServerStreamingClient[WatchAddressesResponse]
 
+func (c *storeServiceClient) Finalize(ctx context.Context, in *FinalizeRequest, opts ...grpc.CallOption) (*FinalizeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FinalizeResponse)
+	err := c.cc.Invoke(ctx, StoreService_Finalize_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeServiceClient) AdmitMember(ctx context.Context, in *AdmitMemberRequest, opts ...grpc.CallOption) (*AdmitMemberResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AdmitMemberResponse)
@@ -164,6 +177,8 @@ type StoreServiceServer interface {
 	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)
 	// WatchAddresses sends the addresses of the members' API at once, and again whenever they change.
 	WatchAddresses(*WatchAddressesRequest, grpc.ServerStreamingServer[WatchAddressesResponse]) error
+	// Finalize raises the store to the newest format that every member reads. Repeating it finishes one that was cut short.
+	Finalize(context.Context, *FinalizeRequest) (*FinalizeResponse, error)
 	// AdmitMember is for a server with no data. It makes the caller a learner, in place of any earlier self.
 	AdmitMember(context.Context, *AdmitMemberRequest) (*AdmitMemberResponse, error)
 	// DescribeMember is how one member asks another about itself.
@@ -192,6 +207,9 @@ func (UnimplementedStoreServiceServer) RemoveMember(context.Context, *RemoveMemb
 }
 func (UnimplementedStoreServiceServer) WatchAddresses(*WatchAddressesRequest, grpc.ServerStreamingServer[WatchAddressesResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchAddresses not implemented")
+}
+func (UnimplementedStoreServiceServer) Finalize(context.Context, *FinalizeRequest) (*FinalizeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Finalize not implemented")
 }
 func (UnimplementedStoreServiceServer) AdmitMember(context.Context, *AdmitMemberRequest) (*AdmitMemberResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AdmitMember not implemented")
@@ -296,6 +314,24 @@ func _StoreService_WatchAddresses_Handler(srv interface{}, stream grpc.ServerStr
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StoreService_WatchAddressesServer = grpc.ServerStreamingServer[WatchAddressesResponse]
 
+func _StoreService_Finalize_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FinalizeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServiceServer).Finalize(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StoreService_Finalize_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServiceServer).Finalize(ctx, req.(*FinalizeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _StoreService_AdmitMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AdmitMemberRequest)
 	if err := dec(in); err != nil {
@@ -350,6 +386,10 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveMember",
 			Handler:    _StoreService_RemoveMember_Handler,
+		},
+		{
+			MethodName: "Finalize",
+			Handler:    _StoreService_Finalize_Handler,
 		},
 		{
 			MethodName: "AdmitMember",

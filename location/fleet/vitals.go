@@ -1,0 +1,41 @@
+package fleet
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Vitals are what a host last said of its clock and its certificate.
+type Vitals struct {
+	// ClockAhead is in relation to the leader's.
+	ClockAhead         *durationpb.Duration
+	CertificateExpires *timestamppb.Timestamp
+}
+
+// Vitals returns those of a host, which are empty if it has not spoken in this term.
+func (f *Fleet) Vitals(host string) Vitals {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p := f.hosts[host]; p != nil {
+		return p.vitals
+	}
+	return Vitals{}
+}
+
+// takeVitals must not be called twice at once for one session.
+func (f *Fleet) takeVitals(s *session, vitals *pb.Vitals) {
+	if vitals.GetClock() == nil {
+		return
+	}
+	s.skew.Observe(f.shell.Log, s.host, vitals.GetClock(), s.offer.GetRelease())
+	ahead := time.Until(vitals.GetClock().AsTime()).Round(time.Second)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p := f.hosts[s.host]; p.session == s {
+		p.vitals = Vitals{ClockAhead: durationpb.New(ahead), CertificateExpires: vitals.GetCertificateExpires()}
+	}
+}

@@ -1,0 +1,77 @@
+package location
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/location/ledger"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/finding"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/upgrade"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Try is the upgrade.Trial of a location's store. The list names the location.
+func Try(ctx context.Context, backup io.Reader, found *finding.List) error {
+	return server.Try(ctx, backup, found, func(s *store.Store) server.Rehearsal {
+		tables := records.Declare(s)
+		return server.Rehearsal{Examine: func(_ context.Context, found *finding.List) error { examine(tables, found); return nil }}
+	})
+}
+
+// examine derives each stage's replica sets again, as its next change would, and compares them with those that are stored.
+func examine(tables *records.Tables, found *finding.List) {
+	for _, row := range tables.Objects.List("") {
+		content, err := ledger.Content(ledger.InForce(row.Value))
+		if err != nil || content == nil {
+			continue // One that cannot be decoded has been reported with the records.
+		}
+		upgrade.CheckSpec(content, found)
+		derived := map[string]*pb.ReplicaSet{}
+		for _, unit := range spec.Resolve(content.GetStage(), found.Layer) {
+			derived[unit.GetName()] = spec.ReplicaSet(unit)
+		}
+		for _, stored := range row.Value.GetReplicaSets() {
+			compare(tables, row.Key, stored, derived[stored.GetUnit()], found)
+		}
+	}
+	found.Otherwise("pods", fmt.Sprintf("no pod would restart (%d checked)", len(tables.Pods.List(""))))
+}
+
+func compare(tables *records.Tables, stageKey string, stored, derived *pb.ReplicaSet, found *finding.List) {
+	unit := fmt.Sprintf("unit %s of %s", stored.GetUnit(), keys.Describe(keys.Ref(stageKey)))
+	if derived.GetTemplate() != stored.GetTemplate() {
+		var pods []string
+		for _, pod := range tables.PodsByStage.Get(stageKey) {
+			if id := pod.Value.GetIdentity(); id.GetUnit() == stored.GetUnit() && id.GetTemplate() == stored.GetTemplate() {
+				pods = append(pods, pod.Key)
+			}
+		}
+		found.Fail("pods", fmt.Sprintf("this build derives another template for %s, so the stage's next change would restart %s", unit, cmp.Or(finding.Some(pods), "its pods")),
+			"do not use this build; report it as a bug")
+		return
+	}
+	if derived.Generation = stored.GetGeneration(); !proto.Equal(derived, stored) {
+		found.Warn("defaults", fmt.Sprintf("this build gives %s other values of %s, from the stage's next change on", unit, strings.Join(differing(stored, derived), ", ")),
+			"to keep the present ones, write them in the spec")
+	}
+}
+
+// differing names the fields in which two sets differ.
+func differing(a, b *pb.ReplicaSet) (names []string) {
+	for field := range spec.Fields(a.ProtoReflect().Descriptor()) {
+		if !a.ProtoReflect().Get(field).Equal(b.ProtoReflect().Get(field)) {
+			names = append(names, string(field.Name()))
+		}
+	}
+	return names
+}

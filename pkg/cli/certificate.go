@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func certificateCommand() *cli.Command {
+	layerFlag := func() cli.Flag { return locationFlag("ask location `NAME` instead of global") }
+	return &cli.Command{
+		Name:  "certificate",
+		Usage: "show and renew your certificate, and revoke others",
+		Subcommands: []*cli.Command{{
+			Name:   "show",
+			Usage:  "show your certificate, its authority and the root, with their keys; it asks no server",
+			Flags:  []cli.Flag{locationFlag("the one that is shown to location `NAME`"), outputFlag()},
+			Action: action(showCertificates),
+		}, {
+			Name:   "renew",
+			Usage:  "renew the certificate in your client file; one from a location is valid only there",
+			Flags:  []cli.Flag{layerFlag()},
+			Action: action(renewCertificate),
+		}, {
+			Name:      "revoke",
+			Usage:     "shut out a key, a user or a host, for good",
+			UsageText: "atoll certificate revoke --key FINGERPRINT | --user NAME | --host LOCATION/NAME --yes [FLAGS]",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "key", Usage: "every certificate of the key with this `FINGERPRINT`"},
+				&cli.StringFlag{Name: "user", Usage: "every certificate, past or future, of user `NAME`"},
+				&cli.StringFlag{Name: "host", Usage: "every certificate, past or future, of host `LOCATION/NAME`"},
+				&cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; the holder is told"},
+				layerFlag(), switchFlag("yes", "go ahead", "y"), outputFlag(),
+			},
+			Action: action(revoke),
+		}, {
+			Name:   "list",
+			Usage:  "list the revocations",
+			Flags:  []cli.Flag{layerFlag(), outputFlag()},
+			Action: action(listRevocations),
+		}},
+	}
+}
+
+// certifier returns the location that --location names, or else global.
+func (inv *invocation) certifier(ctx context.Context) (*target, pb.CertificateServiceClient, error) {
+	if name := inv.String("location"); name != "" {
+		return inv.location(ctx, name)
+	}
+	return inv.global()
+}
+
+func showCertificates(_ context.Context, inv *invocation) error {
+	if err := inv.connect(); err != nil {
+		return err
+	}
+	type certificate struct {
+		Holder  string `yaml:"holder"`
+		Key     string `yaml:"key"`
+		Expires string `yaml:"expires"`
+	}
+	var chain []certificate
+	var rows []term.Row
+	for _, cert := range inv.client.Certificates(cmp.Or(inv.String("location"), string(pki.Global))) {
+		c := certificate{cert.Subject.CommonName, pki.Fingerprint(cert), cert.NotAfter.Format(time.RFC3339)}
+		chain, rows = append(chain, c), append(rows, term.Row{c.Holder, c.Key, c.Expires})
+	}
+	var list yaml.Node
+	if err := list.Encode(chain); err != nil {
+		return err
+	}
+	return inv.print(&list, func() { inv.stdout.Table([]string{"HOLDER", "KEY", "EXPIRES"}, rows) })
+}
+
+func renewCertificate(ctx context.Context, inv *invocation) error {
+	t, api, err := inv.certifier(ctx)
+	if err != nil {
+		return err
+	}
+	response, err := ask(ctx, t, api.RenewUser, &pb.RenewUserRequest{})
+	if err != nil {
+		return err
+	}
+	config, err := client.LoadConfig(inv.clientFile()) // Only now: the call may have brought new addresses.
+	if err != nil {
+		return err
+	}
+	cert, err := config.Renewed(response.GetChain())
+	if err != nil {
+		return err
+	}
+	if err := config.Save(inv.clientFile()); err != nil {
+		return err
+	}
+	inv.stdout.Linef("%s: renewed by %s, until %s", inv.clientFile(), t, cert.NotAfter.Format(time.RFC3339))
+	if t.location != "" {
+		inv.stderr.Linef("The new certificate is valid only in %s. Elsewhere the old one is still used, so renew it at global too.", t)
+	}
+	return nil
+}
+
+var (
+	fingerprintPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
+	hostPattern        = regexp.MustCompile(`^[a-z0-9-]{1,63}/[a-z0-9.-]{1,253}$`)
+)
+
+// subject reads what is to be revoked.
+func (inv *invocation) subject() (*pb.Subject, error) {
+	key, user, host := inv.String("key"), inv.String("user"), inv.String("host")
+	if host != "" && !strings.Contains(host, "/") && inv.IsSet("location") {
+		host = inv.String("location") + "/" + host
+	}
+	switch given := slices.DeleteFunc([]string{key, user, host}, func(value string) bool { return value == "" }); {
+	case len(given) != 1:
+		return nil, inv.misuse("give one of --key, --user and --host")
+	case user != "":
+		return &pb.Subject{Subject: &pb.Subject_User{User: user}}, nil
+	case hostPattern.MatchString(host):
+		return &pb.Subject{Subject: &pb.Subject_Host{Host: host}}, nil
+	case host != "":
+		return nil, inv.misuse("--host %q: write LOCATION/NAME, such as east/host-1", host)
+	case fingerprintPattern.MatchString(key):
+		return &pb.Subject{Subject: &pb.Subject_Key{Key: key}}, nil
+	}
+	return nil, inv.misuse(`--key %q: a fingerprint has 32 hex digits; see "atoll certificate show" and "atoll hosts -o json"`, key)
+}
+
+func revoke(ctx context.Context, inv *invocation) error {
+	subject, err := inv.subject()
+	if err != nil {
+		return err
+	}
+	if !inv.Bool("yes") {
+		return inv.misuse("%s will be shut out for good; add --yes", view.Subject(subject))
+	}
+	t, api, err := inv.certifier(ctx)
+	if err != nil {
+		return err
+	}
+	response, err := ask(ctx, t, api.Revoke, &pb.RevokeRequest{Subject: subject, Reason: inv.String("reason")})
+	if err != nil {
+		return err
+	}
+	if t.location != "" && subject.GetUser() != "" {
+		inv.stderr.Linef("A location bars a name only there. Revoke it at global too, or revoke the user's --key, which spreads.")
+	}
+	return inv.print(encode.Message(response.GetRevocation()), func() { inv.stdout.Linef("%s: revoked at %s", view.Subject(subject), t) })
+}
+
+func listRevocations(ctx context.Context, inv *invocation) error {
+	t, api, err := inv.certifier(ctx)
+	if err != nil {
+		return err
+	}
+	response, err := ask(ctx, t, api.ListRevocations, &pb.ListRevocationsRequest{})
+	if err != nil {
+		return err
+	}
+	all := response.GetRevocations()
+	return inv.printList(encode.List(all), "nothing is revoked", func() { view.Revocations(inv.stdout, all, time.Now()) })
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/finding"
+	"github.com/atoll-platform/atoll/pkg/spec/encode"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A layer is global or a location, for a command that looks at all of them.
+type layer struct {
+	*target
+	store pb.StoreServiceClient
+	// site is nil for global.
+	site *site
+}
+
+// layers returns the location that --location names, or else global and every location that is known.
+func (inv *invocation) layers(ctx context.Context) (layers []layer, err error) {
+	names := []string{inv.String("location")}
+	if !inv.IsSet("location") {
+		t, api, err := inv.global()
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer{target: t, store: api})
+		// Whatever keeps global from naming locations shows when it is asked about itself.
+		names, _ = inv.locationNames(ctx)
+	}
+	for _, name := range names {
+		t, api, err := inv.location(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer{target: t, store: api, site: &site{target: t, api: api}})
+	}
+	return layers, nil
+}
+
+func (s site) hosts(ctx context.Context) ([]*pb.HostInfo, error) {
+	return allPages(func(token string) ([]*pb.HostInfo, string, error) {
+		page, err := ask(ctx, s.target, s.api.ListHosts, &pb.ListHostsRequest{PageToken: token})
+		return page.GetHosts(), page.GetNextPageToken(), err
+	})
+}
+
+// cause is the first line of an error, without the advice that follows it.
+func cause(err error) string {
+	first, _, _ := strings.Cut(message(err), "\n")
+	return first
+}
+
+// conclude prints findings, and fails if any is an error.
+func (inv *invocation) conclude(ctx context.Context, findings []*pb.Finding) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := inv.print(encode.List(findings), func() { view.Findings(inv.stdout, findings) }); err != nil {
+		return err
+	}
+	if n := finding.Errors(findings); n > 0 {
+		return exitf(exitFailed, "found %s", view.Count(n, "error"))
+	}
+	return nil
+}

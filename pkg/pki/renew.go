@@ -1,0 +1,53 @@
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Expires returns the end of the holder's certificate, which is no later than that of its issuer's.
+func (c *Credentials) Expires() time.Time { return c.Chain[0].NotAfter }
+
+// RenewalDue returns the middle of the certificate's life, which leaves the other half for an outage.
+func (c *Credentials) RenewalDue() time.Time {
+	issued := c.Chain[0].NotBefore.Add(backdating)
+	return issued.Add(c.Expires().Sub(issued) / 2)
+}
+
+// RenewAuthority certifies an authority's key again, so that all that it has issued stays valid. The receiver must be the root.
+func (c *Credentials) RenewAuthority(old *Credentials, lifetime time.Duration) (*Credentials, error) {
+	if old.Identity.Kind != KindAuthority || !old.Root().Equal(c.Root()) {
+		return nil, errors.New("it is not an authority of this root")
+	}
+	return c.certifyAuthority(old.Identity.Scope, old.Key, lifetime)
+}
+
+// Recertify is Certify for the holder and the key of an earlier certificate. The new one is in the receiver's scope.
+func (c *Credentials) Recertify(earlier *x509.Certificate, lifetime time.Duration) ([][]byte, error) {
+	id, err := claimed(earlier)
+	if err != nil {
+		return nil, err
+	}
+	key, ok := earlier.PublicKey.(*ecdsa.PublicKey)
+	if !ok {
+		return nil, fmt.Errorf("the key of %s is not an ECDSA key", id)
+	}
+	return c.Certify(id.Kind, id.Name, key, lifetime)
+}
+
+// IssuerAnchor returns a trust anchor with the name and the key of the holder's authority, which lasts as long as
+// the root. Whoever can load an anchor only once thereby follows the authority's renewals.
+func (c *Credentials) IssuerAnchor() (*x509.Certificate, error) {
+	anchor := *c.Chain[1]
+	anchor.NotBefore, anchor.NotAfter = c.Root().NotBefore, c.Root().NotAfter
+	// Nobody checks who signed an anchor.
+	der, err := x509.CreateCertificate(rand.Reader, &anchor, c.Chain[0], anchor.PublicKey, c.Key)
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(der)
+}

@@ -1,0 +1,78 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+
+	"google.golang.org/grpc/credentials"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+)
+
+// revocable is TLS whose connections are closed, with every call on them, when the other end is revoked.
+type revocable struct {
+	credentials.TransportCredentials
+	source pki.Source
+}
+
+func transport(config *tls.Config, source pki.Source) credentials.TransportCredentials {
+	return revocable{credentials.NewTLS(config), source}
+}
+
+func (r revocable) Clone() credentials.TransportCredentials {
+	return revocable{r.TransportCredentials.Clone(), r.source}
+}
+
+// ServerHandshake lets in a caller who is revoked already, so that each call can be refused with the reason.
+func (r revocable) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := r.TransportCredentials.ServerHandshake(raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	secured, _ := info.(credentials.TLSInfo)
+	if chains := secured.State.VerifiedChains; len(chains) > 0 {
+		return r.watch(conn, raw, chains[0]), info, nil
+	}
+	chain, err := verifyLapsed(secured.State.PeerCertificates, r.source.Current().Roots())
+	if err != nil {
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	return r.watch(conn, raw, chain), lapsedInfo{secured, chain}, nil
+}
+
+func (r revocable) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := r.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	secured, _ := info.(credentials.TLSInfo)
+	chain := secured.State.PeerCertificates
+	if chains := secured.State.VerifiedChains; len(chains) > 0 {
+		chain = chains[0]
+	}
+	// The watch comes first, so that no revocation falls between the two.
+	conn = r.watch(conn, raw, chain)
+	if err := r.source.Revoked().Check(chain); err != nil {
+		_ = conn.Close()
+		return nil, nil, &tls.CertificateVerificationError{Err: err}
+	}
+	return conn, info, nil
+}
+
+// watch closes the raw connection, since TLS would first wait to say goodbye.
+func (r revocable) watch(conn, raw net.Conn, chain []*x509.Certificate) net.Conn {
+	return &watchedConn{Conn: conn, stop: r.source.Revoked().Watch(chain, func() { _ = raw.Close() })}
+}
+
+type watchedConn struct {
+	net.Conn
+	stop func()
+}
+
+func (c *watchedConn) Close() error {
+	c.stop()
+	return c.Conn.Close()
+}

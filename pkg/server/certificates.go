@@ -1,0 +1,93 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// certificateService implements CertificateService.
+type certificateService struct {
+	pb.UnsafeCertificateServiceServer
+	*Shell
+}
+
+// RenewUser implements CertificateService.
+func (s certificateService) RenewUser(ctx context.Context, _ *pb.RenewUserRequest) (*pb.RenewUserResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// TLS looked at the dates only when the connection was made.
+	if time.Now().After(caller.Chain[0].NotAfter) {
+		return nil, status.Errorf(codes.Unauthenticated, "the certificate of %s has expired", caller.Identity)
+	}
+	chain, err := s.Authority.Current().Recertify(caller.Chain[0], pki.LeafLifetime)
+	return &pb.RenewUserResponse{Chain: chain}, err
+}
+
+// Revoke implements CertificateService.
+func (s certificateService) Revoke(ctx context.Context, request *pb.RevokeRequest) (*pb.RevokeResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	revocation := &pb.Revocation{
+		Subject: request.GetSubject(), Layer: string(s.Scope()), Author: caller.Name, Reason: request.GetReason(), Time: timestamppb.Now(),
+	}
+	if err := s.checkRevocation(revocation, caller); err != nil {
+		return nil, err
+	}
+	response := &pb.RevokeResponse{}
+	return response, s.Transact(ctx, func(change *store.Change) error {
+		signed, err := s.Authority.Current().SignRevocation(revocation)
+		response.Revocation = revocation
+		for _, row := range s.revocations.List("") {
+			earlier := &pb.Revocation{}
+			if proto.Unmarshal(row.Value.GetRevocation(), earlier) == nil && earlier.GetLayer() == revocation.GetLayer() && proto.Equal(earlier.GetSubject(), revocation.GetSubject()) {
+				response.Revocation = earlier
+				return nil
+			}
+		}
+		s.revocations.Put(change, pki.RevocationID(signed), signed)
+		return err
+	})
+}
+
+// checkRevocation refuses one that would have no force, or that would shut out the caller or the layer's servers for good.
+func (s *Shell) checkRevocation(revocation *pb.Revocation, caller rpc.Caller) error {
+	subject, here := revocation.GetSubject(), s.Scope()
+	location, _, _ := strings.Cut(subject.GetHost(), "/")
+	switch {
+	case location != "" && here != pki.Global && pki.Scope(location) != here:
+		return status.Errorf(codes.InvalidArgument, "%s can revoke only its own hosts; ask %s, or global", here, location)
+	case subject.GetKey() == pki.Fingerprint(s.Authority.Root()):
+		return status.Error(codes.InvalidArgument, "that is the root's key, which cannot be revoked")
+	case subject.GetKey() == pki.Fingerprint(s.Authority.Current().Chain[0]):
+		return status.Errorf(codes.FailedPrecondition, `the servers of %s use that key; replace it first, with "atoll init --renew %[1]s --new-key"`, here)
+	case pki.Covers(revocation, caller.Identity, caller.Key, here) || subject.GetKey() == pki.Fingerprint(caller.Chain[1]):
+		return status.Error(codes.FailedPrecondition, `that would shut you out for good; get a new key with "atoll init --renew admin", and with it revoke the old one by --key`)
+	}
+	return nil
+}
+
+// ListRevocations implements CertificateService.
+func (s certificateService) ListRevocations(ctx context.Context, _ *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
+	defer cancel()
+	_ = s.Store.Sync(ctx) // Without a quorum, the member still enforces those that it has.
+	return &pb.ListRevocationsResponse{Revocations: slices.SortedStableFunc(slices.Values(s.Revoked().List()), func(a, b *pb.Revocation) int {
+		return a.GetTime().AsTime().Compare(b.GetTime().AsTime())
+	})}, nil
+}

@@ -1,0 +1,29 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/skew"
+)
+
+// skewPeriod is how often the leader compares the other members' clocks and releases with its own.
+const skewPeriod = time.Minute
+
+func (s *Shell) watchSkew(ctx context.Context) {
+	for watches := map[string]*skew.Watch{}; ; {
+		for _, m := range s.roll() {
+			if m.name != s.config.Name {
+				report := s.askAbout(ctx, m).GetReport()
+				watches[m.name] = cmp.Or(watches[m.name], &skew.Watch{})
+				watches[m.name].Observe(s.Log, m.name, report.GetClock(), report.GetRelease())
+			}
+		}
+		select {
+		case <-time.After(skewPeriod):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/backup"
+	"github.com/atoll-platform/atoll/pkg/finding"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/upgrade"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Rehearsal is a layer's part in trying this build on a copy of its store.
+type Rehearsal struct {
+	// Migrations are the layer's.
+	Migrations map[uint32]Migration
+	// Examine looks at what the records mean to this build.
+	Examine func(context.Context, *finding.List) error
+}
+
+// Try opens a backup in a temporary folder, with no port, and tries this build on every record: as they are,
+// and again after any migration that finalizing would run. declare declares the layer's tables.
+func Try(ctx context.Context, file io.Reader, found *finding.List, declare func(*store.Store) Rehearsal) error {
+	return try(ctx, file, found, format, declare)
+}
+
+func try(ctx context.Context, file io.Reader, found *finding.List, newest uint32, declare func(*store.Store) Rehearsal) error {
+	snapshot, err := backup.NewReader(file)
+	if err != nil {
+		return err
+	}
+	if err := checkFormat("the store", snapshot.Header.Format, newest); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "atoll-trial-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	_, err = store.Restoration{
+		Config: store.Config{Dir: dir, Name: "trial", Log: zerolog.Nop()},
+		Amend: func(s *store.Store) error {
+			shell, layer := NewShell(s, Config{Format: newest, Log: zerolog.Nop()}, nil), declare(s)
+			shell.migrations = layer.Migrations
+			return shell.rehearse(ctx, layer, found)
+		},
+	}.FromSnapshot(ctx, snapshot, 0)
+	return err
+}
+
+func (s *Shell) rehearse(ctx context.Context, layer Rehearsal, found *finding.List) error {
+	if err := s.Store.Start(ctx); err != nil {
+		return err
+	}
+	if err := s.examine(ctx, layer, found); err != nil || finding.Errors(found.Findings) > 0 {
+		return err
+	}
+	done, err := s.finalize(ctx)
+	if err != nil {
+		found.Fail("format", "on a copy, "+status.Convert(err).Message(), "do not finalize with this build")
+		return ctx.Err()
+	}
+	if done.GetFrom() == done.GetTo() {
+		found.OK("format", fmt.Sprintf("format %d is this build's newest", done.GetTo()))
+		return nil
+	}
+	migrated := &finding.List{Layer: found.Layer}
+	err = s.examine(ctx, layer, migrated)
+	for _, f := range migrated.Findings {
+		if f.GetSeverity() == pb.Severity_SEVERITY_ERROR {
+			found.Fail("format", fmt.Sprintf("in format %d, %s", done.GetTo(), f.GetMessage()), "do not finalize with this build")
+		}
+	}
+	found.Otherwise("format", fmt.Sprintf(`"atoll upgrade finalize%s" will take format %d to %d, which worked on a copy`, found.Flag(), done.GetFrom(), done.GetTo()))
+	return err
+}
+
+func (s *Shell) examine(ctx context.Context, layer Rehearsal, found *finding.List) error {
+	var damaged []string
+	count, strange := 0, map[string][]string{}
+	err := s.Store.Inspect(ctx, func(key string, record proto.Message, err error) {
+		switch count++; {
+		case errors.Is(err, store.ErrNoTable):
+			strange["the table"] = append(strange["the table"], key)
+		case err != nil:
+			damaged = append(damaged, key)
+		default:
+			for _, part := range upgrade.Unknown(record) {
+				strange[part] = append(strange[part], key)
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if len(damaged) > 0 {
+		found.Fail("records", "this build cannot decode "+finding.Some(damaged),
+			`if "atoll doctor" lists them too, they are damaged: mend that first; otherwise do not use this build`)
+	}
+	for _, part := range slices.Sorted(maps.Keys(strange)) {
+		found.Fail("records", fmt.Sprintf("this build does not know %s, in %s", part, finding.Some(strange[part])),
+			"use a build that is at least as new as the one that wrote them")
+	}
+	found.Otherwise("records", fmt.Sprintf("this build reads all %d records", count))
+	return layer.Examine(ctx, found)
+}
