@@ -35,11 +35,11 @@ type host struct {
 	stream pb.FleetService_SessionClient
 }
 
-func (e *east) connect(credentials *pki.Credentials, position *pb.Position) host {
+func (e *east) connect(credentials *pki.Credentials, position *pb.Position, pods ...*pb.PodReport) host {
 	stream, err := pb.NewFleetServiceClient(e.Dial(credentials)).Session(e.Context())
 	e.check(err)
 	offer := &pb.HostOffer{Capacity: &pb.Capacity{CpuMillis: 1000, MemoryBytes: 1 << 30}, Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS}}
-	e.check(stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: &pb.Hello{Offer: offer, Position: position}}}))
+	e.check(stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: &pb.Hello{Offer: offer, Position: position, Pods: pods}}}))
 	return host{e, stream}
 }
 
@@ -53,7 +53,14 @@ func (h host) next(wanted func(*pb.SessionResponse) bool) *pb.SessionResponse {
 		if h.check(err); wanted(response) {
 			return response
 		}
+		if response.GetInquiry() != nil {
+			h.answer(&pb.Holdings{})
+		}
 	}
+}
+
+func (h host) answer(holdings *pb.Holdings) {
+	h.check(h.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Holdings{Holdings: holdings}}))
 }
 
 func (h host) assignment() *pb.Assignment {
@@ -87,7 +94,7 @@ func TestAnIdleLocationWritesNothing(t *testing.T) {
 	if state, writes := e.hosts()[0].GetState(), e.Store.Revision()-before; state != pb.HostState_HOST_STATE_READY || writes != 0 {
 		t.Errorf("the host is %v, after %d writes", state, writes)
 	}
-	storetest.Await(t, "the silent host is lost", func() bool { return e.hosts()[0].GetState() == pb.HostState_HOST_STATE_LOST })
+	storetest.Await(t, "the host is silent", func() bool { return e.hosts()[0].GetState() == pb.HostState_HOST_STATE_SILENT })
 }
 
 func TestAStopOrderIsKeptUntilThePodsOwnHostConfirmsIt(t *testing.T) {
@@ -100,12 +107,10 @@ func TestAStopOrderIsKeptUntilThePodsOwnHostConfirmsIt(t *testing.T) {
 		t.Fatalf("the host was sent %v", order)
 	}
 
-	other := e.newHost("host-2")
-	other.report(&pb.PodReport{Pod: pod, Gone: true})
-	other.report(&pb.PodReport{Pod: &pb.PodIdentity{Id: "unknown"}, Status: ready})
-	storetest.Await(t, "both reports have been read", func() bool {
+	e.connect(e.Installation.Issue("east", pki.KindHost, "host-2"), nil, &pb.PodReport{Pod: pod, Gone: true})
+	storetest.Await(t, "the other host's report has been read", func() bool {
 		hosts := e.hosts()
-		return len(hosts) == 2 && slices.Equal(hosts[1].GetOrphans(), []string{"unknown"})
+		return len(hosts) == 2 && hosts[1].GetState() == pb.HostState_HOST_STATE_READY
 	})
 	if pods := e.pods(); len(pods) != 1 || pods[0].GetState() != pb.PodState_POD_STATE_STOPPING {
 		t.Fatalf("after another host's word, the pods are %v", pods)

@@ -149,18 +149,21 @@ func TestOlderUpdateIsRefused(t *testing.T) {
 	s.AwaitReady("c")
 }
 
-func TestUpdateThatCannotBeStoredIsNotActedOn(t *testing.T) {
-	r := newRig(t, hosttest.Patience)
-	r.diskFull.Store(true)
-	r.location.Accept().Update(1, run("a"))
-
+func TestAHostWhoseDiskIsFullStaysInContactAndOnlyStopsPods(t *testing.T) {
+	r := newRig(t, time.Second)
 	s := r.location.Accept()
-	if len(s.Hello.GetPods()) > 0 || r.runs("a") {
-		t.Fatalf("the pod runs, and the hello is %v", s.Hello)
+	s.Update(1, run("old"))
+	s.AwaitReady("old")
+
+	r.diskFull.Store(true)
+	s.Update(2, run("new"), stop("old"))
+	s.AwaitGone("old")
+	if reports := s.Reports("new"); r.runs("new") || len(reports) != 1 || !reports[0].GetStatus().GetRefused() ||
+		!strings.Contains(reports[0].GetStatus().GetReason(), "no space left") {
+		t.Fatalf("the pod that could not be stored: running %t, with reports %v", r.runs("new"), reports)
 	}
 	r.diskFull.Store(false)
-	s.Update(1, run("a"))
-	s.AwaitReady("a")
+	s.AwaitReady("new")
 }
 
 func TestServerThatMissesHeartbeatsIsAbandoned(t *testing.T) {

@@ -179,9 +179,4 @@ func (s *scene) each(act func(context.Context, string) error, targets []string) 
 	}
 }
 
-// wipe kills a server and erases its store.
-func (s *scene) wipe(server string) {
-	s.Helper()
-	s.kill(server)
-	s.check(os.RemoveAll(s.bed.DataDir(server)))
-}
+func (s *scene) wipe(targets ...string) { s.Helper(); s.each(s.bed.Wipe, targets) }

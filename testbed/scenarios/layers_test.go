@@ -179,9 +179,10 @@ func TestAbsenceNeverDeletesWhenAStoreIsEmpty(t *testing.T) {
 
 	s.wipe("west/server-1")
 	s.start("west/servers")
-	s.serving("fix", 1, "west")
+	s.awaitRunning("west")
+	s.stillServing("fix", pods[1:])
 	s.equal(s.column("location override.info.reason", "override", "list", "--location", "west"), "west checkout is down")
-	s.equal(s.column("orphans", "hosts", "--location", "west"), "["+pods[1].GetId()+"]")
+	s.equal(s.column("orphans", "hosts", "--location", "west"), "[]")
 
 	addresses := decode[[]record](s.atoll("location", "list", "-o", "json"))[0]["addresses"].([]any)
 	s.wipe("global/server-1")

@@ -107,7 +107,7 @@ func (s *scene) awaitStarts(want string) {
 func (s *scene) startLedger(unit string) (first, other string) {
 	s.Helper()
 	s.atoll("apply", "-f", s.file(ledger(unit)), "--wait")
-	first = s.column("host", "pods")
+	first = s.column("host", "pods", "ledger")
 	return first, map[string]string{"host-1": "host-2", "host-2": "host-1"}[first]
 }
 

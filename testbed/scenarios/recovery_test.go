@@ -1,0 +1,232 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+// backup saves a layer's store, and returns a function that puts it back and starts its servers.
+func (s *scene) backup(layer string) (restore func()) {
+	s.Helper()
+	file, servers, args := filepath.Join(s.TempDir(), "backup"), layer, []string(nil)
+	if layer != "global" {
+		servers, args = layer+"/servers", []string{"--location", layer}
+	}
+	s.atoll(append([]string{"backup", "-f", file}, args...)...)
+	return func() {
+		s.Helper()
+		s.atoll("testbed", "restore", servers, "-f", file)
+		s.start(servers)
+	}
+}
+
+func (s *scene) awaitSays(want string, args ...string) {
+	s.Helper()
+	s.await(func(context.Context) error {
+		said, _ := s.command(args...).CombinedOutput()
+		return unless(strings.Contains(string(said), want), "%v did not say %q:\n%s", args, want, said)
+	})
+}
+
+// awaitRunning waits until a location is neither on hold nor braked.
+func (s *scene) awaitRunning(location string) {
+	s.Helper()
+	s.awaitSays(location+": running", "location", "status", location)
+}
+
+func TestGlobalIsDisposable(t *testing.T) {
+	s := setUp(t, in("west", "east"))
+	s.apply(shop{release: "v1"}, "--wait")
+	s.apply(shop{release: "v2"}, "--wait")
+	s.atoll("apply", "-f", s.file("{kind: Quota, name: team, limits: [{priority: prod, cpu: 10}]}"), "--wait")
+	s.atoll("apply", "-f", s.file(ledger("")), "--wait")
+	s.atoll("delete", "ledger", "--yes", "--wait")
+	s.hotfix("east", shop{release: "fix"})
+	s.awaitStatus("complete 2: west ready 2, east held 2")
+	west, east := s.serving("v2", 1, "west"), s.serving("fix", 1, "east")
+	quota := s.atoll("quota").stdout
+
+	s.wipe("global")
+	s.start("global")
+	s.atoll("recover").says("east: 3 objects, 1 override; not registered", "LACKING", "Add --yes")
+	s.equal(s.column("name", "location", "list"), "")
+	s.atoll("recover", "--yes").says("now registered", "quota", "deleted")
+	s.awaitStatus("complete 2: west ready 2, east held 2")
+	s.equal(s.column("name", "location", "list"), "west, east")
+	s.equal(s.column("name", "list"), "shop")
+	s.equal(s.column("revision outcome", "history", "shop"), "1 completed, 2 completed")
+	s.equal(s.atoll("quota").stdout, quota)
+	s.atoll("recover", "--yes").says("lacks no revision")
+	s.applyExits(3, shop{release: "v3"}).says("checkout is down")
+	s.stillServing("v2", west)
+	s.stillServing("fix", east)
+
+	s.applyExits(1, shop{release: "v3", env: crashes}, "--keep-overrides", "--wait")
+	s.awaitStatus("rolled-back 4: west ready 4, east held 4")
+	s.stillServing("v2", west)
+}
+
+func TestARecoveredRolloutThatWasUnfinishedIsPaused(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	gated := "steps: [{locations: [east]}, {locations: [west], approval: true}]"
+	s.apply(shop{release: "v1"}, "--wait")
+	s.apply(shop{release: "v2", rollout: gated})
+	s.awaitStatus("awaiting-approval 2: east ready 2, west waiting 1")
+	east, west := s.serving("v2", 1, "east"), s.serving("v1", 1, "west")
+
+	s.wipe("global")
+	s.kill("west/servers")
+	s.start("global")
+	s.exits(4, "recover", "--yes").says("recovered unfinished", "could not read west")
+	s.start("west/servers")
+	s.atoll("recover", "--yes").says("west: 1 object")
+	s.awaitStatus("paused 2: east ready 2, west waiting 1")
+
+	// The canary loses its store too, and gets back what it ran, although that is paused.
+	s.wipe("east/servers")
+	s.start("east/servers")
+	s.awaitRunning("east")
+	s.stillServing("v2", east)
+	s.stillServing("v1", west)
+
+	s.atoll("resume", "shop")
+	s.awaitStatus("awaiting-approval 2: east ready 2, west waiting 1")
+	s.atoll("approve", "shop")
+	s.awaitStatus("complete 2: east ready 2, west ready 2")
+}
+
+func TestABackupFromDuringARolloutThatFailedDoesNotReleaseItAgain(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	sick := filepath.Join(t.TempDir(), "sick")
+	s.apply(shop{release: "v1"}, "--wait")
+	s.apply(shop{release: "v2", env: "UNREADY_FILE: " + sick, rollout: "steps: [{locations: [east], soak: 1h}, {locations: [west]}], progress_deadline: 8s"})
+	s.awaitStatus("rolling 2: east soaking 2, west waiting 1")
+	restore := s.backup("global")
+	s.check(os.WriteFile(sick, nil, 0o600))
+	s.awaitStatus("rolled-back 3: east ready 3, west ready 3")
+	s.check(os.Remove(sick))
+	pods := s.serving("v1", 1, "east", "west")
+
+	restore()
+	s.awaitStatus("paused 2: east ahead 3, west ahead 3")
+	s.atoll("status", "shop").says("restored from a backup")
+	s.atoll("recover", "--yes")
+	s.awaitStatus("rolled-back 3: east ready 3, west ready 3")
+	s.equal(s.column("revision outcome", "history", "shop"), "1 completed, 2 failed, 3 completed")
+	s.equal(s.ran("west"), "1, 3")
+	s.stillServing("v1", pods)
+}
+
+func TestALocationRestoredFromAnOldBackupStopsNoPodAndIsRefilled(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	d := s.desk()
+	s.apply(shop{release: "v1", replicas: 2}, "--wait")
+	s.hotfix("east", shop{release: "old-fix"})
+	restore := s.backup("east")
+
+	s.atoll("override", "drop", "shop", "--location", "east")
+	s.awaitStatus("complete 1: east ready 1")
+	s.apply(shop{release: "v2", replicas: 3}, "--wait")
+	s.atoll("restart", "shop", "--wait")
+	s.atoll("apply", "-f", s.file(stageInEast("once", d.job("report", "", "echo ran >> notes"))), "--wait")
+	host, _ := s.startLedger("")
+	pods := s.serving("v2", 3, "east")
+
+	s.check(s.bed.Cut(t.Context(), "global", "east"))
+	restore()
+	s.awaitSays("It waits for global to give back what it lost. ", "location", "status", "east")
+	s.stillServing("v2", pods)
+	s.equal(s.column("orphan", "pods", "shop"), "true, true, true")
+	s.exits(2, "location", "resume", "east", "--stage", "shop", "--yes").says("on hold")
+
+	s.check(s.bed.Heal(t.Context(), "global", "east"))
+	s.awaitRunning("east")
+	s.awaitStatus("complete 3: east ready 3")
+	s.awaitColumn("ledger complete, once complete, shop complete", "name state", "list", "--location", "east")
+	s.stillServing("v2", pods)
+	s.equal(s.column("location", "override", "list"), "")
+	s.equal(s.column("host state", "volume", "list"), host+" active")
+	s.awaitStarts(host)
+	s.equal(d.notes(), "ran")
+
+	// The store had forgotten the last restart, and the next must still replace the pods.
+	s.atoll("restart", "shop", "--wait")
+	s.awaitDeath(pods...)
+}
+
+func TestPodsThatNothingExplainsWaitForAnOperator(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.apply(shop{release: "v1"}, "--wait")
+	s.check(s.bed.Cut(t.Context(), "global", "east"))
+	s.hotfix("east", shop{release: "unseen-fix"})
+	s.atoll("apply", "-f", s.file(ledger("")), "--location", "east", "--reason", "a scratch copy", "--wait")
+	pods := s.serving("unseen-fix", 1, "east")
+	s.wipe("east/servers")
+	s.start("east/servers")
+	s.atoll("location", "resume", "east").says("the hold is over")
+	s.check(s.bed.Heal(t.Context(), "global", "east"))
+
+	s.apply(shop{release: "v2"}, "--wait").says("east", "no spec in force explains "+pods[0].GetId())
+	s.awaitStatus("complete 2: east waiting 2, west ready 2")
+	s.stillServing("unseen-fix", pods)
+	s.atoll("endpoints", "shop/web", "--location", "east").says(pods[0].GetEndpoints()["http"])
+	s.atoll("location", "status", "east").says("ledger: it has pods, and no spec", "orphans: "+pods[0].GetId())
+
+	s.exits(2, "location", "resume", "east", "--stage", "shop").says("add --yes")
+	s.atoll("location", "resume", "east", "--stage", "shop", "--yes")
+	s.awaitStatus("complete 2: east ready 2, west ready 2")
+	s.awaitDeath(pods...)
+	s.atoll("location", "resume", "east", "--stage", "ledger", "--yes").says("being stopped")
+	s.awaitColumn("shop", "stage", "pods", "--location", "east")
+	s.exits(2, "location", "resume", "east").says("neither on hold nor braked")
+}
+
+func TestASlotThatMustNotRunTwiceWaitsForItsHostAfterAWipe(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	host, _ := s.startLedger("")
+	id := s.column("id", "pods")
+	s.check(s.bed.Cut(t.Context(), "east/servers", "east/"+host))
+	s.wipe("east/servers")
+	s.start("east/servers")
+	s.awaitSays("east: running\n  ledger: slot 0 of db may be running on a host that has not returned", "location", "status")
+	s.throughout(time.Second, func(context.Context) error { return unless(s.column("id", "pods") == "", "the slot was filled") })
+
+	s.check(s.bed.Heal(t.Context(), "east/servers", "east/"+host))
+	s.awaitColumn(id+" true false", "id ready orphan", "pods")
+	s.awaitStarts(host)
+	s.equal(s.atoll("location", "status").stdout, "east: running\n")
+}
+
+func TestHostsThatAreCutOffTogetherKeepTheirPodsAndEndpoints(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 5})
+	s.apply(shop{release: "v1", replicas: 5}, "--wait")
+	pods := s.serving("v1", 5, "east")
+	each := func(count int, act func(context.Context, string, string) error) {
+		for i := range count {
+			s.check(act(t.Context(), "east/servers", fmt.Sprint("east/host-", i+1)))
+		}
+	}
+	s.noRequestFails(func() {
+		for _, count := range []int{5, 3} {
+			each(count, s.bed.Cut)
+			s.awaitSays("of 5 hosts fell silent", "location", "status")
+			s.awaitSays("it is braked", "location", "list")
+			s.throughout(hostLostAfter, undisturbed(pods...))
+			stale := s.column("stale", "endpoints", "shop/web")
+			s.equal(fmt.Sprint(strings.Count(stale, "true"), strings.Count(stale, "false")), fmt.Sprint(count, 5-count))
+			each(count, s.bed.Heal)
+			s.awaitRunning("east")
+			s.stillServing("v1", pods)
+		}
+	})
+	s.equal(s.column("type", "events", "shop", "--location", "east"), "delivered, pods-created")
+}
