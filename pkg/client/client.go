@@ -55,7 +55,7 @@ type Client struct {
 	conns     []*rpc.Conn
 }
 
-// New returns a client that keeps the addresses it learns from global in memory only.
+// New returns a client that keeps the addresses it learns in memory only.
 func New(config *Config) (*Client, error) {
 	credentials, err := pki.Parse([]byte(config.Credentials))
 	if err != nil {
@@ -63,13 +63,13 @@ func New(config *Config) (*Client, error) {
 	}
 	c := &Client{credentials: credentials, addresses: map[string][]string{}, locations: map[string]*Location{}}
 	maps.Copy(c.addresses, config.Locations)
-	conn := globalConn{Conn: c.dial(pki.Global, config.Global), client: c}
+	conn := globalConn{layerConn: c.dial(pki.Global, config.Global), client: c}
 	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn)}
 	return c, nil
 }
 
 // Open returns a client for a client file, and writes the addresses it learns
-// from global back to that file if it can.
+// back to that file if it can.
 func Open(path string) (*Client, error) {
 	config, err := LoadConfig(path)
 	if err != nil {
@@ -117,8 +117,8 @@ func (c *Client) Close() {
 	}
 }
 
-func (c *Client) dial(scope pki.Scope, addresses []string) *rpc.Conn {
+func (c *Client) dial(scope pki.Scope, addresses []string) *layerConn {
 	conn := rpc.Dial(c.credentials, scope, addresses)
 	c.conns = append(c.conns, conn)
-	return conn
+	return &layerConn{Conn: conn, keep: func(addresses []string) { c.learnMembers(scope, addresses) }}
 }

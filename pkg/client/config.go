@@ -56,9 +56,9 @@ func (c *Config) Save(path string) error {
 	return datadir.WriteFile(path, data)
 }
 
-// saveLocations changes only the given locations in a client file, which
+// saveAddresses changes only the given layers in a client file, which
 // another process may have changed since it was loaded.
-func saveLocations(path string, locations map[string][]string) error {
+func saveAddresses(path string, global []string, locations map[string][]string) error {
 	// Save replaces the file, which would get round its being read-only.
 	if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o200 == 0 {
 		return err
@@ -73,5 +73,8 @@ func saveLocations(path string, locations map[string][]string) error {
 		}
 	}
 	config.Locations = locations
+	if global != nil {
+		config.Global = global
+	}
 	return config.Save(path)
 }

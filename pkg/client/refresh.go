@@ -3,10 +3,12 @@ package client
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -25,14 +27,47 @@ func (c *Client) Refresh(ctx context.Context) error {
 	return err
 }
 
-// A globalConn refreshes its client's addresses when global answers.
-type globalConn struct {
+// A layerConn asks a layer for its own members' addresses, now and then, when it has answered.
+type layerConn struct {
 	*rpc.Conn
+	keep  func(addresses []string)
+	asked atomic.Int64 // when it last did, in Unix nanoseconds
+}
+
+func (l *layerConn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	if err := l.Conn.Invoke(ctx, method, request, response, options...); err != nil {
+		return err
+	}
+	asked, now := l.asked.Load(), time.Now().UnixNano()
+	due := time.Duration(now-asked).Abs() > refreshEvery || method == pb.StoreService_RemoveMember_FullMethodName
+	if due && l.asked.CompareAndSwap(asked, now) {
+		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+		defer cancel()
+		l.LearnOnce(ctx, l.keep)
+	}
+	return nil
+}
+
+func (c *Client) learnMembers(scope pki.Scope, addresses []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	global, locations := addresses, map[string][]string{}
+	if scope != pki.Global {
+		global, locations[string(scope)], c.addresses[string(scope)] = nil, addresses, addresses
+	}
+	if c.path != "" {
+		_ = saveAddresses(c.path, global, locations) // As in learn.
+	}
+}
+
+// A globalConn refreshes the locations' addresses when global answers.
+type globalConn struct {
+	*layerConn
 	client *Client
 }
 
 func (g globalConn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
-	if err := g.Conn.Invoke(ctx, method, request, response, options...); err != nil {
+	if err := g.layerConn.Invoke(ctx, method, request, response, options...); err != nil {
 		return err
 	}
 	if list, ok := response.(*pb.ListLocationsResponse); ok {
@@ -69,6 +104,6 @@ func (c *Client) learn(locations []*pb.LocationInfo) {
 		}
 	}
 	if len(changed) > 0 && c.path != "" {
-		_ = saveLocations(c.path, changed) // A file that cannot be written, as in CI, still serves.
+		_ = saveAddresses(c.path, nil, changed) // A file that cannot be written, as in CI, still serves.
 	}
 }

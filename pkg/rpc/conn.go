@@ -28,7 +28,7 @@ const (
 )
 
 // A Conn is a connection to the servers of one scope. It stays with the member
-// that last answered, and moves on when that one fails or is not the leader.
+// that last answered, and moves on when that one fails, falls silent or is not the leader.
 //
 // It goes to the address that a follower names only after two whole rounds of its
 // own, since those may be the only way that it is meant to take, through a proxy.
@@ -37,9 +37,11 @@ const (
 // that ends with UNAVAILABLE is for its caller to open again, and the new one goes to the next member.
 type Conn struct {
 	options []grpc.DialOption
-	seeds   []string
+	// contacts holds the member that answered last, for Learn.
+	contacts chan contact
 
 	mu      sync.Mutex
+	seeds   []string
 	current int // an index into seeds
 	// hint is the leader that a follower named, and failures counts the members tried in vain since.
 	failures int
@@ -53,8 +55,9 @@ var _ grpc.ClientConnInterface = (*Conn)(nil)
 // Dial returns a connection to the servers of a scope, which connects on first use.
 func Dial(creds *pki.Credentials, scope pki.Scope, addresses []string) *Conn {
 	return &Conn{
-		seeds:   slices.Clone(addresses),
-		members: map[string]*grpc.ClientConn{},
+		seeds:    slices.Clone(addresses),
+		contacts: make(chan contact, 1),
+		members:  map[string]*grpc.ClientConn{},
 		options: []grpc.DialOption{
 			grpc.WithTransportCredentials(credentials.NewTLS(clientTLS(creds, scope))),
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: grpcbackoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
@@ -69,11 +72,12 @@ func Dial(creds *pki.Credentials, scope pki.Scope, addresses []string) *Conn {
 func (c *Conn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	for {
 		electing, err := c.tryEach(ctx, func(member *grpc.ClientConn) error {
-			return member.Invoke(ctx, method, request, response, options...)
+			err := member.Invoke(ctx, method, request, response, options...)
+			if err == nil {
+				c.answered(member)
+			}
+			return err
 		})
-		if err == nil {
-			c.answered()
-		}
 		if !electing {
 			return err
 		}
@@ -90,7 +94,7 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	var opened grpc.ClientStream
 	_, err := c.tryEach(ctx, func(member *grpc.ClientConn) error {
 		stream, err := member.NewStream(ctx, desc, method, options...)
-		opened = memberStream{ClientStream: stream, conn: c, member: member}
+		opened = &memberStream{ClientStream: stream, ctx: ctx, conn: c, member: member}
 		return err
 	})
 	if err != nil {
@@ -110,6 +114,16 @@ func (c *Conn) Abandon() {
 	}
 }
 
+// abandon is Abandon for a given member, which may no longer be the current one.
+func (c *Conn) abandon(member *grpc.ClientConn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	address := c.addressOf(member)
+	if c.drop(address); address == c.address() {
+		c.moveOn()
+	}
+}
+
 // Close ends every call.
 func (c *Conn) Close() {
 	c.mu.Lock()
@@ -123,23 +137,24 @@ func (c *Conn) Close() {
 // tryEach makes one round of the members, until one gives an answer other than
 // UNAVAILABLE. If none does, it also reports whether a follower was among them.
 func (c *Conn) tryEach(ctx context.Context, call func(*grpc.ClientConn) error) (bool, error) {
-	redirected := false
-	for tried := 1; ; tried++ {
+	redirected, members := false, len(c.Addresses())
+	// A member that is slow to connect is passed over, and gets its turn at the end if no other has answered.
+	for tried, passed := 1, false; ; tried++ {
 		member, err := c.pick()
 		if err != nil {
 			return false, err
 		}
-		err = call(member)
-		if status.Code(err) == codes.Canceled && ctx.Err() == nil {
-			err = status.Error(codes.Unavailable, "the connection failed") // Another call saw why, and dropped it.
-		}
-		if status.Code(err) != codes.Unavailable {
+		if members > 1 && tried <= members && !connects(ctx, member) && ctx.Err() == nil {
+			passed, err = true, status.Error(codes.Unavailable, "the connection is slow")
+			c.pass(member)
+		} else if err = c.guard(ctx, member, func() error { return call(member) }); status.Code(err) == codes.Unavailable {
+			c.failed(member, err)
+		} else {
 			return false, err
 		}
-		c.failed(member, err)
 		_, sentOn := Redirected(err)
 		redirected = redirected || sentOn
-		if tried >= len(c.seeds) {
+		if tried >= members && (redirected || !passed) || tried >= 2*members {
 			return redirected, classify(err)
 		}
 	}
@@ -165,12 +180,36 @@ func (c *Conn) pick() (*grpc.ClientConn, error) {
 	return c.members[address], nil
 }
 
-func (c *Conn) answered() {
+func (c *Conn) answered(member *grpc.ClientConn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.followingHint() {
 		c.failures, c.hint = 0, ""
 	}
+	select {
+	case <-c.contacts:
+	default:
+	}
+	c.contacts <- contact{member: member, address: c.addressOf(member)}
+}
+
+// pass moves on from a member, and lets it go on connecting.
+func (c *Conn) pass(member *grpc.ClientConn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.members[c.address()] == member {
+		c.moveOn()
+	}
+}
+
+// addressOf returns "" for a member that has been dropped.
+func (c *Conn) addressOf(member *grpc.ClientConn) string {
+	for address, open := range c.members {
+		if open == member {
+			return address
+		}
+	}
+	return ""
 }
 
 func (c *Conn) failed(member *grpc.ClientConn, err error) {
@@ -231,14 +270,21 @@ func classify(err error) error {
 
 type memberStream struct {
 	grpc.ClientStream
+	ctx    context.Context
 	conn   *Conn
 	member *grpc.ClientConn
+	// begun says whether anything has arrived. From then on, silence is for the stream's owner to judge.
+	begun bool
 }
 
-func (s memberStream) RecvMsg(message any) error {
-	err := s.ClientStream.RecvMsg(message)
-	if err == nil {
-		s.conn.answered()
+func (s *memberStream) RecvMsg(message any) (err error) {
+	if s.begun {
+		err = s.ClientStream.RecvMsg(message)
+	} else {
+		err = s.conn.guard(s.ctx, s.member, func() error { return s.ClientStream.RecvMsg(message) })
+	}
+	if s.begun = true; err == nil {
+		s.conn.answered(s.member)
 	} else if status.Code(err) == codes.Unavailable {
 		s.conn.failed(s.member, err)
 	}

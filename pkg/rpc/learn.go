@@ -1,0 +1,93 @@
+package rpc
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A contact is a member that has just answered.
+type contact struct {
+	member  *grpc.ClientConn
+	address string
+}
+
+// Addresses returns those of the members, as they were given or as they have been learned since.
+func (c *Conn) Addresses() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.seeds)
+}
+
+// Learn follows the members' addresses until ctx ends. It passes each new list to keep, so that the
+// caller can start from it next time. It asks only a member that has just answered, and so opens no connection.
+//
+// It learns nothing through an address that is not in the members' own list. That is
+// a proxy or another network, from which theirs may be out of reach or out of bounds.
+func (c *Conn) Learn(ctx context.Context, keep func(addresses []string)) {
+	for {
+		select {
+		case from := <-c.contacts:
+			for addresses := range from.watch(ctx) {
+				if c.adopt(addresses) {
+					keep(addresses)
+				}
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// LearnOnce is Learn for the present list alone, right after a call has been answered.
+func (c *Conn) LearnOnce(ctx context.Context, keep func(addresses []string)) {
+	select {
+	case from := <-c.contacts:
+		for addresses := range from.watch(ctx) {
+			if c.adopt(addresses) {
+				keep(addresses)
+			}
+			break
+		}
+	default:
+	}
+}
+
+// watch yields each list that the member sends, or nil for one that is not to be
+// learned. It ends at any failure, since the addresses that are known still serve.
+func (from contact) watch(ctx context.Context) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := pb.NewStoreServiceClient(from.member).WatchAddresses(ctx, &pb.WatchAddressesRequest{})
+		if err != nil {
+			return
+		}
+		for direct := false; ; {
+			response, err := stream.Recv()
+			addresses := response.GetAddresses()
+			if direct = direct || slices.Contains(addresses, from.address); !direct {
+				addresses = nil
+			}
+			if err != nil || !yield(addresses) {
+				return
+			}
+		}
+	}
+}
+
+// adopt reports whether the addresses were news. Calls that are under way go on.
+func (c *Conn) adopt(addresses []string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(addresses) == 0 || slices.Equal(slices.Sorted(slices.Values(addresses)), slices.Sorted(slices.Values(c.seeds))) {
+		return false
+	}
+	c.current = max(slices.Index(addresses, c.address()), 0)
+	c.seeds, c.failures, c.hint = slices.Clone(addresses), 0, ""
+	return true
+}

@@ -1,0 +1,75 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+// A member that is frozen, or cut off, keeps its connections open and says nothing.
+// gRPC's keepalive would take twenty seconds to notice.
+const (
+	// patience is how long a call waits for one member, to connect or to answer, before it doubts that member.
+	patience = 500 * time.Millisecond
+	// probeTimeout leaves a caller with four seconds the time to ask another member.
+	probeTimeout = 1500 * time.Millisecond
+	// probeMethod is served by nobody. gRPC says so without running a handler, which shows that the process is alive.
+	probeMethod = "/atoll.Probe/Alive"
+)
+
+// connects reports whether a call to a member would get under way, or fail, without much of a wait.
+func connects(ctx context.Context, member *grpc.ClientConn) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		state := member.GetState()
+		if state != connectivity.Idle && state != connectivity.Connecting {
+			return true
+		}
+		if member.Connect(); !member.WaitForStateChange(ctx, state) {
+			return false
+		}
+	}
+}
+
+// guard runs a call. If the member turns out to be silent, it drops the connection, which ends
+// the call as UNAVAILABLE. A member that is only slow is left to finish, as is the only one.
+func (c *Conn) guard(ctx context.Context, member *grpc.ClientConn, call func() error) error {
+	if len(c.Addresses()) > 1 {
+		probing, stop := context.WithCancel(ctx)
+		defer stop()
+		defer time.AfterFunc(patience, func() { c.probe(probing, member) }).Stop()
+	}
+	err := call()
+	if status.Code(err) == codes.Canceled && ctx.Err() == nil {
+		return status.Error(codes.Unavailable, "the connection failed") // A probe or another call saw why, and dropped it.
+	}
+	return err
+}
+
+// probe keeps asking until ctx ends, or the member fails to answer.
+func (c *Conn) probe(ctx context.Context, member *grpc.ClientConn) {
+	for {
+		if member.GetState() == connectivity.Ready {
+			began := time.Now()
+			attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+			err := member.Invoke(attempt, probeMethod, &emptypb.Empty{}, &emptypb.Empty{})
+			cancel()
+			// If the timeout itself came late, it was this process that stood still.
+			if status.Code(err) == codes.DeadlineExceeded && ctx.Err() == nil && time.Since(began) < probeTimeout+patience {
+				c.abandon(member)
+				return
+			}
+		}
+		select {
+		case <-time.After(patience):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
