@@ -61,7 +61,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		return err
 	}
 	location, name := creds.Identity.Scope, creds.Identity.Name
-	conn := rpc.Dial(creds, location, o.servers)
+	conn := rpc.Dial(creds, location, knownServers(dir, o.servers, log))
 	defer conn.Close()
 
 	runner := &pod.Runner{
@@ -91,6 +91,10 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
 	}
+	group.Go(func() error {
+		conn.Learn(ctx, func(addresses []string) { keepServers(dir, addresses, log) })
+		return nil
+	})
 	group.Go(func() error { runner.WatchMemory(ctx); return nil })
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -49,6 +50,9 @@ func (p post) serve(ctx context.Context, location *pb.Location) {
 		log:    p.shell.Log.With().Str("location", location.GetName()).Logger(),
 	}
 
+	var learning sync.WaitGroup
+	defer learning.Wait()
+	learning.Go(func() { conn.Learn(ctx, func(addresses []string) { c.keepAddresses(ctx, location, addresses) }) })
 	pace := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
 	for redirects := 0; ; {
