@@ -15,6 +15,8 @@ import (
 const (
 	keptEvents      = 200
 	maxEventMessage = 1500
+	// eventLifetime is what removes the events of an object that was deleted. Only its count stays, like its tombstone.
+	eventLifetime = 90 * 24 * time.Hour
 )
 
 // Events keeps the latest events of each object.
@@ -44,7 +46,7 @@ func (e *Events) Append(change *store.Change, ref *pb.Ref, now time.Time, events
 			event.Message = strings.ToValidUTF8(event.GetMessage()[:maxEventMessage], "") + "…"
 		}
 		count++
-		e.events.Put(change, keys.Numbered(row.Key, count), event)
+		e.events.PutFor(change, keys.Numbered(row.Key, count), event, eventLifetime)
 		if count > keptEvents {
 			e.events.Delete(change, keys.Numbered(row.Key, count-keptEvents))
 		}
@@ -58,7 +60,7 @@ func (e *Events) List(ctx context.Context, request *pb.ListEventsRequest) (*pb.L
 	if err != nil {
 		return nil, ForCaller(err)
 	}
-	if len(rows) == 0 {
+	if len(rows) == 0 && !e.counts.Get(keys.Object(request.GetRef())).Exists() {
 		return nil, NotFound(request.GetRef())
 	}
 	response := &pb.ListEventsResponse{}

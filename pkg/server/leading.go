@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/store"
 )
 
 // Leading hands request handlers the state that lives only in the leader's memory.
@@ -39,6 +41,11 @@ func (l *Leading[T]) Get() (*T, error) {
 		return state, nil
 	}
 	leader := l.shell.Store.Leader()
+	if leader == nil {
+		if err := l.shell.Store.Room(); errors.Is(err, store.ErrFull) {
+			return nil, ForCaller(err) // Nobody can be elected.
+		}
+	}
 	if leader.GetMember() == l.shell.config.Name {
 		return nil, rpc.NotLeader("") // Elected, and not yet ready.
 	}

@@ -135,6 +135,9 @@ func (s storeService) AdmitMember(ctx context.Context, request *pb.AdmitMemberRe
 		return nil, err
 	}
 	id, err := s.Store.Admit(ctx, peer)
+	if errors.Is(err, store.ErrLearning) {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
 	if err != nil {
 		return nil, ForCaller(err)
 	}

@@ -138,8 +138,9 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 
 func (s *Shell) campaign(ctx context.Context, layer Layer) error {
 	self := &pb.Candidate{Member: s.config.Name, Address: s.config.Advertise}
-	for {
+	for complaint := ""; ; {
 		err := s.Store.Lead(ctx, self, func(ctx context.Context, term *store.Term) error {
+			complaint = ""
 			s.Log.Info().Int64("term", term.ID).Msg("leading")
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return layer.Lead(ctx, term) })
@@ -150,6 +151,9 @@ func (s *Shell) campaign(ctx context.Context, layer Layer) error {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(campaignPause):
+		}
+		if cause := fmt.Sprint(err); cause != complaint {
+			complaint = cause
 			s.Log.Warn().Err(err).Msg("standing for election again")
 		}
 	}

@@ -77,17 +77,23 @@ func (s *Shell) Transact(ctx context.Context, plan func(*store.Change) error) er
 		}
 		err = ctx.Err()
 	}
+	if errors.Is(err, store.ErrDiskFull) && len(s.Store.Members()) > 1 {
+		return status.Error(codes.Unavailable, err.Error()) // Another member may have room.
+	}
 	return ForCaller(err)
 }
 
 // Sync makes the cache current before a read. It returns an error fit for a caller.
 func (s *Shell) Sync(ctx context.Context) error { return ForCaller(s.Store.Sync(ctx)) }
 
-// ForCaller passes on an error that has a gRPC code. Any other came from the
-// store, and becomes UNAVAILABLE so that the caller tries again or tries another member.
+// ForCaller passes on an error that has a gRPC code. Any other came from the store. Unless
+// that is out of room, it becomes UNAVAILABLE so that the caller tries again or tries another member.
 func ForCaller(err error) error {
 	if _, coded := status.FromError(err); coded {
 		return err
+	}
+	if errors.Is(err, store.ErrFull) || errors.Is(err, store.ErrDiskFull) {
+		return status.Error(codes.ResourceExhausted, err.Error())
 	}
 	return status.Errorf(codes.Unavailable, "the store failed: %v", err)
 }

@@ -73,7 +73,7 @@ func (c *Change) txn(ctx context.Context, s *Store) (clientv3.Op, error) {
 			ops[i] = clientv3.OpDelete(w.key)
 			continue
 		}
-		lease, err := s.leases.lasting(ctx, s.client, w.lifetime)
+		lease, err := s.leases.lasting(ctx, s, w.lifetime)
 		if err != nil {
 			return clientv3.Op{}, err
 		}

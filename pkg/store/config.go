@@ -14,7 +14,10 @@ import (
 
 	"github.com/rs/zerolog"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/pkg/v3/featuregate"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/features"
 	datadirs "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
@@ -49,6 +52,8 @@ type Config struct {
 	Join func(ctx context.Context, apis []string) (id uint64, err error)
 	// Quota bounds the size of the store's file. Default: DefaultQuota.
 	Quota int64
+	// Intercept lets a test come between the store and etcd, by replacing parts of the client.
+	Intercept func(*clientv3.Client)
 	// Credentials are a server's. Only holders of such, from the same authority, are admitted as peers.
 	Credentials *pki.Credentials
 	Log         zerolog.Logger
@@ -72,6 +77,11 @@ func (c Config) etcd() (*embed.Config, error) {
 	config.QuotaBackendBytes = cmp.Or(c.Quota, DefaultQuota)
 	config.AutoCompactionMode = embed.CompactorModePeriodic
 	config.AutoCompactionRetention = keepHistory
+	// Otherwise every restart and every election would give all records their whole lifetime again.
+	gates, _ := config.ServerFeatureGate.(featuregate.MutableFeatureGate)
+	if err := gates.SetFromMap(map[string]bool{string(features.LeaseCheckpoint): true, string(features.LeaseCheckpointPersist): true}); err != nil {
+		return nil, err
+	}
 	// The only client is in this process.
 	config.ListenClientUrls, config.AdvertiseClientUrls = nil, nil
 

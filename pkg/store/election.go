@@ -3,29 +3,17 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"sync"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/concurrency"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-const (
-	candidatesTable = "candidates"
-
-	// A dead leader is replaced once its lease of this many seconds has run out.
-	leaseSeconds = 3
-	// A lone member has no rival, so a short lease could only make a pause cost it its hosts' streams.
-	loneLeaseSeconds = 60
-
-	revokeTimeout = time.Second
-)
+const candidatesTable = "candidates"
 
 // A Term is one member's time as the leader.
 type Term struct {
@@ -38,27 +26,28 @@ type Term struct {
 // Lead waits until this member is elected, runs lead, and resigns. It cancels
 // lead's context when the term ends. The cache is current when lead begins.
 func (s *Store) Lead(ctx context.Context, self *pb.Candidate, lead func(context.Context, *Term) error) error {
+	if err := s.fitToLead(); err != nil {
+		return err
+	}
 	if err := s.withdraw(ctx, self.GetMember()); err != nil {
 		return fmt.Errorf("withdraw an earlier candidacy: %w", err)
 	}
-	ctx, depose := context.WithCancel(ctx)
-	defer depose()
-	seconds := leaseSeconds
+	lifetime := leaderLease
 	if len(s.config.Peers) == 0 {
-		seconds = loneLeaseSeconds
+		lifetime = loneLease
 	}
-	session, err := concurrency.NewSession(s.client, concurrency.WithTTL(seconds), concurrency.WithContext(ctx))
+	lease, err := s.grant(ctx, lifetime)
 	if err != nil {
 		return fmt.Errorf("take a lease: %w", err)
 	}
-	defer s.revoke(ctx, session.Lease())
-	defer session.Orphan()
-	go func() {
-		<-session.Done() // Orphan waits for this.
-		depose()
-	}()
+	defer s.revoke(ctx, lease)
+	ctx, depose := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	defer depose()
+	renewing.Go(func() { defer depose(); s.renew(ctx, lease, lifetime) })
 
-	standing, err := s.stand(ctx, self, session.Lease())
+	standing, err := s.stand(ctx, self, lease)
 	if err != nil {
 		return fmt.Errorf("stand for election: %w", err)
 	}
@@ -70,10 +59,15 @@ func (s *Store) Lead(ctx context.Context, self *pb.Candidate, lead func(context.
 			elected <- struct{}{}
 		}
 	})()
-	select {
-	case <-elected:
-	case <-ctx.Done():
-		return ctx.Err()
+	for waiting := true; waiting; {
+		select {
+		case <-elected:
+			waiting = false
+		case <-s.etcd.Server.LeaderChangedNotify():
+			s.dismissSilent(ctx)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 
 	// A lease is not a lock: it may have run out already. The fence is what keeps two leaders' writes apart.
@@ -100,31 +94,20 @@ func (s *Store) stand(ctx context.Context, self *pb.Candidate, lease clientv3.Le
 		return row, err
 	}
 	key := s.candidates.prefix + row.Key
-	response, err := s.client.Txn(ctx).
-		If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-		Then(clientv3.OpPut(key, string(data), clientv3.WithLease(lease))).
-		Commit()
+	absent := clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
+	response, err := s.do(ctx, clientv3.OpTxn([]clientv3.Cmp{absent}, []clientv3.Op{clientv3.OpPut(key, string(data), clientv3.WithLease(lease))}, nil))
 	if err != nil {
 		return row, err
 	}
-	if !response.Succeeded {
+	if !response.Txn().Succeeded {
 		return row, ErrConflict
 	}
-	row.Version = response.Header.GetRevision()
+	row.Version = response.Txn().Header.GetRevision()
 	return row, s.cache.await(ctx, row.Version)
 }
 
 // withdraw ends a candidacy that the member left behind when it crashed, so that nobody waits for its lease.
 func (s *Store) withdraw(ctx context.Context, member string) error {
-	_, err := s.client.Delete(ctx, s.candidates.prefix+member)
+	_, err := s.do(ctx, clientv3.OpDelete(s.candidates.prefix+member))
 	return err
-}
-
-// revoke ends a lease, even if ctx has ended.
-func (s *Store) revoke(ctx context.Context, lease clientv3.LeaseID) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), revokeTimeout)
-	defer cancel()
-	if _, err := s.client.Revoke(ctx, lease); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		s.log.Warn().Err(err).Msg("could not give up a lease; it will run out instead")
-	}
 }

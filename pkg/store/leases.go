@@ -23,7 +23,7 @@ type sharedLease struct {
 }
 
 // lasting returns a lease that lives for at least lifetime, or no lease for a lifetime of 0.
-func (l *leases) lasting(ctx context.Context, client *clientv3.Client, lifetime time.Duration) (clientv3.LeaseID, error) {
+func (l *leases) lasting(ctx context.Context, s *Store, lifetime time.Duration) (clientv3.LeaseID, error) {
 	if lifetime == 0 {
 		return clientv3.NoLease, nil
 	}
@@ -34,13 +34,13 @@ func (l *leases) lasting(ctx context.Context, client *clientv3.Client, lifetime 
 		return lease.id, nil
 	}
 	shared := lifetime / leaseSharing
-	granted, err := client.Grant(ctx, int64((lifetime+shared)/time.Second)+1)
+	granted, err := s.grant(ctx, lifetime+shared+time.Second)
 	if err != nil {
 		return clientv3.NoLease, err
 	}
 	if l.current == nil {
 		l.current = map[time.Duration]sharedLease{}
 	}
-	l.current[lifetime] = sharedLease{id: granted.ID, until: now.Add(shared)}
-	return granted.ID, nil
+	l.current[lifetime] = sharedLease{id: granted, until: now.Add(shared)}
+	return granted, nil
 }

@@ -16,6 +16,9 @@ const membersLock = "members"
 // ErrQuorum means that a change of the members was refused, because too few would be left running.
 var ErrQuorum = errors.New("the store would lose its quorum")
 
+// ErrLearning means that a member must wait its turn to join.
+var ErrLearning = errors.New("another member is still catching up")
+
 // A Member is one as etcd knows it.
 type Member struct {
 	ID uint64
@@ -52,7 +55,7 @@ func (s *Store) Admit(ctx context.Context, peer string) (id uint64, err error) {
 		}
 		added, err := s.client.MemberAddAsLearner(ctx, []string{"https://" + peer})
 		if errors.Is(err, rpctypes.ErrTooManyLearners) {
-			return errors.New("another member is still catching up")
+			return ErrLearning
 		}
 		if err == nil {
 			id = added.Member.GetID()
@@ -76,6 +79,12 @@ func (s *Store) expel(ctx context.Context, peer string) error {
 	leaving := members[at]
 	if err := s.checkQuorum(ctx, slices.Delete(members, at, at+1)); err != nil {
 		return err
+	}
+	// etcd's leader would stop as it left, and nothing could be written until the others had noticed.
+	if server := s.etcd.Server; server.Lead() == leaving.ID {
+		if err := server.MoveLeader(ctx, leaving.ID, uint64(server.MemberID())); err != nil {
+			return err
+		}
 	}
 	if err := s.withdraw(ctx, leaving.Name); err != nil {
 		return err

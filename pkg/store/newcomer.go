@@ -91,7 +91,11 @@ func (n *newcomer) try(ctx context.Context, etcd *embed.Config) error {
 		return nil
 	}
 	if n.admitted == 0 {
-		id, err := n.config.Join(ctx, n.apis(views))
+		apis := n.apis(views)
+		if len(apis) == 0 {
+			return errors.New("no other member has started")
+		}
+		id, err := n.config.Join(ctx, apis)
 		if err != nil {
 			return err
 		}

@@ -51,9 +51,6 @@ func (r Restoration) FromOwnData(ctx context.Context) (aside string, err error) 
 			return err
 		}
 		err := offline(ctx, work, true, func(s *Store) error {
-			if err := s.Start(ctx); err != nil {
-				return err
-			}
 			return s.Snapshot(ctx, func(snapshot io.WriterTo, _ int64) error {
 				return datadir.WriteWith(path, func(w io.Writer) error { _, err := snapshot.WriteTo(w); return err })
 			})

@@ -56,9 +56,8 @@ func (s *Store) errFull() error {
 }
 
 func (s *Store) diskRoom() error {
-	if free := freeBytes(s.config.Dir); free < diskReserve {
-		return fmt.Errorf("%w on %s: %s has %dMi free, and the store takes writes again at %dMi",
-			ErrDiskFull, s.config.Name, s.config.Dir, free>>20, diskReserve>>20)
+	if freeBytes(s.config.Dir) < diskReserve {
+		return fmt.Errorf("%w on %s: the store takes writes again when %s has %dMi free", ErrDiskFull, s.config.Name, s.config.Dir, diskReserve>>20)
 	}
 	return nil
 }

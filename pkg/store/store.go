@@ -10,8 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
@@ -76,20 +78,31 @@ func launch(config Config, etcdConfig *embed.Config) (*Store, error) {
 		return nil, fmt.Errorf("start etcd: %w", err)
 	}
 	s := &Store{config: config, log: config.Log, etcd: etcd, client: v3client.New(etcd.Server), stop: func() {}, quiet: quiet}
+	if config.Intercept != nil {
+		config.Intercept(s.client)
+	}
 	s.Writer = Writer{store: s}
 	s.cache = newCache(s.client, config.Log)
 	s.candidates = NewCached[*pb.Candidate](s, candidatesTable)
 	return s, nil
 }
 
+// awaitQuorum waits until the cluster has recorded that this member started. etcd's own signal can
+// come seven seconds late: it misses the record when that arrives in a snapshot, as it may at a learner.
 func (s *Store) awaitQuorum(ctx context.Context) error {
-	select {
-	case <-s.etcd.Server.ReadyNotify():
-		return nil
-	case <-s.Stopped():
-		return s.WhyStopped()
-	case <-ctx.Done():
-		return ctx.Err()
+	for {
+		select {
+		case <-s.etcd.Server.ReadyNotify():
+			return nil
+		case <-time.After(promotionPause):
+			if self := s.self(); self.Learner && self.API != "" {
+				return nil
+			}
+		case <-s.Stopped():
+			return s.WhyStopped()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 
@@ -100,13 +113,18 @@ func (s *Store) abort() {
 	s.Close()
 }
 
-// Start fills the cache, and keeps it current until Close.
+// Start fills the cache, and until Close keeps it current and the store within its quota.
 func (s *Store) Start(ctx context.Context) error {
-	if err := s.cache.load(ctx); err != nil {
+	err := s.cache.load(ctx)
+	for errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrLeaderChanged) {
+		err = s.cache.load(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("load the store: %w", err)
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.follower.Go(func() { s.cache.follow(ctx) })
+	s.follower.Go(func() { (&upkeep{Store: s}).run(ctx) })
 	return nil
 }
 
@@ -127,6 +145,8 @@ func (s *Store) Close() {
 	s.stop()
 	s.follower.Wait()
 	_ = s.client.Close() // An in-process client has no connection, and always reports its own cancellation.
+	// etcd first hands over its leadership, perhaps to a member that has just gone.
+	defer time.AfterFunc(peerTimeout, s.etcd.Server.HardStop).Stop()
 	s.etcd.Close()
 }
 
@@ -136,6 +156,9 @@ func (s *Store) Revision() int64 { return s.cache.position() }
 // Sync waits until the cache holds every write that any member had acknowledged when Sync was called.
 func (s *Store) Sync(ctx context.Context) error {
 	revision, err := s.cache.latest(ctx)
+	for errors.Is(err, rpctypes.ErrLeaderChanged) {
+		revision, err = s.cache.latest(ctx)
+	}
 	if err != nil {
 		return err
 	}

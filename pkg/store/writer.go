@@ -81,7 +81,7 @@ func (w Writer) flush(ctx context.Context, b batch) {
 	if len(b.ops) == 0 {
 		return
 	}
-	response, err := w.store.client.Txn(ctx).If(w.fence...).Then(b.ops...).Commit()
+	response, err := w.send(ctx, b)
 	if err == nil && !response.Succeeded {
 		w.deposed()
 		err = ErrDeposed
@@ -94,6 +94,14 @@ func (w Writer) flush(ctx context.Context, b batch) {
 			*result = ErrConflict
 		}
 	}
+}
+
+func (w Writer) send(ctx context.Context, b batch) (*clientv3.TxnResponse, error) {
+	if err := w.store.diskRoom(); err != nil {
+		return nil, err
+	}
+	response, err := w.store.do(ctx, clientv3.OpTxn(w.fence, b.ops, nil))
+	return response.Txn(), err
 }
 
 // A batch is one etcd transaction that nests one for each change.

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/lease"
+)
+
+const (
+	// A dead leader is replaced once its lease has run out, if not before.
+	leaderLease = 3 * time.Second
+	// A lone member has no rival, so a short lease could only make a pause cost it its hosts' streams.
+	loneLease = time.Minute
+	// renewalsPerLease leaves most of a lease for riding out one of etcd's own elections.
+	renewalsPerLease = 6
+	renewalRetry     = 50 * time.Millisecond
+	revokeTimeout    = time.Second
+)
+
+// errNewLeader ends a request that was waiting when etcd elected another leader of its own.
+var errNewLeader = errors.New("etcd changed its leader")
+
+// promptly makes a request that gives up when etcd changes its leader. One that was
+// sent to the old leader is probably lost, and etcd would wait seven seconds for it.
+func promptly[R any](ctx context.Context, s *Store, request func(context.Context) (R, error)) (R, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	changed := s.etcd.Server.LeaderChangedNotify()
+	go func() {
+		select {
+		case <-changed:
+			cancel(errNewLeader)
+		case <-ctx.Done():
+		}
+	}()
+	response, err := request(ctx)
+	switch {
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		err = s.errFull()
+	case err != nil && errors.Is(context.Cause(ctx), errNewLeader):
+		err = errNewLeader
+	}
+	return response, err
+}
+
+// do is promptly for one operation.
+func (s *Store) do(ctx context.Context, op clientv3.Op) (clientv3.OpResponse, error) {
+	return promptly(ctx, s, func(ctx context.Context) (clientv3.OpResponse, error) { return s.client.Do(ctx, op) })
+}
+
+func (s *Store) grant(ctx context.Context, lifetime time.Duration) (clientv3.LeaseID, error) {
+	granted, err := promptly(ctx, s, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return s.client.Grant(ctx, int64(lifetime/time.Second))
+	})
+	if err != nil {
+		return clientv3.NoLease, err
+	}
+	return granted.ID, nil
+}
+
+// renew keeps a candidate's lease alive. It returns when ctx ends, when the
+// lease may have run out, or when the member should make way for another.
+func (s *Store) renew(ctx context.Context, id clientv3.LeaseID, lifetime time.Duration) {
+	expiry := time.Now().Add(lifetime)
+	for wait := lifetime / renewalsPerLease; s.fitToLead() == nil; {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+		began := time.Now()
+		attempt, cancel := context.WithDeadline(ctx, expiry)
+		_, err := promptly(attempt, s, func(ctx context.Context) (int64, error) { return s.etcd.Server.LeaseRenew(ctx, lease.LeaseID(id)) })
+		cancel()
+		switch {
+		case err == nil:
+			expiry, wait = began.Add(lifetime), lifetime/renewalsPerLease
+		case errors.Is(err, lease.ErrLeaseNotFound) || time.Now().After(expiry):
+			return
+		default:
+			wait = renewalRetry
+		}
+	}
+}
+
+// fitToLead keeps a member whose disk is full out of office, if there is another to take it.
+func (s *Store) fitToLead() error {
+	if len(s.Members()) == 1 {
+		return nil
+	}
+	return s.diskRoom()
+}
+
+// revoke ends a lease, even if ctx has ended.
+func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), revokeTimeout)
+	defer cancel()
+	if _, err := s.client.Revoke(ctx, id); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		s.log.Warn().Err(err).Msg("could not give up a lease; it will run out instead")
+	}
+}
+
+// dismissSilent ends the candidacies of members that do not answer, if this one has just become etcd's leader.
+// etcd starts every lease afresh then, so losing both leaders at once would cost an election and a whole lease more.
+// A mistake costs only another election, thanks to the fence.
+func (s *Store) dismissSilent(ctx context.Context) {
+	if s.etcd.Server.Leader() != s.etcd.Server.MemberID() {
+		return
+	}
+	standing := slices.DeleteFunc(s.Members(), func(m Member) bool { return !s.candidates.Get(m.Name).Exists() })
+	for _, name := range s.silent(ctx, standing) {
+		if err := s.withdraw(ctx, name); err != nil && ctx.Err() == nil {
+			s.log.Warn().Err(err).Str("candidate", name).Msg("could not dismiss a silent candidate; its lease will run out instead")
+		}
+	}
+}

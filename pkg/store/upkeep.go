@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// upkeepPeriod can be short, because a look costs only two counters.
+	upkeepPeriod = 500 * time.Millisecond
+	// upkeepPause spaces out the work on a store whose records alone keep it near its quota.
+	upkeepPause = 5 * time.Second
+	// worthFreeing is the least for which a store with plenty of room stops a member to defragment it.
+	worthFreeing = 64 << 20
+	defragLock   = "defragmentation"
+)
+
+// pressed reports whether old values must go now, before etcd's own compaction is due.
+func (z Size) pressed() bool { return z.File > z.Quota/10*8 }
+
+// roomy reports whether the store can take writes again without being full at once.
+func (z Size) roomy() bool { return z.File <= z.Quota/20*19 }
+
+// fragmented reports whether defragmentation would free enough to be worth a pause.
+func (z Size) fragmented() bool {
+	free := z.File - z.Used
+	return z.pressed() && free > z.Quota/20 || free > max(z.Used, worthFreeing)
+}
+
+// upkeep keeps one member's store within its quota. Each member
+// does so for itself, because a full store can elect no leader.
+type upkeep struct {
+	*Store
+	// defragmented is the revision that the store had when this member was last defragmented.
+	defragmented int64
+}
+
+func (s *upkeep) run(ctx context.Context) {
+	for wait := upkeepPeriod; ; {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+		if err := s.makeRoom(ctx); err != nil && ctx.Err() == nil {
+			s.log.Warn().Err(err).Msg("could not make room in the store")
+		}
+		if size := s.Size(); size.pressed() || size.fragmented() {
+			wait = upkeepPause
+		} else {
+			wait = upkeepPeriod
+		}
+	}
+}
+
+func (s *upkeep) makeRoom(ctx context.Context) error {
+	if s.alarmed() {
+		return s.relieve(ctx)
+	}
+	if s.Size().pressed() {
+		if err := s.Compact(ctx); err != nil {
+			return err
+		}
+	}
+	if !s.Size().fragmented() {
+		return nil
+	}
+	return s.exclusively(ctx, defragLock, s.defragment)
+}
+
+// relieve is for a store that is full. It takes no lock, since none is granted and there
+// are no writes to hold up. Nor does it ask how much is free, which etcd works out only at the next write.
+func (s *upkeep) relieve(ctx context.Context) error {
+	if s.etcd.Server.KV().Rev() > s.defragmented {
+		if err := s.Compact(ctx); err != nil {
+			return err
+		}
+		if err := s.defragment(); err != nil {
+			return err
+		}
+	}
+	if !s.Size().roomy() {
+		return s.errFull()
+	}
+	for _, alarm := range s.etcd.Server.Alarms() {
+		if !isNoSpace(alarm) || s.isAnotherRunning(ctx, alarm.GetMemberID()) {
+			continue
+		}
+		_, err := promptly(ctx, s.Store, func(ctx context.Context) (*clientv3.AlarmResponse, error) {
+			return s.client.AlarmDisarm(ctx, &clientv3.AlarmMember{MemberID: alarm.GetMemberID(), Alarm: alarm.GetAlarm()})
+		})
+		if err != nil {
+			return err
+		}
+		s.log.Info().Msg("the store was full, and this member has room again")
+	}
+	return nil
+}
+
+// isAnotherRunning reports whether an id is that of another member that runs, and so will lift its own alarm.
+func (s *upkeep) isAnotherRunning(ctx context.Context, id uint64) bool {
+	owner := slices.DeleteFunc(s.Members(), func(m Member) bool { return m.ID != id || m.Name == s.config.Name })
+	return len(s.silent(ctx, owner)) < len(owner)
+}
+
+// Compact drops every old value. A cache that is behind loads afresh.
+func (s *Store) Compact(ctx context.Context) error {
+	_, err := promptly(ctx, s, func(ctx context.Context) (*clientv3.CompactResponse, error) {
+		return s.client.Compact(ctx, s.etcd.Server.KV().Rev(), clientv3.WithCompactPhysical())
+	})
+	if errors.Is(err, rpctypes.ErrCompacted) {
+		return nil // Another member asked first. etcd has waited for this one's file all the same.
+	}
+	return err
+}
+
+// defragment rewrites this member's file. Meanwhile the member serves nothing, and the others carry on.
+func (s *upkeep) defragment() error {
+	before, revision := s.Size(), s.etcd.Server.KV().Rev()
+	if free := freeBytes(s.config.Dir); free < before.Used+diskReserve {
+		return fmt.Errorf("%w: defragmentation needs %dMi in %s", ErrDiskFull, (before.Used+diskReserve)>>20, s.config.Dir)
+	}
+	if !s.snapshots.TryLock() {
+		return nil // It would stop the member until the backup is over.
+	}
+	defer s.snapshots.Unlock()
+	if err := s.etcd.Server.Defragment(); err != nil {
+		return err
+	}
+	s.defragmented = revision
+	s.log.Info().Int64("before", before.File).Int64("after", s.Size().File).Msg("defragmented the store")
+	return nil
+}
