@@ -66,6 +66,7 @@ func (l *Loop) settleEvictions(ctx context.Context, decisions []scheduler.Decisi
 		for _, id := range decision.Victims {
 			if victim := l.tables.Pods.Get(id).Value; results[i] == nil && victim.GetStop() != nil {
 				gone[records.StageKey(victim)] = append(gone[records.StageKey(victim)], victim)
+				l.cell.evicted(id)
 			} else {
 				l.spare([]string{id})
 			}
@@ -98,7 +99,7 @@ func (l *Loop) announcement(stageKey string, victims []*pb.Pod) *store.Change {
 	}
 	if object != nil {
 		l.shell.Events.Append(change, object.GetRef(), time.Now(), &pb.Event{
-			Type: pb.EventType_EVENT_TYPE_PODS_STOPPED, Revision: object.GetBase().GetInfo().GetNumber(), Location: string(l.shell.Scope()), Message: message,
+			Type: pb.EventType_EVENT_TYPE_EVICTED, Revision: object.GetBase().GetInfo().GetNumber(), Location: string(l.shell.Scope()), Message: message,
 		})
 	}
 	return change

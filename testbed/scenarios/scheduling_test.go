@@ -3,8 +3,10 @@
 package scenarios
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/atoll-platform/atoll/testbed"
@@ -40,6 +42,42 @@ func TestAProdPodEvictsABatchPodWhichLaterCompletes(t *testing.T) {
 	s.atoll("delete", "shop", "--yes")
 	d.awaitNotes("began notice began ended")
 	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
+
+	file := filepath.Join(s.TempDir(), "east.json")
+	s.atoll("checkpoint", "--changes", "-f", file)
+	s.equal(s.column("policy evictions pending", "sim", "replay", "--checkpoint", file), "recorded 1 0, hybrid 1 0")
+}
+
+func TestARemovedHostLeavesTheSchedulersModel(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("agent", sleeper("watch", "cpu: 1", "type: daemon"))))
+	s.atoll("apply", "-f", s.file(stageInEast("shop", sleeper("vast", "cpu: 99", ""))))
+	s.kill("east/host-2")
+	s.awaitColumn("host-1 ready, host-2 lost", "name state", "hosts")
+	s.awaitColumn("2", "hosts", "explain", "shop")
+	s.atoll("host", "remove", "host-2", "--yes")
+	s.awaitColumn("1", "hosts", "explain", "shop")
+}
+
+func TestAHostShortOfMemoryEvictsABatchPodWhichWaitsAndLaterCompletes(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, HostArgs: map[string][]string{"east/host-1": {"--memory", "60Mi"}}})
+	d := s.desk()
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("shop", sleeper("web", "memory: 10Mi", ""))))
+	web := s.column("id state restarts", "pods", "shop")
+
+	// dd holds its one block for as long as nothing reads it.
+	const hog = "test -e modest || dd if=/dev/zero bs=64M count=1 | sleep 600"
+	s.atoll("apply", "-f", s.file(stageInEast("report", fmt.Sprintf(
+		"  - {name: sum, type: batch, containers: [{command: [sh, -c, 'cd %s; %s'], resources: {memory: 10Mi}}]}\n", d.dir, hog))))
+	s.await(func(context.Context) error {
+		status := s.atoll("status", "report").stdout
+		return unless(strings.Contains(status, "so its replacement waits"), "the status is %s", status)
+	})
+	d.put("modest")
+	s.awaitColumn("succeeded 0", "run.state run.failed", "runs", "report")
+	s.equal(s.column("id state restarts", "pods", "shop"), web)
+	events := s.column("type message", "events", "report", "--location", "east")
+	output{s, events, ""}.says("evicted report-sum-0-", "used over 95% of its 60Mi of memory; its replacement waits 10s")
 }
 
 func TestAJobThatFailedIsTriedAgainByTheNextRelease(t *testing.T) {
@@ -51,6 +89,21 @@ func TestAJobThatFailedIsTriedAgainByTheNextRelease(t *testing.T) {
 	d.put("mended")
 	s.atoll("apply", "--wait", "-f", second)
 	s.equal(d.notes(), "one two two")
+}
+
+func TestQuestionsAboutAStageAnswerOnlyWithWhatIsThere(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.atoll("apply", "-f", s.file(stageInEast("shop", s.desk().job("once", "", "true")+sleeper("vast", "cpu: 99", "")+sleeper("web", "cpu: 1", ""))))
+	s.awaitColumn("succeeded, pending, running", "state", "pods", "shop")
+	s.equal(s.column("unit", "top"), "web")
+
+	for _, command := range []string{"explain", "runs"} {
+		s.equal(s.atoll(command, "shop").stderr, "")
+		s.exits(2, command, "typo").says(`there is no stage "typo"`, "in any location")
+		s.exits(2, command, "shop", "--location", "west").says(`there is no stage "shop"`, "in west")
+	}
+	s.atoll("rebalance", "shop", "--location", "east")
+	s.exits(2, "rebalance", "typo", "--location", "east").says(`there is no stage "typo" in east`)
 }
 
 func TestWhatIfKnowsDaemonsVolumesAndStagesThatRunAlready(t *testing.T) {
@@ -79,6 +132,7 @@ func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
 
 	s.atoll("apply", "-f", s.file(stageInEast("greedy",
 		sleeper("apart", "cpu: 1", "replicas: 4, placement: {max_per_host: 1}")+sleeper("learner", "counted: {gpu: 1}", ""))))
+	s.awaitColumn("apart, apart, apart, apart, learner", "unit", "pods", "greedy")
 	s.awaitColumn("apart 1 2, learner 0 2", "unit alike hosts", "explain", "greedy", "--pending")
 	s.equal(s.column("capacity.cpu_millis requested.cpu_millis usable_hosts", "capacity"), "16000 6000 2")
 	s.atoll("capacity").says("STRANDED", "WAITING FOR")

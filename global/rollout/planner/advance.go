@@ -120,10 +120,10 @@ func (p *pass) complete() {
 // stateOf returns what follows from the rollout alone. A pass refines it to awaiting-approval, degraded or deleted.
 func stateOf(r *pb.Rollout) pb.StageState {
 	switch {
-	case isTombstone(r):
-		return pb.StageState_STAGE_STATE_DELETING
 	case r.GetPaused() != "":
 		return pb.StageState_STAGE_STATE_PAUSED
+	case isTombstone(r):
+		return pb.StageState_STAGE_STATE_DELETING
 	case r.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
 		return pb.StageState_STAGE_STATE_FAILED
 	case inFlight(r) && isRollback(r):
@@ -148,7 +148,7 @@ type location struct {
 
 func locate(r *pb.Rollout, e Evidence, name string) location {
 	contact, registered := e.Contacts[name]
-	return location{
+	l := location{
 		LocationProgress: r.GetLocations()[name],
 		name:             name,
 		registered:       registered,
@@ -156,6 +156,10 @@ func locate(r *pb.Rollout, e Evidence, name string) location {
 		report:           e.Reports[name],
 		standing:         standingOf(r.GetTarget(), e.Reports[name]),
 	}
+	if l.standing == crashing && l.health().GetRunFailed() && l.report.GetSummary().GetAttempt() < l.GetAttempt() {
+		l.standing = rolling // It has yet to hear that it is to try again.
+	}
+	return l
 }
 
 func (l location) health() *pb.Health { return l.report.GetSummary().GetHealth() }

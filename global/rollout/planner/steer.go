@@ -65,14 +65,21 @@ func resume(r *pb.Rollout, reports Reports) string {
 			before.Attempt++
 		}
 	}
-	for _, progress := range r.GetLocations() {
+	for name, progress := range r.GetLocations() {
+		if summary := reports[name].GetSummary(); summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() && summary.GetHealth().GetRunFailed() {
+			progress.Attempt = summary.GetAttempt() + 1
+		}
 		resumable = resumable || progress.GetFailure() != ""
 		progress.Failure, progress.RevertTo, progress.Stall = "", 0, nil
 	}
 	if !resumable {
 		return ""
 	}
-	r.Paused = ""
+	if r.Paused = ""; r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED {
+		for _, progress := range r.GetLocations() {
+			progress.Released = number(r)
+		}
+	}
 	for _, fix := range fixesOverTarget(r, reports) {
 		r.AcceptedOverrides = append(r.AcceptedOverrides, fix.GetSummary().GetOverride().GetInfo().GetId())
 	}

@@ -13,12 +13,18 @@ import (
 type Actions struct {
 	Stop   []Stop
 	Create []Create
+	// Adopt holds the orphans that fit.
+	Adopt []Adoption
+	// Accounted says that Snapshot.Unaccounted is needed no longer.
+	Accounted bool
 	// Refusals replaces the snapshot's, by unit.
 	Refusals map[string]*pb.UnitRefusals
 	// Jobs replaces the snapshot's too, and must be stored with any of the rest.
 	Jobs map[string]*pb.Job
 	// News is what has happened to runs, for people.
 	News []string
+	// Evictions tells them of the pods that hosts have just evicted.
+	Evictions []string
 }
 
 // A Stop asks for a stop order.
@@ -43,19 +49,30 @@ type Create struct {
 // available, and creates one only while fewer than replicas + max_surge exist.
 // So a revision whose pods never become ready stops by itself, at those limits.
 func Plan(s Snapshot) Actions {
-	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}, Jobs: map[string]*pb.Job{}}
-	for _, u := range s.units() {
+	units := s.units()
+	if actions, only := s.recover(units); only {
+		return actions
+	}
+	actions := Actions{Refusals: map[string]*pb.UnitRefusals{}, Jobs: map[string]*pb.Job{}, Accounted: s.Unaccounted != nil}
+	for _, u := range units {
+		actions.Accounted = actions.Accounted && len(u.awaited()) == 0
+		u.dropFinishedOrphans(&actions)
 		if u.set.GetBatch() != nil {
 			u.planJob(s.Now, &actions)
-			continue
+		} else {
+			u.planSlots(s.Now, &actions)
 		}
-		slots := u.sortIntoSlots(s.Now)
-		slots.stop(&actions)
-		slots.create(&actions)
-		settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
-		u.stopRefused(slots.refused, settled, s.Now, &actions)
+		u.rememberEvictions(&actions)
 	}
 	return actions
+}
+
+func (u unit) planSlots(now time.Time, actions *Actions) {
+	slots := u.sortIntoSlots(now)
+	slots.stop(actions)
+	slots.create(actions)
+	settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
+	u.stopRefused(slots.refused, settled, now, actions)
 }
 
 // slots is a unit's pods by their part in the plan. Those that have a stop order play none, but still exist.
@@ -207,7 +224,9 @@ func (s *slots) create(actions *Actions) {
 			if s.hosts != nil {
 				create.Slot, create.Host = 0, s.hosts[slot]
 			}
-			actions.Create = append(actions.Create, create)
+			if !s.evictions.delay(create, s.now) {
+				actions.Create = append(actions.Create, create)
+			}
 			room--
 		}
 	}
@@ -222,6 +241,9 @@ func (s *slots) occupied() map[uint32]bool {
 		if spec.Exclusive(s.set) && !givenUp {
 			occupied[pod.slot()] = true
 		}
+	}
+	for _, slot := range slices.Concat(s.awaited(), s.takenByOrphans()) {
+		occupied[slot] = true
 	}
 	return occupied
 }
