@@ -63,7 +63,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	}
 	location, name := creds.Identity.Scope, creds.Identity.Name
 	keys := trust.Open(dir, creds, log)
-	conn := rpc.Dial(keys, location, o.servers)
+	conn := rpc.Dial(keys, location, knownServers(dir, o.servers, log))
 	defer conn.Close()
 
 	runner := &pod.Runner{
@@ -93,7 +93,11 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
 	}
-	group.Go(func() error { keys.Run(ctx, func() []string { return o.servers }); return nil })
+	group.Go(func() error {
+		conn.Learn(ctx, func(addresses []string) { keepServers(dir, addresses, log) })
+		return nil
+	})
+	group.Go(func() error { keys.Run(ctx, conn.Addresses); return nil })
 	group.Go(func() error { runner.WatchMemory(ctx); return nil })
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
