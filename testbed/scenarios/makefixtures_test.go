@@ -1,0 +1,134 @@
+//go:build linux && fixtures
+
+package scenarios
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+var fixtureName = flag.String("fixture", "", "the `NAME` of the folder of fixtures to write")
+
+const fixtureSpec = `kind: Stage
+name: shop
+locations: [east]
+units:
+  - name: web
+    env: {RELEASE: %s}
+    drain_delay: 0s
+    volumes: [{name: data, type: persistent}]
+    containers:
+      - command: [sh, -c, 'echo $RELEASE > data/new; grep -qs $RELEASE data/starts || rm -f data/starts; cat data/new >> data/starts; exec sleep 1000000']
+        mounts: [{volume: data, path: data}]
+        ports: [{name: http}]
+        resources: {cpu: 250m}
+        readiness: {exec: {command: [sh, -c, 'grep -q $RELEASE data/starts']}, period: 200ms}
+  - name: report
+    type: batch
+    containers: [{command: [echo, done]}]
+`
+
+func TestMakeFixtures(t *testing.T) {
+	s := setUp(t, in("east"))
+	east, err := s.api.Location("east")
+	s.check(err)
+	s.write(s.api.Global(), "first", "")
+	s.awaitStatus("complete 1: east ready 1")
+	s.write(east, "fixed", "checkout is down")
+	s.awaitStatus("complete 1: east held 1")
+	s.await(func(context.Context) error {
+		pods := s.column("unit state ready", "pods", "shop")
+		starts := readAll(t, s.bed.DataDir(agent), "volumes/*/data/starts")[0]
+		return unless(pods == "report succeeded false, web running true" && starts == "fixed\n", "the pods are %s", pods)
+	})
+
+	s.atoll("certificate", "revoke", "--user", "mallory", "--yes")
+	s.await(func(context.Context) error {
+		return unless(s.column("layer", "certificate", "list", "--location", "east") == "global", "east lacks the revocation")
+	})
+	s.save(globalFixture, []byte(s.atoll("backup", "-f", "-").stdout))
+	s.save(locationFixture, []byte(s.atoll("backup", "-f", "-", "--location", "east").stdout))
+	s.kill("east/host-1")
+	dir := s.bed.DataDir(agent)
+	s.check(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error { return cmp.Or(err, s.anonymize(path, entry)) }))
+	var packed bytes.Buffer
+	w := tar.NewWriter(&packed)
+	s.check(errors.Join(w.AddFS(os.DirFS(dir)), w.Close()))
+	s.save(hostFixture, packed.Bytes())
+}
+
+// write goes round the command line, which would record the machine's name.
+func (s *scene) write(api pb.ObjectServiceClient, release, reason string) {
+	documents, err := specfile.Reader{}.Read("shop.yaml", fmt.Appendf(nil, fixtureSpec, release))
+	s.check(err)
+	edit := &pb.Edit{Ref: shopRef, Action: &pb.Edit_Apply{Apply: documents[0].Object}}
+	_, err = api.Write(s.Context(), &pb.WriteRequest{RequestId: ids.New(), Edits: []*pb.Edit{edit}, Options: &pb.WriteOptions{Reason: reason}})
+	s.check(err)
+}
+
+// anonymize takes out of a host's file whatever expires, or belongs to this machine.
+func (s *scene) anonymize(path string, entry fs.DirEntry) error {
+	switch name := entry.Name(); {
+	case entry.Type()&(fs.ModeSocket|fs.ModeNamedPipe) != 0 || filepath.Ext(name) == ".pem" || name == "revocations": // Those need the installation's root.
+		return os.Remove(path)
+	case entry.Type() == fs.ModeSymlink:
+		target, err := os.Readlink(path)
+		s.check(err)
+		target, err = filepath.Rel(filepath.Dir(path), target)
+		return errors.Join(err, os.Remove(path), os.Symlink(target, path))
+	case name == "config":
+		return rewrite(path, &pb.PodAgentConfig{}, func(config *pb.PodAgentConfig) {
+			config.Binary = "/usr/local/bin/atoll"
+			for volume, folder := range config.GetVolumes() {
+				config.Volumes[volume] = strings.Replace(folder, s.bed.DataDir(agent), "/var/lib/atoll", 1)
+			}
+		})
+	case name == "record":
+		return rewrite(path, &pb.PodAgentRecord{}, func(record *pb.PodAgentRecord) {
+			for _, container := range record.GetContainers() {
+				if process := container.GetRun().GetProcess(); process != nil {
+					process.BootId = "an earlier boot"
+				}
+			}
+		})
+	}
+	return nil
+}
+
+func rewrite[M proto.Message](path string, record M, edit func(M)) error {
+	data, err := os.ReadFile(path)
+	if err := errors.Join(err, proto.Unmarshal(data, record)); err != nil {
+		return err
+	}
+	edit(record)
+	data, err = proto.Marshal(record)
+	return errors.Join(err, os.WriteFile(path, data, 0o600))
+}
+
+func (s *scene) save(name string, content []byte) {
+	if bytes.Contains(content, []byte(s.bed.Dir())) {
+		s.Fatalf("%s holds a path of this machine", name)
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write(content)
+	folder := filepath.Join(fixturesFolder, *fixtureName)
+	s.check(errors.Join(err, w.Close(), os.MkdirAll(folder, 0o755), os.WriteFile(filepath.Join(folder, name), packed.Bytes(), 0o644)))
+}
