@@ -35,7 +35,7 @@ func Commands() []*cli.Command {
 			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand()),
 		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(),
 			rebalanceCommand(), volumeCommand(), quotaCommand(), memberCommand(), backupCommand(), recoverCommand(),
-			certificateCommand(), versionCommand()))
+			certificateCommand(), doctorCommand(), versionCommand()))
 }
 
 func under(category string, commands ...*cli.Command) []*cli.Command {

@@ -100,6 +100,7 @@ func (s *Shell) describe(ctx context.Context) *pb.DescribeMemberResponse {
 		Clock: timestamppb.Now(), ClockAhead: durationpb.New(0),
 		Release: version.Release, NewestFormat: s.config.newestFormat(), Damaged: damaged[:min(len(damaged), maxDamaged)],
 		AuthorityKey: pki.Fingerprint(authority.Chain[0]), AuthorityExpires: timestamppb.New(authority.Expires()),
+		CertificateLifetime: durationpb.New(s.CertificateLifetime()),
 	}
 	return description
 }

@@ -408,9 +408,11 @@ type MemberReport struct {
 	AuthorityKey     string                 `protobuf:"bytes,52,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
 	AuthorityExpires *timestamppb.Timestamp `protobuf:"bytes,53,opt,name=authority_expires,json=authorityExpires,proto3" json:"authority_expires,omitempty"`
 	// The keys of cached records that cannot be decoded; at most 100.
-	Damaged       []string `protobuf:"bytes,54,rep,name=damaged,proto3" json:"damaged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Damaged []string `protobuf:"bytes,54,rep,name=damaged,proto3" json:"damaged,omitempty"`
+	// How long the certificates last that it gives to hosts.
+	CertificateLifetime *durationpb.Duration `protobuf:"bytes,55,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *MemberReport) Reset() {
@@ -516,6 +518,13 @@ func (x *MemberReport) GetAuthorityExpires() *timestamppb.Timestamp {
 func (x *MemberReport) GetDamaged() []string {
 	if x != nil {
 		return x.Damaged
+	}
+	return nil
+}
+
+func (x *MemberReport) GetCertificateLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.CertificateLifetime
 	}
 	return nil
 }
@@ -1091,7 +1100,7 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\vlast_backup\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"lastBackup\x12.\n" +
 	"\x06report\x18\n" +
-	" \x01(\v2\x16.atoll.v1.MemberReportR\x06report\"\xbe\x03\n" +
+	" \x01(\v2\x16.atoll.v1.MemberReportR\x06report\"\x8c\x04\n" +
 	"\fMemberReport\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vstore_bytes\x18\x02 \x01(\x03R\n" +
@@ -1107,7 +1116,8 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\rnewest_format\x183 \x01(\rR\fnewestFormat\x12#\n" +
 	"\rauthority_key\x184 \x01(\tR\fauthorityKey\x12G\n" +
 	"\x11authority_expires\x185 \x01(\v2\x1a.google.protobuf.TimestampR\x10authorityExpires\x12\x18\n" +
-	"\adamaged\x186 \x03(\tR\adamaged\"\xa9\x01\n" +
+	"\adamaged\x186 \x03(\tR\adamaged\x12L\n" +
+	"\x14certificate_lifetime\x187 \x01(\v2\x19.google.protobuf.DurationR\x13certificateLifetime\"\xa9\x01\n" +
 	"\x10AddMemberRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12+\n" +
@@ -1201,29 +1211,30 @@ var file_atoll_v1_store_service_proto_depIdxs = []int32{
 	20, // 4: atoll.v1.MemberReport.clock:type_name -> google.protobuf.Timestamp
 	21, // 5: atoll.v1.MemberReport.clock_ahead:type_name -> google.protobuf.Duration
 	20, // 6: atoll.v1.MemberReport.authority_expires:type_name -> google.protobuf.Timestamp
-	19, // 7: atoll.v1.AddMemberResponse.peers:type_name -> atoll.v1.AddMemberResponse.PeersEntry
-	6,  // 8: atoll.v1.DescribeMemberResponse.report:type_name -> atoll.v1.MemberReport
-	1,  // 9: atoll.v1.StoreService.Backup:input_type -> atoll.v1.BackupRequest
-	3,  // 10: atoll.v1.StoreService.ListMembers:input_type -> atoll.v1.ListMembersRequest
-	7,  // 11: atoll.v1.StoreService.AddMember:input_type -> atoll.v1.AddMemberRequest
-	9,  // 12: atoll.v1.StoreService.RemoveMember:input_type -> atoll.v1.RemoveMemberRequest
-	11, // 13: atoll.v1.StoreService.WatchAddresses:input_type -> atoll.v1.WatchAddressesRequest
-	17, // 14: atoll.v1.StoreService.Finalize:input_type -> atoll.v1.FinalizeRequest
-	13, // 15: atoll.v1.StoreService.AdmitMember:input_type -> atoll.v1.AdmitMemberRequest
-	15, // 16: atoll.v1.StoreService.DescribeMember:input_type -> atoll.v1.DescribeMemberRequest
-	2,  // 17: atoll.v1.StoreService.Backup:output_type -> atoll.v1.BackupResponse
-	4,  // 18: atoll.v1.StoreService.ListMembers:output_type -> atoll.v1.ListMembersResponse
-	8,  // 19: atoll.v1.StoreService.AddMember:output_type -> atoll.v1.AddMemberResponse
-	10, // 20: atoll.v1.StoreService.RemoveMember:output_type -> atoll.v1.RemoveMemberResponse
-	12, // 21: atoll.v1.StoreService.WatchAddresses:output_type -> atoll.v1.WatchAddressesResponse
-	18, // 22: atoll.v1.StoreService.Finalize:output_type -> atoll.v1.FinalizeResponse
-	14, // 23: atoll.v1.StoreService.AdmitMember:output_type -> atoll.v1.AdmitMemberResponse
-	16, // 24: atoll.v1.StoreService.DescribeMember:output_type -> atoll.v1.DescribeMemberResponse
-	17, // [17:25] is the sub-list for method output_type
-	9,  // [9:17] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	21, // 7: atoll.v1.MemberReport.certificate_lifetime:type_name -> google.protobuf.Duration
+	19, // 8: atoll.v1.AddMemberResponse.peers:type_name -> atoll.v1.AddMemberResponse.PeersEntry
+	6,  // 9: atoll.v1.DescribeMemberResponse.report:type_name -> atoll.v1.MemberReport
+	1,  // 10: atoll.v1.StoreService.Backup:input_type -> atoll.v1.BackupRequest
+	3,  // 11: atoll.v1.StoreService.ListMembers:input_type -> atoll.v1.ListMembersRequest
+	7,  // 12: atoll.v1.StoreService.AddMember:input_type -> atoll.v1.AddMemberRequest
+	9,  // 13: atoll.v1.StoreService.RemoveMember:input_type -> atoll.v1.RemoveMemberRequest
+	11, // 14: atoll.v1.StoreService.WatchAddresses:input_type -> atoll.v1.WatchAddressesRequest
+	17, // 15: atoll.v1.StoreService.Finalize:input_type -> atoll.v1.FinalizeRequest
+	13, // 16: atoll.v1.StoreService.AdmitMember:input_type -> atoll.v1.AdmitMemberRequest
+	15, // 17: atoll.v1.StoreService.DescribeMember:input_type -> atoll.v1.DescribeMemberRequest
+	2,  // 18: atoll.v1.StoreService.Backup:output_type -> atoll.v1.BackupResponse
+	4,  // 19: atoll.v1.StoreService.ListMembers:output_type -> atoll.v1.ListMembersResponse
+	8,  // 20: atoll.v1.StoreService.AddMember:output_type -> atoll.v1.AddMemberResponse
+	10, // 21: atoll.v1.StoreService.RemoveMember:output_type -> atoll.v1.RemoveMemberResponse
+	12, // 22: atoll.v1.StoreService.WatchAddresses:output_type -> atoll.v1.WatchAddressesResponse
+	18, // 23: atoll.v1.StoreService.Finalize:output_type -> atoll.v1.FinalizeResponse
+	14, // 24: atoll.v1.StoreService.AdmitMember:output_type -> atoll.v1.AdmitMemberResponse
+	16, // 25: atoll.v1.StoreService.DescribeMember:output_type -> atoll.v1.DescribeMemberResponse
+	18, // [18:26] is the sub-list for method output_type
+	10, // [10:18] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_store_service_proto_init() }

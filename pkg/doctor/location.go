@@ -1,0 +1,63 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/atoll-platform/atoll/pkg/finding"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func checkCouriers(found *finding.List, l Layer) {
+	for _, location := range l.Locations {
+		if !location.GetReachable() {
+			found.Fail("locations", fmt.Sprintf("global does not reach %s: %s", location.GetName(), location.GetReason()),
+				`releases go round it; mend the link, or its addresses with "atoll location add"`)
+		}
+	}
+}
+
+func checkHosts(found *finding.List, l Layer) {
+	var absent, orphans []string
+	for _, host := range l.Hosts {
+		if orphans = append(orphans, host.GetOrphans()...); host.GetState() != pb.HostState_HOST_STATE_READY {
+			absent = append(absent, fmt.Sprintf("%s (%s)", host.GetName(), spec.Word(host.GetState())))
+		}
+	}
+	if len(absent) > 0 {
+		found.Warn("hosts", "out of contact: "+finding.Some(absent), fmt.Sprintf(`start their agents, or run "atoll host remove HOST%s" for one that is gone`, found.Flag()))
+	}
+	found.Otherwise("hosts", fmt.Sprintf("all are in contact (%d)", len(l.Hosts)))
+	if len(orphans) > 0 {
+		found.Warn("orphans", "these pods run, and no spec asks for them: "+finding.Some(orphans),
+			fmt.Sprintf(`apply their stages again, or decide about each; see "atoll location status %s"`, l.Name))
+	}
+	found.Otherwise("orphans", "none")
+}
+
+func checkStandstill(found *finding.List, l Layer) {
+	resume := "atoll location resume " + l.Name
+	if hold := l.Condition.GetHold(); hold != nil {
+		found.Fail("standstill", "it is on hold, and starts and stops no pod: "+hold.GetCause(),
+			fmt.Sprintf(`wait for global and the hosts to resynchronise it; if global is gone, run "%s"`, resume))
+	}
+	if brake := l.Condition.GetBrake(); brake != nil {
+		found.Fail("standstill", fmt.Sprintf("its brake is on, since %d of %d hosts fell silent, and it replaces no pod", brake.GetSilent(), brake.GetHosts()),
+			fmt.Sprintf(`mend the network; if the hosts are really gone, run "%s"`, resume))
+	}
+	for _, stage := range l.Condition.GetUndecided() {
+		found.Fail("standstill", fmt.Sprintf("stage %s/%s waits for a decision: %s", stage.GetProject(), stage.GetStage(), stage.GetReason()),
+			fmt.Sprintf(`to let the spec in force take over, run "%s --stage %s -p %s"`, resume, stage.GetStage(), stage.GetProject()))
+	}
+	found.Otherwise("standstill", "no hold, no brake, and nothing waits for a decision")
+}
+
+func checkOverrides(found *finding.List, l Layer) {
+	for _, o := range l.Overrides {
+		info, name := o.GetOverride().GetInfo(), o.GetRef().GetName()
+		found.Warn("overrides", fmt.Sprintf("%s runs a manual fix by %s: %s", keys.Describe(o.GetRef()), info.GetAuthor(), info.GetReason()),
+			fmt.Sprintf(`keep it with "atoll adopt %s --from %s -p %s -f FILE", or end it with "atoll override drop"`, name, l.Name, o.GetRef().GetProject()))
+	}
+	found.Otherwise("overrides", "none")
+}

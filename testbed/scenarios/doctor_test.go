@@ -1,0 +1,43 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// ailments runs the doctor, and returns the severity, layer and check of each finding that is not "ok".
+func (s *scene) ailments(exit int, flags ...string) string {
+	s.Helper()
+	var found []string
+	for _, f := range decode[[]record](s.exits(exit, append([]string{"doctor", "-o", "json"}, flags...)...)) {
+		if f["severity"] != "ok" {
+			found = append(found, fmt.Sprint(f["severity"], " ", f["layer"], " ", f["check"]))
+		}
+	}
+	return strings.Join(found, ", ")
+}
+
+func TestTheDoctorSaysWhatIsWrongAlsoWithGlobalDown(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.apply(shop{release: "v1"}, "--wait")
+	s.equal(s.ailments(0), "warning global datacenters, warning global backups, warning east backups")
+
+	s.atoll("backup", "-f", filepath.Join(t.TempDir(), "east"), "--location", "east")
+	s.kill("global")
+	s.hotfix("east", shop{release: "v2"})
+	s.equal(s.ailments(1), "error global contact, warning east overrides")
+	s.atoll("doctor", "--location", "east").says("checkout is down", "atoll adopt shop --from east")
+
+	s.wipe("east/server-1")
+	s.start("east/servers")
+	s.await(func(context.Context) error {
+		text, _ := s.command("doctor").Output()
+		return unless(bytes.Contains(text, []byte("it is on hold")) && bytes.Contains(text, []byte("no spec asks for them: shop-web-0")), "it says:\n%s", text)
+	})
+}
