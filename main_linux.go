@@ -7,6 +7,9 @@ import (
 
 	"github.com/atoll-platform/atoll/host"
 	"github.com/atoll-platform/atoll/testbed"
+	"github.com/atoll-platform/atoll/testbed/chaos"
 )
 
-func platformCommands() []*cli.Command { return slices.Concat(host.Commands(), testbed.Commands()) }
+func platformCommands() []*cli.Command {
+	return slices.Concat(host.Commands(), testbed.Commands(), chaos.Commands())
+}

@@ -107,6 +107,11 @@ func command(base cli.Command, action cli.ActionFunc) *cli.Command {
 	return &base
 }
 
+// Subcommand is command for one that another package adds to "testbed". Its action is given the testbed's folder.
+func Subcommand(base cli.Command, action func(c *cli.Context, dir string) error) *cli.Command {
+	return command(base, func(c *cli.Context) error { return action(c, dirOf(c)) })
+}
+
 func opened(action func(*cli.Context, *Testbed) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		t, err := Open(dirOf(c))

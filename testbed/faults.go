@@ -68,7 +68,13 @@ func (t *Testbed) Thaw(ctx context.Context, target string) error {
 
 // Cut black-holes the links between global and a location, or between a location's servers and a host.
 func (t *Testbed) Cut(ctx context.Context, a, b string) error {
-	return t.changeLinks(ctx, a, b, relay.Link.Cut)
+	if err := t.changeLinks(ctx, a, b, relay.Link.Cut); err != nil {
+		return err
+	}
+	if a == global || b == global {
+		t.reroute(ctx)
+	}
+	return nil
 }
 
 // Heal undoes Cut. What was sent meanwhile arrives, on connections that nobody gave up on.

@@ -33,6 +33,8 @@ type layout struct {
 	Complete bool `json:"complete"`
 	// Registered means that global has been told of the locations.
 	Registered bool `json:"registered"`
+	// Recoverable means that global has been wiped, and may know the locations from "recover".
+	Recoverable bool `json:"recoverable"`
 }
 
 // A node is a server or a host.

@@ -188,11 +188,7 @@ func (t *Testbed) register(ctx context.Context) error {
 	}
 	defer c.Close()
 	for _, location := range l.Locations {
-		request := &pb.AddLocationRequest{RequestId: ids.New(), Location: &pb.Location{
-			Name:             location,
-			Addresses:        addresses(l, l.servers(location)),
-			CourierAddresses: l.dialled(global, location),
-		}}
+		request := l.registration(location)
 		err := await(ctx, "global to add "+location, func(ctx context.Context) error {
 			_, err := c.Global().AddLocation(ctx, request)
 			return err
@@ -203,6 +199,14 @@ func (t *Testbed) register(ctx context.Context) error {
 	}
 	l.Registered = true
 	return t.save(l)
+}
+
+func (l layout) registration(location string) *pb.AddLocationRequest {
+	return &pb.AddLocationRequest{RequestId: ids.New(), Location: &pb.Location{
+		Name:             location,
+		Addresses:        addresses(l, l.servers(location)),
+		CourierAddresses: l.dialled(global, location),
+	}}
 }
 
 func (t *Testbed) awaitCouriers(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // Wipe kills a target and erases the stores of its servers. Hosts keep their data.
@@ -25,7 +26,12 @@ func (t *Testbed) Wipe(ctx context.Context, target string) error {
 		if err := t.kill(ctx, s, c); err != nil {
 			return err
 		}
-		return t.wipe(servers)
+		l, err := t.load()
+		if err == nil && servers[0].scope == global {
+			l.Recoverable = true
+			err = t.save(l)
+		}
+		return errors.Join(err, t.wipe(servers))
 	})
 }
 
@@ -74,4 +80,25 @@ func (t *Testbed) wipe(servers []node) (err error) {
 		err = errors.Join(err, os.RemoveAll(t.DataDir(n.String())))
 	}
 	return err
+}
+
+// reroute has global dial through the relay again, if it answers. "recover" gave it the addresses that clients use, which no cut affects.
+func (t *Testbed) reroute(ctx context.Context) {
+	l, err := t.load()
+	if err != nil || !l.Recoverable {
+		return
+	}
+	c, err := t.Client()
+	if err != nil {
+		return
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	known, _ := c.Global().ListLocations(ctx, &pb.ListLocationsRequest{})
+	for _, location := range known.GetLocations() {
+		if slices.Contains(l.Locations, location.GetName()) {
+			_, _ = c.Global().AddLocation(ctx, l.registration(location.GetName()))
+		}
+	}
 }

@@ -98,6 +98,11 @@ func (t *Testbed) LogPath(name string) string {
 	return t.path(logsFolder, strings.TrimSuffix(name, "/agent")+".log")
 }
 
+// Scratch makes a new folder beside the logs, which lasts as long as they do.
+func (t *Testbed) Scratch(prefix string) (string, error) {
+	return os.MkdirTemp(t.path(logsFolder), prefix)
+}
+
 // DataDir returns the data folder of a process, such as east/server-1 or east/host-1.
 func (t *Testbed) DataDir(name string) string {
 	return t.path(dataFolder, strings.TrimSuffix(name, "/agent"))

@@ -8,6 +8,7 @@
 //	UNREADY       if set, /healthz fails
 //	UNREADY_FILE  /healthz fails while this file exists
 //	CRASH         if set, it fails at once
+//	JOURNAL       if set, it adds a line of JSON to this file when it starts, and when it is told to stop
 //	TICK          if set to a duration, it prints "tick 1", "tick 2" and so on at that period
 package app
 
@@ -35,6 +36,9 @@ type Answer struct {
 
 // Run serves until ctx ends, and then finishes the requests in flight. With no PORT_HTTP it only ticks.
 func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) error {
+	if err := note(getenv, Started); err != nil {
+		return err
+	}
 	if getenv("CRASH") != "" {
 		return errors.New("crashing, because CRASH is set")
 	}
@@ -53,7 +57,7 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 		})
 	}
 	<-ctx.Done()
-	return errors.Join(server.Shutdown(context.WithoutCancel(ctx)), group.Wait())
+	return errors.Join(note(getenv, Stopped), server.Shutdown(context.WithoutCancel(ctx)), group.Wait())
 }
 
 func handler(getenv func(string) string) http.Handler {

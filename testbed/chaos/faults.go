@@ -1,0 +1,203 @@
+//go:build linux
+
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed/chaos/history"
+)
+
+// A saboteur breaks one layer. Each layer has its own, so faults of different layers overlap freely.
+type saboteur struct {
+	*run
+	layer   string
+	backups []string
+}
+
+// A blow is a fault, and how to make and undo it.
+type blow struct {
+	history.Fault
+	deal, undo func(context.Context) error
+}
+
+// strike deals one blow, or two at once, and undoes them a while later.
+func (s *saboteur) strike(ctx context.Context, d dice) error {
+	if len(s.backups) == 0 || d.oneIn(3) {
+		s.backUp(ctx)
+	}
+	loss, first, second := s.loss(d), s.blowToServers(d), []blow(nil)
+	losing, lasts, kind := d.oneIn(3), d.between(500*time.Millisecond, 8*time.Second), d.IntN(8)
+	if s.layer != history.Global {
+		switch host := s.blowToHost(d); {
+		case kind == 0:
+			first = s.targeted(history.Kill, s.layer, s.hosts[s.layer], true)
+			losing = false
+		case kind <= 2 && !losing:
+			first = host
+		case kind <= 4:
+			second = []blow{host}
+		}
+	}
+	if losing && s.losing.TryLock() {
+		defer s.losing.Unlock()
+		first = loss
+	}
+
+	blows := append([]blow{first}, second...)
+	for i := range blows {
+		b := &blows[i]
+		s.say("%s %s", b.Harm, b.Target)
+		b.Began = time.Now()
+		if err := b.deal(ctx); err != nil {
+			return fmt.Errorf("%s %s: %w", b.Harm, b.Target, err)
+		}
+	}
+	pause(ctx, lasts)
+	// The servers come back first, so that they may find a host away.
+	for _, b := range blows {
+		if err := b.undo(ctx); err != nil {
+			return fmt.Errorf("after %s %s: %w", b.Harm, b.Target, err)
+		}
+		b.Ended = time.Now()
+		s.note(func(h *history.History) { h.Faults = append(h.Faults, b.Fault) })
+		s.say("%s is back", b.Target)
+	}
+	return nil
+}
+
+// backUp does nothing if the layer cannot be reached.
+func (s *saboteur) backUp(ctx context.Context) {
+	file := filepath.Join(s.folder, fmt.Sprintf("%s-%d.backup", s.layer, len(s.backups)+1))
+	args := []string{"backup", "-f", file}
+	if s.layer != history.Global {
+		args = append(args, "--location", s.layer)
+	}
+	if s.bed.Command(ctx, args...).Run() == nil {
+		s.backups = append(s.backups, file)
+	}
+}
+
+func (s *saboteur) allServers() string {
+	if s.layer == history.Global {
+		return s.layer
+	}
+	return s.layer + "/servers"
+}
+
+func (s *saboteur) blowToServers(d dice) blow {
+	target, harm := s.allServers(), []history.Harm{history.Kill, history.Freeze, history.Cut}[d.IntN(3)]
+	member, alone, wipe := s.layer+"/"+d.pick(s.servers[s.layer]), d.oneIn(2), d.oneIn(3)
+	switch {
+	case harm == history.Cut && s.layer != history.Global:
+		return s.cut(history.Global, s.layer, nil)
+	case alone && wipe && len(s.servers[s.layer]) > 1:
+		return s.targeted(history.Wipe, member, nil, false)
+	case alone:
+		target = member
+	}
+	return s.targeted(map[bool]history.Harm{true: history.Freeze, false: history.Kill}[harm == history.Freeze], target, nil, false)
+}
+
+func (s *saboteur) blowToHost(d dice) blow {
+	host := d.pick(s.hosts[s.layer])
+	target, harm := s.layer+"/"+host, []history.Harm{history.Kill, history.Freeze}[d.IntN(2)]
+	switch d.IntN(3) {
+	case 0:
+		return s.cut(s.allServers(), target, []string{host})
+	case 1:
+		return s.targeted(harm, target+"/agent", []string{host}, false)
+	default:
+		return s.targeted(harm, target, []string{host}, true)
+	}
+}
+
+func (s *saboteur) targeted(harm history.Harm, target string, hosts []string, machines bool) blow {
+	deal, undo := s.bed.Kill, s.bed.Start
+	switch harm {
+	case history.Freeze:
+		deal, undo = s.bed.Freeze, s.bed.Thaw
+	case history.Wipe:
+		deal = s.bed.Wipe
+	default:
+	}
+	return blow{
+		Fault: history.Fault{Harm: harm, Target: target, Layer: s.layer, Hosts: hosts, Machines: machines},
+		deal:  func(ctx context.Context) error { return deal(ctx, target) },
+		undo:  func(ctx context.Context) error { return undo(ctx, target) },
+	}
+}
+
+func (s *saboteur) cut(a, b string, hosts []string) blow {
+	return blow{
+		Fault: history.Fault{Harm: history.Cut, Target: b + " from " + a, Layer: s.layer, Hosts: hosts},
+		deal:  func(ctx context.Context) error { return s.bed.Cut(ctx, a, b) },
+		undo:  func(ctx context.Context) error { return s.bed.Heal(ctx, a, b) },
+	}
+}
+
+// loss wipes the layer's store, or restores any of its backups, however old.
+func (s *saboteur) loss(d dice) blow {
+	b := s.targeted(history.Wipe, s.allServers(), nil, false)
+	if restore, which := d.oneIn(2), d.Float64(); restore && len(s.backups) > 0 {
+		file := s.backups[int(which*float64(len(s.backups)))]
+		b.Harm, b.deal = history.Restore, func(ctx context.Context) error { return s.bed.Restore(ctx, s.allServers(), file) }
+	}
+	start, refilled := b.undo, s.holdIsOver
+	if s.layer == history.Global {
+		refilled = s.recovery()
+	}
+	b.Loses, b.undo = true, func(ctx context.Context) error {
+		if err := start(ctx); err != nil {
+			return err
+		}
+		return s.await(ctx, refilled)
+	}
+	return b
+}
+
+// holdIsOver also waits for a stage, since an empty store is on hold only once it has heard of an earlier one.
+func (s *saboteur) holdIsOver(ctx context.Context) error {
+	if _, err := call(ctx, s.location(s.layer).GetStatus, &pb.GetStatusRequest{Ref: ref(s.quiet[0])}); err != nil {
+		return err
+	}
+	response, err := call(ctx, s.location(s.layer).GetCondition, &pb.GetConditionRequest{})
+	if hold := response.GetCondition().GetHold(); hold != nil {
+		return fmt.Errorf("%s is still on hold: %v", s.layer, hold)
+	}
+	return err
+}
+
+// recovery returns a step that runs "recover", and succeeds once global has read each location and been in contact with it.
+func (s *saboteur) recovery() func(context.Context) error {
+	read, reached := map[string]bool{}, map[string]bool{}
+	return func(ctx context.Context) error {
+		if len(read) < len(s.locations) {
+			output, _ := s.bed.Command(ctx, "recover", "--yes", "-o", "json").Output() // It fails while any location is away.
+			var answer struct {
+				Locations []struct{ Name, Problem string }
+			}
+			_ = json.Unmarshal(output, &answer)
+			for _, location := range answer.Locations {
+				if location.Problem == "" {
+					read[location.Name] = true
+				}
+			}
+		}
+		response, err := call(ctx, s.api.Global().ListLocations, &pb.ListLocationsRequest{})
+		for _, location := range response.GetLocations() {
+			if location.GetReachable() {
+				reached[location.GetName()] = true
+			}
+		}
+		if err == nil && min(len(read), len(reached)) < len(s.locations) {
+			err = fmt.Errorf("global has read %v, and reached %v", read, reached)
+		}
+		return err
+	}
+}

@@ -1,0 +1,96 @@
+//go:build linux
+
+package history
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/atoll-platform/atoll/testbed/app"
+)
+
+func at(second int) time.Time { return time.Unix(int64(second), 0) }
+func span(from, to int) Span  { return Span{at(from), at(to)} }
+
+func entry(second int, turn app.Turn, release, location string) app.Entry {
+	return app.Entry{Time: at(second), Turn: turn, Stage: "shop", Release: release, Location: location, Host: "host-1", Pod: release + "-" + location}
+}
+
+// sound is a release to both locations, and then a fix in west that global sees.
+func sound() *History {
+	fixed := map[string]string{"west": "k3"}
+	return &History{
+		Locations: []string{"east", "west"},
+		Writes: []Write{
+			{Span: span(0, 1), Action: Apply, Stage: "shop", Layer: Global, Release: "v1", Acknowledged: true, Revision: 1},
+			{Span: span(10, 11), Action: Override, Stage: "shop", Layer: "west", Release: "fix", Acknowledged: true, Override: "k3"},
+		},
+		Journal: []app.Entry{
+			entry(2, app.Started, "v1", "east"), entry(4, app.Started, "v1", "west"), entry(12, app.Started, "fix", "west"), entry(13, app.Stopped, "v1", "west"),
+		},
+		Sightings: []Sighting{
+			{Span: span(14, 14), Layer: "west", Stage: "shop", Revision: 1, Overrides: fixed},
+			{Span: span(15, 15), Layer: Global, Stage: "shop", Revision: 1, Overrides: fixed},
+		},
+		Revisions: map[string]map[uint64]string{"shop": {1: "v1"}},
+	}
+}
+
+func TestEachBreachIsFoundUnlessItHasItsCause(t *testing.T) {
+	type edit = func(*History)
+	fault := func(f Fault) edit { return func(h *History) { h.Faults = append(h.Faults, f) } }
+	wipe := func(layer string, from, to int) edit {
+		return fault(Fault{Span: span(from, to), Layer: layer, Loses: true})
+	}
+	journal := func(e app.Entry) edit { return func(h *History) { h.Journal = append(h.Journal, e) } }
+	sighting := func(layer string, revision uint64) edit {
+		return func(h *History) {
+			h.Sightings = append(h.Sightings, Sighting{Span: span(40, 40), Layer: layer, Stage: "shop", Revision: revision})
+		}
+	}
+	write := func(w Write) edit {
+		return func(h *History) { w.Span, w.Stage = span(20, 21), "shop"; h.Writes = append(h.Writes, w) }
+	}
+	agent := Fault{Span: span(20, 30), Layer: "east", Hosts: []string{"host-1"}}
+	machine := Fault{Span: span(20, 30), Layer: "east", Hosts: []string{"host-1"}, Machines: true}
+	skip := func(h *History) { h.Notices = []Notice{{Time: at(3), Stage: "shop", Skipped: "east"}} }
+
+	for _, test := range []struct {
+		name    string
+		promise Promise
+		breach  edit
+		// excuse is a cause, and noExcuse only looks like one.
+		excuse, noExcuse edit
+	}{
+		{"west goes first", Order, func(h *History) { h.Journal[0].Time = at(5) }, skip, wipe("east", 1, 3)},
+		{"a crashing release spreads", Order, func(h *History) { h.Writes[0].Crashes = true }, skip, wipe(Global, 20, 30)},
+		{"a pod stops", Pods, journal(entry(40, app.Stopped, "v1", "east")), write(Write{Action: Delete, Layer: Global}), wipe("east", 20, 30)},
+		{"a pod on a sound host stops", Pods, journal(entry(40, app.Stopped, "v1", "east")), fault(agent), fault(Fault{Span: span(20, 30), Layer: "east", Hosts: []string{"host-2"}})},
+		{"a pod restarts", Pods, journal(entry(40, app.Started, "v1", "east")), fault(machine), fault(agent)},
+		{"a request fails", Requests, func(h *History) { h.Unanswered = []Request{{Span: span(25, 25), Pod: "v1-east"}} }, fault(machine), fault(agent)},
+		{"an override vanishes", Fixes, sighting("west", 1), write(Write{Action: Delete, Layer: Global, Discards: []string{"k3"}}), write(Write{Action: Delete, Layer: Global})},
+		{"an override goes with its store", Fixes, sighting("west", 1), wipe("west", 14, 30), wipe("west", 20, 30)},
+		{"global forgets a revision", Writes, sighting(Global, 0), wipe(Global, 2, 3), wipe(Global, 20, 30)},
+		{"a revision changes", Writes, func(h *History) { h.Revisions["shop"][1] = "other" }, wipe(Global, 20, 30), wipe("east", 20, 30)},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			broken := func(edits ...edit) (promises []Promise) {
+				h := sound()
+				for _, edit := range edits {
+					edit(h)
+				}
+				for _, breach := range Check(h) {
+					promises = append(promises, breach.Promise)
+				}
+				return promises
+			}
+			if got := slices.Concat(broken(), broken(test.breach, test.excuse)); len(got) > 0 {
+				t.Errorf("a sound history breaks %q", got)
+			}
+			if got := broken(test.breach, test.noExcuse); !slices.Equal(got, []Promise{test.promise}) {
+				t.Errorf("it breaks %q, not %q", got, test.promise)
+			}
+		})
+	}
+}

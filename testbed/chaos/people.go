@@ -1,0 +1,164 @@
+//go:build linux
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed/chaos/history"
+)
+
+// writePatience is how long a write is repeated, under one request id, while its answer is lost.
+const writePatience = 20 * time.Second
+
+const stageSpec = `kind: Stage
+name: %s
+locations: [%s]
+rollout: {skip_unreachable_after: 3s}
+units:
+  - name: web
+    replicas: 2
+    drain_delay: 200ms
+    containers:
+      - command: [$(ATOLL_BIN), testbed, app]
+        env: {RELEASE: %s, CRASH: %q, JOURNAL: %q}
+        ports: [{name: http}]
+        readiness: {http: {path: /healthz}, period: 500ms, timeout: 10s}
+`
+
+// A stance is what a developer does about the conflicts that a plan shows.
+type stance int
+
+const (
+	keepOverrides stance = iota
+	overwriteAll
+	// overwriteAhead keeps overrides.
+	overwriteAhead
+)
+
+// develop takes one turn. A write that is refused or unanswered is part of the game, and no error.
+func (r *run) develop(ctx context.Context, d dice, stage string) error {
+	s, crashes := stance(d.IntN(2)), d.oneIn(5)
+	if d.oneIn(8) {
+		_ = r.commit(ctx, history.Write{Action: history.Delete, Stage: stage}, &pb.Edit{Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}}, s)
+	} else {
+		_ = r.apply(ctx, stage, crashes, s)
+	}
+	return nil
+}
+
+// beOnCall leaves the last location alone, so that some location can always give evidence.
+func (r *run) beOnCall(ctx context.Context, d dice) error {
+	stage, location := d.pick(r.busy), d.pick(r.locations[:len(r.locations)-1])
+	if d.oneIn(3) {
+		drop := &pb.Edit{Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}}
+		_ = r.write(ctx, history.Write{Action: history.Drop, Stage: stage, Layer: location}, drop, &pb.WriteOptions{})
+	} else {
+		_ = r.override(ctx, stage, location)
+	}
+	return nil
+}
+
+func (r *run) apply(ctx context.Context, stage string, crashes bool, s stance) error {
+	w := history.Write{Action: history.Apply, Stage: stage, Release: fmt.Sprint("v", r.releases.Add(1)), Crashes: crashes}
+	edit, err := r.editOf(w)
+	if err != nil {
+		return err
+	}
+	return r.commit(ctx, w, edit, s)
+}
+
+func (r *run) override(ctx context.Context, stage, location string) error {
+	w := history.Write{Action: history.Override, Stage: stage, Layer: location, Release: fmt.Sprint("fix", r.releases.Add(1))}
+	edit, err := r.editOf(w)
+	if err != nil {
+		return err
+	}
+	return r.write(ctx, w, edit, &pb.WriteOptions{Reason: "chaos"})
+}
+
+func (r *run) editOf(w history.Write) (*pb.Edit, error) {
+	text := fmt.Sprintf(stageSpec, w.Stage, strings.Join(r.locations, ", "), w.Release, map[bool]string{true: "yes"}[w.Crashes], r.journal())
+	documents, err := specfile.Reader{}.Read(w.Stage, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	return &pb.Edit{Action: &pb.Edit_Apply{Apply: documents[0].Object}}, nil
+}
+
+// commit plans a write to global first, as the command line does, to learn of its conflicts.
+func (r *run) commit(ctx context.Context, w history.Write, edit *pb.Edit, s stance) error {
+	edit.Ref, w.Layer = ref(w.Stage), history.Global
+	response, err := call(ctx, r.api.Global().Plan, &pb.PlanRequest{Edits: []*pb.Edit{edit}})
+	if err != nil {
+		return err
+	}
+	for _, conflict := range response.GetPlans()[0].GetConflicts() {
+		if s == overwriteAll || (s == overwriteAhead && conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_AHEAD) {
+			w.Discards = append(w.Discards, conflict.GetId())
+		}
+	}
+	return r.write(ctx, w, edit, &pb.WriteOptions{Overwrite: w.Discards, KeepOverrides: s != overwriteAll})
+}
+
+func (r *run) write(ctx context.Context, w history.Write, edit *pb.Edit, options *pb.WriteOptions) error {
+	edit.Ref = ref(w.Stage)
+	request := &pb.WriteRequest{RequestId: ids.New(), Edits: []*pb.Edit{edit}, Options: options}
+	return r.attempt(ctx, w, func(w *history.Write) error {
+		response, err := call(ctx, r.objects(w.Layer).Write, request)
+		for _, result := range response.GetResults() {
+			w.Revision, w.Override = result.GetRevision(), result.GetOverride().GetId()
+		}
+		return err
+	})
+}
+
+// attempt repeats a write while its answer is lost, and records it unless it surely did not happen.
+func (r *run) attempt(ctx context.Context, w history.Write, try func(*history.Write) error) error {
+	w.Began = time.Now()
+	err, doubtful := try(&w), false
+	for unanswered(err) {
+		if doubtful = true; time.Since(w.Began) > writePatience || !pause(ctx, pollPeriod) {
+			break
+		}
+		err = try(&w)
+	}
+	if w.Ended, w.Acknowledged = time.Now(), err == nil; w.Acknowledged || doubtful {
+		r.note(func(h *history.History) { h.Writes = append(h.Writes, w) })
+		r.say("%s", strings.Join(strings.Fields(fmt.Sprint(w.Action, " ", w.Stage, " ", w.Release, " at ", w.Layer, map[bool]string{false: ", perhaps"}[w.Acknowledged])), " "))
+	}
+	return err
+}
+
+func unanswered(err error) bool {
+	return slices.Contains([]codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Canceled}, status.Code(err))
+}
+
+// operate decides about the busy stages' orphans until ctx ends. A quiet stage must never need that.
+func (r *run) operate(ctx context.Context) {
+	for pause(ctx, 2*time.Second) {
+		for _, location := range r.locations {
+			response, _ := call(ctx, r.location(location).GetCondition, &pb.GetConditionRequest{})
+			for _, undecided := range response.GetCondition().GetUndecided() {
+				if response.GetCondition().GetHold() != nil || !slices.Contains(r.busy, undecided.GetStage()) {
+					continue
+				}
+				request := &pb.ResumeRequest{RequestId: ids.New(), Stage: ref(undecided.GetStage())}
+				_ = r.attempt(ctx, history.Write{Action: history.Decide, Stage: undecided.GetStage(), Layer: location}, func(*history.Write) error {
+					_, err := call(ctx, r.location(location).Resume, request)
+					return err
+				})
+			}
+		}
+	}
+}

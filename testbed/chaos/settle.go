@@ -1,0 +1,138 @@
+//go:build linux
+
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed/app"
+	"github.com/atoll-platform/atoll/testbed/chaos/history"
+	"github.com/atoll-platform/atoll/testbed/traffic"
+)
+
+// settle does what people would after the last fault, and returns what is still wrong long after that.
+func (r *run) settle(ctx context.Context) error {
+	for _, stage := range r.busy {
+		if err := r.await(ctx, r.inContact); err != nil {
+			return err
+		}
+		if err := r.await(ctx, func(ctx context.Context) error { return r.apply(ctx, stage, false, overwriteAhead) }); err != nil {
+			return err
+		}
+	}
+	err := r.await(ctx, func(ctx context.Context) error {
+		for _, stage := range r.stages() {
+			// A recovery pauses a stage that it could not find everywhere. Nothing else is there to resume.
+			if response, _ := call(ctx, r.api.Global().GetStatus, &pb.GetStatusRequest{Ref: ref(stage)}); response.GetStatus().GetState() == pb.StageState_STAGE_STATE_PAUSED {
+				_, _ = call(ctx, r.api.Global().Steer, &pb.SteerRequest{RequestId: ids.New(), Ref: ref(stage), Steering: pb.Steering_STEERING_RESUME})
+			}
+		}
+		return r.settled(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	for _, layer := range r.layers() {
+		r.sight(ctx, layer)
+	}
+	return r.await(ctx, r.readRevisions)
+}
+
+func (r *run) inContact(ctx context.Context) error {
+	response, err := r.api.Global().ListLocations(ctx, &pb.ListLocationsRequest{})
+	for _, location := range response.GetLocations() {
+		if !location.GetReachable() {
+			return fmt.Errorf("global cannot reach %s: %s", location.GetName(), location.GetReason())
+		}
+	}
+	return err
+}
+
+// settled holds when every rollout is complete everywhere, and the pods that run are exactly those that the specs in force ask for.
+func (r *run) settled(ctx context.Context) error {
+	listed := map[string]bool{}
+	for _, stage := range r.stages() {
+		response, err := r.api.Global().GetStatus(ctx, &pb.GetStatusRequest{Ref: ref(stage)})
+		if err != nil {
+			return err
+		}
+		s := response.GetStatus()
+		if s.GetState() != pb.StageState_STAGE_STATE_COMPLETE || len(s.GetLocations()) != len(r.locations) {
+			return fmt.Errorf("%s is %s: %s", stage, spec.Word(s.GetState()), s.GetReason())
+		}
+		for _, l := range s.GetLocations() {
+			if l.GetRevision() != s.GetRevision() || (l.GetState() != pb.LocationState_LOCATION_STATE_READY && l.GetState() != pb.LocationState_LOCATION_STATE_HELD) {
+				return fmt.Errorf("%s is %s at revision %d in %s, not ready at %d: %s", stage, spec.Word(l.GetState()), l.GetRevision(), l.GetName(), s.GetRevision(), l.GetReason())
+			}
+			if err := r.serves(ctx, stage, l, listed); err != nil {
+				return fmt.Errorf("%s in %s: %w", stage, l.GetName(), err)
+			}
+		}
+	}
+	return r.nothingElseRuns(listed)
+}
+
+func (r *run) serves(ctx context.Context, stage string, mirrored *pb.LocationStatus, listed map[string]bool) error {
+	inForce, err := r.location(mirrored.GetName()).Get(ctx, &pb.GetRequest{Ref: ref(stage)})
+	if err != nil {
+		return err
+	}
+	if has := inForce.GetOverride().GetId(); has != mirrored.GetOverride().GetId() {
+		return fmt.Errorf("its override is %q, and global shows %q", has, mirrored.GetOverride().GetId())
+	}
+	pods, err := traffic.Pods(ctx, r.api, stage, mirrored.GetName())
+	if wanted := inForce.GetObject().GetStage().GetUnits()[0].GetReplicas(); err == nil && len(pods) != int(wanted) {
+		err = fmt.Errorf("it has %d pods, not %d", len(pods), wanted)
+	}
+	for _, pod := range pods {
+		answer, unanswered := traffic.Ask(ctx, pod)
+		if listed[pod.GetId()] = true; unanswered == nil && (answer.Release != releaseOf(inForce.GetObject()) || !pod.GetReady() || pod.GetOrphan()) {
+			return fmt.Errorf("%s runs %s, and %s is in force: %s", pod.GetId(), answer.Release, releaseOf(inForce.GetObject()), pod.GetReason())
+		}
+		err = cmp.Or(err, unanswered)
+	}
+	return err
+}
+
+// nothingElseRuns goes by the processes themselves, since a pod that its location has forgotten is in no list.
+func (r *run) nothingElseRuns(listed map[string]bool) error {
+	journal, err := app.ReadJournal(r.journal())
+	for _, entry := range journal {
+		if !listed[entry.Pod] && entry.Process.Alive() {
+			return fmt.Errorf("%s still runs on %s in %s, which does not list it", entry.Pod, entry.Host, entry.Location)
+		}
+	}
+	return err
+}
+
+func (r *run) readRevisions(ctx context.Context) error {
+	for _, stage := range r.stages() {
+		past, err := r.api.Global().History(ctx, &pb.HistoryRequest{Ref: ref(stage)})
+		if err != nil {
+			return err
+		}
+		releases := map[uint64]string{}
+		for _, entry := range past.GetEntries() {
+			response, err := r.api.Global().Get(ctx, &pb.GetRequest{Ref: ref(stage), Revision: entry.GetRevision()})
+			if err != nil && entry.GetCause() != pb.Cause_CAUSE_DELETE {
+				return err
+			}
+			releases[entry.GetRevision()] = releaseOf(response.GetObject())
+		}
+		r.note(func(h *history.History) { h.Revisions[stage] = releases })
+	}
+	return nil
+}
+
+// releaseOf returns nothing for a tombstone.
+func releaseOf(object *pb.Object) string {
+	for _, unit := range object.GetStage().GetUnits() {
+		return unit.GetContainers()[0].GetEnv()["RELEASE"]
+	}
+	return ""
+}

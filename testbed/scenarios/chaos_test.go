@@ -1,0 +1,25 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/atoll-platform/atoll/testbed"
+	"github.com/atoll-platform/atoll/testbed/chaos"
+	"github.com/atoll-platform/atoll/testbed/chaos/history"
+)
+
+func TestEveryPromiseHoldsUnderAShortChaosRun(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east", "west"}, Hosts: 2})
+	h, err := chaos.Run(t.Context(), s.bed, t.TempDir(), 1, 25*time.Second, t.Output())
+	s.check(err)
+	for _, breach := range history.Check(h) {
+		t.Errorf("%s: %s", breach.Promise, breach.Detail)
+	}
+	if lost := slices.ContainsFunc(h.Faults, func(f history.Fault) bool { return f.Loses }); !lost || len(h.Writes) < 8 || h.Answered == 0 {
+		t.Errorf("the run was too tame: %d faults, a store lost: %t, %d writes, %d answers", len(h.Faults), lost, len(h.Writes), h.Answered)
+	}
+}
