@@ -90,6 +90,7 @@ formatters:
 
 run:
   allow-parallel-runners: true
+  build-tags: [planted]
 
 issues:
   max-issues-per-linter: 0

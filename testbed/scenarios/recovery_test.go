@@ -166,14 +166,15 @@ func TestALocationRestoredFromAnOldBackupStopsNoPodAndIsRefilled(t *testing.T) {
 func TestPodsThatNothingExplainsWaitForAnOperator(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	s.apply(shop{release: "v1"}, "--wait")
-	s.check(s.bed.Cut(t.Context(), "global", "east"))
+	s.kill("global")
 	s.hotfix("east", shop{release: "unseen-fix"})
 	s.atoll("apply", "-f", s.file(ledger("")), "--location", "east", "--reason", "a scratch copy", "--wait")
 	pods := s.serving("unseen-fix", 1, "east")
 	s.wipe("east/servers")
 	s.start("east/servers")
+	s.awaitColumn("true, true", "orphan", "pods", "--location", "east")
 	s.atoll("location", "resume", "east").says("the hold is over")
-	s.check(s.bed.Heal(t.Context(), "global", "east"))
+	s.start("global")
 
 	s.apply(shop{release: "v2"}, "--wait").says("east", "no spec in force explains "+pods[0].GetId())
 	s.awaitStatus("complete 2: east waiting 2, west ready 2")

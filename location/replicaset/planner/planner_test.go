@@ -50,6 +50,11 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 		if has("stopping") {
 			pod.Stop = &pb.StopOrder{Abandoned: has("abandoned")}
 		}
+		if has("unexplained") {
+			pod.Orphan = pb.Orphan_ORPHAN_UNEXPLAINED
+		} else if has("stray") {
+			pod.Orphan = pb.Orphan_ORPHAN_STRAY
+		}
 		if has("restarting") {
 			pod.ReadyUntil = timestamppb.New(now.Add(-time.Second))
 		} else if has("lapsed") {
@@ -64,6 +69,9 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 
 func describe(actions planner.Actions) string {
 	var words []string
+	for _, adoption := range actions.Adopt {
+		words = append(words, "adopt "+adoption.Pod)
+	}
 	for _, stop := range actions.Stop {
 		words = append(words, "stop "+stop.Pod)
 	}
