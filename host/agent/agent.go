@@ -19,7 +19,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/host/call"
-	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/position"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -75,7 +74,7 @@ type Config struct {
 	Directory Directory
 	Conn      Conn
 	// Trust is nil for a simulated host, which has no certificate and checks no peer.
-	Trust pki.Source
+	Trust Trust
 	Log   zerolog.Logger
 }
 

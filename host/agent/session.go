@@ -155,6 +155,7 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			}
 		case *pb.SessionResponse_Heartbeat:
 			s.storeAgain(life)
+			s.followAuthority(message.Heartbeat.GetAuthorityKey())
 		case *pb.SessionResponse_Revocations:
 			s.takeRevocations(message.Revocations)
 		case *pb.SessionResponse_Call:

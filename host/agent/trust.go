@@ -9,6 +9,20 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+// Trust is a host's certificate, and the revocations that it enforces.
+type Trust interface {
+	pki.Source
+	// RenewSoon does not block.
+	RenewSoon()
+}
+
+// followAuthority leaves a key that the location has replaced, so that it can be revoked.
+func (a *agent) followAuthority(key string) {
+	if a.Trust != nil && key != "" && key != pki.Fingerprint(a.Trust.Current().Chain[1]) {
+		a.Trust.RenewSoon()
+	}
+}
+
 // revoked returns the set that the location's revocations go into.
 func (a *agent) revoked() *pki.Revocations {
 	if a.Trust == nil {

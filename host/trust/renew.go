@@ -22,9 +22,17 @@ const (
 	longestPause = time.Minute
 )
 
+// RenewSoon has Run try once to renew the certificate, due or not.
+func (k *Keeper) RenewSoon() {
+	select {
+	case k.early <- struct{}{}:
+	default:
+	}
+}
+
 func (k *Keeper) keepFresh(ctx context.Context, servers func() []string) {
-	for complaint := ""; ; {
-		if !time.Now().Before(k.Current().RenewalDue()) {
+	for complaint, early := "", false; ; {
+		if early || !time.Now().Before(k.Current().RenewalDue()) {
 			err := k.renew(ctx, servers())
 			if err != nil && err.Error() != complaint && ctx.Err() == nil {
 				k.log.Warn().Err(err).Time("expires", k.Current().Expires()).Msg("cannot renew the certificate; trying again")
@@ -35,6 +43,9 @@ func (k *Keeper) keepFresh(ctx context.Context, servers func() []string) {
 		pause := min(max(time.Until(k.Current().Expires())/10, shortestPause), longestPause)
 		select {
 		case <-time.After(pause + rand.N(pause)):
+			early = false
+		case <-k.early:
+			early = true
 		case <-ctx.Done():
 			return
 		}

@@ -34,6 +34,8 @@ type Keeper struct {
 	*pki.Keyring
 	dir string
 	log zerolog.Logger
+	// early holds a request to renew before that is due.
+	early chan struct{}
 }
 
 // Open reads the revocations in a host's folder. The location sends again any that cannot be read.
@@ -47,7 +49,7 @@ func Open(dir string, credentials *pki.Credentials, log zerolog.Logger) *Keeper 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.Error().Err(err).Str("file", path).Msg("cannot read all of the revocations")
 	}
-	return &Keeper{Keyring: pki.NewKeyring(credentials, revoked), dir: dir, log: log}
+	return &Keeper{Keyring: pki.NewKeyring(credentials, revoked), dir: dir, log: log, early: make(chan struct{}, 1)}
 }
 
 // Run renews the certificate and saves new revocations until ctx ends. servers returns the location's addresses.

@@ -176,7 +176,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 				next.Message = &pb.SessionResponse_Revocations{Revocations: &pb.Revocations{Revocations: news}}
 			}
 		case <-s.heartbeats:
-			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{}}
+			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{AuthorityKey: pki.Fingerprint(f.shell.Authority.Current().Chain[0])}}
 		case call := <-s.calls:
 			next.Message = &pb.SessionResponse_Call{Call: call}
 		case <-f.over:

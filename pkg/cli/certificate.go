@@ -154,8 +154,12 @@ func revoke(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	if t.location != "" && subject.GetUser() != "" {
+	switch {
+	case t.location == "":
+	case subject.GetUser() != "":
 		inv.stderr.Linef("A location bars a name only there. Revoke it at global too, or revoke the user's --key, which spreads.")
+	case subject.GetKey() != "":
+		inv.stderr.Linef("This has force if the key is a user's, or one of %s's own. Revoke any other at global.", t)
 	}
 	return inv.print(encode.Message(response.GetRevocation()), func() { inv.stdout.Linef("%s: revoked at %s", view.Subject(subject), t) })
 }

@@ -155,7 +155,10 @@ func TestUsersAndLayersRenewWhileEverythingRuns(t *testing.T) {
 	s.awaitLogged("east/server-1", "loaded a renewed authority")
 	s.equal(authority(), first)
 	s.atoll("init", "--dir", keys, "--renew", "east", "--new-key")
-	s.await(func(context.Context) error { return unless(authority() != first, "the key is the same") })
+	s.await(func(context.Context) error {
+		return unless(pki.Fingerprint(s.hostCredentials(agent).Chain[1]) != first, "the host's certificate is from the old key")
+	})
+	s.atoll("certificate", "revoke", "--key", first, "--location", "east", "--yes")
 	s.kill(agent)
 	s.start(agent)
 	s.apply(shop{release: "v1"}, "--wait")

@@ -858,7 +858,9 @@ func (x *Welcome) GetSpread() *durationpb.Duration {
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only in a host's.
-	Vitals        *Vitals `protobuf:"bytes,50,opt,name=vitals,proto3" json:"vitals,omitempty"`
+	Vitals *Vitals `protobuf:"bytes,50,opt,name=vitals,proto3" json:"vitals,omitempty"`
+	// Only in the leader's: the fingerprint of its authority's key. A host whose certificate is from another renews it.
+	AuthorityKey  string `protobuf:"bytes,51,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +900,13 @@ func (x *Heartbeat) GetVitals() *Vitals {
 		return x.Vitals
 	}
 	return nil
+}
+
+func (x *Heartbeat) GetAuthorityKey() string {
+	if x != nil {
+		return x.AuthorityKey
+	}
+	return ""
 }
 
 // Vitals are for warnings. The leader keeps them in memory, and decides nothing by them.
@@ -1446,9 +1455,10 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x82\x01\n" +
 	"\aWelcome\x12D\n" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
-	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"5\n" +
+	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"Z\n" +
 	"\tHeartbeat\x12(\n" +
-	"\x06vitals\x182 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\"\x87\x01\n" +
+	"\x06vitals\x182 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x12#\n" +
+	"\rauthority_key\x183 \x01(\tR\fauthorityKey\"\x87\x01\n" +
 	"\x06Vitals\x120\n" +
 	"\x05clock\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12K\n" +
 	"\x13certificate_expires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\"[\n" +
