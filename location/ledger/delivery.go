@@ -77,9 +77,9 @@ func (d *Draft) takeMirror(delivery *pb.Delivery) error {
 	if err := spec.CheckVocabulary(mirror, delivery.GetVocabulary()); err != nil {
 		return err
 	}
-	switch had, has := mirror.GetOverride().GetInfo().GetId(), d.Object.GetOverride().GetInfo().GetId(); {
-	case had == has:
-	case had == "":
+	switch had, has := mirror.GetOverride().GetInfo().GetId(), d.Object.GetOverride().GetInfo().GetId(); had {
+	case has:
+	case "":
 		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_ENDED, "", "override %s had ended, which this location had forgotten", has)
 	default:
 		d.record(pb.EventType_EVENT_TYPE_OVERRIDE_RESTORED, "", "global gave back override %s, which this location had lost", had)

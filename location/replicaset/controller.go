@@ -46,7 +46,7 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	now := time.Now()
 	jobs, condition := c.Tables.Jobs.Get(key), c.Tables.Condition()
 	if jobs.Damage != nil {
-		return nil, nil // Its status says so.
+		return nil, jobs.Damage
 	}
 	snapshot, rows := c.Snapshot(object, now)
 	snapshot.Jobs = jobs.Value // The very version that the change will assume.

@@ -3,6 +3,7 @@ package planner_test
 import (
 	"testing"
 
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
