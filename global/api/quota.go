@@ -59,7 +59,7 @@ func (a *API) admit(ctx context.Context, change *store.Change, proposals []*prop
 // admitTo reads the project's guard before its quotas and its use. A write that changes a quota or
 // raises a limited amount touches the guard, so any write that was judged without it conflicts and is judged again.
 func (a *API) admitTo(ctx context.Context, change *store.Change, project string, proposals []*proposal) error {
-	guard := a.tables.QuotaGuards.Get(project)
+	guard := a.tables.QuotaGuards.Get(project).Discarding()
 	a.tables.QuotaGuards.Expect(change, guard)
 
 	var stages []*proposal

@@ -4,6 +4,9 @@ import (
 	"context"
 	"sync"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/quota"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -29,7 +32,7 @@ func (l *Ledger) Use(ctx context.Context, project string, except map[string]bool
 			continue
 		}
 		use, err := l.useOf(ctx, row.Key, row.Value.GetTarget())
-		if err != nil {
+		if err != nil && status.Code(err) != codes.DataLoss { // A damaged stage counts for nothing, or it would block the whole project.
 			return nil, err
 		}
 		total.Add(use)

@@ -76,7 +76,7 @@ func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*p
 		if !host.Value.GetLost() {
 			return nil, status.Errorf(codes.FailedPrecondition, "%s is not lost; shut it down, and wait until it is", host.Key)
 		}
-		earlier := a.tables.Farewells.Get(host.Key)
+		earlier := a.tables.Farewells.Get(host.Key).Discarding()
 		farewell := cmp.Or(proto.CloneOf(earlier.Value), &pb.Farewell{})
 		for _, row := range a.tables.VolumesByHost.Get(host.Key) {
 			if row.Value.GetState() != pb.VolumeState_VOLUME_STATE_RELEASED {
