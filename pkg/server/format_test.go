@@ -54,12 +54,12 @@ func (c *cluster) finalize() (done *pb.FinalizeResponse, err error) {
 func (n *node) stores(want string) {
 	n.Helper()
 	n.check(n.repeat(func() error { return n.shell.Sync(n.Context()) }))
-	got := fmt.Sprint(n.shell.Format(), " ", n.shell.info.Get(infoKey).Value.GetMigratingFrom())
+	words := []string{fmt.Sprint(n.shell.Format(), n.shell.info.Get(infoKey).Value.GetMigratingFrom())}
 	for _, row := range n.notes.List("") {
-		got += fmt.Sprintf(" %s=%s", row.Key, row.Value.GetSubnet())
+		words = append(words, row.Key+"="+row.Value.GetSubnet())
 	}
-	if got != want {
-		n.Fatalf("%s stores %q, want %q", n.Config.Name, got, want)
+	if got := strings.Join(words, " "); got != want {
+		n.Fatalf("%s stores %q, want %q", n.Name, got, want)
 	}
 }
 
