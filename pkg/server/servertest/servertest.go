@@ -30,9 +30,15 @@ type Member struct {
 // Start runs a layer of a new installation. It fails the test if the layer has a method with no rule.
 func Start(t testing.TB, scope pki.Scope, build func(*server.Shell) server.Layer) *Member {
 	t.Helper()
+	return StartWith(t, nil, scope, build)
+}
+
+// StartWith is Start on a store with a Saboteur in the way, unless that is nil.
+func StartWith(t testing.TB, saboteur *storetest.Saboteur, scope pki.Scope, build func(*server.Shell) server.Layer) *Member {
+	t.Helper()
 	m := &Member{Installation: pkitest.New(t), t: t}
 	config := server.Config{Authority: m.Installation.Authority(scope), Name: "test", Log: zerolog.Nop()}
-	s, layer := storetest.Start(t, func(s *store.Store) server.Layer {
+	s, layer := storetest.StartWith(t, saboteur, func(s *store.Store) server.Layer {
 		m.Shell = server.NewShell(s, config, m.Installation.Issue(scope, pki.KindServer, config.Name))
 		return m.Complete(build(m.Shell))
 	})
@@ -64,10 +70,16 @@ func Start(t testing.TB, scope pki.Scope, build func(*server.Shell) server.Layer
 	}
 
 	elected := make(chan struct{})
-	storetest.Lead(t, s, func(ctx context.Context, term *store.Term) error {
-		close(elected)
+	announce := sync.OnceFunc(func() { close(elected) })
+	lead := func(ctx context.Context, term *store.Term) error {
+		announce()
 		return layer.Lead(ctx, term)
-	})
+	}
+	if saboteur == nil {
+		storetest.Lead(t, s, lead)
+	} else {
+		storetest.KeepLeading(t, s, lead)
+	}
 	<-elected
 	return m
 }

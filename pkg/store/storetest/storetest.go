@@ -1,8 +1,9 @@
-// Package storetest runs a real one-member store for a test. It is internal to Atoll.
+// Package storetest runs a real one-member store for a test, and makes it fail on request. It is internal to Atoll.
 package storetest
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,7 +19,17 @@ const patience = time.Minute
 // Start opens a store, lets declare add tables, and starts it. The store closes when the test ends.
 func Start[T any](t testing.TB, declare func(*store.Store) T) (*store.Store, T) {
 	t.Helper()
-	s, err := store.Open(t.Context(), store.Config{Dir: t.TempDir(), Name: "test", Log: zerolog.Nop()})
+	return StartWith(t, nil, declare)
+}
+
+// StartWith is Start with a Saboteur in the way, unless that is nil.
+func StartWith[T any](t testing.TB, saboteur *Saboteur, declare func(*store.Store) T) (*store.Store, T) {
+	t.Helper()
+	config := store.Config{Dir: t.TempDir(), Name: "test", Log: zerolog.Nop()}
+	if saboteur != nil {
+		config.Intercept = saboteur.intercept
+	}
+	s, err := store.Open(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,6 +59,19 @@ func Lead(t testing.TB, s *store.Store, controller func(context.Context, *store.
 	return stop
 }
 
+// KeepLeading is Lead for a controller whose terms may be cut short. It stands again at once, as a server does.
+func KeepLeading(t testing.TB, s *store.Store, controller func(context.Context, *store.Term) error) {
+	var leading sync.WaitGroup
+	t.Cleanup(leading.Wait)
+	leading.Go(func() {
+		for t.Context().Err() == nil {
+			if err := s.Lead(t.Context(), &pb.Candidate{Member: "test"}, controller); t.Context().Err() == nil {
+				t.Logf("a term ended with: %v", err)
+			}
+		}
+	})
+}
+
 // Commit makes a change, and fails the test if it cannot.
 func Commit(t testing.TB, s *store.Store, fill func(*store.Change)) {
 	t.Helper()
@@ -65,5 +89,17 @@ func Await(t testing.TB, what string, holds func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
+	}
+}
+
+// AwaitState waits until state returns want, and fails the test with the difference if it never does.
+func AwaitState(t testing.TB, want string, state func() string) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for got := state(); got != want; got = state() {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting\n got: %s\nwant: %s", got, want)
+		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
