@@ -59,17 +59,11 @@ func (s *Store) Lead(ctx context.Context, self *pb.Candidate, lead func(context.
 			elected <- struct{}{}
 		}
 	})()
-	for waiting := true; waiting; {
-		select {
-		case <-elected:
-			waiting = false
-		case <-s.etcd.Server.LeaderChangedNotify():
-			s.dismissSilent(ctx)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	select {
+	case <-elected:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-
 	// A lease is not a lock: it may have run out already. The fence is what keeps two leaders' writes apart.
 	fence := clientv3.Compare(clientv3.CreateRevision(s.candidates.prefix+standing.Key), "=", standing.Version)
 	return lead(ctx, &Term{ID: standing.Version, Writer: Writer{store: s, fence: []clientv3.Cmp{fence}, deposed: depose}})

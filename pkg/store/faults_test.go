@@ -54,7 +54,7 @@ func TestACacheThatMissedCompactedChangesStillAnnouncesThem(t *testing.T) {
 	must(t, err)
 
 	s.stop = cancel
-	s.follower.Go(func() { s.cache.follow(ctx) })
+	s.background.Go(func() { s.cache.follow(ctx) })
 	must(t, s.Sync(ctx))
 	if slices.Sort(heard); !slices.Equal(heard, []string{"changed", "deleted"}) {
 		t.Errorf("subscribers heard of %v", heard)

@@ -37,9 +37,9 @@ type Store struct {
 	// snapshots is held for reading by each open Snapshot.
 	snapshots sync.RWMutex
 
-	stop     context.CancelFunc
-	follower sync.WaitGroup
-	quiet    func()
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	quiet      func()
 }
 
 // Open starts the member, and waits until it has a vote in a cluster that has a quorum.
@@ -123,8 +123,9 @@ func (s *Store) Start(ctx context.Context) error {
 		return fmt.Errorf("load the store: %w", err)
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.follower.Go(func() { s.cache.follow(ctx) })
-	s.follower.Go(func() { (&upkeep{Store: s}).run(ctx) })
+	s.background.Go(func() { s.cache.follow(ctx) })
+	s.background.Go(func() { s.watchElections(ctx) })
+	s.background.Go(func() { (&upkeep{Store: s}).run(ctx) })
 	return nil
 }
 
@@ -143,7 +144,7 @@ func (s *Store) WhyStopped() error {
 func (s *Store) Close() {
 	s.quiet()
 	s.stop()
-	s.follower.Wait()
+	s.background.Wait()
 	_ = s.client.Close() // An in-process client has no connection, and always reports its own cancellation.
 	// etcd first hands over its leadership, perhaps to a member that has just gone.
 	defer time.AfterFunc(peerTimeout, s.etcd.Server.HardStop).Stop()

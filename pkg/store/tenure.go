@@ -105,6 +105,19 @@ func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) {
 	}
 }
 
+// watchElections runs apart from Lead, since etcd may elect a member that is between two candidacies.
+func (s *Store) watchElections(ctx context.Context) {
+	for changed := s.etcd.Server.LeaderChangedNotify(); ; {
+		select {
+		case <-changed:
+			changed = s.etcd.Server.LeaderChangedNotify()
+			s.dismissSilent(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // dismissSilent ends the candidacies of members that do not answer, if this one has just become etcd's leader.
 // etcd starts every lease afresh then, so losing both leaders at once would cost an election and a whole lease more.
 // A mistake costs only another election, thanks to the fence.
