@@ -129,13 +129,13 @@ func (r *rig) state() string {
 		for _, entry := range history.GetEntries() {
 			outcomes = append(outcomes, spec.Word(entry.GetOutcome()))
 		}
-		part := fmt.Sprint(name, " ", outcomes)
+		part := []string{name, fmt.Sprint(outcomes)}
 		for _, p := range r.puppets {
 			p.mu.Lock()
-			part += fmt.Sprint(" ", p.ran[name])
+			part = append(part, fmt.Sprint(p.ran[name]))
 			p.mu.Unlock()
 		}
-		parts = append(parts, part)
+		parts = append(parts, strings.Join(part, " "))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -67,16 +67,16 @@ func newCluster(t *testing.T, size int) *cluster {
 	for i := range size {
 		n := &node{cluster: c, stop: func() {}}
 		n.Config = Config{Authority: authority, DataDir: t.TempDir(), Name: fmt.Sprint("server-", i+1), Listen: address()}
-		n.Advertise, n.Config.Log = n.Listen, zerolog.New(n).Level(zerolog.InfoLevel)
+		n.Advertise, n.Log = n.Listen, zerolog.New(n).Level(zerolog.InfoLevel)
 		if size > 1 {
-			peers[n.Config.Name], n.Peers = address(), peers
+			peers[n.Name], n.Peers = address(), peers
 		}
 		c.nodes = append(c.nodes, n)
 	}
 	t.Cleanup(func() {
 		for _, n := range c.nodes {
 			if n.stop(); t.Failed() {
-				t.Logf("%s logged:\n%s", n.Config.Name, n.log.String()[max(0, n.log.Len()-3000):])
+				t.Logf("%s logged:\n%s", n.Name, n.log.String()[max(0, n.log.Len()-3000):])
 			}
 		}
 	})
@@ -146,7 +146,7 @@ func (c *cluster) repeat(write func() error) (err error) {
 }
 
 func (c *cluster) add(n *node) error {
-	request := &pb.AddMemberRequest{RequestId: ids.New(), Name: n.Config.Name, PeerAddress: n.Peers[n.Config.Name]}
+	request := &pb.AddMemberRequest{RequestId: ids.New(), Name: n.Name, PeerAddress: n.Peers[n.Name]}
 	return c.repeat(func() error { _, err := c.api().AddMember(c.Context(), request); return err })
 }
 
@@ -204,9 +204,9 @@ func (n *node) launch() {
 
 func (n *node) awaitServing() {
 	n.Helper()
-	storetest.Await(n.T, n.Config.Name+" serves", func() bool {
+	storetest.Await(n.T, n.Name+" serves", func() bool {
 		if len(n.ended) > 0 {
-			n.Fatalf("%s ended with %v", n.Config.Name, <-n.ended)
+			n.Fatalf("%s ended with %v", n.Name, <-n.ended)
 		}
 		n.mu.Lock()
 		defer n.mu.Unlock()
@@ -217,7 +217,7 @@ func (n *node) awaitServing() {
 // awaitEnd returns why the node stopped by itself.
 func (n *node) awaitEnd() error {
 	n.Helper()
-	storetest.Await(n.T, n.Config.Name+" ends", func() bool { return len(n.ended) > 0 })
+	storetest.Await(n.T, n.Name+" ends", func() bool { return len(n.ended) > 0 })
 	return <-n.ended
 }
 
@@ -229,7 +229,7 @@ func (n *node) Write(line []byte) (int, error) {
 
 func (n *node) awaitLog(want string) {
 	n.Helper()
-	storetest.Await(n.T, n.Config.Name+" logs "+want, func() bool {
+	storetest.Await(n.T, n.Name+" logs "+want, func() bool {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		return strings.Contains(n.log.String(), want)
@@ -262,11 +262,11 @@ func (n *node) holds(want string) {
 		keys = append(keys, row.Key)
 	}
 	if got := strings.Join(keys, " "); got != want {
-		n.Fatalf("%s holds %q, want %q", n.Config.Name, got, want)
+		n.Fatalf("%s holds %q, want %q", n.Name, got, want)
 	}
 }
 
 func (n *node) id() uint64 {
-	m, _ := n.shell.memberNamed(n.Config.Name)
+	m, _ := n.shell.memberNamed(n.Name)
 	return m.etcd.ID
 }

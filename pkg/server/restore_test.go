@@ -36,7 +36,7 @@ func TestARestoreGoesBackInANewEpochAndKeepsTheOldData(t *testing.T) {
 
 	// Under another name, the member cannot withdraw the candidacy in the backup as its own.
 	other := &node{cluster: c, Config: n.Config}
-	other.Config.Name, other.DataDir = "server-9", t.TempDir()
+	other.Name, other.DataDir = "server-9", t.TempDir()
 	_, aside, err := Restore(t.Context(), other.Config, file)
 	if err != nil || aside != "" {
 		t.Fatalf("into an empty folder: %q, %v", aside, err)

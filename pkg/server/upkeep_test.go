@@ -67,7 +67,7 @@ func TestMembersMakeRoomBeforeTheStoreIsFull(t *testing.T) {
 	c.check(c.nodes[0].fill("old", 78))
 	c.nodes[0].empty()
 	for _, n := range c.nodes {
-		storetest.Await(t, n.Config.Name+" has shrunk, with writes going on", func() bool {
+		storetest.Await(t, n.Name+" has shrunk, with writes going on", func() bool {
 			n.note("small")
 			return n.shell.Store.Size().File < minQuota/4
 		})
