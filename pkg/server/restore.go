@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 	"google.golang.org/protobuf/proto"
 
@@ -70,6 +71,9 @@ func replaceStore(ctx context.Context, config Config, restore func(store.Restora
 		return "", cli.Exit(err, 2)
 	}
 	defer dir.Close()
+	if config.Log.GetLevel() > zerolog.DebugLevel {
+		config.Log = config.Log.Level(zerolog.ErrorLevel) // etcd warns of the very things that it is being asked to do.
+	}
 	return restore(store.Restoration{
 		Config: store.Config{Dir: dir.Path, Name: config.Name, Log: config.Log},
 		Amend:  func(s *store.Store) error { return NewShell(s, config, nil).markRestored(ctx) },
