@@ -72,8 +72,8 @@ type FollowResponse struct {
 	// With a hold: the epoch to vouch for.
 	LossEpoch uint64 `protobuf:"varint,7,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
 	// With each heartbeat, for warnings only: the leader's clock and release number.
-	Clock         *timestamppb.Timestamp `protobuf:"bytes,50,opt,name=clock,proto3" json:"clock,omitempty"`
-	Release       uint32                 `protobuf:"varint,51,opt,name=release,proto3" json:"release,omitempty"`
+	Clock         *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
+	Release       uint32                 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1215,8 +1215,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x05brake\x18\x06 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x12\x1d\n" +
 	"\n" +
 	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\x120\n" +
-	"\x05clock\x182 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x18\n" +
-	"\arelease\x183 \x01(\rR\arelease\"\xc0\x04\n" +
+	"\x05clock\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x18\n" +
+	"\arelease\x18\t \x01(\rR\arelease\"\xc0\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +

@@ -467,7 +467,7 @@ type SessionResponse_Inquiry struct {
 
 type SessionResponse_Revocations struct {
 	// Those that the host lacks. They only add up, so they have no position.
-	Revocations *Revocations `protobuf:"bytes,50,opt,name=revocations,proto3,oneof"`
+	Revocations *Revocations `protobuf:"bytes,6,opt,name=revocations,proto3,oneof"`
 }
 
 func (*SessionResponse_Welcome) isSessionResponse_Message() {}
@@ -495,8 +495,8 @@ type Hello struct {
 	// The subnet that its pods are in, which it keeps if no other host has it.
 	Subnet string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	// All that it holds, which a location that has lost its store takes back.
-	Revocations   []*SignedRevocation `protobuf:"bytes,50,rep,name=revocations,proto3" json:"revocations,omitempty"`
-	Vitals        *Vitals             `protobuf:"bytes,51,opt,name=vitals,proto3" json:"vitals,omitempty"`
+	Revocations   []*SignedRevocation `protobuf:"bytes,6,rep,name=revocations,proto3" json:"revocations,omitempty"`
+	Vitals        *Vitals             `protobuf:"bytes,7,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,7 +595,7 @@ type HostOffer struct {
 	// How many it has of each thing that is handed out whole, such as GPUs.
 	Counted map[string]int64 `protobuf:"bytes,8,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Its build's release number.
-	Release       uint32 `protobuf:"varint,50,opt,name=release,proto3" json:"release,omitempty"`
+	Release       uint32 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,9 +858,9 @@ func (x *Welcome) GetSpread() *durationpb.Duration {
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only in a host's.
-	Vitals *Vitals `protobuf:"bytes,50,opt,name=vitals,proto3" json:"vitals,omitempty"`
+	Vitals *Vitals `protobuf:"bytes,1,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	// Only in the leader's: the fingerprint of its authority's key. A host whose certificate is from another renews it.
-	AuthorityKey  string `protobuf:"bytes,51,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
+	AuthorityKey  string `protobuf:"bytes,2,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1418,7 +1418,7 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x06update\x18\x03 \x01(\v2\x10.atoll.v1.UpdateH\x00R\x06update\x12$\n" +
 	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04call\x12-\n" +
 	"\ainquiry\x18\x05 \x01(\v2\x11.atoll.v1.InquiryH\x00R\ainquiry\x129\n" +
-	"\vrevocations\x182 \x01(\v2\x15.atoll.v1.RevocationsH\x00R\vrevocationsB\t\n" +
+	"\vrevocations\x18\x06 \x01(\v2\x15.atoll.v1.RevocationsH\x00R\vrevocationsB\t\n" +
 	"\amessage\"\xba\x02\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
@@ -1426,8 +1426,8 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12%\n" +
 	"\x0edirectory_mark\x18\x04 \x01(\fR\rdirectoryMark\x12\x16\n" +
 	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12<\n" +
-	"\vrevocations\x182 \x03(\v2\x1a.atoll.v1.SignedRevocationR\vrevocations\x12(\n" +
-	"\x06vitals\x183 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\"\xef\x03\n" +
+	"\vrevocations\x18\x06 \x03(\v2\x1a.atoll.v1.SignedRevocationR\vrevocations\x12(\n" +
+	"\x06vitals\x18\a \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\"\xef\x03\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
@@ -1437,7 +1437,7 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x06labels\x18\x06 \x03(\v2\x1f.atoll.v1.HostOffer.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04rack\x18\a \x01(\tR\x04rack\x12:\n" +
 	"\acounted\x18\b \x03(\v2 .atoll.v1.HostOffer.CountedEntryR\acounted\x12\x18\n" +
-	"\arelease\x182 \x01(\rR\arelease\x1a9\n" +
+	"\arelease\x18\t \x01(\rR\arelease\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -1457,8 +1457,8 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
 	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"Z\n" +
 	"\tHeartbeat\x12(\n" +
-	"\x06vitals\x182 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x12#\n" +
-	"\rauthority_key\x183 \x01(\tR\fauthorityKey\"\x87\x01\n" +
+	"\x06vitals\x18\x01 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x12#\n" +
+	"\rauthority_key\x18\x02 \x01(\tR\fauthorityKey\"\x87\x01\n" +
 	"\x06Vitals\x120\n" +
 	"\x05clock\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12K\n" +
 	"\x13certificate_expires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\"[\n" +

@@ -841,12 +841,12 @@ type HostInfo struct {
 	Rack     string                 `protobuf:"bytes,16,opt,name=rack,proto3" json:"rack,omitempty"`
 	Counted  map[string]int64       `protobuf:"bytes,17,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Its build's release number.
-	Release uint32 `protobuf:"varint,50,opt,name=release,proto3" json:"release,omitempty"`
+	Release uint32 `protobuf:"varint,18,opt,name=release,proto3" json:"release,omitempty"`
 	// The fingerprint of its key.
-	Key string `protobuf:"bytes,51,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,19,opt,name=key,proto3" json:"key,omitempty"`
 	// These two are absent if it has not spoken to the present leader, whose clock it is compared with.
-	ClockAhead         *durationpb.Duration   `protobuf:"bytes,52,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
-	CertificateExpires *timestamppb.Timestamp `protobuf:"bytes,53,opt,name=certificate_expires,json=certificateExpires,proto3" json:"certificate_expires,omitempty"`
+	ClockAhead         *durationpb.Duration   `protobuf:"bytes,20,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
+	CertificateExpires *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=certificate_expires,json=certificateExpires,proto3" json:"certificate_expires,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
@@ -3278,11 +3278,11 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x06labels\x18\x0f \x03(\v2\x1e.atoll.v1.HostInfo.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04rack\x18\x10 \x01(\tR\x04rack\x129\n" +
 	"\acounted\x18\x11 \x03(\v2\x1f.atoll.v1.HostInfo.CountedEntryR\acounted\x12\x18\n" +
-	"\arelease\x182 \x01(\rR\arelease\x12\x10\n" +
-	"\x03key\x183 \x01(\tR\x03key\x12:\n" +
-	"\vclock_ahead\x184 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"\arelease\x18\x12 \x01(\rR\arelease\x12\x10\n" +
+	"\x03key\x18\x13 \x01(\tR\x03key\x12:\n" +
+	"\vclock_ahead\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"clockAhead\x12K\n" +
-	"\x13certificate_expires\x185 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x1a9\n" +
+	"\x13certificate_expires\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

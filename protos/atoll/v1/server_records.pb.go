@@ -37,7 +37,7 @@ type StoreInfo struct {
 	// either of which may have lost writes. Zero if that never happened.
 	RestoredEpoch uint64 `protobuf:"varint,5,opt,name=restored_epoch,json=restoredEpoch,proto3" json:"restored_epoch,omitempty"`
 	// The earlier format that some records may still have, or zero. Finalize writes it, and format.
-	MigratingFrom uint32 `protobuf:"varint,50,opt,name=migrating_from,json=migratingFrom,proto3" json:"migrating_from,omitempty"`
+	MigratingFrom uint32 `protobuf:"varint,6,opt,name=migrating_from,json=migratingFrom,proto3" json:"migrating_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -480,7 +480,7 @@ const file_atoll_v1_server_records_proto_rawDesc = "" +
 	"\x05scope\x18\x03 \x01(\tR\x05scope\x12\"\n" +
 	"\finstallation\x18\x04 \x01(\tR\finstallation\x12%\n" +
 	"\x0erestored_epoch\x18\x05 \x01(\x04R\rrestoredEpoch\x12%\n" +
-	"\x0emigrating_from\x182 \x01(\rR\rmigratingFrom\"\xa2\x01\n" +
+	"\x0emigrating_from\x18\x06 \x01(\rR\rmigratingFrom\"\xa2\x01\n" +
 	"\x06Member\x12!\n" +
 	"\fpeer_address\x18\x01 \x01(\tR\vpeerAddress\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1e\n" +

@@ -81,7 +81,7 @@ func (MemberRole) EnumDescriptor() ([]byte, []int) {
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The caller will not keep it, so it does not count as the latest backup.
-	Temporary     bool `protobuf:"varint,50,opt,name=temporary,proto3" json:"temporary,omitempty"`
+	Temporary     bool `protobuf:"varint,1,opt,name=temporary,proto3" json:"temporary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,8 +208,8 @@ type ListMembersResponse struct {
 	// In order of name.
 	Members []*MemberInfo `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
 	// As in StoreInfo.
-	Format        uint32 `protobuf:"varint,50,opt,name=format,proto3" json:"format,omitempty"`
-	MigratingFrom uint32 `protobuf:"varint,51,opt,name=migrating_from,json=migratingFrom,proto3" json:"migrating_from,omitempty"`
+	Format        uint32 `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
+	MigratingFrom uint32 `protobuf:"varint,3,opt,name=migrating_from,json=migratingFrom,proto3" json:"migrating_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,15 +402,15 @@ type MemberReport struct {
 	// How far that clock is ahead of the clock of the member that made the list.
 	ClockAhead *durationpb.Duration `protobuf:"bytes,6,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
 	// Its build's release number, and the newest format that it reads.
-	Release      uint32 `protobuf:"varint,50,opt,name=release,proto3" json:"release,omitempty"`
-	NewestFormat uint32 `protobuf:"varint,51,opt,name=newest_format,json=newestFormat,proto3" json:"newest_format,omitempty"`
+	Release      uint32 `protobuf:"varint,7,opt,name=release,proto3" json:"release,omitempty"`
+	NewestFormat uint32 `protobuf:"varint,8,opt,name=newest_format,json=newestFormat,proto3" json:"newest_format,omitempty"`
 	// The fingerprint of its authority's key, and when that certificate ends.
-	AuthorityKey     string                 `protobuf:"bytes,52,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
-	AuthorityExpires *timestamppb.Timestamp `protobuf:"bytes,53,opt,name=authority_expires,json=authorityExpires,proto3" json:"authority_expires,omitempty"`
+	AuthorityKey     string                 `protobuf:"bytes,9,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
+	AuthorityExpires *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=authority_expires,json=authorityExpires,proto3" json:"authority_expires,omitempty"`
 	// The keys of cached records that cannot be decoded; at most 100.
-	Damaged []string `protobuf:"bytes,54,rep,name=damaged,proto3" json:"damaged,omitempty"`
+	Damaged []string `protobuf:"bytes,11,rep,name=damaged,proto3" json:"damaged,omitempty"`
 	// How long the certificates last that it gives to hosts.
-	CertificateLifetime *durationpb.Duration `protobuf:"bytes,55,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`
+	CertificateLifetime *durationpb.Duration `protobuf:"bytes,12,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
@@ -1077,14 +1077,14 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1catoll/v1/store_service.proto\x12\batoll.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"-\n" +
 	"\rBackupRequest\x12\x1c\n" +
-	"\ttemporary\x182 \x01(\bR\ttemporary\"$\n" +
+	"\ttemporary\x18\x01 \x01(\bR\ttemporary\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x14\n" +
 	"\x12ListMembersRequest\"\x84\x01\n" +
 	"\x13ListMembersResponse\x12.\n" +
 	"\amembers\x18\x01 \x03(\v2\x14.atoll.v1.MemberInfoR\amembers\x12\x16\n" +
-	"\x06format\x182 \x01(\rR\x06format\x12%\n" +
-	"\x0emigrating_from\x183 \x01(\rR\rmigratingFrom\"\xde\x02\n" +
+	"\x06format\x18\x02 \x01(\rR\x06format\x12%\n" +
+	"\x0emigrating_from\x18\x03 \x01(\rR\rmigratingFrom\"\xde\x02\n" +
 	"\n" +
 	"MemberInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1112,12 +1112,13 @@ const file_atoll_v1_store_service_proto_rawDesc = "" +
 	"\x05clock\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12:\n" +
 	"\vclock_ahead\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"clockAhead\x12\x18\n" +
-	"\arelease\x182 \x01(\rR\arelease\x12#\n" +
-	"\rnewest_format\x183 \x01(\rR\fnewestFormat\x12#\n" +
-	"\rauthority_key\x184 \x01(\tR\fauthorityKey\x12G\n" +
-	"\x11authority_expires\x185 \x01(\v2\x1a.google.protobuf.TimestampR\x10authorityExpires\x12\x18\n" +
-	"\adamaged\x186 \x03(\tR\adamaged\x12L\n" +
-	"\x14certificate_lifetime\x187 \x01(\v2\x19.google.protobuf.DurationR\x13certificateLifetime\"\xa9\x01\n" +
+	"\arelease\x18\a \x01(\rR\arelease\x12#\n" +
+	"\rnewest_format\x18\b \x01(\rR\fnewestFormat\x12#\n" +
+	"\rauthority_key\x18\t \x01(\tR\fauthorityKey\x12G\n" +
+	"\x11authority_expires\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x10authorityExpires\x12\x18\n" +
+	"\adamaged\x18\v \x03(\tR\adamaged\x12L\n" +
+	"\x14certificate_lifetime\x18\f \x01(\v2\x19.google.protobuf.DurationR\x13certificateLifetime\"\xa9\x01\n" +
 	"\x10AddMemberRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12+\n" +
