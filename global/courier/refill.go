@@ -43,6 +43,9 @@ func (l loss) note(report *pb.Report, summary *pb.Summary) {
 	if m := l.mirror; m != nil {
 		kept.Override, kept.LastEnd, kept.Ended, kept.FixPosition = m.GetOverride(), m.GetLastEnd(), m.GetEnded(), m.GetFixPosition()
 	}
+	if l.revision != 0 {
+		kept.WorkDone = report.GetSummary().GetWorkDone()
+	}
 	if summary.GetHealth().GetStandstill() == pb.Standstill_STANDSTILL_HOLD {
 		kept.Exported = report.GetSummary().GetExported() // It has yet to hear of some of its pods.
 	}
@@ -53,7 +56,7 @@ func (l loss) note(report *pb.Report, summary *pb.Summary) {
 // That may be a revision which is paused or has failed: the pods are running it, and a lost store must not replace them.
 func (c *courier) packRefill(ctx context.Context, key string, report *pb.Report) (*pb.Delivery, error) {
 	was := report.GetSummary()
-	refill := &pb.Refill{Override: was.GetOverride(), LastEnd: was.GetLastEnd(), Ended: was.GetEnded(), FixPosition: was.GetFixPosition()}
+	refill := &pb.Refill{Override: was.GetOverride(), LastEnd: was.GetLastEnd(), Ended: was.GetEnded(), FixPosition: was.GetFixPosition(), WorkDone: was.GetWorkDone()}
 	delivery, contents := &pb.Delivery{Ref: was.GetRef(), Refill: refill}, []proto.Message{refill}
 
 	if number := report.GetLostRevision(); number != 0 && !report.GetAhead() && report.GetRefusal().GetRevision() != number {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/directory"
+	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/keys"
@@ -146,7 +147,7 @@ func (f *follower) summarize(key string) *pb.Summary {
 			exporting = append(exporting, directory.Pod(f.live.Tables, pod.Pod))
 		}
 	}
-	base := row.Value.GetBase()
+	base, prelude := row.Value.GetBase(), planner.AssessPrelude(snapshot, row.Value.GetPrelude())
 	return &pb.Summary{
 		Ref:         row.Value.GetRef(),
 		Revision:    base.GetInfo().GetNumber(),
@@ -160,7 +161,8 @@ func (f *follower) summarize(key string) *pb.Summary {
 		Ended:       row.Value.GetEnded(),
 		FixPosition: row.Value.GetFixPosition(),
 		Health:      planner.Assess(snapshot),
-		Prelude:     planner.AssessPrelude(snapshot, row.Value.GetPrelude()),
+		Prelude:     prelude,
+		WorkDone:    ledger.WorkDone(row.Value, snapshot.Jobs, prelude.GetState()),
 		Exported:    discovery.Exported(exporting),
 	}
 }

@@ -44,6 +44,7 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	}
 	if d.Object.Base = base; delivery.GetRefill() != nil {
 		if offered.GetNumber() > has.GetNumber() {
+			d.takeWorkDone(delivery.GetRefill().GetWorkDone())
 			d.record(pb.EventType_EVENT_TYPE_RECOVERED, "", "global gave back revision %d, which this location had lost", offered.GetNumber())
 		}
 		return nil

@@ -54,6 +54,9 @@ type Draft struct {
 	replacedOutcome pb.Outcome
 	// prelude is the template of a before job that has just been asked for.
 	prelude *pb.PodTemplate
+	// jobs is nil unless it is to replace jobsRow.
+	jobs    *pb.Jobs
+	jobsRow store.Row[*pb.Jobs]
 	// rederive has the templates in force written again.
 	rederive bool
 }
@@ -110,6 +113,9 @@ func (d *Draft) Save(change *store.Change) error {
 	}
 	if after != nil && !proto.Equal(before, after) {
 		tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), after)
+	}
+	if d.jobs != nil {
+		tables.Jobs.Swap(change, d.jobsRow, d.jobs)
 	}
 	if d.prelude != nil {
 		tables.Templates.Put(change, records.TemplateKey(d.row.Key, d.Object.GetPrelude().GetSet().GetTemplate()), d.prelude)

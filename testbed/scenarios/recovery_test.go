@@ -231,3 +231,23 @@ func TestHostsThatAreCutOffTogetherKeepTheirPodsAndEndpoints(t *testing.T) {
 	})
 	s.equal(s.column("type", "events", "shop", "--location", "east"), "delivered, pods-created")
 }
+
+func TestWorkThatHasSucceededIsNotDoneAgainAfterAWipe(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"west", "east"}, Hosts: 1})
+	d := s.desk()
+	d.put("schema-1")
+	s.atoll("apply", "-f", d.migrating(shop{release: "v1"}, "schema-1"), "--wait")
+	s.atoll("apply", "-f", s.file(stageInEast("once", d.job("report", "", "echo report >> notes"))), "--wait")
+
+	// The host is away throughout the hold, so its pods tell the location nothing.
+	s.kill("east/host-1/agent")
+	s.wipe("east/servers")
+	s.start("east/servers")
+	s.awaitSays("global gave back", "events", "once", "--location", "east")
+	s.awaitRunning("east")
+	s.start("east/host-1/agent")
+	s.atoll("apply", "-f", d.migrating(shop{release: "v2"}, "schema-1"), "--wait")
+	s.awaitStatus("complete 2: west ready 2, east ready 2")
+	s.awaitColumn("once complete, shop complete", "name state", "list", "--location", "east")
+	s.equal(d.notes(), "schema-1@east report")
+}

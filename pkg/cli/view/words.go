@@ -87,6 +87,8 @@ func ago(t *timestamppb.Timestamp, now time.Time) string {
 func age(t *timestamppb.Timestamp, now time.Time) string {
 	const day = 24 * time.Hour
 	switch d := max(now.Sub(t.AsTime()), 0); {
+	case t == nil: // The location learned of it from its host.
+		return "unknown"
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < 2*time.Hour:

@@ -197,7 +197,9 @@ type Summary struct {
 	// Absent unless the location has been asked for a before job.
 	Prelude *PreludeReport `protobuf:"bytes,12,opt,name=prelude,proto3" json:"prelude,omitempty"`
 	// The attempt that came with the base.
-	Attempt       uint32 `protobuf:"varint,14,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt uint32 `protobuf:"varint,14,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Absent unless a batch unit has succeeded.
+	WorkDone      *WorkDone `protobuf:"bytes,15,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,6 +332,68 @@ func (x *Summary) GetAttempt() uint32 {
 	return 0
 }
 
+func (x *Summary) GetWorkDone() *WorkDone {
+	if x != nil {
+		return x.WorkDone
+	}
+	return nil
+}
+
+// WorkDone is what a location must remember of a stage's batch units, so as not to run them again.
+type WorkDone struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By unit, with only their successes.
+	Jobs map[string]*Job `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Absent unless it has succeeded.
+	Prelude       *Prelude `protobuf:"bytes,2,opt,name=prelude,proto3" json:"prelude,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkDone) Reset() {
+	*x = WorkDone{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkDone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkDone) ProtoMessage() {}
+
+func (x *WorkDone) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkDone.ProtoReflect.Descriptor instead.
+func (*WorkDone) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *WorkDone) GetJobs() map[string]*Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *WorkDone) GetPrelude() *Prelude {
+	if x != nil {
+		return x.Prelude
+	}
+	return nil
+}
+
 // A PreludeReport says how a before job is doing.
 type PreludeReport struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -347,7 +411,7 @@ type PreludeReport struct {
 
 func (x *PreludeReport) Reset() {
 	*x = PreludeReport{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +423,7 @@ func (x *PreludeReport) String() string {
 func (*PreludeReport) ProtoMessage() {}
 
 func (x *PreludeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +436,7 @@ func (x *PreludeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreludeReport.ProtoReflect.Descriptor instead.
 func (*PreludeReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PreludeReport) GetRevisionId() string {
@@ -441,7 +505,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +517,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +530,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Health) GetReplicas() uint32 {
@@ -555,7 +619,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +631,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +644,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DeliverRequest) GetDeliveries() []*Delivery {
@@ -616,7 +680,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +692,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +705,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Delivery) GetRef() *Ref {
@@ -716,18 +780,20 @@ func (x *Delivery) GetAttempt() uint32 {
 
 // A Refill is global's mirror of those fields of a Summary. The location takes it if its own position is lower.
 type Refill struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Override      *Override              `protobuf:"bytes,1,opt,name=override,proto3" json:"override,omitempty"`
-	LastEnd       *OverrideEnd           `protobuf:"bytes,2,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
-	Ended         *EndedOverride         `protobuf:"bytes,3,opt,name=ended,proto3" json:"ended,omitempty"`
-	FixPosition   *Position              `protobuf:"bytes,4,opt,name=fix_position,json=fixPosition,proto3" json:"fix_position,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Override    *Override              `protobuf:"bytes,1,opt,name=override,proto3" json:"override,omitempty"`
+	LastEnd     *OverrideEnd           `protobuf:"bytes,2,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
+	Ended       *EndedOverride         `protobuf:"bytes,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	FixPosition *Position              `protobuf:"bytes,4,opt,name=fix_position,json=fixPosition,proto3" json:"fix_position,omitempty"`
+	// The location adds this to what it has, whatever its position.
+	WorkDone      *WorkDone `protobuf:"bytes,5,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Refill) Reset() {
 	*x = Refill{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +805,7 @@ func (x *Refill) String() string {
 func (*Refill) ProtoMessage() {}
 
 func (x *Refill) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +818,7 @@ func (x *Refill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refill.ProtoReflect.Descriptor instead.
 func (*Refill) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Refill) GetOverride() *Override {
@@ -783,6 +849,13 @@ func (x *Refill) GetFixPosition() *Position {
 	return nil
 }
 
+func (x *Refill) GetWorkDone() *WorkDone {
+	if x != nil {
+		return x.WorkDone
+	}
+	return nil
+}
+
 type DeliverResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each delivery: why it was refused, or empty if it was stored.
@@ -793,7 +866,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +878,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +891,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DeliverResponse) GetRefusals() []string {
@@ -837,7 +910,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +922,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +935,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ImportRequest) GetExports() []*Exports {
@@ -880,7 +953,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +965,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +978,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
 }
 
 type VouchRequest struct {
@@ -917,7 +990,7 @@ type VouchRequest struct {
 
 func (x *VouchRequest) Reset() {
 	*x = VouchRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1002,7 @@ func (x *VouchRequest) String() string {
 func (*VouchRequest) ProtoMessage() {}
 
 func (x *VouchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1015,7 @@ func (x *VouchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VouchRequest.ProtoReflect.Descriptor instead.
 func (*VouchRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *VouchRequest) GetLossEpoch() uint64 {
@@ -960,7 +1033,7 @@ type VouchResponse struct {
 
 func (x *VouchResponse) Reset() {
 	*x = VouchResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1045,7 @@ func (x *VouchResponse) String() string {
 func (*VouchResponse) ProtoMessage() {}
 
 func (x *VouchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1058,7 @@ func (x *VouchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VouchResponse.ProtoReflect.Descriptor instead.
 func (*VouchResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
 }
 
 type RecallRequest struct {
@@ -996,7 +1069,7 @@ type RecallRequest struct {
 
 func (x *RecallRequest) Reset() {
 	*x = RecallRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1081,7 @@ func (x *RecallRequest) String() string {
 func (*RecallRequest) ProtoMessage() {}
 
 func (x *RecallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1094,7 @@ func (x *RecallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
 func (*RecallRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
 }
 
 type RecallResponse struct {
@@ -1033,7 +1106,7 @@ type RecallResponse struct {
 
 func (x *RecallResponse) Reset() {
 	*x = RecallResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1118,7 @@ func (x *RecallResponse) String() string {
 func (*RecallResponse) ProtoMessage() {}
 
 func (x *RecallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1131,7 @@ func (x *RecallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallResponse.ProtoReflect.Descriptor instead.
 func (*RecallResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RecallResponse) GetObjects() []*Recollection {
@@ -1084,7 +1157,7 @@ type Recollection struct {
 
 func (x *Recollection) Reset() {
 	*x = Recollection{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1169,7 @@ func (x *Recollection) String() string {
 func (*Recollection) ProtoMessage() {}
 
 func (x *Recollection) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1182,7 @@ func (x *Recollection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recollection.ProtoReflect.Descriptor instead.
 func (*Recollection) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Recollection) GetRef() *Ref {
@@ -1158,7 +1231,7 @@ type RecalledRevision struct {
 
 func (x *RecalledRevision) Reset() {
 	*x = RecalledRevision{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1243,7 @@ func (x *RecalledRevision) String() string {
 func (*RecalledRevision) ProtoMessage() {}
 
 func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1256,7 @@ func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecalledRevision.ProtoReflect.Descriptor instead.
 func (*RecalledRevision) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RecalledRevision) GetSigned() *SignedRevision {
@@ -1204,7 +1277,7 @@ var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rFollowRequest\"\xf0\x02\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
@@ -1216,7 +1289,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
 	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\x120\n" +
 	"\x05clock\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x18\n" +
-	"\arelease\x18\t \x01(\rR\arelease\"\xc0\x04\n" +
+	"\arelease\x18\t \x01(\rR\arelease\"\xf1\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1234,7 +1307,14 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\ffix_position\x18\r \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x120\n" +
 	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\x121\n" +
 	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\x12\x18\n" +
-	"\aattempt\x18\x0e \x01(\rR\aattempt\"\xa9\x01\n" +
+	"\aattempt\x18\x0e \x01(\rR\aattempt\x12/\n" +
+	"\twork_done\x18\x0f \x01(\v2\x12.atoll.v1.WorkDoneR\bworkDone\"\xb1\x01\n" +
+	"\bWorkDone\x120\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x1c.atoll.v1.WorkDone.JobsEntryR\x04jobs\x12+\n" +
+	"\aprelude\x18\x02 \x01(\v2\x11.atoll.v1.PreludeR\aprelude\x1aF\n" +
+	"\tJobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
+	"\x05value\x18\x02 \x01(\v2\r.atoll.v1.JobR\x05value:\x028\x01\"\xa9\x01\n" +
 	"\rPreludeReport\x12\x1f\n" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
@@ -1277,12 +1357,13 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\tabandoned\x18\b \x01(\bR\tabandoned\x122\n" +
 	"\aprelude\x18\t \x01(\v2\x18.atoll.v1.SignedRevisionR\aprelude\x12\x18\n" +
 	"\aattempt\x18\n" +
-	" \x01(\rR\aattempt\"\xd0\x01\n" +
+	" \x01(\rR\aattempt\"\x81\x02\n" +
 	"\x06Refill\x12.\n" +
 	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
 	"\blast_end\x18\x02 \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12-\n" +
 	"\x05ended\x18\x03 \x01(\v2\x17.atoll.v1.EndedOverrideR\x05ended\x125\n" +
-	"\ffix_position\x18\x04 \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\"-\n" +
+	"\ffix_position\x18\x04 \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x12/\n" +
+	"\twork_done\x18\x05 \x01(\v2\x12.atoll.v1.WorkDoneR\bworkDone\"-\n" +
 	"\x0fDeliverResponse\x12\x1a\n" +
 	"\brefusals\x18\x01 \x03(\tR\brefusals\"<\n" +
 	"\rImportRequest\x12+\n" +
@@ -1323,93 +1404,102 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
 	(*Summary)(nil),               // 2: atoll.v1.Summary
-	(*PreludeReport)(nil),         // 3: atoll.v1.PreludeReport
-	(*Health)(nil),                // 4: atoll.v1.Health
-	(*DeliverRequest)(nil),        // 5: atoll.v1.DeliverRequest
-	(*Delivery)(nil),              // 6: atoll.v1.Delivery
-	(*Refill)(nil),                // 7: atoll.v1.Refill
-	(*DeliverResponse)(nil),       // 8: atoll.v1.DeliverResponse
-	(*ImportRequest)(nil),         // 9: atoll.v1.ImportRequest
-	(*ImportResponse)(nil),        // 10: atoll.v1.ImportResponse
-	(*VouchRequest)(nil),          // 11: atoll.v1.VouchRequest
-	(*VouchResponse)(nil),         // 12: atoll.v1.VouchResponse
-	(*RecallRequest)(nil),         // 13: atoll.v1.RecallRequest
-	(*RecallResponse)(nil),        // 14: atoll.v1.RecallResponse
-	(*Recollection)(nil),          // 15: atoll.v1.Recollection
-	(*RecalledRevision)(nil),      // 16: atoll.v1.RecalledRevision
-	(*Exports)(nil),               // 17: atoll.v1.Exports
-	(*Hold)(nil),                  // 18: atoll.v1.Hold
-	(*Brake)(nil),                 // 19: atoll.v1.Brake
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*Ref)(nil),                   // 21: atoll.v1.Ref
-	(Outcome)(0),                  // 22: atoll.v1.Outcome
-	(*Override)(nil),              // 23: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 24: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 25: atoll.v1.EndedOverride
-	(*Position)(nil),              // 26: atoll.v1.Position
-	(*PodListing)(nil),            // 27: atoll.v1.PodListing
-	(RunState)(0),                 // 28: atoll.v1.RunState
-	(Standstill)(0),               // 29: atoll.v1.Standstill
-	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
-	(*OverrideInfo)(nil),          // 31: atoll.v1.OverrideInfo
+	(*WorkDone)(nil),              // 3: atoll.v1.WorkDone
+	(*PreludeReport)(nil),         // 4: atoll.v1.PreludeReport
+	(*Health)(nil),                // 5: atoll.v1.Health
+	(*DeliverRequest)(nil),        // 6: atoll.v1.DeliverRequest
+	(*Delivery)(nil),              // 7: atoll.v1.Delivery
+	(*Refill)(nil),                // 8: atoll.v1.Refill
+	(*DeliverResponse)(nil),       // 9: atoll.v1.DeliverResponse
+	(*ImportRequest)(nil),         // 10: atoll.v1.ImportRequest
+	(*ImportResponse)(nil),        // 11: atoll.v1.ImportResponse
+	(*VouchRequest)(nil),          // 12: atoll.v1.VouchRequest
+	(*VouchResponse)(nil),         // 13: atoll.v1.VouchResponse
+	(*RecallRequest)(nil),         // 14: atoll.v1.RecallRequest
+	(*RecallResponse)(nil),        // 15: atoll.v1.RecallResponse
+	(*Recollection)(nil),          // 16: atoll.v1.Recollection
+	(*RecalledRevision)(nil),      // 17: atoll.v1.RecalledRevision
+	nil,                           // 18: atoll.v1.WorkDone.JobsEntry
+	(*Exports)(nil),               // 19: atoll.v1.Exports
+	(*Hold)(nil),                  // 20: atoll.v1.Hold
+	(*Brake)(nil),                 // 21: atoll.v1.Brake
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Ref)(nil),                   // 23: atoll.v1.Ref
+	(Outcome)(0),                  // 24: atoll.v1.Outcome
+	(*Override)(nil),              // 25: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 26: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 27: atoll.v1.EndedOverride
+	(*Position)(nil),              // 28: atoll.v1.Position
+	(*PodListing)(nil),            // 29: atoll.v1.PodListing
+	(*Prelude)(nil),               // 30: atoll.v1.Prelude
+	(RunState)(0),                 // 31: atoll.v1.RunState
+	(Standstill)(0),               // 32: atoll.v1.Standstill
+	(*SignedRevision)(nil),        // 33: atoll.v1.SignedRevision
+	(*OverrideInfo)(nil),          // 34: atoll.v1.OverrideInfo
+	(*Job)(nil),                   // 35: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	17, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	18, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
-	19, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
-	20, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
-	21, // 5: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	22, // 6: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	23, // 7: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	24, // 8: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	4,  // 9: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	25, // 10: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	26, // 11: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	27, // 12: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	3,  // 13: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
-	28, // 14: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	20, // 15: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	29, // 16: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	6,  // 17: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	21, // 18: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	30, // 19: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	22, // 20: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	30, // 21: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	7,  // 22: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	22, // 23: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	30, // 24: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	23, // 25: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	24, // 26: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	25, // 27: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	26, // 28: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	17, // 29: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	15, // 30: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	21, // 31: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	16, // 32: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	31, // 33: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	30, // 34: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	22, // 35: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	0,  // 36: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	5,  // 37: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	9,  // 38: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	11, // 39: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	13, // 40: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	1,  // 41: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	8,  // 42: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	10, // 43: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	12, // 44: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	14, // 45: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	41, // [41:46] is the sub-list for method output_type
-	36, // [36:41] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	19, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	20, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
+	21, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
+	22, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
+	23, // 5: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	24, // 6: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	25, // 7: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	26, // 8: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	5,  // 9: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	27, // 10: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	28, // 11: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	29, // 12: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	4,  // 13: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	3,  // 14: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
+	18, // 15: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	30, // 16: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	31, // 17: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	22, // 18: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	32, // 19: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	7,  // 20: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	23, // 21: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	33, // 22: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	24, // 23: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	33, // 24: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	8,  // 25: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	24, // 26: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	33, // 27: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	25, // 28: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	26, // 29: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	27, // 30: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	28, // 31: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 32: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	19, // 33: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	16, // 34: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	23, // 35: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	17, // 36: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	34, // 37: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	33, // 38: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	24, // 39: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	35, // 40: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 41: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	6,  // 42: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	10, // 43: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	12, // 44: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	14, // 45: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	1,  // 46: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	9,  // 47: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	11, // 48: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	13, // 49: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	15, // 50: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	46, // [46:51] is the sub-list for method output_type
+	41, // [41:46] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -1420,6 +1510,7 @@ func file_atoll_v1_courier_service_proto_init() {
 	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_job_proto_init()
+	file_atoll_v1_location_records_proto_init()
 	file_atoll_v1_revision_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1427,7 +1518,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
