@@ -7,9 +7,10 @@ import (
 
 	"github.com/atoll-platform/atoll/host"
 	"github.com/atoll-platform/atoll/testbed"
+	"github.com/atoll-platform/atoll/testbed/bench"
 	"github.com/atoll-platform/atoll/testbed/chaos"
 )
 
 func platformCommands() []*cli.Command {
-	return slices.Concat(host.Commands(), testbed.Commands(), chaos.Commands())
+	return slices.Concat(host.Commands(), testbed.Commands(), chaos.Commands(), bench.Commands())
 }

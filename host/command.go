@@ -18,6 +18,7 @@ import (
 	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/logging"
+	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -51,7 +52,7 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
 			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
 			logging.Flag(),
-		}, slices.Concat(offerFlags(), discovery.Flags(), ociFlags(), networkFlags())...),
+		}, slices.Concat(offerFlags(), discovery.Flags(), metrics.Flags(), ociFlags(), networkFlags())...),
 		Action: func(c *cli.Context) error {
 			log, err := logging.New(c)
 			if err != nil {
@@ -84,6 +85,7 @@ type options struct {
 	discovery discovery.Addresses
 	// defaultDNS says that nobody chose discovery.DNS.
 	defaultDNS bool
+	metrics    metrics.Endpoint
 }
 
 func parseOptions(c *cli.Context) (options, error) {
@@ -122,6 +124,9 @@ func parseOptions(c *cli.Context) (options, error) {
 	}
 	if err == nil {
 		o.network, err = parseNetwork(c, o.offer)
+	}
+	if err == nil {
+		o.metrics, err = metrics.EndpointFrom(c)
 	}
 	o.discovery, o.defaultDNS = discovery.AddressesFrom(c), !c.IsSet("dns-listen")
 	return o, err

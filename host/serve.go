@@ -8,6 +8,7 @@ import (
 	"net"
 	"path/filepath"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
@@ -53,6 +54,12 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 			return err
 		}
 	}
+	registry := prometheus.NewRegistry()
+	stopMetrics, err := o.metrics.Start(registry)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	binary, build, err := runningBinary()
 	if err != nil {
 		return err
@@ -88,7 +95,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	}
 	if n := o.network; n != nil {
 		n.Dir, n.Log = filepath.Join(dir, networkFolder), log
-		n.keepOpen(network.TCP, o.oci.listen, o.discovery.DNS, o.discovery.Targets)
+		n.keepOpen(network.TCP, o.oci.listen, o.discovery.DNS, o.discovery.Targets, o.metrics.Address)
 		n.keepOpen(network.UDP, o.discovery.DNS)
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })

@@ -19,6 +19,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/testbed/app"
 )
 
@@ -40,6 +41,7 @@ func Commands() []*cli.Command {
 			command(cli.Command{Name: "up", Usage: "Start a testbed, or resume one, and leave it running", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "locations", Value: "east,west,north", Usage: "the locations' `NAMES`"},
 				&cli.IntFlag{Name: "hosts", Value: 2, Usage: "`N` hosts in each location"},
+				&cli.IntFlag{Name: "sim-hosts", Usage: "add `N` simulated hosts to each location, of 32 cores and 128Gi, and use the production timers"},
 				&cli.IntFlag{Name: "members", Value: 1, Usage: "`N` servers for global and for each location: 1, 3 or 5"},
 				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`: process, or oci for images as well, which needs root and runc"},
 				&cli.BoolFlag{Name: "netns", Usage: "give each server and host a network namespace and an address; implies --runtime oci"},
@@ -64,6 +66,7 @@ func Commands() []*cli.Command {
 			command(cli.Command{Name: "down", Usage: "Stop everything, pods included", Flags: []cli.Flag{
 				&cli.BoolFlag{Name: "purge", Usage: "delete the testbed's files too"},
 			}}, down),
+			command(cli.Command{Name: simulatedMember, Hidden: true, ArgsUsage: "LOCATION", Flags: []cli.Flag{logging.Flag()}}, opened(serveSimulated)),
 			command(cli.Command{Name: "relay", Hidden: true}, opened(serveRelay)),
 			{Name: "app", Hidden: true, Action: func(c *cli.Context) error { return app.Run(c.Context, os.Getenv, c.App.Writer) }},
 		},
@@ -146,7 +149,7 @@ func linkCommand(name, usage, done string, act func(*Testbed, context.Context, s
 }
 
 func up(c *cli.Context) error {
-	options := Options{Dir: dirOf(c), Netns: c.Bool("netns")}
+	options := Options{Dir: dirOf(c), Netns: c.Bool("netns"), SimHosts: c.Int("sim-hosts"), OnlySimHosts: c.IsSet("hosts") && c.Int("hosts") == 0}
 	if c.IsSet("runtime") {
 		options.Runtime = Runtime(c.String("runtime"))
 	}
@@ -154,7 +157,7 @@ func up(c *cli.Context) error {
 		options.Locations = strings.Split(strings.ReplaceAll(c.String("locations"), " ", ""), ",")
 	}
 	for flag, option := range map[string]*int{"hosts": &options.Hosts, "members": &options.Members} {
-		if c.IsSet(flag) {
+		if c.IsSet(flag) && (flag != "hosts" || !options.OnlySimHosts) {
 			if *option = c.Int(flag); *option < 1 {
 				return usageErrorf("--%s must be at least 1", flag)
 			}
@@ -166,7 +169,7 @@ func up(c *cli.Context) error {
 		return err
 	}
 	fmt.Fprintf(c.App.ErrWriter, "The testbed is up after %.1fs, in %s: global and %s, with %s in each.\n",
-		time.Since(began).Seconds(), t.dir, strings.Join(t.layout.Locations, ", "), count(t.layout.Hosts, "host"))
+		time.Since(began).Seconds(), t.dir, strings.Join(t.layout.Locations, ", "), count(t.layout.Hosts+t.layout.SimHosts, "host"))
 	if filepath.Clean(options.Dir) != defaultDir && options.Dir != os.Getenv("ATOLL_TESTBED") {
 		fmt.Fprintf(c.App.ErrWriter, "To use it: export ATOLL_TESTBED=%s\n", shellWord(t.dir))
 	}
@@ -205,13 +208,13 @@ func ps(c *cli.Context, t *Testbed) error {
 
 func printTable(w io.Writer, processes []Process) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tPID\tSTATE\tADDRESS\tDNS\tTARGETS")
+	fmt.Fprintln(table, "NAME\tPID\tSTATE\tADDRESS\tDNS\tTARGETS\tMETRICS")
 	for _, p := range processes {
 		pid := "-"
 		if p.PID != 0 {
 			pid = strconv.Itoa(p.PID)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", p.Name, pid, p.State, p.Address, cmp.Or(p.DNS, "-"), cmp.Or(p.Targets, "-"))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", p.Name, pid, p.State, p.Address, cmp.Or(p.DNS, "-"), cmp.Or(p.Targets, "-"), p.Metrics)
 	}
 	return table.Flush()
 }

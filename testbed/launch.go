@@ -36,7 +36,7 @@ func (t *Testbed) hostArguments(n node) []string {
 	args := []string{
 		"host", "serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--token-file", t.tokenPath(n.scope),
 		"--address", l.ip(n).String(), "--cpu", "8", "--memory", "16Gi", "--label", "name=" + n.member, "--runtime", "process",
-		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
+		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof",
 	}
 	for _, address := range l.dialled(n.String(), n.scope) {
 		args = append(args, "--server", address)
@@ -76,7 +76,7 @@ func (t *Testbed) memberArguments(n node) []string {
 
 func (t *Testbed) serverArguments(n node) []string {
 	l := t.layout
-	common := slices.Concat([]string{"serve", "--listen", l.bound(n, n.String())}, t.memberArguments(n), l.ServerArgs)
+	common := slices.Concat([]string{"serve", "--listen", l.bound(n, n.String()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof"}, t.memberArguments(n), l.ServerArgs)
 	if l.Netns {
 		// A client that followed a redirect to the real address would dial it on this machine's own network.
 		common = append(common, "--advertise", l.address(n.String()))
@@ -84,15 +84,20 @@ func (t *Testbed) serverArguments(n node) []string {
 	if n.scope == global {
 		return slices.Concat([]string{global}, common, l.GlobalArgs)
 	}
-	return slices.Concat([]string{"location"}, common, []string{
-		"--host-lost-after", "5s", "--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()),
-	})
+	if l.SimHosts == 0 {
+		common = append(common, "--host-lost-after", "5s")
+	}
+	return slices.Concat([]string{"location"}, common, []string{"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets())}, l.LocationArgs)
 }
 
 func (t *Testbed) launchNode(n node) (id proc.ID, err error) {
 	arguments := t.serverArguments
 	if n.isHost() {
 		arguments = t.hostArguments
+	} else if !n.isServer() {
+		arguments = func(n node) []string {
+			return []string{"testbed", simulatedMember, "--dir", t.dir, "--log-level", "warn", n.scope}
+		}
 	}
 	if err := t.powerOn(n); err != nil {
 		return id, err

@@ -18,15 +18,17 @@ const (
 // A layout is the shape of a testbed, and all that is saved about it. It names no
 // process: those are found by their marks, so it cannot go stale.
 type layout struct {
-	Format     int                 `json:"format"`
-	Locations  []string            `json:"locations"`
-	Hosts      int                 `json:"hosts"`
-	Members    int                 `json:"members"`
-	Runtime    Runtime             `json:"runtime,omitempty"`
-	Netns      bool                `json:"netns,omitempty"`
-	HostArgs   map[string][]string `json:"host_args,omitempty"`
-	GlobalArgs []string            `json:"global_args,omitempty"`
-	ServerArgs []string            `json:"server_args,omitempty"`
+	Format       int                 `json:"format"`
+	Locations    []string            `json:"locations"`
+	Hosts        int                 `json:"hosts"`
+	SimHosts     int                 `json:"sim_hosts,omitempty"`
+	Members      int                 `json:"members"`
+	Runtime      Runtime             `json:"runtime,omitempty"`
+	Netns        bool                `json:"netns,omitempty"`
+	HostArgs     map[string][]string `json:"host_args,omitempty"`
+	GlobalArgs   []string            `json:"global_args,omitempty"`
+	LocationArgs []string            `json:"location_args,omitempty"`
+	ServerArgs   []string            `json:"server_args,omitempty"`
 	// Ports holds a port for each of portNames.
 	Ports map[string]int `json:"ports"`
 	// Complete means that the first "up" succeeded.
@@ -37,7 +39,7 @@ type layout struct {
 	Recoverable bool `json:"recoverable"`
 }
 
-// A node is a server or a host.
+// A node is a server, a host, or the simulated hosts of a location.
 type node struct {
 	scope  string // global, or a location
 	member string // such as server-1 or host-1
@@ -45,10 +47,15 @@ type node struct {
 
 func (n node) String() string { return n.scope + "/" + n.member }
 func (n node) isHost() bool   { return strings.HasPrefix(n.member, "host-") }
+func (n node) isServer() bool { return strings.HasPrefix(n.member, "server-") }
 func (n node) peer() string   { return n.String() + "/peer" }
 
 func (n node) dns() string     { return n.String() + "/dns" }
+func (n node) metrics() string { return n.String() + "/metrics" }
 func (n node) targets() string { return n.String() + "/targets" }
+
+// discoverable reports whether it answers DNS and Prometheus's service discovery.
+func (n node) discoverable() bool { return n.scope != global && n.member != simulatedMember }
 
 func numbered(scope, kind string, count int) []node {
 	nodes := make([]node, count)
@@ -64,7 +71,7 @@ func (l layout) hosts(location string) []node { return numbered(location, "host"
 func (l layout) nodes() []node {
 	nodes := l.servers(global)
 	for _, location := range l.Locations {
-		nodes = slices.Concat(nodes, l.servers(location), l.hosts(location))
+		nodes = slices.Concat(nodes, l.servers(location), l.hosts(location), l.simulated(location))
 	}
 	return nodes
 }
@@ -99,13 +106,14 @@ func (l layout) links() []link {
 
 func (l layout) portNames() []string {
 	var names []string
-	for _, n := range slices.DeleteFunc(l.nodes(), node.isHost) {
-		if names = append(names, n.String()); l.Members > 1 {
+	for _, n := range l.nodes() {
+		if names = append(names, n.metrics()); n.isServer() {
+			names = append(names, n.String())
+		}
+		if n.isServer() && l.Members > 1 {
 			names = append(names, n.peer())
 		}
-	}
-	for _, n := range l.nodes() {
-		if n.scope != global {
+		if n.discoverable() {
 			names = append(names, n.dns(), n.targets())
 		}
 	}
@@ -145,7 +153,7 @@ func (l layout) resolve(target string) (selection, error) {
 	var s selection
 	for _, n := range l.nodes() {
 		whole := target == n.scope || target == n.String()
-		if whole || n.isHost() && target == n.String()+"/agent" || !n.isHost() && target == n.scope+"/servers" {
+		if whole || n.isHost() && target == n.String()+"/agent" || n.isServer() && target == n.scope+"/servers" {
 			s.nodes, s.pods = append(s.nodes, n), whole
 		}
 	}

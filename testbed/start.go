@@ -28,13 +28,16 @@ func (t *Testbed) start(ctx context.Context, nodes []node) error {
 		for _, n := range nodes {
 			if n.scope == scope && n.isHost() {
 				hosts = append(hosts, n)
-			} else if n.scope == scope {
+			} else if n.scope == scope && n.isServer() {
 				servers = append(servers, n)
 			}
 		}
 		group.Go(func() error {
 			if err := t.startServers(ctx, scope, servers); err != nil {
 				return err
+			}
+			if simulated := (node{scope: scope, member: simulatedMember}); slices.Contains(nodes, simulated) {
+				group.Go(func() error { return t.startSimulated(ctx, simulated) })
 			}
 			return t.startHosts(ctx, scope, hosts)
 		})

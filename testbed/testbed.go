@@ -138,6 +138,8 @@ type Process struct {
 	// DNS and Targets are where it answers DNS and Prometheus's service discovery, as host:port. Global has neither.
 	DNS     string `json:"dns" yaml:"dns"`
 	Targets string `json:"targets" yaml:"targets"`
+	// Metrics is where it serves its metrics and profiles, as host:port.
+	Metrics string `json:"metrics" yaml:"metrics"`
 }
 
 // Processes returns every server and host agent: global's, then each location's.
@@ -149,10 +151,10 @@ func (t *Testbed) Processes() ([]Process, error) {
 	var processes []Process
 	for _, n := range t.layout.nodes() {
 		p := Process{Name: n.String(), PID: c.nodes[n].PID, State: c.state(n), Address: t.layout.ip(n).String()}
-		if !n.isHost() {
+		if p.Metrics = t.layout.bound(n, n.metrics()); n.isServer() {
 			p.Address = t.layout.bound(n, n.String())
 		}
-		if n.scope != global {
+		if n.discoverable() {
 			p.DNS, p.Targets = t.layout.bound(n, n.dns()), t.layout.bound(n, n.targets())
 		}
 		processes = append(processes, p)
@@ -211,7 +213,7 @@ func (t *Testbed) load() (layout, error) {
 	if err != nil {
 		return l, err
 	}
-	if err := json.Unmarshal(data, &l); err != nil || l.Format == 0 || len(l.Locations) == 0 || l.Members < 1 || l.Hosts < 1 {
+	if err := json.Unmarshal(data, &l); err != nil || l.Format == 0 || len(l.Locations) == 0 || l.Members < 1 || l.Hosts+l.SimHosts < 1 {
 		return l, fmt.Errorf(`%s does not describe a testbed; run "atoll testbed down", and then delete the folder`, t.path(layoutFile))
 	}
 	if l.Format > layoutFormat {

@@ -28,6 +28,10 @@ type Options struct {
 	Locations []string
 	// Hosts is for each location. Default: 2.
 	Hosts int
+	// SimHosts adds so many simulated hosts to each location, which then has the production timers.
+	SimHosts int
+	// OnlySimHosts leaves out the real ones.
+	OnlySimHosts bool
 	// Members is the number of servers of global and of each location. Default: 1.
 	Members int
 	// Runtime is what hosts offer besides plain processes. Default: nothing more.
@@ -38,6 +42,8 @@ type Options struct {
 	HostArgs map[string][]string
 	// GlobalArgs are further flags for "global serve".
 	GlobalArgs []string
+	// LocationArgs are further flags for "location serve".
+	LocationArgs []string
 	// ServerArgs are further flags for every server, of global and of the locations.
 	ServerArgs []string
 	// NoGlobal leaves global for Start, which then registers the locations with it.
@@ -74,6 +80,12 @@ func (o Options) validate() error {
 		return usageErrorf("--netns has addresses for %d locations", maxSegments-1)
 	case o.Hosts < 0 || o.Hosts > maxHosts:
 		return usageErrorf("--hosts %d: a location has from 1 to %d", o.Hosts, maxHosts)
+	case o.SimHosts < 0 || o.SimHosts > maxSimHosts:
+		return usageErrorf("--sim-hosts %d: a location has at most %d", o.SimHosts, maxSimHosts)
+	case o.OnlySimHosts && o.SimHosts == 0:
+		return usageErrorf("--hosts must be at least 1, unless there are --sim-hosts")
+	case o.Netns && o.SimHosts > 0:
+		return usageErrorf("simulated hosts have no network; leave out --netns or --sim-hosts")
 	case !slices.Contains([]int{0, 1, 3, 5}, o.Members):
 		return usageErrorf("--members %d: use 1, 3 or 5", o.Members)
 	}
@@ -83,6 +95,12 @@ func (o Options) validate() error {
 // over returns a layout with the options that are set in place of its own.
 func (o Options) over(l layout) layout {
 	l.Hosts, l.Members = cmp.Or(o.Hosts, l.Hosts), cmp.Or(o.Members, l.Members)
+	if l.SimHosts = cmp.Or(o.SimHosts, l.SimHosts); o.OnlySimHosts {
+		l.Hosts = 0
+	}
+	if o.LocationArgs != nil {
+		l.LocationArgs = o.LocationArgs
+	}
 	if len(o.Locations) > 0 {
 		l.Locations = o.Locations
 	}
@@ -152,10 +170,10 @@ func (t *Testbed) plan(ctx context.Context, options Options) error {
 			return usageErrorf(`the testbed in %s was made without --netns; erase it with "atoll testbed down --purge"`, t.dir)
 		}
 		t.layout = options.over(saved)
-		if !slices.Equal(t.layout.nodes(), saved.nodes()) {
-			return usageErrorf(`the testbed in %s was made with --locations %s --hosts %d --members %d; `+
+		if !slices.Equal(t.layout.nodes(), saved.nodes()) || t.layout.SimHosts != saved.SimHosts {
+			return usageErrorf(`the testbed in %s was made with --locations %s --hosts %d --sim-hosts %d --members %d; `+
 				`leave those out to resume it, or erase it with "atoll testbed down --purge"`,
-				t.dir, strings.Join(saved.Locations, ","), saved.Hosts, saved.Members)
+				t.dir, strings.Join(saved.Locations, ","), saved.Hosts, saved.SimHosts, saved.Members)
 		}
 		return nil
 	}

@@ -101,6 +101,9 @@ func (c *Copy) Apply(update *pb.DirectoryUpdate) {
 }
 
 func (c *Copy) store(update *pb.DirectoryUpdate) error {
+	if c.path == "" {
+		return nil
+	}
 	if c.room -= headerBytes + proto.Size(update); c.room > 0 {
 		record, err := encode(update)
 		if err != nil {

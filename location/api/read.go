@@ -102,6 +102,7 @@ func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusRe
 		Replicas: health.GetReplicas(),
 		Ready:    health.GetReady(),
 		Updated:  health.GetUpdated(),
+		Placed:   health.GetPlaced(),
 		LastSeen: timestamppb.New(now),
 		Override: object.GetOverride().GetInfo(),
 		Reason:   health.GetReason(),

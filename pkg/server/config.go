@@ -17,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/logging"
+	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -46,6 +47,7 @@ type Config struct {
 	Format uint32
 	// Webhook is where the outbox is emptied. Without one, nothing is posted.
 	Webhook *Webhook
+	Metrics metrics.Endpoint
 	Log     zerolog.Logger
 }
 
@@ -64,7 +66,7 @@ func memberFlags() []cli.Flag {
 
 // Flags returns the flags that global and a location share.
 func Flags(defaultListen string) []cli.Flag {
-	return append(memberFlags(),
+	return append(slices.Concat(memberFlags(), metrics.Flags()),
 		&cli.StringFlag{Name: "listen", Value: defaultListen, Usage: "serve the API on `HOST:PORT`"},
 		&cli.StringFlag{Name: "advertise", Usage: "tell callers that this member's API is at `HOST:PORT`", DefaultText: "the port of --listen, on the host in --peers"},
 		&cli.StringFlag{Name: "datacenter", Usage: "say that this member runs in datacenter `NAME`"},
@@ -142,6 +144,9 @@ func parseFlags(c *cli.Context) (Config, error) {
 		return config, fmt.Errorf("--certificate-lifetime: the least is %s", minCertificateLifetime)
 	}
 	if config.Backups, err = parseSchedule(c); err != nil {
+		return config, err
+	}
+	if config.Metrics, err = metrics.EndpointFrom(c); err != nil {
 		return config, err
 	}
 	config.Webhook, err = parseWebhook(c.String("webhook"), c.Path("webhook-secret-file"))

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -32,6 +33,8 @@ type Shell struct {
 	// Credentials are what this member shows to others.
 	Credentials *pki.Keyring
 	Log         zerolog.Logger
+	// Metrics is for the layer to add its own to.
+	Metrics *prometheus.Registry
 
 	config   Config
 	info     *store.Cached[*pb.StoreInfo]
@@ -83,6 +86,11 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 
 	shell := newShell(s, config, keys)
 	layer := shell.Complete(build(shell))
+	stopMetrics, err := config.Metrics.Start(shell.Metrics)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	if err := s.Start(ctx); err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -105,6 +113,7 @@ func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 		Authority:   keys.authority,
 		Credentials: keys.own,
 		Log:         config.Log,
+		Metrics:     prometheus.NewRegistry(),
 		config:      config,
 		info:        store.NewCached[*pb.StoreInfo](s, "store"),
 		members:     store.NewCached[*pb.Member](s, "members"),
@@ -112,6 +121,9 @@ func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 		revocations: store.NewCached[*pb.SignedRevocation](s, "revocations"),
 	}
 	shell.enforceRevocations()
+	shell.Metrics.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "atoll_store_revision_total", Help: "The revision that the cache has reached. Each transaction that writes adds one.",
+	}, func() float64 { return float64(s.Revision()) }))
 	return shell
 }
 

@@ -83,7 +83,7 @@ func describe(r *pb.Rollout, e Evidence, l location) *pb.LocationStatus {
 		here.State, here.Reason = pb.LocationState_LOCATION_STATE_UNREACHABLE, l.contact.Problem
 		return here
 	}
-	here.Ready, here.Updated = l.health().GetReady(), l.health().GetUpdated()
+	here.Ready, here.Updated, here.Placed = l.health().GetReady(), l.health().GetUpdated(), l.health().GetPlaced()
 	here.State, here.Reason = stateIn(r, e, l)
 	return here
 }

@@ -11,6 +11,11 @@ import (
 // Assess compares a stage's pods with its replica sets.
 func Assess(s Snapshot) *pb.Health {
 	health := &pb.Health{}
+	for _, pod := range s.Pods {
+		if pod.GetHost() != "" && !pod.stopping() && !pod.lost() && !pod.finished() {
+			health.Placed++
+		}
+	}
 	var crashing, waiting, displaced, leaving string
 	units := s.units()
 	for _, u := range units {

@@ -498,7 +498,9 @@ type Health struct {
 	// If this is set, the reason is about it.
 	Standstill Standstill `protobuf:"varint,10,opt,name=standstill,proto3,enum=atoll.v1.Standstill" json:"standstill,omitempty"`
 	// Whether all that it waits for is room for pods that were evicted for a higher band.
-	Displaced     bool `protobuf:"varint,11,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	Displaced bool `protobuf:"varint,11,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	// As in LocationStatus.
+	Placed        uint32 `protobuf:"varint,12,opt,name=placed,proto3" json:"placed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,6 +610,13 @@ func (x *Health) GetDisplaced() bool {
 		return x.Displaced
 	}
 	return false
+}
+
+func (x *Health) GetPlaced() uint32 {
+	if x != nil {
+		return x.Placed
+	}
+	return 0
 }
 
 type DeliverRequest struct {
@@ -1321,7 +1330,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xf1\x02\n" +
+	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\x89\x03\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -1339,7 +1348,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"standstill\x18\n" +
 	" \x01(\x0e2\x14.atoll.v1.StandstillR\n" +
 	"standstill\x12\x1c\n" +
-	"\tdisplaced\x18\v \x01(\bR\tdisplaced\"D\n" +
+	"\tdisplaced\x18\v \x01(\bR\tdisplaced\x12\x16\n" +
+	"\x06placed\x18\f \x01(\rR\x06placed\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +

@@ -434,8 +434,10 @@ type LocationStatus struct {
 	LastSeen *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	Override *OverrideInfo          `protobuf:"bytes,8,opt,name=override,proto3" json:"override,omitempty"`
 	// Whether the rollout went round the location, which has not caught up since.
-	Skipped       bool   `protobuf:"varint,9,opt,name=skipped,proto3" json:"skipped,omitempty"`
-	Reason        string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	Skipped bool   `protobuf:"varint,9,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Reason  string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Pods that have a host and are not on their way out; 0 while the location is unreachable.
+	Placed        uint32 `protobuf:"varint,11,opt,name=placed,proto3" json:"placed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -538,6 +540,13 @@ func (x *LocationStatus) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *LocationStatus) GetPlaced() uint32 {
+	if x != nil {
+		return x.Placed
+	}
+	return 0
 }
 
 // An Event is something that happened to an object.
@@ -660,7 +669,7 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x06author\x18\t \x01(\tR\x06author\x12(\n" +
 	"\x06origin\x18\n" +
 	" \x01(\v2\x10.atoll.v1.OriginR\x06origin\x12.\n" +
-	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xda\x02\n" +
+	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xf2\x02\n" +
 	"\x0eLocationStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.atoll.v1.LocationStateR\x05state\x12\x1a\n" +
@@ -672,7 +681,8 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\boverride\x18\b \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\x18\n" +
 	"\askipped\x18\t \x01(\bR\askipped\x12\x16\n" +
 	"\x06reason\x18\n" +
-	" \x01(\tR\x06reason\"\xf8\x01\n" +
+	" \x01(\tR\x06reason\x12\x16\n" +
+	"\x06placed\x18\v \x01(\rR\x06placed\"\xf8\x01\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x13.atoll.v1.EventTypeR\x04type\x12\x18\n" +
