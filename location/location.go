@@ -33,13 +33,14 @@ const minHostLostAfter = time.Second
 // Commands returns "location serve".
 func Commands() []*cli.Command {
 	lostAfter := &cli.DurationFlag{Name: "host-lost-after", Value: time.Minute, Usage: "replace the pods of a host that has been silent for `DURATION`"}
+	whole := &cli.IntFlag{Name: "whole-directory-up-to", Value: 200, Usage: "give each host the whole directory while there are at most `N` hosts; beyond that, only what it uses"}
 	return []*cli.Command{{
 		Name:  "location",
 		Usage: "Run and register locations",
 		Subcommands: []*cli.Command{{
 			Name:  "serve",
 			Usage: "Run one of a location's servers",
-			Flags: slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter}),
+			Flags: slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter, whole}),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
 				if err != nil {
@@ -51,7 +52,7 @@ func Commands() []*cli.Command {
 				if lostAfter.Get(c) < minHostLostAfter {
 					return cli.Exit(fmt.Sprintf("--host-lost-after: the least is %s", minHostLostAfter), 2)
 				}
-				o := options{hostLostAfter: lostAfter.Get(c), discovery: discovery.AddressesFrom(c)}
+				o := options{hostLostAfter: lostAfter.Get(c), wholeDirectoryUpTo: whole.Get(c), discovery: discovery.AddressesFrom(c)}
 				credentials, err := os.ReadFile(c.Path("credentials"))
 				if err == nil {
 					o.podRange, err = podrange.FromPEM(credentials)
@@ -66,15 +67,16 @@ func Commands() []*cli.Command {
 }
 
 type options struct {
-	hostLostAfter time.Duration
-	podRange      podrange.Range
-	discovery     discovery.Addresses
+	hostLostAfter      time.Duration
+	wholeDirectoryUpTo int
+	podRange           podrange.Range
+	discovery          discovery.Addresses
 }
 
 func (o options) layer(shell *server.Shell) server.Layer {
 	tables := records.Declare(shell.Store)
 	live := server.NewLeading[api.Live](shell)
-	listings := directory.New(string(shell.Scope()), o.podRange, tables)
+	listings := directory.New(string(shell.Scope()), o.podRange, tables, o.wholeDirectoryUpTo)
 	return server.Layer{
 		Rules:    api.Rules(),
 		Register: api.New(shell, tables, listings, live).Register,

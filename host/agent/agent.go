@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/host/call"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/position"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -51,8 +52,11 @@ type Disk interface {
 
 // A Directory is the host's copy of its location's.
 type Directory interface {
-	// Mark says what it holds.
-	Mark() []byte
+	// Marks says what it holds.
+	Marks() map[string][]byte
+	// Asked returns what its clients need, and Asks receives when that has grown.
+	Asked() discovery.Interests
+	Asks() <-chan struct{}
 	// Apply takes a whole update.
 	Apply(*pb.DirectoryUpdate)
 	// Subnet returns the host's own, or nothing.
@@ -73,7 +77,7 @@ type Config struct {
 	Disk      Disk
 	Directory Directory
 	Conn      Conn
-	// Trust is nil for a simulated host, which has no certificate and checks no peer.
+	// Trust may be nil, for a host that renews no certificate and checks no peer.
 	Trust Trust
 	Log   zerolog.Logger
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/proto"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -78,8 +77,9 @@ type session struct {
 	// These two are zero until the welcome.
 	period, spread time.Duration
 	// listings gathers the parts of an update of the directory.
-	listings *pb.DirectoryUpdate
-	synced   bool // whether an update has been applied
+	listings      *pb.DirectoryUpdate
+	sentInterests *pb.Interests
+	synced        bool // whether an update has been applied
 }
 
 // run returns why the session ended. The pods that it starts run until life ends.
@@ -110,9 +110,10 @@ func (s *session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.mu.Lock()
-	hello := &pb.Hello{Offer: s.Offer, Position: s.position, Pods: s.reports.all(), DirectoryMark: s.Directory.Mark(), Subnet: s.Directory.Subnet()}
+	hello := &pb.Hello{Offer: s.Offer, Position: s.position, Pods: s.reports.all(), Subnet: s.Directory.Subnet()}
 	s.mu.Unlock()
-	hello.Vitals = s.vitals()
+	s.sentInterests = s.interests()
+	hello.Vitals, hello.DirectoryMarks, hello.Interests = s.vitals(), s.Directory.Marks(), s.sentInterests
 	hello.Revocations, _ = s.revoked().Signed()
 	// A failed Send ends the stream, and Recv has the reason.
 	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
@@ -164,22 +165,6 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 	}
 }
 
-// takeListings applies an update once it has the last part, so that no name is answered from half of one.
-func (s *session) takeListings(part *pb.DirectoryUpdate) {
-	switch {
-	case part == nil:
-		return
-	case s.listings == nil:
-		s.listings = part
-	default:
-		proto.Merge(s.listings, part)
-	}
-	if len(part.GetMark()) > 0 {
-		s.Directory.Apply(s.listings)
-		s.listings = nil
-	}
-}
-
 // send sends heartbeats and reports until the stream ends.
 func (s *session) send(ctx context.Context) {
 	heartbeats := time.NewTicker(s.period)
@@ -188,8 +173,10 @@ func (s *session) send(ctx context.Context) {
 		select {
 		case <-heartbeats.C:
 			err = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Heartbeat{Heartbeat: &pb.Heartbeat{Vitals: s.vitals()}}})
-		case <-s.reports.wake:
-			err = s.sendReports()
+		case <-s.reports.wake: // A pod that has come or gone is reported.
+			err = cmp.Or(s.sendReports(), s.sendInterests())
+		case <-s.Directory.Asks():
+			err = s.sendInterests()
 		case <-ctx.Done():
 			return
 		}

@@ -2,17 +2,19 @@
 
 // Package directory is a host's copy of its location's directory. It is internal to Atoll.
 //
-// The copy is a journal of updates, each with a checksum and the mark that it leads
-// to. Whatever a crash leaves of it is the directory as it was at some mark.
+// The copy is a journal of updates, each with a checksum. Whatever a
+// crash leaves of it is the copy as it was after one of them.
 package directory
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io/fs"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/rs/zerolog"
@@ -32,27 +34,29 @@ const (
 // A Copy is safe for concurrent use.
 type Copy struct {
 	*discovery.Directory
+	*demand
 	path, host string
 	log        zerolog.Logger
 
-	mu   sync.Mutex
-	mark []byte
+	mu sync.Mutex
 	// room is how much more may be appended to the journal. It is 0 if the journal cannot be relied on.
 	room    int
 	changed func(map[string]*pb.Listing)
 }
 
-// Open reads as much of a journal as is whole. A missing one is empty.
+// Open reads as much of a journal as is whole. A missing one is empty. With no path, nothing is stored.
 func Open(path, location, host string, log zerolog.Logger) *Copy {
-	c := &Copy{Directory: discovery.New(location), path: path, host: host, log: log, changed: func(map[string]*pb.Listing) {}}
+	needs := newDemand()
+	c := &Copy{Directory: discovery.NewCopy(location, needs), demand: needs, path: path, host: host, log: log, changed: func(map[string]*pb.Listing) {}}
 	journal, err := os.ReadFile(path)
 	for err == nil && len(journal) > 0 {
 		update := &pb.DirectoryUpdate{}
 		if journal, err = decode(journal, update); err == nil {
 			c.Set(update.GetListings())
-			c.mark = update.GetMark()
+			c.follow(update.GetFollowed())
 		}
 	}
+	c.resume()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.Warn().Err(err).Str("file", path).Msg("using part of the directory, until the location sends the rest")
 	}
@@ -65,11 +69,13 @@ func (c *Copy) Own() *pb.HostListing { return c.Get(discovery.HostKey(c.host)).G
 // Subnet returns the host's own, or nothing.
 func (c *Copy) Subnet() string { return c.Own().GetSubnet() }
 
-// Mark says what the copy holds.
-func (c *Copy) Mark() []byte {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.mark
+// Marks says what the copy holds, by section.
+func (c *Copy) Marks() map[string][]byte {
+	marks := map[string][]byte{}
+	for _, section := range c.Sections(discovery.Everything) {
+		marks[string(section)] = c.Mark(section)
+	}
+	return marks
 }
 
 // Watch calls changed with every listing, and then with those of each update. It must not block.
@@ -85,19 +91,31 @@ func (c *Copy) Apply(update *pb.DirectoryUpdate) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	listings := map[string]*pb.Listing{}
-	if update.GetResetAll() {
-		for key := range c.All() {
+	for _, section := range c.obsolete(update) {
+		for key := range c.In(section) {
 			listings[key] = &pb.Listing{}
 		}
 	}
 	maps.Copy(listings, update.GetListings())
-	if err := c.store(&pb.DirectoryUpdate{Listings: listings, Mark: update.GetMark()}); err != nil {
+	if err := c.store(&pb.DirectoryUpdate{Listings: listings, Followed: update.GetFollowed()}); err != nil {
 		c.room = 0
 		c.log.Error().Err(err).Msg("cannot store the directory")
 	}
 	c.Set(listings)
-	c.mark = update.GetMark()
+	c.follow(update.GetFollowed())
 	c.changed(listings)
+}
+
+// obsolete returns the sections that an update replaces, or no longer follows.
+func (c *Copy) obsolete(update *pb.DirectoryUpdate) (sections []discovery.Section) {
+	if update.GetFollowed() != nil {
+		followed := discovery.InterestsFrom(update.GetFollowed())
+		sections = slices.DeleteFunc(c.Sections(discovery.Everything), func(s discovery.Section) bool { return followed.Include(discovery.Interest(s)) })
+	}
+	for _, name := range update.GetReplaced() {
+		sections = append(sections, discovery.Section(name))
+	}
+	return sections
 }
 
 func (c *Copy) store(update *pb.DirectoryUpdate) error {
@@ -119,7 +137,7 @@ func (c *Copy) store(update *pb.DirectoryUpdate) error {
 	whole := c.All()
 	maps.Copy(whole, update.GetListings())
 	maps.DeleteFunc(whole, func(_ string, listing *pb.Listing) bool { return listing.GetKind() == nil })
-	record, err := encode(&pb.DirectoryUpdate{Listings: whole, Mark: update.GetMark()})
+	record, err := encode(&pb.DirectoryUpdate{Listings: whole, Followed: cmp.Or(update.GetFollowed(), c.following())})
 	if err != nil {
 		return err
 	}

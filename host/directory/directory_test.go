@@ -6,20 +6,33 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-func update(mark int, key, text string) *pb.DirectoryUpdate {
-	listing := &pb.Listing{Kind: &pb.Listing_Pod{Pod: &pb.PodListing{Id: text}}}
-	return &pb.DirectoryUpdate{Mark: []byte{byte(mark)}, Listings: map[string]*pb.Listing{key: listing}}
+// update carries a number as one more interest.
+func update(number int, key, text string) *pb.DirectoryUpdate {
+	listing := &pb.Listing{Kind: &pb.Listing_Pod{Pod: &pb.PodListing{Id: text, Project: "p", Stage: "shop"}}}
+	return &pb.DirectoryUpdate{Followed: &pb.Interests{Prefixes: []string{"", strconv.Itoa(number)}}, Listings: map[string]*pb.Listing{key: listing}}
 }
 
-func TestAJournalCutAnywhereIsTheDirectoryAtSomeMarkAndCarriesOn(t *testing.T) {
+func lastNumber(c *Copy) (number int) {
+	for _, prefix := range c.following().GetPrefixes() {
+		number, _ = strconv.Atoi(prefix)
+	}
+	return number
+}
+
+func TestAJournalCutAnywhereIsTheCopyAfterSomeUpdateAndCarriesOn(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "directory")
 	open := func() *Copy { return Open(path, "east", "host-1", zerolog.Nop()) }
 	for c, n := open(), 1; n <= 3; n++ {
@@ -32,11 +45,11 @@ func TestAJournalCutAnywhereIsTheDirectoryAtSomeMarkAndCarriesOn(t *testing.T) {
 		}
 		c := open()
 		held := len(c.All())
-		if mark := append(c.Mark(), 0)[0]; int(mark) != held || (length == len(whole)) != (held == 3) {
-			t.Fatalf("%d of %d bytes give %d listings at mark %d", length, len(whole), held, mark)
+		if number := lastNumber(c); number != held || (length == len(whole)) != (held == 3) {
+			t.Fatalf("%d of %d bytes give %d listings after update %d", length, len(whole), held, number)
 		}
 		c.Apply(update(9, "next", "a"))
-		if again := open(); len(again.All()) != held+1 || again.Mark()[0] != 9 {
+		if again := open(); len(again.All()) != held+1 || lastNumber(again) != 9 {
 			t.Fatalf("after %d bytes, an update was lost: %v", length, again.All())
 		}
 	}
@@ -52,9 +65,54 @@ func TestAJournalStaysInProportionAndAResetRemovesTheRest(t *testing.T) {
 		t.Errorf("the journal is %v, %v", info, err)
 	}
 	reset := update(50, "only", "a")
-	reset.ResetAll = true
+	reset.Replaced = []string{"stage/p/shop/"}
 	c.Apply(reset)
 	if all := Open(path, "east", "host-1", zerolog.Nop()).All(); len(all) != 1 || all["only"] == nil {
 		t.Errorf("it holds %d listings", len(all))
+	}
+}
+
+func TestOnlyTheFirstQuestionAboutAStageWaitsAndItIsFollowedAcrossARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shop, absent = discovery.Interest("stage/p/shop/"), discovery.Interest("stage/p/absent/")
+		path := filepath.Join(t.TempDir(), "directory")
+		c := Open(path, "east", "host-1", zerolog.Nop())
+		waits := func(interest discovery.Interest) time.Duration {
+			began := time.Now()
+			c.Need(interest)
+			return time.Since(began)
+		}
+		go func() {
+			<-c.Asks()
+			time.Sleep(time.Millisecond)
+			answer := update(0, "a", "a")
+			answer.Followed = c.Asked().Record()
+			c.Apply(answer)
+		}()
+		got := []time.Duration{waits(shop), waits(shop), waits(absent), waits(absent)}
+		if want := []time.Duration{time.Millisecond, 0, fetchTimeout, 0}; !slices.Equal(got, want) {
+			t.Errorf("the questions waited for %v, not %v", got, want)
+		}
+
+		c = Open(path, "east", "host-1", zerolog.Nop())
+		if !c.Asked().Include(shop) || waits(shop) != 0 || len(c.All()) != 1 {
+			t.Errorf("after a restart it asks for %v, and holds %v", c.Asked(), c.All())
+		}
+		time.Sleep(askedFor + time.Second)
+		c.Apply(&pb.DirectoryUpdate{Followed: c.Asked().Record()})
+		if len(c.All()) > 0 {
+			t.Errorf("it still holds %v, which nobody asks about", c.All())
+		}
+	})
+}
+
+func TestAFloodOfNamesPushesOutThoseAskedAboutLeastLately(t *testing.T) {
+	d, now := newDemand(), time.Now()
+	for i := range 2 * maxAsked {
+		d.note("stage/p/busy/", now.Add(time.Duration(2*i)))
+		d.note(discovery.Interest(fmt.Sprintf("stage/p/%d/", i)), now.Add(time.Duration(2*i+1)))
+	}
+	if asked := d.Asked(); len(asked) != maxAsked || !asked.Include("stage/p/busy/") || asked.Include("stage/p/0/") {
+		t.Errorf("it asks for %d, or for the wrong ones", len(asked))
 	}
 }

@@ -23,22 +23,30 @@ type Directory struct {
 	// Built is closed once it has all that the store had when Run began.
 	Built chan struct{}
 
-	tables *records.Tables
+	tables    *records.Tables
+	wholeUpTo int
 }
 
 // A subject is the record behind a listing.
 type subject struct{ pod, host, imported string }
 
-// New returns a directory that is empty until Run.
-func New(location string, pods podrange.Range, tables *records.Tables) *Directory {
+// New returns a directory that is empty until Run. Hosts get all of it while there are at most wholeUpTo of them.
+func New(location string, pods podrange.Range, tables *records.Tables, wholeUpTo int) *Directory {
 	listings := discovery.New(location)
-	return &Directory{Directory: listings, Feed: NewFeed(listings), Range: pods, Built: make(chan struct{}), tables: tables}
+	return &Directory{Directory: listings, Feed: NewFeed(listings), Range: pods, Built: make(chan struct{}), tables: tables, wholeUpTo: wholeUpTo}
 }
+
+// Small reports whether every host should have everything. The work of that grows with hosts times pods.
+func (d *Directory) Small() bool { return d.tables.Hosts.Len() <= d.wholeUpTo }
 
 // Run follows the store until ctx ends.
 func (d *Directory) Run(ctx context.Context) error {
 	dirty := queue.New[subject]()
-	defer d.tables.Pods.Subscribe(func(_, after store.Row[*pb.Pod]) { dirty.Mark(subject{pod: after.Key}) })()
+	defer d.tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
+		if before.Value.GetStatus().GetAddress() != nil || after.Value.GetStatus().GetAddress() != nil {
+			dirty.Mark(subject{pod: after.Key})
+		}
+	})()
 	defer d.tables.Imports.Subscribe(func(_, after store.Row[*pb.Exports]) { dirty.Mark(subject{imported: after.Key}) })()
 	defer d.tables.Hosts.Subscribe(func(_, after store.Row[*pb.Host]) {
 		dirty.Mark(subject{host: after.Key})

@@ -1,9 +1,9 @@
 package directory
 
 import (
+	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
+	"maps"
 	"slices"
 	"sync"
 
@@ -13,38 +13,20 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-const (
-	// rememberedChanges is how far behind a host may be, and still get only what has changed.
-	rememberedChanges = 1 << 16
-	// listingsPerPart keeps a message to about a megabyte, so that heartbeats get through between the parts.
-	listingsPerPart = 5000
-)
+// listingsPerPart keeps a message to about a megabyte, so that heartbeats get through between the parts.
+const listingsPerPart = 5000
 
-// A mark is the XOR of the listings' digests. It depends on the content alone, so every member has the same one.
-type mark [16]byte
-
-// A Feed changes a directory, and remembers enough to tell a host what it has missed. It is safe for concurrent use.
+// A Feed changes a directory, and tells each host of the changes that it follows. It is safe for concurrent use.
 type Feed struct {
 	listings *discovery.Directory
 
-	mu   sync.RWMutex
-	mark mark
-	// history holds the latest changes, and forgotten counts those before them.
-	history   []change
-	forgotten int
-	// before has, for each mark in the history, the number of the last change that was made to it.
-	before  map[mark]int
-	changed chan struct{}
-}
-
-type change struct {
-	key    string
-	before mark
+	mu        sync.Mutex
+	followers map[discovery.Interest]map[*Follower]struct{}
 }
 
 // NewFeed returns the feed of an empty directory, which nothing else may change.
 func NewFeed(listings *discovery.Directory) *Feed {
-	return &Feed{listings: listings, before: map[mark]int{}, changed: make(chan struct{})}
+	return &Feed{listings: listings, followers: map[discovery.Interest]map[*Follower]struct{}{}}
 }
 
 // Publish sets listings, and takes over the map.
@@ -53,66 +35,127 @@ func (f *Feed) Publish(listings map[string]*pb.Listing) {
 	defer f.mu.Unlock()
 	for key, listing := range listings {
 		old := f.listings.Get(key)
-		if proto.Equal(old, listing) || (old == nil && listing.GetKind() == nil) {
+		if (old == nil && listing.GetKind() == nil) || (old != nil && proto.Equal(old, listing)) {
 			delete(listings, key)
 			continue
 		}
-		f.remember(key)
-		f.mark.toggle(key, old)
-		f.mark.toggle(key, listing)
-	}
-	if len(listings) > 0 {
-		f.listings.Set(listings)
-		close(f.changed)
-		f.changed = make(chan struct{})
-	}
-}
-
-func (f *Feed) remember(key string) {
-	f.before[f.mark] = f.forgotten + len(f.history)
-	if f.history = append(f.history, change{key, f.mark}); len(f.history) > rememberedChanges {
-		if oldest := f.history[0].before; f.before[oldest] == f.forgotten {
-			delete(f.before, oldest)
+		for interest := range discovery.Interest(discovery.SectionOf(cmp.Or(old, listing))).Within() {
+			for follower := range f.followers[interest] {
+				follower.unsent[key] = struct{}{}
+				follower.Wake()
+			}
 		}
-		f.history, f.forgotten = f.history[1:], f.forgotten+1
+	}
+	f.listings.Set(listings)
+}
+
+// A Follower is one host's copy, for one session.
+type Follower struct {
+	feed *Feed
+	due  chan struct{}
+	// The feed's lock guards the rest. followed is nil until the first update, and marks afterwards.
+	followed discovery.Interests
+	marks    map[string][]byte
+	unsent   map[string]struct{}
+}
+
+// Follow begins with a copy that has the given marks, by section. The follower must be closed.
+func (f *Feed) Follow(marks map[string][]byte) *Follower {
+	follower := &Follower{feed: f, due: make(chan struct{}, 1), marks: marks}
+	follower.Wake()
+	return follower
+}
+
+// Due receives when Next may have something.
+func (h *Follower) Due() <-chan struct{} { return h.due }
+
+// Wake makes it due. It never blocks.
+func (h *Follower) Wake() {
+	select {
+	case h.due <- struct{}{}:
+	default:
 	}
 }
 
-func (m *mark) toggle(key string, listing *pb.Listing) {
-	if listing.GetKind() != nil {
-		encoded, _ := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(key), listing) // It was decoded from the store.
-		digest := sha256.Sum256(encoded)
-		subtle.XORBytes(m[:], m[:], digest[:len(m)])
-	}
+// Close stops it following anything.
+func (h *Follower) Close() {
+	h.feed.mu.Lock()
+	defer h.feed.mu.Unlock()
+	h.subscribe(nil)
 }
 
-// Since returns the parts of an update that brings a copy with some mark up to date, and
-// a channel that is closed by the next change. A copy that is up to date needs no part.
-func (f *Feed) Since(has []byte) (parts []*pb.DirectoryUpdate, changed <-chan struct{}) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	var from mark
-	copy(from[:], has)
-	if len(has) == len(from) && from == f.mark {
-		return nil, f.changed
-	}
-	listings := map[string]*pb.Listing{}
-	number, known := f.before[from]
-	if known = known && len(has) == len(from); known {
-		for _, c := range f.history[number-f.forgotten:] {
-			listings[c.key] = cmp.Or(f.listings.Get(c.key), &pb.Listing{})
+// Next returns the parts of an update that brings the copy up to date within some interests, or none if it is. It keeps the set.
+func (h *Follower) Next(interests discovery.Interests) []*pb.DirectoryUpdate {
+	h.feed.mu.Lock()
+	defer h.feed.mu.Unlock()
+	update, listings := &pb.DirectoryUpdate{}, map[string]*pb.Listing{}
+	for key := range h.unsent {
+		if listing := h.feed.listings.Get(key); listing == nil {
+			listings[key] = &pb.Listing{}
+		} else if interests.Include(discovery.Interest(discovery.SectionOf(listing))) {
+			listings[key] = listing
 		}
-	} else {
-		listings = f.listings.All()
 	}
+	h.unsent = map[string]struct{}{}
+	if h.followed == nil || !maps.Equal(interests, h.followed) {
+		for _, section := range h.outdated(interests) {
+			update.Replaced = append(update.Replaced, string(section))
+			maps.Copy(listings, h.feed.listings.In(section))
+		}
+		update.Followed, h.marks = interests.Record(), nil
+		h.subscribe(interests)
+	} else if len(listings) == 0 {
+		return nil
+	}
+	return split(update, listings)
+}
 
-	parts = []*pb.DirectoryUpdate{{ResetAll: !known, Listings: map[string]*pb.Listing{}}}
+// outdated returns the sections within some interests that the host has not been following, and does not have as they are.
+func (h *Follower) outdated(interests discovery.Interests) []discovery.Section {
+	sections := map[discovery.Section]struct{}{}
+	for name := range h.marks {
+		sections[discovery.Section(name)] = struct{}{}
+	}
+	for interest := range interests {
+		if !h.followed.Include(interest) {
+			for _, section := range h.feed.listings.Sections(interest) {
+				sections[section] = struct{}{}
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(sections)), func(section discovery.Section) bool {
+		mark, held := h.marks[string(section)]
+		return !interests.Include(discovery.Interest(section)) || h.followed.Include(discovery.Interest(section)) ||
+			(held && bytes.Equal(mark, h.feed.listings.Mark(section)))
+	})
+}
+
+func (h *Follower) subscribe(interests discovery.Interests) {
+	all := h.feed.followers
+	for interest := range h.followed {
+		if delete(all[interest], h); len(all[interest]) == 0 {
+			delete(all, interest)
+		}
+	}
+	for interest := range interests {
+		if all[interest] == nil {
+			all[interest] = map[*Follower]struct{}{}
+		}
+		all[interest][h] = struct{}{}
+	}
+	h.followed = interests
+}
+
+func split(first *pb.DirectoryUpdate, listings map[string]*pb.Listing) []*pb.DirectoryUpdate {
+	parts, last := []*pb.DirectoryUpdate{first}, first
+	first.Listings = map[string]*pb.Listing{}
 	for key, listing := range listings {
-		if len(parts[len(parts)-1].GetListings()) == listingsPerPart {
-			parts = append(parts, &pb.DirectoryUpdate{Listings: map[string]*pb.Listing{}})
+		if len(last.GetListings()) == listingsPerPart {
+			last.More = true
+			last = &pb.DirectoryUpdate{Listings: map[string]*pb.Listing{}}
+			parts = append(parts, last)
 		}
-		parts[len(parts)-1].Listings[key] = listing
+		last.Listings[key] = listing
 	}
-	parts[len(parts)-1].Mark = slices.Clone(f.mark[:])
-	return parts, f.changed
+	return parts
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -12,73 +13,121 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-func pod(slot int) *pb.Listing {
-	return &pb.Listing{Kind: &pb.Listing_Pod{Pod: &pb.PodListing{Slot: uint32(slot)}}}
+func pod(project, stage string, slot int) *pb.Listing {
+	return &pb.Listing{Kind: &pb.Listing_Pod{Pod: &pb.PodListing{Project: project, Stage: stage, Slot: uint32(slot)}}}
 }
 
-// A follower is a host's copy.
-type follower struct {
-	listings *discovery.Directory
-	mark     []byte
+// A host takes updates as the protocol says.
+type host struct {
+	listings  *discovery.Directory
+	interests discovery.Interests
+	follower  *Follower
 }
 
-func (h *follower) catchUp(f *Feed) (sent int, reset bool) {
-	parts, _ := f.Since(h.mark)
-	for _, part := range parts {
-		if part.GetResetAll() {
-			h.listings, reset = discovery.New(""), true
+func (h *host) connect(f *Feed) {
+	marks := map[string][]byte{}
+	for _, section := range h.listings.Sections(discovery.Everything) {
+		marks[string(section)] = h.listings.Mark(section)
+	}
+	if h.follower != nil {
+		h.follower.Close()
+	}
+	h.follower = f.Follow(marks)
+}
+
+func (h *host) catchUp() (sent int) {
+	for _, part := range h.follower.Next(h.interests) {
+		for key, listing := range h.listings.All() {
+			section := discovery.SectionOf(listing)
+			if slices.Contains(part.GetReplaced(), string(section)) || (part.GetFollowed() != nil && !discovery.InterestsFrom(part.GetFollowed()).Include(discovery.Interest(section))) {
+				h.listings.Set(map[string]*pb.Listing{key: {}})
+			}
 		}
 		h.listings.Set(part.GetListings())
-		h.mark, sent = part.GetMark(), sent+len(part.GetListings())
+		sent += len(part.GetListings())
 	}
-	return sent, reset
+	return sent
 }
 
-func (h *follower) agrees(f *Feed) bool {
-	return maps.EqualFunc(h.listings.All(), f.listings.All(), func(a, b *pb.Listing) bool { return proto.Equal(a, b) })
+func (h *host) agrees(f *Feed) bool {
+	want := f.listings.All()
+	maps.DeleteFunc(want, func(_ string, l *pb.Listing) bool {
+		return !h.interests.Include(discovery.Interest(discovery.SectionOf(l)))
+	})
+	return maps.EqualFunc(h.listings.All(), want, func(a, b *pb.Listing) bool { return proto.Equal(a, b) })
 }
 
-func TestACopyAgreesHoweverFarBehindItWas(t *testing.T) {
+func TestACopyAgreesWhateverItFollowsAndHoweverFarBehindItWas(t *testing.T) {
 	random, feed := rand.New(rand.NewPCG(1, 0)), NewFeed(discovery.New(""))
-	hosts := make([]follower, 10)
-	for range 5000 {
-		// Few keys and values, so that the directory often comes back to an earlier content.
-		feed.Publish(map[string]*pb.Listing{fmt.Sprint(random.IntN(4)): []*pb.Listing{{}, pod(1), pod(2)}[random.IntN(3)]})
+	choices := []discovery.Interest{discovery.Everything, "stage/", "stage/p0/", "stage/p0/s0/", "stage/p0/s1/", "stage/p1/s0/", "stage/p1/none/"}
+	hosts := make([]host, 10)
+	for i := range hosts {
+		hosts[i] = host{listings: discovery.New(""), interests: discovery.Interests{}}
+		hosts[i].connect(feed)
+	}
+	for range 20_000 {
+		// Few keys and values, so that a section often empties, or comes back to an earlier content.
+		key := random.IntN(8)
+		listing := []*pb.Listing{{}, pod(fmt.Sprint("p", key%2), fmt.Sprint("s", key/2%2), random.IntN(2))}[random.IntN(2)]
+		feed.Publish(map[string]*pb.Listing{fmt.Sprint(key): listing})
 		h := &hosts[random.IntN(len(hosts))]
-		if h.catchUp(feed); !h.agrees(feed) {
-			t.Fatalf("the copy is %v, not %v", h.listings.All(), feed.listings.All())
+		if random.IntN(4) == 0 {
+			h.interests = discovery.Interests{choices[random.IntN(len(choices))]: {}, choices[random.IntN(len(choices))]: {}}
 		}
+		if random.IntN(4) == 0 {
+			h.connect(feed)
+		}
+		if h.catchUp(); !h.agrees(feed) {
+			t.Fatalf("following %v, the copy of %v is %v", h.interests, feed.listings.All(), h.listings.All())
+		}
+	}
+	for _, h := range hosts {
+		h.follower.Close()
+	}
+	if len(feed.followers) > 0 {
+		t.Errorf("the feed still has %v", feed.followers)
 	}
 }
 
 func TestOnlyChangesTravelEvenAfterAnElection(t *testing.T) {
-	const pods = 3 * listingsPerPart
+	const pods, perStage = 3 * listingsPerPart, 10
 	fill := func() *Feed {
 		feed, listings := NewFeed(discovery.New("")), map[string]*pb.Listing{}
 		for i := range pods {
-			listings[fmt.Sprint(i)] = pod(i)
+			listings[fmt.Sprint(i)] = pod("p", fmt.Sprint(i/perStage), i)
 		}
 		feed.Publish(listings)
 		return feed
 	}
-	var h follower
-	expect := func(feed *Feed, wantSent int, wantReset bool) {
+	h := host{listings: discovery.New(""), interests: discovery.Interests{discovery.Everything: {}}}
+	expect := func(feed *Feed, want int) {
 		t.Helper()
-		if sent, reset := h.catchUp(feed); sent != wantSent || reset != wantReset || !h.agrees(feed) {
-			t.Fatalf("%d listings were sent, reset is %t, and agreement %t", sent, reset, h.agrees(feed))
+		if sent := h.catchUp(); sent != want || !h.agrees(feed) {
+			t.Fatalf("%d listings were sent, not %d, and agreement is %t", sent, want, h.agrees(feed))
 		}
 	}
-	expect(fill(), pods, true)
+	first := fill()
+	h.connect(first)
+	expect(first, pods)
 	successor := fill()
-	expect(successor, 0, false)
-	successor.Publish(map[string]*pb.Listing{"1": {}, "2": pod(2), "3": pod(4)})
-	expect(successor, 2, false)
+	h.connect(successor)
+	expect(successor, 0)
+	successor.Publish(map[string]*pb.Listing{"1": {}, "2": pod("p", "0", 2), "3": pod("p", "0", 4)})
+	expect(successor, 2)
+	h.connect(first)
+	expect(first, perStage)
+}
 
-	for i := range rememberedChanges + 1 {
-		successor.Publish(map[string]*pb.Listing{"0": pod(i + 1)})
-	}
-	expect(successor, pods-1, true)
-	if len(successor.before) > rememberedChanges {
-		t.Errorf("it remembers %d marks", len(successor.before))
+func TestAHostIsNotWokenForWhatItDoesNotFollow(t *testing.T) {
+	feed := NewFeed(discovery.New(""))
+	h := host{listings: discovery.New(""), interests: discovery.Interests{"stage/p/shop/": {}}}
+	h.connect(feed)
+	<-h.follower.Due()
+	h.catchUp()
+	for _, stage := range []string{"shopping", "shop"} {
+		feed.Publish(map[string]*pb.Listing{stage: pod("p", stage, 0)})
+		if woken := len(h.follower.Due()) > 0; woken != (stage == "shop") {
+			t.Errorf("after a change to %s, woken is %t", stage, woken)
+		}
 	}
 }

@@ -1,9 +1,11 @@
 package fleet
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/atoll-platform/atoll/location/directory"
+	"github.com/atoll-platform/atoll/pkg/discovery"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -12,37 +14,58 @@ const listingPause = 100 * time.Millisecond
 
 // A listingSender keeps one host's copy of the directory up to date, a message at a time.
 type listingSender struct {
-	// due is closed when next should be called.
-	due <-chan struct{}
-
+	*directory.Follower
 	directory *directory.Directory
-	mark      []byte
-	unsent    []*pb.DirectoryUpdate
+	// wanted is what the host last asked for. Only want may be called beside the other methods.
+	wanted atomic.Pointer[pb.Interests]
+	// due receives when next should be called.
+	due <-chan struct{}
+	// whole says whether the last update was of everything.
+	whole  bool
+	unsent []*pb.DirectoryUpdate
 }
 
-func newListingSender(d *directory.Directory, mark []byte) *listingSender {
-	return &listingSender{due: d.Built, directory: d, mark: mark}
+func newListingSender(d *directory.Directory, hello *pb.Hello) *listingSender {
+	s := &listingSender{Follower: d.Follow(hello.GetDirectoryMarks()), directory: d, due: d.Built}
+	s.wanted.Store(hello.GetInterests())
+	return s
+}
+
+func (s *listingSender) want(interests *pb.Interests) {
+	s.wanted.Store(interests)
+	s.Wake()
+}
+
+// review notices a location that has become small or large.
+func (s *listingSender) review() {
+	if s.whole != s.directory.Small() {
+		s.Wake()
+	}
 }
 
 // next returns what to send, which may be nothing.
 func (s *listingSender) next() *pb.DirectoryUpdate {
 	if len(s.unsent) == 0 {
-		var changed <-chan struct{}
-		if s.unsent, changed = s.directory.Since(s.mark); len(s.unsent) == 0 {
-			s.due = changed
+		interests := discovery.InterestsFrom(s.wanted.Load())
+		if s.whole = s.directory.Small(); s.whole {
+			interests[discovery.Everything] = struct{}{}
+		}
+		if s.unsent = s.Next(interests); len(s.unsent) == 0 {
+			s.due = s.Due()
 			return nil
 		}
 	}
 	part := s.unsent[0]
-	if s.unsent = s.unsent[1:]; len(s.unsent) == 0 {
-		s.mark = part.GetMark()
-		s.rest()
+	if s.unsent = s.unsent[1:]; len(s.unsent) > 0 {
+		s.rest(0)
+	} else {
+		s.rest(listingPause)
 	}
 	return part
 }
 
-func (s *listingSender) rest() {
+func (s *listingSender) rest(length time.Duration) {
 	rested := make(chan struct{})
-	time.AfterFunc(listingPause, func() { close(rested) })
+	time.AfterFunc(length, func() { close(rested) })
 	s.due = rested
 }

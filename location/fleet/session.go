@@ -27,10 +27,10 @@ type session struct {
 	host  string
 	key   string
 	offer *pb.HostOffer
-	// subnet is the one that the host claims, and mark that of its copy of the directory.
-	subnet string
-	mark   []byte
-	end    context.CancelCauseFunc
+	// subnet is the one that the host claims.
+	subnet   string
+	listings *listingSender
+	end      context.CancelCauseFunc
 
 	// unsent holds the ids of the pods whose assignments have changed.
 	unsent     *queue.Queue[string]
@@ -58,10 +58,11 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
 	s := &session{
-		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), subnet: hello.GetSubnet(), mark: hello.GetDirectoryMark(), end: end,
+		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), subnet: hello.GetSubnet(), listings: newListingSender(f.directory, hello), end: end,
 		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), calls: make(chan *pb.Call),
 		revocations: f.shell.Revoked().Feed(hello.GetRevocations()),
 	}
+	defer s.listings.Close()
 	f.attach(s, hello)
 	defer f.detach(s)
 	f.takeVitals(s, hello.GetVitals())
@@ -108,6 +109,9 @@ func (f *Fleet) receive(s *session, stream pb.FleetService_SessionServer) error 
 		}
 		f.heard(s, message)
 		f.takeVitals(s, message.GetHeartbeat().GetVitals())
+		if interests := message.GetInterests(); interests != nil {
+			s.listings.want(interests)
+		}
 		if message.GetHeartbeat() != nil && len(s.heartbeats) == 0 {
 			s.heartbeats <- struct{}{}
 		}
@@ -149,7 +153,6 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	snapshot := &pb.Update{Position: f.position(), Snapshot: true, Assignments: f.farewell(s.host), DeleteVolumes: f.deletions(s.host)}
 	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
-	listings := newListingSender(f.directory, s.mark)
 	for {
 		if next.GetMessage() != nil {
 			if err := stream.Send(next); err != nil {
@@ -158,10 +161,10 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 		}
 		next = &pb.SessionResponse{}
 		select {
-		case <-listings.due:
+		case <-s.listings.due:
 			if f.listingsPartial() {
-				listings.rest()
-			} else if part := listings.next(); part != nil {
+				s.listings.rest(listingPause)
+			} else if part := s.listings.next(); part != nil {
 				next.Message = &pb.SessionResponse_Update{Update: &pb.Update{Position: f.position(), Directory: part}}
 			}
 		case <-s.unsent.Ready():
@@ -176,6 +179,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 				next.Message = &pb.SessionResponse_Revocations{Revocations: &pb.Revocations{Revocations: news}}
 			}
 		case <-s.heartbeats:
+			s.listings.review()
 			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{AuthorityKey: pki.Fingerprint(f.shell.Authority.Current().Chain[0])}}
 		case call := <-s.calls:
 			next.Message = &pb.SessionResponse_Call{Call: call}

@@ -1,6 +1,6 @@
 // Package discovery is a location's directory of pods, and the DNS and HTTP that
 // answer from it. It is internal to Atoll. Servers and hosts share it, so that both
-// give the same answers; it asks nobody, and so works for as long as its process does.
+// give the same answers; it answers from what it holds, and so works for as long as its process does.
 package discovery
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -27,20 +28,39 @@ func ExportsKey(e *pb.Exports) string {
 // A Directory holds listings by key. It is safe for concurrent use. Nobody may change a listing that it holds.
 type Directory struct {
 	location string
+	// source is nil if the directory is always whole.
+	source Source
 
 	mu       sync.RWMutex
 	listings map[string]*pb.Listing
-	// pods are by stage, and then by key.
-	pods map[stage]map[string]*pb.PodListing
+	sections map[Section]*section
 	// parents counts the listings below each name that has no records of its own.
 	parents map[string]int
 }
 
-type stage struct{ project, name string }
+// A Source fills a directory that may hold only a part of its location's.
+type Source interface {
+	// Need comes before each client's question. It may wait a moment for listings that are not there yet.
+	Need(Interest)
+	// Whole reports whether nothing is left out.
+	Whole() bool
+}
 
 // New returns a location's directory, empty.
-func New(location string) *Directory {
-	return &Directory{location: location, listings: map[string]*pb.Listing{}, pods: map[stage]map[string]*pb.PodListing{}, parents: map[string]int{}}
+func New(location string) *Directory { return NewCopy(location, nil) }
+
+// NewCopy is New for one that a source fills.
+func NewCopy(location string, source Source) *Directory {
+	return &Directory{location: location, source: source, listings: map[string]*pb.Listing{}, sections: map[Section]*section{}, parents: map[string]int{}}
+}
+
+// need returns the selector, once its pods are there or cannot be had.
+func (d *Directory) need(s Selector) Selector {
+	named := func(name string) bool { return name == "" || spec.ValidName(name) == nil }
+	if d.source != nil && named(s.Project) && named(s.Stage) {
+		d.source.Need(s.Interest())
+	}
+	return s
 }
 
 // Set adds or replaces listings, and removes those that are empty. Readers see all of it or none.
@@ -48,25 +68,33 @@ func (d *Directory) Set(listings map[string]*pb.Listing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for key, listing := range listings {
-		d.countParents(d.listings[key], -1)
-		d.countParents(listing, +1)
-		if old := d.listings[key].GetPod(); old != nil {
-			of := stage{old.GetProject(), old.GetStage()}
-			if delete(d.pods[of], key); len(d.pods[of]) == 0 {
-				delete(d.pods, of)
-			}
+		if old := d.listings[key]; old != nil {
+			d.remove(key, old)
 		}
-		if delete(d.listings, key); listing.GetKind() != nil {
-			d.listings[key] = listing
-		}
-		if pod := listing.GetPod(); pod != nil {
-			of := stage{pod.GetProject(), pod.GetStage()}
-			if d.pods[of] == nil {
-				d.pods[of] = map[string]*pb.PodListing{}
-			}
-			d.pods[of][key] = pod
+		if listing.GetKind() != nil {
+			d.add(key, listing)
 		}
 	}
+}
+
+func (d *Directory) add(key string, listing *pb.Listing) {
+	name := SectionOf(listing)
+	if d.sections[name] == nil {
+		d.sections[name] = &section{listings: map[string]*pb.Listing{}}
+	}
+	d.listings[key], d.sections[name].listings[key] = listing, listing
+	d.sections[name].mark.Store(nil)
+	d.countParents(listing, +1)
+}
+
+func (d *Directory) remove(key string, listing *pb.Listing) {
+	name := SectionOf(listing)
+	delete(d.listings, key)
+	d.sections[name].mark.Store(nil)
+	if delete(d.sections[name].listings, key); len(d.sections[name].listings) == 0 {
+		delete(d.sections, name)
+	}
+	d.countParents(listing, -1)
 }
 
 func (d *Directory) countParents(listing *pb.Listing, by int) {
@@ -88,6 +116,9 @@ func (d *Directory) countParents(listing *pb.Listing, by int) {
 
 // isParent reports whether a name has others below it. A resolver that is told that it does not exist may deny those too.
 func (d *Directory) isParent(labels []string) bool {
+	if d.source != nil && !d.source.Whole() && (len(labels) < 3 || (len(labels) == 3 && labels[2] == d.location)) {
+		return true // It cannot tell.
+	}
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return d.parents[strings.Join(labels, ".")] > 0
@@ -112,16 +143,13 @@ type Selector struct{ Project, Stage, Unit string }
 
 // Pods returns the location's own pods, in order of project, stage, unit and slot.
 func (d *Directory) Pods(s Selector) (pods []*pb.PodListing) {
-	d.mu.RLock()
-	if s.Project != "" && s.Stage != "" {
-		pods = slices.Collect(maps.Values(d.pods[stage{s.Project, s.Stage}]))
-	} else {
-		for _, ofStage := range d.pods {
-			pods = slices.AppendSeq(pods, maps.Values(ofStage))
+	for _, name := range d.Sections(s.Interest()) {
+		for _, listing := range d.In(name) {
+			if pod := listing.GetPod(); pod != nil && s.matches(pod) {
+				pods = append(pods, pod)
+			}
 		}
 	}
-	d.mu.RUnlock()
-	pods = slices.DeleteFunc(pods, func(pod *pb.PodListing) bool { return !s.matches(pod) })
 	slices.SortFunc(pods, func(a, b *pb.PodListing) int {
 		return cmp.Or(cmp.Compare(a.GetProject(), b.GetProject()), cmp.Compare(a.GetStage(), b.GetStage()),
 			cmp.Compare(a.GetUnit(), b.GetUnit()), cmp.Compare(a.GetSlot(), b.GetSlot()), cmp.Compare(a.GetId(), b.GetId()))

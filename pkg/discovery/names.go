@@ -63,7 +63,7 @@ func (d *Directory) answer(response *dns.Msg, question dns.Question, view View) 
 // find returns the pods that UNIT.STAGE.PROJECT, SLOT.UNIT.STAGE.PROJECT or UNIT.STAGE.PROJECT.LOCATION leads to.
 // The last has the outside view for every client, so that it means the same in each location.
 func (d *Directory) find(labels []string, view View) ([]*pb.PodListing, View) {
-	selector := func(l []string) Selector { return Selector{Unit: l[0], Stage: l[1], Project: l[2]} }
+	selector := func(l []string) Selector { return d.need(Selector{Unit: l[0], Stage: l[1], Project: l[2]}) }
 	if len(labels) == 3 {
 		return slices.DeleteFunc(d.Pods(selector(labels)), func(pod *pb.PodListing) bool { return !ready(pod) }), view
 	}

@@ -29,8 +29,8 @@ func (d *Directory) serveTargets(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	groups := []targetGroup{}
-	for _, e := range Endpoints(d.location, d.Pods(Selector{Project: query.Get("project"), Stage: query.Get("stage"), Unit: query.Get("unit")})) {
+	groups, selector := []targetGroup{}, d.need(Selector{Project: query.Get("project"), Stage: query.Get("stage"), Unit: query.Get("unit")})
+	for _, e := range Endpoints(d.location, d.Pods(selector)) {
 		target := e.GetPublished()
 		if query.Get("view") == "inside" {
 			target = e.GetAddress()

@@ -48,6 +48,13 @@ func (t *Cached[M]) Get(key string) Row[M] {
 	return row
 }
 
+// Len returns the number of records.
+func (t *Cached[M]) Len() int {
+	t.cache.data.RLock()
+	defer t.cache.data.RUnlock()
+	return t.rows.Len()
+}
+
 // Damaged is List for the records that cannot be decoded.
 func (t *Cached[M]) Damaged(prefix string) []Row[M] {
 	t.cache.data.RLock()

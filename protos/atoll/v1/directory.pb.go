@@ -7,6 +7,7 @@
 package atollv1
 
 import (
+	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -416,22 +417,72 @@ func (x *Exports) GetPods() []*PodListing {
 	return nil
 }
 
-// A DirectoryUpdate brings a host's copy from one mark to the next.
+// Interests are the parts of the directory that a host follows.
+//
+// A directory is in sections: "stage/PROJECT/STAGE/" for a stage's pods and exports, and "host/XX/" for a share of the hosts.
+type Interests struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is a section's name, or a start of one that ends at a slash. The empty one is everything.
+	Prefixes      []string `protobuf:"bytes,1,rep,name=prefixes,proto3" json:"prefixes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Interests) Reset() {
+	*x = Interests{}
+	mi := &file_atoll_v1_directory_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Interests) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Interests) ProtoMessage() {}
+
+func (x *Interests) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_directory_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Interests.ProtoReflect.Descriptor instead.
+func (*Interests) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_directory_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Interests) GetPrefixes() []string {
+	if x != nil {
+		return x.Prefixes
+	}
+	return nil
+}
+
+// A DirectoryUpdate brings a host's copy up to date.
 type DirectoryUpdate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By key.
 	Listings map[string]*Listing `protobuf:"bytes,1,rep,name=listings,proto3" json:"listings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Says that the listings, with those of any parts that follow, replace all that the host has.
-	ResetAll bool `protobuf:"varint,2,opt,name=reset_all,json=resetAll,proto3" json:"reset_all,omitempty"`
-	// Empty in every part but the last. It is a digest of the whole directory, so any leader knows what it means.
-	Mark          []byte `protobuf:"bytes,3,opt,name=mark,proto3" json:"mark,omitempty"`
+	// The sections of which the host must keep only the listings in this update.
+	Replaced []string `protobuf:"bytes,2,rep,name=replaced,proto3" json:"replaced,omitempty"`
+	// What the leader keeps up to date from now on, if that is news. The host drops the rest.
+	Followed *Interests `protobuf:"bytes,3,opt,name=followed,proto3" json:"followed,omitempty"`
+	// Says that the update goes on in another part.
+	More          bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DirectoryUpdate) Reset() {
 	*x = DirectoryUpdate{}
-	mi := &file_atoll_v1_directory_proto_msgTypes[4]
+	mi := &file_atoll_v1_directory_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +494,7 @@ func (x *DirectoryUpdate) String() string {
 func (*DirectoryUpdate) ProtoMessage() {}
 
 func (x *DirectoryUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_directory_proto_msgTypes[4]
+	mi := &file_atoll_v1_directory_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +507,7 @@ func (x *DirectoryUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DirectoryUpdate.ProtoReflect.Descriptor instead.
 func (*DirectoryUpdate) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_directory_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_directory_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DirectoryUpdate) GetListings() map[string]*Listing {
@@ -466,25 +517,32 @@ func (x *DirectoryUpdate) GetListings() map[string]*Listing {
 	return nil
 }
 
-func (x *DirectoryUpdate) GetResetAll() bool {
+func (x *DirectoryUpdate) GetReplaced() []string {
 	if x != nil {
-		return x.ResetAll
-	}
-	return false
-}
-
-func (x *DirectoryUpdate) GetMark() []byte {
-	if x != nil {
-		return x.Mark
+		return x.Replaced
 	}
 	return nil
+}
+
+func (x *DirectoryUpdate) GetFollowed() *Interests {
+	if x != nil {
+		return x.Followed
+	}
+	return nil
+}
+
+func (x *DirectoryUpdate) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 var File_atoll_v1_directory_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	"\x18atoll/v1/directory.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\"\x97\x01\n" +
+	"\x18atoll/v1/directory.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\"\x97\x01\n" +
 	"\aListing\x12(\n" +
 	"\x03pod\x18\x01 \x01(\v2\x14.atoll.v1.PodListingH\x00R\x03pod\x12+\n" +
 	"\x04host\x18\x02 \x01(\v2\x15.atoll.v1.HostListingH\x00R\x04host\x12-\n" +
@@ -509,11 +567,15 @@ const file_atoll_v1_directory_proto_rawDesc = "" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x03 \x01(\tR\x05stage\x12(\n" +
-	"\x04pods\x18\x04 \x03(\v2\x14.atoll.v1.PodListingR\x04pods\"\xd7\x01\n" +
+	"\x04pods\x18\x04 \x03(\v2\x14.atoll.v1.PodListingR\x04pods\"9\n" +
+	"\tInterests\x12,\n" +
+	"\bprefixes\x18\x01 \x03(\tB\x10\xbaH\r\x92\x01\n" +
+	"\x10\x80 \"\x05r\x03(\x8c\x01R\bprefixes\"\x87\x02\n" +
 	"\x0fDirectoryUpdate\x12C\n" +
-	"\blistings\x18\x01 \x03(\v2'.atoll.v1.DirectoryUpdate.ListingsEntryR\blistings\x12\x1b\n" +
-	"\treset_all\x18\x02 \x01(\bR\bresetAll\x12\x12\n" +
-	"\x04mark\x18\x03 \x01(\fR\x04mark\x1aN\n" +
+	"\blistings\x18\x01 \x03(\v2'.atoll.v1.DirectoryUpdate.ListingsEntryR\blistings\x12\x1a\n" +
+	"\breplaced\x18\x02 \x03(\tR\breplaced\x12/\n" +
+	"\bfollowed\x18\x03 \x01(\v2\x13.atoll.v1.InterestsR\bfollowed\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\x1aN\n" +
 	"\rListingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.atoll.v1.ListingR\x05value:\x028\x01*d\n" +
@@ -536,31 +598,33 @@ func file_atoll_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_atoll_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_atoll_v1_directory_proto_goTypes = []any{
 	(Presence)(0),           // 0: atoll.v1.Presence
 	(*Listing)(nil),         // 1: atoll.v1.Listing
 	(*PodListing)(nil),      // 2: atoll.v1.PodListing
 	(*HostListing)(nil),     // 3: atoll.v1.HostListing
 	(*Exports)(nil),         // 4: atoll.v1.Exports
-	(*DirectoryUpdate)(nil), // 5: atoll.v1.DirectoryUpdate
-	nil,                     // 6: atoll.v1.DirectoryUpdate.ListingsEntry
-	(*PodAddress)(nil),      // 7: atoll.v1.PodAddress
+	(*Interests)(nil),       // 5: atoll.v1.Interests
+	(*DirectoryUpdate)(nil), // 6: atoll.v1.DirectoryUpdate
+	nil,                     // 7: atoll.v1.DirectoryUpdate.ListingsEntry
+	(*PodAddress)(nil),      // 8: atoll.v1.PodAddress
 }
 var file_atoll_v1_directory_proto_depIdxs = []int32{
 	2, // 0: atoll.v1.Listing.pod:type_name -> atoll.v1.PodListing
 	3, // 1: atoll.v1.Listing.host:type_name -> atoll.v1.HostListing
 	4, // 2: atoll.v1.Listing.exports:type_name -> atoll.v1.Exports
-	7, // 3: atoll.v1.PodListing.address:type_name -> atoll.v1.PodAddress
+	8, // 3: atoll.v1.PodListing.address:type_name -> atoll.v1.PodAddress
 	0, // 4: atoll.v1.PodListing.presence:type_name -> atoll.v1.Presence
 	2, // 5: atoll.v1.Exports.pods:type_name -> atoll.v1.PodListing
-	6, // 6: atoll.v1.DirectoryUpdate.listings:type_name -> atoll.v1.DirectoryUpdate.ListingsEntry
-	1, // 7: atoll.v1.DirectoryUpdate.ListingsEntry.value:type_name -> atoll.v1.Listing
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // 6: atoll.v1.DirectoryUpdate.listings:type_name -> atoll.v1.DirectoryUpdate.ListingsEntry
+	5, // 7: atoll.v1.DirectoryUpdate.followed:type_name -> atoll.v1.Interests
+	1, // 8: atoll.v1.DirectoryUpdate.ListingsEntry.value:type_name -> atoll.v1.Listing
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_directory_proto_init() }
@@ -580,7 +644,7 @@ func file_atoll_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_directory_proto_rawDesc), len(file_atoll_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -213,6 +213,7 @@ type SessionRequest struct {
 	//	*SessionRequest_Reports
 	//	*SessionRequest_Usage
 	//	*SessionRequest_Holdings
+	//	*SessionRequest_Interests
 	Message       isSessionRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -300,6 +301,15 @@ func (x *SessionRequest) GetHoldings() *Holdings {
 	return nil
 }
 
+func (x *SessionRequest) GetInterests() *Interests {
+	if x != nil {
+		if x, ok := x.Message.(*SessionRequest_Interests); ok {
+			return x.Interests
+		}
+	}
+	return nil
+}
+
 type isSessionRequest_Message interface {
 	isSessionRequest_Message()
 }
@@ -324,6 +334,11 @@ type SessionRequest_Holdings struct {
 	Holdings *Holdings `protobuf:"bytes,5,opt,name=holdings,proto3,oneof"`
 }
 
+type SessionRequest_Interests struct {
+	// Replaces those in the hello.
+	Interests *Interests `protobuf:"bytes,6,opt,name=interests,proto3,oneof"`
+}
+
 func (*SessionRequest_Hello) isSessionRequest_Message() {}
 
 func (*SessionRequest_Heartbeat) isSessionRequest_Message() {}
@@ -333,6 +348,8 @@ func (*SessionRequest_Reports) isSessionRequest_Message() {}
 func (*SessionRequest_Usage) isSessionRequest_Message() {}
 
 func (*SessionRequest_Holdings) isSessionRequest_Message() {}
+
+func (*SessionRequest_Interests) isSessionRequest_Message() {}
 
 type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -490,13 +507,15 @@ type Hello struct {
 	Position *Position `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
 	// Every pod that the host holds an assignment for.
 	Pods []*PodReport `protobuf:"bytes,3,rep,name=pods,proto3" json:"pods,omitempty"`
-	// The mark of its copy of the directory, so that it is sent only what has changed since.
-	DirectoryMark []byte `protobuf:"bytes,4,opt,name=directory_mark,json=directoryMark,proto3" json:"directory_mark,omitempty"`
+	// A digest of each section in its copy of the directory, so that it is sent only those that have changed since.
+	DirectoryMarks map[string][]byte `protobuf:"bytes,4,rep,name=directory_marks,json=directoryMarks,proto3" json:"directory_marks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The subnet that its pods are in, which it keeps if no other host has it.
 	Subnet string `protobuf:"bytes,5,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	// All that it holds, which a location that has lost its store takes back.
-	Revocations   []*SignedRevocation `protobuf:"bytes,6,rep,name=revocations,proto3" json:"revocations,omitempty"`
-	Vitals        *Vitals             `protobuf:"bytes,7,opt,name=vitals,proto3" json:"vitals,omitempty"`
+	Revocations []*SignedRevocation `protobuf:"bytes,6,rep,name=revocations,proto3" json:"revocations,omitempty"`
+	Vitals      *Vitals             `protobuf:"bytes,7,opt,name=vitals,proto3" json:"vitals,omitempty"`
+	// What it needs of the directory. A small location sends everything all the same.
+	Interests     *Interests `protobuf:"bytes,8,opt,name=interests,proto3" json:"interests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -552,9 +571,9 @@ func (x *Hello) GetPods() []*PodReport {
 	return nil
 }
 
-func (x *Hello) GetDirectoryMark() []byte {
+func (x *Hello) GetDirectoryMarks() map[string][]byte {
 	if x != nil {
-		return x.DirectoryMark
+		return x.DirectoryMarks
 	}
 	return nil
 }
@@ -576,6 +595,13 @@ func (x *Hello) GetRevocations() []*SignedRevocation {
 func (x *Hello) GetVitals() *Vitals {
 	if x != nil {
 		return x.Vitals
+	}
+	return nil
+}
+
+func (x *Hello) GetInterests() *Interests {
+	if x != nil {
+		return x.Interests
 	}
 	return nil
 }
@@ -1404,13 +1430,14 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x05chain\x18\x01 \x03(\fR\x05chain\"\x0e\n" +
 	"\fRenewRequest\"%\n" +
 	"\rRenewResponse\x12\x14\n" +
-	"\x05chain\x18\x01 \x03(\fR\x05chain\"\x89\x02\n" +
+	"\x05chain\x18\x01 \x03(\fR\x05chain\"\xbe\x02\n" +
 	"\x0eSessionRequest\x12'\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0f.atoll.v1.HelloH\x00R\x05hello\x123\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x13.atoll.v1.HeartbeatH\x00R\theartbeat\x12-\n" +
 	"\areports\x18\x03 \x01(\v2\x11.atoll.v1.ReportsH\x00R\areports\x12-\n" +
 	"\x05usage\x18\x04 \x01(\v2\x15.atoll.v1.UsageReportH\x00R\x05usage\x120\n" +
-	"\bholdings\x18\x05 \x01(\v2\x12.atoll.v1.HoldingsH\x00R\bholdingsB\t\n" +
+	"\bholdings\x18\x05 \x01(\v2\x12.atoll.v1.HoldingsH\x00R\bholdings\x123\n" +
+	"\tinterests\x18\x06 \x01(\v2\x13.atoll.v1.InterestsH\x00R\tinterestsB\t\n" +
 	"\amessage\"\xbc\x02\n" +
 	"\x0fSessionResponse\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.atoll.v1.WelcomeH\x00R\awelcome\x123\n" +
@@ -1419,15 +1446,19 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04call\x12-\n" +
 	"\ainquiry\x18\x05 \x01(\v2\x11.atoll.v1.InquiryH\x00R\ainquiry\x129\n" +
 	"\vrevocations\x18\x06 \x01(\v2\x15.atoll.v1.RevocationsH\x00R\vrevocationsB\t\n" +
-	"\amessage\"\xba\x02\n" +
+	"\amessage\"\xd7\x03\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
 	"\bposition\x18\x02 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12'\n" +
-	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12%\n" +
-	"\x0edirectory_mark\x18\x04 \x01(\fR\rdirectoryMark\x12\x16\n" +
+	"\x04pods\x18\x03 \x03(\v2\x13.atoll.v1.PodReportR\x04pods\x12L\n" +
+	"\x0fdirectory_marks\x18\x04 \x03(\v2#.atoll.v1.Hello.DirectoryMarksEntryR\x0edirectoryMarks\x12\x16\n" +
 	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12<\n" +
 	"\vrevocations\x18\x06 \x03(\v2\x1a.atoll.v1.SignedRevocationR\vrevocations\x12(\n" +
-	"\x06vitals\x18\a \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\"\xef\x03\n" +
+	"\x06vitals\x18\a \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x121\n" +
+	"\tinterests\x18\b \x01(\v2\x13.atoll.v1.InterestsR\tinterests\x1aA\n" +
+	"\x13DirectoryMarksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xef\x03\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
@@ -1514,7 +1545,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),          // 1: atoll.v1.JoinResponse
@@ -1536,29 +1567,31 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*Assignment)(nil),            // 17: atoll.v1.Assignment
 	(*AnswerRequest)(nil),         // 18: atoll.v1.AnswerRequest
 	(*AnswerResponse)(nil),        // 19: atoll.v1.AnswerResponse
-	nil,                           // 20: atoll.v1.HostOffer.LabelsEntry
-	nil,                           // 21: atoll.v1.HostOffer.CountedEntry
-	nil,                           // 22: atoll.v1.Holdings.TemplatesEntry
-	nil,                           // 23: atoll.v1.UsageReport.PodsEntry
-	nil,                           // 24: atoll.v1.Update.TemplatesEntry
-	(*Call)(nil),                  // 25: atoll.v1.Call
-	(*Revocations)(nil),           // 26: atoll.v1.Revocations
-	(*Position)(nil),              // 27: atoll.v1.Position
-	(*SignedRevocation)(nil),      // 28: atoll.v1.SignedRevocation
-	(*Capacity)(nil),              // 29: atoll.v1.Capacity
-	(Runtime)(0),                  // 30: atoll.v1.Runtime
-	(Feature)(0),                  // 31: atoll.v1.Feature
-	(*VolumeIdentity)(nil),        // 32: atoll.v1.VolumeIdentity
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
-	(*PodIdentity)(nil),           // 35: atoll.v1.PodIdentity
-	(*PodStatus)(nil),             // 36: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),       // 37: atoll.v1.DirectoryUpdate
-	(*VolumeBinding)(nil),         // 38: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),            // 39: atoll.v1.CallOutput
-	(*CallInput)(nil),             // 40: atoll.v1.CallInput
-	(*PodTemplate)(nil),           // 41: atoll.v1.PodTemplate
-	(*Usage)(nil),                 // 42: atoll.v1.Usage
+	nil,                           // 20: atoll.v1.Hello.DirectoryMarksEntry
+	nil,                           // 21: atoll.v1.HostOffer.LabelsEntry
+	nil,                           // 22: atoll.v1.HostOffer.CountedEntry
+	nil,                           // 23: atoll.v1.Holdings.TemplatesEntry
+	nil,                           // 24: atoll.v1.UsageReport.PodsEntry
+	nil,                           // 25: atoll.v1.Update.TemplatesEntry
+	(*Interests)(nil),             // 26: atoll.v1.Interests
+	(*Call)(nil),                  // 27: atoll.v1.Call
+	(*Revocations)(nil),           // 28: atoll.v1.Revocations
+	(*Position)(nil),              // 29: atoll.v1.Position
+	(*SignedRevocation)(nil),      // 30: atoll.v1.SignedRevocation
+	(*Capacity)(nil),              // 31: atoll.v1.Capacity
+	(Runtime)(0),                  // 32: atoll.v1.Runtime
+	(Feature)(0),                  // 33: atoll.v1.Feature
+	(*VolumeIdentity)(nil),        // 34: atoll.v1.VolumeIdentity
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(*PodIdentity)(nil),           // 37: atoll.v1.PodIdentity
+	(*PodStatus)(nil),             // 38: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),       // 39: atoll.v1.DirectoryUpdate
+	(*VolumeBinding)(nil),         // 40: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),            // 41: atoll.v1.CallOutput
+	(*CallInput)(nil),             // 42: atoll.v1.CallInput
+	(*PodTemplate)(nil),           // 43: atoll.v1.PodTemplate
+	(*Usage)(nil),                 // 44: atoll.v1.Usage
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	6,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1566,58 +1599,61 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	13, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
 	14, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
 	9,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
-	10, // 5: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
-	11, // 6: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
-	16, // 7: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	25, // 8: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
-	8,  // 9: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
-	26, // 10: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
-	7,  // 11: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	27, // 12: atoll.v1.Hello.position:type_name -> atoll.v1.Position
-	15, // 13: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
-	28, // 14: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
-	12, // 15: atoll.v1.Hello.vitals:type_name -> atoll.v1.Vitals
-	29, // 16: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	30, // 17: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	31, // 18: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
-	20, // 19: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
-	21, // 20: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
-	17, // 21: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
-	22, // 22: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
-	32, // 23: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
-	33, // 24: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	33, // 25: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
-	12, // 26: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
-	34, // 27: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
-	34, // 28: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
-	15, // 29: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	23, // 30: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	35, // 31: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	36, // 32: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	27, // 33: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	17, // 34: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	24, // 35: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	37, // 36: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	35, // 37: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	38, // 38: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	39, // 39: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	40, // 40: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	41, // 41: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	42, // 42: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	41, // 43: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 44: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 45: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
-	4,  // 46: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	18, // 47: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 48: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 49: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
-	5,  // 50: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	19, // 51: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	48, // [48:52] is the sub-list for method output_type
-	44, // [44:48] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	26, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
+	10, // 6: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
+	11, // 7: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
+	16, // 8: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
+	27, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	8,  // 10: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
+	28, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
+	7,  // 12: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
+	29, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	15, // 14: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
+	20, // 15: atoll.v1.Hello.directory_marks:type_name -> atoll.v1.Hello.DirectoryMarksEntry
+	30, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
+	12, // 17: atoll.v1.Hello.vitals:type_name -> atoll.v1.Vitals
+	26, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
+	31, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	32, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	33, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	21, // 22: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
+	22, // 23: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
+	17, // 24: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
+	23, // 25: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
+	34, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
+	35, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	35, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
+	12, // 29: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
+	36, // 30: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
+	36, // 31: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
+	15, // 32: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	24, // 33: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	37, // 34: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	38, // 35: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	29, // 36: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	17, // 37: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	25, // 38: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	39, // 39: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	37, // 40: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	40, // 41: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	41, // 42: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	42, // 43: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	43, // 44: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	44, // 45: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	43, // 46: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 47: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 48: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 49: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 50: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 51: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 52: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 53: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 54: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	51, // [51:55] is the sub-list for method output_type
+	47, // [47:51] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1636,6 +1672,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 		(*SessionRequest_Reports)(nil),
 		(*SessionRequest_Usage)(nil),
 		(*SessionRequest_Holdings)(nil),
+		(*SessionRequest_Interests)(nil),
 	}
 	file_atoll_v1_fleet_service_proto_msgTypes[5].OneofWrappers = []any{
 		(*SessionResponse_Welcome)(nil),
@@ -1651,7 +1688,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,123 @@
+//go:build linux
+
+package directory
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/discovery"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// fetchTimeout is how long the first question about a stage waits for its listings. Later ones do not wait at all.
+	fetchTimeout = 500 * time.Millisecond
+	// A host follows the maxAsked stages that it was last asked about, each for askedFor.
+	maxAsked = 1024
+	askedFor = 7 * 24 * time.Hour
+)
+
+// demand is what a host's clients have asked about, and what its location sends. It is a discovery.Source.
+type demand struct {
+	news chan struct{}
+
+	mu       sync.Mutex
+	asked    map[discovery.Interest]asking
+	followed discovery.Interests
+	// arrived is closed and replaced when followed changes.
+	arrived chan struct{}
+}
+
+type asking struct{ first, last time.Time }
+
+func newDemand() *demand {
+	return &demand{news: make(chan struct{}, 1), asked: map[discovery.Interest]asking{}, arrived: make(chan struct{})}
+}
+
+// Need implements discovery.Source.
+func (d *demand) Need(interest discovery.Interest) {
+	deadline := d.note(interest, time.Now()).Add(fetchTimeout)
+	for {
+		d.mu.Lock()
+		there, arrived := d.followed.Include(interest), d.arrived
+		d.mu.Unlock()
+		if there {
+			return
+		}
+		select {
+		case <-arrived:
+		case <-time.After(time.Until(deadline)):
+			return
+		}
+	}
+}
+
+// note returns when the interest was first shown.
+func (d *demand) note(interest discovery.Interest, now time.Time) time.Time {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a, known := d.asked[interest]
+	if !known {
+		if len(d.asked) >= maxAsked {
+			delete(d.asked, slices.MinFunc(slices.Collect(maps.Keys(d.asked)), func(x, y discovery.Interest) int { return d.asked[x].last.Compare(d.asked[y].last) }))
+		}
+		a.first = now
+		select {
+		case d.news <- struct{}{}:
+		default:
+		}
+	}
+	d.asked[interest] = asking{first: a.first, last: now}
+	return a.first
+}
+
+// Whole implements discovery.Source.
+func (d *demand) Whole() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.followed.Include(discovery.Everything)
+}
+
+// Asked returns what clients have lately asked about.
+func (d *demand) Asked() discovery.Interests {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.asked, func(_ discovery.Interest, a asking) bool { return time.Since(a.last) > askedFor })
+	interests := discovery.Interests{}
+	for interest := range d.asked {
+		interests[interest] = struct{}{}
+	}
+	return interests
+}
+
+// Asks receives when Asked has grown.
+func (d *demand) Asks() <-chan struct{} { return d.news }
+
+// follow takes nil to mean no change.
+func (d *demand) follow(record *pb.Interests) {
+	if record == nil {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	close(d.arrived)
+	d.followed, d.arrived = discovery.InterestsFrom(record), make(chan struct{})
+}
+
+func (d *demand) following() *pb.Interests {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.followed.Record()
+}
+
+// resume goes on asking for what was followed before a restart.
+func (d *demand) resume() {
+	for interest := range discovery.InterestsFrom(d.following()) {
+		if interest != discovery.Everything {
+			d.note(interest, time.Now())
+		}
+	}
+}
