@@ -100,15 +100,14 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
 	}
-	group.Go(func() error {
-		conn.Learn(ctx, func(addresses []string) { keepServers(dir, addresses, log) })
-		return nil
-	})
 	group.Go(func() error { keys.Run(ctx, conn.Addresses); return nil })
 	group.Go(func() error { runner.WatchMemory(ctx); return nil })
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
-		return agent.Run(ctx, agent.Config{Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Log: log})
+		return agent.Run(ctx, agent.Config{
+			Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Log: log,
+			KeepServers: func(addresses []string) { keepServers(dir, addresses, log) },
+		})
 	})
 	return group.Wait()
 }

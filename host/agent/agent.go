@@ -68,6 +68,8 @@ type Conn interface {
 	grpc.ClientConnInterface
 	// Abandon gives up on the present server, so that the next call tries another.
 	Abandon()
+	// Hear takes the servers' addresses from the present one, and reports whether they were news.
+	Hear(addresses []string) bool
 }
 
 // Config is all that an agent depends on.
@@ -77,6 +79,8 @@ type Config struct {
 	Disk      Disk
 	Directory Directory
 	Conn      Conn
+	// KeepServers, unless it is nil, is given such news.
+	KeepServers func(addresses []string)
 	// Trust may be nil, for a host that renews no certificate and checks no peer.
 	Trust Trust
 	Log   zerolog.Logger

@@ -131,7 +131,14 @@ func (s *session) open(ctx context.Context) (err error) {
 		return errors.New("the server did not open with a welcome")
 	}
 	s.period, s.spread = period, min(period, response.GetWelcome().GetSpread().AsDuration())
+	s.learnServers(response.GetWelcome().GetServers())
 	return nil
+}
+
+func (s *session) learnServers(addresses []string) {
+	if s.Conn.Hear(addresses) && s.KeepServers != nil {
+		s.KeepServers(addresses)
+	}
 }
 
 func (s *session) receive(life context.Context, called func(*pb.Call)) error {
@@ -156,6 +163,7 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			}
 		case *pb.SessionResponse_Heartbeat:
 			s.storeAgain(life)
+			s.learnServers(message.Heartbeat.GetServers())
 			s.followAuthority(message.Heartbeat.GetAuthorityKey())
 		case *pb.SessionResponse_Revocations:
 			s.takeRevocations(message.Revocations)

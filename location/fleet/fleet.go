@@ -33,7 +33,9 @@ type Fleet struct {
 	directory *directory.Directory
 	timing    timing
 	dirty     *queue.Queue[string]
-	over      chan struct{} // closed when the term ends
+	// updates paces the assignments that go to hosts.
+	updates *rate.Limiter
+	over    chan struct{} // closed when the term ends
 
 	mu     sync.Mutex
 	hosts  map[string]*presence
@@ -58,6 +60,8 @@ type presence struct {
 	session  *session
 	// confirmed means that the store holds everything from the session's hello.
 	confirmed bool
+	// recorded is a version of the host's record that agrees with the session.
+	recorded int64
 	// condemned means that the host has had its turn to be given up.
 	condemned bool
 	// unrecorded holds the latest report of each pod, until the store agrees with it.
@@ -78,6 +82,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 		tables:      tables,
 		timing:      timingFor(lostAfter),
 		dirty:       queue.New[string](),
+		updates:     rate.NewLimiter(updatesPerSecond, updatesPerSecond/10),
 		over:        make(chan struct{}),
 		hosts:       map[string]*presence{},
 		census:      census{counted: map[string]bool{}, absent: map[string]bool{}, silent: map[string]bool{}},
@@ -103,7 +108,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 		f.announce(after.Key)
 	})()
 	defer f.tables.Conditions.Subscribe(f.conditionChanged)()
-	defer f.tables.Pods.Subscribe(f.podChanged)()
+	defer f.tables.Pods.OnChange(f.podChanged)()
 	defer f.tables.Volumes.Subscribe(f.volumeChanged)()
 
 	group, ctx := errgroup.WithContext(ctx)

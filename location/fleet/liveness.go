@@ -74,8 +74,11 @@ func (f *Fleet) recordHost(name string, p *presence, now time.Time) []*store.Cha
 	switch {
 	case p.session != nil:
 		f.dirty.MarkAfter(name, f.timing.silent-silence)
-		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Draining: row.Value.GetDraining(), AccountedEpoch: row.Value.GetAccountedEpoch()}
-		host.Subnet = f.subnets.of(name, p.session.offer, p.session.subnet, !f.tables.OnHold())
+		subnet := f.subnets.of(name, p.session.offer, p.session.subnet, !f.tables.OnHold())
+		if row.Exists() && row.Version == p.recorded && subnet == row.Value.GetSubnet() {
+			return nil
+		}
+		host = &pb.Host{Name: name, Key: p.session.key, Offer: p.session.offer, Subnet: subnet, Draining: row.Value.GetDraining(), AccountedEpoch: row.Value.GetAccountedEpoch()}
 	case !row.Exists():
 		f.subnets.release(name)
 		return nil
@@ -96,6 +99,7 @@ func (f *Fleet) recordHost(name string, p *presence, now time.Time) []*store.Cha
 		host.Lost = true
 	}
 	if proto.Equal(host, row.Value) {
+		p.recorded = row.Version
 		return nil
 	}
 	change := &store.Change{}

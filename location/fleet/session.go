@@ -22,6 +22,10 @@ import (
 // spreadPerHost has a fleet return to a new leader at about a thousand hosts a second.
 const spreadPerHost = time.Millisecond
 
+// updatesPerSecond bounds the deltas that go to all hosts together. A host that must wait its turn
+// gets more in one, and answers with one report, so a flood of placements costs less the larger it is.
+const updatesPerSecond = 1000
+
 // A session is one host's stream.
 type session struct {
 	host  string
@@ -145,7 +149,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	f.mu.Lock()
 	spread := min(f.timing.heartbeat, spreadPerHost*time.Duration(len(f.census.counted)))
 	f.mu.Unlock()
-	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat), Spread: durationpb.New(spread)}
+	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat), Spread: durationpb.New(spread), Servers: f.shell.Addresses()}
 	if err := stream.Send(&pb.SessionResponse{Message: &pb.SessionResponse_Welcome{Welcome: welcome}}); err != nil {
 		return err
 	}
@@ -153,6 +157,8 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	snapshot := &pb.Update{Position: f.position(), Snapshot: true, Assignments: f.farewell(s.host), DeleteVolumes: f.deletions(s.host)}
 	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
+	// Either there may be news, or there is some and it waits for its turn.
+	news, turn := s.unsent.Ready(), (<-chan time.Time)(nil)
 	for {
 		if next.GetMessage() != nil {
 			if err := stream.Send(next); err != nil {
@@ -167,7 +173,10 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			} else if part := s.listings.next(); part != nil {
 				next.Message = &pb.SessionResponse_Update{Update: &pb.Update{Position: f.position(), Directory: part}}
 			}
-		case <-s.unsent.Ready():
+		case <-news:
+			news, turn = nil, time.After(f.updates.Reserve().Delay())
+		case <-turn:
+			news, turn = s.unsent.Ready(), nil
 			delta := &pb.Update{Position: f.position()}
 			for _, id := range s.unsent.Take(math.MaxInt) {
 				f.assign(delta, f.tables.Pods.Get(id))
@@ -180,7 +189,9 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			}
 		case <-s.heartbeats:
 			s.listings.review()
-			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{AuthorityKey: pki.Fingerprint(f.shell.Authority.Current().Chain[0])}}
+			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{
+				AuthorityKey: pki.Fingerprint(f.shell.Authority.Current().Chain[0]), Servers: f.shell.Addresses(),
+			}}
 		case call := <-s.calls:
 			next.Message = &pb.SessionResponse_Call{Call: call}
 		case <-f.over:

@@ -21,23 +21,48 @@ type journal struct {
 	changes []undoable
 }
 
-// An undoable change has the host or the pod as it was before, or the zero one if there was none.
+// An undoable change is kept small, since there are thousands.
 type undoable struct {
-	checkpoint.Change
-	host scheduler.Host
-	pod  checkpoint.Pod
+	time time.Time
+	kind checkpoint.Kind
+	// hosts is set for a change to one. before is the zero Host if there was none.
+	hosts *struct{ before, after scheduler.Host }
+	// For any other, pod is as the change names it. Before that it was on host, unless it is being submitted.
+	pod         checkpoint.Pod
+	host        string
+	reservation *scheduler.Resources
+}
+
+func (u undoable) change() checkpoint.Change {
+	change := checkpoint.Change{Time: u.time, Kind: u.kind, Pod: u.pod}
+	if u.hosts != nil {
+		change.Host = u.hosts.after
+	}
+	return change
+}
+
+// podBefore returns one with no ID if there was none.
+func (u undoable) podBefore() checkpoint.Pod {
+	if u.kind == checkpoint.Submit {
+		return checkpoint.Pod{}
+	}
+	return checkpoint.Pod{Pod: u.pod.Pod, Host: u.host, Reservation: u.reservation}
 }
 
 func (j *journal) note(u undoable) {
 	if len(j.changes) == 2*keptChanges {
 		j.changes = slices.Delete(j.changes, 0, keptChanges)
 	}
-	u.Time = j.now
+	u.time = j.now
 	j.changes = append(j.changes, u)
 }
 
 func (j *journal) notePod(kind checkpoint.Kind, pod, before checkpoint.Pod) {
-	j.note(undoable{Change: checkpoint.Change{Kind: kind, Pod: pod}, pod: before})
+	j.note(undoable{kind: kind, pod: pod, host: before.Host, reservation: before.Reservation})
+}
+
+func (j *journal) noteHost(kind checkpoint.Kind, host, before scheduler.Host) {
+	j.note(undoable{kind: kind, hosts: &struct{ before, after scheduler.Host }{before, host}})
 }
 
 // pod returns one with no ID if the cell does not know it.
@@ -52,7 +77,7 @@ func (j *journal) pod(id string) checkpoint.Pod {
 
 func (j *journal) SetHost(host scheduler.Host) {
 	if before := j.Host(host.Name); !reflect.DeepEqual(before, host) {
-		j.note(undoable{Change: checkpoint.Change{Kind: checkpoint.SetHost, Host: host}, host: before})
+		j.noteHost(checkpoint.SetHost, host, before)
 	}
 	j.Cell.SetHost(host)
 }
@@ -61,7 +86,7 @@ func (j *journal) RemoveHost(name string) bool {
 	before := j.Host(name)
 	removed := j.Cell.RemoveHost(name)
 	if removed {
-		j.note(undoable{Change: checkpoint.Change{Kind: checkpoint.RemoveHost, Host: scheduler.Host{Name: name}}, host: before})
+		j.noteHost(checkpoint.RemoveHost, scheduler.Host{Name: name}, before)
 	}
 	return removed
 }
@@ -136,10 +161,10 @@ func (j *journal) checkpoint(now time.Time, withChanges bool) *checkpoint.Checkp
 		if !withChanges {
 			break
 		}
-		if c.Time, c.Changes = u.Time, append(c.Changes, u.Change); u.Kind == checkpoint.SetHost || u.Kind == checkpoint.RemoveHost {
-			hosts[u.Host.Name] = u.host
-		} else if pods[u.Pod.ID] = u.pod; u.Kind == checkpoint.Remove {
-			ids = append(ids, u.Pod.ID)
+		if c.Time, c.Changes = u.time, append(c.Changes, u.change()); u.hosts != nil {
+			hosts[u.hosts.after.Name] = u.hosts.before
+		} else if pods[u.pod.ID] = u.podBefore(); u.kind == checkpoint.Remove {
+			ids = append(ids, u.pod.ID)
 		}
 	}
 	slices.Reverse(c.Changes)

@@ -1,8 +1,8 @@
 package placement
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/atoll-platform/atoll/location/scheduler"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -51,5 +51,6 @@ func model(pod *pb.Pod) scheduler.Pod {
 // pods that it replaces would leave a unit bunched up once they had gone.
 func groupOf(pod *pb.Pod) string {
 	id := pod.GetIdentity()
-	return fmt.Sprintf("%s/%s/%s@%.8s.%d", id.GetProject(), id.GetStage(), id.GetUnit(), id.GetTemplate(), id.GetGeneration())
+	digest := id.GetTemplate()[:min(8, len(id.GetTemplate()))]
+	return id.GetProject() + "/" + id.GetStage() + "/" + id.GetUnit() + "@" + digest + "." + strconv.FormatUint(id.GetGeneration(), 10)
 }

@@ -3,11 +3,13 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +24,9 @@ import (
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
+
+// decisionsPerRecord bounds the memory that a large pass needs for its writes.
+const decisionsPerRecord = 256
 
 // A subject is what is out of date in the model: a host, a pod, or the usage of a host's pods.
 type subject struct {
@@ -85,7 +90,9 @@ func (l *Loop) Run(ctx context.Context) error {
 		l.submit(l.refresh(subjects))
 		decisions := l.decide()
 		l.mu.Unlock()
-		l.record(ctx, decisions)
+		for some := range slices.Chunk(decisions, decisionsPerRecord) {
+			l.record(ctx, some)
+		}
 	})
 }
 
@@ -135,7 +142,9 @@ func (l *Loop) submit(ids []string) {
 			pods = append(pods, row.Value)
 		}
 	}
-	slices.SortStableFunc(pods, func(a, b *pb.Pod) int { return a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()) })
+	slices.SortFunc(pods, func(a, b *pb.Pod) int {
+		return cmp.Or(a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()), strings.Compare(a.GetIdentity().GetId(), b.GetIdentity().GetId()))
+	})
 	for _, pod := range pods {
 		wanted := model(pod)
 		wanted.Needs.Host, wanted.Avoid = l.pin(pod), l.refusers(pod)

@@ -21,13 +21,14 @@ type View struct {
 
 // Watch marks every stage, and then each one whose snapshot may have changed, until cancel is called.
 func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
+	progress := newPacer(v.Tables, dirty)
 	cancels := []func(){
 		v.Tables.Objects.Subscribe(func(_, after store.Row[*pb.LocalObject]) { dirty.Mark(after.Key) }),
-		v.Tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
-			dirty.Mark(records.StageKey(store.Latest(before, after)))
+		v.Tables.Pods.OnChange(func(before, after store.Row[*pb.Pod]) {
+			progress.mark(records.StageKey(store.Latest(before, after)), after.Exists() && onItsWayUp(before.Value, after.Value))
 		}),
 		v.Tables.Jobs.Subscribe(func(_, after store.Row[*pb.Jobs]) { dirty.Mark(after.Key) }),
-		v.Tables.Conditions.Subscribe(func(_, _ store.Row[*pb.Condition]) {
+		v.Tables.Conditions.OnChange(func(_, _ store.Row[*pb.Condition]) {
 			for _, row := range v.Tables.Objects.List("") {
 				dirty.Mark(row.Key)
 			}
@@ -37,13 +38,15 @@ func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
 			dirty.Mark(keys.Stage(id.GetProject(), id.GetStage()))
 		}),
 		v.Fleet.Subscribe(func(host string) {
+			inContact := v.Fleet.State(host) == pb.HostState_HOST_STATE_READY
 			for _, row := range v.Tables.WithDaemons() {
-				dirty.Mark(row.Key)
+				progress.mark(row.Key, inContact)
 			}
 			for _, row := range v.Tables.PodsByHost.Get(host) {
-				dirty.Mark(records.StageKey(row.Value))
+				progress.mark(records.StageKey(row.Value), inContact)
 			}
 		}),
+		progress.stop,
 	}
 	return func() {
 		for _, cancel := range cancels {

@@ -43,7 +43,7 @@ func (c Choice) String() string {
 	case c.By == ByVictims:
 		return fmt.Sprintf("it fitted nowhere; of %d hosts where evictions would do, this one had the lowest and fewest victims", c.Feasible)
 	}
-	return fmt.Sprintf("it fitted on %d of %d hosts examined; the next best, %s, %s", c.Feasible, c.Examined, c.RunnerUp, map[Criterion]string{
+	return fmt.Sprintf("it fitted on %d of %d hosts examined; the next best, %s, %s", c.Feasible, c.Examined, c.RunnerUp, [...]string{
 		ByRefusals:   "had refused such a pod",
 		ByLabels:     "had fewer of the preferred labels",
 		ByHostSpread: "had more pods of the unit",

@@ -84,6 +84,10 @@ func (q *Queue[K]) Take(limit int) []K {
 		q.signal()
 	} else {
 		q.order = nil
+		select {
+		case <-q.ready: // What it announced has just been taken.
+		default:
+		}
 	}
 	for _, key := range keys {
 		delete(q.marked, key)

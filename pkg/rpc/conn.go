@@ -61,6 +61,7 @@ func Dial(creds pki.Source, scope pki.Scope, addresses []string) *Conn {
 			grpc.WithTransportCredentials(transport(clientTLS(creds, scope), creds)),
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: grpcbackoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
 			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientKeepalive, Timeout: clientKeepalive}),
+			grpc.WithReadBufferSize(readBufferBytes), grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		},
 	}

@@ -57,6 +57,14 @@ func (c *Conn) LearnOnce(ctx context.Context, keep func(addresses []string)) {
 	}
 }
 
+// Hear is Learn for a caller whom the member that it is using has just told. It reports whether the addresses were news.
+func (c *Conn) Hear(addresses []string) bool {
+	c.mu.Lock()
+	direct := len(c.seeds) > 0 && slices.Contains(addresses, c.address())
+	c.mu.Unlock()
+	return direct && c.adopt(addresses)
+}
+
 // watch yields each list that the member sends, or nil for one that is not to be
 // learned. It ends at any failure, since the addresses that are known still serve.
 func (from contact) watch(ctx context.Context) iter.Seq[[]string] {

@@ -23,6 +23,8 @@ func NewServer(creds pki.Source, rules Rules, options ...grpc.ServerOption) *grp
 		grpc.ChainUnaryInterceptor(g.unary),
 		grpc.ChainStreamInterceptor(g.stream),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.ReadBufferSize(readBufferBytes), grpc.WriteBufferSize(writeBufferBytes),
+		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(windowBytes),
 		grpc.WaitForHandlers(true),
 		// Liveness has heartbeats of its own. Keepalives only free what a vanished peer left open.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),

@@ -13,6 +13,16 @@ import (
 // maxMessageBytes leaves room for a host's whole snapshot, or a page of large specs.
 const maxMessageBytes = 64 << 20
 
+// A fixed window spares each small message the ping by which gRPC would size one. This one carries 40 MB/s over 100 ms.
+const windowBytes = 4 << 20
+
+const (
+	// TLS buffers what it reads, so gRPC's own 32 KiB for each connection would only be a second copy.
+	readBufferBytes = 0
+	// A leader that answers thousands of hosts at once holds a buffer for each.
+	writeBufferBytes = 8 << 10
+)
+
 func serverTLS(source pki.Source) *tls.Config {
 	config := &tls.Config{
 		MinVersion:     tls.VersionTLS13,

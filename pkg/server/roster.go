@@ -50,7 +50,7 @@ func (s storeService) WatchAddresses(_ *pb.WatchAddressesRequest, stream pb.Stor
 	})()
 	var sent *pb.WatchAddressesResponse
 	for {
-		if addresses := s.addresses(); sent == nil || !slices.Equal(addresses, sent.GetAddresses()) {
+		if addresses := s.Addresses(); sent == nil || !slices.Equal(addresses, sent.GetAddresses()) {
 			sent = &pb.WatchAddressesResponse{Addresses: addresses}
 			if err := stream.Send(sent); err != nil {
 				return err
@@ -64,8 +64,8 @@ func (s storeService) WatchAddresses(_ *pb.WatchAddressesRequest, stream pb.Stor
 	}
 }
 
-// addresses returns nothing rather than a part, since callers keep the list in place of their own.
-func (s *Shell) addresses() (addresses []string) {
+// Addresses returns nothing rather than a part, since callers keep the list in place of their own.
+func (s *Shell) Addresses() (addresses []string) {
 	for _, m := range s.Store.Members() {
 		if !m.Learner && s.members.Get(m.Name).Value.GetAddress() == "" {
 			return nil

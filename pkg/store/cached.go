@@ -107,6 +107,17 @@ func (t *Cached[M]) Subscribe(changed func(before, after Row[M])) (cancel func()
 	for _, row := range t.List("") {
 		changed(Row[M]{Key: row.Key}, row)
 	}
+	return t.subscribe(changed)
+}
+
+// OnChange is Subscribe for a caller that has no use for the records that exist.
+func (t *Cached[M]) OnChange(changed func(before, after Row[M])) (cancel func()) {
+	t.cache.delivery.Lock()
+	defer t.cache.delivery.Unlock()
+	return t.subscribe(changed)
+}
+
+func (t *Cached[M]) subscribe(changed func(before, after Row[M])) (cancel func()) {
 	t.subscribers[&changed] = struct{}{}
 	return func() {
 		t.cache.delivery.Lock()
@@ -177,6 +188,9 @@ func (u *rowUpdate[M]) notify() {
 
 func page[M proto.Message](rows *btree.Map[string, Row[M]], prefix, after string, limit int) []Row[M] {
 	var found []Row[M]
+	if prefix == "" && after == "" && limit < 0 {
+		found = slices.Grow(found, rows.Len())
+	}
 	rows.Ascend(max(prefix, after), func(key string, row Row[M]) bool {
 		if !strings.HasPrefix(key, prefix) || len(found) == limit {
 			return false

@@ -36,6 +36,9 @@ const (
 	noPeerAddress = "127.0.0.1:0"
 	// keepHistory is how long old values stay. A cache that falls further behind loads afresh.
 	keepHistory = "5m"
+	// catchUpEntries is how many transactions a member keeps in memory for a follower that is behind, which
+	// otherwise gets the whole store. etcd's 5,000 are meant to be single writes, and would take gigabytes.
+	catchUpEntries = 500
 )
 
 // Config describes one member.
@@ -74,6 +77,7 @@ func (c Config) etcd() (*embed.Config, error) {
 	config.Dir = c.etcdDir()
 	config.MaxRequestBytes = maxRequestBytes
 	config.MaxTxnOps = maxTxnOps
+	config.SnapshotCatchUpEntries = catchUpEntries
 	config.QuotaBackendBytes = cmp.Or(c.Quota, DefaultQuota)
 	config.AutoCompactionMode = embed.CompactorModePeriodic
 	config.AutoCompactionRetention = keepHistory
@@ -95,6 +99,7 @@ func (c Config) etcd() (*embed.Config, error) {
 	config.InitialCluster = config.InitialClusterFromName(c.Name)
 	// With nobody to wait for, a short election timeout only makes the start quicker.
 	config.TickMs, config.ElectionMs = 20, 100
+	config.SnapshotCatchUpEntries = 1 // 0 would mean the default.
 	return config, nil
 }
 

@@ -22,6 +22,16 @@ func (t *Cached[M]) Index(groupOf func(M) string) *Index[M] {
 // Get returns a group's records in order of key.
 func (x *Index[M]) Get(group string) []Row[M] { return x.Page(group, "", -1) }
 
+// Len returns the number of records in a group.
+func (x *Index[M]) Len(group string) int {
+	x.cache.data.RLock()
+	defer x.cache.data.RUnlock()
+	if rows := x.groups[group]; rows != nil {
+		return rows.Len()
+	}
+	return 0
+}
+
 // Page is Get for at most limit records whose keys are above after.
 func (x *Index[M]) Page(group, after string, limit int) []Row[M] {
 	x.cache.data.RLock()
@@ -33,14 +43,18 @@ func (x *Index[M]) Page(group, after string, limit int) []Row[M] {
 }
 
 func (x *Index[M]) move(before, after Row[M]) {
+	var group string
+	if after.Exists() {
+		group = x.groupOf(after.Value)
+	}
 	if before.Exists() {
-		group := x.groupOf(before.Value)
-		if x.groups[group].Delete(before.Key); x.groups[group].Len() == 0 {
-			delete(x.groups, group)
+		if left := x.groupOf(before.Value); !after.Exists() || left != group {
+			if x.groups[left].Delete(before.Key); x.groups[left].Len() == 0 {
+				delete(x.groups, left)
+			}
 		}
 	}
 	if after.Exists() {
-		group := x.groupOf(after.Value)
 		if x.groups[group] == nil {
 			x.groups[group] = &btree.Map[string, Row[M]]{}
 		}

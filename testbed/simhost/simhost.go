@@ -76,10 +76,9 @@ func (f Fleet) run(ctx context.Context, number int) error {
 	keys := trust.Open(dir, credentials, log)
 	conn := rpc.Dial(keys, location, f.Servers)
 	defer conn.Close()
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	helpers.Go(func() { conn.Learn(ctx, func([]string) {}) })
-	helpers.Go(func() { keys.Run(ctx, conn.Addresses) })
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	renewing.Go(func() { keys.Run(ctx, conn.Addresses) })
 	offer := offer(number)
 	return agent.Run(ctx, agent.Config{
 		Offer: offer, Runner: &runner{address: offer.GetAddress()}, Disk: disk{},

@@ -832,7 +832,9 @@ type Welcome struct {
 	// A host that gets no answer to a heartbeat within twice this period reconnects.
 	HeartbeatPeriod *durationpb.Duration `protobuf:"bytes,1,opt,name=heartbeat_period,json=heartbeatPeriod,proto3" json:"heartbeat_period,omitempty"`
 	// A host that loses this session waits for a random part of this, so that a large fleet does not return at once.
-	Spread        *durationpb.Duration `protobuf:"bytes,2,opt,name=spread,proto3" json:"spread,omitempty"`
+	Spread *durationpb.Duration `protobuf:"bytes,2,opt,name=spread,proto3" json:"spread,omitempty"`
+	// As from StoreService.WatchAddresses.
+	Servers       []string `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -881,12 +883,21 @@ func (x *Welcome) GetSpread() *durationpb.Duration {
 	return nil
 }
 
+func (x *Welcome) GetServers() []string {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only in a host's.
 	Vitals *Vitals `protobuf:"bytes,1,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	// Only in the leader's: the fingerprint of its authority's key. A host whose certificate is from another renews it.
-	AuthorityKey  string `protobuf:"bytes,2,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
+	AuthorityKey string `protobuf:"bytes,2,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
+	// Only in the leader's, as in a Welcome.
+	Servers       []string `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -933,6 +944,13 @@ func (x *Heartbeat) GetAuthorityKey() string {
 		return x.AuthorityKey
 	}
 	return ""
+}
+
+func (x *Heartbeat) GetServers() []string {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
 }
 
 // Vitals are for warnings. The leader keeps them in memory, and decides nothing by them.
@@ -1483,13 +1501,15 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\avolumes\x18\x03 \x03(\v2\x18.atoll.v1.VolumeIdentityR\avolumes\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x9c\x01\n" +
 	"\aWelcome\x12D\n" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
-	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"Z\n" +
+	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\x12\x18\n" +
+	"\aservers\x18\x03 \x03(\tR\aservers\"t\n" +
 	"\tHeartbeat\x12(\n" +
 	"\x06vitals\x18\x01 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x12#\n" +
-	"\rauthority_key\x18\x02 \x01(\tR\fauthorityKey\"\x87\x01\n" +
+	"\rauthority_key\x18\x02 \x01(\tR\fauthorityKey\x12\x18\n" +
+	"\aservers\x18\x03 \x03(\tR\aservers\"\x87\x01\n" +
 	"\x06Vitals\x120\n" +
 	"\x05clock\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12K\n" +
 	"\x13certificate_expires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\"[\n" +

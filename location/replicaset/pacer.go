@@ -1,0 +1,69 @@
+package replicaset
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// podsPerSecond is how many pods' stages may be looked at again for good news. It takes about a tenth of a core.
+const podsPerSecond = 50_000
+
+// A pacer keeps a stage of n pods from costing n passes, of n pods each, while they come up one by one.
+// Only good news waits, so whoever has seen the marks knows of every fault. In a quiet location none waits.
+type pacer struct {
+	tables *records.Tables
+	dirty  *queue.Queue[string]
+	budget *rate.Limiter
+
+	mu      sync.Mutex
+	waiting map[string]*time.Timer
+}
+
+func newPacer(tables *records.Tables, dirty *queue.Queue[string]) *pacer {
+	return &pacer{tables: tables, dirty: dirty, budget: rate.NewLimiter(podsPerSecond, podsPerSecond/10), waiting: map[string]*time.Timer{}}
+}
+
+func (p *pacer) mark(stageKey string, good bool) {
+	if !good {
+		p.dirty.Mark(stageKey)
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiting[stageKey] != nil {
+		return
+	}
+	delay := p.budget.ReserveN(time.Now(), min(p.tables.PodsByStage.Len(stageKey), p.budget.Burst())).Delay()
+	if delay == 0 {
+		p.dirty.Mark(stageKey)
+		return
+	}
+	p.waiting[stageKey] = time.AfterFunc(delay, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.waiting, stageKey)
+		p.dirty.Mark(stageKey)
+	})
+}
+
+func (p *pacer) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, timer := range p.waiting {
+		timer.Stop()
+	}
+}
+
+// onItsWayUp reports whether a pod has been made, placed, started or found ready, with nothing gone wrong. before may be nil.
+func onItsWayUp(before, after *pb.Pod) bool {
+	status := after.GetStatus()
+	return !before.GetStatus().GetReady() && after.GetStop() == nil &&
+		!spec.Finished(status) && status.GetRestarts() == 0 && !status.GetCrashLoop() && !status.GetRefused() && !status.GetEvicted()
+}
