@@ -33,7 +33,7 @@ const minHostLostAfter = time.Second
 // Commands returns "location serve".
 func Commands() []*cli.Command {
 	lostAfter := &cli.DurationFlag{Name: "host-lost-after", Value: time.Minute, Usage: "replace the pods of a host that has been silent for `DURATION`"}
-	whole := &cli.IntFlag{Name: "whole-directory-up-to", Value: 200, Usage: "give each host the whole directory while there are at most `N` hosts; beyond that, only what it uses"}
+	whole := &cli.IntFlag{Name: "whole-directory-up-to", Value: 200, Usage: "give each host the whole directory while there are at most `N` hosts and 50 times as many pods; beyond that, only what it uses"}
 	return []*cli.Command{{
 		Name:  "location",
 		Usage: "Run and register locations",

@@ -30,14 +30,17 @@ type Directory struct {
 // A subject is the record behind a listing.
 type subject struct{ pod, host, imported string }
 
-// New returns a directory that is empty until Run. Hosts get all of it while there are at most wholeUpTo of them.
+// New returns a directory that is empty until Run. Hosts get all of it while there are at most wholeUpTo of them, and not too many pods.
 func New(location string, pods podrange.Range, tables *records.Tables, wholeUpTo int) *Directory {
 	listings := discovery.New(location)
 	return &Directory{Directory: listings, Feed: NewFeed(listings), Range: pods, Built: make(chan struct{}), tables: tables, wholeUpTo: wholeUpTo}
 }
 
 // Small reports whether every host should have everything. The work of that grows with hosts times pods.
-func (d *Directory) Small() bool { return d.tables.Hosts.Len() <= d.wholeUpTo }
+func (d *Directory) Small() bool {
+	const podsPerHost = 50
+	return d.tables.Hosts.Len() <= d.wholeUpTo && d.tables.Pods.Len()/podsPerHost <= d.wholeUpTo
+}
 
 // Run follows the store until ctx ends.
 func (d *Directory) Run(ctx context.Context) error {

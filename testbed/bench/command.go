@@ -30,6 +30,7 @@ func Commands() []*cli.Command {
 		Subcommands: []*cli.Command{
 			placeCommand(),
 			cellCommand(),
+			federationCommand(),
 		},
 	}}}}
 }

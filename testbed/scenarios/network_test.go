@@ -154,11 +154,18 @@ func TestPodsHaveAddressesOfTheirOwnAndFindEachOtherByName(t *testing.T) {
 }
 
 func TestAFirewallFollowsItsPeersAndOutlivesTheControlPlane(t *testing.T) {
-	s := setUpTown(t, testbed.Options{Locations: []string{"east"}, Hosts: 3})
+	firewallOutlivesTheControlPlane(setUpTown(t, testbed.Options{Locations: []string{"east"}, Hosts: 3}))
+}
+
+func TestNamesAndFirewallsWorkAsWellWhereHostsFollowOnlyWhatTheyUse(t *testing.T) {
+	firewallOutlivesTheControlPlane(setUpTown(t, testbed.Options{Locations: []string{"east"}, Hosts: 3, LocationArgs: []string{"--whole-directory-up-to", "0"}}))
+}
+
+func firewallOutlivesTheControlPlane(s town) {
 	s.stage("default/shop", s.unit("db", "allow_from: [{unit: web}, {project: ops}]", ""), s.unit("web", "", ""), s.unit("ads", "", ""))
 	s.stage("ops/tools", s.unit("backup", "publish: true, allow_from: [{cidr: 192.0.2.0/24}]", ""))
 	check := func(web, ads, ops requester) {
-		t.Helper()
+		s.Helper()
 		s.reaches(web, "db", "db")
 		s.reaches(ops, "db.shop.default.atoll", "db")
 		s.reaches(ads, "web", "web")

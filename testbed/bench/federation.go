@@ -1,0 +1,213 @@
+//go:build linux
+
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+const (
+	// stagesPerWrite is what "atoll apply" sends for a folder.
+	stagesPerWrite = 100
+	// podsPerHost leaves room for each stage's pod to be replaced.
+	podsPerHost = 200
+)
+
+func federationCommand() *cli.Command {
+	return command(cli.Command{Name: "federation", Usage: "Load global with stages, and time commits on their way to the locations", Flags: []cli.Flag{
+		sizeFlag("stages", 50_000, "`N` stages, with one pod in each location"),
+		sizeFlag("locations", 3, "`N` locations, of simulated hosts"),
+		sizeFlag("commits", 3000, "then change `N` of the stages"),
+		sizeFlag("rate", 100, "at `N` each second"),
+		&cli.IntFlag{Name: "black-holed", Usage: "release to all locations at once, and time the commits again with `N` of them cut off"},
+	}}, federation)
+}
+
+type federationFigures struct {
+	Stages    int `json:"stages"`
+	Locations int `json:"locations"`
+	// These count from the first write: until the last was acknowledged, and until every rollout was complete.
+	CommittedS    float64 `json:"committed_s"`
+	CompleteS     float64 `json:"complete_s"`
+	GlobalCPUS    float64 `json:"global_cpu_s"`
+	GlobalPeakMiB float64 `json:"global_peak_mib"`
+	// StoredMS runs from when a commit was due to be sent until the first location has it or, with black holes, every other one.
+	StoredMS           spread  `json:"stored_ms"`
+	BlackHoled         int     `json:"black_holed"`
+	StoredBlackHoledMS *spread `json:"stored_black_holed_ms,omitempty"`
+}
+
+// An installation is global and its locations, with stages that are named by number.
+type installation struct {
+	*rig
+	stages    int
+	locations []string
+	// together puts all of the locations in one step.
+	together bool
+}
+
+func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
+	ctx, commits := c.Context, c.Int("commits")
+	f = federationFigures{Stages: c.Int("stages"), Locations: c.Int("locations"), BlackHoled: c.Int("black-holed")}
+	if f.BlackHoled < 0 || f.BlackHoled >= f.Locations || commits > f.Stages {
+		return f, cli.Exit("--black-holed must leave a location, and --commits may be at most --stages", 2)
+	}
+	in := installation{rig: r, stages: f.Stages, together: f.BlackHoled > 0}
+	for i := range f.Locations {
+		in.locations = append(in.locations, fmt.Sprint("dc", i+1))
+	}
+	r.say("starting global and %d locations", f.Locations)
+	if err := r.up(ctx, testbed.Options{Locations: in.locations, SimHosts: f.Stages/podsPerHost + 1, OnlySimHosts: true}); err != nil {
+		return f, err
+	}
+	global, err := r.process("global/server-1")
+	first, firstErr := r.process(in.locations[0] + "/server-1")
+	if err = cmp.Or(err, firstErr); err != nil {
+		return f, err
+	}
+
+	profiled := r.profile(ctx, "load", time.Duration(f.Stages)*2*time.Millisecond, global, first)
+	if err := cmp.Or(in.load(ctx, &f), profiled()); err != nil {
+		return f, err
+	}
+	loaded, err := global.read()
+	if f.GlobalCPUS = loaded.cpuSeconds; err != nil {
+		return f, err
+	}
+
+	watched, period := in.locations[:1], time.Second/time.Duration(c.Int("rate"))
+	if in.together {
+		watched = in.locations[:f.Locations-f.BlackHoled]
+	}
+	profiled = r.profile(ctx, "commits", time.Duration(commits)*period, global, first)
+	if f.StoredMS, err = in.commit(ctx, 2, commits, period, watched); err != nil {
+		return f, err
+	}
+	if err := cmp.Or(profiled(), in.awaitComplete(ctx)); err != nil {
+		return f, err
+	}
+	if in.together {
+		for _, location := range in.locations[len(watched):] {
+			if err := r.Cut(ctx, "global", location); err != nil {
+				return f, err
+			}
+		}
+		cut, err := in.commit(ctx, 3, commits, period, watched)
+		if f.StoredBlackHoledMS = &cut; err != nil {
+			return f, err
+		}
+	}
+	used, err := global.read()
+	f.GlobalPeakMiB = used.peakMiB
+	return f, err
+}
+
+// stage returns a spec that replaces the pods of any other revision.
+func (in installation) stage(number int, revision uint64) *pb.Stage {
+	stage := service(fmt.Sprintf("app-%06d", number), 1, mixedShapes()[0])
+	stage.Locations, stage.Units[0].Env = in.locations, map[string]string{"RELEASE": fmt.Sprint(revision)}
+	if in.together {
+		stage.Rollout = &pb.RolloutPolicy{Steps: []*pb.Step{{Locations: in.locations}}}
+	}
+	return stage
+}
+
+func (in installation) load(ctx context.Context, f *federationFigures) error {
+	in.say("applying %d stages", in.stages)
+	began := time.Now()
+	for first := 0; first < in.stages; first += stagesPerWrite {
+		var stages []*pb.Stage
+		for number := first; number < min(first+stagesPerWrite, in.stages); number++ {
+			stages = append(stages, in.stage(number, 1))
+		}
+		if err := apply(ctx, in.client.Global(), stages...); err != nil {
+			return err
+		}
+	}
+	f.CommittedS = round(time.Since(began).Seconds())
+	in.say("all are committed")
+	err := in.awaitComplete(ctx)
+	f.CompleteS = round(time.Since(began).Seconds())
+	in.say("all are complete, after %.0fs", f.CompleteS)
+	return err
+}
+
+// awaitComplete reads one page after another, each until all of its stages run in every location.
+func (in installation) awaitComplete(ctx context.Context) error {
+	request, listed := &pb.ListRequest{Kind: pb.Kind_KIND_STAGE, Project: project}, 0
+	for more := true; more; {
+		var page *pb.ListResponse
+		err := until(ctx, "the rollouts to complete", 500*time.Millisecond, patience, func() (complete bool, err error) {
+			page, err = in.client.Global().List(ctx, request)
+			for _, s := range page.GetStatuses() {
+				if s.GetState() == pb.StageState_STAGE_STATE_ROLLING || (s.GetState() == pb.StageState_STAGE_STATE_COMPLETE && int(s.GetReady()) < len(in.locations)) {
+					return false, nil
+				} else if s.GetState() != pb.StageState_STAGE_STATE_COMPLETE {
+					return false, fmt.Errorf("%s is %s: %s", s.GetName(), spec.Word(s.GetState()), s.GetReason())
+				}
+			}
+			return true, err
+		})
+		if err != nil {
+			return err
+		}
+		listed, request.PageToken, more = listed+len(page.GetStatuses()), page.GetNextPageToken(), page.GetNextPageToken() != ""
+	}
+	if listed != in.stages {
+		return fmt.Errorf("global lists %d stages, and should list %d", listed, in.stages)
+	}
+	return nil
+}
+
+// commit changes stages at a steady pace, however slow the answers, and times each until some locations have stored it.
+func (in installation) commit(ctx context.Context, revision uint64, count int, period time.Duration, watched []string) (spread, error) {
+	in.say("committing %d changes", count)
+	group, ctx := errgroup.WithContext(ctx)
+	samples, began := make([]time.Duration, count), time.Now()
+	for i := range count {
+		due := began.Add(time.Duration(i) * period)
+		if pause(ctx, time.Until(due)) != nil {
+			break
+		}
+		group.Go(func() error {
+			stage := in.stage(i*in.stages/count, revision)
+			err := apply(ctx, in.client.Global(), stage)
+			for _, location := range watched {
+				if err == nil {
+					err = in.awaitStored(ctx, location, stage.GetName(), revision)
+				}
+			}
+			samples[i] = time.Since(due)
+			return err
+		})
+	}
+	err := group.Wait()
+	return spreadOf(samples), err
+}
+
+func (in installation) awaitStored(ctx context.Context, location, stage string, revision uint64) error {
+	api, err := in.client.Location(location)
+	if err != nil {
+		return err
+	}
+	for wait, began := 2*time.Millisecond, time.Now(); time.Since(began) < patience; wait = max(wait, time.Since(began)/5) {
+		response, err := api.Get(ctx, &pb.GetRequest{Ref: refOf(stage)})
+		if err != nil || response.GetRevision().GetNumber() == revision {
+			return err
+		}
+		if err := pause(ctx, wait); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%s has not stored revision %d of %s", location, revision, stage)
+}

@@ -1,0 +1,102 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+func TestSimulatedHostsRunStagesAndReturnAsTheSameHosts(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, SimHosts: 20, OnlySimHosts: true})
+	s.atoll("apply", "--wait", "-f", s.file(`kind: Stage
+name: shop
+units:
+  - {name: web, replicas: 40, containers: [{command: [absent], ports: [{name: http}]}]}
+  - {name: agent, type: daemon, containers: [{command: [absent]}]}
+  - {name: once, type: batch, containers: [{command: [absent]}]}
+`))
+	keys := map[any]bool{}
+	for _, host := range decode[[]record](s.atoll("hosts", "-o", "json")) {
+		keys[host["key"]] = true
+		s.equal(fmt.Sprint(host["state"], " ", host["pods"]), "ready 3")
+	}
+	s.equal(fmt.Sprint(len(keys), len(decode[[]record](s.atoll("endpoints", "shop/web", "-o", "json")))), "20 40")
+
+	before := s.column("id host", "pods", "shop/web")
+	s.kill("east")
+	s.start("east")
+	s.awaitColumn(strings.Repeat(", true", 40)[2:], "ready", "pods", "shop/web")
+	s.equal(s.column("id host", "pods", "shop/web"), before)
+}
+
+func TestAHostOfALargeLocationKeepsTheNamesThatItWasAskedAbout(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 1, LocationArgs: []string{"--whole-directory-up-to", "0"}})
+	stage := func(name string, replicas int) {
+		s.atoll("apply", "--wait", "-f", s.file(strings.Replace(blockable("absent", replicas), "name: shop", "name: "+name, 1)))
+	}
+	resolves := func(stage string, want int) {
+		t.Helper()
+		s.await(func(ctx context.Context) error {
+			question := new(dns.Msg).SetQuestion("_http._tcp.web."+stage+".default.atoll.", dns.TypeSRV)
+			answer, err := dns.ExchangeContext(ctx, question, s.processes("east/host")[0].DNS)
+			if err != nil {
+				return err
+			}
+			return unless(len(answer.Answer) == want, "the host answers %v", answer)
+		})
+	}
+	stage("asked", 1)
+	stage("unasked", 1)
+	resolves("asked", 1)
+	stage("asked", 2)
+	resolves("asked", 2)
+
+	s.kill("east/servers", "east/host-1/agent")
+	s.start("east/host-1/agent")
+	resolves("asked", 2)
+	resolves("unasked", 0)
+	s.start("east/servers")
+	resolves("unasked", 1)
+}
+
+// The sizes are small, and no speed is asserted.
+func TestEachBenchmarkChecksItsWorkAndReportsIt(t *testing.T) {
+	for arguments, want := range map[string]record{
+		"place --hosts 20 --stages 7 --replicas 10":                                  {"pods": 70.0, "hosts": 20.0},
+		"cell --hosts 20 --idle 1s":                                                  {"pods": 600.0, "pods_moved": 0.0, "idle_store_writes": 0.0},
+		"federation --stages 150 --commits 10 --rate 20":                             {"stages": 150.0},
+		"federation --stages 10 --commits 5 --rate 20 --locations 3 --black-holed 1": {"black_holed": 1.0},
+	} {
+		t.Run(arguments, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			command := exec.CommandContext(t.Context(), binary, append([]string{"testbed", "bench"}, strings.Fields(arguments+" -o json --dir "+dir)...)...)
+			var said strings.Builder
+			command.Stderr = &said
+			text, err := command.Output()
+			var figures record
+			if err = cmp.Or(err, json.Unmarshal(text, &figures)); err != nil {
+				t.Fatalf("%v\n%s", err, &said)
+			}
+			for name, value := range want {
+				if figures[name] != value {
+					t.Errorf("%s is not %v in %s", name, value, text)
+				}
+			}
+			if left, _ := os.ReadDir(dir); len(left) > 0 {
+				t.Errorf("it left %v", left)
+			}
+		})
+	}
+}
