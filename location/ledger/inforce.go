@@ -43,6 +43,14 @@ func Deleted(object *pb.LocalObject) bool {
 	return object.GetOverride() == nil && (object.GetBase() == nil || object.GetBase().GetDeleted())
 }
 
+// HasSpec reports whether what is in force is a spec, and not a deletion or nothing.
+func HasSpec(object *pb.LocalObject) bool {
+	if override := object.GetOverride(); override != nil {
+		return override.GetObject() != nil
+	}
+	return !Deleted(object)
+}
+
 // DescribeRevert says why a base that has been reverted does not run.
 func DescribeRevert(base *pb.Base) string {
 	return fmt.Sprintf("revision %d fails here, so revision %d runs instead", base.GetInfo().GetNumber(), base.GetRevertedTo().GetInfo().GetNumber())

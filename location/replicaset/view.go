@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/atoll-platform/atoll/location/fleet"
+	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/location/scheduler"
@@ -57,6 +58,7 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
 	snapshot.Attempt, snapshot.Deleted = object.Value.GetBase().GetAttempt(), object.Value.GetBase().GetDeleted()
+	snapshot.NoSpec = !ledger.HasSpec(object.Value)
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
 	if ref := object.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_STAGE {
 		snapshot.Condition = v.Tables.Condition().Value

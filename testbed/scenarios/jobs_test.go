@@ -188,6 +188,20 @@ func TestAMigrationIsLetFinishWhenItIsMovedOrDropped(t *testing.T) {
 	s.awaitColumn("web, web", "unit", "pods")
 }
 
+func TestARollbackRepeatsNoDroppedJobAndKeepsTheLogsOfTheOneThatFailed(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("shop", d.job("once", "", "echo once >> notes"))))
+	s.exits(1, "apply", "--wait", "-f", s.file(stageInEast("shop", d.job("new", "", "echo no such table; exit 4"))))
+	s.awaitStatus("rolled-back 3: east ready 3")
+	s.equal(d.notes(), "once")
+	s.equal(s.column("unit run.state", "runs", "shop"), "new failed, once succeeded")
+	s.atoll("logs", "shop/new").says("no such table")
+
+	s.atoll("delete", "shop", "--yes", "--wait")
+	s.awaitColumn("", "id", "pods")
+}
+
 func TestResumeTriesAFailedJobAgain(t *testing.T) {
 	s := setUp(t, in("east"))
 	d := s.desk()

@@ -16,8 +16,8 @@ func TestABeforeJobThatHasBegunIsLetFinish(t *testing.T) {
 		settled bool
 		after   string
 	}{
-		{"when it is dropped", nil, true, ""},
-		{"when it is renamed, and the new one waits", renamed, true, "b0#2"},
+		{"when it is dropped", nil, true, "succeeded"},
+		{"when it is renamed, and the new one waits", renamed, true, "succeeded b0#2"},
 		{"when an ordinary job takes its name", batch("b", 1, &pb.Batch{}), false, "succeeded running b0#2"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

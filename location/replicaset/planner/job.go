@@ -35,6 +35,7 @@ func (u unit) openJob(now time.Time, actions *Actions) *job {
 
 func (u unit) planJob(now time.Time, actions *Actions) {
 	j := u.openJob(now, actions)
+	j.DroppedUnder = nil
 	j.tally()
 	if u.set.GetBatch().GetSchedule() != nil {
 		j.followSchedule()
@@ -50,7 +51,10 @@ func (u unit) planJob(now time.Time, actions *Actions) {
 // StartRun returns a batch unit's job with a new run that a person has asked for, and that run's number.
 func StartRun(set *pb.ReplicaSet, before *pb.Job, now time.Time) (*pb.Job, uint64, error) {
 	j := unit{set: set, job: before}.openJob(now, &Actions{})
-	if going := j.going(); len(going) >= spec.MaxRunsAtOnce || (len(going) > 0 && set.GetBatch().GetSchedule().GetOverlap() != pb.Overlap_OVERLAP_ALLOW) {
+	switch going := j.going(); {
+	case len(going) >= spec.MaxRunsAtOnce:
+		return nil, 0, errors.New(j.atLimit())
+	case len(going) > 0 && set.GetBatch().GetSchedule().GetOverlap() != pb.Overlap_OVERLAP_ALLOW:
 		return nil, 0, errors.New(j.name(going[0]) + " is still going")
 	}
 	return j.Job, j.start(pb.Trigger_TRIGGER_MANUAL), nil
@@ -66,13 +70,17 @@ func (j *job) name(run *pb.StoredRun) string {
 	return fmt.Sprintf("run %d of %s", run.GetRun().GetNumber(), j.set.GetUnit())
 }
 
+func (j *job) atLimit() string {
+	return fmt.Sprintf("%s has %d runs going, which is the most at once", j.set.GetUnit(), spec.MaxRunsAtOnce)
+}
+
 func (j *job) tell(format string, args ...any) {
 	j.actions.News = append(j.actions.News, fmt.Sprintf(format, args...))
 }
 
 func (j *job) start(trigger pb.Trigger) uint64 {
 	run := &pb.Run{Number: 1, Trigger: trigger, State: pb.RunState_RUN_STATE_RUNNING, Started: timestamppb.New(j.now), Completions: j.set.GetReplicas()}
-	// Pods can outlast the record of their run, when a unit is removed and comes back.
+	// Pods can outlast the record of their run, when a stage is deleted and made again.
 	for _, pod := range j.pods {
 		run.Number = max(run.GetNumber(), pod.GetIdentity().GetRun()+1)
 	}
@@ -160,7 +168,9 @@ func (j *job) followSchedule() {
 		return
 	case late && schedule.GetMissed() == pb.Missed_MISSED_SKIP && !j.waitedSince(due):
 		j.tell("the run of %s that was due at %s was missed", j.set.GetUnit(), due.Format(time.RFC3339))
-	case len(going) >= spec.MaxRunsAtOnce || (overlap == pb.Overlap_OVERLAP_SKIP && len(going) > 0):
+	case len(going) >= spec.MaxRunsAtOnce:
+		j.tell("a run was due, and is left out: %s", j.atLimit())
+	case overlap == pb.Overlap_OVERLAP_SKIP && len(going) > 0:
 		j.tell("a run was due, and is left out: %s is still going", j.name(going[0]))
 	case overlap == pb.Overlap_OVERLAP_REPLACE:
 		for _, run := range going {

@@ -174,6 +174,14 @@ func TestTenRunsAreRememberedAndThreeKeepTheirPods(t *testing.T) {
 	}
 }
 
+func TestARunBeyondTheLimitIsRefusedByThatLimit(t *testing.T) {
+	j := newJob(t, batch("a", 1, &pb.Batch{Schedule: &pb.Schedule{Cron: "@hourly", Overlap: pb.Overlap_OVERLAP_ALLOW}}), now)
+	j.play(t, strings.Repeat("1h ", 10))
+	if _, _, err := planner.StartRun(j.Sets[0], j.Jobs.GetUnits()["web"], j.Now); err == nil || !strings.Contains(err.Error(), "10 runs going") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAScheduleWakesThePlannerInItsTimeZone(t *testing.T) {
 	for _, c := range []struct{ name, cron, zone, from, want string }{
 		{"UTC by default", "30 2 * * *", "", "2030-03-29", "03-29 02:30, 03-30 02:30, 03-31 02:30"},

@@ -57,6 +57,9 @@ func Plan(s Snapshot) Actions {
 	for _, u := range units {
 		actions.Accounted = actions.Accounted && len(u.awaited()) == 0
 		u.dropFinishedOrphans(&actions)
+		if u.dropped() {
+			u.planDropped(s.Now, &actions)
+		}
 		if u.set.GetBatch() != nil {
 			u.planJob(s.Now, &actions)
 		} else {

@@ -5,6 +5,8 @@ package planner
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -20,6 +22,8 @@ type Snapshot struct {
 	Attempt uint32
 	// Deleted means that the base is a tombstone.
 	Deleted bool
+	// NoSpec means that none is in force, as after a deletion in the location alone.
+	NoSpec bool
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
 	// Hosts are in order of name. Only a daemon needs them.
@@ -126,7 +130,7 @@ func (p Pod) untilGivenUp(now time.Time) time.Duration {
 	return max(0, p.GetReadyUntil().AsTime().Add(recoveryTime).Sub(now))
 }
 
-// units pairs each replica set with its pods. A unit that has pods and no set gets an empty one.
+// units pairs each replica set with its pods. A unit that has pods or runs, and no set, gets an empty one.
 func (s Snapshot) units() []unit {
 	sets, _ := s.setsToPlan()
 	units := make([]unit, len(sets))
@@ -137,14 +141,16 @@ func (s Snapshot) units() []unit {
 			units[i].refusals = refusals
 		}
 	}
-	for _, pod := range s.Pods {
-		name := pod.GetIdentity().GetUnit()
+	named := func(name string) *unit {
 		at, ok := positions[name]
 		if !ok {
 			at, positions[name] = len(units), len(units)
 			units = append(units, unit{set: &pb.ReplicaSet{Unit: name}})
 		}
-		u := &units[at]
+		return &units[at]
+	}
+	for _, pod := range s.Pods {
+		u := named(pod.GetIdentity().GetUnit())
 		if pod.orphan() {
 			u.orphans = append(u.orphans, pod)
 			continue
@@ -152,9 +158,17 @@ func (s Snapshot) units() []unit {
 		u.pods = append(u.pods, pod)
 		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Jobs.GetUnits())) {
+		// Nothing is remembered across a deletion.
+		if u := named(name); u.set.GetBatch() != nil || (!s.Deleted && !s.NoSpec) {
+			u.job = s.Jobs.GetUnits()[name]
+		}
+	}
 	for i := range units {
-		units[i].job, units[i].version, units[i].attempt = s.Jobs.GetUnits()[units[i].set.GetUnit()], s.Version, s.Attempt
-		units[i].unaccounted = s.Unaccounted
+		units[i].version, units[i].attempt, units[i].unaccounted = s.Version, s.Attempt, s.Unaccounted
+		if units[i].dropped() {
+			units[i].setAsideRemains()
+		}
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
@@ -166,9 +180,9 @@ func (s Snapshot) units() []unit {
 type unit struct {
 	set  *pb.ReplicaSet
 	pods []Pod
-	// orphans are not among the pods.
-	orphans     []Pod
-	unaccounted func(unit string, slot uint32) bool
+	// orphans are not among the pods. Nor are remains, which a dropped unit keeps for their logs.
+	orphans, remains []Pod
+	unaccounted      func(unit string, slot uint32) bool
 	// refusals is nil unless a host has refused or evicted the present template.
 	refusals *pb.UnitRefusals
 	// evictions include those that have yet to be recorded, of which evictionNews tells.

@@ -73,8 +73,8 @@ func (j *job) tally() {
 	}
 }
 
-// planPods stops what no run needs, and fills the slots of those that are going.
-func (j *job) planPods() {
+// runsWithPods returns the runs that keep their pods, by number.
+func runsWithPods(j *pb.Job) map[uint64]*pb.StoredRun {
 	runs, withLogs := map[uint64]*pb.StoredRun{}, runsWithLogs
 	for _, run := range slices.Backward(j.GetRuns()) {
 		if !going(run) {
@@ -84,8 +84,13 @@ func (j *job) planPods() {
 			runs[run.GetRun().GetNumber()] = run
 		}
 	}
+	return runs
+}
+
+// planPods stops what no run needs, and fills the slots of those that are going.
+func (j *job) planPods() {
 	var refused []Pod
-	successes := map[uint64]int{}
+	runs, successes := runsWithPods(j.Job), map[uint64]int{}
 	for _, pod := range j.pods {
 		number := pod.GetIdentity().GetRun()
 		if pod.GetStatus().GetState() == pb.PodState_POD_STATE_SUCCEEDED && !pod.stopping() {

@@ -796,7 +796,9 @@ type Job struct {
 	Schedule       *Schedule              `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
 	ScheduledUntil *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=scheduled_until,json=scheduledUntil,proto3" json:"scheduled_until,omitempty"`
 	// The template and generation of the last few runs that succeeded, so that a rollback does not repeat one.
-	Successes     []*Success `protobuf:"bytes,4,rep,name=successes,proto3" json:"successes,omitempty"`
+	Successes []*Success `protobuf:"bytes,4,rep,name=successes,proto3" json:"successes,omitempty"`
+	// The version of the spec in force that first had no such batch unit. Absent while there is one.
+	DroppedUnder  *uint64 `protobuf:"varint,5,opt,name=dropped_under,json=droppedUnder,proto3,oneof" json:"dropped_under,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -857,6 +859,13 @@ func (x *Job) GetSuccesses() []*Success {
 		return x.Successes
 	}
 	return nil
+}
+
+func (x *Job) GetDroppedUnder() uint64 {
+	if x != nil && x.DroppedUnder != nil {
+		return *x.DroppedUnder
+	}
+	return 0
 }
 
 type Success struct {
@@ -1809,12 +1818,14 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"UnitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.atoll.v1.JobR\x05value:\x028\x01\"\xd4\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\r.atoll.v1.JobR\x05value:\x028\x01\"\x90\x02\n" +
 	"\x03Job\x12'\n" +
 	"\x04runs\x18\x01 \x03(\v2\x13.atoll.v1.StoredRunR\x04runs\x12.\n" +
 	"\bschedule\x18\x02 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x12C\n" +
 	"\x0fscheduled_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0escheduledUntil\x12/\n" +
-	"\tsuccesses\x18\x04 \x03(\v2\x11.atoll.v1.SuccessR\tsuccesses\"g\n" +
+	"\tsuccesses\x18\x04 \x03(\v2\x11.atoll.v1.SuccessR\tsuccesses\x12(\n" +
+	"\rdropped_under\x18\x05 \x01(\x04H\x00R\fdroppedUnder\x88\x01\x01B\x10\n" +
+	"\x0e_dropped_under\"g\n" +
 	"\aSuccess\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x1e\n" +
 	"\n" +
@@ -2034,6 +2045,7 @@ func file_atoll_v1_location_records_proto_init() {
 		(*PastSpec_Base)(nil),
 		(*PastSpec_Override)(nil),
 	}
+	file_atoll_v1_location_records_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
