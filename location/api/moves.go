@@ -51,10 +51,15 @@ func (a *API) Rebalance(ctx context.Context, request *pb.RebalanceRequest) (*pb.
 				return nil, status.Errorf(codes.NotFound, "there is no stage %q in %s", name, a.name)
 			}
 		}
+		unit := request.GetUnit()
+		if unit != "" && !slices.ContainsFunc(objects, func(row store.Row[*pb.LocalObject]) bool { return a.setOf(row.Key, unit) != nil }) {
+			return nil, noSuchUnit(request.GetStage(), unit)
+		}
 		response, hosts, room := &pb.RebalanceResponse{}, live.Hosts(), a.room(live)
 		for _, object := range objects {
 			snapshot, _ := live.Snapshot(object, time.Now())
 			snapshot.Hosts = hosts
+			snapshot.Sets = slices.DeleteFunc(slices.Clone(snapshot.Sets), func(set *pb.ReplicaSet) bool { return unit != "" && set.GetUnit() != unit })
 			for _, pod := range planner.Rebalance(snapshot, room) {
 				if len(response.GetPods()) == maxMoves {
 					return response, nil

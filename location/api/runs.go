@@ -10,11 +10,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -29,7 +31,14 @@ func (a *API) ListRuns(ctx context.Context, request *pb.ListRunsRequest) (*pb.Li
 		return nil, err
 	}
 	response, jobs := &pb.ListRunsResponse{}, a.tables.Jobs.Get(key).Value.GetUnits()
-	for _, unit := range slices.Sorted(maps.Keys(jobs)) {
+	units := slices.Sorted(maps.Keys(jobs))
+	if unit := request.GetUnit(); unit != "" {
+		if jobs[unit] == nil && a.setOf(key, unit).GetBatch() == nil {
+			return nil, status.Errorf(codes.NotFound, "there is no batch unit %s/%s", request.GetStage(), unit)
+		}
+		units = []string{unit}
+	}
+	for _, unit := range units {
 		for _, stored := range jobs[unit].GetRuns() {
 			response.Runs = append(response.Runs, &pb.RunInfo{Project: request.GetProject(), Stage: request.GetStage(), Unit: unit, Location: a.name, Run: stored.GetRun()})
 		}
@@ -51,6 +60,11 @@ func (a *API) StartRun(ctx context.Context, request *pb.StartRunRequest) (*pb.St
 		if at < 0 {
 			return nil, status.Errorf(codes.NotFound, "%s has no batch unit %s/%s", a.name, request.GetStage(), unit)
 		}
+		if sets[at].GetBatch().GetBefore() {
+			if err := a.checkBeforeInForce(object.Value, sets[at]); err != nil {
+				return nil, err
+			}
+		}
 		job, number, err := planner.StartRun(sets[at], row.Value.GetUnits()[unit], now)
 		if err != nil {
 			return nil, status.Error(codes.FailedPrecondition, err.Error())
@@ -66,4 +80,22 @@ func (a *API) StartRun(ctx context.Context, request *pb.StartRunRequest) (*pb.St
 		})
 		return &pb.StartRunResponse{Number: number}, nil
 	})
+}
+
+// checkBeforeInForce refuses a before job that the spec in force does not have. The location holds
+// the one that it was last asked for, which goes ahead of its revision and outlasts a rollback.
+func (a *API) checkBeforeInForce(object *pb.LocalObject, held *pb.ReplicaSet) error {
+	content, err := ledger.Content(ledger.InForce(object))
+	if err != nil {
+		return err
+	}
+	const advice = `a release runs it, and "atoll resume" tries again one that has failed`
+	name := object.GetRef().GetName() + "/" + held.GetUnit()
+	switch _, inForce := spec.Before(content.GetStage()); {
+	case inForce.GetUnit() != held.GetUnit() || content.GetStage().GetRollout().GetBefore().GetLocation() != a.name:
+		return status.Errorf(codes.FailedPrecondition, "the spec in force in %s has no before job %s; %s", a.name, name, advice)
+	case inForce.GetTemplate() != held.GetTemplate() || inForce.GetReplicas() != held.GetReplicas():
+		return status.Errorf(codes.FailedPrecondition, "%s holds the before job %s of a revision that is not in force, and will not run it by hand; %s", a.name, name, advice)
+	}
+	return nil
 }

@@ -22,10 +22,14 @@ func (a *API) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.Expl
 		return nil, err
 	}
 	var pods []*pb.Pod
+	unit := request.GetUnit()
 	for _, row := range a.tables.PodsByStage.Get(key) {
-		if unit := request.GetUnit(); !spec.Finished(row.Value.GetStatus()) && (unit == "" || unit == row.Value.GetIdentity().GetUnit()) {
+		if !spec.Finished(row.Value.GetStatus()) && (unit == "" || unit == row.Value.GetIdentity().GetUnit()) {
 			pods = append(pods, row.Value)
 		}
+	}
+	if unit != "" && len(pods) == 0 && a.setOf(key, unit) == nil {
+		return nil, noSuchUnit(request.GetStage(), unit)
 	}
 	explanations, err := live.Placement.Explain(ctx, pods)
 	return &pb.ExplainResponse{Pods: explanations[:min(len(explanations), pageSize)]}, status.FromContextError(err).Err()

@@ -1,7 +1,13 @@
 package api
 
 import (
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/atoll-platform/atoll/location/ledger"
+	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -14,4 +20,17 @@ func (a *API) stageKey(project, name string) (string, error) {
 		return "", server.NotFound(&pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: project, Name: name})
 	}
 	return key, nil
+}
+
+// setOf returns the replica set of one of a stage's units, or nil.
+func (a *API) setOf(stageKey, unit string) *pb.ReplicaSet {
+	sets := records.Sets(a.tables.Objects.Get(stageKey).Value)
+	if at := slices.IndexFunc(sets, func(set *pb.ReplicaSet) bool { return set.GetUnit() == unit }); at >= 0 {
+		return sets[at]
+	}
+	return nil
+}
+
+func noSuchUnit(stage, unit string) error {
+	return status.Errorf(codes.NotFound, "there is no unit %s/%s", stage, unit)
 }

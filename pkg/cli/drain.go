@@ -86,19 +86,23 @@ func rebalanceCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "rebalance",
 		Usage:     "spread services over hosts that have come back, within their update policies",
-		ArgsUsage: "[STAGE]",
+		ArgsUsage: "[STAGE[/UNIT]]",
 		Flags:     []cli.Flag{switchFlag("dry-run", "only list the pods that would move"), oneLocationFlag(), projectFlag(), allProjectsFlag(), outputFlag()},
 		Action:    action(rebalance),
 	}
 }
 
 func rebalance(ctx context.Context, inv *invocation) error {
+	ref, unit, err := inv.optionalUnit()
+	if err != nil {
+		return err
+	}
 	s, err := inv.answeringSite(ctx)
 	if err != nil {
 		return err
 	}
 	response, err := insist(ctx, s.target, s.api.Rebalance, &pb.RebalanceRequest{
-		RequestId: ids.New(), Project: inv.project(), Stage: inv.Args().First(), DryRun: inv.Bool("dry-run"),
+		RequestId: ids.New(), Project: inv.project(), Stage: ref.GetName(), Unit: unit, DryRun: inv.Bool("dry-run"),
 	})
 	if err != nil {
 		return err

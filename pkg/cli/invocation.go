@@ -111,6 +111,14 @@ func (inv *invocation) unit() (stage *pb.Ref, unit string, err error) {
 	return stage, unit, err
 }
 
+// optionalUnit is unit for a command whose argument may be left out. The stage is then nil.
+func (inv *invocation) optionalUnit() (stage *pb.Ref, unit string, err error) {
+	if inv.NArg() == 0 {
+		return nil, "", nil
+	}
+	return inv.unit()
+}
+
 func (inv *invocation) stageNamed(name string) (*pb.Ref, error) {
 	if err := spec.ValidName(name); err != nil {
 		return nil, inv.misuse("stage: %v", err)

@@ -28,8 +28,8 @@ func runsCommand() *cli.Command {
 }
 
 func (s site) runs(ctx context.Context, stage *pb.Ref, unit string) ([]*pb.RunInfo, error) {
-	response, err := ask(ctx, s.target, s.api.ListRuns, &pb.ListRunsRequest{Project: stage.GetProject(), Stage: stage.GetName()})
-	return slices.DeleteFunc(response.GetRuns(), func(run *pb.RunInfo) bool { return unit != "" && run.GetUnit() != unit }), err
+	response, err := ask(ctx, s.target, s.api.ListRuns, &pb.ListRunsRequest{Project: stage.GetProject(), Stage: stage.GetName(), Unit: unit})
+	return response.GetRuns(), err
 }
 
 func listRuns(ctx context.Context, inv *invocation) error {

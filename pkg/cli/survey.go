@@ -108,10 +108,10 @@ func survey[T any](ctx context.Context, sites []site, question func(context.Cont
 	return slices.Concat(answers...), nil
 }
 
-// surveyStage is survey for a question about one stage, which only some of the sites need have.
+// surveyStage is survey for a question about one stage or unit, which only some of the sites need have.
 func surveyStage[T any](ctx context.Context, sites []site, question func(context.Context, site) ([]T, error)) ([]T, error) {
 	var mu sync.Mutex
-	var absences []error
+	var absences []string
 	answers, err := survey(ctx, sites, func(ctx context.Context, s site) ([]T, error) {
 		answer, err := question(ctx, s)
 		if status.Code(err) != codes.NotFound {
@@ -119,14 +119,16 @@ func surveyStage[T any](ctx context.Context, sites []site, question func(context
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		absences = append(absences, err)
+		absences = append(absences, message(err))
 		return nil, nil
 	})
 	switch {
 	case len(absences) < len(sites):
 		return answers, err
 	case len(sites) == 1:
-		return nil, exitf(exitUsage, "%s in %s", message(absences[0]), sites[0].location)
+		return nil, exitf(exitUsage, "%s in %s", absences[0], sites[0].location)
 	}
-	return nil, exitf(exitUsage, "%s in any location", message(absences[0]))
+	// A site that has the stage and lacks the unit knows better than one that has neither.
+	at := slices.IndexFunc(absences, func(absence string) bool { return !strings.HasPrefix(absence, "there is no stage ") })
+	return nil, exitf(exitUsage, "%s in any location", absences[max(at, 0)])
 }

@@ -99,6 +99,23 @@ func TestNeitherACatchUpNorARollbackRunsAMigration(t *testing.T) {
 	s.equal(s.column("location run.state", "runs", "shop"), "east succeeded, east succeeded")
 }
 
+func TestAWithdrawnMigrationCannotBeRunByHand(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	d := s.desk()
+	d.put("s1")
+	d.put("s2")
+	s.apply(shop{release: "v0"}, "--wait")
+	s.atoll("apply", "-f", d.migrating(shop{release: "v1"}, "s1"), "--wait")
+	s.atoll("run", "shop/migrate", "--location", "east", "--wait")
+	s.atoll("apply", "-f", d.migrating(shop{release: "v2"}, "s2"), "--wait")
+
+	s.atoll("rollback", "shop", "--to", "2", "--wait")
+	s.exits(2, "run", "shop/migrate", "--location", "east").says("of a revision that is not in force")
+	s.atoll("rollback", "shop", "--to", "1", "--wait")
+	s.exits(2, "run", "shop/migrate", "--location", "east").says("has no before job shop/migrate")
+	s.equal(d.notes(), "s1@east s1@east s2@east")
+}
+
 func TestALocationCatchesUpBeforeItMigrates(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	d := s.desk()
@@ -143,6 +160,7 @@ func TestAFailedMigrationChangesNoLocation(t *testing.T) {
 	s.exits(1, "apply", "-f", d.migrating(shop{release: "v2"}, "s2"), "--wait").says("run 2 of migrate has failed", "code 1")
 	s.awaitStatus("rolled-back 3: west ready 3, east ready 3")
 	s.equal(s.ran("east")+"; "+s.ran("west"), "1, 3; 1, 3")
+	s.exits(2, "run", "shop/migrate", "--location", "east").says("of a revision that is not in force")
 	s.equal(s.column("id", "pods", "shop/web"), pods)
 	s.equal(d.notes(), "s1@east s2@east")
 
@@ -326,6 +344,7 @@ func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.
 		s.atoll("rebalance").says("no move would spread a unit better")
 
 		s.atoll("host", "undrain", first)
+		s.atoll("rebalance", "shop/web", "--dry-run").says("would leave " + other)
 		s.atoll("rebalance", "--dry-run").says("would leave " + other)
 		s.atoll("rebalance").says("will leave " + other)
 		s.awaitHosts("shop", "host-1 host-2")

@@ -102,7 +102,12 @@ func TestQuestionsAboutAStageAnswerOnlyWithWhatIsThere(t *testing.T) {
 		s.exits(2, command, "typo").says(`there is no stage "typo"`, "in any location")
 		s.exits(2, command, "shop", "--location", "west").says(`there is no stage "shop"`, "in west")
 	}
+	s.exits(2, "explain", "shop/typo").says("there is no unit shop/typo in any location")
+	s.exits(2, "runs", "shop/web").says("there is no batch unit shop/web in any location")
+	s.equal(s.column("unit", "runs", "shop/once"), "once")
 	s.atoll("rebalance", "shop", "--location", "east")
+	s.atoll("rebalance", "shop/web", "--location", "east")
+	s.exits(2, "rebalance", "shop/typo", "--location", "east").says("there is no unit shop/typo")
 	s.exits(2, "rebalance", "typo", "--location", "east").says(`there is no stage "typo" in east`)
 }
 
