@@ -32,6 +32,8 @@ func (a *API) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.Expl
 		return nil, noSuchUnit(request.GetStage(), unit)
 	}
 	explanations, err := live.Placement.Explain(ctx, pods)
+	sets := slices.DeleteFunc(slices.Clone(a.tables.Objects.Get(key).Value.GetReplicaSets()), func(set *pb.ReplicaSet) bool { return unit != "" && unit != set.GetUnit() })
+	explanations = append(live.Placement.ExplainDaemons(sets), explanations...)
 	return &pb.ExplainResponse{Pods: explanations[:min(len(explanations), pageSize)]}, status.FromContextError(err).Err()
 }
 

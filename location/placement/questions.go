@@ -49,10 +49,36 @@ func (l *Loop) Explain(ctx context.Context, pods []*pb.Pod) ([]*pb.Explanation, 
 
 func (l *Loop) explainWait(x *pb.Explanation) {
 	found, _ := l.cell.Explain(x.GetPod())
-	x.Reason, x.Hosts, x.Remedies = cmp.Or(found.Reason, "it is about to be placed"), uint32(found.Hosts), found.Remedies
+	fill(x, found)
+	x.Reason = cmp.Or(x.GetReason(), "it is about to be placed")
 	if pod, _, _ := l.cell.Pod(x.GetPod()); pod.Displaced && pod.Band > scheduler.BestEffort {
 		x.Reason += "; it replaces an evicted pod, and may not evict another yet"
 	}
+}
+
+// ExplainDaemons accounts for those of a stage's units that are daemons, and that no host suits.
+func (l *Loop) ExplainDaemons(sets []*pb.ReplicaSet) (unsuited []*pb.Explanation) {
+	for _, set := range sets {
+		if set.GetType() != pb.UnitType_UNIT_TYPE_DAEMON {
+			continue
+		}
+		var hosts []scheduler.Host
+		for _, row := range l.tables.Hosts.List("") {
+			if offer := row.Value.GetOffer(); offer != nil && !row.Value.GetLost() {
+				hosts = append(hosts, scheduler.HostOf(row.Key, offer))
+			}
+		}
+		if found, ok := scheduler.ExplainUnsuited(hosts, scheduler.NeedsOf(set.GetNeeds())); ok {
+			x := &pb.Explanation{Unit: set.GetUnit(), Location: string(l.shell.Scope())}
+			fill(x, found)
+			unsuited = append(unsuited, x)
+		}
+	}
+	return unsuited
+}
+
+func fill(x *pb.Explanation, found scheduler.Explanation) {
+	x.Reason, x.Hosts, x.Remedies = found.Reason, uint32(found.Hosts), found.Remedies
 	for _, obstacle := range found.Obstacles {
 		x.Obstacles = append(x.Obstacles, &pb.Obstacle{Cause: obstacle.Cause.String(), Hosts: uint32(obstacle.Hosts)})
 	}
@@ -75,7 +101,7 @@ func (l *Loop) Capacity(ctx context.Context) (*pb.CapacityInfo, error) {
 	for i, band := range s.Bands {
 		info.Bands = append(info.Bands, &pb.BandInfo{
 			Priority: (scheduler.System - scheduler.Band(i)).Record(),
-			Placed:   uint32(band.Placed), Pending: uint32(band.Pending), Requested: band.Requested.Record(), Unmet: band.Unmet.Record(),
+			Placed:   uint32(band.Placed), Pending: uint32(band.Pending), Requested: band.Requested.Record(), Unmet: band.Unmet.Record(), UnmetCounted: band.UnmetCounted,
 		})
 	}
 	return info, nil

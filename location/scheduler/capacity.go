@@ -36,6 +36,8 @@ type BandSummary struct {
 	Pending   int       `json:"pending"`
 	Requested Resources `json:"requested"`
 	Unmet     Resources `json:"unmet"`
+	// UnmetCounted is the counted resources that its pending pods ask for.
+	UnmetCounted map[string]int64 `json:"unmet_counted"`
 }
 
 // Capacity sums up the cell. It examines every host and pod.
@@ -47,11 +49,14 @@ func (c *Cell) Capacity() Summary {
 		}
 	}
 	for band := System; band >= BestEffort; band-- {
-		s.Bands = append(s.Bands, BandSummary{Band: band.String()})
+		s.Bands = append(s.Bands, BandSummary{Band: band.String(), UnmetCounted: map[string]int64{}})
 	}
 	for _, e := range c.pods {
 		if b := &s.Bands[System-e.Band]; e.host == nil || e.standing == claiming {
 			b.Pending, b.Unmet = b.Pending+1, b.Unmet.Plus(e.Needs.Resources)
+			for name, n := range e.Needs.Counted {
+				b.UnmetCounted[name] += n
+			}
 		} else {
 			b.Placed, b.Requested = b.Placed+1, b.Requested.Plus(e.Needs.Resources)
 		}

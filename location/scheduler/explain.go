@@ -90,7 +90,7 @@ func remedies(e *entry, nearest map[verdict]*machine) (changes []string) {
 	}
 	switch {
 	case e.Needs.Host == "":
-		return append(changes, "add a suitable host with "+e.Needs.spellHost())
+		return append(changes, addHost(e.Needs))
 	case len(changes) > 0:
 		return changes
 	case e.Needs.Daemon:
@@ -98,6 +98,8 @@ func remedies(e *entry, nearest map[verdict]*machine) (changes []string) {
 	}
 	return []string{fmt.Sprintf("make %s a host that it fits on, or release its volumes", e.Needs.Host)}
 }
+
+func addHost(needs Needs) string { return "add a suitable host with " + needs.spellHost() }
 
 // spellHost says what a new host must have.
 func (n Needs) spellHost() string {

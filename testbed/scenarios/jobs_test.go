@@ -247,6 +247,7 @@ func TestABatchUnitRetriesUntilEachSlotHasSucceededAndKeepsItsLogs(t *testing.T)
 	d.put("broken")
 	s.exits(1, "run", "work/sum", "--wait").says("failed", "code 1")
 	s.equal(d.notes(), "1.0 1.0 1.1 2.0 2.1 3.0 3.0")
+	s.atoll("restart", "work/sum").says("sum: will run again")
 	s.exits(2, "run", "work/typo").says("has no batch unit work/typo")
 
 	s.atoll("delete", "work", "--yes", "--wait")
@@ -304,6 +305,15 @@ func TestADaemonHasOnePodOnEachHost(t *testing.T) {
 	s.start("east/host-2")
 	s.awaitColumn("true, true", "updated", "pods")
 	s.awaitHosts("agent", "host-1 host-2")
+}
+
+func TestADaemonThatNoHostSuitsSaysWhy(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("agent",
+		sleeper("astray", "cpu: 1", "type: daemon, placement: {require: {name: hots-1}}")+sleeper("learner", "counted: {gpu: 1}", "type: daemon"),
+	))).says("no host suits the daemon astray")
+	s.atoll("explain", "agent").says("the daemon astray runs nowhere in east: no host has the labels name=hots-1", "1 of 1 host: label", "no host has 1 gpu")
+	s.equal(s.column("unit", "explain", "agent/learner"), "learner")
 }
 
 func TestJobsAndDaemonsRunInContainers(t *testing.T) {

@@ -140,7 +140,7 @@ func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
 	s.awaitColumn("apart, apart, apart, apart, learner", "unit", "pods", "greedy")
 	s.awaitColumn("apart 1 2, learner 0 2", "unit alike hosts", "explain", "greedy", "--pending")
 	s.equal(s.column("capacity.cpu_millis requested.cpu_millis usable_hosts", "capacity"), "16000 6000 2")
-	s.atoll("capacity").says("STRANDED", "WAITING FOR")
+	s.atoll("capacity").says("STRANDED", "WAITING FOR", ", 1 gpu")
 
 	s.atoll("delete", "fussy", "--yes")
 	s.awaitColumn("2000", "requested.cpu_millis", "capacity")

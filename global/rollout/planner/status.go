@@ -120,7 +120,7 @@ func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
 			return pb.LocationState_LOCATION_STATE_SOAKING, "waiting for its checks"
 		}
 	}
-	return pb.LocationState_LOCATION_STATE_READY, ""
+	return pb.LocationState_LOCATION_STATE_READY, l.health().GetReason()
 }
 
 // examinedIn returns the present step, if it is waiting on this location's evidence.

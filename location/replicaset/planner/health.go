@@ -16,7 +16,7 @@ func Assess(s Snapshot) *pb.Health {
 			health.Placed++
 		}
 	}
-	var crashing, waiting, displaced, leaving string
+	var crashing, waiting, displaced, leaving, nowhere string
 	units := s.units()
 	for _, u := range units {
 		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
@@ -35,6 +35,9 @@ func Assess(s Snapshot) *pb.Health {
 				waiting = cmp.Or(waiting, reason)
 			}
 			continue
+		}
+		if u.set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON && len(u.hosts) == 0 {
+			nowhere = cmp.Or(nowhere, fmt.Sprintf(`no host suits the daemon %s; see "atoll explain"`, u.set.GetUnit()))
 		}
 		slots := u.sortIntoSlots(s.Now)
 		health.Replicas += u.set.GetReplicas()
@@ -73,7 +76,9 @@ func Assess(s Snapshot) *pb.Health {
 	if health.Standstill = standstill; why != "" {
 		health.Settled, health.CrashLoop, health.RunFailed = false, false, false
 	}
-	if !health.GetSettled() {
+	if health.GetSettled() {
+		health.Reason = nowhere
+	} else {
 		health.ReadySince = nil
 		health.Reason = cmp.Or(why, crashing, waiting, displaced, leaving, "pods are being created")
 		health.Displaced = displaced != "" && why == "" && crashing == "" && waiting == ""

@@ -61,6 +61,17 @@ func TestDaemonsAndDrains(t *testing.T) {
 	}
 }
 
+func TestADaemonThatNoHostSuitsIsSettledAndSaysSo(t *testing.T) {
+	daemon := set("b", 0, 1, 0)
+	daemon.Type = pb.UnitType_UNIT_TYPE_DAEMON
+	if health := planner.Assess(onHosts(daemon, "x! y!", "")); !health.GetSettled() || !strings.Contains(health.GetReason(), "no host suits the daemon web") {
+		t.Errorf("with no host that suits it: %v", health)
+	}
+	if health := planner.Assess(onHosts(daemon, "x y!", "b0@x ready")); !health.GetSettled() || health.GetReason() != "" {
+		t.Errorf("with one: %v", health)
+	}
+}
+
 func vacancy(cpuMillis, gpus int64) *planner.Vacancy {
 	return planner.VacancyOf(&pb.HostOffer{Capacity: &pb.Capacity{CpuMillis: cpuMillis}, Counted: map[string]int64{"gpu": gpus}})
 }

@@ -31,7 +31,7 @@ func podChanges(inForce, after *pb.Object, location string, restarts []string) (
 		}
 		if set := cmp.Or(will[unit], was[unit]); set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
 			changed := was[unit].GetTemplate() != will[unit].GetTemplate() || was[unit].GetReplicas() != will[unit].GetReplicas() || slices.Contains(restarts, unit)
-			change = podChange{unit: unit, words: when(changed, uncounted(was[unit], will[unit]))}
+			change = podChange{unit: unit, words: when(changed, uncounted(was[unit], will[unit], slices.Contains(restarts, unit)))}
 		}
 		if change != (podChange{unit: unit}) {
 			changes = append(changes, change)
@@ -40,16 +40,18 @@ func podChanges(inForce, after *pb.Object, location string, restarts []string) (
 	return changes
 }
 
-func uncounted(was, will *pb.ReplicaSet) string {
+func uncounted(was, will *pb.ReplicaSet, restarted bool) string {
 	switch {
 	case will == nil:
 		return "its pods will stop"
 	case will.GetBatch().GetSchedule() != nil:
 		return "will run on its schedule"
+	case will.GetBatch() != nil && restarted:
+		return "will run again"
 	case will.GetBatch() != nil:
 		return "will run, unless it has succeeded as it is already"
 	case was == nil:
-		return "a pod will start on each host"
+		return "a pod will start on each host that suits it"
 	}
 	return "its pods will restart"
 }

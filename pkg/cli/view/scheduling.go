@@ -10,7 +10,7 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// Explanations shows a paragraph for each pod that waits, and then a line for each that is placed.
+// Explanations shows a paragraph for each pod that waits or daemon that runs nowhere, and then a line for each that is placed.
 func Explanations(w *term.Writer, pods []*pb.Explanation) {
 	var rows []term.Row
 	for _, x := range pods {
@@ -18,7 +18,11 @@ func Explanations(w *term.Writer, pods []*pb.Explanation) {
 			rows = append(rows, term.Row{x.GetPod(), x.GetLocation(), x.GetHost(), x.GetReason()})
 			continue
 		}
-		w.Linef("%s is pending in %s%s: %s", x.GetPod(), x.GetLocation(), when(x.GetAlike() > 0, fmt.Sprintf(", with %d more", x.GetAlike())), x.GetReason())
+		if x.GetPod() == "" {
+			w.Linef("the daemon %s runs nowhere in %s: %s", x.GetUnit(), x.GetLocation(), x.GetReason())
+		} else {
+			w.Linef("%s is pending in %s%s: %s", x.GetPod(), x.GetLocation(), when(x.GetAlike() > 0, fmt.Sprintf(", with %d more", x.GetAlike())), x.GetReason())
+		}
 		for _, obstacle := range x.GetObstacles() {
 			w.Linef("  %d of %s: %s", obstacle.GetHosts(), Count(x.GetHosts(), "host"), obstacle.GetCause())
 		}
@@ -48,8 +52,7 @@ func Capacity(w *term.Writer, cells []*pb.CapacityInfo) {
 		}
 		for _, band := range cell.GetBands() {
 			if band.GetPlaced()+band.GetPending() > 0 {
-				unmet := fmt.Sprintf("%s cores, %s", cores(band.GetUnmet()), gibibytes(band.GetUnmet().GetMemoryBytes()))
-				bands = append(bands, term.Row{cell.GetLocation(), spec.Word(band.GetPriority()), band.GetPlaced(), band.GetPending(), when(band.GetPending() > 0, unmet)})
+				bands = append(bands, term.Row{cell.GetLocation(), spec.Word(band.GetPriority()), band.GetPlaced(), band.GetPending(), when(band.GetPending() > 0, unmet(band))})
 			}
 		}
 	}
@@ -58,6 +61,16 @@ func Capacity(w *term.Writer, cells []*pb.CapacityInfo) {
 		w.Linef("")
 		w.Table([]string{"LOCATION", "PRIORITY", "PLACED", "PENDING", "WAITING FOR"}, bands)
 	}
+}
+
+func unmet(band *pb.BandInfo) string {
+	amounts := band.GetUnmet()
+	text := fmt.Sprintf("%s cores, %s", cores(amounts), gibibytes(amounts.GetMemoryBytes())) +
+		when(amounts.GetDiskBytes() > 0, ", "+gibibytes(amounts.GetDiskBytes())+" of disk")
+	for _, name := range slices.Sorted(maps.Keys(band.GetUnmetCounted())) {
+		text += fmt.Sprintf(", %d %s", band.GetUnmetCounted()[name], name)
+	}
+	return text
 }
 
 func cores(c *pb.Capacity) string { return fmt.Sprintf("%.1f", float64(c.GetCpuMillis())/1000) }

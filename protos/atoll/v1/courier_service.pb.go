@@ -491,7 +491,7 @@ type Health struct {
 	ReadySince *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
 	// Whether a matching pod is in a crash loop, or a batch unit has failed.
 	CrashLoop bool `protobuf:"varint,7,opt,name=crash_loop,json=crashLoop,proto3" json:"crash_loop,omitempty"`
-	// Why it is not settled.
+	// Why it is not settled. If it is, this names any daemon that runs nowhere.
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Whether that reason is a batch unit's failure.
 	RunFailed bool `protobuf:"varint,9,opt,name=run_failed,json=runFailed,proto3" json:"run_failed,omitempty"`

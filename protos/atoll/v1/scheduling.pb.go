@@ -21,12 +21,13 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// An Explanation is the scheduler's account of one pod.
+// An Explanation is the scheduler's account of one pod, or of a daemon that no host suits.
 type Explanation struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Pod      string                 `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
-	Unit     string                 `protobuf:"bytes,2,opt,name=unit,proto3" json:"unit,omitempty"`
-	Location string                 `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for such a daemon.
+	Pod      string `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	Unit     string `protobuf:"bytes,2,opt,name=unit,proto3" json:"unit,omitempty"`
+	Location string `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
 	// Empty while it waits.
 	Host   string `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -380,7 +381,8 @@ type BandInfo struct {
 	Pending   uint32                 `protobuf:"varint,3,opt,name=pending,proto3" json:"pending,omitempty"`
 	Requested *Capacity              `protobuf:"bytes,4,opt,name=requested,proto3" json:"requested,omitempty"`
 	// What those that are pending ask for.
-	Unmet         *Capacity `protobuf:"bytes,5,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	Unmet         *Capacity        `protobuf:"bytes,5,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	UnmetCounted  map[string]int64 `protobuf:"bytes,6,rep,name=unmet_counted,json=unmetCounted,proto3" json:"unmet_counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +452,13 @@ func (x *BandInfo) GetUnmet() *Capacity {
 	return nil
 }
 
+func (x *BandInfo) GetUnmetCounted() map[string]int64 {
+	if x != nil {
+		return x.UnmetCounted
+	}
+	return nil
+}
+
 var File_atoll_v1_scheduling_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_scheduling_proto_rawDesc = "" +
@@ -486,13 +495,17 @@ const file_atoll_v1_scheduling_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x0f.atoll.v1.StockR\x05value:\x028\x01\"A\n" +
 	"\x05Stock\x12\x1a\n" +
 	"\bcapacity\x18\x01 \x01(\x03R\bcapacity\x12\x1c\n" +
-	"\trequested\x18\x02 \x01(\x03R\trequested\"\xc8\x01\n" +
+	"\trequested\x18\x02 \x01(\x03R\trequested\"\xd4\x02\n" +
 	"\bBandInfo\x12.\n" +
 	"\bpriority\x18\x01 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x12\x16\n" +
 	"\x06placed\x18\x02 \x01(\rR\x06placed\x12\x18\n" +
 	"\apending\x18\x03 \x01(\rR\apending\x120\n" +
 	"\trequested\x18\x04 \x01(\v2\x12.atoll.v1.CapacityR\trequested\x12(\n" +
-	"\x05unmet\x18\x05 \x01(\v2\x12.atoll.v1.CapacityR\x05unmetB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x05unmet\x18\x05 \x01(\v2\x12.atoll.v1.CapacityR\x05unmet\x12I\n" +
+	"\runmet_counted\x18\x06 \x03(\v2$.atoll.v1.BandInfo.UnmetCountedEntryR\funmetCounted\x1a?\n" +
+	"\x11UnmetCountedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_scheduling_proto_rawDescOnce sync.Once
@@ -506,7 +519,7 @@ func file_atoll_v1_scheduling_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_scheduling_proto_rawDescData
 }
 
-var file_atoll_v1_scheduling_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_atoll_v1_scheduling_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_atoll_v1_scheduling_proto_goTypes = []any{
 	(*Explanation)(nil),  // 0: atoll.v1.Explanation
 	(*Obstacle)(nil),     // 1: atoll.v1.Obstacle
@@ -514,28 +527,30 @@ var file_atoll_v1_scheduling_proto_goTypes = []any{
 	(*Stock)(nil),        // 3: atoll.v1.Stock
 	(*BandInfo)(nil),     // 4: atoll.v1.BandInfo
 	nil,                  // 5: atoll.v1.CapacityInfo.CountedEntry
-	(*Capacity)(nil),     // 6: atoll.v1.Capacity
-	(Priority)(0),        // 7: atoll.v1.Priority
+	nil,                  // 6: atoll.v1.BandInfo.UnmetCountedEntry
+	(*Capacity)(nil),     // 7: atoll.v1.Capacity
+	(Priority)(0),        // 8: atoll.v1.Priority
 }
 var file_atoll_v1_scheduling_proto_depIdxs = []int32{
 	1,  // 0: atoll.v1.Explanation.obstacles:type_name -> atoll.v1.Obstacle
-	6,  // 1: atoll.v1.CapacityInfo.capacity:type_name -> atoll.v1.Capacity
-	6,  // 2: atoll.v1.CapacityInfo.requested:type_name -> atoll.v1.Capacity
-	6,  // 3: atoll.v1.CapacityInfo.reserved:type_name -> atoll.v1.Capacity
-	6,  // 4: atoll.v1.CapacityInfo.promised:type_name -> atoll.v1.Capacity
-	6,  // 5: atoll.v1.CapacityInfo.stranded:type_name -> atoll.v1.Capacity
-	6,  // 6: atoll.v1.CapacityInfo.largest:type_name -> atoll.v1.Capacity
+	7,  // 1: atoll.v1.CapacityInfo.capacity:type_name -> atoll.v1.Capacity
+	7,  // 2: atoll.v1.CapacityInfo.requested:type_name -> atoll.v1.Capacity
+	7,  // 3: atoll.v1.CapacityInfo.reserved:type_name -> atoll.v1.Capacity
+	7,  // 4: atoll.v1.CapacityInfo.promised:type_name -> atoll.v1.Capacity
+	7,  // 5: atoll.v1.CapacityInfo.stranded:type_name -> atoll.v1.Capacity
+	7,  // 6: atoll.v1.CapacityInfo.largest:type_name -> atoll.v1.Capacity
 	5,  // 7: atoll.v1.CapacityInfo.counted:type_name -> atoll.v1.CapacityInfo.CountedEntry
 	4,  // 8: atoll.v1.CapacityInfo.bands:type_name -> atoll.v1.BandInfo
-	7,  // 9: atoll.v1.BandInfo.priority:type_name -> atoll.v1.Priority
-	6,  // 10: atoll.v1.BandInfo.requested:type_name -> atoll.v1.Capacity
-	6,  // 11: atoll.v1.BandInfo.unmet:type_name -> atoll.v1.Capacity
-	3,  // 12: atoll.v1.CapacityInfo.CountedEntry.value:type_name -> atoll.v1.Stock
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 9: atoll.v1.BandInfo.priority:type_name -> atoll.v1.Priority
+	7,  // 10: atoll.v1.BandInfo.requested:type_name -> atoll.v1.Capacity
+	7,  // 11: atoll.v1.BandInfo.unmet:type_name -> atoll.v1.Capacity
+	6,  // 12: atoll.v1.BandInfo.unmet_counted:type_name -> atoll.v1.BandInfo.UnmetCountedEntry
+	3,  // 13: atoll.v1.CapacityInfo.CountedEntry.value:type_name -> atoll.v1.Stock
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_scheduling_proto_init() }
@@ -551,7 +566,7 @@ func file_atoll_v1_scheduling_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_scheduling_proto_rawDesc), len(file_atoll_v1_scheduling_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
