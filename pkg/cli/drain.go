@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
@@ -58,26 +59,32 @@ func drain(ctx context.Context, inv *invocation) error {
 			return false, err
 		}
 		movable := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.PodInfo) bool { return pod.GetStays() != "" })
+		staying := func(w *term.Writer) {
+			for _, pod := range pods {
+				if pod.GetStays() != "" && len(pod.GetPids()) > 0 {
+					w.Linef("  %s stays: %s", pod.GetId(), pod.GetStays())
+				}
+			}
+		}
 		switch waits := inv.Bool("wait") || inv.IsSet("timeout"); {
 		case inv.IsSet("timeout") && len(movable) > 0 && time.Since(began) > inv.Duration("timeout"):
-			return true, exitf(exitFailed, `%s still has %s, such as %s; the drain carries on, and "atoll explain %s" says what holds it up`,
+			return true, exitf(exitFailed, `%s still has %s to move, such as %s; the drain carries on, and "atoll explain %s" says what holds it up`,
 				host, view.Count(uint32(len(movable)), "pod"), movable[0].GetId(), movable[0].GetStage())
 		case waits && len(movable) > 0:
 			if len(movable) != leaving {
-				leaving = len(movable)
-				inv.stderr.Linef("%s: %s to go", host, view.Count(uint32(leaving), "pod"))
+				inv.stderr.Linef("%s: %s to go", host, view.Count(uint32(len(movable)), "pod"))
 			}
+			if leaving < 0 { // The wait may never end.
+				staying(inv.stderr)
+			}
+			leaving = len(movable)
 			return false, nil
 		case len(movable) > 0:
 			inv.stdout.Linef("%s in %s is draining, with %s to go", host, s.location, view.Count(uint32(len(movable)), "pod"))
 		default:
 			inv.stdout.Linef("%s in %s is drained", host, s.location)
 		}
-		for _, pod := range pods {
-			if pod.GetStays() != "" && len(pod.GetPids()) > 0 {
-				inv.stdout.Linef("  %s stays: %s", pod.GetId(), pod.GetStays())
-			}
-		}
+		staying(inv.stdout)
 		return true, nil
 	})
 }

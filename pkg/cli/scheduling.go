@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -81,6 +83,9 @@ func checkpointCommand() *cli.Command {
 }
 
 func saveCheckpoint(ctx context.Context, inv *invocation) error {
+	if err := inv.checkFileToSave(); err != nil {
+		return err
+	}
 	s, err := inv.answeringSite(ctx)
 	if err != nil {
 		return err
@@ -92,6 +97,22 @@ func saveCheckpoint(ctx context.Context, inv *invocation) error {
 		return s.explain(err)
 	}
 	return download(s, abort, stream.Recv, inv.saveFile)
+}
+
+// checkFileToSave refuses a --file that is a folder, or that has none to go in.
+func (inv *invocation) checkFileToSave() error {
+	isFolder := func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && info.IsDir()
+	}
+	switch path := inv.String("file"); {
+	case path == "-":
+	case isFolder(path):
+		return inv.misuse("-f: %s is a folder", path)
+	case !isFolder(filepath.Dir(path)):
+		return inv.misuse("-f: there is no folder %s", filepath.Dir(path))
+	}
+	return nil
 }
 
 // saveFile writes to where --file says.

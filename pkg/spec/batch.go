@@ -84,7 +84,8 @@ func ParseSchedule(schedule *pb.Schedule) (t Timetable, err error) {
 	return t, nil
 }
 
-// sundayAsZero rewrites a crontab's weekday 7, which the parser does not know. What it cannot read it leaves for the parser to refuse.
+// sundayAsZero rewrites a crontab's weekday 7, and ranges that end on Sunday, which the parser does not know.
+// What it cannot read it leaves for the parser to refuse.
 func sundayAsZero(text string) string {
 	const weekdays = 4
 	fields := strings.Fields(text)
@@ -103,7 +104,8 @@ func sundayAsZero(text string) string {
 		if stepped {
 			step, _ = strconv.Atoi(every)
 		}
-		if (span != "7" && to != "7") || first < 0 || first > 7 || step < 1 {
+		endsOnSunday := span == "7" || to == "7" || (first > 0 && (to == "0" || strings.EqualFold(to, "sun")))
+		if !endsOnSunday || first < 0 || first > 7 || step < 1 {
 			continue
 		}
 		var days []string

@@ -13,6 +13,7 @@ func TestSundayIsBothZeroAndSeven(t *testing.T) {
 	monday := time.Date(2029, 1, 1, 0, 0, 0, 0, time.UTC)
 	for weekdays, want := range map[string]string{
 		"0": "Sun", "7": "Sun", "7-7": "Sun", "2,7": "Tue Sun", "5-7": "Fri Sat Sun", "SAT-7": "Sat Sun",
+		"sat-sun": "Sat Sun", "MON-SUN/3": "Mon Thu Sun", "6-0": "Sat Sun", "sun-sun": "Sun", "sun-mon": "Mon Sun",
 		"1-7/2": "Mon Wed Fri Sun", "2-7/2": "Tue Thu Sat", "0-7": "Mon Tue Wed Thu Fri Sat Sun",
 	} {
 		timetable, err := spec.ParseSchedule(&pb.Schedule{Cron: "0 7 * * " + weekdays})

@@ -342,7 +342,7 @@ func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.
 	s.awaitHosts("shop", first+" "+first)
 	// With both hosts draining, no replacement can start.
 	before := s.serving("v1", 2, "east")
-	s.exits(1, "host", "drain", first, "--timeout", "2s").says(first+" still has 2 pods", `"atoll explain shop"`)
+	s.exits(1, "host", "drain", first, "--timeout", "2s").says(first+" still has 2 pods", `"atoll explain shop"`, pinned+" stays: it is pinned by volume data")
 	s.check(s.try(undisturbed(before...)))
 	s.atoll("explain", "shop").says("cordoned")
 
