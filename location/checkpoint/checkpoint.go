@@ -57,5 +57,6 @@ type Change struct {
 	// Host is whole for SetHost. RemoveHost uses its Name.
 	Host scheduler.Host
 	// Pod is whole for Submit. The other kinds use its ID, and its Host or Reservation.
+	// Place also says how the pod is pinned from then on.
 	Pod Pod
 }

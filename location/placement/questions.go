@@ -113,16 +113,26 @@ func (l *Loop) Checkpoint(ctx context.Context, withChanges bool) (c *checkpoint.
 		return nil, err
 	}
 	c.Location = string(l.shell.Scope())
-	for i, pod := range c.Pods {
-		record := l.tables.Pods.Get(pod.ID).Value
-		c.Pods[i].Slot, c.Pods[i].Needs.Daemon = int(record.GetIdentity().GetSlot()), record.GetForHost() != ""
-		if pod.Host == "" {
-			continue
-		}
-		// A placed pod's pin says what the loss of its host would mean.
-		if c.Pods[i].Needs.Host = ""; record.GetForHost() != "" || l.setOf(record).GetKeep() {
-			c.Pods[i].Needs.Host = pod.Host
+	for i := range c.Pods {
+		l.annotate(&c.Pods[i])
+	}
+	for i, change := range c.Changes {
+		if (change.Kind == checkpoint.Submit || change.Kind == checkpoint.Place) && l.tables.Pods.Get(change.Pod.ID).Exists() {
+			l.annotate(&c.Changes[i].Pod)
 		}
 	}
 	return c, nil
+}
+
+// annotate adds what a pod's record knows, and the cell does not.
+func (l *Loop) annotate(pod *checkpoint.Pod) {
+	record := l.tables.Pods.Get(pod.ID).Value
+	pod.Slot, pod.Needs.Daemon = int(record.GetIdentity().GetSlot()), record.GetForHost() != ""
+	if pod.Host == "" {
+		return
+	}
+	// A placed pod's pin says what the loss of its host would mean.
+	if pod.Needs.Host = ""; record.GetForHost() != "" || l.setOf(record).GetKeep() {
+		pod.Needs.Host = pod.Host
+	}
 }

@@ -89,8 +89,16 @@ func settingsOf(c scheduler.Config) settings {
 	return settings{c.Policy.String(), c.Seed, c.Spread, c.Turns, c.Sample, c.Classes, c.Cache}
 }
 
-// load reads the flags of cellFlags.
+// load reads the flags of cellFlags, and returns the cell as it was after any recorded changes.
 func (r run) load() (*checkpoint.Checkpoint, scheduler.Config, error) {
+	cell, config, err := r.loadWithChanges()
+	if err != nil {
+		return nil, config, err
+	}
+	return cell.Latest(), config, nil
+}
+
+func (r run) loadWithChanges() (*checkpoint.Checkpoint, scheduler.Config, error) {
 	config, err := r.config()
 	if err != nil {
 		return nil, config, err
@@ -132,7 +140,22 @@ func (r run) readTables(hostsPath, podsPath string) (*checkpoint.Checkpoint, err
 			pods[i].Needs.DiskBytes = 0
 		}
 	}
+	if endsInSum(hosts) {
+		r.stderr.Linef("warning: %s: %q is as large as all the other hosts together; if it is a row of totals, delete it", hostsPath, hosts[len(hosts)-1].Name)
+	}
 	return &checkpoint.Checkpoint{Hosts: hosts, Pods: pods}, nil
+}
+
+// endsInSum reports whether the last host is exactly the sum of several others. A real one can be, so that is no error.
+func endsInSum(hosts []scheduler.Host) bool {
+	if len(hosts) < 3 {
+		return false
+	}
+	var sum scheduler.Resources
+	for _, host := range hosts[:len(hosts)-1] {
+		sum = sum.Plus(host.Capacity)
+	}
+	return sum == hosts[len(hosts)-1].Capacity
 }
 
 // subject names the input, for a chart's title.

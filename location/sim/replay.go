@@ -24,7 +24,7 @@ func replay(r run) error {
 	if r.String("checkpoint") == "" {
 		return invalid(errors.New("name a checkpoint with --checkpoint"))
 	}
-	cell, config, err := r.load()
+	cell, config, err := r.loadWithChanges()
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/location/sim/study"
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -43,7 +42,7 @@ func whatIf(r run) error {
 	if err != nil {
 		return err
 	}
-	if scenario.Add, err = r.addedPods(cmp.Or(r.String("location"), cell.Location), cell.Hosts); err != nil {
+	if scenario.Add, err = r.addedUnits(cmp.Or(r.String("location"), cell.Location)); err != nil {
 		return err
 	}
 	answer, err := study.WhatIf(cell, config, scenario)
@@ -53,7 +52,7 @@ func whatIf(r run) error {
 	return show(r, answer, func() { printAnswer(r.stdout, answer) })
 }
 
-func (r run) addedPods(location string, hosts []scheduler.Host) (pods []scheduler.Pod, err error) {
+func (r run) addedUnits(location string) (units []study.Unit, err error) {
 	if r.String("file") == "" {
 		return nil, nil
 	}
@@ -63,13 +62,16 @@ func (r run) addedPods(location string, hosts []scheduler.Host) (pods []schedule
 	}
 	for _, document := range documents {
 		if stage := document.Object.GetStage(); stage != nil && (location == "" || spec.Lists(stage, location)) {
-			pods = append(pods, study.PodsOf(document.Object, location, hosts)...)
+			units = append(units, study.UnitsOf(document.Object, location)...)
 		}
 	}
-	if len(pods) == 0 {
+	switch {
+	case len(units) > 0:
+		return units, nil
+	case location == "":
 		return nil, invalid(fmt.Errorf("%s runs no pod in this cell; say which location it is with --location", r.String("file")))
 	}
-	return pods, nil
+	return nil, invalid(fmt.Errorf("%s runs no pod in %s; check the locations that it lists", r.String("file"), location))
 }
 
 func printAnswer(w *term.Writer, a study.Answer) {

@@ -125,6 +125,10 @@ func TestWhatIfKnowsDaemonsVolumesAndStagesThatRunAlready(t *testing.T) {
 	whatIf("--lose-host", first).says("Not everything fits", "its volumes are on "+first)
 	whatIf("-f", agents).says("Everything fits")
 	whatIf("-f", s.file(stageInEast("more", sleeper("watch", "memory: 10Gi", "type: daemon")))).says("Not everything fits")
+
+	s.atoll("checkpoint", "--changes", "-f", file)
+	whatIf("--lose-host", other).says("Everything fits")
+	whatIf("--lose-host", first).says("Not everything fits", "its volumes are on "+first)
 }
 
 func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {

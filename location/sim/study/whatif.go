@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/atoll-platform/atoll/location/checkpoint"
 	"github.com/atoll-platform/atoll/location/scheduler"
-	"github.com/atoll-platform/atoll/pkg/spec"
-	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // A Scenario is what might happen to a cell. The losses come first. A stage that is added takes the place of any of its name.
 type Scenario struct {
 	LoseHosts, LoseRacks []string
-	Add                  []scheduler.Pod
+	Add                  []Unit
 }
 
 // An Answer is what would follow.
@@ -24,7 +21,7 @@ type Answer struct {
 	// Fits means that every pod that was added, lost or evicted has a host.
 	Fits      bool `json:"fits"`
 	HostsLost int  `json:"hosts_lost"`
-	// Units are those with a pod that was added, lost or evicted: the added first, then the worst off.
+	// Units are those with a pod that was added, lost or evicted, and added daemons that no host suits: the added first, then the worst off.
 	Units   []*Fate           `json:"units"`
 	Evicted []Eviction        `json:"evicted"`
 	Before  scheduler.Summary `json:"before"`
@@ -39,7 +36,7 @@ type Fate struct {
 	Evicted int    `json:"evicted"`
 	Placed  int    `json:"placed"`
 	Pending int    `json:"pending"`
-	// These explain its first pending pod. Obstacles counts hosts by cause.
+	// These explain its first pending pod, or a daemon that no host suits. Obstacles counts hosts by cause.
 	Reason    string         `json:"reason"`
 	Obstacles map[string]int `json:"obstacles"`
 	Remedies  []string       `json:"remedies"`
@@ -62,9 +59,10 @@ func WhatIf(from *checkpoint.Checkpoint, config scheduler.Config, s Scenario) (A
 		}
 	}
 	replaced := map[string]bool{}
-	for _, pod := range s.Add {
-		replaced[path.Dir(pod.Group)] = strings.Contains(pod.Group, "/")
+	for _, unit := range s.Add {
+		replaced[path.Dir(unit.pod.Group)] = true
 	}
+	var homeless []scheduler.Pod
 	goesWithHost := func(pod scheduler.Pod) bool { return pod.Needs.Daemon && lost[pod.Needs.Host] }
 	for _, pod := range from.Pods {
 		if replaced[path.Dir(pod.Group)] || goesWithHost(pod.Pod) {
@@ -72,15 +70,29 @@ func WhatIf(from *checkpoint.Checkpoint, config scheduler.Config, s Scenario) (A
 		} else if lost[w.cell.HostOf(pod.ID)] {
 			l.note(pod.Pod).Lost++
 			pod.Displaced = false
-			w.submit(pod.Pod)
+			w.cell.Release(pod.ID)
+			homeless = append(homeless, pod.Pod)
 		}
 	}
-	for _, pod := range slices.DeleteFunc(slices.Clone(s.Add), goesWithHost) {
-		if _, exists := w.pods[pod.ID]; exists {
-			return Answer{}, fmt.Errorf("the cell already has a pod %s", pod.ID)
+	for _, unit := range s.Add {
+		if x, nowhere := unit.unsuited(from.Hosts); nowhere {
+			l.fate(unit.pod.Group).explain(x)
 		}
-		l.note(pod).Added++
-		w.submit(pod)
+		for _, pod := range slices.DeleteFunc(unit.pods(from, lost), goesWithHost) {
+			if _, exists := w.pods[pod.ID]; exists {
+				return Answer{}, fmt.Errorf("the cell already has a pod %s", pod.ID)
+			}
+			l.note(pod).Added++
+			homeless = append(homeless, pod)
+		}
+	}
+	// Those that can go to one host only come first, so that no other takes the room that they had.
+	for _, pinned := range []bool{true, false} {
+		for _, pod := range homeless {
+			if (pod.Needs.Host != "") == pinned {
+				w.submit(pod)
+			}
+		}
 	}
 	w.settle()
 	return l.close(w), nil
@@ -114,15 +126,26 @@ type ledger struct {
 	noted map[string]bool
 }
 
-func (l *ledger) note(pod scheduler.Pod) *Fate {
-	if l.fates[pod.Group] == nil {
-		l.fates[pod.Group] = &Fate{Unit: pod.Group, Obstacles: map[string]int{}, Remedies: []string{}}
-		l.Units = append(l.Units, l.fates[pod.Group])
+func (l *ledger) fate(unit string) *Fate {
+	if l.fates[unit] == nil {
+		l.fates[unit] = &Fate{Unit: unit, Obstacles: map[string]int{}, Remedies: []string{}}
+		l.Units = append(l.Units, l.fates[unit])
 	}
+	return l.fates[unit]
+}
+
+func (f *Fate) explain(x scheduler.Explanation) {
+	f.Reason, f.Remedies = x.Reason, x.Remedies
+	for _, obstacle := range x.Obstacles {
+		f.Obstacles[obstacle.Cause.String()] = obstacle.Hosts
+	}
+}
+
+func (l *ledger) note(pod scheduler.Pod) *Fate {
 	if !l.noted[pod.ID] {
 		l.noted[pod.ID], l.pods = true, append(l.pods, pod)
 	}
-	return l.fates[pod.Group]
+	return l.fate(pod.Group)
 }
 
 func (l *ledger) close(w *world) Answer {
@@ -139,39 +162,10 @@ func (l *ledger) close(w *world) Answer {
 		}
 		if fate.Pending++; fate.Pending == 1 {
 			x, _ := w.cell.Explain(pod.ID)
-			l.Fits, fate.Reason, fate.Remedies = false, x.Reason, x.Remedies
-			for _, obstacle := range x.Obstacles {
-				fate.Obstacles[obstacle.Cause.String()] = obstacle.Hosts
-			}
+			l.Fits = false
+			fate.explain(x)
 		}
 	}
 	slices.SortStableFunc(l.Units, func(a, b *Fate) int { return cmp.Or(cmp.Compare(b.Added, a.Added), cmp.Compare(b.Pending, a.Pending)) })
 	return l.Answer
-}
-
-// PodsOf returns the pods that a stage would run at once in a location.
-func PodsOf(stage *pb.Object, location string, hosts []scheduler.Host) (pods []scheduler.Pod) {
-	ref := spec.RefOf(stage)
-	for _, unit := range spec.Resolve(stage.GetStage(), location) {
-		set := spec.ReplicaSet(unit)
-		pod := scheduler.Pod{
-			Project: ref.GetProject(), Group: path.Join(ref.GetProject(), ref.GetName(), unit.GetName()),
-			Band: scheduler.BandOf(set.GetNeeds()), Needs: scheduler.NeedsOf(set.GetNeeds()), Wants: scheduler.WantsOf(set.GetNeeds()),
-		}
-		count := set.GetReplicas()
-		if set.GetBatch() != nil {
-			count = min(count, set.GetBatch().GetParallelism())
-		}
-		for slot := range count {
-			pod.ID = fmt.Sprintf("%s/%d", pod.Group, slot)
-			pods = append(pods, pod)
-		}
-		for _, host := range hosts {
-			if set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON && host.Open && host.Suits(pod.Needs) {
-				pod.ID, pod.Needs.Host, pod.Needs.Daemon = path.Join(pod.Group, host.Name), host.Name, true
-				pods = append(pods, pod)
-			}
-		}
-	}
-	return pods
 }

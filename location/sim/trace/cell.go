@@ -40,12 +40,14 @@ func ReadHosts(path string) (hosts []scheduler.Host, err error) {
 }
 
 // ReadPods reads unit,slot,cpu_milli,memory_mib, and optionally disk_mib, priority and project. Each pod is pending.
+// A unit whose name several projects use is called PROJECT/UNIT.
 func ReadPods(path string) (pods []checkpoint.Pod, err error) {
 	t, err := openTable(path, []string{"unit", "slot", "cpu_milli", "memory_mib"}, []string{"disk_mib", "priority", "project"})
 	if err != nil {
 		return nil, err
 	}
-	for seen := map[string]int{}; t.next(); {
+	seen, owners, shared := map[string]map[string]int{}, map[string]string{}, map[string]bool{}
+	for t.next() {
 		unit, slot, project := t.text("unit"), int(t.amount("slot", 1)), cmp.Or(t.optional("project"), spec.DefaultProject)
 		band, err := scheduler.ParseBand(hyphens.Replace(strings.ToLower(cmp.Or(t.optional("priority"), "prod"))))
 		if err != nil {
@@ -55,8 +57,19 @@ func ReadPods(path string) (pods []checkpoint.Pod, err error) {
 			ID: unit + "/" + strconv.Itoa(slot), Project: project, Group: unit, Band: band,
 			Needs: scheduler.Needs{Resources: t.resources(), Runtime: pb.Runtime_RUNTIME_OCI},
 		}}
-		t.once(seen, "unit and slot", pod.ID)
+		if seen[project] == nil {
+			seen[project] = map[string]int{}
+		}
+		t.once(seen[project], "unit and slot", pod.ID)
+		if owners[unit] = cmp.Or(owners[unit], project); owners[unit] != project {
+			shared[unit] = true
+		}
 		pods = append(pods, pod)
+	}
+	for i, pod := range pods {
+		if shared[pod.Group] {
+			pods[i].ID, pods[i].Group = pod.Project+"/"+pod.ID, pod.Project+"/"+pod.Group
+		}
 	}
 	return pods, t.err
 }

@@ -102,6 +102,13 @@ func (t *table) read() bool {
 
 func filled(cell string) bool { return cell != "" }
 
+// namesTotals knows what spreadsheets call such a row in some common languages. "Sum" is too likely a name for a unit.
+func namesTotals(cell string) bool {
+	return slices.Contains([]string{
+		"total", "totals", "grand total", "subtotal", "summe", "gesamt", "gesamtergebnis", "total général", "total general", "totale", "totaal", "итого", "合计", "合計",
+	}, cell)
+}
+
 // next moves to the next row of data. A table without any is an error.
 func (t *table) next() bool {
 	for t.read() {
@@ -110,7 +117,7 @@ func (t *table) next() bool {
 		case strings.HasPrefix(first, "#") && !slices.ContainsFunc(t.cells[1:], filled),
 			first == t.header[0] && slices.Equal(normalise(t.cells), t.header):
 			// A comment, or the header of a second file that was appended.
-		case first == "total" || first == "totals" || first == "grand total":
+		case namesTotals(first):
 			t.fail(fmt.Errorf("%q looks like a row of totals; delete it, or rename it", t.cells[0]))
 		case len(t.cells) > len(t.header) && slices.ContainsFunc(t.cells[len(t.header):], filled):
 			t.fail(fmt.Errorf("the row has %d cells and the header %d; quote any value that has a %q in it", len(t.cells), len(t.header), t.reader.Comma))

@@ -69,6 +69,7 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 		header + "a,32,000,1":                   ":2: the row has 4 cells",
 		header + "\n\"a,1,1":                    `:3: extraneous or missing "`,
 		plain + "é,1,1":                         `:3: host "é" is also on line 2`,
+		plain + "Summe,1,1":                     `:3: "Summe" looks like a row of totals`,
 		plain + "Total,1,1":                     `:3: "Total" looks like a row of totals`,
 		"host;cpu_milli;memory_mib\na;32.000;1": `:2: cpu_milli: "32.000" could be a fraction or thousands`,
 		"host,cpu_milli,memory_mib,disk_mb\n":   ":1: unknown column disk_mb; did you mean disk_mib?",
