@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -65,12 +66,14 @@ func Capacity(w *term.Writer, cells []*pb.CapacityInfo) {
 
 func unmet(band *pb.BandInfo) string {
 	amounts := band.GetUnmet()
-	text := fmt.Sprintf("%s cores, %s", cores(amounts), gibibytes(amounts.GetMemoryBytes())) +
-		when(amounts.GetDiskBytes() > 0, ", "+gibibytes(amounts.GetDiskBytes())+" of disk")
-	for _, name := range slices.Sorted(maps.Keys(band.GetUnmetCounted())) {
-		text += fmt.Sprintf(", %d %s", band.GetUnmetCounted()[name], name)
+	parts := []string{cores(amounts) + " cores", gibibytes(amounts.GetMemoryBytes())}
+	if amounts.GetDiskBytes() > 0 {
+		parts = append(parts, gibibytes(amounts.GetDiskBytes())+" of disk")
 	}
-	return text
+	for _, name := range slices.Sorted(maps.Keys(band.GetUnmetCounted())) {
+		parts = append(parts, fmt.Sprintf("%d %s", band.GetUnmetCounted()[name], name))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func cores(c *pb.Capacity) string { return fmt.Sprintf("%.1f", float64(c.GetCpuMillis())/1000) }
