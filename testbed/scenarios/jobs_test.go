@@ -99,6 +99,23 @@ func TestNeitherACatchUpNorARollbackRunsAMigration(t *testing.T) {
 	s.equal(s.column("location run.state", "runs", "shop"), "east succeeded, east succeeded")
 }
 
+func TestAWithdrawnMigrationCannotBeRunByHand(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	d := s.desk()
+	d.put("s1")
+	d.put("s2")
+	s.apply(shop{release: "v0"}, "--wait")
+	s.atoll("apply", "-f", d.migrating(shop{release: "v1"}, "s1"), "--wait")
+	s.atoll("run", "shop/migrate", "--location", "east", "--wait")
+	s.atoll("apply", "-f", d.migrating(shop{release: "v2"}, "s2"), "--wait")
+
+	s.atoll("rollback", "shop", "--to", "2", "--wait")
+	s.exits(2, "run", "shop/migrate", "--location", "east").says("of a revision that is not in force")
+	s.atoll("rollback", "shop", "--to", "1", "--wait")
+	s.exits(2, "run", "shop/migrate", "--location", "east").says("has no before job shop/migrate")
+	s.equal(d.notes(), "s1@east s1@east s2@east")
+}
+
 func TestALocationCatchesUpBeforeItMigrates(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	d := s.desk()
@@ -143,6 +160,7 @@ func TestAFailedMigrationChangesNoLocation(t *testing.T) {
 	s.exits(1, "apply", "-f", d.migrating(shop{release: "v2"}, "s2"), "--wait").says("run 2 of migrate has failed", "code 1")
 	s.awaitStatus("rolled-back 3: west ready 3, east ready 3")
 	s.equal(s.ran("east")+"; "+s.ran("west"), "1, 3; 1, 3")
+	s.exits(2, "run", "shop/migrate", "--location", "east").says("of a revision that is not in force")
 	s.equal(s.column("id", "pods", "shop/web"), pods)
 	s.equal(d.notes(), "s1@east s2@east")
 
@@ -188,6 +206,20 @@ func TestAMigrationIsLetFinishWhenItIsMovedOrDropped(t *testing.T) {
 	s.awaitColumn("web, web", "unit", "pods")
 }
 
+func TestARollbackRepeatsNoDroppedJobAndKeepsTheLogsOfTheOneThatFailed(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("shop", d.job("once", "", "echo once >> notes"))))
+	s.exits(1, "apply", "--wait", "-f", s.file(stageInEast("shop", d.job("new", "", "echo no such table; exit 4"))))
+	s.awaitStatus("rolled-back 3: east ready 3")
+	s.equal(d.notes(), "once")
+	s.equal(s.column("unit run.state", "runs", "shop"), "new failed, once succeeded")
+	s.atoll("logs", "shop/new").says("no such table")
+
+	s.atoll("delete", "shop", "--yes", "--wait")
+	s.awaitColumn("", "id", "pods")
+}
+
 func TestResumeTriesAFailedJobAgain(t *testing.T) {
 	s := setUp(t, in("east"))
 	d := s.desk()
@@ -215,6 +247,7 @@ func TestABatchUnitRetriesUntilEachSlotHasSucceededAndKeepsItsLogs(t *testing.T)
 	d.put("broken")
 	s.exits(1, "run", "work/sum", "--wait").says("failed", "code 1")
 	s.equal(d.notes(), "1.0 1.0 1.1 2.0 2.1 3.0 3.0")
+	s.atoll("restart", "work/sum").says("sum: will run again")
 	s.exits(2, "run", "work/typo").says("has no batch unit work/typo")
 
 	s.atoll("delete", "work", "--yes", "--wait")
@@ -274,6 +307,15 @@ func TestADaemonHasOnePodOnEachHost(t *testing.T) {
 	s.awaitHosts("agent", "host-1 host-2")
 }
 
+func TestADaemonThatNoHostSuitsSaysWhy(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.atoll("apply", "--wait", "-f", s.file(stageInEast("agent",
+		sleeper("astray", "cpu: 1", "type: daemon, placement: {require: {name: hots-1}}")+sleeper("learner", "counted: {gpu: 1}", "type: daemon"),
+	))).says("no host suits the daemon astray")
+	s.atoll("explain", "agent").says("the daemon astray runs nowhere in east: no host has the labels name=hots-1", "1 of 1 host: label", "no host has 1 gpu")
+	s.equal(s.column("unit", "explain", "agent/learner"), "learner")
+}
+
 func TestJobsAndDaemonsRunInContainers(t *testing.T) {
 	s := setUpContainers(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
 	image := s.push("tools:1", v1.Config{})
@@ -300,7 +342,7 @@ func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.
 	s.awaitHosts("shop", first+" "+first)
 	// With both hosts draining, no replacement can start.
 	before := s.serving("v1", 2, "east")
-	s.exits(1, "host", "drain", first, "--timeout", "2s").says(first+" still has 2 pods", `"atoll explain shop"`)
+	s.exits(1, "host", "drain", first, "--timeout", "2s").says(first+" still has 2 pods", `"atoll explain shop"`, pinned+" stays: it is pinned by volume data")
 	s.check(s.try(undisturbed(before...)))
 	s.atoll("explain", "shop").says("cordoned")
 
@@ -312,6 +354,7 @@ func TestADrainKeepsTheBudgetAndNamesAPinnedPodAndARebalanceUndoesIt(t *testing.
 		s.atoll("rebalance").says("no move would spread a unit better")
 
 		s.atoll("host", "undrain", first)
+		s.atoll("rebalance", "shop/web", "--dry-run").says("would leave " + other)
 		s.atoll("rebalance", "--dry-run").says("would leave " + other)
 		s.atoll("rebalance").says("will leave " + other)
 		s.awaitHosts("shop", "host-1 host-2")

@@ -102,7 +102,12 @@ func TestQuestionsAboutAStageAnswerOnlyWithWhatIsThere(t *testing.T) {
 		s.exits(2, command, "typo").says(`there is no stage "typo"`, "in any location")
 		s.exits(2, command, "shop", "--location", "west").says(`there is no stage "shop"`, "in west")
 	}
+	s.exits(2, "explain", "shop/typo").says("there is no unit shop/typo in any location")
+	s.exits(2, "runs", "shop/web").says("there is no batch unit shop/web in any location")
+	s.equal(s.column("unit", "runs", "shop/once"), "once")
 	s.atoll("rebalance", "shop", "--location", "east")
+	s.atoll("rebalance", "shop/web", "--location", "east")
+	s.exits(2, "rebalance", "shop/typo", "--location", "east").says("there is no unit shop/typo")
 	s.exits(2, "rebalance", "typo", "--location", "east").says(`there is no stage "typo" in east`)
 }
 
@@ -120,6 +125,10 @@ func TestWhatIfKnowsDaemonsVolumesAndStagesThatRunAlready(t *testing.T) {
 	whatIf("--lose-host", first).says("Not everything fits", "its volumes are on "+first)
 	whatIf("-f", agents).says("Everything fits")
 	whatIf("-f", s.file(stageInEast("more", sleeper("watch", "memory: 10Gi", "type: daemon")))).says("Not everything fits")
+
+	s.atoll("checkpoint", "--changes", "-f", file)
+	whatIf("--lose-host", other).says("Everything fits")
+	whatIf("--lose-host", first).says("Not everything fits", "its volumes are on "+first)
 }
 
 func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
@@ -135,7 +144,7 @@ func TestPlacementIsObeyedExplainedAndReplayed(t *testing.T) {
 	s.awaitColumn("apart, apart, apart, apart, learner", "unit", "pods", "greedy")
 	s.awaitColumn("apart 1 2, learner 0 2", "unit alike hosts", "explain", "greedy", "--pending")
 	s.equal(s.column("capacity.cpu_millis requested.cpu_millis usable_hosts", "capacity"), "16000 6000 2")
-	s.atoll("capacity").says("STRANDED", "WAITING FOR")
+	s.atoll("capacity").says("STRANDED", "WAITING FOR", ", 1 gpu")
 
 	s.atoll("delete", "fussy", "--yes")
 	s.awaitColumn("2000", "requested.cpu_millis", "capacity")
