@@ -80,7 +80,8 @@ func (l *Ledger) Open(ref *pb.Ref, now time.Time) *Draft {
 // Changed reports whether Save would write anything.
 func (d *Draft) Changed() bool {
 	if !d.row.Exists() {
-		return d.Object.GetBase() != nil || d.Object.GetOverride() != nil || d.Object.GetPrelude() != nil
+		// The end of an override is a record too, even with nothing to run: global gives it back until the location reports it.
+		return d.Object.GetBase() != nil || d.Object.GetFixPosition() != nil || d.Object.GetOverride() != nil || d.Object.GetPrelude() != nil
 	}
 	return d.rederive || !proto.Equal(d.Object, d.row.Value)
 }
