@@ -3,14 +3,11 @@ package courier
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/pkg/position"
 	"github.com/atoll-platform/atoll/pkg/spec"
-	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -78,34 +75,4 @@ func (c *courier) packRefill(ctx context.Context, key string, report *pb.Report)
 	}
 	delivery.Vocabulary = spec.Vocabulary(contents...)
 	return delivery, nil
-}
-
-// vouch tells a location on hold when it has been given all that it is owed. holds carries the epoch from each heartbeat that asks.
-func (c *courier) vouch(ctx context.Context, holds <-chan uint64) error {
-	for {
-		select {
-		case epoch := <-holds:
-			if c.owes(ctx) {
-				continue
-			}
-			call, cancel := context.WithTimeout(ctx, deliverTimeout)
-			_, err := c.client.Vouch(call, &pb.VouchRequest{LossEpoch: epoch})
-			if cancel(); err != nil && ctx.Err() == nil {
-				c.log.Warn().Err(err).Msg("could not end the location's hold, and will try again")
-			}
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
-// owes leaves out what cannot be delivered, so that one object does not keep a whole location on hold.
-func (c *courier) owes(ctx context.Context) bool {
-	due := func(key string) bool {
-		delivery, err := c.pack(ctx, key)
-		refused := c.tables.Reports.Get(records.ReportKey(key, c.name)).Value.GetRefusal() != nil
-		return (delivery != nil && !refused) || (err != nil && !errors.Is(err, errNoContent))
-	}
-	return slices.ContainsFunc(c.tables.ReportsByLocation.Get(c.name), func(row store.Row[*pb.Report]) bool { return due(records.ObjectKey(row.Value)) }) ||
-		slices.ContainsFunc(c.tables.Rollouts.List(""), func(row store.Row[*pb.Rollout]) bool { return due(row.Key) })
 }

@@ -1,0 +1,54 @@
+package courier
+
+import (
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+const (
+	// debtsNamed bounds a line of the log, and what a heartbeat looks at while the same objects stay owed.
+	debtsNamed = 5
+	// reminderPeriod is how often the log names them.
+	reminderPeriod = 10 * time.Second
+)
+
+// debts follows what global owes a location on hold. It is asked on every heartbeat, so it carries on
+// where it left off, and goes through all the objects again only when none that it has left is owed.
+type debts struct {
+	log     zerolog.Logger
+	objects func() []string
+	owed    func(key string) bool
+
+	// unsettled holds the keys that this pass has found owed, and then those that it has yet to reach.
+	unsettled []string
+	reminded  time.Time
+}
+
+// paid reports whether one whole pass, made in this call, finds nothing owed. While it does not, the log names what is.
+func (d *debts) paid(now time.Time) bool {
+	owed := d.sift()
+	if len(owed) == 0 {
+		d.unsettled = d.objects()
+		owed = d.sift()
+	}
+	if len(owed) > 0 && now.Sub(d.reminded) >= reminderPeriod {
+		d.reminded = now
+		d.log.Warn().Strs("owed", owed).Bool("perhaps_more", len(d.unsettled) > len(owed)).
+			Msg(`the location stays on hold until it reports these objects, or "atoll location resume" is run`)
+	}
+	return len(owed) == 0
+}
+
+// sift returns the first few keys that are owed, and forgets the others that come before them.
+func (d *debts) sift() (owed []string) {
+	seen := 0
+	for ; seen < len(d.unsettled) && len(owed) < debtsNamed; seen++ {
+		if key := d.unsettled[seen]; d.owed(key) {
+			owed = append(owed, key)
+		}
+	}
+	d.unsettled = d.unsettled[seen-len(owed):]
+	copy(d.unsettled, owed)
+	return owed
+}
