@@ -31,7 +31,7 @@ func (v ledgerView) has(r *revision) bool {
 	return r != nil && v[r.number()].GetInfo().GetId() == r.GetInfo().GetId()
 }
 
-// plan adds an object's missing revisions to a change, and a rollout that sends no location anything new.
+// plan adds an object's missing revisions to a change, and a rollout that sends no location anything new of a stage.
 func (r *recovery) plan(ctx context.Context, change *store.Change, o *object) (f finding, err error) {
 	key := keys.Object(o.ref)
 	row := r.tables.Rollouts.Get(key).Discarding()

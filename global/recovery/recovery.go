@@ -1,5 +1,5 @@
 // Package recovery rebuilds global from what the locations hold, after its store was lost, restored or
-// damaged. It is internal to Atoll. It takes only what global once signed, and releases nothing.
+// damaged. It is internal to Atoll. It takes only what global once signed, and releases no stage.
 package recovery
 
 import (

@@ -35,6 +35,9 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 	if heldBack(r, reports) {
 		due.Revision = progress.GetPrevious()
 	}
+	if resurfaced(r, report, location) {
+		due.Revision = number(r)
+	}
 	if due.Revision <= summary.GetRevision() || due.Revision == report.GetRefusal().GetRevision() || (report.GetAhead() && due.Revision != number(r)) {
 		// A before job comes after any catching up: an earlier revision that arrived later would end it.
 		if preludeDue(r, reports, location) {
@@ -43,4 +46,11 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 		return Parcel{}
 	}
 	return due
+}
+
+// resurfaced reports whether a location has an object again, as after a restore, that it was to give up and had
+// been found without. No step is left to release the tombstone there, and no pause is about that location.
+func resurfaced(r *pb.Rollout, report *pb.Report, location string) bool {
+	return r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED && isLeaving(r, location) && r.GetLocations()[location].GetPassed() &&
+		report.GetSummary().GetRevision() != 0
 }

@@ -22,7 +22,7 @@ type Holding struct {
 // Restored returns a rollout as a restored store may carry on with it, and whether that differs.
 // One that was in flight may have failed since the backup, so it goes no further.
 func Restored(rollout *pb.Rollout) (*pb.Rollout, bool) {
-	if !inFlight(rollout) || rollout.GetPaused() != "" {
+	if !inFlight(rollout) || !pausable(rollout) || rollout.GetPaused() != "" {
 		return rollout, false
 	}
 	r := proto.CloneOf(rollout)
@@ -51,7 +51,8 @@ func Recalled(started *pb.Rollout, outcome pb.Outcome, lastCompleted uint64) *pb
 }
 
 // Reconciled returns a rollout that leaves every location with what it holds. Unless they all have
-// the target and it had completed, the rollout is paused. A location with no holding could not be asked.
+// the target and it had completed, a stage's rollout is paused; any other kind goes on to the locations that lack it.
+// A location with no holding could not be asked.
 func Reconciled(rollout *pb.Rollout, holdings map[string]Holding) *pb.Rollout {
 	r := proto.CloneOf(rollout)
 	var lacking []string
@@ -77,6 +78,12 @@ func Reconciled(rollout *pb.Rollout, holdings map[string]Holding) *pb.Rollout {
 
 	r.Paused, r.Reason = "", ""
 	switch {
+	case !pausable(r):
+		if r.State = stateOf(r); r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED {
+			for _, name := range lacking {
+				r.GetLocations()[name].Released = number(r)
+			}
+		}
 	case inFlight(r):
 		halt(r, fmt.Sprintf("revision %d was recovered unfinished; resume it, or roll back", number(r)))
 	case r.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
@@ -88,6 +95,9 @@ func Reconciled(rollout *pb.Rollout, holdings map[string]Holding) *pb.Rollout {
 	}
 	return r
 }
+
+// pausable holds only for a stage. Nothing else has steps to protect, or can be resumed.
+func pausable(r *pb.Rollout) bool { return r.GetRef().GetKind() == pb.Kind_KIND_STAGE }
 
 func halt(r *pb.Rollout, why string) {
 	r.Paused, r.Reason = why, why
