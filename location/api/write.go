@@ -26,7 +26,7 @@ func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRespon
 	if err := a.shell.Sync(ctx); err != nil {
 		return nil, err
 	}
-	response := &pb.PlanResponse{}
+	response := &pb.PlanResponse{Hold: a.tables.Condition().Value.GetHold()}
 	for _, edit := range request.GetEdits() {
 		_, plan, err := a.draft(ctx, edit, request.GetOptions())
 		if err != nil {

@@ -28,6 +28,8 @@ type change struct {
 	*target
 	origin  *pb.Origin
 	batches []*batch
+	// hold is nil unless the target is a location that was on hold when it planned.
+	hold *pb.Hold
 }
 
 // A batch is the edits of one request, which the server makes all or none of.
@@ -64,7 +66,10 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 		if err != nil {
 			return nil, err
 		}
-		b.plans = response.GetPlans()
+		b.plans, c.hold = response.GetPlans(), response.GetHold()
+	}
+	if c.hold != nil {
+		view.WriteOnHold(inv.stderr, c.location, c.hold)
 	}
 	return c, nil
 }
@@ -167,6 +172,8 @@ func (c *change) show(results []*pb.WriteResult) {
 		}
 		if !result.GetChanged() {
 			what = "unchanged; " + what
+		} else if c.hold != nil {
+			what += ", and waits for the hold to end"
 		}
 		c.inv.stdout.Linef("%s: %s", view.ObjectName(result.GetKind(), result.GetProject(), result.GetName()), what)
 	}

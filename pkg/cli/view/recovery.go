@@ -43,6 +43,15 @@ func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
 	}
 }
 
+// WriteOnHold warns whoever is about to write to a location that is on hold.
+func WriteOnHold(w *term.Writer, location string, hold *pb.Hold) {
+	w.Linef("warning: %s is on hold (%s). A write starts and stops no pod until that ends.", location, hold.GetCause())
+	if !hold.GetResynchronised() {
+		w.Linef("  Its specs may be older than what its pods run. An override made from one keeps that old release, and replaces any override that global has yet to give back.")
+	}
+	w.Linef(`  See "atoll location status %s" and "atoll pods --location %s".`, location, location)
+}
+
 // Undecided shows a stage that waits for an operator.
 func Undecided(w *term.Writer, u *pb.Undecided) {
 	w.Linef("  %s: %s", Name(u.GetProject(), u.GetStage()), u.GetReason())

@@ -607,7 +607,9 @@ func (x *PlanRequest) GetOptions() *WriteOptions {
 type PlanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each edit.
-	Plans         []*ObjectPlan `protobuf:"bytes,1,rep,name=plans,proto3" json:"plans,omitempty"`
+	Plans []*ObjectPlan `protobuf:"bytes,1,rep,name=plans,proto3" json:"plans,omitempty"`
+	// Set by a location that is on hold: a write would wait, and the plans may start from specs that are out of date.
+	Hold          *Hold `protobuf:"bytes,2,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -645,6 +647,13 @@ func (*PlanResponse) Descriptor() ([]byte, []int) {
 func (x *PlanResponse) GetPlans() []*ObjectPlan {
 	if x != nil {
 		return x.Plans
+	}
+	return nil
+}
+
+func (x *PlanResponse) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
 	}
 	return nil
 }
@@ -1957,7 +1966,7 @@ var File_atoll_v1_object_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/object_service.proto\x12\batoll.v1\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/status.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x03\n" +
+	"\x1datoll/v1/object_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/status.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x03\n" +
 	"\x04Edit\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x120\n" +
 	"\x05apply\x18\x02 \x01(\v2\x10.atoll.v1.ObjectB\x06\xbaH\x03\xd8\x01\x03H\x00R\x05apply\x12,\n" +
@@ -1994,9 +2003,10 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\vPlanRequest\x120\n" +
 	"\x05edits\x18\x01 \x03(\v2\x0e.atoll.v1.EditB\n" +
 	"\xbaH\a\x92\x01\x04\b\x01\x10dR\x05edits\x120\n" +
-	"\aoptions\x18\x02 \x01(\v2\x16.atoll.v1.WriteOptionsR\aoptions\":\n" +
+	"\aoptions\x18\x02 \x01(\v2\x16.atoll.v1.WriteOptionsR\aoptions\"^\n" +
 	"\fPlanResponse\x12*\n" +
-	"\x05plans\x18\x01 \x03(\v2\x14.atoll.v1.ObjectPlanR\x05plans\"\xd7\x02\n" +
+	"\x05plans\x18\x01 \x03(\v2\x14.atoll.v1.ObjectPlanR\x05plans\x12\"\n" +
+	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\xd7\x02\n" +
 	"\n" +
 	"ObjectPlan\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
@@ -2156,16 +2166,17 @@ var file_atoll_v1_object_service_proto_goTypes = []any{
 	(*Ref)(nil),                   // 30: atoll.v1.Ref
 	(*Object)(nil),                // 31: atoll.v1.Object
 	(*Origin)(nil),                // 32: atoll.v1.Origin
-	(*Override)(nil),              // 33: atoll.v1.Override
-	(Fate)(0),                     // 34: atoll.v1.Fate
-	(*OverrideInfo)(nil),          // 35: atoll.v1.OverrideInfo
-	(Kind)(0),                     // 36: atoll.v1.Kind
-	(*RevisionInfo)(nil),          // 37: atoll.v1.RevisionInfo
-	(*Status)(nil),                // 38: atoll.v1.Status
-	(Outcome)(0),                  // 39: atoll.v1.Outcome
-	(Cause)(0),                    // 40: atoll.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
-	(*Event)(nil),                 // 42: atoll.v1.Event
+	(*Hold)(nil),                  // 33: atoll.v1.Hold
+	(*Override)(nil),              // 34: atoll.v1.Override
+	(Fate)(0),                     // 35: atoll.v1.Fate
+	(*OverrideInfo)(nil),          // 36: atoll.v1.OverrideInfo
+	(Kind)(0),                     // 37: atoll.v1.Kind
+	(*RevisionInfo)(nil),          // 38: atoll.v1.RevisionInfo
+	(*Status)(nil),                // 39: atoll.v1.Status
+	(Outcome)(0),                  // 40: atoll.v1.Outcome
+	(Cause)(0),                    // 41: atoll.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*Event)(nil),                 // 43: atoll.v1.Event
 }
 var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	30, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
@@ -2179,63 +2190,64 @@ var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	1,  // 8: atoll.v1.PlanRequest.edits:type_name -> atoll.v1.Edit
 	7,  // 9: atoll.v1.PlanRequest.options:type_name -> atoll.v1.WriteOptions
 	10, // 10: atoll.v1.PlanResponse.plans:type_name -> atoll.v1.ObjectPlan
-	30, // 11: atoll.v1.ObjectPlan.ref:type_name -> atoll.v1.Ref
-	31, // 12: atoll.v1.ObjectPlan.before:type_name -> atoll.v1.Object
-	31, // 13: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
-	11, // 14: atoll.v1.ObjectPlan.locations:type_name -> atoll.v1.LocationPlan
-	12, // 15: atoll.v1.ObjectPlan.conflicts:type_name -> atoll.v1.Conflict
-	31, // 16: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
-	33, // 17: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
-	34, // 18: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
-	0,  // 19: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
-	31, // 20: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
-	31, // 21: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
-	1,  // 22: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
-	7,  // 23: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
-	15, // 24: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
-	35, // 25: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
-	36, // 26: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
-	30, // 27: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
-	31, // 28: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
-	37, // 29: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
-	35, // 30: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
-	36, // 31: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	38, // 32: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	30, // 33: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	38, // 34: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	39, // 35: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	30, // 36: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
-	24, // 37: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	40, // 38: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	39, // 39: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	32, // 40: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	41, // 41: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	30, // 42: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	42, // 43: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
-	29, // 44: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	30, // 45: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	33, // 46: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	8,  // 47: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 48: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 49: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 50: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 51: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	22, // 52: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	25, // 53: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	27, // 54: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	9,  // 55: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 56: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 57: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 58: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 59: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	23, // 60: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	26, // 61: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	28, // 62: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	55, // [55:63] is the sub-list for method output_type
-	47, // [47:55] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	33, // 11: atoll.v1.PlanResponse.hold:type_name -> atoll.v1.Hold
+	30, // 12: atoll.v1.ObjectPlan.ref:type_name -> atoll.v1.Ref
+	31, // 13: atoll.v1.ObjectPlan.before:type_name -> atoll.v1.Object
+	31, // 14: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
+	11, // 15: atoll.v1.ObjectPlan.locations:type_name -> atoll.v1.LocationPlan
+	12, // 16: atoll.v1.ObjectPlan.conflicts:type_name -> atoll.v1.Conflict
+	31, // 17: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
+	34, // 18: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
+	35, // 19: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
+	0,  // 20: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
+	31, // 21: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
+	31, // 22: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
+	1,  // 23: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
+	7,  // 24: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
+	15, // 25: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
+	36, // 26: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
+	37, // 27: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
+	30, // 28: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
+	31, // 29: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
+	38, // 30: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
+	36, // 31: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
+	37, // 32: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
+	39, // 33: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	30, // 34: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	39, // 35: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	40, // 36: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	30, // 37: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	24, // 38: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
+	41, // 39: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	40, // 40: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	32, // 41: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	42, // 42: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	30, // 43: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	43, // 44: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	29, // 45: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
+	30, // 46: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	34, // 47: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	8,  // 48: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 49: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 50: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 51: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 52: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	22, // 53: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	25, // 54: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	27, // 55: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	9,  // 56: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 57: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 58: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 59: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 60: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	23, // 61: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	26, // 62: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	28, // 63: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	56, // [56:64] is the sub-list for method output_type
+	48, // [48:56] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }
@@ -2243,6 +2255,7 @@ func file_atoll_v1_object_service_proto_init() {
 	if File_atoll_v1_object_service_proto != nil {
 		return
 	}
+	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_status_proto_init()
 	file_atoll_v1_object_service_proto_msgTypes[0].OneofWrappers = []any{
