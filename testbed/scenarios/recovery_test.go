@@ -251,3 +251,50 @@ func TestWorkThatHasSucceededIsNotDoneAgainAfterAWipe(t *testing.T) {
 	s.awaitColumn("once complete, shop complete", "name state", "list", "--location", "east")
 	s.equal(d.notes(), "schema-1@east report")
 }
+
+func TestAHoldEndsAlthoughAStageThatWasOnlyAnOverrideHasBeenDropped(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.atoll("apply", "-f", s.file(ledger("")), "--wait")
+	s.hotfix("east", shop{release: "scratch"})
+	s.awaitColumn("east", "location", "override", "list")
+	s.atoll("override", "drop", "shop", "--location", "east")
+	s.awaitColumn("", "location", "override", "list")
+
+	for range 2 {
+		s.wipe("east/servers")
+		s.start("east/servers")
+		s.awaitSays("global gave back", "events", "ledger", "--location", "east")
+		s.awaitRunning("east")
+		s.equal(s.column("name", "list", "--location", "east"), "ledger")
+	}
+}
+
+func TestALocationThatWasEmptyDuringARecoveryGetsItsQuotaAndItsTombstones(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.apply(shop{release: "v1"}, "--wait")
+	restore := s.backup("east")
+	s.atoll("delete", "shop", "--yes", "--wait")
+	s.atoll("apply", "-f", s.file("{kind: Quota, name: team, limits: [{priority: prod, cpu: 10}]}"), "--wait")
+	s.awaitColumn("1 completed, 2 completed", "revision outcome", "history", "shop", "--location", "west")
+
+	s.wipe("global", "east/servers")
+	s.start("global", "east/servers")
+	s.atoll("recover", "--yes")
+	s.awaitSays("east: 1 object", "recover")
+
+	restore()
+	s.awaitRunning("east")
+	s.equal(s.column("name", "list", "--location", "east"), "")
+	s.equal(s.column("id", "pods", "--location", "east"), "")
+}
+
+func TestAWriteToALocationOnHoldWarnsThatItWaitsAndMayBeStale(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.apply(shop{release: "v1"}, "--wait")
+	restore := s.backup("east")
+	s.kill("global")
+	restore()
+	s.awaitSays("on hold", "location", "status", "east")
+	s.atoll("scale", "shop/web", "4", "--location", "east", "--reason", "a spike").
+		says("warning: east is on hold", "may be older than what its pods run", "waits for the hold to end")
+}
