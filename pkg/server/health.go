@@ -41,6 +41,8 @@ func (s storeService) ListMembers(ctx context.Context, _ *pb.ListMembersRequest)
 				description = s.askAbout(ctx, m)
 			}
 			info.Report, info.Reason, info.Healthy = description.GetReport(), description.GetProblem(), description.GetProblem() == ""
+			// With no quorum, the election that this member last saw may name one that is gone.
+			info.Leader = info.GetLeader() && info.GetReport() != nil
 		})
 	}
 	asking.Wait()

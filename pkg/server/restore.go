@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/pkg/backup"
 	"github.com/atoll-platform/atoll/pkg/datadir"
@@ -48,7 +49,7 @@ func Restore(ctx context.Context, config Config, path string) (header backup.Hea
 	if snapshot, err = backup.NewReader(file); err != nil {
 		return header, "", err
 	}
-	aside, err = replaceStore(ctx, config, func(r store.Restoration) (string, error) {
+	aside, err = replaceStore(ctx, config, timestamppb.New(header.Time), func(r store.Restoration) (string, error) {
 		return r.FromSnapshot(ctx, snapshot, time.Since(header.Time))
 	})
 	return header, aside, err
@@ -59,10 +60,10 @@ func Rebuild(ctx context.Context, config Config) (aside string, err error) {
 	if !store.Exists(config.DataDir) {
 		return "", cli.Exit(fmt.Sprintf("--data-dir: %s holds no store", config.DataDir), 2)
 	}
-	return replaceStore(ctx, config, func(r store.Restoration) (string, error) { return r.FromOwnData(ctx) })
+	return replaceStore(ctx, config, nil, func(r store.Restoration) (string, error) { return r.FromOwnData(ctx) })
 }
 
-func replaceStore(ctx context.Context, config Config, restore func(store.Restoration) (string, error)) (string, error) {
+func replaceStore(ctx context.Context, config Config, backedUp *timestamppb.Timestamp, restore func(store.Restoration) (string, error)) (string, error) {
 	dir, err := openFolder(config)
 	if errors.Is(err, datadir.ErrInUse) {
 		err = fmt.Errorf("%w; stop the server first", err)
@@ -76,12 +77,13 @@ func replaceStore(ctx context.Context, config Config, restore func(store.Restora
 	}
 	return restore(store.Restoration{
 		Config: store.Config{Dir: dir.Path, Name: config.Name, Log: config.Log},
-		Amend:  func(s *store.Store) error { return NewShell(s, config, nil).markRestored(ctx) },
+		Amend:  func(s *store.Store) error { return NewShell(s, config, nil).markRestored(ctx, backedUp) },
 	})
 }
 
 // markRestored begins a new epoch, and makes the configured peers the members that are expected.
-func (s *Shell) markRestored(ctx context.Context) error {
+// backedUp is the time of the backup, which cannot hold a note of itself; it is nil if there was none.
+func (s *Shell) markRestored(ctx context.Context, backedUp *timestamppb.Timestamp) error {
 	if err := s.Store.Start(ctx); err != nil {
 		return err
 	}
@@ -104,5 +106,15 @@ func (s *Shell) markRestored(ctx context.Context) error {
 			s.members.Put(&change, name, &pb.Member{PeerAddress: peer})
 		}
 	}
-	return s.Store.Commit(ctx, &change)
+	if err := s.Store.Commit(ctx, &change); err != nil || backedUp == nil {
+		return err
+	}
+	self := &pb.Member{PeerAddress: s.config.Peers[s.config.Name]}
+	if row := s.members.Get(s.config.Name); row.Exists() {
+		self = proto.CloneOf(row.Value)
+	}
+	self.LastBackup = backedUp
+	var note store.Change
+	s.members.Put(&note, s.config.Name, self)
+	return s.Store.Commit(ctx, &note)
 }

@@ -51,6 +51,9 @@ func TestARestoreGoesBackInANewEpochAndKeepsTheOldData(t *testing.T) {
 		t.Errorf("epoch %d and revision %d became %v and %d", epoch, revision, other.shell.info.List(""), other.shell.Store.Revision())
 	}
 	c.awaitMembers("server-9 voter true")
+	if other.shell.members.Get("server-9").Value.GetLastBackup() == nil {
+		t.Errorf("a store that came from a backup knows of none")
+	}
 	other.stop()
 
 	_, aside, err = Restore(t.Context(), n.Config, file)
