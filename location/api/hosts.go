@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -47,6 +48,7 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 		}
 		vitals := live.Fleet.Vitals(row.Key)
 		info.Key, info.ClockAhead, info.CertificateExpires = row.Value.GetKey(), vitals.ClockAhead, vitals.CertificateExpires
+		info.Revoked = a.shell.Revoked().CheckHolder(pki.Identity{Scope: a.shell.Scope(), Kind: pki.KindHost, Name: row.Key}, info.GetKey()) != nil
 		if !lastSeen.IsZero() {
 			info.LastSeen = timestamppb.New(lastSeen)
 		}

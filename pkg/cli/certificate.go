@@ -155,6 +155,8 @@ func revoke(ctx context.Context, inv *invocation) error {
 		return err
 	}
 	switch {
+	case subject.GetHost() != "":
+		inv.warnOfUnknownHost(ctx, subject.GetHost())
 	case t.location == "":
 	case subject.GetUser() != "":
 		inv.stderr.Linef("A location bars a name only there. Revoke it at global too, or revoke the user's --key, which spreads.")
@@ -162,6 +164,23 @@ func revoke(ctx context.Context, inv *invocation) error {
 		inv.stderr.Linef("This has force if the key is a user's, or one of %s's own. Revoke any other at global.", t)
 	}
 	return inv.print(encode.Message(response.GetRevocation()), func() { inv.stdout.Linef("%s: revoked at %s", view.Subject(subject), t) })
+}
+
+// warnOfUnknownHost catches a slip of the keyboard. It refuses nothing and comes after the revocation,
+// since a host that was removed still has a certificate, and a location that is down must not delay that.
+func (inv *invocation) warnOfUnknownHost(ctx context.Context, host string) {
+	location, name, _ := strings.Cut(host, "/")
+	var hosts []*pb.HostInfo
+	t, api, err := inv.location(ctx, location)
+	if err == nil {
+		hosts, err = site{target: t, api: api}.hosts(ctx)
+	}
+	switch {
+	case err != nil:
+		inv.stderr.Linef("warning: could not check that there is a host %s: %s", host, cause(err))
+	case !slices.ContainsFunc(hosts, func(h *pb.HostInfo) bool { return h.GetName() == name }):
+		inv.stderr.Linef(`warning: %s has no host %q. If the name is mistyped, the host that you meant is not shut out; see "atoll hosts".`, location, name)
+	}
 }
 
 func listRevocations(ctx context.Context, inv *invocation) error {

@@ -163,3 +163,11 @@ func TestUsersAndLayersRenewWhileEverythingRuns(t *testing.T) {
 	s.start(agent)
 	s.apply(shop{release: "v1"}, "--wait")
 }
+
+func TestRevokingAHostThatNobodyKnowsGivesAWarning(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.atoll("certificate", "revoke", "--host", "east/host-9", "--yes").says(`warning: east has no host "host-9"`)
+	s.atoll("certificate", "revoke", "--host", "nope/host-1", "--yes").says("warning: could not check", "the client file has east")
+	s.equal(s.atoll("certificate", "revoke", "--host", "east/host-1", "--yes").stderr, "")
+	s.awaitSays(",revoked", "hosts")
+}

@@ -109,7 +109,7 @@ func Hosts(w *term.Writer, hosts []*pb.HostInfo, now time.Time) {
 
 func hostState(host *pb.HostInfo) term.Styled {
 	shown := state(host.GetState())
-	shown.Text += when(host.GetDraining(), ",draining")
+	shown.Text += when(host.GetDraining(), ",draining") + when(host.GetRevoked(), ",revoked")
 	return shown
 }
 

@@ -847,8 +847,10 @@ type HostInfo struct {
 	// These two are absent if it has not spoken to the present leader, whose clock it is compared with.
 	ClockAhead         *durationpb.Duration   `protobuf:"bytes,20,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
 	CertificateExpires *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=certificate_expires,json=certificateExpires,proto3" json:"certificate_expires,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Whether its name or its key is revoked, so that it cannot return.
+	Revoked       bool `protobuf:"varint,22,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HostInfo) Reset() {
@@ -1026,6 +1028,13 @@ func (x *HostInfo) GetCertificateExpires() *timestamppb.Timestamp {
 		return x.CertificateExpires
 	}
 	return nil
+}
+
+func (x *HostInfo) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
 }
 
 type ReadLogsRequest struct {
@@ -3258,7 +3267,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa7\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc1\a\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -3282,7 +3291,8 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x03key\x18\x13 \x01(\tR\x03key\x12:\n" +
 	"\vclock_ahead\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"clockAhead\x12K\n" +
-	"\x13certificate_expires\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x1a9\n" +
+	"\x13certificate_expires\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x12\x18\n" +
+	"\arevoked\x18\x16 \x01(\bR\arevoked\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
