@@ -58,12 +58,18 @@ func (a *API) ListLocations(ctx context.Context, _ *pb.ListLocationsRequest) (*p
 		return nil, err
 	}
 	evidence := contacts.Evidence()
+	ahead := map[string]uint32{}
+	for _, row := range a.tables.Unexplained() {
+		if row.Value.GetAhead() {
+			ahead[row.Value.GetLocation()]++
+		}
+	}
 	response := &pb.ListLocationsResponse{}
 	for _, registration := range a.tables.Registered() {
 		location := registration.GetLocation()
 		contact := evidence.Contacts[location.GetName()]
 		info := &pb.LocationInfo{Name: location.GetName(), Addresses: location.GetAddresses(), Reachable: contact.Connected, Reason: contact.Problem}
-		info.PodRange = a.tables.Contacts.Get(location.GetName()).Value.GetPodRange()
+		info.PodRange, info.Ahead = a.tables.Contacts.Get(location.GetName()).Value.GetPodRange(), ahead[location.GetName()]
 		info.Reason = cmp.Or(info.GetReason(), standstills[contact.Standstill], a.overlap(location.GetName(), info.GetPodRange()))
 		if !contact.LastSeen.IsZero() {
 			info.LastSeen = timestamppb.New(contact.LastSeen)

@@ -65,6 +65,7 @@ func Examine(in Installation) []*pb.Finding {
 			checkFormat(found, l)
 		}
 		checkCouriers(found, l)
+		checkRecovery(found, l, in.Layers)
 		if l.Condition != nil {
 			checkHosts(found, l)
 			checkStandstill(found, l)

@@ -50,6 +50,7 @@ func newPatient() *patient {
 	p.global, p.east, p.members = &p.Layers[0], &p.Layers[1], p.Layers[0].Members.GetMembers()
 	p.host = &pb.HostInfo{Name: "h", State: pb.HostState_HOST_STATE_READY, Version: "v1", Release: version.Release, CertificateExpires: at(50 * day)}
 	p.east.Hosts, p.east.Condition = []*pb.HostInfo{p.host}, &pb.ConditionInfo{}
+	p.global.Locations = []*pb.LocationInfo{{Name: "east", Reachable: true}}
 	return p
 }
 
@@ -81,6 +82,9 @@ func TestEachAilmentGivesItsOneFindingWithAdvice(t *testing.T) {
 		"warning global: the latest is 3 days old":               func(p *patient) { p.everyMember(func(m *pb.MemberInfo) { m.LastBackup = at(-3 * day) }) },
 		"error global: these are damaged: /rollouts/x":           func(p *patient) { p.members[0].Report.Damaged = []string{"/rollouts/x"} },
 		"error global: global does not reach east":               func(p *patient) { p.global.Locations = []*pb.LocationInfo{{Name: "east"}} },
+		"error global: these locations answer, and global does":  func(p *patient) { p.global.Locations = nil },
+		"warning global: these locations answer":                 func(p *patient) { p.global.Locations[0].Name = "west" },
+		"error global: objects have revisions that global does":  func(p *patient) { p.global.Locations[0].Ahead = 2 },
 		"warning client: your certificate expires in 20 days":    func(p *patient) { p.Certificates[0].NotAfter = now.Add(20 * day) },
 		"error client: your certificate expired 1h0m0s ago":      func(p *patient) { p.Certificates[0].NotAfter = now.Add(-time.Hour) },
 		"warning client: the root expires in 400 days":           func(p *patient) { p.Certificates[1].NotAfter = now.Add(400 * day) },
@@ -96,6 +100,7 @@ func TestEachAilmentGivesItsOneFindingWithAdvice(t *testing.T) {
 		"warning global: the store has format 1, and every member": func(p *patient) { p.everyMember(func(m *pb.MemberInfo) { m.Report.NewestFormat = 2 }) },
 		"error global: the migration to format 2 is unfinished":    func(p *patient) { p.global.Members.Format, p.global.Members.MigratingFrom = 2, 1 },
 		"warning east: out of contact: h (lost)":                   func(p *patient) { p.host.State = pb.HostState_HOST_STATE_LOST },
+		"warning east: revoked, so they cannot return: h":          func(p *patient) { p.host.State, p.host.Revoked = pb.HostState_HOST_STATE_LOST, true },
 		"warning east: these pods run, and no spec asks":           func(p *patient) { p.host.Orphans = []string{"shop-web-0"} },
 		"error east: it is on hold":                                func(p *patient) { p.east.Condition.Hold = &pb.Hold{} },
 		"error east: its brake is on":                              func(p *patient) { p.east.Condition.Brake = &pb.Brake{} },

@@ -19,14 +19,19 @@ func checkCouriers(found *finding.List, l Layer) {
 }
 
 func checkHosts(found *finding.List, l Layer) {
-	var absent, orphans []string
+	var absent, revoked, orphans []string
 	for _, host := range l.Hosts {
-		if orphans = append(orphans, host.GetOrphans()...); host.GetState() != pb.HostState_HOST_STATE_READY {
+		if orphans = append(orphans, host.GetOrphans()...); host.GetRevoked() {
+			revoked = append(revoked, host.GetName())
+		} else if host.GetState() != pb.HostState_HOST_STATE_READY {
 			absent = append(absent, fmt.Sprintf("%s (%s)", host.GetName(), spec.Word(host.GetState())))
 		}
 	}
 	if len(absent) > 0 {
 		found.Warn("hosts", "out of contact: "+finding.Some(absent), fmt.Sprintf(`start their agents, or run "atoll host remove HOST%s" for one that is gone`, found.Flag()))
+	}
+	if len(revoked) > 0 {
+		found.Warn("hosts", "revoked, so they cannot return: "+finding.Some(revoked), fmt.Sprintf(`turn each machine off, and run "atoll host remove HOST%s"`, found.Flag()))
 	}
 	found.Otherwise("hosts", fmt.Sprintf("all are in contact (%d)", len(l.Hosts)))
 	if len(orphans) > 0 {
@@ -40,7 +45,7 @@ func checkStandstill(found *finding.List, l Layer) {
 	resume := "atoll location resume " + l.Name
 	if hold := l.Condition.GetHold(); hold != nil {
 		found.Fail("standstill", "it is on hold, and starts and stops no pod: "+hold.GetCause(),
-			fmt.Sprintf(`wait for global and the hosts to resynchronise it; if global is gone, run "%s"`, resume))
+			fmt.Sprintf(`wait for global and the hosts to resynchronise it (global's log names what it still owes); if global is gone, run "%s"`, resume))
 	}
 	if brake := l.Condition.GetBrake(); brake != nil {
 		found.Fail("standstill", fmt.Sprintf("its brake is on, since %d of %d hosts fell silent, and it replaces no pod", brake.GetSilent(), brake.GetHosts()),

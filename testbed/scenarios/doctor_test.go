@@ -41,3 +41,20 @@ func TestTheDoctorSaysWhatIsWrongAlsoWithGlobalDown(t *testing.T) {
 		return unless(bytes.Contains(text, []byte("it is on hold")) && bytes.Contains(text, []byte("no spec asks for them: shop-web-0")), "it says:\n%s", text)
 	})
 }
+
+func TestTheDoctorAsksForARecoveryAfterGlobalIsRestoredOrWiped(t *testing.T) {
+	s := setUp(t, in("east"))
+	restore := s.backup("global")
+	s.apply(shop{release: "v1"}, "--wait")
+
+	restore()
+	s.awaitSays("global does not know, and get no release, in east (1)", "doctor")
+	s.equal(s.ailments(1), "warning global datacenters, error global recovery, warning east backups")
+
+	s.wipe("global")
+	s.start("global")
+	s.exits(1, "doctor").says("global does not know them: east", "atoll recover")
+	s.atoll("recover", "--yes")
+	s.awaitStatus("complete 1: east ready 1")
+	s.equal(s.ailments(0), "warning global datacenters, warning global backups, warning east backups")
+}

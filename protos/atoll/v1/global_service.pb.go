@@ -546,7 +546,9 @@ type LocationInfo struct {
 	// Why it is unreachable, or what else is wrong.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Empty until global has been in contact.
-	PodRange      string `protobuf:"bytes,6,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
+	PodRange string `protobuf:"bytes,6,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
+	// How many of its objects have a base that global does not know.
+	Ahead         uint32 `protobuf:"varint,7,opt,name=ahead,proto3" json:"ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -621,6 +623,13 @@ func (x *LocationInfo) GetPodRange() string {
 		return x.PodRange
 	}
 	return ""
+}
+
+func (x *LocationInfo) GetAhead() uint32 {
+	if x != nil {
+		return x.Ahead
+	}
+	return 0
 }
 
 type GetQuotaUseRequest struct {
@@ -1036,14 +1045,15 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\x16RemoveLocationResponse\"\x16\n" +
 	"\x14ListLocationsRequest\"M\n" +
 	"\x15ListLocationsResponse\x124\n" +
-	"\tlocations\x18\x01 \x03(\v2\x16.atoll.v1.LocationInfoR\tlocations\"\xcc\x01\n" +
+	"\tlocations\x18\x01 \x03(\v2\x16.atoll.v1.LocationInfoR\tlocations\"\xe2\x01\n" +
 	"\fLocationInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\tR\taddresses\x12\x1c\n" +
 	"\treachable\x18\x03 \x01(\bR\treachable\x127\n" +
 	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tpod_range\x18\x06 \x01(\tR\bpodRange\"[\n" +
+	"\tpod_range\x18\x06 \x01(\tR\bpodRange\x12\x14\n" +
+	"\x05ahead\x18\a \x01(\rR\x05ahead\"[\n" +
 	"\x12GetQuotaUseRequest\x12E\n" +
 	"\aproject\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\"=\n" +
 	"\x13GetQuotaUseResponse\x12&\n" +
