@@ -48,8 +48,10 @@ type run struct {
 	hosts     map[string][]string
 	// busy stages are written to throughout. The others never are, so nothing but the loss of a host may stop their pods.
 	busy, quiet []string
-	folder      string
-	releases    atomic.Int64
+	// scratch is a stage that global is never given. It has no pods, so nothing need settle if a drop of it is lost.
+	scratch  string
+	folder   string
+	releases atomic.Int64
 	// losing is held while a store is lost and refilled. Two layers that lose theirs at once may rightly lose anything.
 	losing sync.Mutex
 
@@ -114,7 +116,7 @@ func newRun(bed *testbed.Testbed, folder string, seed uint64, progress io.Writer
 	}
 	// The suffix keeps runs on one testbed apart.
 	suffix := "-" + ids.Short()
-	r.busy, r.quiet = []string{"cart" + suffix, "shop" + suffix}, []string{"steady" + suffix}
+	r.busy, r.quiet, r.scratch = []string{"cart" + suffix, "shop" + suffix}, []string{"steady" + suffix}, "scratch"+suffix
 	r.history = history.History{Seed: seed, Locations: r.locations, Revisions: map[string]map[uint64]string{}}
 	r.api, err = bed.Client()
 	return r, err
@@ -159,6 +161,7 @@ func (r *run) disturb(ctx context.Context, until time.Time) error {
 	for _, layer := range r.layers() {
 		act((&saboteur{run: r, layer: layer}).strike)
 	}
+	act(r.tinker)
 	return group.Wait()
 }
 

@@ -27,7 +27,7 @@ locations: [%s]
 rollout: {skip_unreachable_after: 3s}
 units:
   - name: web
-    replicas: 2
+    replicas: %d
     drain_delay: 200ms
     containers:
       - command: [$(ATOLL_BIN), testbed, app]
@@ -61,10 +61,17 @@ func (r *run) develop(ctx context.Context, d dice, stage string) error {
 func (r *run) beOnCall(ctx context.Context, d dice) error {
 	stage, location := d.pick(r.busy), d.pick(r.locations[:len(r.locations)-1])
 	if d.oneIn(3) {
-		drop := &pb.Edit{Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}}
-		_ = r.write(ctx, history.Write{Action: history.Drop, Stage: stage, Layer: location}, drop, &pb.WriteOptions{})
+		_ = r.drop(ctx, stage, location)
 	} else {
 		_ = r.override(ctx, stage, location)
+	}
+	return nil
+}
+
+// tinker sometimes writes a stage that exists only as an override, and drops it. That leaves a record of nothing, which must survive a loss too.
+func (r *run) tinker(ctx context.Context, d dice) error {
+	if location := d.pick(r.locations); d.oneIn(2) && r.override(ctx, r.scratch, location) == nil {
+		_ = r.drop(ctx, r.scratch, location)
 	}
 	return nil
 }
@@ -87,8 +94,17 @@ func (r *run) override(ctx context.Context, stage, location string) error {
 	return r.write(ctx, w, edit, &pb.WriteOptions{Reason: "chaos"})
 }
 
+func (r *run) drop(ctx context.Context, stage, location string) error {
+	edit := &pb.Edit{Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}}
+	return r.write(ctx, history.Write{Action: history.Drop, Stage: stage, Layer: location}, edit, &pb.WriteOptions{})
+}
+
 func (r *run) editOf(w history.Write) (*pb.Edit, error) {
-	text := fmt.Sprintf(stageSpec, w.Stage, strings.Join(r.locations, ", "), w.Release, map[bool]string{true: "yes"}[w.Crashes], r.journal())
+	replicas := 2
+	if w.Stage == r.scratch {
+		replicas = 0
+	}
+	text := fmt.Sprintf(stageSpec, w.Stage, strings.Join(r.locations, ", "), replicas, w.Release, map[bool]string{true: "yes"}[w.Crashes], r.journal())
 	documents, err := specfile.Reader{}.Read(w.Stage, []byte(text))
 	if err != nil {
 		return nil, err
