@@ -12,10 +12,10 @@ import (
 )
 
 // ailments runs the doctor, and returns the severity, layer and check of each finding that is not "ok".
-func (s *scene) ailments(exit int, flags ...string) string {
+func (s *scene) ailments(exit int) string {
 	s.Helper()
 	var found []string
-	for _, f := range decode[[]record](s.exits(exit, append([]string{"doctor", "-o", "json"}, flags...)...)) {
+	for _, f := range decode[[]record](s.exits(exit, "doctor", "-o", "json")) {
 		if f["severity"] != "ok" {
 			found = append(found, fmt.Sprint(f["severity"], " ", f["layer"], " ", f["check"]))
 		}
