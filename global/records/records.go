@@ -12,12 +12,6 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// The groups of the indexes that pick out a few records from many.
-const (
-	picked    = "picked"
-	notPicked = ""
-)
-
 // Tables are global's records.
 type Tables struct {
 	// Locations and Contacts are keyed by the location's name.
@@ -37,8 +31,8 @@ type Tables struct {
 	// Reckonings has at most one record.
 	Reckonings *store.Cached[*pb.Reckoning]
 
-	unfinished  *store.Index[*pb.Rollout]
-	unexplained *store.Index[*pb.Report]
+	unfinished  store.Subset[*pb.Rollout]
+	unexplained store.Subset[*pb.Report]
 }
 
 // Declare adds the tables to a store that has not been started.
@@ -54,16 +48,9 @@ func Declare(s *store.Store) *Tables {
 		ReportsByLocation: reports.Index((*pb.Report).GetLocation),
 		QuotaGuards:       store.NewCached[*pb.QuotaGuard](s, "quota-guards"),
 		Reckonings:        store.NewCached[*pb.Reckoning](s, "reckoning"),
-		unfinished:        rollouts.Index(func(r *pb.Rollout) string { return pick(planner.Unfinished(r)) }),
-		unexplained:       reports.Index(func(r *pb.Report) string { return pick(r.GetSummary().GetOverride() != nil || r.GetAhead()) }),
+		unfinished:        rollouts.Subset(planner.Unfinished),
+		unexplained:       reports.Subset(func(r *pb.Report) bool { return r.GetSummary().GetOverride() != nil || r.GetAhead() }),
 	}
-}
-
-func pick(yes bool) string {
-	if yes {
-		return picked
-	}
-	return notPicked
 }
 
 // ReportKey returns the key of a location's report on an object.
@@ -94,7 +81,7 @@ func (t *Tables) ReportsOn(objectKey string) planner.Reports {
 }
 
 // Unfinished returns the rollouts that a change of contact with a location can affect.
-func (t *Tables) Unfinished() []store.Row[*pb.Rollout] { return t.unfinished.Get(picked) }
+func (t *Tables) Unfinished() []store.Row[*pb.Rollout] { return t.unfinished.List() }
 
 // Unexplained returns the reports of something that global did not deliver: an override, or an unknown base.
-func (t *Tables) Unexplained() []store.Row[*pb.Report] { return t.unexplained.Get(picked) }
+func (t *Tables) Unexplained() []store.Row[*pb.Report] { return t.unexplained.List() }

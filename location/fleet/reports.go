@@ -11,35 +11,45 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// recordReports returns a change for each report that the store does not yet agree with, and forgets the others.
-func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes []*store.Change) {
+// writesPerReport keeps the change of a host with very many pods within a transaction.
+const writesPerReport = 1000
+
+// recordReports returns the change that makes the store agree with a host's reports, and forgets those that it does agree with.
+func (f *Fleet) recordReports(host string, p *presence, now time.Time) []*store.Change {
+	change := &store.Change{}
 	for id, report := range p.unrecorded {
-		row := f.tables.Pods.Get(id)
-		change := &store.Change{}
-		switch {
-		case row.Value.GetHost() != host:
-			// A host speaks only for its own pods.
+		if change.Len() >= writesPerReport {
+			break // The pods that it writes mark the host again.
+		}
+		switch row := f.tables.Pods.Get(id); {
+		case row.Value.GetHost() != host: // A host speaks only for its own pods.
+			delete(p.unrecorded, id)
 		case report.GetGone() && row.Value.GetStop() != nil:
 			f.tables.Pods.Remove(change, row)
 			if report.GetNeverRan() {
 				f.releaseFresh(change, row.Value)
 			}
-		case spec.Finished(row.Value.GetStatus()):
-			// That is final, whatever a host that has lost its disk would make of the pod.
-		case !proto.Equal(report.GetStatus(), row.Value.GetStatus()):
+		// An end is final, whatever a host that has lost its disk would make of the pod.
+		case spec.Finished(row.Value.GetStatus()) || sameStatus(report.GetStatus(), row.Value.GetStatus()):
+			delete(p.unrecorded, id)
+		default:
 			f.tables.Pods.Swap(change, row, withStatus(row.Value, report.GetStatus(), now))
 		}
-		if change.Empty() {
-			delete(p.unrecorded, id)
-		} else {
-			changes = append(changes, change)
-		}
 	}
-	return changes
+	if change.Empty() {
+		return nil
+	}
+	return []*store.Change{change}
 }
 
+// sameStatus is quick for the record that a report has just been written to, which shares its status.
+func sameStatus(a, b *pb.PodStatus) bool { return a == b || proto.Equal(a, b) }
+
 func withStatus(old *pb.Pod, status *pb.PodStatus, now time.Time) *pb.Pod {
-	pod := proto.CloneOf(old)
+	pod := store.Shallow(old)
+	if len(pod.GetVolumes()) > 0 {
+		pod = proto.CloneOf(old)
+	}
 	pod.Status = status
 	for _, binding := range pod.GetVolumes() {
 		// From now on the volume may hold data, and a host that has lost it must not make another.

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/atoll-platform/atoll/location/fleet"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/scheduler"
@@ -183,31 +181,36 @@ func (l *Loop) decide() []scheduler.Decision {
 }
 
 func (l *Loop) record(ctx context.Context, decisions []scheduler.Decision) {
-	changes := make([]*store.Change, len(decisions))
+	// Placements that write nothing but their pods hardly ever conflict, and cost etcd less as one change.
+	changes, changeOf := []*store.Change{{}}, make([]int, len(decisions))
 	for i, decision := range decisions {
-		changes[i] = &store.Change{}
 		row, placed := l.tables.Pods.Get(decision.Pod), decision.Outcome == scheduler.Placed
+		if !placed || len(decision.Victims)+len(row.Value.GetNeeds().GetVolumes()) > 0 {
+			changeOf[i], changes = len(changes), append(changes, &store.Change{})
+		}
 		if !row.Exists() || row.Value.GetHost() != "" {
 			continue // The change that did this has marked it.
 		}
-		l.evict(changes[i], row.Value, decision.Victims)
+		change := changes[changeOf[i]]
+		l.evict(change, row.Value, decision.Victims)
 		if !placed && len(decision.Victims) == 0 && decision.Reason == row.Value.GetPendingReason() {
 			continue
 		}
-		pod := proto.CloneOf(row.Value)
+		pod := store.Shallow(row.Value)
 		pod.PendingReason, pod.Displaced = decision.Reason, !placed && (pod.GetDisplaced() || l.waiting[decision.Pod].Displaced)
 		if placed {
 			l.forget(decision.Pod)
 			delete(l.evicted, slotOf(pod))
 			pod.Host, pod.LastResort, pod.PlacementReason = decision.Host, decision.Choice.Rank.Refused > 0, decision.Choice.String()
-			pod.Volumes = l.bindVolumes(changes[i], pod)
+			pod.Volumes = l.bindVolumes(change, pod)
 		}
-		l.tables.Pods.Swap(changes[i], row, pod)
+		l.tables.Pods.Swap(change, row, pod)
 	}
 	// A pod whose write failed is marked again, which also takes it off its host in the model.
-	results := l.term.CommitEach(ctx, changes)
-	for i, err := range results {
-		l.dirty.Done(subject{pod: decisions[i].Pod}, err)
+	committed, results := l.term.CommitEach(ctx, changes), make([]error, len(decisions))
+	for i, decision := range decisions {
+		results[i] = committed[changeOf[i]]
+		l.dirty.Done(subject{pod: decision.Pod}, results[i])
 	}
 	l.settleEvictions(ctx, decisions, results)
 	if err := store.Worst(results); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {

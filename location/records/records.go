@@ -4,7 +4,6 @@ package records
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -15,7 +14,7 @@ import (
 type Tables struct {
 	// Objects is keyed by keys.Object.
 	Objects     *store.Cached[*pb.LocalObject]
-	withDaemons *store.Index[*pb.LocalObject]
+	withDaemons store.Subset[*pb.LocalObject]
 	// History is keyed by keys.Numbered, with the object's version.
 	History *store.Table[*pb.PastSpec]
 	// Templates is keyed by TemplateKey.
@@ -28,7 +27,8 @@ type Tables struct {
 	// PodsByHost groups pending pods under "".
 	PodsByHost *store.Index[*pb.Pod]
 
-	orphans *store.Index[*pb.Pod]
+	orphans store.Subset[*pb.Pod]
+
 	// Jobs and Refusals are keyed like Objects.
 	Jobs     *store.Cached[*pb.Jobs]
 	Refusals *store.Cached[*pb.Refusals]
@@ -54,17 +54,17 @@ type Tables struct {
 // Declare adds the tables to a store that has not been started.
 func Declare(s *store.Store) *Tables {
 	objects := store.NewCached[*pb.LocalObject](s, "objects")
-	pods := store.NewCached[*pb.Pod](s, "pods")
+	pods := store.NewCached[*pb.Pod](s, "pods").ShareValues()
 	volumes := store.NewCached[*pb.PersistentVolume](s, "volumes")
 	return &Tables{
 		Objects:       objects,
-		withDaemons:   objects.Index(func(o *pb.LocalObject) string { return strconv.FormatBool(HasDaemon(o)) }),
+		withDaemons:   objects.Subset(HasDaemon),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
 		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
 		Pods:          pods,
 		PodsByStage:   pods.Index(StageKey),
 		PodsByHost:    pods.Index((*pb.Pod).GetHost),
-		orphans:       pods.Index(func(p *pb.Pod) string { return strconv.FormatBool(IsOrphan(p)) }),
+		orphans:       pods.Subset(IsOrphan),
 		Jobs:          store.NewCached[*pb.Jobs](s, "jobs"),
 		Imports:       store.NewCached[*pb.Exports](s, "imports"),
 		Refusals:      store.NewCached[*pb.Refusals](s, "refusals"),
@@ -92,7 +92,7 @@ func HasDaemon(object *pb.LocalObject) bool {
 }
 
 // WithDaemons returns those objects.
-func (t *Tables) WithDaemons() []store.Row[*pb.LocalObject] { return t.withDaemons.Get("true") }
+func (t *Tables) WithDaemons() []store.Row[*pb.LocalObject] { return t.withDaemons.List() }
 
 // IsOrphan reports whether a pod is left running although no spec asks for it.
 func IsOrphan(pod *pb.Pod) bool {
@@ -100,7 +100,7 @@ func IsOrphan(pod *pb.Pod) bool {
 }
 
 // Orphans returns those pods.
-func (t *Tables) Orphans() []store.Row[*pb.Pod] { return t.orphans.Get("true") }
+func (t *Tables) Orphans() []store.Row[*pb.Pod] { return t.orphans.List() }
 
 // Sets returns an object's replica sets, and that of its before job, which takes the place of any of the same name.
 func Sets(object *pb.LocalObject) []*pb.ReplicaSet {

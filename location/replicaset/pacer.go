@@ -12,8 +12,8 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// podsPerSecond is how many pods' stages may be looked at again for good news. It takes about a tenth of a core.
-const podsPerSecond = 50_000
+// podsPerSecond is how many pods' stages may be looked at again for good news. It takes a few hundredths of a core.
+const podsPerSecond = 20_000
 
 // A pacer keeps a stage of n pods from costing n passes, of n pods each, while they come up one by one.
 // Only good news waits, so whoever has seen the marks knows of every fault. In a quiet location none waits.

@@ -30,6 +30,8 @@ type cache struct {
 	// data guards the tables' rows and indexes.
 	data sync.RWMutex
 
+	offers offers
+
 	progress sync.Mutex
 	revision int64
 	advanced chan struct{} // closed and replaced when revision grows
@@ -49,7 +51,7 @@ type update interface {
 }
 
 func newCache(client *clientv3.Client, log zerolog.Logger) *cache {
-	return &cache{client: client, log: log, tables: map[string]cachedTable{}, advanced: make(chan struct{})}
+	return &cache{client: client, log: log, tables: map[string]cachedTable{}, offers: offers{byKey: map[string]*write{}}, advanced: make(chan struct{})}
 }
 
 // load brings every table to the store's present revision. Subscribers see the difference as ordinary changes.
@@ -119,7 +121,7 @@ func (c *cache) watch(ctx context.Context) error {
 		if err := response.Err(); err != nil {
 			return err
 		}
-		var updates []update
+		updates := make([]update, 0, len(response.Events))
 		var revision int64
 		for _, event := range response.Events {
 			if table := c.tableOf(event.Kv.GetKey()); table != nil {

@@ -18,8 +18,10 @@ type Cached[M proto.Message] struct {
 	records[M]
 	cache *cache
 
-	rows        btree.Map[string, Row[M]]
-	damaged     btree.Map[string, Row[M]]
+	// Each record has one Row, to which byKey, rows and the indexes all point, so that an update moves nothing.
+	byKey       map[string]*Row[M]
+	rows        btree.Map[string, *Row[M]]
+	damaged     btree.Map[string, *Row[M]]
 	indexes     []*Index[M]
 	subscribers map[*func(before, after Row[M])]struct{}
 }
@@ -30,9 +32,17 @@ func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
 	t := &Cached[M]{
 		records:     records[M]{prefix: tablePrefix(name)},
 		cache:       s.cache,
+		byKey:       map[string]*Row[M]{},
 		subscribers: map[*func(before, after Row[M])]struct{}{},
 	}
 	s.cache.tables[t.prefix] = t
+	return t
+}
+
+// ShareValues has the cache keep the very values that this process writes, instead of decoding them again, so that
+// records can share their parts. Nobody may then change a value once it is in a Change. It is for a large, busy table.
+func (t *Cached[M]) ShareValues() *Cached[M] {
+	t.shared = true
 	return t
 }
 
@@ -40,12 +50,13 @@ func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
 func (t *Cached[M]) Get(key string) Row[M] {
 	t.cache.data.RLock()
 	defer t.cache.data.RUnlock()
-	row, found := t.rows.Get(key)
-	if !found {
-		row, _ = t.damaged.Get(key)
+	if row := t.byKey[key]; row != nil {
+		return *row
 	}
-	row.Key = key
-	return row
+	if row, damaged := t.damaged.Get(key); damaged {
+		return *row
+	}
+	return Row[M]{Key: key}
 }
 
 // Len returns the number of records.
@@ -136,7 +147,9 @@ func Latest[M proto.Message](before, after Row[M]) M {
 
 func (t *Cached[M]) prepare(kv *mvccpb.KeyValue, deleted bool) update {
 	after := Row[M]{Key: string(kv.GetKey()[len(t.prefix):])}
-	if !deleted {
+	if value, own := t.cache.offers.take(kv).(M); own && !deleted {
+		after.Value, after.Version = value, kv.GetModRevision()
+	} else if !deleted {
 		if after = t.decode(kv); after.Damage != nil {
 			t.cache.log.Error().Err(after.Damage).Msg("skipping a record")
 		}
@@ -161,20 +174,29 @@ type rowUpdate[M proto.Message] struct {
 }
 
 func (u *rowUpdate[M]) apply() {
-	if u.after.Exists() {
-		u.before, _ = u.table.rows.Set(u.after.Key, u.after)
-	} else {
-		u.before, _ = u.table.rows.Delete(u.after.Key)
+	t, key := u.table, u.after.Key
+	row := t.byKey[key]
+	switch u.before.Key = key; {
+	case row != nil && u.after.Exists():
+		u.after.Key = row.Key // One copy of it is enough.
+		u.before, *row = *row, u.after
+	case row != nil:
+		u.before = *row
+		delete(t.byKey, key)
+		t.rows.Delete(key)
+	case u.after.Exists():
+		row = new(u.after)
+		t.byKey[key] = row
+		t.rows.Set(key, row)
 	}
-	if was, damaged := u.table.damaged.Delete(u.after.Key); damaged {
-		u.before = was
+	if was, damaged := t.damaged.Delete(key); damaged {
+		u.before = *was
 	}
 	if u.after.Damage != nil {
-		u.table.damaged.Set(u.after.Key, u.after)
+		t.damaged.Set(key, new(u.after))
 	}
-	u.before.Key = u.after.Key
-	for _, index := range u.table.indexes {
-		index.move(u.before, u.after)
+	for _, index := range t.indexes {
+		index.move(u.before, u.after, row)
 	}
 }
 
@@ -186,17 +208,17 @@ func (u *rowUpdate[M]) notify() {
 	}
 }
 
-func page[M proto.Message](rows *btree.Map[string, Row[M]], prefix, after string, limit int) []Row[M] {
+func page[M proto.Message](rows *btree.Map[string, *Row[M]], prefix, after string, limit int) []Row[M] {
 	var found []Row[M]
 	if prefix == "" && after == "" && limit < 0 {
 		found = slices.Grow(found, rows.Len())
 	}
-	rows.Ascend(max(prefix, after), func(key string, row Row[M]) bool {
+	rows.Ascend(max(prefix, after), func(key string, row *Row[M]) bool {
 		if !strings.HasPrefix(key, prefix) || len(found) == limit {
 			return false
 		}
 		if key != after {
-			found = append(found, row)
+			found = append(found, *row)
 		}
 		return true
 	})

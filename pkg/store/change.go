@@ -25,10 +25,15 @@ type write struct {
 	value    []byte
 	lifetime time.Duration
 	delete   bool
+	// shared is what value was encoded from, in a table that shares its values.
+	shared proto.Message
 }
 
 // Empty reports whether committing the change would do nothing.
 func (c *Change) Empty() bool { return len(c.writes) == 0 && c.err == nil }
+
+// Len returns the number of records that it writes.
+func (c *Change) Len() int { return len(c.writes) }
 
 func (c *Change) expect(key string, version int64) {
 	if c.expected == nil {
@@ -40,12 +45,12 @@ func (c *Change) expect(key string, version int64) {
 	}
 }
 
-func (c *Change) put(key string, value proto.Message, lifetime time.Duration) {
-	data, err := proto.Marshal(value)
-	if err != nil {
-		c.err = errors.Join(c.err, fmt.Errorf("encode %s: %w", key, err))
+func (c *Change) put(w write, value proto.Message) {
+	var err error
+	if w.value, err = proto.Marshal(value); err != nil {
+		c.err = errors.Join(c.err, fmt.Errorf("encode %s: %w", w.key, err))
 	}
-	c.add(write{key: key, value: data, lifetime: lifetime})
+	c.add(w)
 }
 
 func (c *Change) add(w write) {
@@ -77,7 +82,8 @@ func (c *Change) txn(ctx context.Context, s *Store) (clientv3.Op, error) {
 		if err != nil {
 			return clientv3.Op{}, err
 		}
-		ops[i] = clientv3.OpPut(w.key, string(w.value), clientv3.WithLease(lease))
+		ops[i] = clientv3.OpPut(w.key, "", clientv3.WithLease(lease))
+		ops[i].WithValueBytes(w.value)
 	}
 	return clientv3.OpTxn(conditions, ops, nil), c.err
 }

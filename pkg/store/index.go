@@ -8,13 +8,17 @@ import (
 // An Index groups a cached table's records by something other than their key.
 type Index[M proto.Message] struct {
 	cache   *cache
-	groupOf func(M) string
-	groups  map[string]*btree.Map[string, Row[M]]
+	groupOf func(M) (group string, included bool)
+	groups  map[string]*btree.Map[string, *Row[M]]
 }
 
 // Index declares an index, before the store is started.
 func (t *Cached[M]) Index(groupOf func(M) string) *Index[M] {
-	index := &Index[M]{cache: t.cache, groupOf: groupOf, groups: map[string]*btree.Map[string, Row[M]]{}}
+	return t.index(func(value M) (string, bool) { return groupOf(value), true })
+}
+
+func (t *Cached[M]) index(groupOf func(M) (string, bool)) *Index[M] {
+	index := &Index[M]{cache: t.cache, groupOf: groupOf, groups: map[string]*btree.Map[string, *Row[M]]{}}
 	t.indexes = append(t.indexes, index)
 	return index
 }
@@ -42,22 +46,42 @@ func (x *Index[M]) Page(group, after string, limit int) []Row[M] {
 	return nil
 }
 
-func (x *Index[M]) move(before, after Row[M]) {
-	var group string
-	if after.Exists() {
-		group = x.groupOf(after.Value)
-	}
+// move is given the table's own row, which holds after if that exists.
+func (x *Index[M]) move(before, after Row[M], row *Row[M]) {
+	var from, to string
+	var was, is bool
 	if before.Exists() {
-		if left := x.groupOf(before.Value); !after.Exists() || left != group {
-			if x.groups[left].Delete(before.Key); x.groups[left].Len() == 0 {
-				delete(x.groups, left)
-			}
-		}
+		from, was = x.groupOf(before.Value)
 	}
 	if after.Exists() {
-		if x.groups[group] == nil {
-			x.groups[group] = &btree.Map[string, Row[M]]{}
+		to, is = x.groupOf(after.Value)
+	}
+	if was == is && from == to {
+		return
+	}
+	if was {
+		if x.groups[from].Delete(before.Key); x.groups[from].Len() == 0 {
+			delete(x.groups, from)
 		}
-		x.groups[group].Set(after.Key, after)
+	}
+	if is {
+		if x.groups[to] == nil {
+			x.groups[to] = &btree.Map[string, *Row[M]]{}
+		}
+		x.groups[to].Set(after.Key, row)
 	}
 }
+
+// A Subset is the few records of a cached table that pass a test.
+type Subset[M proto.Message] struct{ index *Index[M] }
+
+// Subset declares one, before the store is started.
+func (t *Cached[M]) Subset(includes func(M) bool) Subset[M] {
+	return Subset[M]{t.index(func(value M) (string, bool) { return "", includes(value) })}
+}
+
+// List returns its records in order of key.
+func (s Subset[M]) List() []Row[M] { return s.index.Get("") }
+
+// Len returns their number.
+func (s Subset[M]) Len() int { return s.index.Len("") }

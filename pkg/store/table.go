@@ -53,6 +53,7 @@ func (r Row[M]) Discarding() Row[M] {
 // records is the writing half of a table. Each method adds to a Change and touches nothing until that is committed.
 type records[M proto.Message] struct {
 	prefix string
+	shared bool
 }
 
 func tablePrefix(name string) string { return "/" + name + "/" }
@@ -67,12 +68,16 @@ func (t records[M]) Expect(c *Change, row Row[M]) {
 
 // Put writes a record, whatever is there.
 func (t records[M]) Put(c *Change, key string, value M) {
-	c.put(t.prefix+key, value, 0)
+	t.PutFor(c, key, value, 0)
 }
 
 // PutFor is Put for a record that the store removes by itself, soon after the lifetime has passed.
 func (t records[M]) PutFor(c *Change, key string, value M, lifetime time.Duration) {
-	c.put(t.prefix+key, value, lifetime)
+	w := write{key: t.prefix + key, lifetime: lifetime}
+	if t.shared {
+		w.shared = value
+	}
+	c.put(w, value)
 }
 
 // Delete removes a record, whatever is there.

@@ -81,6 +81,7 @@ func (w Writer) flush(ctx context.Context, b batch) {
 	if len(b.ops) == 0 {
 		return
 	}
+	defer w.store.cache.offers.make(b.changes)()
 	response, err := w.send(ctx, b)
 	if err == nil && !response.Succeeded {
 		w.deposed()
@@ -106,6 +107,7 @@ func (w Writer) send(ctx context.Context, b batch) (*clientv3.TxnResponse, error
 
 // A batch is one etcd transaction that nests one for each change.
 type batch struct {
+	changes []*Change
 	ops     []clientv3.Op
 	results []*error
 	written map[string]bool
@@ -133,7 +135,7 @@ func (b *batch) add(change *Change, op clientv3.Op, result *error) {
 	for _, w := range change.writes {
 		b.written[w.key] = true
 	}
-	b.ops = append(b.ops, op)
+	b.changes, b.ops = append(b.changes, change), append(b.ops, op)
 	b.results = append(b.results, result)
 	b.bytes += change.bytes
 }
