@@ -29,7 +29,7 @@ var errSilent = errors.New("the server stopped answering")
 // stayConnected holds one session after another until ctx ends.
 func (a *agent) stayConnected(ctx context.Context) {
 	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxElapsedTime(0))
-	period, complaint := assumedHeartbeatPeriod, ""
+	period, spread, complaint := assumedHeartbeatPeriod, time.Duration(0), ""
 	for {
 		s := &session{agent: a}
 		err := s.run(ctx)
@@ -39,7 +39,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 		if errors.Is(err, errSilent) {
 			a.Conn.Abandon()
 		}
-		if period = cmp.Or(s.period, period); s.synced {
+		if period, spread = cmp.Or(s.period, period), cmp.Or(s.spread, spread); s.synced {
 			retry.Reset()
 		}
 		if s.synced || err.Error() != complaint {
@@ -49,14 +49,14 @@ func (a *agent) stayConnected(ctx context.Context) {
 		longest := longestPause(period, retry.GetElapsedTime())
 		retry.MaxInterval = time.Duration(float64(longest) / (1 + retry.RandomizationFactor))
 		select {
-		case <-time.After(min(retry.NextBackOff(), longest) + jitter(s.spread)):
+		case <-time.After(min(retry.NextBackOff(), longest) + jitter(spread)):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// longestPause bounds the wait between attempts to connect. It is short at first, to ride out an
+// longestPause bounds the wait between attempts to connect, before jitter. It is short at first, to ride out an
 // election, and never above the heartbeat period, so a location that returns does not find its hosts lost.
 func longestPause(period, outage time.Duration) time.Duration {
 	if outage < time.Minute {

@@ -34,7 +34,7 @@ type Fleet struct {
 	timing    timing
 	dirty     *queue.Queue[string]
 	// updates paces the assignments that go to hosts.
-	updates *rate.Limiter
+	updates *pace
 	over    chan struct{} // closed when the term ends
 
 	mu     sync.Mutex
@@ -82,7 +82,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 		tables:      tables,
 		timing:      timingFor(lostAfter),
 		dirty:       queue.New[string](),
-		updates:     rate.NewLimiter(updatesPerSecond, updatesPerSecond/10),
+		updates:     newPace(),
 		over:        make(chan struct{}),
 		hosts:       map[string]*presence{},
 		census:      census{counted: map[string]bool{}, absent: map[string]bool{}, silent: map[string]bool{}},
@@ -141,11 +141,14 @@ func (f *Fleet) LastSeen(host string) time.Time {
 }
 
 // Usage returns what a pod was last seen to use, or nil.
-func (f *Fleet) Usage(host, pod string) *pb.Usage {
+func (f *Fleet) Usage(host, pod string) *pb.Usage { return f.UsageOn(host)[pod] }
+
+// UsageOn is Usage for all of a host's pods, by id. Nobody may change the map.
+func (f *Fleet) UsageOn(host string) map[string]*pb.Usage {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if p := f.hosts[host]; p != nil && p.session != nil {
-		return p.usage[pod]
+		return p.usage
 	}
 	return nil
 }

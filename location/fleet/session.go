@@ -22,10 +22,6 @@ import (
 // spreadPerHost has a fleet return to a new leader at about a thousand hosts a second.
 const spreadPerHost = time.Millisecond
 
-// updatesPerSecond bounds the deltas that go to all hosts together. A host that must wait its turn
-// gets more in one, and answers with one report, so a flood of placements costs less the larger it is.
-const updatesPerSecond = 1000
-
 // A session is one host's stream.
 type session struct {
 	host  string
@@ -174,7 +170,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 				next.Message = &pb.SessionResponse_Update{Update: &pb.Update{Position: f.position(), Directory: part}}
 			}
 		case <-news:
-			news, turn = nil, time.After(f.updates.Reserve().Delay())
+			news, turn = nil, time.After(f.updates.wait(time.Now()))
 		case <-turn:
 			news, turn = s.unsent.Ready(), nil
 			delta := &pb.Update{Position: f.position()}

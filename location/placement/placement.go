@@ -24,7 +24,7 @@ import (
 )
 
 // decisionsPerRecord bounds the memory that a large pass needs for its writes.
-const decisionsPerRecord = 256
+const decisionsPerRecord = 1024
 
 // A subject is what is out of date in the model: a host, a pod, or the usage of a host's pods.
 type subject struct {
@@ -44,7 +44,7 @@ type Loop struct {
 	pinned  map[string]map[string]struct{}
 	// evicted has the time at which each slot lost its pod.
 	evicted   map[slot]time.Time
-	estimates map[string]estimate
+	estimates map[string]*estimate
 	// images has those that each host has run, the latest last.
 	images map[string][]string
 
@@ -59,7 +59,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, hosts *f
 	return &Loop{
 		shell: shell, term: term, tables: tables, fleet: hosts, dirty: queue.New[subject](),
 		waiting: map[string]scheduler.Pod{}, pinned: map[string]map[string]struct{}{},
-		evicted: map[slot]time.Time{}, estimates: map[string]estimate{}, images: map[string][]string{},
+		evicted: map[slot]time.Time{}, estimates: map[string]*estimate{}, images: map[string][]string{},
 		built: make(chan struct{}), cell: journal{Cell: scheduler.NewCell(scheduler.Default())},
 	}
 }
@@ -88,6 +88,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		l.submit(l.refresh(subjects))
 		decisions := l.decide()
 		l.mu.Unlock()
+		l.fleet.ExpectPlacements(len(decisions))
 		for some := range slices.Chunk(decisions, decisionsPerRecord) {
 			l.record(ctx, some)
 		}

@@ -15,22 +15,28 @@ const steps = 50
 type estimate struct {
 	since       time.Time
 	cpu, memory reservation.Estimate
+	// told is the reservation that the cell has.
+	told scheduler.Resources
 }
 
-// reclaim moves the reservations of a host's pods after a measurement.
+// reclaim moves the reservations of a host's pods after a measurement. In an idle location it is most of the work.
 func (l *Loop) reclaim(host string) {
+	measured := l.fleet.UsageOn(host)
 	for _, row := range l.tables.PodsByHost.Get(host) {
-		usage := l.fleet.Usage(host, row.Key)
-		if usage == nil || row.Value.GetStatus().GetState() != pb.PodState_POD_STATE_RUNNING || l.cell.HostOf(row.Key) == "" {
+		usage, e := measured[row.Key], l.estimates[row.Key]
+		if usage == nil || row.Value.GetStatus().GetState() != pb.PodState_POD_STATE_RUNNING || (e == nil && l.cell.HostOf(row.Key) == "") {
 			continue
 		}
-		e, known := l.estimates[row.Key]
-		if !known {
-			e = firstEstimate(l.cell.now, row.Value, usage)
+		if e == nil {
+			e = new(firstEstimate(l.cell.now, row.Value, usage))
+			l.estimates[row.Key] = e
 		}
-		e = e.observe(l.cell.now, row.Value.GetNeeds().GetRequests(), usage)
-		l.estimates[row.Key] = e
-		l.cell.Reserve(row.Key, e.reserved(row.Value.GetNeeds().GetRequests()))
+		requests := row.Value.GetNeeds().GetRequests()
+		*e = e.observe(l.cell.now, requests, usage)
+		if reserved := e.reserved(requests); reserved != e.told {
+			e.told = reserved
+			l.cell.Reserve(row.Key, reserved)
+		}
 	}
 }
 

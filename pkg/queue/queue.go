@@ -16,6 +16,8 @@ const (
 	lastRetry  = 2 * time.Second
 )
 
+const largeBatch = 10_000
+
 // A Queue is a set of keys in the order in which they were marked. It is safe for concurrent use, with one taker.
 type Queue[K comparable] struct {
 	ready chan struct{}
@@ -92,6 +94,9 @@ func (q *Queue[K]) Take(limit int) []K {
 	for _, key := range keys {
 		delete(q.marked, key)
 		q.cancelTimer(key)
+	}
+	if len(q.marked) == 0 && n > largeBatch {
+		q.marked = map[K]struct{}{} // A map keeps the room that it once needed.
 	}
 	return keys
 }

@@ -260,6 +260,9 @@ func (c *Conn) drop(address string) {
 // classify tells a refused certificate from an absent server. gRPC reports both as UNAVAILABLE, in text.
 func classify(err error) error {
 	message := status.Convert(err).Message()
+	if strings.Contains(message, turnedAway) {
+		return status.Error(codes.Unavailable, "the server is busy with other hosts that are connecting")
+	}
 	for _, sign := range []string{"remote error: tls: ", "tls: failed to verify certificate"} {
 		if at := strings.Index(message, sign); at >= 0 {
 			return status.Error(codes.Unauthenticated, strings.TrimRight(message[at:], `"\`))

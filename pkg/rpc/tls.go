@@ -6,6 +6,7 @@ package rpc
 import (
 	"crypto/tls"
 	"fmt"
+	"runtime"
 
 	"github.com/atoll-platform/atoll/pkg/pki"
 )
@@ -33,11 +34,17 @@ func serverTLS(source pki.Source) *tls.Config {
 		SessionTicketsDisabled: true,
 	}
 	allowLapsed(config)
+	paceHosts(config, handshakesPerCore*runtime.GOMAXPROCS(0))
 	return config
 }
 
 func clientTLS(source pki.Source, scope pki.Scope) *tls.Config {
+	var protocols []string
+	if source.Current().Identity.Kind == pki.KindHost {
+		protocols = []string{hostProtocol}
+	}
 	return &tls.Config{
+		NextProtos:           protocols,
 		MinVersion:           tls.VersionTLS13,
 		GetClientCertificate: current[tls.CertificateRequestInfo](source),
 		RootCAs:              source.Current().Roots(),

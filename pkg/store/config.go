@@ -39,6 +39,8 @@ const (
 	// catchUpEntries is how many transactions a member keeps in memory for a follower that is behind, which
 	// otherwise gets the whole store. etcd's 5,000 are meant to be single writes, and would take gigabytes.
 	catchUpEntries = 500
+	// replayEntries bounds the part of its log that a member reads into memory when it starts.
+	replayEntries = 500
 )
 
 // Config describes one member.
@@ -77,7 +79,7 @@ func (c Config) etcd() (*embed.Config, error) {
 	config.Dir = c.etcdDir()
 	config.MaxRequestBytes = maxRequestBytes
 	config.MaxTxnOps = maxTxnOps
-	config.SnapshotCatchUpEntries = catchUpEntries
+	config.SnapshotCatchUpEntries, config.SnapshotCount = catchUpEntries, replayEntries
 	config.QuotaBackendBytes = cmp.Or(c.Quota, DefaultQuota)
 	config.AutoCompactionMode = embed.CompactorModePeriodic
 	config.AutoCompactionRetention = keepHistory

@@ -106,6 +106,8 @@ func (r *rig) restart(ctx context.Context, w workload, f *cellFigures) error {
 		return err
 	}
 	profiled := r.profile(ctx, "restart", time.Duration(f.Hosts)*2*time.Millisecond, server)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute) // By then they would be lost.
+	defer cancel()
 	if err := w.await(ctx, "confirmed by their hosts", 250*time.Millisecond, (*pb.LocationStatus).GetReady); err != nil {
 		return err
 	}

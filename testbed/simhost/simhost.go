@@ -42,8 +42,7 @@ const (
 	certificateLifetime = 90 * 24 * time.Hour
 )
 
-// Name returns that of a host, by its number from 1.
-func Name(number int) string { return fmt.Sprintf("sim-%d", number) }
+func hostName(number int) string { return fmt.Sprintf("sim-%d", number) }
 
 // A Fleet is the simulated hosts of one location.
 type Fleet struct {
@@ -67,7 +66,7 @@ func (f Fleet) Run(ctx context.Context) error {
 }
 
 func (f Fleet) run(ctx context.Context, number int) error {
-	name, location := Name(number), f.Authority.Identity.Scope
+	name, location := hostName(number), f.Authority.Identity.Scope
 	dir, log := filepath.Join(f.Dir, name), f.Log.With().Str("host", name).Logger()
 	credentials, err := f.credentials(dir, name)
 	if err != nil {
@@ -109,7 +108,7 @@ func offer(number int) *pb.HostOffer {
 		Address:  netip.AddrFrom4([4]byte{127, 128, byte(number >> 8), byte(number)}).String(),
 		Capacity: &pb.Capacity{CpuMillis: CPUMillis, MemoryBytes: MemoryBytes, DiskBytes: diskBytes},
 		Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS},
-		Labels:   map[string]string{"name": Name(number), "simulated": "true"},
+		Labels:   map[string]string{"name": hostName(number), "simulated": "true"},
 		Rack:     fmt.Sprintf("sim-rack-%d", (number-1)/hostsPerRack+1),
 		Version:  version.String(), Release: version.Release,
 	}

@@ -1,0 +1,42 @@
+package fleet
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// updatesPerSecond bounds the deltas that go to all hosts together.
+	updatesPerSecond = 2000
+	// flood is a number of placements in one pass that says that more will follow, and gathering how long hosts then wait for those.
+	flood     = 500
+	gathering = time.Second
+)
+
+// A pace has hosts wait their turn when many have news. One that waits gets more pods in one delta,
+// and answers with one report, so that a flood costs less for each pod the larger it is. Otherwise nobody waits.
+type pace struct {
+	turns *rate.Limiter
+	// gatherUntil is nil before the first flood.
+	gatherUntil atomic.Pointer[time.Time]
+}
+
+func newPace() *pace { return &pace{turns: rate.NewLimiter(updatesPerSecond, updatesPerSecond/10)} }
+
+// wait takes a turn, and returns how far off it is.
+func (p *pace) wait(now time.Time) time.Duration {
+	wait := p.turns.ReserveN(now, 1).DelayFrom(now)
+	if until := p.gatherUntil.Load(); until != nil && until.After(now) {
+		wait += until.Sub(now)
+	}
+	return wait
+}
+
+// ExpectPlacements says that so many are about to be recorded.
+func (f *Fleet) ExpectPlacements(count int) {
+	if count >= flood {
+		f.updates.gatherUntil.Store(new(time.Now().Add(gathering)))
+	}
+}

@@ -1,0 +1,34 @@
+package rpc
+
+import (
+	"crypto/tls"
+	"errors"
+	"slices"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// hostProtocol, among the protocols that a client offers, says before the handshake that it is a host.
+	hostProtocol = "atoll-host"
+	// handshakesPerCore, each second, take about a third of it.
+	handshakesPerCore = 200
+)
+
+// turnedAway is how TLS reports that a server ended the handshake for a reason of its own.
+const turnedAway = "remote error: tls: internal error"
+
+var errCrowded = errors.New("too many hosts are connecting at once")
+
+// paceHosts has a server turn hosts away, before any cryptography, when more come than it can greet. Were it to
+// begin every handshake of a fleet that returns at once, all would time out together, and then come again.
+// Users and global are never turned away.
+func paceHosts(config *tls.Config, perSecond int) {
+	greetings, choose := rate.NewLimiter(rate.Limit(perSecond), perSecond/2), config.GetConfigForClient
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.Contains(hello.SupportedProtos, hostProtocol) && !greetings.Allow() {
+			return nil, errCrowded
+		}
+		return choose(hello)
+	}
+}

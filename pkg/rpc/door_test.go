@@ -1,0 +1,28 @@
+package rpc
+
+import (
+	"crypto/tls"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestACrowdOfHostsIsTurnedAwayAndUsersAreNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, nil }}
+		paceHosts(config, 100)
+		greeted := func(protocol string) (count int) {
+			for range 1000 {
+				if _, err := config.GetConfigForClient(&tls.ClientHelloInfo{SupportedProtos: []string{protocol}}); err == nil {
+					count++
+				}
+			}
+			return count
+		}
+		hosts, users := greeted(hostProtocol), greeted("h2")
+		time.Sleep(100 * time.Millisecond)
+		if later := greeted(hostProtocol); hosts != 50 || users != 1000 || later != 10 {
+			t.Errorf("it greeted %d hosts and %d users, and %d more hosts a tenth of a second later", hosts, users, later)
+		}
+	})
+}
