@@ -31,6 +31,7 @@ func Commands() []*cli.Command {
 			placeCommand(),
 			cellCommand(),
 			federationCommand(),
+			podsCommand(),
 		},
 	}}}}
 }
