@@ -29,7 +29,10 @@ type Runner interface {
 	// Run starts or adopts a pod, and reports its real status: promptly at first, then as it
 	// changes. Once stop is closed it stops the pod, and returns no error when nothing is left of it.
 	// Otherwise it returns only when ctx ends, and the pod runs on. neverRan is as in a PodReport.
-	Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error)
+	//
+	// halt is closed just after stop, or else earlier and alone. Then the pod ends as failed and
+	// keeps its logs until stop is closed, unless it has never run, when halt is as good as stop.
+	Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error)
 	// Answer carries out a user's call. pod is nil for a call about a volume. Following logs ends after gone is closed.
 	Answer(ctx context.Context, request *pb.Call, pod *pb.StoredAssignment, gone <-chan struct{}, user call.Stream) error
 	// Usage measures pods, by id.
@@ -107,7 +110,8 @@ type agent struct {
 // A pod is an assignment that is being carried out.
 type pod struct {
 	assignment *pb.StoredAssignment
-	stop       chan struct{} // closed by the stop order
+	halt       chan struct{} // closed by any stop order
+	stop       chan struct{} // closed by one that does not keep the logs
 	reported   chan struct{} // closed by the first report
 	gone       chan struct{} // closed when nothing is left of it
 }
@@ -211,16 +215,19 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 	id := assignment.GetPod().GetId()
 	p, known := a.pods[id]
 	if !known {
-		p = &pod{stop: make(chan struct{}), reported: make(chan struct{}), gone: make(chan struct{})}
+		p = &pod{halt: make(chan struct{}), stop: make(chan struct{}), reported: make(chan struct{}), gone: make(chan struct{})}
 		a.pods[id] = p
 	}
-	p.assignment = assignment
 	if assignment.GetStop() {
-		a.Log.Info().Str("pod", id).Msg("stopping a pod")
 		close(p.stop)
-	} else {
-		a.Log.Info().Str("pod", id).Msg("running a pod")
 	}
+	if !halted(assignment) {
+		a.Log.Info().Str("pod", id).Msg("running a pod")
+	} else if !halted(p.assignment) {
+		a.Log.Info().Str("pod", id).Msg("stopping a pod")
+		close(p.halt)
+	}
+	p.assignment = assignment
 	if !known {
 		a.reports.expect(assignment)
 		a.runs.Go(func() { a.run(ctx, p, assignment) })
@@ -231,7 +238,7 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment) {
 	identity := assignment.GetPod()
 	markReported := sync.OnceFunc(func() { close(p.reported) })
-	neverRan, err := a.Runner.Run(ctx, assignment, p.stop, func(status *pb.PodStatus) {
+	neverRan, err := a.Runner.Run(ctx, assignment, p.halt, p.stop, func(status *pb.PodStatus) {
 		a.reports.observe(identity, status)
 		markReported()
 	})
@@ -245,6 +252,7 @@ func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment
 		a.Log.Warn().Err(err).Str("pod", identity.GetId()).Msg("cannot forget a pod that is gone")
 	}
 	delete(a.pods, identity.GetId())
+	delete(a.unstored, identity.GetId())
 	a.reports.gone(identity, neverRan)
 	close(p.gone)
 }

@@ -76,7 +76,7 @@ func (r *rig) Save(position *pb.Position, assignments []*pb.StoredAssignment) er
 	return r.Files.Save(position, assignments)
 }
 
-func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (bool, error) {
+func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, _, stop <-chan struct{}, report func(*pb.PodStatus)) (bool, error) {
 	if _, twice := r.running.LoadOrStore(pod.GetPod().GetId(), true); twice {
 		r.t.Errorf("%s runs twice", pod.GetPod().GetId())
 	}

@@ -34,7 +34,7 @@ func newReports() *reports {
 // expect gives a pod a place in the hello until its runner has spoken.
 func (r *reports) expect(assignment *pb.StoredAssignment) {
 	status := &pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Reason: "its host has no status for it yet"}
-	if assignment.GetStop() {
+	if halted(assignment) {
 		status.State = pb.PodState_POD_STATE_STOPPING
 	}
 	r.mu.Lock()

@@ -35,6 +35,10 @@ func (a *agent) store(ctx context.Context, changed []*pb.StoredAssignment) {
 			a.carryOut(ctx, assignment)
 			continue
 		}
+		if assignment.GetHalt() {
+			a.carryOut(ctx, assignment) // It stays due, since the location stops repeating it once the pod has failed.
+			continue
+		}
 		a.reports.observe(assignment.GetPod(), &pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Refused: true, Reason: "its host cannot store it: " + cause(err)})
 	}
 }

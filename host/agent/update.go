@@ -10,6 +10,11 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+// halted reports whether a pod has had a stop order of either kind.
+func halted(assignment *pb.StoredAssignment) bool {
+	return assignment.GetStop() || assignment.GetHalt()
+}
+
 // changes returns what an update adds to the assignments held: new pods and new stop orders.
 // There is no other kind of change, since a pod's template is fixed, a stop order is final,
 // and absence never deletes. An assignment that cannot be used affects no other.
@@ -22,7 +27,9 @@ func changes(update *pb.Update, held func(id string) *pb.StoredAssignment) (chan
 		switch before := cmp.Or(earlier[id], held(id)); {
 		case id == "" || strings.HasPrefix(id, ".") || strings.ContainsAny(id, "/\x00"):
 			problems = append(problems, fmt.Errorf("pod id %q is not safe as a file name", id))
-		case before.GetStop():
+		case before.GetStop(), before.GetHalt() && assignment.GetKeepLogs():
+		case assignment.GetStop() && assignment.GetKeepLogs() && before != nil:
+			next = &pb.StoredAssignment{Pod: identity, Template: before.GetTemplate(), Halt: true, Volumes: assignment.GetVolumes()}
 		case assignment.GetStop():
 			next = &pb.StoredAssignment{Pod: identity, Template: before.GetTemplate(), Stop: true, Volumes: assignment.GetVolumes()}
 		case before != nil:

@@ -41,5 +41,5 @@ func (k *keeper) evict(ctx context.Context, why eviction, log zerolog.Logger) er
 		}
 	}
 	k.report(status)
-	return k.rest(ctx)
+	return k.rest(ctx, k.halt)
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/atoll-platform/atoll/host/proc"
 	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -45,8 +46,9 @@ type keeper struct {
 	opened *pb.PodAddress
 	// failures counts the attempts in a row that gave the pod no agent.
 	failures uint32
-	stop     <-chan struct{}
-	report   func(*pb.PodStatus)
+	// halt is closed when the pod is to run no more, and stop when nothing is to be left of it.
+	halt, stop <-chan struct{}
+	report     func(*pb.PodStatus)
 	// unreaped is a pod agent that this keeper started, and stopped following while it still ran.
 	unreaped *exec.Cmd
 }
@@ -100,16 +102,33 @@ func (k *keeper) vacate(ctx context.Context) error {
 	return k.runner.Fabric.Detach(ctx, k.config.GetPod().GetId())
 }
 
-// rest keeps only the logs of a finished or evicted pod, until it is told to stop, or ctx ends.
-func (k *keeper) rest(ctx context.Context) error {
+// rest keeps only the logs of a finished or evicted pod, until an order comes, or ctx ends.
+func (k *keeper) rest(ctx context.Context, order <-chan struct{}) error {
 	if err := cmp.Or(k.vacate(ctx), datadir.RemoveAll(k.folder.volumeDir(""))); err != nil {
 		return err
 	}
 	select {
-	case <-k.stop:
+	case <-order:
 	case <-ctx.Done():
 	}
 	return nil
+}
+
+// cutShort ends a halted pod as failed, unless it had finished by itself, and then rests.
+// It saves nothing: a successor has the same order and the same record.
+func (k *keeper) cutShort(ctx context.Context) error {
+	if err := k.vacate(ctx); err != nil {
+		return err
+	}
+	status := k.folder.savedStatus(k.config)
+	if !spec.Finished(status) {
+		status = &pb.PodStatus{
+			State: pb.PodState_POD_STATE_FAILED, Reason: "it was still at work when its run ended",
+			Restarts: status.GetRestarts(), HasRun: status.GetHasRun(), LastExit: status.GetLastExit(),
+		}
+	}
+	k.report(status)
+	return k.rest(ctx, k.stop)
 }
 
 func (k *keeper) remove(ctx context.Context) error {
@@ -194,7 +213,7 @@ func (k *keeper) follow(ctx context.Context, waited func()) error {
 	orders.Go(func() {
 		defer conn.Close()
 		select {
-		case <-k.stop:
+		case <-k.halt:
 			_, _ = protodelim.MarshalTo(conn, &pb.PodAgentOrder{Stop: true}) // The reader sees any failure.
 			<-ctx.Done()
 		case <-ctx.Done():
@@ -224,7 +243,7 @@ func (k *keeper) follow(ctx context.Context, waited func()) error {
 			k.report(status)
 		}
 	}
-	if closed(k.stop) {
+	if closed(k.halt) {
 		return nil
 	}
 	return fmt.Errorf("the pod agent hung up: %w", err)

@@ -33,7 +33,7 @@ func (k *keeper) prepare(ctx context.Context) bool {
 	defer cancel()
 	interrupter.Go(func() {
 		select {
-		case <-k.stop:
+		case <-k.halt:
 			cancel()
 		case <-ctx.Done():
 		}

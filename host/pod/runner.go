@@ -80,8 +80,9 @@ func (r *Runner) admit(ctx context.Context) (done func(), err error) {
 // Run starts or adopts a pod, and reports its status, at first within about a second and
 // then on each change. Once stop is closed it stops the pod, and returns no error when nothing
 // is left of it. If ctx ends first it returns ctx's error, and the pod runs on.
-func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error) {
-	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), volumes: pod.GetVolumes(), stop: stop, report: report}
+// halt is as in agent.Runner.
+func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error) {
+	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), volumes: pod.GetVolumes(), halt: halt, stop: stop, report: report}
 	log := r.Log.With().Str("pod", pod.GetPod().GetId()).Logger()
 
 	template := k.config.GetTemplate()
@@ -99,7 +100,7 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 	timer.Go(func() {
 		defer losePatience()
 		select {
-		case <-stop:
+		case <-halt:
 			_ = sleep(patience, maxDrainDelay(template)) && sleep(patience, gracePeriod(template)) && sleep(patience, stopMargin)
 		case <-patience.Done():
 		}
@@ -110,8 +111,14 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 	for ctx.Err() == nil {
 		began := time.Now()
 		why, evicted := errors.AsType[eviction](context.Cause(tenancy))
+		over := closed(halt) && (patience.Err() != nil || template == nil || k.lacksImages() || len(k.folder.running()) == 0)
 		switch {
-		case closed(stop) && (patience.Err() != nil || template == nil || k.lacksImages() || len(k.folder.running()) == 0):
+		case over && !closed(stop) && !k.neverRan():
+			leave()
+			if err := k.cutShort(ctx); err != nil {
+				log.Error().Err(err).Msg("cannot free what a halted pod held")
+			}
+		case over:
 			neverRan := k.neverRan()
 			if err = k.remove(ctx); err == nil {
 				return neverRan, nil
@@ -125,7 +132,7 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan 
 		case spec.Finished(k.folder.savedStatus(k.config)) && len(k.folder.running()) == 0:
 			leave()
 			k.report(k.folder.savedStatus(k.config))
-			if err := k.rest(ctx); err != nil {
+			if err := k.rest(ctx, stop); err != nil {
 				log.Error().Err(err).Msg("cannot free what a finished pod held")
 			}
 		case k.prepare(patience):

@@ -196,7 +196,7 @@ func (f *Fleet) podChanged(before, after store.Row[*pb.Pod]) {
 		f.dirty.Mark(host)
 	}
 	assigned := before.Value.GetHost() == ""
-	ordered := before.Value.GetStop() == nil && after.Value.GetStop() != nil
+	ordered := (before.Value.GetStop() == nil || before.Value.GetStop().GetKeepLogs()) && after.Value.GetStop() != nil
 	freesVolumes := !after.Exists() && len(before.Value.GetVolumes()) > 0
 	if p.session != nil && (assigned || ordered || freesVolumes) {
 		p.session.unsent.Mark(after.Key)

@@ -40,7 +40,9 @@ func (f *Fleet) recordReports(host string, p *presence, now time.Time) (changes 
 
 func withStatus(old *pb.Pod, status *pb.PodStatus, now time.Time) *pb.Pod {
 	pod := proto.CloneOf(old)
-	pod.Status = status
+	if pod.Status = status; spec.Finished(status) && pod.GetStop().GetKeepLogs() {
+		pod.Stop = nil // It is done, and the pod is now like any other that has finished.
+	}
 	for _, binding := range pod.GetVolumes() {
 		// From now on the volume may hold data, and a host that has lost it must not make another.
 		binding.Fresh = binding.GetFresh() && !status.GetHasRun()

@@ -212,7 +212,7 @@ func (f *Fleet) assign(update *pb.Update, rows ...store.Row[*pb.Pod]) {
 		if !row.Exists() || (spec.Finished(row.Value.GetStatus()) && row.Value.GetStop() == nil) {
 			continue
 		}
-		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil, Volumes: row.Value.GetVolumes()}
+		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil, KeepLogs: row.Value.GetStop().GetKeepLogs(), Volumes: row.Value.GetVolumes()}
 		if digest := assignment.GetPod().GetTemplate(); !assignment.GetStop() {
 			template := f.tables.Templates.Get(records.TemplateKey(records.StageKey(row.Value), digest))
 			if !template.Exists() {

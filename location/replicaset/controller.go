@@ -80,7 +80,7 @@ func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops
 			c.Tables.Pods.Remove(change, row) // No host has heard of it.
 		} else {
 			pod := proto.CloneOf(row.Value)
-			pod.Stop = &pb.StopOrder{Reason: stop.Reason, Time: timestamppb.New(now)}
+			pod.Stop = &pb.StopOrder{Reason: stop.Reason, Time: timestamppb.New(now), KeepLogs: stop.KeepLogs}
 			c.Tables.Pods.Swap(change, row, pod)
 		}
 		notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))

@@ -267,6 +267,28 @@ func TestAScheduledUnitRunsAgainAndAgainAndStopsAtItsDeadline(t *testing.T) {
 	s.atoll("events", "work", "--location", "east").says("run 1 of tick is still going")
 }
 
+func TestAPodThatHangsPastItsDeadlineEndsAsFailedAndKeepsItsLogs(t *testing.T) {
+	s := setUp(t, in("east"))
+	d := s.desk()
+	const script = `trap "echo giving up; echo stopped >> notes; exit 0" TERM; echo waiting for a lock; echo began >> notes; sleep 600 & wait`
+	s.exits(1, "apply", "--wait", "-f", s.file(stageInEast("work", d.job("hang", "deadline: 5s", script))))
+	s.awaitColumn("failed", "state", "pods", "work")
+	s.equal(d.notes(), "began stopped")
+	s.atoll("runs", "work").says("it passed its deadline of 5s")
+	s.atoll("pods", "work").says("still at work when its run ended")
+	s.atoll("logs", "work/hang").says("waiting for a lock", "giving up")
+	s.equal(s.column("pods", "hosts"), "0")
+
+	s.kill("east/host-1")
+	s.start("east/host-1")
+	s.atoll("logs", "work/hang").says("waiting for a lock", "giving up")
+	s.equal(s.column("state", "pods", "work"), "failed")
+
+	s.atoll("delete", "work", "--yes", "--wait")
+	s.awaitColumn("", "id", "pods")
+	s.equal(d.notes(), "began stopped")
+}
+
 // awaitHosts waits until a stage's pods are all ready, on hosts such as "host-1 host-1 host-2".
 func (s *scene) awaitHosts(stage, want string) {
 	s.Helper()

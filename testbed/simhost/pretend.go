@@ -22,7 +22,7 @@ type runner struct {
 	ports   atomic.Uint32
 }
 
-func (r *runner) Run(ctx context.Context, pod *pb.StoredAssignment, stop <-chan struct{}, report func(*pb.PodStatus)) (bool, error) {
+func (r *runner) Run(ctx context.Context, pod *pb.StoredAssignment, _, stop <-chan struct{}, report func(*pb.PodStatus)) (bool, error) {
 	switch {
 	case pod.GetStop():
 	case pod.GetPod().GetRun() != 0:

@@ -37,7 +37,12 @@ func (j *job) settle(t *testing.T) {
 		actions := planner.Plan(j.Snapshot)
 		j.Jobs, j.Refusals = &pb.Jobs{Units: actions.Jobs}, &pb.Refusals{Units: actions.Refusals}
 		for _, stop := range actions.Stop {
-			j.Pods = slices.DeleteFunc(j.Pods, func(p planner.Pod) bool { return p.GetIdentity().GetId() == stop.Pod })
+			at := slices.IndexFunc(j.Pods, func(p planner.Pod) bool { return p.GetIdentity().GetId() == stop.Pod })
+			if stop.KeepLogs && j.Pods[at].GetHost() != "" {
+				j.Pods[at].Status = &pb.PodStatus{State: pb.PodState_POD_STATE_FAILED}
+			} else {
+				j.Pods = slices.Delete(j.Pods, at, at+1)
+			}
 		}
 		for _, create := range actions.Create {
 			j.made++
@@ -171,6 +176,14 @@ func TestTenRunsAreRememberedAndThreeKeepTheirPods(t *testing.T) {
 	runs := j.Jobs.GetUnits()["web"].GetRuns()
 	if len(runs) != 10 || runs[0].GetRun().GetNumber() != 6 || len(j.Pods) != 3 || j.Pods[0].GetIdentity().GetRun() != 13 {
 		t.Errorf("it keeps runs %v and pods %v", runs, j.Pods)
+	}
+}
+
+func TestAPodThatOutlastsItsRunStaysForAsLongAsTheRunKeepsItsPods(t *testing.T) {
+	j := newJob(t, batch("a", 1, &pb.Batch{Deadline: durationpb.New(time.Minute), Schedule: &pb.Schedule{Cron: "@hourly"}}), now)
+	j.play(t, strings.Repeat("1h 1m ", 4))
+	if j.String() != "failed failed failed failed" || len(j.Pods) != 3 || j.Pods[0].GetIdentity().GetRun() != 2 {
+		t.Errorf("it has %s, and keeps pods %v", j, j.Pods)
 	}
 }
 

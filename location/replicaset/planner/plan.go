@@ -31,6 +31,8 @@ type Actions struct {
 type Stop struct {
 	Pod    string
 	Reason string
+	// KeepLogs has a batch pod end as failed, and stay.
+	KeepLogs bool
 }
 
 // A Create asks for a new pod.

@@ -18,6 +18,9 @@ const (
 	keptSuccesses = 100
 
 	firstRetryDelay, longestRetryDelay = time.Second, time.Minute
+
+	// runEnded is the one reason to stop a pod and keep its logs, which may be all that explains a run that hung.
+	runEnded = "its run has ended"
 )
 
 func (p Pod) finished() bool { return spec.Finished(p.GetStatus()) }
@@ -100,7 +103,7 @@ func (j *job) planPods() {
 		switch {
 		case pod.stopping():
 		case reason != "":
-			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: reason})
+			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: reason, KeepLogs: reason == runEnded})
 		case pod.refused() && j.untilMove(pod, j.now) == 0:
 			refused = append(refused, pod)
 		}
@@ -119,7 +122,7 @@ func (j *job) whyStop(pod Pod, run *pb.StoredRun, successesSoFar int) string {
 		return "its run has enough logs"
 	case pod.finished():
 	case !going(run):
-		return "its run has ended"
+		return runEnded
 	case j.hopeless(pod):
 		return "no host can start it"
 	case run.GetSet().GetKeep() && !pod.evicted():

@@ -1272,8 +1272,11 @@ type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *PodIdentity           `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	// A stop order. It is final: a later assignment does not undo it.
-	Stop          bool             `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
-	Volumes       []*VolumeBinding `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Stop    bool             `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	Volumes []*VolumeBinding `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// With stop: the pod ends as failed, and keeps its logs until a stop order comes without this.
+	// A pod that has never run is removed all the same, as is any on a host that does not know this field.
+	KeepLogs      bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1327,6 +1330,13 @@ func (x *Assignment) GetVolumes() []*VolumeBinding {
 		return x.Volumes
 	}
 	return nil
+}
+
+func (x *Assignment) GetKeepLogs() bool {
+	if x != nil {
+		return x.KeepLogs
+	}
+	return false
 }
 
 type AnswerRequest struct {
@@ -1535,12 +1545,13 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"|\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x99\x01\n" +
 	"\n" +
 	"Assignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\x121\n" +
-	"\avolumes\x18\x03 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\"l\n" +
+	"\avolumes\x18\x03 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x1b\n" +
+	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\"l\n" +
 	"\rAnswerRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12,\n" +
 	"\x06output\x18\x02 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\x12\x14\n" +

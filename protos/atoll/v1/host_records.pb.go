@@ -27,9 +27,11 @@ type StoredAssignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *PodIdentity           `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	// Absent if the first that the host heard of the pod was its stop order.
-	Template      *PodTemplate     `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
-	Stop          bool             `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
-	Volumes       []*VolumeBinding `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Template *PodTemplate     `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
+	Stop     bool             `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
+	Volumes  []*VolumeBinding `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Whether it has had a stop order that keeps its logs. Only one that does not sets stop.
+	Halt          bool `protobuf:"varint,5,opt,name=halt,proto3" json:"halt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,6 +92,13 @@ func (x *StoredAssignment) GetVolumes() []*VolumeBinding {
 		return x.Volumes
 	}
 	return nil
+}
+
+func (x *StoredAssignment) GetHalt() bool {
+	if x != nil {
+		return x.Halt
+	}
+	return false
 }
 
 // A PodAgentConfig is what a pod agent was started with. The host agent writes
@@ -827,12 +836,13 @@ var File_atoll_v1_host_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x01\n" +
+	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x01\n" +
 	"\x10StoredAssignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x12\n" +
 	"\x04stop\x18\x03 \x01(\bR\x04stop\x121\n" +
-	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\"\xf9\x04\n" +
+	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x12\n" +
+	"\x04halt\x18\x05 \x01(\bR\x04halt\"\xf9\x04\n" +
 	"\x0ePodAgentConfig\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x1a\n" +

@@ -1039,6 +1039,7 @@ type Pod struct {
 	// Written by the scheduler: why no host fits.
 	PendingReason string `protobuf:"bytes,6,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
 	// Written once: by the replica-set controller, by the scheduler to evict it, or by the API for an operator.
+	// The fleet clears one that keeps the logs when it is done, which makes way for the one that removes the pod.
 	Stop *StopOrder `protobuf:"bytes,7,opt,name=stop,proto3" json:"stop,omitempty"`
 	// Written by the fleet, from the host's reports.
 	Status *PodStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
@@ -1209,7 +1210,9 @@ type StopOrder struct {
 	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// Whether an operator has given the pod up, so that its slot is filled again before its host confirms.
-	Abandoned     bool `protobuf:"varint,3,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Abandoned bool `protobuf:"varint,3,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// Whether a batch pod is to end as failed, and stay for its logs. Such an order is done when the pod has finished.
+	KeepLogs      bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1261,6 +1264,13 @@ func (x *StopOrder) GetTime() *timestamppb.Timestamp {
 func (x *StopOrder) GetAbandoned() bool {
 	if x != nil {
 		return x.Abandoned
+	}
+	return false
+}
+
+func (x *StopOrder) GetKeepLogs() bool {
+	if x != nil {
+		return x.KeepLogs
 	}
 	return false
 }
@@ -1862,11 +1872,12 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\trebalance\x18\r \x01(\bR\trebalance\x12)\n" +
 	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\x12(\n" +
 	"\x06orphan\x18\x0f \x01(\x0e2\x10.atoll.v1.OrphanR\x06orphan\x12\x1c\n" +
-	"\tdisplaced\x18\x10 \x01(\bR\tdisplaced\"q\n" +
+	"\tdisplaced\x18\x10 \x01(\bR\tdisplaced\"\x8e\x01\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
-	"\tabandoned\x18\x03 \x01(\bR\tabandoned\"\x91\x01\n" +
+	"\tabandoned\x18\x03 \x01(\bR\tabandoned\x12\x1b\n" +
+	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\"\x91\x01\n" +
 	"\bRefusals\x123\n" +
 	"\x05units\x18\x01 \x03(\v2\x1d.atoll.v1.Refusals.UnitsEntryR\x05units\x1aP\n" +
 	"\n" +
