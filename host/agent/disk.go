@@ -12,11 +12,15 @@ import (
 	"strings"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
+
+// parallelWrites lets the filesystem make many assignments durable with one flush. Each takes a thread.
+const parallelWrites = 16
 
 // Files is the Disk of a real host. It keeps a file for each pod, so that a damaged one affects no other.
 type Files struct {
@@ -58,10 +62,15 @@ func (f Files) Load() (*pb.Position, []*pb.StoredAssignment, error) {
 
 // Save implements Disk.
 func (f Files) Save(position *pb.Position, assignments []*pb.StoredAssignment) error {
+	var writers errgroup.Group
+	writers.SetLimit(parallelWrites)
 	for _, assignment := range assignments {
-		if err := writeRecord(filepath.Join(f.assignmentsDir(), assignment.GetPod().GetId()), assignment); err != nil {
-			return err
-		}
+		writers.Go(func() error {
+			return writeRecord(filepath.Join(f.assignmentsDir(), assignment.GetPod().GetId()), assignment)
+		})
+	}
+	if err := writers.Wait(); err != nil {
+		return err
 	}
 	return writeRecord(f.positionPath(), position)
 }

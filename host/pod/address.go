@@ -73,7 +73,11 @@ func (a *agent) claimPorts() (claims []*ports.Claim, err error) {
 			}
 		}
 	}
-	a.ledger.update(func(record *pb.PodAgentRecord) { record.Ports, record.PortsChosen = chosen, true })
+	note := a.ledger.update
+	if len(chosen) == 0 {
+		note = a.ledger.assume // There was no choice, so the first container need not wait for the disk.
+	}
+	note(func(record *pb.PodAgentRecord) { record.Ports, record.PortsChosen = chosen, true })
 	return claims, nil
 }
 

@@ -92,6 +92,7 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 	stop := stopSignals{ordered: make(chan struct{}), drained: make(chan struct{})}
 	background.Go(func() { a.serve(ctx, listener) })
 	background.Go(func() { a.pace(ctx, stop) })
+	background.Go(func() { shrinkHeap(ctx) })
 	for _, c := range containers {
 		background.Go(func() { c.collect(ctx) })
 	}

@@ -190,7 +190,7 @@ func (k *keeper) launch(lock *os.File) (*exec.Cmd, error) {
 		Path: "/proc/self/exe", // This very build, even if the file has been replaced or removed.
 		Args: slices.Concat([]string{k.runner.Binary}, k.runner.AgentArgs, []string{string(k.folder)}),
 		// One thread's worth of runtime keeps a pod agent small on a host with many cores.
-		Env:        []string{"PATH=" + os.Getenv("PATH"), "GOMAXPROCS=1"},
+		Env:        []string{"PATH=" + os.Getenv("PATH"), "GOMAXPROCS=1", startingGC},
 		Dir:        "/",
 		Stderr:     stderr,
 		ExtraFiles: []*os.File{lockFD - 3: lock, listenerFD - 3: socket},

@@ -47,6 +47,15 @@ func (l *ledger) update(change func(*pb.PodAgentRecord)) {
 	l.record, l.changed = next, make(chan struct{})
 }
 
+// assume makes a change that any successor would make too, and leaves it to be saved with the next.
+// It must come before anything waits for a change.
+func (l *ledger) assume(change func(*pb.PodAgentRecord)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.record = proto.CloneOf(l.record)
+	change(l.record)
+}
+
 func (l *ledger) container(name string) *pb.ContainerRecord {
 	record, _ := l.read()
 	return record.GetContainers()[name]

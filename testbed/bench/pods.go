@@ -80,8 +80,13 @@ func realPods(c *cli.Context, r *rig) (f podsFigures, err error) {
 	f.OneStartedMS, f.OneRunningMS = spreadOf(started), spreadOf(running)
 
 	r.say("starting %d at once", f.Pods)
-	l, err := sleepers{api: api, stamps: stamps, stage: "many", count: f.Pods}.launch(c.Context)
+	server, err := r.process(locationServer)
 	if err != nil {
+		return f, err
+	}
+	profiled := r.profile(c.Context, "pods", time.Duration(f.Pods)*20*time.Millisecond, server)
+	l, err := sleepers{api: api, stamps: stamps, stage: "many", count: f.Pods}.launch(c.Context)
+	if err = cmp.Or(err, profiled()); err != nil {
 		return f, err
 	}
 	f.AllStartedS, f.AllRunningS = round(l.started.Seconds()), round(l.running.Seconds())

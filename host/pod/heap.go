@@ -1,0 +1,27 @@
+//go:build linux
+
+package pod
+
+import (
+	"context"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	// startingGC, in a pod agent's environment, lets the heap reach 16 MiB. The initialisation
+	// of this program's packages takes 4, so no collection comes before the containers start.
+	startingGC = "GOGC=400"
+	// settledGCPercent is low since a settled pod agent makes little garbage, and a host has many of them.
+	settledGCPercent = 25
+	// settleAfter keeps the first collection out of the way of other pods that start with this one.
+	settleAfter = 5 * time.Second
+)
+
+// shrinkHeap gives a pod agent's start-up garbage back to the kernel, and keeps its heap small from then on.
+func shrinkHeap(ctx context.Context) {
+	if sleep(ctx, settleAfter) {
+		debug.SetGCPercent(settledGCPercent)
+		debug.FreeOSMemory()
+	}
+}
