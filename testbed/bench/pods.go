@@ -62,6 +62,7 @@ func realPods(c *cli.Context, r *rig) (f podsFigures, err error) {
 	if err = cmp.Or(err, os.Mkdir(stamps, 0o700)); err != nil {
 		return f, err
 	}
+	defer os.RemoveAll(stamps) // A purge removes only what the testbed made.
 
 	r.say("starting one process %d times", c.Int("samples"))
 	var started, running []time.Duration
