@@ -27,6 +27,8 @@ type Session struct {
 type Order struct {
 	Pod      string
 	Template *pb.PodTemplate
+	// KeepLogs is for one to stop.
+	KeepLogs bool
 }
 
 // Update sends a snapshot at a version of the first epoch.
@@ -34,7 +36,7 @@ func (s *Session) Update(version uint64, orders ...Order) {
 	update := &pb.Update{Position: &pb.Position{Epoch: 1, Version: version}, Snapshot: true, Templates: map[string]*pb.PodTemplate{}}
 	for _, order := range orders {
 		pod := &pb.PodIdentity{Id: order.Pod, Project: "default", Stage: "shop", Unit: "web", Template: "of-" + order.Pod}
-		update.Assignments = append(update.Assignments, &pb.Assignment{Pod: pod, Stop: order.Template == nil})
+		update.Assignments = append(update.Assignments, &pb.Assignment{Pod: pod, Stop: order.Template == nil, KeepLogs: order.KeepLogs})
 		if order.Template != nil {
 			update.Templates[pod.GetTemplate()] = order.Template
 		}
