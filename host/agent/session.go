@@ -6,10 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -18,8 +16,6 @@ import (
 const (
 	// welcomeTimeout is longer than an rpc.Conn spends on one silent server.
 	welcomeTimeout = 4 * time.Second
-	// assumedHeartbeatPeriod stands in until a location has stated its own.
-	assumedHeartbeatPeriod = 2 * time.Second
 	// maxCalls bounds the users' calls of one session.
 	maxCalls = 1024
 )
@@ -28,10 +24,9 @@ var errSilent = errors.New("the server stopped answering")
 
 // stayConnected holds one session after another until ctx ends.
 func (a *agent) stayConnected(ctx context.Context) {
-	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxElapsedTime(0))
-	period, spread, complaint := assumedHeartbeatPeriod, time.Duration(0), ""
+	retry, complaint := newRetrier(), ""
 	for {
-		s := &session{agent: a}
+		s := &session{agent: a, patience: welcomeTimeout + retry.spread}
 		err := s.run(ctx)
 		if ctx.Err() != nil {
 			return
@@ -39,34 +34,17 @@ func (a *agent) stayConnected(ctx context.Context) {
 		if errors.Is(err, errSilent) {
 			a.Conn.Abandon()
 		}
-		if period, spread = cmp.Or(s.period, period), cmp.Or(s.spread, spread); s.synced {
-			retry.Reset()
-		}
 		if s.synced || err.Error() != complaint {
 			complaint = err.Error()
 			a.Log.Warn().Err(err).Msg("out of contact with the location; pods run on")
 		}
-		longest := longestPause(period, retry.GetElapsedTime())
-		retry.MaxInterval = time.Duration(float64(longest) / (1 + retry.RandomizationFactor))
 		select {
-		case <-time.After(min(retry.NextBackOff(), longest) + jitter(spread)):
+		case <-time.After(retry.pause(s, err)):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
-
-// longestPause bounds the wait between attempts to connect, before jitter. It is short at first, to ride out an
-// election, and never above the heartbeat period, so a location that returns does not find its hosts lost.
-func longestPause(period, outage time.Duration) time.Duration {
-	if outage < time.Minute {
-		return min(period, 2*time.Second)
-	}
-	return period
-}
-
-// jitter keeps hosts that lose their leader together from reaching the next one together.
-func jitter(spread time.Duration) time.Duration { return rand.N(max(spread, 1)) }
 
 // A session is one stream to the location's leader.
 type session struct {
@@ -74,6 +52,8 @@ type session struct {
 	stream pb.FleetService_SessionClient
 	// watchdog ends the session when the server has been silent for too long.
 	watchdog *time.Timer
+	// patience is how long it waits for the welcome.
+	patience time.Duration
 	// These two are zero until the welcome.
 	period, spread time.Duration
 	// listings gathers the parts of an update of the directory.
@@ -87,7 +67,7 @@ func (s *session) run(life context.Context) error {
 	ctx, end := context.WithCancelCause(life)
 	var helpers errgroup.Group
 	helpers.SetLimit(2 + maxCalls)
-	s.watchdog = time.AfterFunc(welcomeTimeout, func() { end(errSilent) })
+	s.watchdog = time.AfterFunc(s.patience, func() { end(errSilent) })
 	defer s.watchdog.Stop()
 
 	err := s.open(ctx)
@@ -119,7 +99,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
 	response, err := s.stream.Recv()
 	if inquiry := response.GetInquiry(); inquiry != nil {
-		s.watchdog.Reset(welcomeTimeout)
+		s.watchdog.Reset(s.patience)
 		_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Holdings{Holdings: s.holdings(inquiry)}})
 		response, err = s.stream.Recv()
 	}
@@ -162,6 +142,7 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 				s.Log.Info().Msg("connected to the location")
 			}
 		case *pb.SessionResponse_Heartbeat:
+			s.spread = min(s.period, message.Heartbeat.GetSpread().AsDuration())
 			s.storeAgain(life)
 			s.learnServers(message.Heartbeat.GetServers())
 			s.followAuthority(message.Heartbeat.GetAuthorityKey())

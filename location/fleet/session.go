@@ -22,6 +22,10 @@ import (
 // spreadPerHost has a fleet return to a new leader at about a thousand hosts a second.
 const spreadPerHost = time.Millisecond
 
+func (f *Fleet) spread() time.Duration {
+	return min(f.timing.heartbeat, spreadPerHost*time.Duration(f.tables.Hosts.Len()))
+}
+
 // A session is one host's stream.
 type session struct {
 	host  string
@@ -142,10 +146,7 @@ func (f *Fleet) heard(s *session, message *pb.SessionRequest) {
 }
 
 func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_SessionServer) error {
-	f.mu.Lock()
-	spread := min(f.timing.heartbeat, spreadPerHost*time.Duration(len(f.census.counted)))
-	f.mu.Unlock()
-	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat), Spread: durationpb.New(spread), Servers: f.shell.Addresses()}
+	welcome := &pb.Welcome{HeartbeatPeriod: durationpb.New(f.timing.heartbeat), Spread: durationpb.New(f.spread()), Servers: f.shell.Addresses()}
 	if err := stream.Send(&pb.SessionResponse{Message: &pb.SessionResponse_Welcome{Welcome: welcome}}); err != nil {
 		return err
 	}
@@ -186,7 +187,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 		case <-s.heartbeats:
 			s.listings.review()
 			next.Message = &pb.SessionResponse_Heartbeat{Heartbeat: &pb.Heartbeat{
-				AuthorityKey: pki.Fingerprint(f.shell.Authority.Current().Chain[0]), Servers: f.shell.Addresses(),
+				AuthorityKey: pki.Fingerprint(f.shell.Authority.Current().Chain[0]), Servers: f.shell.Addresses(), Spread: durationpb.New(f.spread()),
 			}}
 		case call := <-s.calls:
 			next.Message = &pb.SessionResponse_Call{Call: call}

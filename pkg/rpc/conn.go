@@ -261,7 +261,7 @@ func (c *Conn) drop(address string) {
 func classify(err error) error {
 	message := status.Convert(err).Message()
 	if strings.Contains(message, turnedAway) {
-		return status.Error(codes.Unavailable, "the server is busy with other hosts that are connecting")
+		return status.Error(codes.Unavailable, crowded)
 	}
 	for _, sign := range []string{"remote error: tls: ", "tls: failed to verify certificate"} {
 		if at := strings.Index(message, sign); at >= 0 {

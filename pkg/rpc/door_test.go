@@ -21,7 +21,7 @@ func TestACrowdOfHostsIsTurnedAwayAndUsersAreNot(t *testing.T) {
 		}
 		hosts, users := greeted(hostProtocol), greeted("h2")
 		time.Sleep(100 * time.Millisecond)
-		if later := greeted(hostProtocol); hosts != 50 || users != 1000 || later != 10 {
+		if later := greeted(hostProtocol); hosts != 100 || users != 1000 || later != 10 {
 			t.Errorf("it greeted %d hosts and %d users, and %d more hosts a tenth of a second later", hosts, users, later)
 		}
 	})

@@ -9,8 +9,11 @@ import (
 	"github.com/atoll-platform/atoll/pkg/queue"
 )
 
-// reconcileBatch is how many keys share a commit.
-const reconcileBatch = 256
+// A commit is shared by at most so many keys, and by no more once it has so many writes.
+const (
+	reconcileBatch  = 256
+	reconcileWrites = 1000
+)
 
 // Reconcile is a controller's loop. Until ctx ends it takes dirty keys, asks plan
 // for the changes that each needs, and commits them together. A key whose plan
@@ -18,26 +21,37 @@ const reconcileBatch = 256
 // controller's subscriptions.
 func (w Writer) Reconcile(ctx context.Context, dirty *queue.Queue[string], plan func(key string) ([]*Change, error)) error {
 	return dirty.Run(ctx, reconcileBatch, func(keys []string) {
-		var changes []*Change
-		ends := make([]int, len(keys))
-		failures := make([]error, len(keys))
-		for i, key := range keys {
-			planned, err := confined(plan, key)
-			if failures[i] = err; err == nil {
-				changes = append(changes, planned...)
-			}
-			ends[i] = len(changes)
-		}
-		results, start := w.CommitEach(ctx, changes), 0
-		for i, key := range keys {
-			err := errors.Join(failures[i], Worst(results[start:ends[i]]))
-			if err != nil && !errors.Is(err, ErrConflict) && ctx.Err() == nil {
-				w.store.log.Error().Err(err).Str("key", key).Msg("a controller's pass failed, and will be tried again")
-			}
-			dirty.Done(key, err)
-			start = ends[i]
+		for len(keys) > 0 {
+			keys = keys[w.reconcileSome(ctx, dirty, keys, plan):]
 		}
 	})
+}
+
+// reconcileSome returns how many of the keys it has dealt with.
+func (w Writer) reconcileSome(ctx context.Context, dirty *queue.Queue[string], keys []string, plan func(key string) ([]*Change, error)) int {
+	var changes []*Change
+	var ends []int
+	var failures []error
+	for writes := 0; len(ends) < len(keys) && writes < reconcileWrites; {
+		planned, err := confined(plan, keys[len(ends)])
+		if err == nil {
+			changes = append(changes, planned...)
+		}
+		for _, change := range planned {
+			writes += change.Len()
+		}
+		ends, failures = append(ends, len(changes)), append(failures, err)
+	}
+	results, start := w.CommitEach(ctx, changes), 0
+	for i, end := range ends {
+		err := errors.Join(failures[i], Worst(results[start:end]))
+		if err != nil && !errors.Is(err, ErrConflict) && ctx.Err() == nil {
+			w.store.log.Error().Err(err).Str("key", keys[i]).Msg("a controller's pass failed, and will be tried again")
+		}
+		dirty.Done(keys[i], err)
+		start = end
+	}
+	return len(ends)
 }
 
 // confined turns a panic into its key's failure. Planning the same record again would panic

@@ -36,11 +36,11 @@ func place(c *cli.Context, r *rig) (f placeFigures, err error) {
 	if f.filling, err = r.fill(c.Context, l, w, c.Int("hosts")); err != nil {
 		return f, err
 	}
-	hosts, err := w.check(c.Context)
+	used, err := l.server.read()
 	if err != nil {
 		return f, err
 	}
-	used, err := l.server.read()
+	hosts, err := w.check(c.Context)
 	f.ServerPeakMiB, f.HostsUsed = used.peakMiB, len(slices.Compact(slices.Sorted(maps.Values(hosts))))
 	return f, err
 }

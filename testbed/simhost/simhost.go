@@ -37,8 +37,8 @@ const (
 	diskBytes   = 500 << 30
 
 	hostsPerRack = 40
-	// startsPerSecond leaves a small machine time for both ends of each handshake.
-	startsPerSecond     = 400
+	// startsPerSecond is within what a server with two cores greets.
+	startsPerSecond     = 350
 	certificateLifetime = 90 * 24 * time.Hour
 )
 

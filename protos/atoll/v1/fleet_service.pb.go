@@ -831,7 +831,7 @@ type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A host that gets no answer to a heartbeat within twice this period reconnects.
 	HeartbeatPeriod *durationpb.Duration `protobuf:"bytes,1,opt,name=heartbeat_period,json=heartbeatPeriod,proto3" json:"heartbeat_period,omitempty"`
-	// A host that loses this session waits for a random part of this, so that a large fleet does not return at once.
+	// A host that loses this session spreads its attempts over this, so that a large fleet does not return at once.
 	Spread *durationpb.Duration `protobuf:"bytes,2,opt,name=spread,proto3" json:"spread,omitempty"`
 	// As from StoreService.WatchAddresses.
 	Servers       []string `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
@@ -896,8 +896,9 @@ type Heartbeat struct {
 	Vitals *Vitals `protobuf:"bytes,1,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	// Only in the leader's: the fingerprint of its authority's key. A host whose certificate is from another renews it.
 	AuthorityKey string `protobuf:"bytes,2,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
-	// Only in the leader's, as in a Welcome.
-	Servers       []string `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
+	// These two are only in the leader's, and are as in a Welcome.
+	Servers       []string             `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
+	Spread        *durationpb.Duration `protobuf:"bytes,4,opt,name=spread,proto3" json:"spread,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -949,6 +950,13 @@ func (x *Heartbeat) GetAuthorityKey() string {
 func (x *Heartbeat) GetServers() []string {
 	if x != nil {
 		return x.Servers
+	}
+	return nil
+}
+
+func (x *Heartbeat) GetSpread() *durationpb.Duration {
+	if x != nil {
+		return x.Spread
 	}
 	return nil
 }
@@ -1515,11 +1523,12 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\aWelcome\x12D\n" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
 	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\x12\x18\n" +
-	"\aservers\x18\x03 \x03(\tR\aservers\"t\n" +
+	"\aservers\x18\x03 \x03(\tR\aservers\"\xa7\x01\n" +
 	"\tHeartbeat\x12(\n" +
 	"\x06vitals\x18\x01 \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x12#\n" +
 	"\rauthority_key\x18\x02 \x01(\tR\fauthorityKey\x12\x18\n" +
-	"\aservers\x18\x03 \x03(\tR\aservers\"\x87\x01\n" +
+	"\aservers\x18\x03 \x03(\tR\aservers\x121\n" +
+	"\x06spread\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06spread\"\x87\x01\n" +
 	"\x06Vitals\x120\n" +
 	"\x05clock\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12K\n" +
 	"\x13certificate_expires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\"[\n" +
@@ -1655,36 +1664,37 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	35, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
 	35, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
 	12, // 29: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
-	36, // 30: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
-	36, // 31: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
-	15, // 32: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	24, // 33: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	37, // 34: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	38, // 35: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	29, // 36: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	17, // 37: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	25, // 38: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	39, // 39: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	37, // 40: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	40, // 41: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	41, // 42: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	42, // 43: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	43, // 44: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	44, // 45: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	43, // 46: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 47: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 48: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
-	4,  // 49: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	18, // 50: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 51: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 52: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
-	5,  // 53: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	19, // 54: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	51, // [51:55] is the sub-list for method output_type
-	47, // [47:51] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	35, // 30: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
+	36, // 31: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
+	36, // 32: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
+	15, // 33: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	24, // 34: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	37, // 35: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	38, // 36: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	29, // 37: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	17, // 38: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	25, // 39: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	39, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	37, // 41: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	40, // 42: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	41, // 43: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	42, // 44: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	43, // 45: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	44, // 46: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	43, // 47: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 48: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 49: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 50: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 51: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	1,  // 52: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 53: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 54: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 55: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	52, // [52:56] is the sub-list for method output_type
+	48, // [48:52] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
