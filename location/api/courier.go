@@ -28,6 +28,8 @@ const (
 	followHeartbeat = 250 * time.Millisecond
 	// summariesPerMessage keeps a message within its size limit even if every summary holds a large override.
 	summariesPerMessage = 100
+	// restPerSummary follows each message. Global writes every summary that it gets, and a busy location's next then skips the steps between.
+	restPerSummary = 10 * time.Millisecond
 )
 
 // Deliver implements CourierService.
@@ -76,10 +78,16 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 
 	heartbeat := time.NewTicker(followHeartbeat)
 	defer heartbeat.Stop()
-	for err == nil {
+	// Either there may be news, or the follower is resting.
+	for news, rested := f.dirty.Ready(), (<-chan time.Time)(nil); err == nil; {
 		select {
-		case <-f.dirty.Ready():
-			err = f.sendChanges()
+		case <-news:
+			before := f.count
+			if err = f.sendChanges(); f.count > before {
+				news, rested = nil, time.After(min(time.Duration(f.count-before)*restPerSummary, followHeartbeat))
+			}
+		case <-rested:
+			news, rested = f.dirty.Ready(), nil
 		case <-heartbeat.C:
 			// Global takes a heartbeat to mean that it has heard everything up to now.
 			if err = f.sendChanges(); err == nil {
@@ -99,6 +107,7 @@ type follower struct {
 	stream pb.CourierService_FollowServer
 	dirty  *queue.Queue[string]
 	sent   map[string]*pb.Summary
+	count  int // of the summaries sent
 }
 
 func (f *follower) heartbeat() *pb.FollowResponse {
@@ -119,6 +128,7 @@ func (f *follower) sendChanges() error {
 			}
 			if summary != nil && !proto.Equal(summary, f.sent[key]) {
 				f.sent[key] = summary
+				f.count++
 				changed = append(changed, summary)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/position"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -112,7 +113,11 @@ func (d *Draft) takePrelude(delivery *pb.Delivery) error {
 
 // open checks that a revision is global's, is meant for this object here, and holds nothing that this build would ignore.
 func (d *Draft) open(signed *pb.SignedRevision, vocabulary []string) (*pb.Base, *pb.Revision, error) {
-	revision, err := d.ledger.verifier.Open(signed)
+	open := d.ledger.verifier.Open
+	if has := d.Object.GetBase().GetSigned(); has != nil && proto.Equal(has, signed) {
+		open = pki.DecodeRevision // It was checked when it arrived, and comes again with its outcome.
+	}
+	revision, err := open(signed)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -120,9 +120,9 @@ func NewTable[M proto.Message](s *Store, name string) *Table[M] {
 	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, client: s.client, log: s.log}
 }
 
-// Get reads one record. An absent or damaged record is not an error.
+// Get reads one record from this member, which has all that its cache shows. An absent or damaged record is not an error.
 func (t *Table[M]) Get(ctx context.Context, key string) (Row[M], error) {
-	response, err := t.client.Get(ctx, t.prefix+key)
+	response, err := t.client.Get(ctx, t.prefix+key, clientv3.WithSerializable())
 	if err != nil {
 		return Row[M]{}, err
 	}
