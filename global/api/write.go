@@ -60,6 +60,9 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 			if len(p.plan.GetConflicts()) > 0 {
 				return nil, conflictError(p.plan)
 			}
+			if contacts, err := a.live.Get(); err == nil {
+				p.TakeFirstStep(contacts.Evidence())
+			}
 			if err := p.Save(ctx, change); err != nil {
 				return nil, err
 			}

@@ -167,3 +167,14 @@ func has(report *pb.Report, revision *pb.Revision) bool {
 func (d *Draft) registered(locations []string) []string {
 	return slices.DeleteFunc(slices.Clone(locations), func(name string) bool { return !d.ledger.tables.Locations.Get(name).Exists() })
 }
+
+// TakeFirstStep makes the controller's first decision about a new revision, which saves its first location a write's wait.
+func (d *Draft) TakeFirstStep(evidence planner.Evidence) {
+	if d.added == nil {
+		return
+	}
+	evidence.Reports = d.Reports
+	if first := planner.Advance(d.Rollout, evidence); first.Rollout.GetOutcome() == pb.Outcome_OUTCOME_IN_FLIGHT {
+		d.Rollout, d.Events = first.Rollout, append(d.Events, first.Events...)
+	}
+}

@@ -11,6 +11,10 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/pkg/v3/traceutil"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 )
 
 const (
@@ -21,6 +25,7 @@ const (
 // The cache follows the whole store with one watch, so that a transaction
 // appears in all of its tables at once.
 type cache struct {
+	server *etcdserver.EtcdServer
 	client *clientv3.Client
 	log    zerolog.Logger
 	tables map[string]cachedTable // by prefix; fixed before the first load
@@ -50,8 +55,8 @@ type update interface {
 	notify()
 }
 
-func newCache(client *clientv3.Client, log zerolog.Logger) *cache {
-	return &cache{client: client, log: log, tables: map[string]cachedTable{}, offers: offers{byKey: map[string]*write{}}, advanced: make(chan struct{})}
+func newCache(server *etcdserver.EtcdServer, client *clientv3.Client, log zerolog.Logger) *cache {
+	return &cache{server: server, client: client, log: log, tables: map[string]cachedTable{}, offers: offers{byKey: map[string]*write{}}, advanced: make(chan struct{})}
 }
 
 // load brings every table to the store's present revision. Subscribers see the difference as ordinary changes.
@@ -162,11 +167,29 @@ func (c *cache) publish(updates []update, revision int64) {
 
 // latest asks the cluster, through its quorum, for its revision.
 func (c *cache) latest(ctx context.Context) (int64, error) {
-	response, err := c.client.Get(ctx, "/", clientv3.WithCountOnly())
+	err := c.server.LinearizableReadNotify(ctx)
+	for errors.Is(err, etcderrors.ErrLeaderChanged) {
+		err = c.server.LinearizableReadNotify(ctx)
+	}
 	if err != nil {
 		return 0, err
 	}
-	return response.Header.GetRevision(), nil
+	view, err := c.view()
+	if err != nil {
+		return 0, err
+	}
+	defer view.End()
+	return view.Rev(), nil
+}
+
+// view holds up this member's writes until it ends. A read through the client copies etcd's buffer of recent writes instead, which costs more than one key.
+func (c *cache) view() (mvcc.TxnRead, error) {
+	select {
+	case <-c.server.StoppingNotify():
+		return nil, etcderrors.ErrStopped
+	default:
+		return c.server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO()), nil
+	}
 }
 
 func (c *cache) position() int64 {

@@ -84,7 +84,7 @@ func launch(config Config, etcdConfig *embed.Config) (*Store, error) {
 		config.Intercept(s.client)
 	}
 	s.Writer = Writer{store: s}
-	s.cache = newCache(s.client, config.Log)
+	s.cache = newCache(etcd.Server, s.client, config.Log)
 	s.candidates = NewCached[*pb.Candidate](s, candidatesTable)
 	return s, nil
 }
@@ -159,9 +159,6 @@ func (s *Store) Revision() int64 { return s.cache.position() }
 // Sync waits until the cache holds every write that any member had acknowledged when Sync was called.
 func (s *Store) Sync(ctx context.Context) error {
 	revision, err := s.cache.latest(ctx)
-	for errors.Is(err, rpctypes.ErrLeaderChanged) {
-		revision, err = s.cache.latest(ctx)
-	}
 	if err != nil {
 		return err
 	}

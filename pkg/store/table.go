@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -110,6 +111,7 @@ func (t records[M]) decode(kv *mvccpb.KeyValue) Row[M] {
 // A Table holds records of one type, and reads them from etcd each time. It is for those that are seldom read.
 type Table[M proto.Message] struct {
 	records[M]
+	cache  *cache
 	client *clientv3.Client
 	log    zerolog.Logger
 }
@@ -117,19 +119,21 @@ type Table[M proto.Message] struct {
 // NewTable declares a table. Its name is part of the stored format.
 func NewTable[M proto.Message](s *Store, name string) *Table[M] {
 	declare[M](s, name)
-	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, client: s.client, log: s.log}
+	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, cache: s.cache, client: s.client, log: s.log}
 }
 
 // Get reads one record from this member, which has all that its cache shows. An absent or damaged record is not an error.
 func (t *Table[M]) Get(ctx context.Context, key string) (Row[M], error) {
-	response, err := t.client.Get(ctx, t.prefix+key, clientv3.WithSerializable())
+	view, err := t.cache.view()
 	if err != nil {
 		return Row[M]{}, err
 	}
-	if len(response.Kvs) == 0 {
-		return Row[M]{Key: key}, nil
+	defer view.End()
+	found, err := view.Range(ctx, []byte(t.prefix+key), nil, mvcc.RangeOptions{})
+	if err != nil || len(found.KVs) == 0 {
+		return Row[M]{Key: key}, err
 	}
-	return t.decode(response.Kvs[0]), nil
+	return t.decode(found.KVs[0]), nil
 }
 
 // List reads the records whose keys have a prefix, in order of key. It leaves out those that are damaged.

@@ -29,6 +29,7 @@ func federationCommand() *cli.Command {
 		sizeFlag("locations", 3, "`N` locations, of simulated hosts"),
 		sizeFlag("commits", 3000, "then change `N` of the stages"),
 		sizeFlag("rate", 100, "at `N` each second"),
+		&cli.BoolFlag{Name: "replace-pods", Usage: "have each change replace its pods; otherwise it changes a label"},
 		&cli.IntFlag{Name: "black-holed", Usage: "release to all locations at once, and time the commits again with `N` of them cut off"},
 	}}, federation)
 }
@@ -54,6 +55,8 @@ type installation struct {
 	locations []string
 	// together puts all of the locations in one step.
 	together bool
+	// replacing has each revision replace the pods.
+	replacing bool
 }
 
 func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
@@ -62,7 +65,7 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 	if f.BlackHoled < 0 || f.BlackHoled >= f.Locations || commits > f.Stages {
 		return f, cli.Exit("--black-holed must leave a location, and --commits may be at most --stages", 2)
 	}
-	in := installation{rig: r, stages: f.Stages, together: f.BlackHoled > 0}
+	in := installation{rig: r, stages: f.Stages, together: f.BlackHoled > 0, replacing: c.Bool("replace-pods")}
 	for i := range f.Locations {
 		in.locations = append(in.locations, fmt.Sprint("dc", i+1))
 	}
@@ -112,10 +115,12 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 	return f, err
 }
 
-// stage returns a spec that replaces the pods of any other revision.
 func (in installation) stage(number int, revision uint64) *pb.Stage {
 	stage := service(fmt.Sprintf("app-%06d", number), 1, mixedShapes()[0])
-	stage.Locations, stage.Units[0].Env = in.locations, map[string]string{"RELEASE": fmt.Sprint(revision)}
+	stage.Locations, stage.Labels = in.locations, map[string]string{"release": fmt.Sprint(revision)}
+	if in.replacing {
+		stage.Units[0].Env = map[string]string{"RELEASE": fmt.Sprint(revision)}
+	}
 	if in.together {
 		stage.Rollout = &pb.RolloutPolicy{Steps: []*pb.Step{{Locations: in.locations}}}
 	}

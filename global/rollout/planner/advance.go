@@ -34,6 +34,8 @@ type pass struct {
 
 	// awaited holds the locations whose absence counts in this pass, and examined those whose soak does.
 	awaited, examined map[string]bool
+	// located is what locations returns.
+	located []location
 }
 
 // Advance takes a rollout as far as the evidence allows. It changes neither argument.
@@ -165,11 +167,13 @@ func locate(r *pb.Rollout, e Evidence, name string) location {
 func (l location) health() *pb.Health { return l.report.GetSummary().GetHealth() }
 
 func (p *pass) locations() []location {
-	var all []location
-	for _, name := range slices.Sorted(maps.Keys(p.r.GetLocations())) {
-		all = append(all, locate(p.r, p.e, name))
+	if p.located == nil {
+		p.located = make([]location, 0, len(p.r.GetLocations()))
+		for _, name := range slices.Sorted(maps.Keys(p.r.GetLocations())) {
+			p.located = append(p.located, locate(p.r, p.e, name))
+		}
 	}
-	return all
+	return p.located
 }
 
 func (p *pass) release(names ...string) {
