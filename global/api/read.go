@@ -44,9 +44,10 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	if err != nil {
 		return nil, err
 	}
+	size := server.PageSize(request.GetPageSize(), pageSize)
 	prefix, after := keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken()
 	refs := map[string]*pb.Ref{}
-	for _, row := range a.tables.Rollouts.Page(prefix, after, pageSize) {
+	for _, row := range a.tables.Rollouts.Page(prefix, after, size) {
 		refs[row.Key] = row.Value.GetRef()
 	}
 	for _, row := range a.tables.Rollouts.Damaged(prefix) {
@@ -61,9 +62,9 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	}
 	response := &pb.ListResponse{}
 	page := slices.Sorted(maps.Keys(refs))
-	if len(page) >= pageSize {
-		page = page[:pageSize]
-		response.NextPageToken = page[pageSize-1]
+	if len(page) >= size {
+		page = page[:size]
+		response.NextPageToken = page[size-1]
 	}
 	evidence := contacts.Evidence()
 	for _, key := range page {

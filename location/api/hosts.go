@@ -12,6 +12,7 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/selector"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -24,10 +25,18 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 	if err != nil {
 		return nil, err
 	}
-	rows := a.tables.Hosts.Page("", request.GetPageToken(), pageSize)
-	response := &pb.ListHostsResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	wanted, err := selector.Parse(request.GetLabelSelector())
+	if err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "label_selector: %v", err)
+	}
+	size := server.PageSize(request.GetPageSize(), pageSize)
+	rows := a.tables.Hosts.Page("", request.GetPageToken(), size)
+	response := &pb.ListHostsResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
 		offer := row.Value.GetOffer()
+		if !wanted.Matches(offer.GetLabels()) {
+			continue
+		}
 		lastSeen := live.Fleet.LastSeen(row.Key)
 		info := &pb.HostInfo{
 			Name:      row.Key,

@@ -9,6 +9,7 @@ import (
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -20,23 +21,26 @@ func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.Li
 	if err != nil {
 		return nil, err
 	}
-	project, stage := request.GetProject(), request.GetStage()
+	size := server.PageSize(request.GetPageSize(), pageSize)
+	project, stage, unit, states := request.GetProject(), request.GetStage(), request.GetUnit(), request.GetStates()
 	var rows []store.Row[*pb.Pod]
 	switch {
 	case request.GetId() != "":
 		rows = append(rows, a.tables.Pods.Get(request.GetId()))
 	case request.GetHost() != "":
-		rows = a.tables.PodsByHost.Page(request.GetHost(), request.GetPageToken(), pageSize)
+		rows = a.tables.PodsByHost.Page(request.GetHost(), request.GetPageToken(), size)
 	case project != "" && stage != "":
-		rows = a.tables.PodsByStage.Page(keys.Stage(project, stage), request.GetPageToken(), pageSize)
+		rows = a.tables.PodsByStage.Page(keys.Stage(project, stage), request.GetPageToken(), size)
 	default:
-		rows = a.tables.Pods.Page("", request.GetPageToken(), pageSize)
+		rows = a.tables.Pods.Page("", request.GetPageToken(), size)
 	}
-	response := &pb.ListPodsResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	response := &pb.ListPodsResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
 		id := row.Value.GetIdentity()
-		if row.Exists() && (project == "" || project == id.GetProject()) && (stage == "" || stage == id.GetStage()) {
-			response.Pods = append(response.Pods, a.podInfo(live, live.Pod(row.Value)))
+		if row.Exists() && (project == "" || project == id.GetProject()) && (stage == "" || stage == id.GetStage()) && (unit == "" || unit == id.GetUnit()) {
+			if info := a.podInfo(live, live.Pod(row.Value)); len(states) == 0 || slices.Contains(states, info.GetState()) {
+				response.Pods = append(response.Pods, info)
+			}
 		}
 	}
 	return response, nil

@@ -52,8 +52,9 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	if err != nil {
 		return nil, err
 	}
-	rows := a.tables.Objects.Page(keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken(), pageSize)
-	response := &pb.ListResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	size := server.PageSize(request.GetPageSize(), pageSize)
+	rows := a.tables.Objects.Page(keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken(), size)
+	response := &pb.ListResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
 		if s := a.status(live, row).GetStatus(); s.GetState() != pb.StageState_STAGE_STATE_DELETED {
 			response.Statuses = append(response.Statuses, s)

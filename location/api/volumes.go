@@ -25,8 +25,9 @@ func (a *API) ListVolumes(ctx context.Context, request *pb.ListVolumesRequest) (
 	if err != nil {
 		return nil, err
 	}
-	rows := a.tables.Volumes.Page(keys.Project(pb.Kind_KIND_STAGE, request.GetProject()), request.GetPageToken(), pageSize)
-	response := &pb.ListVolumesResponse{NextPageToken: store.NextPage(rows, pageSize)}
+	size := server.PageSize(request.GetPageSize(), pageSize)
+	rows := a.tables.Volumes.Page(keys.Project(pb.Kind_KIND_STAGE, request.GetProject()), request.GetPageToken(), size)
+	response := &pb.ListVolumesResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
 		volume, id := row.Value, row.Value.GetIdentity()
 		if request.GetStage() != "" && request.GetStage() != id.GetStage() {

@@ -89,7 +89,14 @@ type ListPodsRequest struct {
 	// From the previous response.
 	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Selects one host's.
-	Host          string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	Host string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	// The most that a page may hold. Zero, or more than the server allows, means the server's limit.
+	// A page may be short or empty without being the last.
+	PageSize uint32 `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// Empty means every unit.
+	Unit string `protobuf:"bytes,7,opt,name=unit,proto3" json:"unit,omitempty"`
+	// Selects pods in any of these states. Empty means every state.
+	States        []PodState `protobuf:"varint,8,rep,packed,name=states,proto3,enum=atoll.v1.PodState" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -157,6 +164,27 @@ func (x *ListPodsRequest) GetHost() string {
 		return x.Host
 	}
 	return ""
+}
+
+func (x *ListPodsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListPodsRequest) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *ListPodsRequest) GetStates() []PodState {
+	if x != nil {
+		return x.States
+	}
+	return nil
 }
 
 type ListPodsResponse struct {
@@ -722,7 +750,13 @@ func (x *Endpoint) GetStale() bool {
 type ListHostsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the previous response.
-	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most that a page may hold. Zero, or more than the server allows, means the server's limit.
+	// A page may be short or empty without being the last.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// Requirements on a host's labels, joined by commas: `a=b`, `a!=b`, `a in (x,y)`, `a notin (x,y)`, `a`, `!a`.
+	// Empty means every host.
+	LabelSelector string `protobuf:"bytes,3,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -760,6 +794,20 @@ func (*ListHostsRequest) Descriptor() ([]byte, []int) {
 func (x *ListHostsRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListHostsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListHostsRequest) GetLabelSelector() string {
+	if x != nil {
+		return x.LabelSelector
 	}
 	return ""
 }
@@ -1416,7 +1464,10 @@ type ListVolumesRequest struct {
 	// Empty means every stage.
 	Stage string `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
 	// From the previous response.
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most that a page may hold. Zero, or more than the server allows, means the server's limit.
+	// A page may be short or empty without being the last.
+	PageSize      uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1470,6 +1521,13 @@ func (x *ListVolumesRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListVolumesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
 }
 
 type ListVolumesResponse struct {
@@ -3211,14 +3269,17 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x01\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\x01\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x12\n" +
-	"\x04host\x18\x05 \x01(\tR\x04host\"a\n" +
+	"\x04host\x18\x05 \x01(\tR\x04host\x12\x1b\n" +
+	"\tpage_size\x18\x06 \x01(\rR\bpageSize\x12\x12\n" +
+	"\x04unit\x18\a \x01(\tR\x04unit\x124\n" +
+	"\x06states\x18\b \x03(\x0e2\x12.atoll.v1.PodStateB\b\xbaH\x05\x92\x01\x02\x10 R\x06states\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xfb\a\n" +
@@ -3279,10 +3340,12 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	" \x01(\tR\aaddress\x12\x1c\n" +
 	"\tpublished\x18\v \x01(\tR\tpublished\x12\x16\n" +
 	"\x06export\x18\f \x01(\bR\x06export\x12\x14\n" +
-	"\x05stale\x18\r \x01(\bR\x05stale\"1\n" +
+	"\x05stale\x18\r \x01(\bR\x05stale\"u\n" +
 	"\x10ListHostsRequest\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x01 \x01(\tR\tpageToken\"e\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12%\n" +
+	"\x0elabel_selector\x18\x03 \x01(\tR\rlabelSelector\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc1\a\n" +
@@ -3334,12 +3397,13 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\v2\x17.atoll.v1.ContainerPathR\x04path\x12)\n" +
 	"\x05input\x18\x02 \x01(\v2\x13.atoll.v1.CallInputR\x05input\">\n" +
 	"\x0eUploadResponse\x12,\n" +
-	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"c\n" +
+	"\x06output\x18\x01 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\"\x80\x01\n" +
 	"\x12ListVolumesRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"m\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\rR\bpageSize\"m\n" +
 	"\x13ListVolumesResponse\x12.\n" +
 	"\avolumes\x18\x01 \x03(\v2\x14.atoll.v1.VolumeInfoR\avolumes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe1\x02\n" +
@@ -3577,105 +3641,106 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*Ref)(nil),                    // 76: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
-	3,  // 0: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	56, // 1: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	51, // 2: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	52, // 3: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	57, // 4: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	58, // 5: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	59, // 6: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	53, // 7: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	60, // 8: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
-	6,  // 9: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	61, // 10: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
-	9,  // 11: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
-	0,  // 12: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	62, // 13: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	58, // 14: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	58, // 15: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	57, // 16: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	63, // 17: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	54, // 18: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	55, // 19: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	64, // 20: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	57, // 21: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	65, // 22: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	66, // 23: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	67, // 24: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	68, // 25: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	69, // 26: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	70, // 27: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	69, // 28: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	70, // 29: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	68, // 30: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	69, // 31: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	20, // 32: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 33: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	71, // 34: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	57, // 35: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	69, // 36: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	24, // 37: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	68, // 38: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	69, // 39: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	30, // 40: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	72, // 41: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	73, // 42: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	74, // 43: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	69, // 44: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
-	3,  // 45: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	75, // 46: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	76, // 47: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	64, // 48: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	57, // 49: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 50: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 51: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 52: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 53: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 54: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 55: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 56: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 57: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 58: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 59: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 60: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 61: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	31, // 62: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	39, // 63: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	41, // 64: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	33, // 65: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	35, // 66: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	37, // 67: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	43, // 68: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	45, // 69: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	47, // 70: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	49, // 71: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 72: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 73: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 74: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 75: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 76: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 77: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 78: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 79: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 80: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 81: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 82: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 83: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	32, // 84: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	40, // 85: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	42, // 86: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	34, // 87: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	36, // 88: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	38, // 89: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	44, // 90: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	46, // 91: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	48, // 92: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	50, // 93: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	72, // [72:94] is the sub-list for method output_type
-	50, // [50:72] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	56, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
+	3,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
+	56, // 2: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	51, // 3: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	52, // 4: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	57, // 5: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	58, // 6: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	59, // 7: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	53, // 8: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	60, // 9: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	6,  // 10: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
+	61, // 11: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	9,  // 12: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
+	0,  // 13: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
+	62, // 14: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	58, // 15: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	58, // 16: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	57, // 17: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	63, // 18: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	54, // 19: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	55, // 20: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	64, // 21: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	57, // 22: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	65, // 23: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	66, // 24: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	67, // 25: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	68, // 26: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	69, // 27: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	70, // 28: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	69, // 29: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	70, // 30: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	68, // 31: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	69, // 32: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	20, // 33: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 34: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	71, // 35: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	57, // 36: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	69, // 37: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	24, // 38: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	68, // 39: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	69, // 40: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	30, // 41: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	72, // 42: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	73, // 43: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	74, // 44: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	69, // 45: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	3,  // 46: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	75, // 47: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	76, // 48: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	64, // 49: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	57, // 50: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 51: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	4,  // 52: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	7,  // 53: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	10, // 54: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	12, // 55: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	14, // 56: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	16, // 57: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	18, // 58: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	21, // 59: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	23, // 60: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	26, // 61: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	28, // 62: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	31, // 63: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	39, // 64: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	41, // 65: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	33, // 66: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	35, // 67: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	37, // 68: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	43, // 69: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	45, // 70: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	47, // 71: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	49, // 72: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 73: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	5,  // 74: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	8,  // 75: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	11, // 76: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	13, // 77: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	15, // 78: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	17, // 79: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	19, // 80: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	22, // 81: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	25, // 82: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	27, // 83: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	29, // 84: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	32, // 85: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	40, // 86: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	42, // 87: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	34, // 88: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	36, // 89: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	38, // 90: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	44, // 91: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	46, // 92: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	48, // 93: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	50, // 94: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	73, // [73:95] is the sub-list for method output_type
+	51, // [51:73] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }

@@ -1282,7 +1282,10 @@ type ListRequest struct {
 	// Empty means every project.
 	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
 	// From the previous response.
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most that a page may hold. Zero, or more than the server allows, means the server's limit.
+	// A page may be short or empty without being the last.
+	PageSize      uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1336,6 +1339,13 @@ func (x *ListRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
 }
 
 type ListResponse struct {
@@ -2056,12 +2066,13 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\v2\x10.atoll.v1.ObjectR\x06object\x122\n" +
 	"\brevision\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\brevision\x122\n" +
 	"\boverride\x18\x03 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"r\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\"\x8f\x01\n" +
 	"\vListRequest\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"d\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\rR\bpageSize\"d\n" +
 	"\fListResponse\x12,\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x10.atoll.v1.StatusR\bstatuses\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"W\n" +
