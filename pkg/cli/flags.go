@@ -30,6 +30,10 @@ func oneLocationFlag() cli.Flag {
 	return locationFlag("the `NAME` of the location; needed if there are several")
 }
 
+func selectorFlag() cli.Flag {
+	return &cli.StringFlag{Name: "selector", Aliases: []string{"l"}, Usage: "list only those whose labels match `SELECTOR`, such as a=b,!c"}
+}
+
 func reasonFlag() cli.Flag {
 	return &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; required for an override"}
 }

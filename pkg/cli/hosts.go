@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/selector"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -23,21 +25,32 @@ func hostsCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "hosts",
 		Usage:  "list hosts, straight from the locations",
-		Flags:  []cli.Flag{locationFlag("ask only location `NAME`"), outputFlag()},
+		Flags:  []cli.Flag{locationFlag("ask only location `NAME`"), selectorFlag(), outputFlag()},
 		Action: action(listHosts),
 	}
 }
 
 func listHosts(ctx context.Context, inv *invocation) error {
+	text := inv.String("selector")
+	wanted, err := selector.Parse(text)
+	if err != nil {
+		return inv.misuse("--selector: %v", err)
+	}
 	sites, err := inv.sites(ctx)
 	if err != nil {
 		return err
 	}
-	hosts, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.HostInfo, error) { return s.hosts(ctx) })
+	hosts, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.HostInfo, error) { return s.hostsMatching(ctx, text) })
 	if err != nil {
 		return err
 	}
-	return inv.printList(encode.List(hosts), `no hosts; "atoll host token" lets one join`, func() { view.Hosts(inv.stdout, hosts, time.Now()) })
+	// A server of an older release returns every host.
+	hosts = slices.DeleteFunc(hosts, func(host *pb.HostInfo) bool { return !wanted.Matches(host.GetLabels()) })
+	none := `no hosts; "atoll host token" lets one join`
+	if text != "" {
+		none = "no hosts match the selector"
+	}
+	return inv.printList(encode.List(hosts), none, func() { view.Hosts(inv.stdout, hosts, time.Now()) })
 }
 
 func hostCommand() *cli.Command {

@@ -41,8 +41,13 @@ func (inv *invocation) layers(ctx context.Context) (layers []layer, err error) {
 }
 
 func (s site) hosts(ctx context.Context) ([]*pb.HostInfo, error) {
+	return s.hostsMatching(ctx, "")
+}
+
+// hostsMatching sends a label selector, which a server of an older release ignores.
+func (s site) hostsMatching(ctx context.Context, labelSelector string) ([]*pb.HostInfo, error) {
 	return allPages(func(token string) ([]*pb.HostInfo, string, error) {
-		page, err := ask(ctx, s.target, s.api.ListHosts, &pb.ListHostsRequest{PageToken: token})
+		page, err := ask(ctx, s.target, s.api.ListHosts, &pb.ListHostsRequest{LabelSelector: labelSelector, PageToken: token})
 		return page.GetHosts(), page.GetNextPageToken(), err
 	})
 }

@@ -69,7 +69,7 @@ type podFilter struct{ project, stage, unit, id, host string }
 // pods returns a site's pods in order of stage, unit and slot.
 func (s site) pods(ctx context.Context, filter podFilter) ([]*pb.PodInfo, error) {
 	pods, err := allPages(func(token string) ([]*pb.PodInfo, string, error) {
-		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{Project: filter.project, Stage: filter.stage, Id: filter.id, Host: filter.host, PageToken: token})
+		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{Project: filter.project, Stage: filter.stage, Unit: filter.unit, Id: filter.id, Host: filter.host, PageToken: token})
 		return page.GetPods(), page.GetNextPageToken(), err
 	})
 	pods = slices.DeleteFunc(pods, func(pod *pb.PodInfo) bool { return filter.unit != "" && pod.GetUnit() != filter.unit })
