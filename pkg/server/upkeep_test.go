@@ -79,7 +79,7 @@ func TestIdleMembersWriteNothing(t *testing.T) {
 	c := newCluster(t, 3)
 	c.start(c.nodes...)
 	n := c.nodes[0]
-	storetest.Await(t, "all have recorded their addresses", func() bool { return len(n.shell.addresses()) == 3 })
+	storetest.Await(t, "all have recorded their addresses", func() bool { return len(n.shell.Addresses()) == 3 })
 	// Nothing says when the last has stood for election, so this looks for one quiet stretch that outlasts a lease.
 	revision, size, since := int64(0), int64(0), time.Now()
 	storetest.Await(t, "the store stays as it is", func() bool {
