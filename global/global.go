@@ -48,7 +48,7 @@ func Commands() []*cli.Command {
 func layer(shell *server.Shell) server.Layer {
 	tables := records.Declare(shell.Store)
 	revisions := ledger.New(shell, tables)
-	live := server.NewLeading[courier.Contacts](shell)
+	live := server.NewLeading[api.Live](shell)
 	return server.Layer{
 		Rules:    api.Rules(),
 		Register: api.New(shell, tables, revisions, live).Register,
@@ -58,10 +58,11 @@ func layer(shell *server.Shell) server.Layer {
 			}
 			group, ctx := errgroup.WithContext(ctx)
 			contacts := courier.NewContacts(tables, term.ID)
+			publishLeader(ctx, shell, tables, contacts)
 			group.Go(func() error { return courier.Run(ctx, shell, term, tables, contacts) })
 			if contacts.AwaitFirstRound(ctx) == nil {
-				group.Go(func() error { return rollout.Run(ctx, term, tables, revisions, contacts) })
-				group.Go(func() error { return live.Hold(ctx, contacts) })
+				group.Go(func() error { return rollout.Run(ctx, shell, term, tables, revisions, contacts) })
+				group.Go(func() error { return live.Hold(ctx, api.NewLive(ctx, tables, contacts)) })
 			}
 			return group.Wait()
 		},

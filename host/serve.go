@@ -8,7 +8,6 @@ import (
 	"net"
 	"path/filepath"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/atoll-platform/atoll/host/volume"
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/discovery"
+	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 )
 
@@ -54,7 +54,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 			return err
 		}
 	}
-	registry := prometheus.NewRegistry()
+	registry := metrics.NewRegistry()
 	stopMetrics, err := o.metrics.Start(registry)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
 		return agent.Run(ctx, agent.Config{
-			Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Log: log,
+			Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Metrics: registry, Log: log,
 			KeepServers: func(addresses []string) { keepServers(dir, addresses, log) },
 		})
 	})

@@ -101,8 +101,11 @@ func (o options) layer(shell *server.Shell) server.Layer {
 			group.Go(func() error { return blobs.Run(ctx) })
 			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
 			group.Go(func() error { return placer.Run(ctx) })
+			publishLeader(ctx, shell, view)
+			logs := api.NewLogs()
+			logs.Follow(ctx, group, view)
 			group.Go(func() error {
-				return live.Hold(ctx, &api.Live{View: view, Placement: placer, Tracker: blobs, Over: ctx.Done()})
+				return live.Hold(ctx, &api.Live{View: view, Logs: logs, Placement: placer, Tracker: blobs, Over: ctx.Done()})
 			})
 			return group.Wait()
 		},

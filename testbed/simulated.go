@@ -10,7 +10,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/logging"
@@ -44,7 +43,7 @@ func serveSimulated(c *cli.Context, t *Testbed) error {
 	if err != nil {
 		return err
 	}
-	stop, err := metrics.Endpoint{Address: t.layout.address(n.metrics()), Pprof: true}.Start(prometheus.NewRegistry())
+	stop, err := metrics.Endpoint{Address: t.layout.address(n.metrics()), Pprof: true}.Start(metrics.NewRegistry())
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ package api
 import (
 	"google.golang.org/grpc"
 
-	"github.com/atoll-platform/atoll/global/courier"
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/pkg/rpc"
@@ -21,11 +20,11 @@ type API struct {
 	shell  *server.Shell
 	tables *records.Tables
 	ledger *ledger.Ledger
-	live   *server.Leading[courier.Contacts]
+	live   *server.Leading[Live]
 }
 
 // New returns the API of global's shell.
-func New(shell *server.Shell, tables *records.Tables, revisions *ledger.Ledger, live *server.Leading[courier.Contacts]) *API {
+func New(shell *server.Shell, tables *records.Tables, revisions *ledger.Ledger, live *server.Leading[Live]) *API {
 	return &API{shell: shell, tables: tables, ledger: revisions, live: live}
 }
 

@@ -44,6 +44,10 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	if err != nil {
 		return nil, err
 	}
+	wanted, err := server.Selector(request.GetLabelSelector())
+	if err != nil {
+		return nil, err
+	}
 	size := server.PageSize(request.GetPageSize(), pageSize)
 	prefix, after := keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken()
 	refs := map[string]*pb.Ref{}
@@ -68,17 +72,21 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	}
 	evidence := contacts.Evidence()
 	for _, key := range page {
-		evidence.Reports = a.tables.ReportsOn(key)
-		head := a.tables.Rollouts.Get(key)
-		s := planner.Status(refs[key], head.Value, evidence)
-		if head.Damage != nil {
-			s.State, s.Reason = pb.StageState_STAGE_STATE_FAILED, `its record is damaged; run "atoll recover"`
-		}
-		if s.GetState() != pb.StageState_STAGE_STATE_DELETED {
+		if s := a.status(refs[key], evidence); server.Listed(s, wanted) {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}
 	return response, nil
+}
+
+func (a *API) status(ref *pb.Ref, evidence planner.Evidence) *pb.Status {
+	head := a.tables.Rollouts.Get(keys.Object(ref))
+	evidence.Reports = a.tables.ReportsOn(head.Key)
+	s := planner.Status(ref, head.Value, evidence)
+	if head.Damage != nil {
+		s.State, s.Reason = pb.StageState_STAGE_STATE_FAILED, `its record is damaged; run "atoll recover"`
+	}
+	return s
 }
 
 // GetStatus implements ObjectService.

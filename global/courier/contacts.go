@@ -16,9 +16,9 @@ type Contacts struct {
 	term   int64
 	began  time.Time
 
-	mu      sync.Mutex
-	links   map[string]planner.Contact
-	changed func(location string)
+	mu          sync.Mutex
+	links       map[string]planner.Contact
+	subscribers []func(location string)
 	// untried holds the locations that have neither answered nor failed in this term. tried is closed when it is empty.
 	untried map[string]bool
 	tried   chan struct{}
@@ -28,7 +28,7 @@ type Contacts struct {
 func NewContacts(tables *records.Tables, term int64) *Contacts {
 	c := &Contacts{
 		tables: tables, term: term, began: time.Now(),
-		links: map[string]planner.Contact{}, changed: func(string) {}, untried: map[string]bool{}, tried: make(chan struct{}),
+		links: map[string]planner.Contact{}, untried: map[string]bool{}, tried: make(chan struct{}),
 	}
 	for _, row := range tables.Locations.List("") {
 		c.untried[row.Key] = true
@@ -42,11 +42,11 @@ func NewContacts(tables *records.Tables, term int64) *Contacts {
 // Now is the time at the start of the term, plus the time elapsed since. Setting the machine's clock does not move it.
 func (c *Contacts) Now() time.Time { return c.began.Round(0).Add(time.Since(c.began)) }
 
-// OnChange has changed called whenever a location connects, disconnects or is removed.
+// OnChange has changed called whenever a location connects, disconnects, begins or ends a standstill, or is removed.
 func (c *Contacts) OnChange(changed func(location string)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.changed = changed
+	c.subscribers = append(c.subscribers, changed)
 }
 
 // Evidence returns the time and every registered location's contact, for the caller to add reports to.
@@ -85,17 +85,25 @@ func (c *Contacts) forget(location string) {
 	c.lost(location, "")
 	c.mu.Lock()
 	delete(c.links, location)
-	changed := c.changed
 	c.mu.Unlock()
-	changed(location)
+	c.announce(location)
+}
+
+func (c *Contacts) announce(location string) {
+	c.mu.Lock()
+	subscribers := c.subscribers
+	c.mu.Unlock()
+	for _, changed := range subscribers {
+		changed(location)
+	}
 }
 
 func (c *Contacts) update(location string, change func(*planner.Contact)) {
 	c.mu.Lock()
 	contact, known := c.links[location]
-	was := contact.Connected
+	was := contact
 	change(&contact)
-	news := !known || contact.Connected != was
+	news := !known || contact.Connected != was.Connected
 	if news {
 		contact.Since = c.Now()
 	}
@@ -105,10 +113,9 @@ func (c *Contacts) update(location string, change func(*planner.Contact)) {
 			close(c.tried)
 		}
 	}
-	changed := c.changed
 	c.mu.Unlock()
-	if news {
-		changed(location)
+	if news || contact.Standstill != was.Standstill {
+		c.announce(location)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/global/rollout/checks"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -28,10 +29,11 @@ type controller struct {
 }
 
 // Run is the controller, for one term.
-func Run(ctx context.Context, term *store.Term, tables *records.Tables, revisions *ledger.Ledger, contacts *courier.Contacts) error {
+func Run(ctx context.Context, shell *server.Shell, term *store.Term, tables *records.Tables, revisions *ledger.Ledger, contacts *courier.Contacts) error {
 	c := &controller{tables: tables, ledger: revisions, contacts: contacts, dirty: queue.New[string]()}
 	c.checks = checks.NewRunner(contacts.Now, c.dirty.Mark)
 	defer c.checks.Wait()
+	server.PublishQueue(ctx, shell, "rollout", c.dirty)
 
 	defer tables.Rollouts.Subscribe(func(_, after store.Row[*pb.Rollout]) { c.dirty.Mark(after.Key) })()
 	defer tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {

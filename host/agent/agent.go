@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/atoll-platform/atoll/host/call"
 	"github.com/atoll-platform/atoll/pkg/discovery"
+	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/position"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -84,6 +86,8 @@ type Config struct {
 	Conn      Conn
 	// KeepServers, unless it is nil, is given such news.
 	KeepServers func(addresses []string)
+	// Metrics may be nil.
+	Metrics *metrics.Registry
 	// Trust may be nil, for a host that renews no certificate and checks no peer.
 	Trust Trust
 	Log   zerolog.Logger
@@ -94,8 +98,9 @@ const adoptionTimeout = 3 * time.Second
 
 type agent struct {
 	Config
-	reports *reports
-	runs    sync.WaitGroup
+	connected atomic.Bool
+	reports   *reports
+	runs      sync.WaitGroup
 
 	// mu is held while the disk is written, so that the disk and these fields agree.
 	mu       sync.Mutex
@@ -125,6 +130,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	a := &agent{Config: config, reports: newReports(), position: seen, pods: map[string]*pod{}, unstored: map[string]*pb.StoredAssignment{}, deleting: map[string]bool{}}
 	defer a.runs.Wait()
+	a.publish(ctx)
 	a.resume(ctx, assignments)
 	a.stayConnected(ctx)
 	return nil

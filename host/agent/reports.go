@@ -64,6 +64,15 @@ func (r *reports) finished(pod string) bool {
 	return spec.Finished(r.latest[pod].GetStatus())
 }
 
+func (r *reports) statuses() (all []*pb.PodStatus) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, report := range r.latest {
+		all = append(all, report.GetStatus())
+	}
+	return all
+}
+
 func (r *reports) deleted(volume string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

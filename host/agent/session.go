@@ -81,6 +81,7 @@ func (s *session) run(life context.Context) error {
 		})
 	}
 	end(err)
+	s.connected.Store(false)
 	_ = helpers.Wait() // They return no errors.
 	return context.Cause(ctx)
 }
@@ -139,6 +140,7 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			s.takeListings(message.Update.GetDirectory())
 			if !s.synced {
 				s.synced = true
+				s.connected.Store(true)
 				s.Log.Info().Msg("connected to the location")
 			}
 		case *pb.SessionResponse_Heartbeat:

@@ -25,6 +25,7 @@ type Live struct {
 	replicaset.View
 	Placement *placement.Loop
 	Tracker   *tracker.Tracker
+	Logs
 	// Over is closed when the term ends.
 	Over <-chan struct{}
 }
@@ -63,6 +64,7 @@ func (a *API) Register(registrar grpc.ServiceRegistrar) {
 func Rules() rpc.Rules {
 	return server.ObjectRules().With(rpc.Rules{
 		pb.LocationService_ListPods_FullMethodName:       rpc.Users,
+		pb.LocationService_WatchPods_FullMethodName:      rpc.Users,
 		pb.LocationService_ListEndpoints_FullMethodName:  rpc.Users,
 		pb.LocationService_ListHosts_FullMethodName:      rpc.Users,
 		pb.LocationService_ReadLogs_FullMethodName:       rpc.Users,

@@ -68,7 +68,7 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 	}
 	f := &follower{live: live, stream: stream, dirty: queue.New[string](), sent: map[string]*pb.Summary{}}
 	defer f.dirty.Stop()
-	defer live.Watch(f.dirty)()
+	defer live.Watch(f.dirty.Mark)()
 	if err := f.sendChanges(); err != nil {
 		return err
 	}

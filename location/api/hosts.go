@@ -12,7 +12,6 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
-	"github.com/atoll-platform/atoll/pkg/selector"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -25,9 +24,9 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := selector.Parse(request.GetLabelSelector())
+	wanted, err := server.Selector(request.GetLabelSelector())
 	if err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "label_selector: %v", err)
+		return nil, err
 	}
 	size := server.PageSize(request.GetPageSize(), pageSize)
 	rows := a.tables.Hosts.Page("", request.GetPageToken(), size)

@@ -21,29 +21,47 @@ func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.Li
 	if err != nil {
 		return nil, err
 	}
+	show, err := a.podFilter(live, request)
+	if err != nil {
+		return nil, err
+	}
 	size := server.PageSize(request.GetPageSize(), pageSize)
-	project, stage, unit, states := request.GetProject(), request.GetStage(), request.GetUnit(), request.GetStates()
 	var rows []store.Row[*pb.Pod]
 	switch {
 	case request.GetId() != "":
 		rows = append(rows, a.tables.Pods.Get(request.GetId()))
 	case request.GetHost() != "":
 		rows = a.tables.PodsByHost.Page(request.GetHost(), request.GetPageToken(), size)
-	case project != "" && stage != "":
-		rows = a.tables.PodsByStage.Page(keys.Stage(project, stage), request.GetPageToken(), size)
+	case request.GetProject() != "" && request.GetStage() != "":
+		rows = a.tables.PodsByStage.Page(keys.Stage(request.GetProject(), request.GetStage()), request.GetPageToken(), size)
 	default:
 		rows = a.tables.Pods.Page("", request.GetPageToken(), size)
 	}
-	response := &pb.ListPodsResponse{NextPageToken: store.NextPage(rows, size)}
+	response := &pb.ListPodsResponse{}
+	if request.GetId() == "" {
+		response.NextPageToken = store.NextPage(rows, size)
+	}
 	for _, row := range rows {
-		id := row.Value.GetIdentity()
-		if row.Exists() && (project == "" || project == id.GetProject()) && (stage == "" || stage == id.GetStage()) && (unit == "" || unit == id.GetUnit()) {
-			if info := a.podInfo(live, live.Pod(row.Value)); len(states) == 0 || slices.Contains(states, info.GetState()) {
-				response.Pods = append(response.Pods, info)
-			}
+		if info, matches := show(row.Value); matches {
+			response.Pods = append(response.Pods, info)
 		}
 	}
 	return response, nil
+}
+
+// podFilter returns a function that describes a pod, unless it is nil or the request leaves it out.
+func (a *API) podFilter(live *Live, request *pb.ListPodsRequest) (func(*pb.Pod) (*pb.PodInfo, bool), error) {
+	labels, err := server.Selector(request.GetLabelSelector())
+	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return func(pod *pb.Pod) (*pb.PodInfo, bool) {
+		id := pod.GetIdentity()
+		if pod == nil || !is(request.GetProject(), id.GetProject()) || !is(request.GetStage(), id.GetStage()) || !is(request.GetUnit(), id.GetUnit()) ||
+			!is(request.GetHost(), pod.GetHost()) || !labels.Matches(a.tables.Objects.Get(records.StageKey(pod)).Value.GetLabels()) {
+			return nil, false
+		}
+		info := a.podInfo(live, live.Pod(pod))
+		return info, len(request.GetStates()) == 0 || slices.Contains(request.GetStates(), info.GetState())
+	}, err
 }
 
 func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {

@@ -52,11 +52,15 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	if err != nil {
 		return nil, err
 	}
+	wanted, err := server.Selector(request.GetLabelSelector())
+	if err != nil {
+		return nil, err
+	}
 	size := server.PageSize(request.GetPageSize(), pageSize)
 	rows := a.tables.Objects.Page(keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken(), size)
 	response := &pb.ListResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
-		if s := a.status(live, row).GetStatus(); s.GetState() != pb.StageState_STAGE_STATE_DELETED {
+		if s := a.status(live, row).GetStatus(); server.Listed(s, wanted) {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}
@@ -95,6 +99,9 @@ func (a *API) object(ref *pb.Ref) (store.Row[*pb.LocalObject], error) {
 func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusResponse {
 	now := time.Now()
 	snapshot, _ := live.Snapshot(row, now)
+	if wait := snapshot.Recheck(); wait > 0 {
+		live.recheck.MarkAfter(row.Key, wait)
+	}
 	object, health := row.Value, planner.Assess(snapshot)
 	base := object.GetBase().GetInfo()
 	here := &pb.LocationStatus{
@@ -119,6 +126,7 @@ func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusRe
 		Author:    base.GetAuthor(),
 		Origin:    base.GetOrigin(),
 		Time:      base.GetTime(),
+		Labels:    object.GetLabels(),
 	}
 	response := &pb.GetStatusResponse{Status: s}
 	switch {

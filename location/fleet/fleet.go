@@ -103,6 +103,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 // Run records what hosts say, and judges their silence, until ctx ends. Every stream ends with it.
 func (f *Fleet) Run(ctx context.Context) error {
 	defer close(f.over)
+	server.PublishQueue(ctx, f.shell, "fleet", f.dirty)
 	defer f.tables.Hosts.Subscribe(func(_, after store.Row[*pb.Host]) {
 		f.dirty.Mark(after.Key)
 		f.announce(after.Key)

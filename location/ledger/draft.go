@@ -135,7 +135,7 @@ func (d *Draft) deriveReplicaSets(change *store.Change, inForce *pb.PastSpec) er
 	for _, set := range d.Object.GetReplicaSets() {
 		generations[set.GetUnit()] = set.GetGeneration()
 	}
-	d.Object.ReplicaSets = nil
+	d.Object.ReplicaSets, d.Object.Labels = nil, content.GetStage().GetLabels()
 	for _, unit := range spec.Resolve(content.GetStage(), d.ledger.location) {
 		set := spec.ReplicaSet(unit)
 		set.Generation = generations[set.GetUnit()]

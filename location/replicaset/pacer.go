@@ -7,7 +7,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/atoll-platform/atoll/location/records"
-	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -19,20 +18,20 @@ const podsPerSecond = 20_000
 // Only good news waits, so whoever has seen the marks knows of every fault. In a quiet location none waits.
 type pacer struct {
 	tables *records.Tables
-	dirty  *queue.Queue[string]
+	pass   func(stageKey string)
 	budget *rate.Limiter
 
 	mu      sync.Mutex
 	waiting map[string]*time.Timer
 }
 
-func newPacer(tables *records.Tables, dirty *queue.Queue[string]) *pacer {
-	return &pacer{tables: tables, dirty: dirty, budget: rate.NewLimiter(podsPerSecond, podsPerSecond/10), waiting: map[string]*time.Timer{}}
+func newPacer(tables *records.Tables, pass func(string)) *pacer {
+	return &pacer{tables: tables, pass: pass, budget: rate.NewLimiter(podsPerSecond, podsPerSecond/10), waiting: map[string]*time.Timer{}}
 }
 
 func (p *pacer) mark(stageKey string, good bool) {
 	if !good {
-		p.dirty.Mark(stageKey)
+		p.pass(stageKey)
 		return
 	}
 	p.mu.Lock()
@@ -42,14 +41,14 @@ func (p *pacer) mark(stageKey string, good bool) {
 	}
 	delay := p.budget.ReserveN(time.Now(), min(p.tables.PodsByStage.Len(stageKey), p.budget.Burst())).Delay()
 	if delay == 0 {
-		p.dirty.Mark(stageKey)
+		p.pass(stageKey)
 		return
 	}
 	p.waiting[stageKey] = time.AfterFunc(delay, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.waiting, stageKey)
-		p.dirty.Mark(stageKey)
+		p.pass(stageKey)
 	})
 }
 

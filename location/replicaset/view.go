@@ -9,7 +9,6 @@ import (
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/keys"
-	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -21,22 +20,22 @@ type View struct {
 }
 
 // Watch marks every stage, and then each one whose snapshot may have changed, until cancel is called.
-func (v View) Watch(dirty *queue.Queue[string]) (cancel func()) {
-	progress := newPacer(v.Tables, dirty)
+func (v View) Watch(mark func(stageKey string)) (cancel func()) {
+	progress := newPacer(v.Tables, mark)
 	cancels := []func(){
-		v.Tables.Objects.Subscribe(func(_, after store.Row[*pb.LocalObject]) { dirty.Mark(after.Key) }),
+		v.Tables.Objects.Subscribe(func(_, after store.Row[*pb.LocalObject]) { mark(after.Key) }),
 		v.Tables.Pods.OnChange(func(before, after store.Row[*pb.Pod]) {
 			progress.mark(records.StageKey(store.Latest(before, after)), after.Exists() && onItsWayUp(before.Value, after.Value))
 		}),
-		v.Tables.Jobs.Subscribe(func(_, after store.Row[*pb.Jobs]) { dirty.Mark(after.Key) }),
+		v.Tables.Jobs.Subscribe(func(_, after store.Row[*pb.Jobs]) { mark(after.Key) }),
 		v.Tables.Conditions.OnChange(func(_, _ store.Row[*pb.Condition]) {
 			for _, row := range v.Tables.Objects.List("") {
-				dirty.Mark(row.Key)
+				mark(row.Key)
 			}
 		}),
 		v.Tables.Volumes.Subscribe(func(before, after store.Row[*pb.PersistentVolume]) {
 			id := store.Latest(before, after).GetIdentity()
-			dirty.Mark(keys.Stage(id.GetProject(), id.GetStage()))
+			mark(keys.Stage(id.GetProject(), id.GetStage()))
 		}),
 		v.Fleet.Subscribe(func(host string) {
 			inContact := v.Fleet.State(host) == pb.HostState_HOST_STATE_READY

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/cli/origin"
+	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -61,17 +62,33 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 		t.timeout = bulkTimeout
 	}
 	c := &change{target: t, origin: origin.Detect(ctx, inv.all("file")), batches: split(edits)}
+	planned := c.progress("planned")
 	for _, b := range c.batches {
 		response, err := ask(ctx, t, t.Plan, &pb.PlanRequest{Edits: b.edits, Options: c.options(b)})
 		if err != nil {
 			return nil, err
 		}
 		b.plans, c.hold = response.GetPlans(), response.GetHold()
+		planned(b)
 	}
 	if c.hold != nil {
 		view.WriteOnHold(inv.stderr, c.location, c.hold)
 	}
 	return c, nil
+}
+
+// progress returns a function to call after each batch. It shows nothing if there is only one, and off a terminal a line for each tenth.
+func (c *change) progress(verb string) func(*batch) {
+	live, total, done := c.inv.stderr.Live(), 0, 0
+	for _, b := range c.batches {
+		total += len(b.edits)
+	}
+	return func(b *batch) {
+		tenths := 10 * done / total
+		if done += len(b.edits); len(c.batches) > 1 && (c.inv.stderr.IsTerminal() || 10*done/total > tenths) {
+			live.Show(term.Row{fmt.Sprintf("%s %d of %d", verb, done, total)}, nil)
+		}
+	}
 }
 
 func split(edits []*pb.Edit) (batches []*batch) {
@@ -144,6 +161,7 @@ func (c *change) pin() {
 
 // write returns the results of the batches that were written, even if a later one fails.
 func (c *change) write(ctx context.Context) (results []*pb.WriteResult, err error) {
+	written := c.progress("wrote")
 	for _, b := range c.batches {
 		response, err := insist(ctx, c.target, c.Write, &pb.WriteRequest{RequestId: ids.New(), Edits: b.edits, Options: c.options(b)})
 		if err != nil && len(results) > 0 {
@@ -153,6 +171,7 @@ func (c *change) write(ctx context.Context) (results []*pb.WriteResult, err erro
 			return results, err
 		}
 		results = append(results, response.GetResults()...)
+		written(b)
 	}
 	return results, nil
 }

@@ -34,6 +34,8 @@ func selectorFlag() cli.Flag {
 	return &cli.StringFlag{Name: "selector", Aliases: []string{"l"}, Usage: "list only those whose labels match `SELECTOR`, such as a=b,!c"}
 }
 
+func watchFlag() cli.Flag { return switchFlag("watch", "keep showing changes until interrupted", "w") }
+
 func reasonFlag() cli.Flag {
 	return &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; required for an override"}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
-	"github.com/atoll-platform/atoll/pkg/selector"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -32,10 +30,6 @@ func hostsCommand() *cli.Command {
 
 func listHosts(ctx context.Context, inv *invocation) error {
 	text := inv.String("selector")
-	wanted, err := selector.Parse(text)
-	if err != nil {
-		return inv.misuse("--selector: %v", err)
-	}
 	sites, err := inv.sites(ctx)
 	if err != nil {
 		return err
@@ -44,8 +38,6 @@ func listHosts(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	// A server of an older release returns every host.
-	hosts = slices.DeleteFunc(hosts, func(host *pb.HostInfo) bool { return !wanted.Matches(host.GetLabels()) })
 	none := `no hosts; "atoll host token" lets one join`
 	if text != "" {
 		none = "no hosts match the selector"

@@ -14,6 +14,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/selector"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
@@ -60,7 +61,10 @@ func (inv *invocation) checkArguments() error {
 
 func (inv *invocation) checkFlags() error {
 	format, project := inv.String("output"), inv.String("project")
+	_, badSelector := selector.Parse(inv.String("selector"))
 	switch {
+	case badSelector != nil:
+		return inv.misuse("--selector: %v", badSelector)
 	case format != "" && format != "json" && format != "yaml":
 		return inv.misuse("-o takes json or yaml, not %q", format)
 	case inv.IsSet("project") && spec.ValidName(project) != nil:

@@ -18,7 +18,7 @@ func podsCommand() *cli.Command {
 		Name:      "pods",
 		Usage:     "list pods, straight from the locations",
 		ArgsUsage: "[STAGE[/UNIT]]",
-		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), outputFlag()},
+		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), selectorFlag(), outputFlag(), watchFlag()},
 		Action:    action(listPods),
 	}
 }
@@ -26,11 +26,14 @@ func podsCommand() *cli.Command {
 func topCommand() *cli.Command {
 	command := podsCommand()
 	command.Name, command.Usage = "top", "show what pods use, beside what they were given, the busiest first"
-	command.Action = action(showTop)
+	command.Flags, command.Action = command.Flags[:len(command.Flags)-1], action(showTop) // A watch tells nothing of usage.
 	return command
 }
 
 func listPods(ctx context.Context, inv *invocation) error {
+	if inv.Bool("watch") {
+		return watchPods(ctx, inv)
+	}
 	pods, err := inv.surveyPods(ctx)
 	if err != nil {
 		return err
@@ -59,17 +62,19 @@ func (inv *invocation) surveyPods(ctx context.Context) ([]*pb.PodInfo, error) {
 		return nil, err
 	}
 	return survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) {
-		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit})
+		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit, labels: inv.String("selector")})
 	})
 }
 
 // A podFilter selects pods. An empty field matches any.
-type podFilter struct{ project, stage, unit, id, host string }
+type podFilter struct{ project, stage, unit, id, host, labels string }
 
 // pods returns a site's pods in order of stage, unit and slot.
 func (s site) pods(ctx context.Context, filter podFilter) ([]*pb.PodInfo, error) {
 	pods, err := allPages(func(token string) ([]*pb.PodInfo, string, error) {
-		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{Project: filter.project, Stage: filter.stage, Unit: filter.unit, Id: filter.id, Host: filter.host, PageToken: token})
+		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{
+			Project: filter.project, Stage: filter.stage, Unit: filter.unit, Id: filter.id, Host: filter.host, LabelSelector: filter.labels, PageToken: token,
+		})
 		return page.GetPods(), page.GetNextPageToken(), err
 	})
 	pods = slices.DeleteFunc(pods, func(pod *pb.PodInfo) bool { return filter.unit != "" && pod.GetUnit() != filter.unit })

@@ -70,13 +70,16 @@ func provenance(response *pb.GetResponse) string {
 }
 
 func listCommand() *cli.Command {
-	return &cli.Command{Name: "list", Usage: "list stages", Flags: readFlags(allProjectsFlag()), Action: action(list)}
+	return &cli.Command{Name: "list", Usage: "list stages", Flags: readFlags(allProjectsFlag(), selectorFlag(), watchFlag()), Action: action(list)}
 }
 
 func list(ctx context.Context, inv *invocation) error {
 	t, err := inv.target(ctx)
 	if err != nil {
 		return err
+	}
+	if inv.Bool("watch") {
+		return t.watchStages(ctx)
 	}
 	statuses, err := t.stages(ctx, inv.project())
 	if err != nil {
@@ -87,7 +90,7 @@ func list(ctx context.Context, inv *invocation) error {
 
 func (t *target) stages(ctx context.Context, project string) ([]*pb.Status, error) {
 	return allPages(func(token string) ([]*pb.Status, string, error) {
-		page, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: pb.Kind_KIND_STAGE, Project: project, PageToken: token})
+		page, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: pb.Kind_KIND_STAGE, Project: project, LabelSelector: t.inv.String("selector"), PageToken: token})
 		return page.GetStatuses(), page.GetNextPageToken(), err
 	})
 }
@@ -109,7 +112,7 @@ func statusCommand() *cli.Command {
 		Name:      "status",
 		Usage:     "show a stage in each location, and what its rollout waits for",
 		ArgsUsage: "STAGE",
-		Flags:     readFlags(switchFlag("watch", "keep showing changes until interrupted", "w")),
+		Flags:     readFlags(watchFlag()),
 		Action:    stageAction(showStatus),
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/rpc"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -103,7 +104,7 @@ func insist[Request, Response any](ctx context.Context, t *target, call method[R
 		backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(retryFor))
 	response, err := backoff.RetryNotifyWithData(func() (Response, error) {
 		response, err := try(ctx, &attempt, call, request)
-		if err != nil && !unanswered(err) {
+		if _, busy := rpc.RetryAfter(err); err != nil && !busy && !unanswered(err) {
 			err = backoff.Permanent(err)
 		}
 		return response, err
@@ -134,6 +135,9 @@ var dialError = regexp.MustCompile(`dial tcp:? ([^"]*)|handshake failed: ([^"]*)
 // silence says why the target did not answer.
 func (t *target) silence(err error) string {
 	cause := message(err)
+	if _, busy := rpc.RetryAfter(err); busy {
+		return fmt.Sprintf("%s: %s", t, cause)
+	}
 	if match := dialError.FindStringSubmatch(cause); match != nil {
 		cause = match[1] + match[2]
 	}

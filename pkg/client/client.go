@@ -10,6 +10,7 @@
 //
 // A call tries each of a layer's servers, and returns UNAVAILABLE once all have
 // failed. Give it a deadline: without one it waits out an election, however long.
+// A call that a busy server puts off is repeated until that deadline.
 package client
 
 import (

@@ -35,7 +35,7 @@ type layerConn struct {
 }
 
 func (l *layerConn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
-	if err := l.Conn.Invoke(ctx, method, request, response, options...); err != nil {
+	if err := whileBusy(ctx, func() error { return l.Conn.Invoke(ctx, method, request, response, options...) }); err != nil {
 		return err
 	}
 	asked, now := l.asked.Load(), time.Now().UnixNano()

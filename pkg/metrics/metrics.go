@@ -44,7 +44,7 @@ func EndpointFrom(c *cli.Context) (Endpoint, error) {
 
 // Start binds the address, and serves until stop is called. Beside the registry's metrics it serves those that libraries
 // keep in Prometheus's default one: the Go runtime's, the process's and etcd's.
-func (e Endpoint) Start(registry *prometheus.Registry) (stop func(), err error) {
+func (e Endpoint) Start(registry *Registry) (stop func(), err error) {
 	if e.Address == "" {
 		return func() {}, nil
 	}

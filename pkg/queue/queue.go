@@ -23,6 +23,7 @@ type Queue[K comparable] struct {
 	ready chan struct{}
 
 	mu       sync.Mutex
+	taken    int
 	order    []K
 	marked   map[K]struct{}
 	timers   map[K]*time.Timer
@@ -73,6 +74,13 @@ func (q *Queue[K]) Done(key K, err error) {
 	}
 }
 
+// Counts returns how many keys wait, and how many have been taken.
+func (q *Queue[K]) Counts() (waiting, taken int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.order), q.taken
+}
+
 // Ready receives when there may be keys to take.
 func (q *Queue[K]) Ready() <-chan struct{} { return q.ready }
 
@@ -82,6 +90,7 @@ func (q *Queue[K]) Take(limit int) []K {
 	defer q.mu.Unlock()
 	n := min(limit, len(q.order))
 	keys := q.order[:n:n]
+	q.taken += n
 	if q.order = q.order[n:]; len(q.order) > 0 {
 		q.signal()
 	} else {

@@ -23,6 +23,7 @@ func ObjectRules() rpc.Rules {
 		pb.ObjectService_Write_FullMethodName:         rpc.Users,
 		pb.ObjectService_Get_FullMethodName:           rpc.Users,
 		pb.ObjectService_List_FullMethodName:          rpc.Users,
+		pb.ObjectService_Watch_FullMethodName:         rpc.Users,
 		pb.ObjectService_GetStatus_FullMethodName:     rpc.Users,
 		pb.ObjectService_History_FullMethodName:       rpc.Users,
 		pb.ObjectService_ListEvents_FullMethodName:    rpc.Users,

@@ -9,11 +9,11 @@ import (
 	"net"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -34,7 +34,7 @@ type Shell struct {
 	Credentials *pki.Keyring
 	Log         zerolog.Logger
 	// Metrics is for the layer to add its own to.
-	Metrics *prometheus.Registry
+	Metrics *metrics.Registry
 
 	config   Config
 	info     *store.Cached[*pb.StoreInfo]
@@ -87,6 +87,7 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 
 	shell := newShell(s, config, keys)
 	layer := shell.Complete(build(shell))
+	shell.publishStore(ctx)
 	stopMetrics, err := config.Metrics.Start(shell.Metrics)
 	if err != nil {
 		return err
@@ -114,7 +115,7 @@ func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 		Authority:   keys.authority,
 		Credentials: keys.own,
 		Log:         config.Log,
-		Metrics:     prometheus.NewRegistry(),
+		Metrics:     metrics.NewRegistry(),
 		config:      config,
 		info:        store.NewCached[*pb.StoreInfo](s, "store"),
 		members:     store.NewCached[*pb.Member](s, "members"),
@@ -122,9 +123,6 @@ func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 		revocations: store.NewCached[*pb.SignedRevocation](s, "revocations"),
 	}
 	shell.enforceRevocations()
-	shell.Metrics.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
-		Name: "atoll_store_revision_total", Help: "The revision that the cache has reached. Each transaction that writes adds one.",
-	}, func() float64 { return float64(s.Revision()) }))
 	return shell
 }
 
@@ -137,7 +135,8 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	api := rpc.NewServer(s.Credentials, layer.Rules)
+	calls, gates := newCallMetrics(s.Metrics), newAdmission()
+	api := rpc.NewServer(s.Credentials, layer.Rules, grpc.ChainUnaryInterceptor(calls.unary, gates.unary), grpc.ChainStreamInterceptor(calls.stream, gates.stream))
 	layer.Register(api)
 	s.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 

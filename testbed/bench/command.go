@@ -29,6 +29,7 @@ func Commands() []*cli.Command {
 		Description: "Each benchmark starts a testbed in a new folder inside the testbed's, and deletes it afterwards.",
 		Subcommands: []*cli.Command{
 			placeCommand(),
+			latencyCommand(),
 			cellCommand(),
 			federationCommand(),
 			podsCommand(),

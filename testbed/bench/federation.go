@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed"
@@ -205,14 +207,12 @@ func (in installation) awaitStored(ctx context.Context, location, stage string, 
 	if err != nil {
 		return err
 	}
-	for wait, began := 2*time.Millisecond, time.Now(); time.Since(began) < patience; wait = max(wait, time.Since(began)/5) {
-		response, err := api.Get(ctx, &pb.GetRequest{Ref: refOf(stage)})
-		if err != nil || response.GetRevision().GetNumber() == revision {
-			return err
-		}
-		if err := pause(ctx, wait); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for response, err := range client.Watch(ctx, api, &pb.WatchRequest{Kind: pb.Kind_KIND_STAGE, Project: project, Name: stage}) {
+		if err != nil || slices.ContainsFunc(response.GetStatuses(), func(s *pb.Status) bool { return s.GetRevision() == revision }) {
 			return err
 		}
 	}
-	return fmt.Errorf("%s has not stored revision %d of %s", location, revision, stage)
+	return ctx.Err()
 }

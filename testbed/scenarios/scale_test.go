@@ -18,7 +18,7 @@ import (
 )
 
 func TestSimulatedHostsRunStagesAndReturnAsTheSameHosts(t *testing.T) {
-	s := setUp(t, testbed.Options{Locations: []string{"east"}, SimHosts: 20, OnlySimHosts: true})
+	s := setUp(t, simulated(20))
 	s.atoll("apply", "--wait", "-f", s.file(`kind: Stage
 name: shop
 units:
@@ -75,6 +75,7 @@ func TestEachBenchmarkChecksItsWorkAndReportsIt(t *testing.T) {
 	for arguments, want := range map[string]record{
 		"place --hosts 20 --stages 7 --replicas 10":                                  {"pods": 70.0, "hosts": 20.0},
 		"pods --samples 2 --pods 3 --settle 0s":                                      {"pods": 3.0},
+		"latency --hosts 20 --samples 3":                                             {"hosts": 20.0},
 		"cell --hosts 20 --idle 1s":                                                  {"pods": 600.0, "pods_moved": 0.0, "idle_store_writes": 0.0},
 		"federation --stages 150 --commits 10 --rate 20":                             {"stages": 150.0},
 		"federation --stages 10 --commits 5 --rate 20 --locations 3 --black-holed 1": {"black_holed": 1.0},

@@ -25,6 +25,7 @@ func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
 		Author:   info.GetAuthor(),
 		Origin:   info.GetOrigin(),
 		Time:     info.GetTime(),
+		Labels:   r.GetLabels(),
 	}
 	for _, name := range shown(r, e) {
 		here := describe(r, e, locate(r, e, name))

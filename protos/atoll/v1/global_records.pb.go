@@ -391,7 +391,9 @@ type Rollout struct {
 	// Whether CI has since applied the very spec that the target, a manual fix, holds.
 	FixAdopted bool `protobuf:"varint,16,opt,name=fix_adopted,json=fixAdopted,proto3" json:"fix_adopted,omitempty"`
 	// Absent unless the target has a before job to run.
-	Before        *BeforeProgress `protobuf:"bytes,17,opt,name=before,proto3" json:"before,omitempty"`
+	Before *BeforeProgress `protobuf:"bytes,17,opt,name=before,proto3" json:"before,omitempty"`
+	// Those of the target's spec. Written with the target.
+	Labels        map[string]string `protobuf:"bytes,18,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +543,13 @@ func (x *Rollout) GetFixAdopted() bool {
 func (x *Rollout) GetBefore() *BeforeProgress {
 	if x != nil {
 		return x.Before
+	}
+	return nil
+}
+
+func (x *Rollout) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
 	}
 	return nil
 }
@@ -989,7 +998,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb4\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa6\a\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -1011,10 +1020,14 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x12accepted_overrides\x18\x0f \x03(\tR\x11acceptedOverrides\x12\x1f\n" +
 	"\vfix_adopted\x18\x10 \x01(\bR\n" +
 	"fixAdopted\x120\n" +
-	"\x06before\x18\x11 \x01(\v2\x18.atoll.v1.BeforeProgressR\x06before\x1aX\n" +
+	"\x06before\x18\x11 \x01(\v2\x18.atoll.v1.BeforeProgressR\x06before\x125\n" +
+	"\x06labels\x18\x12 \x03(\v2\x1d.atoll.v1.Rollout.LabelsEntryR\x06labels\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
 	"\x0eBeforeProgress\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.atoll.v1.BeforeR\x03job\x12\x1a\n" +
 	"\breleased\x18\x02 \x01(\bR\breleased\x12\x16\n" +
@@ -1063,7 +1076,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -1077,53 +1090,55 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Stopwatch)(nil),             // 9: atoll.v1.Stopwatch
 	(*Reckoning)(nil),             // 10: atoll.v1.Reckoning
 	nil,                           // 11: atoll.v1.Rollout.LocationsEntry
-	(*Location)(nil),              // 12: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 14: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 15: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 16: atoll.v1.Outcome
-	(*Summary)(nil),               // 17: atoll.v1.Summary
-	(*Ref)(nil),                   // 18: atoll.v1.Ref
-	(*Revision)(nil),              // 19: atoll.v1.Revision
-	(StageState)(0),               // 20: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(OnFailure)(0),                // 22: atoll.v1.OnFailure
-	(*Before)(nil),                // 23: atoll.v1.Before
-	(*Step)(nil),                  // 24: atoll.v1.Step
+	nil,                           // 12: atoll.v1.Rollout.LabelsEntry
+	(*Location)(nil),              // 13: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 15: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 16: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 17: atoll.v1.Outcome
+	(*Summary)(nil),               // 18: atoll.v1.Summary
+	(*Ref)(nil),                   // 19: atoll.v1.Ref
+	(*Revision)(nil),              // 20: atoll.v1.Revision
+	(StageState)(0),               // 21: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(OnFailure)(0),                // 23: atoll.v1.OnFailure
+	(*Before)(nil),                // 24: atoll.v1.Before
+	(*Step)(nil),                  // 25: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	12, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	13, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	14, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	15, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	16, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	17, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	13, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	13, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	14, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	15, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	16, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	17, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	18, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	14, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	18, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	19, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	20, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	16, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	19, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	20, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	21, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	17, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
 	7,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	21, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	21, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	22, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	22, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	22, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	23, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
 	11, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
 	6,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
-	23, // 18: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	24, // 19: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	9,  // 20: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	13, // 21: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	9,  // 22: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	9,  // 23: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	21, // 24: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	13, // 25: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	8,  // 26: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	12, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
+	24, // 19: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	25, // 20: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	9,  // 21: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	14, // 22: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	9,  // 23: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	9,  // 24: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	22, // 25: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	14, // 26: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	8,  // 27: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -1143,7 +1158,7 @@ func file_atoll_v1_global_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

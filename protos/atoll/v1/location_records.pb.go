@@ -100,8 +100,10 @@ type LocalObject struct {
 	// The Condition.loss_epoch up to which every slot that must not run twice is accounted for.
 	// Written at creation, by the replica-set controller, and by the API for an operator.
 	AccountedEpoch uint64 `protobuf:"varint,11,opt,name=accounted_epoch,json=accountedEpoch,proto3" json:"accounted_epoch,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Those of the spec in force. Written with replica_sets.
+	Labels        map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocalObject) Reset() {
@@ -209,6 +211,13 @@ func (x *LocalObject) GetAccountedEpoch() uint64 {
 		return x.AccountedEpoch
 	}
 	return 0
+}
+
+func (x *LocalObject) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
 }
 
 // The Condition of a location says whether it distrusts its store or its network. There is one.
@@ -1759,7 +1768,7 @@ var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x03\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x04\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -1774,7 +1783,11 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\aprelude\x18\t \x01(\v2\x11.atoll.v1.PreludeR\aprelude\x125\n" +
 	"\ffix_position\x18\n" +
 	" \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x12'\n" +
-	"\x0faccounted_epoch\x18\v \x01(\x04R\x0eaccountedEpoch\"\xbf\x01\n" +
+	"\x0faccounted_epoch\x18\v \x01(\x04R\x0eaccountedEpoch\x129\n" +
+	"\x06labels\x18\f \x03(\v2!.atoll.v1.LocalObject.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
 	"\tCondition\x12\x1f\n" +
 	"\vfirst_epoch\x18\x01 \x01(\x04R\n" +
 	"firstEpoch\x12\x1d\n" +
@@ -1933,7 +1946,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -1956,89 +1969,91 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*Host)(nil),                  // 18: atoll.v1.Host
 	(*Farewell)(nil),              // 19: atoll.v1.Farewell
 	(*JoinToken)(nil),             // 20: atoll.v1.JoinToken
-	nil,                           // 21: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 22: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 23: atoll.v1.Ref
-	(*Override)(nil),              // 24: atoll.v1.Override
-	(*EndedOverride)(nil),         // 25: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 26: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 27: atoll.v1.Position
-	(*Hold)(nil),                  // 28: atoll.v1.Hold
-	(*Brake)(nil),                 // 29: atoll.v1.Brake
-	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 31: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 32: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Needs)(nil),                 // 34: atoll.v1.Needs
-	(UnitType)(0),                 // 35: atoll.v1.UnitType
-	(*Schedule)(nil),              // 36: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(*Run)(nil),                   // 38: atoll.v1.Run
-	(*PodIdentity)(nil),           // 39: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 40: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 41: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 42: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 43: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 44: atoll.v1.HostOffer
+	nil,                           // 21: atoll.v1.LocalObject.LabelsEntry
+	nil,                           // 22: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 23: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 24: atoll.v1.Ref
+	(*Override)(nil),              // 25: atoll.v1.Override
+	(*EndedOverride)(nil),         // 26: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 27: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 28: atoll.v1.Position
+	(*Hold)(nil),                  // 29: atoll.v1.Hold
+	(*Brake)(nil),                 // 30: atoll.v1.Brake
+	(*SignedRevision)(nil),        // 31: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 32: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 33: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Needs)(nil),                 // 35: atoll.v1.Needs
+	(UnitType)(0),                 // 36: atoll.v1.UnitType
+	(*Schedule)(nil),              // 37: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(*Run)(nil),                   // 39: atoll.v1.Run
+	(*PodIdentity)(nil),           // 40: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 41: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 42: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 43: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 44: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 45: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	23, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	24, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	24, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	25, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	25, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	26, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	6,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	26, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	27, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	27, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	28, // 8: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	29, // 9: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	6,  // 10: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	30, // 11: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	31, // 12: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	32, // 13: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	4,  // 14: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	4,  // 15: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	24, // 16: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	33, // 17: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	34, // 18: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	35, // 19: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	7,  // 20: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	33, // 21: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	36, // 22: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	21, // 23: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	11, // 24: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	36, // 25: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	37, // 26: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	10, // 27: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	38, // 28: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	6,  // 29: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	37, // 30: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	39, // 31: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	34, // 32: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	37, // 33: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	40, // 34: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	13, // 35: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	41, // 36: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	37, // 37: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	37, // 38: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 39: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	37, // 40: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	22, // 41: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	37, // 42: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	16, // 43: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	37, // 44: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	42, // 45: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	37, // 46: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	43, // 47: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	44, // 48: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	39, // 49: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	9,  // 50: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	15, // 51: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	28, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	21, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
+	29, // 9: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	30, // 10: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	6,  // 11: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	31, // 12: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	32, // 13: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	33, // 14: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 15: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 16: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	25, // 17: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	34, // 18: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	35, // 19: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	36, // 20: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	7,  // 21: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	34, // 22: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	37, // 23: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	22, // 24: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	11, // 25: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	37, // 26: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	38, // 27: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	10, // 28: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	39, // 29: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	6,  // 30: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	38, // 31: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	40, // 32: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	35, // 33: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	38, // 34: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	41, // 35: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	13, // 36: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	42, // 37: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	38, // 38: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	38, // 39: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 40: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	38, // 41: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	23, // 42: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	38, // 43: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	16, // 44: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	38, // 45: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	43, // 46: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	38, // 47: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	44, // 48: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	45, // 49: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	40, // 50: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	9,  // 51: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	15, // 52: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2063,7 +2078,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

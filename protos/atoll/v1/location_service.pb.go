@@ -96,7 +96,9 @@ type ListPodsRequest struct {
 	// Empty means every unit.
 	Unit string `protobuf:"bytes,7,opt,name=unit,proto3" json:"unit,omitempty"`
 	// Selects pods in any of these states. Empty means every state.
-	States        []PodState `protobuf:"varint,8,rep,packed,name=states,proto3,enum=atoll.v1.PodState" json:"states,omitempty"`
+	States []PodState `protobuf:"varint,8,rep,packed,name=states,proto3,enum=atoll.v1.PodState" json:"states,omitempty"`
+	// Selects by the labels of their stages, as in ListRequest.
+	LabelSelector string `protobuf:"bytes,9,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,6 +189,13 @@ func (x *ListPodsRequest) GetStates() []PodState {
 	return nil
 }
 
+func (x *ListPodsRequest) GetLabelSelector() string {
+	if x != nil {
+		return x.LabelSelector
+	}
+	return ""
+}
+
 type ListPodsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pods  []*PodInfo             `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
@@ -240,6 +249,161 @@ func (x *ListPodsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type WatchPodsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These are as in ListPodsRequest.
+	Project       string     `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string     `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit          string     `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	Host          string     `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
+	States        []PodState `protobuf:"varint,5,rep,packed,name=states,proto3,enum=atoll.v1.PodState" json:"states,omitempty"`
+	LabelSelector string     `protobuf:"bytes,6,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
+	// From an earlier response.
+	ResumeToken   string `protobuf:"bytes,7,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchPodsRequest) Reset() {
+	*x = WatchPodsRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchPodsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchPodsRequest) ProtoMessage() {}
+
+func (x *WatchPodsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchPodsRequest.ProtoReflect.Descriptor instead.
+func (*WatchPodsRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *WatchPodsRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *WatchPodsRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *WatchPodsRequest) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *WatchPodsRequest) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *WatchPodsRequest) GetStates() []PodState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *WatchPodsRequest) GetLabelSelector() string {
+	if x != nil {
+		return x.LabelSelector
+	}
+	return ""
+}
+
+func (x *WatchPodsRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+type WatchPodsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pods  []*PodInfo             `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	// The ids of those that are gone, or no longer match.
+	Removed       []string       `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
+	Progress      *WatchProgress `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchPodsResponse) Reset() {
+	*x = WatchPodsResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchPodsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchPodsResponse) ProtoMessage() {}
+
+func (x *WatchPodsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchPodsResponse.ProtoReflect.Descriptor instead.
+func (*WatchPodsResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *WatchPodsResponse) GetPods() []*PodInfo {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *WatchPodsResponse) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *WatchPodsResponse) GetProgress() *WatchProgress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
 // PodInfo is a pod as users see it.
 type PodInfo struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -287,7 +451,7 @@ type PodInfo struct {
 
 func (x *PodInfo) Reset() {
 	*x = PodInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[2]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -299,7 +463,7 @@ func (x *PodInfo) String() string {
 func (*PodInfo) ProtoMessage() {}
 
 func (x *PodInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[2]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -312,7 +476,7 @@ func (x *PodInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodInfo.ProtoReflect.Descriptor instead.
 func (*PodInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PodInfo) GetId() string {
@@ -509,7 +673,7 @@ type ListEndpointsRequest struct {
 
 func (x *ListEndpointsRequest) Reset() {
 	*x = ListEndpointsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +685,7 @@ func (x *ListEndpointsRequest) String() string {
 func (*ListEndpointsRequest) ProtoMessage() {}
 
 func (x *ListEndpointsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +698,7 @@ func (x *ListEndpointsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEndpointsRequest.ProtoReflect.Descriptor instead.
 func (*ListEndpointsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListEndpointsRequest) GetProject() string {
@@ -567,7 +731,7 @@ type ListEndpointsResponse struct {
 
 func (x *ListEndpointsResponse) Reset() {
 	*x = ListEndpointsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +743,7 @@ func (x *ListEndpointsResponse) String() string {
 func (*ListEndpointsResponse) ProtoMessage() {}
 
 func (x *ListEndpointsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +756,7 @@ func (x *ListEndpointsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEndpointsResponse.ProtoReflect.Descriptor instead.
 func (*ListEndpointsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListEndpointsResponse) GetEndpoints() []*Endpoint {
@@ -628,7 +792,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +804,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +817,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Endpoint) GetProject() string {
@@ -763,7 +927,7 @@ type ListHostsRequest struct {
 
 func (x *ListHostsRequest) Reset() {
 	*x = ListHostsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +939,7 @@ func (x *ListHostsRequest) String() string {
 func (*ListHostsRequest) ProtoMessage() {}
 
 func (x *ListHostsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +952,7 @@ func (x *ListHostsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHostsRequest.ProtoReflect.Descriptor instead.
 func (*ListHostsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListHostsRequest) GetPageToken() string {
@@ -823,7 +987,7 @@ type ListHostsResponse struct {
 
 func (x *ListHostsResponse) Reset() {
 	*x = ListHostsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +999,7 @@ func (x *ListHostsResponse) String() string {
 func (*ListHostsResponse) ProtoMessage() {}
 
 func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1012,7 @@ func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHostsResponse.ProtoReflect.Descriptor instead.
 func (*ListHostsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListHostsResponse) GetHosts() []*HostInfo {
@@ -903,7 +1067,7 @@ type HostInfo struct {
 
 func (x *HostInfo) Reset() {
 	*x = HostInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1079,7 @@ func (x *HostInfo) String() string {
 func (*HostInfo) ProtoMessage() {}
 
 func (x *HostInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1092,7 @@ func (x *HostInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostInfo.ProtoReflect.Descriptor instead.
 func (*HostInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HostInfo) GetName() string {
@@ -1094,7 +1258,7 @@ type ReadLogsRequest struct {
 
 func (x *ReadLogsRequest) Reset() {
 	*x = ReadLogsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1270,7 @@ func (x *ReadLogsRequest) String() string {
 func (*ReadLogsRequest) ProtoMessage() {}
 
 func (x *ReadLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1283,7 @@ func (x *ReadLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogsRequest.ProtoReflect.Descriptor instead.
 func (*ReadLogsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadLogsRequest) GetQuery() *LogQuery {
@@ -1138,7 +1302,7 @@ type ReadLogsResponse struct {
 
 func (x *ReadLogsResponse) Reset() {
 	*x = ReadLogsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1314,7 @@ func (x *ReadLogsResponse) String() string {
 func (*ReadLogsResponse) ProtoMessage() {}
 
 func (x *ReadLogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1327,7 @@ func (x *ReadLogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogsResponse.ProtoReflect.Descriptor instead.
 func (*ReadLogsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadLogsResponse) GetLines() []*LogLine {
@@ -1185,7 +1349,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1361,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1374,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExecRequest) GetExec() *Exec {
@@ -1236,7 +1400,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1412,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1425,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExecResponse) GetOutput() *CallOutput {
@@ -1280,7 +1444,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1456,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1469,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DownloadRequest) GetPath() *ContainerPath {
@@ -1324,7 +1488,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1500,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1513,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DownloadResponse) GetOutput() *CallOutput {
@@ -1371,7 +1535,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1547,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1560,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UploadRequest) GetPath() *ContainerPath {
@@ -1422,7 +1586,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1598,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1611,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UploadResponse) GetOutput() *CallOutput {
@@ -1474,7 +1638,7 @@ type ListVolumesRequest struct {
 
 func (x *ListVolumesRequest) Reset() {
 	*x = ListVolumesRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1650,7 @@ func (x *ListVolumesRequest) String() string {
 func (*ListVolumesRequest) ProtoMessage() {}
 
 func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1663,7 @@ func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListVolumesRequest) GetProject() string {
@@ -1541,7 +1705,7 @@ type ListVolumesResponse struct {
 
 func (x *ListVolumesResponse) Reset() {
 	*x = ListVolumesResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1717,7 @@ func (x *ListVolumesResponse) String() string {
 func (*ListVolumesResponse) ProtoMessage() {}
 
 func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1730,7 @@ func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListVolumesResponse) GetVolumes() []*VolumeInfo {
@@ -1605,7 +1769,7 @@ type VolumeInfo struct {
 
 func (x *VolumeInfo) Reset() {
 	*x = VolumeInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1781,7 @@ func (x *VolumeInfo) String() string {
 func (*VolumeInfo) ProtoMessage() {}
 
 func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1794,7 @@ func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeInfo.ProtoReflect.Descriptor instead.
 func (*VolumeInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *VolumeInfo) GetId() string {
@@ -1728,7 +1892,7 @@ type ExportVolumeRequest struct {
 
 func (x *ExportVolumeRequest) Reset() {
 	*x = ExportVolumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1904,7 @@ func (x *ExportVolumeRequest) String() string {
 func (*ExportVolumeRequest) ProtoMessage() {}
 
 func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1917,7 @@ func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportVolumeRequest.ProtoReflect.Descriptor instead.
 func (*ExportVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExportVolumeRequest) GetId() string {
@@ -1779,7 +1943,7 @@ type ExportVolumeResponse struct {
 
 func (x *ExportVolumeResponse) Reset() {
 	*x = ExportVolumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1955,7 @@ func (x *ExportVolumeResponse) String() string {
 func (*ExportVolumeResponse) ProtoMessage() {}
 
 func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1968,7 @@ func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportVolumeResponse.ProtoReflect.Descriptor instead.
 func (*ExportVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExportVolumeResponse) GetOutput() *CallOutput {
@@ -1826,7 +1990,7 @@ type ImportVolumeRequest struct {
 
 func (x *ImportVolumeRequest) Reset() {
 	*x = ImportVolumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1838,7 +2002,7 @@ func (x *ImportVolumeRequest) String() string {
 func (*ImportVolumeRequest) ProtoMessage() {}
 
 func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1851,7 +2015,7 @@ func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportVolumeRequest.ProtoReflect.Descriptor instead.
 func (*ImportVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ImportVolumeRequest) GetVolume() *NewVolume {
@@ -1883,7 +2047,7 @@ type NewVolume struct {
 
 func (x *NewVolume) Reset() {
 	*x = NewVolume{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +2059,7 @@ func (x *NewVolume) String() string {
 func (*NewVolume) ProtoMessage() {}
 
 func (x *NewVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2072,7 @@ func (x *NewVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewVolume.ProtoReflect.Descriptor instead.
 func (*NewVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *NewVolume) GetProject() string {
@@ -1962,7 +2126,7 @@ type ImportVolumeResponse struct {
 
 func (x *ImportVolumeResponse) Reset() {
 	*x = ImportVolumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2138,7 @@ func (x *ImportVolumeResponse) String() string {
 func (*ImportVolumeResponse) ProtoMessage() {}
 
 func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2151,7 @@ func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportVolumeResponse.ProtoReflect.Descriptor instead.
 func (*ImportVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ImportVolumeResponse) GetOutput() *CallOutput {
@@ -2007,7 +2171,7 @@ type ReleaseVolumesRequest struct {
 
 func (x *ReleaseVolumesRequest) Reset() {
 	*x = ReleaseVolumesRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2183,7 @@ func (x *ReleaseVolumesRequest) String() string {
 func (*ReleaseVolumesRequest) ProtoMessage() {}
 
 func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2196,7 @@ func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReleaseVolumesRequest) GetRequestId() string {
@@ -2057,7 +2221,7 @@ type ReleaseVolumesResponse struct {
 
 func (x *ReleaseVolumesResponse) Reset() {
 	*x = ReleaseVolumesResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2233,7 @@ func (x *ReleaseVolumesResponse) String() string {
 func (*ReleaseVolumesResponse) ProtoMessage() {}
 
 func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2246,7 @@ func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
 }
 
 type ListRunsRequest struct {
@@ -2097,7 +2261,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2273,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2286,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListRunsRequest) GetProject() string {
@@ -2155,7 +2319,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2331,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2344,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListRunsResponse) GetRuns() []*RunInfo {
@@ -2204,7 +2368,7 @@ type RunInfo struct {
 
 func (x *RunInfo) Reset() {
 	*x = RunInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2216,7 +2380,7 @@ func (x *RunInfo) String() string {
 func (*RunInfo) ProtoMessage() {}
 
 func (x *RunInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2229,7 +2393,7 @@ func (x *RunInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunInfo.ProtoReflect.Descriptor instead.
 func (*RunInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RunInfo) GetProject() string {
@@ -2279,7 +2443,7 @@ type StartRunRequest struct {
 
 func (x *StartRunRequest) Reset() {
 	*x = StartRunRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2291,7 +2455,7 @@ func (x *StartRunRequest) String() string {
 func (*StartRunRequest) ProtoMessage() {}
 
 func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2304,7 +2468,7 @@ func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRunRequest.ProtoReflect.Descriptor instead.
 func (*StartRunRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StartRunRequest) GetRequestId() string {
@@ -2344,7 +2508,7 @@ type StartRunResponse struct {
 
 func (x *StartRunResponse) Reset() {
 	*x = StartRunResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2520,7 @@ func (x *StartRunResponse) String() string {
 func (*StartRunResponse) ProtoMessage() {}
 
 func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2533,7 @@ func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRunResponse.ProtoReflect.Descriptor instead.
 func (*StartRunResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StartRunResponse) GetNumber() uint64 {
@@ -2391,7 +2555,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2403,7 +2567,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2416,7 +2580,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ExplainRequest) GetProject() string {
@@ -2450,7 +2614,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2626,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2639,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ExplainResponse) GetPods() []*Explanation {
@@ -2493,7 +2657,7 @@ type GetCapacityRequest struct {
 
 func (x *GetCapacityRequest) Reset() {
 	*x = GetCapacityRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2505,7 +2669,7 @@ func (x *GetCapacityRequest) String() string {
 func (*GetCapacityRequest) ProtoMessage() {}
 
 func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2518,7 +2682,7 @@ func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityRequest.ProtoReflect.Descriptor instead.
 func (*GetCapacityRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
 }
 
 type GetCapacityResponse struct {
@@ -2530,7 +2694,7 @@ type GetCapacityResponse struct {
 
 func (x *GetCapacityResponse) Reset() {
 	*x = GetCapacityResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2542,7 +2706,7 @@ func (x *GetCapacityResponse) String() string {
 func (*GetCapacityResponse) ProtoMessage() {}
 
 func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2555,7 +2719,7 @@ func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityResponse.ProtoReflect.Descriptor instead.
 func (*GetCapacityResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetCapacityResponse) GetCapacity() *CapacityInfo {
@@ -2575,7 +2739,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2587,7 +2751,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2600,7 +2764,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CheckpointRequest) GetChanges() bool {
@@ -2619,7 +2783,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2631,7 +2795,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2644,7 +2808,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CheckpointResponse) GetOutput() *CallOutput {
@@ -2666,7 +2830,7 @@ type DrainHostRequest struct {
 
 func (x *DrainHostRequest) Reset() {
 	*x = DrainHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2842,7 @@ func (x *DrainHostRequest) String() string {
 func (*DrainHostRequest) ProtoMessage() {}
 
 func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2855,7 @@ func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
 func (*DrainHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DrainHostRequest) GetRequestId() string {
@@ -2723,7 +2887,7 @@ type DrainHostResponse struct {
 
 func (x *DrainHostResponse) Reset() {
 	*x = DrainHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2735,7 +2899,7 @@ func (x *DrainHostResponse) String() string {
 func (*DrainHostResponse) ProtoMessage() {}
 
 func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2748,7 +2912,7 @@ func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostResponse.ProtoReflect.Descriptor instead.
 func (*DrainHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
 }
 
 type RebalanceRequest struct {
@@ -2768,7 +2932,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2780,7 +2944,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2793,7 +2957,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RebalanceRequest) GetRequestId() string {
@@ -2841,7 +3005,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2853,7 +3017,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2866,7 +3030,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RebalanceResponse) GetPods() []*PodInfo {
@@ -2884,7 +3048,7 @@ type GetConditionRequest struct {
 
 func (x *GetConditionRequest) Reset() {
 	*x = GetConditionRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +3060,7 @@ func (x *GetConditionRequest) String() string {
 func (*GetConditionRequest) ProtoMessage() {}
 
 func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +3073,7 @@ func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionRequest.ProtoReflect.Descriptor instead.
 func (*GetConditionRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
 }
 
 type GetConditionResponse struct {
@@ -2921,7 +3085,7 @@ type GetConditionResponse struct {
 
 func (x *GetConditionResponse) Reset() {
 	*x = GetConditionResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2933,7 +3097,7 @@ func (x *GetConditionResponse) String() string {
 func (*GetConditionResponse) ProtoMessage() {}
 
 func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2946,7 +3110,7 @@ func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionResponse.ProtoReflect.Descriptor instead.
 func (*GetConditionResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *GetConditionResponse) GetCondition() *ConditionInfo {
@@ -2966,7 +3130,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2978,7 +3142,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2991,7 +3155,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ResumeRequest) GetRequestId() string {
@@ -3018,7 +3182,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3030,7 +3194,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3043,7 +3207,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ResumeResponse) GetMessage() string {
@@ -3063,7 +3227,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3075,7 +3239,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3088,7 +3252,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -3115,7 +3279,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3127,7 +3291,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +3304,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -3163,7 +3327,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3175,7 +3339,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3188,7 +3352,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -3223,7 +3387,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3235,7 +3399,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3248,7 +3412,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -3269,7 +3433,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\x01\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x02\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -3279,10 +3443,23 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x04host\x18\x05 \x01(\tR\x04host\x12\x1b\n" +
 	"\tpage_size\x18\x06 \x01(\rR\bpageSize\x12\x12\n" +
 	"\x04unit\x18\a \x01(\tR\x04unit\x124\n" +
-	"\x06states\x18\b \x03(\x0e2\x12.atoll.v1.PodStateB\b\xbaH\x05\x92\x01\x02\x10 R\x06states\"a\n" +
+	"\x06states\x18\b \x03(\x0e2\x12.atoll.v1.PodStateB\b\xbaH\x05\x92\x01\x02\x10 R\x06states\x12%\n" +
+	"\x0elabel_selector\x18\t \x01(\tR\rlabelSelector\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xfb\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xea\x01\n" +
+	"\x10WatchPodsRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x12\n" +
+	"\x04host\x18\x04 \x01(\tR\x04host\x124\n" +
+	"\x06states\x18\x05 \x03(\x0e2\x12.atoll.v1.PodStateB\b\xbaH\x05\x92\x01\x02\x10 R\x06states\x12%\n" +
+	"\x0elabel_selector\x18\x06 \x01(\tR\rlabelSelector\x12!\n" +
+	"\fresume_token\x18\a \x01(\tR\vresumeToken\"\x89\x01\n" +
+	"\x11WatchPodsResponse\x12%\n" +
+	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12\x18\n" +
+	"\aremoved\x18\x02 \x03(\tR\aremoved\x123\n" +
+	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"\xfb\a\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -3520,9 +3697,10 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xc1\f\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\x89\r\n" +
 	"\x0fLocationService\x12A\n" +
-	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12P\n" +
+	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12F\n" +
+	"\tWatchPods\x12\x1a.atoll.v1.WatchPodsRequest\x1a\x1b.atoll.v1.WatchPodsResponse0\x01\x12P\n" +
 	"\rListEndpoints\x12\x1e.atoll.v1.ListEndpointsRequest\x1a\x1f.atoll.v1.ListEndpointsResponse\x12D\n" +
 	"\tListHosts\x12\x1a.atoll.v1.ListHostsRequest\x1a\x1b.atoll.v1.ListHostsResponse\x12C\n" +
 	"\bReadLogs\x12\x19.atoll.v1.ReadLogsRequest\x1a\x1a.atoll.v1.ReadLogsResponse0\x01\x129\n" +
@@ -3560,187 +3738,195 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
 	(*ListPodsResponse)(nil),       // 2: atoll.v1.ListPodsResponse
-	(*PodInfo)(nil),                // 3: atoll.v1.PodInfo
-	(*ListEndpointsRequest)(nil),   // 4: atoll.v1.ListEndpointsRequest
-	(*ListEndpointsResponse)(nil),  // 5: atoll.v1.ListEndpointsResponse
-	(*Endpoint)(nil),               // 6: atoll.v1.Endpoint
-	(*ListHostsRequest)(nil),       // 7: atoll.v1.ListHostsRequest
-	(*ListHostsResponse)(nil),      // 8: atoll.v1.ListHostsResponse
-	(*HostInfo)(nil),               // 9: atoll.v1.HostInfo
-	(*ReadLogsRequest)(nil),        // 10: atoll.v1.ReadLogsRequest
-	(*ReadLogsResponse)(nil),       // 11: atoll.v1.ReadLogsResponse
-	(*ExecRequest)(nil),            // 12: atoll.v1.ExecRequest
-	(*ExecResponse)(nil),           // 13: atoll.v1.ExecResponse
-	(*DownloadRequest)(nil),        // 14: atoll.v1.DownloadRequest
-	(*DownloadResponse)(nil),       // 15: atoll.v1.DownloadResponse
-	(*UploadRequest)(nil),          // 16: atoll.v1.UploadRequest
-	(*UploadResponse)(nil),         // 17: atoll.v1.UploadResponse
-	(*ListVolumesRequest)(nil),     // 18: atoll.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),    // 19: atoll.v1.ListVolumesResponse
-	(*VolumeInfo)(nil),             // 20: atoll.v1.VolumeInfo
-	(*ExportVolumeRequest)(nil),    // 21: atoll.v1.ExportVolumeRequest
-	(*ExportVolumeResponse)(nil),   // 22: atoll.v1.ExportVolumeResponse
-	(*ImportVolumeRequest)(nil),    // 23: atoll.v1.ImportVolumeRequest
-	(*NewVolume)(nil),              // 24: atoll.v1.NewVolume
-	(*ImportVolumeResponse)(nil),   // 25: atoll.v1.ImportVolumeResponse
-	(*ReleaseVolumesRequest)(nil),  // 26: atoll.v1.ReleaseVolumesRequest
-	(*ReleaseVolumesResponse)(nil), // 27: atoll.v1.ReleaseVolumesResponse
-	(*ListRunsRequest)(nil),        // 28: atoll.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),       // 29: atoll.v1.ListRunsResponse
-	(*RunInfo)(nil),                // 30: atoll.v1.RunInfo
-	(*StartRunRequest)(nil),        // 31: atoll.v1.StartRunRequest
-	(*StartRunResponse)(nil),       // 32: atoll.v1.StartRunResponse
-	(*ExplainRequest)(nil),         // 33: atoll.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 34: atoll.v1.ExplainResponse
-	(*GetCapacityRequest)(nil),     // 35: atoll.v1.GetCapacityRequest
-	(*GetCapacityResponse)(nil),    // 36: atoll.v1.GetCapacityResponse
-	(*CheckpointRequest)(nil),      // 37: atoll.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),     // 38: atoll.v1.CheckpointResponse
-	(*DrainHostRequest)(nil),       // 39: atoll.v1.DrainHostRequest
-	(*DrainHostResponse)(nil),      // 40: atoll.v1.DrainHostResponse
-	(*RebalanceRequest)(nil),       // 41: atoll.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),      // 42: atoll.v1.RebalanceResponse
-	(*GetConditionRequest)(nil),    // 43: atoll.v1.GetConditionRequest
-	(*GetConditionResponse)(nil),   // 44: atoll.v1.GetConditionResponse
-	(*ResumeRequest)(nil),          // 45: atoll.v1.ResumeRequest
-	(*ResumeResponse)(nil),         // 46: atoll.v1.ResumeResponse
-	(*RemoveHostRequest)(nil),      // 47: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 48: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 49: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 50: atoll.v1.CreateTokenResponse
-	nil,                            // 51: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 52: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 53: atoll.v1.PodInfo.PublishedEntry
-	nil,                            // 54: atoll.v1.HostInfo.LabelsEntry
-	nil,                            // 55: atoll.v1.HostInfo.CountedEntry
-	(PodState)(0),                  // 56: atoll.v1.PodState
-	(*timestamppb.Timestamp)(nil),  // 57: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 58: atoll.v1.Capacity
-	(*Usage)(nil),                  // 59: atoll.v1.Usage
-	(Priority)(0),                  // 60: atoll.v1.Priority
-	(Protocol)(0),                  // 61: atoll.v1.Protocol
-	(Runtime)(0),                   // 62: atoll.v1.Runtime
-	(Feature)(0),                   // 63: atoll.v1.Feature
-	(*durationpb.Duration)(nil),    // 64: google.protobuf.Duration
-	(*LogQuery)(nil),               // 65: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 66: atoll.v1.LogLine
-	(*Exec)(nil),                   // 67: atoll.v1.Exec
-	(*CallInput)(nil),              // 68: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 69: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 70: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 71: atoll.v1.VolumeState
-	(*Run)(nil),                    // 72: atoll.v1.Run
-	(*Explanation)(nil),            // 73: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 74: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),          // 75: atoll.v1.ConditionInfo
-	(*Ref)(nil),                    // 76: atoll.v1.Ref
+	(*WatchPodsRequest)(nil),       // 3: atoll.v1.WatchPodsRequest
+	(*WatchPodsResponse)(nil),      // 4: atoll.v1.WatchPodsResponse
+	(*PodInfo)(nil),                // 5: atoll.v1.PodInfo
+	(*ListEndpointsRequest)(nil),   // 6: atoll.v1.ListEndpointsRequest
+	(*ListEndpointsResponse)(nil),  // 7: atoll.v1.ListEndpointsResponse
+	(*Endpoint)(nil),               // 8: atoll.v1.Endpoint
+	(*ListHostsRequest)(nil),       // 9: atoll.v1.ListHostsRequest
+	(*ListHostsResponse)(nil),      // 10: atoll.v1.ListHostsResponse
+	(*HostInfo)(nil),               // 11: atoll.v1.HostInfo
+	(*ReadLogsRequest)(nil),        // 12: atoll.v1.ReadLogsRequest
+	(*ReadLogsResponse)(nil),       // 13: atoll.v1.ReadLogsResponse
+	(*ExecRequest)(nil),            // 14: atoll.v1.ExecRequest
+	(*ExecResponse)(nil),           // 15: atoll.v1.ExecResponse
+	(*DownloadRequest)(nil),        // 16: atoll.v1.DownloadRequest
+	(*DownloadResponse)(nil),       // 17: atoll.v1.DownloadResponse
+	(*UploadRequest)(nil),          // 18: atoll.v1.UploadRequest
+	(*UploadResponse)(nil),         // 19: atoll.v1.UploadResponse
+	(*ListVolumesRequest)(nil),     // 20: atoll.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),    // 21: atoll.v1.ListVolumesResponse
+	(*VolumeInfo)(nil),             // 22: atoll.v1.VolumeInfo
+	(*ExportVolumeRequest)(nil),    // 23: atoll.v1.ExportVolumeRequest
+	(*ExportVolumeResponse)(nil),   // 24: atoll.v1.ExportVolumeResponse
+	(*ImportVolumeRequest)(nil),    // 25: atoll.v1.ImportVolumeRequest
+	(*NewVolume)(nil),              // 26: atoll.v1.NewVolume
+	(*ImportVolumeResponse)(nil),   // 27: atoll.v1.ImportVolumeResponse
+	(*ReleaseVolumesRequest)(nil),  // 28: atoll.v1.ReleaseVolumesRequest
+	(*ReleaseVolumesResponse)(nil), // 29: atoll.v1.ReleaseVolumesResponse
+	(*ListRunsRequest)(nil),        // 30: atoll.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 31: atoll.v1.ListRunsResponse
+	(*RunInfo)(nil),                // 32: atoll.v1.RunInfo
+	(*StartRunRequest)(nil),        // 33: atoll.v1.StartRunRequest
+	(*StartRunResponse)(nil),       // 34: atoll.v1.StartRunResponse
+	(*ExplainRequest)(nil),         // 35: atoll.v1.ExplainRequest
+	(*ExplainResponse)(nil),        // 36: atoll.v1.ExplainResponse
+	(*GetCapacityRequest)(nil),     // 37: atoll.v1.GetCapacityRequest
+	(*GetCapacityResponse)(nil),    // 38: atoll.v1.GetCapacityResponse
+	(*CheckpointRequest)(nil),      // 39: atoll.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),     // 40: atoll.v1.CheckpointResponse
+	(*DrainHostRequest)(nil),       // 41: atoll.v1.DrainHostRequest
+	(*DrainHostResponse)(nil),      // 42: atoll.v1.DrainHostResponse
+	(*RebalanceRequest)(nil),       // 43: atoll.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),      // 44: atoll.v1.RebalanceResponse
+	(*GetConditionRequest)(nil),    // 45: atoll.v1.GetConditionRequest
+	(*GetConditionResponse)(nil),   // 46: atoll.v1.GetConditionResponse
+	(*ResumeRequest)(nil),          // 47: atoll.v1.ResumeRequest
+	(*ResumeResponse)(nil),         // 48: atoll.v1.ResumeResponse
+	(*RemoveHostRequest)(nil),      // 49: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 50: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 51: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 52: atoll.v1.CreateTokenResponse
+	nil,                            // 53: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 54: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 55: atoll.v1.PodInfo.PublishedEntry
+	nil,                            // 56: atoll.v1.HostInfo.LabelsEntry
+	nil,                            // 57: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                  // 58: atoll.v1.PodState
+	(*WatchProgress)(nil),          // 59: atoll.v1.WatchProgress
+	(*timestamppb.Timestamp)(nil),  // 60: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 61: atoll.v1.Capacity
+	(*Usage)(nil),                  // 62: atoll.v1.Usage
+	(Priority)(0),                  // 63: atoll.v1.Priority
+	(Protocol)(0),                  // 64: atoll.v1.Protocol
+	(Runtime)(0),                   // 65: atoll.v1.Runtime
+	(Feature)(0),                   // 66: atoll.v1.Feature
+	(*durationpb.Duration)(nil),    // 67: google.protobuf.Duration
+	(*LogQuery)(nil),               // 68: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 69: atoll.v1.LogLine
+	(*Exec)(nil),                   // 70: atoll.v1.Exec
+	(*CallInput)(nil),              // 71: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 72: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 73: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 74: atoll.v1.VolumeState
+	(*Run)(nil),                    // 75: atoll.v1.Run
+	(*Explanation)(nil),            // 76: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 77: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),          // 78: atoll.v1.ConditionInfo
+	(*Ref)(nil),                    // 79: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
-	56, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
-	3,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	56, // 2: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	51, // 3: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	52, // 4: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	57, // 5: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	58, // 6: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	59, // 7: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	53, // 8: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	60, // 9: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
-	6,  // 10: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	61, // 11: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
-	9,  // 12: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
-	0,  // 13: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	62, // 14: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	58, // 15: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	58, // 16: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	57, // 17: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	63, // 18: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	54, // 19: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	55, // 20: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	64, // 21: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	57, // 22: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	65, // 23: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	66, // 24: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	67, // 25: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	68, // 26: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	69, // 27: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	70, // 28: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	69, // 29: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	70, // 30: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	68, // 31: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	69, // 32: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	20, // 33: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 34: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	71, // 35: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	57, // 36: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	69, // 37: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	24, // 38: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	68, // 39: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	69, // 40: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	30, // 41: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	72, // 42: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	73, // 43: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	74, // 44: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	69, // 45: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
-	3,  // 46: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	75, // 47: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	76, // 48: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	64, // 49: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	57, // 50: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 51: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	4,  // 52: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	7,  // 53: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	10, // 54: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	12, // 55: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	14, // 56: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	16, // 57: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	18, // 58: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	21, // 59: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	23, // 60: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	26, // 61: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	28, // 62: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	31, // 63: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	39, // 64: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	41, // 65: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	33, // 66: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	35, // 67: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	37, // 68: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	43, // 69: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	45, // 70: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	47, // 71: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	49, // 72: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 73: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	5,  // 74: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	8,  // 75: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	11, // 76: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	13, // 77: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	15, // 78: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	17, // 79: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	19, // 80: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	22, // 81: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	25, // 82: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	27, // 83: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	29, // 84: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	32, // 85: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	40, // 86: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	42, // 87: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	34, // 88: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	36, // 89: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	38, // 90: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	44, // 91: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	46, // 92: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	48, // 93: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	50, // 94: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	73, // [73:95] is the sub-list for method output_type
-	51, // [51:73] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	58, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
+	5,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
+	58, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
+	5,  // 3: atoll.v1.WatchPodsResponse.pods:type_name -> atoll.v1.PodInfo
+	59, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
+	58, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	53, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	54, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	60, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	61, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	62, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	55, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	63, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	8,  // 13: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
+	64, // 14: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	11, // 15: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
+	0,  // 16: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
+	65, // 17: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	61, // 18: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	61, // 19: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	60, // 20: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	66, // 21: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	56, // 22: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	57, // 23: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	67, // 24: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	60, // 25: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	68, // 26: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	69, // 27: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	70, // 28: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	71, // 29: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	72, // 30: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	73, // 31: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	72, // 32: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	73, // 33: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	71, // 34: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	72, // 35: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	22, // 36: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 37: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	74, // 38: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	60, // 39: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	72, // 40: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	26, // 41: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	71, // 42: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	72, // 43: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	32, // 44: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	75, // 45: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	76, // 46: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	77, // 47: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	72, // 48: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	5,  // 49: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	78, // 50: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	79, // 51: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	67, // 52: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	60, // 53: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 54: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	3,  // 55: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
+	6,  // 56: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	9,  // 57: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	12, // 58: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	14, // 59: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	16, // 60: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	18, // 61: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	20, // 62: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	23, // 63: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	25, // 64: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	28, // 65: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	30, // 66: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	33, // 67: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	41, // 68: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	43, // 69: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	35, // 70: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	37, // 71: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	39, // 72: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	45, // 73: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	47, // 74: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	49, // 75: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	51, // 76: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	2,  // 77: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	4,  // 78: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
+	7,  // 79: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	10, // 80: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	13, // 81: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	15, // 82: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	17, // 83: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	19, // 84: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	21, // 85: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	24, // 86: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	27, // 87: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	29, // 88: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	31, // 89: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	34, // 90: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	42, // 91: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	44, // 92: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	36, // 93: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	38, // 94: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	40, // 95: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	46, // 96: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	48, // 97: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	50, // 98: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	52, // 99: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	77, // [77:100] is the sub-list for method output_type
+	54, // [54:77] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -3756,13 +3942,14 @@ func file_atoll_v1_location_service_proto_init() {
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_scheduling_proto_init()
 	file_atoll_v1_stage_proto_init()
+	file_atoll_v1_watch_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   55,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

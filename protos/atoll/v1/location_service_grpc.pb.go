@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	LocationService_ListPods_FullMethodName       = "/atoll.v1.LocationService/ListPods"
+	LocationService_WatchPods_FullMethodName      = "/atoll.v1.LocationService/WatchPods"
 	LocationService_ListEndpoints_FullMethodName  = "/atoll.v1.LocationService/ListEndpoints"
 	LocationService_ListHosts_FullMethodName      = "/atoll.v1.LocationService/ListHosts"
 	LocationService_ReadLogs_FullMethodName       = "/atoll.v1.LocationService/ReadLogs"
@@ -51,6 +52,8 @@ const (
 type LocationServiceClient interface {
 	// ListPods returns pods in order of id.
 	ListPods(ctx context.Context, in *ListPodsRequest, opts ...grpc.CallOption) (*ListPodsResponse, error)
+	// WatchPods follows pods. A change of usage alone is not sent.
+	WatchPods(ctx context.Context, in *WatchPodsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchPodsResponse], error)
 	// ListEndpoints returns the ports of a stage's ready pods, as the directory has them, in order of unit, port and slot.
 	ListEndpoints(ctx context.Context, in *ListEndpointsRequest, opts ...grpc.CallOption) (*ListEndpointsResponse, error)
 	// ListHosts returns hosts in order of name.
@@ -113,6 +116,25 @@ func (c *locationServiceClient) ListPods(ctx context.Context, in *ListPodsReques
 	return out, nil
 }
 
+func (c *locationServiceClient) WatchPods(ctx context.Context, in *WatchPodsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchPodsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[0], LocationService_WatchPods_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchPodsRequest, WatchPodsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_WatchPodsClient = grpc.ServerStreamingClient[WatchPodsResponse]
+
 func (c *locationServiceClient) ListEndpoints(ctx context.Context, in *ListEndpointsRequest, opts ...grpc.CallOption) (*ListEndpointsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListEndpointsResponse)
@@ -135,7 +157,7 @@ func (c *locationServiceClient) ListHosts(ctx context.Context, in *ListHostsRequ
 
 func (c *locationServiceClient) ReadLogs(ctx context.Context, in *ReadLogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadLogsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[0], LocationService_ReadLogs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[1], LocationService_ReadLogs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +176,7 @@ type LocationService_ReadLogsClient = grpc.ServerStreamingClient[ReadLogsRespons
 
 func (c *locationServiceClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecRequest, ExecResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[1], LocationService_Exec_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[2], LocationService_Exec_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +189,7 @@ type LocationService_ExecClient = grpc.BidiStreamingClient[ExecRequest, ExecResp
 
 func (c *locationServiceClient) Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[2], LocationService_Download_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[3], LocationService_Download_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +208,7 @@ type LocationService_DownloadClient = grpc.ServerStreamingClient[DownloadRespons
 
 func (c *locationServiceClient) Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[UploadRequest, UploadResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[3], LocationService_Upload_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[4], LocationService_Upload_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +231,7 @@ func (c *locationServiceClient) ListVolumes(ctx context.Context, in *ListVolumes
 
 func (c *locationServiceClient) ExportVolume(ctx context.Context, in *ExportVolumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportVolumeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[4], LocationService_ExportVolume_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[5], LocationService_ExportVolume_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +250,7 @@ type LocationService_ExportVolumeClient = grpc.ServerStreamingClient[ExportVolum
 
 func (c *locationServiceClient) ImportVolume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ImportVolumeRequest, ImportVolumeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[5], LocationService_ImportVolume_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[6], LocationService_ImportVolume_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -311,7 +333,7 @@ func (c *locationServiceClient) GetCapacity(ctx context.Context, in *GetCapacity
 
 func (c *locationServiceClient) Checkpoint(ctx context.Context, in *CheckpointRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CheckpointResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[6], LocationService_Checkpoint_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LocationService_ServiceDesc.Streams[7], LocationService_Checkpoint_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -376,6 +398,8 @@ func (c *locationServiceClient) CreateToken(ctx context.Context, in *CreateToken
 type LocationServiceServer interface {
 	// ListPods returns pods in order of id.
 	ListPods(context.Context, *ListPodsRequest) (*ListPodsResponse, error)
+	// WatchPods follows pods. A change of usage alone is not sent.
+	WatchPods(*WatchPodsRequest, grpc.ServerStreamingServer[WatchPodsResponse]) error
 	// ListEndpoints returns the ports of a stage's ready pods, as the directory has them, in order of unit, port and slot.
 	ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error)
 	// ListHosts returns hosts in order of name.
@@ -430,6 +454,9 @@ type UnimplementedLocationServiceServer struct{}
 
 func (UnimplementedLocationServiceServer) ListPods(context.Context, *ListPodsRequest) (*ListPodsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListPods not implemented")
+}
+func (UnimplementedLocationServiceServer) WatchPods(*WatchPodsRequest, grpc.ServerStreamingServer[WatchPodsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchPods not implemented")
 }
 func (UnimplementedLocationServiceServer) ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEndpoints not implemented")
@@ -532,6 +559,17 @@ func _LocationService_ListPods_Handler(srv interface{}, ctx context.Context, dec
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _LocationService_WatchPods_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchPodsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LocationServiceServer).WatchPods(m, &grpc.GenericServerStream[WatchPodsRequest, WatchPodsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LocationService_WatchPodsServer = grpc.ServerStreamingServer[WatchPodsResponse]
 
 func _LocationService_ListEndpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListEndpointsRequest)
@@ -919,6 +957,11 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchPods",
+			Handler:       _LocationService_WatchPods_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "ReadLogs",
 			Handler:       _LocationService_ReadLogs_Handler,

@@ -1285,7 +1285,9 @@ type ListRequest struct {
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// The most that a page may hold. Zero, or more than the server allows, means the server's limit.
 	// A page may be short or empty without being the last.
-	PageSize      uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageSize uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// Such as "team=checkout,tier in (a,b),!legacy".
+	LabelSelector string `protobuf:"bytes,5,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1348,6 +1350,13 @@ func (x *ListRequest) GetPageSize() uint32 {
 	return 0
 }
 
+func (x *ListRequest) GetLabelSelector() string {
+	if x != nil {
+		return x.LabelSelector
+	}
+	return ""
+}
+
 type ListResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Statuses []*Status              `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
@@ -1401,6 +1410,147 @@ func (x *ListResponse) GetNextPageToken() string {
 	return ""
 }
 
+type WatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	// Empty means every project.
+	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	// Selects one object of the project.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// As in ListRequest.
+	LabelSelector string `protobuf:"bytes,4,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
+	// From an earlier response.
+	ResumeToken   string `protobuf:"bytes,5,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_atoll_v1_object_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_object_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *WatchRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *WatchRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetLabelSelector() string {
+	if x != nil {
+		return x.LabelSelector
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+type WatchResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Statuses []*Status              `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
+	// Those that are gone, or no longer match.
+	Removed       []*Ref         `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
+	Progress      *WatchProgress `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResponse) Reset() {
+	*x = WatchResponse{}
+	mi := &file_atoll_v1_object_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResponse) ProtoMessage() {}
+
+func (x *WatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_object_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WatchResponse) GetStatuses() []*Status {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetRemoved() []*Ref {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetProgress() *WatchProgress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
 type GetStatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -1412,7 +1562,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1574,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1587,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetStatusRequest) GetRef() *Ref {
@@ -1468,7 +1618,7 @@ type GetStatusResponse struct {
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1630,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1643,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetStatusResponse) GetStatus() *Status {
@@ -1526,7 +1676,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1688,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1701,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *HistoryRequest) GetRef() *Ref {
@@ -1570,7 +1720,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1732,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1745,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *HistoryResponse) GetEntries() []*HistoryEntry {
@@ -1627,7 +1777,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1789,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1802,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HistoryEntry) GetRevision() uint64 {
@@ -1734,7 +1884,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1896,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1909,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{24}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListEventsRequest) GetRef() *Ref {
@@ -1778,7 +1928,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1940,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +1953,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{25}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -1825,7 +1975,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1987,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +2000,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{26}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListOverridesRequest) GetProject() string {
@@ -1876,7 +2026,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2038,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2051,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{27}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*LocatedOverride {
@@ -1923,7 +2073,7 @@ type LocatedOverride struct {
 
 func (x *LocatedOverride) Reset() {
 	*x = LocatedOverride{}
-	mi := &file_atoll_v1_object_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +2085,7 @@ func (x *LocatedOverride) String() string {
 func (*LocatedOverride) ProtoMessage() {}
 
 func (x *LocatedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_object_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_object_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +2098,7 @@ func (x *LocatedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocatedOverride.ProtoReflect.Descriptor instead.
 func (*LocatedOverride) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{28}
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LocatedOverride) GetRef() *Ref {
@@ -1976,7 +2126,7 @@ var File_atoll_v1_object_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/object_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/status.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x03\n" +
+	"\x1datoll/v1/object_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/status.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x03\n" +
 	"\x04Edit\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x120\n" +
 	"\x05apply\x18\x02 \x01(\v2\x10.atoll.v1.ObjectB\x06\xbaH\x03\xd8\x01\x03H\x00R\x05apply\x12,\n" +
@@ -2066,16 +2216,27 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\v2\x10.atoll.v1.ObjectR\x06object\x122\n" +
 	"\brevision\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\brevision\x122\n" +
 	"\boverride\x18\x03 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"\x8f\x01\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\"\xb6\x01\n" +
 	"\vListRequest\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1b\n" +
-	"\tpage_size\x18\x04 \x01(\rR\bpageSize\"d\n" +
+	"\tpage_size\x18\x04 \x01(\rR\bpageSize\x12%\n" +
+	"\x0elabel_selector\x18\x05 \x01(\tR\rlabelSelector\"d\n" +
 	"\fListResponse\x12,\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x10.atoll.v1.StatusR\bstatuses\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"W\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb2\x01\n" +
+	"\fWatchRequest\x12*\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12%\n" +
+	"\x0elabel_selector\x18\x04 \x01(\tR\rlabelSelector\x12!\n" +
+	"\fresume_token\x18\x05 \x01(\tR\vresumeToken\"\x9b\x01\n" +
+	"\rWatchResponse\x12,\n" +
+	"\bstatuses\x18\x01 \x03(\v2\x10.atoll.v1.StatusR\bstatuses\x12'\n" +
+	"\aremoved\x18\x02 \x03(\v2\r.atoll.v1.RefR\aremoved\x123\n" +
+	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"W\n" +
 	"\x10GetStatusRequest\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\"\x84\x01\n" +
@@ -2117,12 +2278,13 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x19CONFLICT_TYPE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CONFLICT_TYPE_OVERRIDE\x10\x01\x12\x17\n" +
 	"\x13CONFLICT_TYPE_AHEAD\x10\x02\x12\x1c\n" +
-	"\x18CONFLICT_TYPE_MANUAL_FIX\x10\x032\x8c\x04\n" +
+	"\x18CONFLICT_TYPE_MANUAL_FIX\x10\x032\xc8\x04\n" +
 	"\rObjectService\x125\n" +
 	"\x04Plan\x12\x15.atoll.v1.PlanRequest\x1a\x16.atoll.v1.PlanResponse\x128\n" +
 	"\x05Write\x12\x16.atoll.v1.WriteRequest\x1a\x17.atoll.v1.WriteResponse\x122\n" +
 	"\x03Get\x12\x14.atoll.v1.GetRequest\x1a\x15.atoll.v1.GetResponse\x125\n" +
-	"\x04List\x12\x15.atoll.v1.ListRequest\x1a\x16.atoll.v1.ListResponse\x12D\n" +
+	"\x04List\x12\x15.atoll.v1.ListRequest\x1a\x16.atoll.v1.ListResponse\x12:\n" +
+	"\x05Watch\x12\x16.atoll.v1.WatchRequest\x1a\x17.atoll.v1.WatchResponse0\x01\x12D\n" +
 	"\tGetStatus\x12\x1a.atoll.v1.GetStatusRequest\x1a\x1b.atoll.v1.GetStatusResponse\x12>\n" +
 	"\aHistory\x12\x18.atoll.v1.HistoryRequest\x1a\x19.atoll.v1.HistoryResponse\x12G\n" +
 	"\n" +
@@ -2142,7 +2304,7 @@ func file_atoll_v1_object_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_object_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_object_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_atoll_v1_object_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_atoll_v1_object_service_proto_goTypes = []any{
 	(ConflictType)(0),             // 0: atoll.v1.ConflictType
 	(*Edit)(nil),                  // 1: atoll.v1.Edit
@@ -2164,101 +2326,110 @@ var file_atoll_v1_object_service_proto_goTypes = []any{
 	(*GetResponse)(nil),           // 17: atoll.v1.GetResponse
 	(*ListRequest)(nil),           // 18: atoll.v1.ListRequest
 	(*ListResponse)(nil),          // 19: atoll.v1.ListResponse
-	(*GetStatusRequest)(nil),      // 20: atoll.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),     // 21: atoll.v1.GetStatusResponse
-	(*HistoryRequest)(nil),        // 22: atoll.v1.HistoryRequest
-	(*HistoryResponse)(nil),       // 23: atoll.v1.HistoryResponse
-	(*HistoryEntry)(nil),          // 24: atoll.v1.HistoryEntry
-	(*ListEventsRequest)(nil),     // 25: atoll.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),    // 26: atoll.v1.ListEventsResponse
-	(*ListOverridesRequest)(nil),  // 27: atoll.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil), // 28: atoll.v1.ListOverridesResponse
-	(*LocatedOverride)(nil),       // 29: atoll.v1.LocatedOverride
-	(*Ref)(nil),                   // 30: atoll.v1.Ref
-	(*Object)(nil),                // 31: atoll.v1.Object
-	(*Origin)(nil),                // 32: atoll.v1.Origin
-	(*Hold)(nil),                  // 33: atoll.v1.Hold
-	(*Override)(nil),              // 34: atoll.v1.Override
-	(Fate)(0),                     // 35: atoll.v1.Fate
-	(*OverrideInfo)(nil),          // 36: atoll.v1.OverrideInfo
-	(Kind)(0),                     // 37: atoll.v1.Kind
-	(*RevisionInfo)(nil),          // 38: atoll.v1.RevisionInfo
-	(*Status)(nil),                // 39: atoll.v1.Status
-	(Outcome)(0),                  // 40: atoll.v1.Outcome
-	(Cause)(0),                    // 41: atoll.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
-	(*Event)(nil),                 // 43: atoll.v1.Event
+	(*WatchRequest)(nil),          // 20: atoll.v1.WatchRequest
+	(*WatchResponse)(nil),         // 21: atoll.v1.WatchResponse
+	(*GetStatusRequest)(nil),      // 22: atoll.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),     // 23: atoll.v1.GetStatusResponse
+	(*HistoryRequest)(nil),        // 24: atoll.v1.HistoryRequest
+	(*HistoryResponse)(nil),       // 25: atoll.v1.HistoryResponse
+	(*HistoryEntry)(nil),          // 26: atoll.v1.HistoryEntry
+	(*ListEventsRequest)(nil),     // 27: atoll.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),    // 28: atoll.v1.ListEventsResponse
+	(*ListOverridesRequest)(nil),  // 29: atoll.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil), // 30: atoll.v1.ListOverridesResponse
+	(*LocatedOverride)(nil),       // 31: atoll.v1.LocatedOverride
+	(*Ref)(nil),                   // 32: atoll.v1.Ref
+	(*Object)(nil),                // 33: atoll.v1.Object
+	(*Origin)(nil),                // 34: atoll.v1.Origin
+	(*Hold)(nil),                  // 35: atoll.v1.Hold
+	(*Override)(nil),              // 36: atoll.v1.Override
+	(Fate)(0),                     // 37: atoll.v1.Fate
+	(*OverrideInfo)(nil),          // 38: atoll.v1.OverrideInfo
+	(Kind)(0),                     // 39: atoll.v1.Kind
+	(*RevisionInfo)(nil),          // 40: atoll.v1.RevisionInfo
+	(*Status)(nil),                // 41: atoll.v1.Status
+	(*WatchProgress)(nil),         // 42: atoll.v1.WatchProgress
+	(Outcome)(0),                  // 43: atoll.v1.Outcome
+	(Cause)(0),                    // 44: atoll.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 45: google.protobuf.Timestamp
+	(*Event)(nil),                 // 46: atoll.v1.Event
 }
 var file_atoll_v1_object_service_proto_depIdxs = []int32{
-	30, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
-	31, // 1: atoll.v1.Edit.apply:type_name -> atoll.v1.Object
+	32, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
+	33, // 1: atoll.v1.Edit.apply:type_name -> atoll.v1.Object
 	2,  // 2: atoll.v1.Edit.delete:type_name -> atoll.v1.Deletion
 	3,  // 3: atoll.v1.Edit.rollback:type_name -> atoll.v1.Rollback
 	4,  // 4: atoll.v1.Edit.restart:type_name -> atoll.v1.Restart
 	5,  // 5: atoll.v1.Edit.scale:type_name -> atoll.v1.Scale
 	6,  // 6: atoll.v1.Edit.drop_override:type_name -> atoll.v1.DropOverride
-	32, // 7: atoll.v1.WriteOptions.origin:type_name -> atoll.v1.Origin
+	34, // 7: atoll.v1.WriteOptions.origin:type_name -> atoll.v1.Origin
 	1,  // 8: atoll.v1.PlanRequest.edits:type_name -> atoll.v1.Edit
 	7,  // 9: atoll.v1.PlanRequest.options:type_name -> atoll.v1.WriteOptions
 	10, // 10: atoll.v1.PlanResponse.plans:type_name -> atoll.v1.ObjectPlan
-	33, // 11: atoll.v1.PlanResponse.hold:type_name -> atoll.v1.Hold
-	30, // 12: atoll.v1.ObjectPlan.ref:type_name -> atoll.v1.Ref
-	31, // 13: atoll.v1.ObjectPlan.before:type_name -> atoll.v1.Object
-	31, // 14: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
+	35, // 11: atoll.v1.PlanResponse.hold:type_name -> atoll.v1.Hold
+	32, // 12: atoll.v1.ObjectPlan.ref:type_name -> atoll.v1.Ref
+	33, // 13: atoll.v1.ObjectPlan.before:type_name -> atoll.v1.Object
+	33, // 14: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
 	11, // 15: atoll.v1.ObjectPlan.locations:type_name -> atoll.v1.LocationPlan
 	12, // 16: atoll.v1.ObjectPlan.conflicts:type_name -> atoll.v1.Conflict
-	31, // 17: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
-	34, // 18: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
-	35, // 19: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
+	33, // 17: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
+	36, // 18: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
+	37, // 19: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
 	0,  // 20: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
-	31, // 21: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
-	31, // 22: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
+	33, // 21: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
+	33, // 22: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
 	1,  // 23: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
 	7,  // 24: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
 	15, // 25: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
-	36, // 26: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
-	37, // 27: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
-	30, // 28: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
-	31, // 29: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
-	38, // 30: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
-	36, // 31: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
-	37, // 32: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	39, // 33: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	30, // 34: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	39, // 35: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	40, // 36: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	30, // 37: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
-	24, // 38: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	41, // 39: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	40, // 40: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	32, // 41: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	42, // 42: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	30, // 43: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	43, // 44: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
-	29, // 45: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	30, // 46: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	34, // 47: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	8,  // 48: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 49: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 50: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 51: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 52: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	22, // 53: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	25, // 54: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	27, // 55: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	9,  // 56: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 57: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 58: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 59: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 60: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	23, // 61: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	26, // 62: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	28, // 63: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	56, // [56:64] is the sub-list for method output_type
-	48, // [48:56] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	38, // 26: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
+	39, // 27: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
+	32, // 28: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
+	33, // 29: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
+	40, // 30: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
+	38, // 31: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
+	39, // 32: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
+	41, // 33: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	39, // 34: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
+	41, // 35: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
+	32, // 36: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
+	42, // 37: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
+	32, // 38: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	41, // 39: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	43, // 40: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	32, // 41: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	26, // 42: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
+	44, // 43: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	43, // 44: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	34, // 45: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	45, // 46: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	32, // 47: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	46, // 48: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	31, // 49: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
+	32, // 50: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	36, // 51: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	8,  // 52: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 53: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 54: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 55: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 56: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
+	22, // 57: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	24, // 58: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	27, // 59: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	29, // 60: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	9,  // 61: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 62: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 63: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 64: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 65: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
+	23, // 66: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	25, // 67: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	28, // 68: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	30, // 69: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	61, // [61:70] is the sub-list for method output_type
+	52, // [52:61] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }
@@ -2269,6 +2440,7 @@ func file_atoll_v1_object_service_proto_init() {
 	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_status_proto_init()
+	file_atoll_v1_watch_proto_init()
 	file_atoll_v1_object_service_proto_msgTypes[0].OneofWrappers = []any{
 		(*Edit_Apply)(nil),
 		(*Edit_Delete)(nil),
@@ -2283,7 +2455,7 @@ func file_atoll_v1_object_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_object_service_proto_rawDesc), len(file_atoll_v1_object_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

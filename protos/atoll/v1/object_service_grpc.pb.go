@@ -23,6 +23,7 @@ const (
 	ObjectService_Write_FullMethodName         = "/atoll.v1.ObjectService/Write"
 	ObjectService_Get_FullMethodName           = "/atoll.v1.ObjectService/Get"
 	ObjectService_List_FullMethodName          = "/atoll.v1.ObjectService/List"
+	ObjectService_Watch_FullMethodName         = "/atoll.v1.ObjectService/Watch"
 	ObjectService_GetStatus_FullMethodName     = "/atoll.v1.ObjectService/GetStatus"
 	ObjectService_History_FullMethodName       = "/atoll.v1.ObjectService/History"
 	ObjectService_ListEvents_FullMethodName    = "/atoll.v1.ObjectService/ListEvents"
@@ -41,6 +42,7 @@ const (
 //
 // Errors: INVALID_ARGUMENT, NOT_FOUND and FAILED_PRECONDITION for a request
 // that cannot be met; ABORTED for a conflict. In each case nothing was written.
+// RESOURCE_EXHAUSTED with a google.rpc.RetryInfo means that the server is busy, and has not looked at the request.
 type ObjectServiceClient interface {
 	// Plan says what a write would do, conflicts included, and changes nothing.
 	Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error)
@@ -50,6 +52,8 @@ type ObjectServiceClient interface {
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
 	// List returns statuses in order of project and name.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
+	// Watch follows statuses. A change of last_seen alone is not sent.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 	// History returns the versions that are kept, oldest first.
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
@@ -107,6 +111,25 @@ func (c *objectServiceClient) List(ctx context.Context, in *ListRequest, opts ..
 	return out, nil
 }
 
+func (c *objectServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ObjectService_ServiceDesc.Streams[0], ObjectService_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, WatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ObjectService_WatchClient = grpc.ServerStreamingClient[WatchResponse]
+
 func (c *objectServiceClient) GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetStatusResponse)
@@ -159,6 +182,7 @@ func (c *objectServiceClient) ListOverrides(ctx context.Context, in *ListOverrid
 //
 // Errors: INVALID_ARGUMENT, NOT_FOUND and FAILED_PRECONDITION for a request
 // that cannot be met; ABORTED for a conflict. In each case nothing was written.
+// RESOURCE_EXHAUSTED with a google.rpc.RetryInfo means that the server is busy, and has not looked at the request.
 type ObjectServiceServer interface {
 	// Plan says what a write would do, conflicts included, and changes nothing.
 	Plan(context.Context, *PlanRequest) (*PlanResponse, error)
@@ -168,6 +192,8 @@ type ObjectServiceServer interface {
 	Get(context.Context, *GetRequest) (*GetResponse, error)
 	// List returns statuses in order of project and name.
 	List(context.Context, *ListRequest) (*ListResponse, error)
+	// Watch follows statuses. A change of last_seen alone is not sent.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	// History returns the versions that are kept, oldest first.
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
@@ -196,6 +222,9 @@ func (UnimplementedObjectServiceServer) Get(context.Context, *GetRequest) (*GetR
 }
 func (UnimplementedObjectServiceServer) List(context.Context, *ListRequest) (*ListResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method List not implemented")
+}
+func (UnimplementedObjectServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
 }
 func (UnimplementedObjectServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
@@ -301,6 +330,17 @@ func _ObjectService_List_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ObjectService_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ObjectServiceServer).Watch(m, &grpc.GenericServerStream[WatchRequest, WatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ObjectService_WatchServer = grpc.ServerStreamingServer[WatchResponse]
 
 func _ObjectService_GetStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetStatusRequest)
@@ -414,6 +454,12 @@ var ObjectService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ObjectService_ListOverrides_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _ObjectService_Watch_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "atoll/v1/object_service.proto",
 }

@@ -306,7 +306,9 @@ type Status struct {
 	Author    string            `protobuf:"bytes,9,opt,name=author,proto3" json:"author,omitempty"`
 	Origin    *Origin           `protobuf:"bytes,10,opt,name=origin,proto3" json:"origin,omitempty"`
 	// When the revision was made.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
+	// Those of the newest spec; from a location, of the one in force.
+	Labels        map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -414,6 +416,13 @@ func (x *Status) GetOrigin() *Origin {
 func (x *Status) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
+	}
+	return nil
+}
+
+func (x *Status) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
 	}
 	return nil
 }
@@ -656,7 +665,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\x02\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x03\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -669,7 +678,11 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x06author\x18\t \x01(\tR\x06author\x12(\n" +
 	"\x06origin\x18\n" +
 	" \x01(\v2\x10.atoll.v1.OriginR\x06origin\x12.\n" +
-	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xf2\x02\n" +
+	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x124\n" +
+	"\x06labels\x18\f \x03(\v2\x1c.atoll.v1.Status.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf2\x02\n" +
 	"\x0eLocationStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.atoll.v1.LocationStateR\x05state\x12\x1a\n" +
@@ -757,7 +770,7 @@ func file_atoll_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_atoll_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_atoll_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_atoll_v1_status_proto_goTypes = []any{
 	(StageState)(0),               // 0: atoll.v1.StageState
 	(LocationState)(0),            // 1: atoll.v1.LocationState
@@ -765,25 +778,27 @@ var file_atoll_v1_status_proto_goTypes = []any{
 	(*Status)(nil),                // 3: atoll.v1.Status
 	(*LocationStatus)(nil),        // 4: atoll.v1.LocationStatus
 	(*Event)(nil),                 // 5: atoll.v1.Event
-	(*Origin)(nil),                // 6: atoll.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*OverrideInfo)(nil),          // 8: atoll.v1.OverrideInfo
+	nil,                           // 6: atoll.v1.Status.LabelsEntry
+	(*Origin)(nil),                // 7: atoll.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*OverrideInfo)(nil),          // 9: atoll.v1.OverrideInfo
 }
 var file_atoll_v1_status_proto_depIdxs = []int32{
-	0, // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
-	4, // 1: atoll.v1.Status.locations:type_name -> atoll.v1.LocationStatus
-	6, // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
-	7, // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
-	1, // 4: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
-	7, // 5: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
-	8, // 6: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	7, // 7: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2, // 8: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	0,  // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
+	4,  // 1: atoll.v1.Status.locations:type_name -> atoll.v1.LocationStatus
+	7,  // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
+	8,  // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
+	6,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
+	1,  // 5: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
+	8,  // 6: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
+	9,  // 7: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
+	8,  // 8: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	2,  // 9: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }
@@ -798,7 +813,7 @@ func file_atoll_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_status_proto_rawDesc), len(file_atoll_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,41 @@
+package api
+
+import (
+	"context"
+
+	"github.com/atoll-platform/atoll/global/courier"
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/watch"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Live is what only the leader has.
+type Live struct {
+	*courier.Contacts
+	changes *watch.Log
+	over    <-chan struct{}
+}
+
+// NewLive logs changes of status from when it returns until ctx, the term's, ends.
+func NewLive(ctx context.Context, tables *records.Tables, contacts *courier.Contacts) *Live {
+	changes := watch.NewLog()
+	contacts.OnChange(func(string) { changes.NoteAll() })
+	context.AfterFunc(ctx, tables.Rollouts.OnChange(func(_, after store.Row[*pb.Rollout]) { changes.NoteObject(after.Key) }))
+	context.AfterFunc(ctx, tables.Reports.OnChange(func(before, after store.Row[*pb.Report]) {
+		changes.NoteObject(records.ObjectKey(store.Latest(before, after)))
+	}))
+	return &Live{Contacts: contacts, changes: changes, over: ctx.Done()}
+}
+
+// Watch implements ObjectService.
+func (a *API) Watch(request *pb.WatchRequest, stream pb.ObjectService_WatchServer) error {
+	live, err := a.live.Current(stream.Context())
+	if err != nil {
+		return err
+	}
+	return server.Statuses{Log: live.changes, Over: live.over, List: a.List, Of: func(ref *pb.Ref) *pb.Status {
+		return a.status(ref, live.Evidence())
+	}}.Watch(request, stream)
+}

@@ -1,0 +1,101 @@
+package api
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/watch"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Logs say which stages and pods have changed in a term.
+type Logs struct {
+	stages, pods *watch.Log
+	// recheck holds the stages whose status time alone has changed.
+	recheck *queue.Queue[string]
+}
+
+// NewLogs returns logs that stay empty until Follow.
+func NewLogs() Logs {
+	return Logs{stages: watch.NewLog(), pods: watch.NewLog(), recheck: queue.New[string]()}
+}
+
+// Follow fills them from when it returns, in a group, until ctx ends.
+func (l Logs) Follow(ctx context.Context, group *errgroup.Group, view replicaset.View) {
+	notePods := func(rows ...store.Row[*pb.Pod]) {
+		for _, row := range rows {
+			l.pods.Note(watch.Change{Object: records.StageKey(row.Value), Key: row.Key})
+		}
+	}
+	cancels := []func(){
+		view.Watch(l.stages.NoteObject),
+		view.Tables.Pods.OnChange(func(before, after store.Row[*pb.Pod]) {
+			notePods(store.Row[*pb.Pod]{Key: after.Key, Value: store.Latest(before, after)})
+		}),
+		view.Tables.Objects.OnChange(func(before, after store.Row[*pb.LocalObject]) {
+			if before.Value.GetVersion() != after.Value.GetVersion() || before.Value.GetGeneration() != after.Value.GetGeneration() {
+				notePods(view.Tables.PodsByStage.Get(after.Key)...)
+			}
+		}),
+		view.Fleet.Subscribe(func(host string) { notePods(view.Tables.PodsByHost.Get(host)...) }),
+	}
+	group.Go(func() error {
+		for _, cancel := range cancels {
+			defer cancel()
+		}
+		return l.recheck.Run(ctx, 1, func(stage []string) { l.stages.NoteObject(stage[0]) })
+	})
+}
+
+// Watch implements ObjectService.
+func (a *API) Watch(request *pb.WatchRequest, stream pb.ObjectService_WatchServer) error {
+	live, err := a.live.Current(stream.Context())
+	if err != nil {
+		return err
+	}
+	return server.Statuses{Log: live.stages, Over: live.Over, List: a.List, Of: func(ref *pb.Ref) *pb.Status {
+		if row := a.tables.Objects.Get(keys.Object(ref)); row.Exists() {
+			return a.status(live, row).GetStatus()
+		}
+		return &pb.Status{State: pb.StageState_STAGE_STATE_DELETED}
+	}}.Watch(request, stream)
+}
+
+// WatchPods implements LocationService.
+func (a *API) WatchPods(request *pb.WatchPodsRequest, stream pb.LocationService_WatchPodsServer) error {
+	live, err := a.live.Current(stream.Context())
+	if err != nil {
+		return err
+	}
+	list := &pb.ListPodsRequest{
+		Project: request.GetProject(), Stage: request.GetStage(), Unit: request.GetUnit(), Host: request.GetHost(),
+		States: request.GetStates(), LabelSelector: request.GetLabelSelector(),
+	}
+	show, err := a.podFilter(live, list)
+	if err != nil {
+		return err
+	}
+	object := keys.Project(pb.Kind_KIND_STAGE, request.GetProject())
+	if request.GetProject() != "" {
+		object += request.GetStage()
+	}
+	return watch.Watch[*pb.PodInfo]{
+		Log: live.pods, Object: object,
+		Read: func(id string) (*pb.PodInfo, bool) { return show(a.tables.Pods.Get(id).Value) },
+		Page: func(token string) ([]*pb.PodInfo, string, error) {
+			list.PageToken = token
+			page, err := a.ListPods(stream.Context(), list)
+			return page.GetPods(), page.GetNextPageToken(), err
+		},
+		Send: func(pods []*pb.PodInfo, removed []string, progress *pb.WatchProgress) error {
+			return stream.Send(&pb.WatchPodsResponse{Pods: pods, Removed: removed, Progress: progress})
+		},
+	}.Serve(stream.Context(), live.Over, request.GetResumeToken())
+}

@@ -1,0 +1,77 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/selector"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/watch"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Selector parses a request's label_selector. It returns an error fit for a caller.
+func Selector(text string) (selector.Selector, error) {
+	wanted, err := selector.Parse(text)
+	if err != nil {
+		err = status.Errorf(codes.InvalidArgument, "label_selector: %v", err)
+	}
+	return wanted, err
+}
+
+// Statuses is a layer's side of ObjectService.Watch, for one term.
+type Statuses struct {
+	Log  *watch.Log
+	Over <-chan struct{}
+	List func(context.Context, *pb.ListRequest) (*pb.ListResponse, error)
+	// Of returns an object's status, which is that it is deleted if there is none.
+	Of func(*pb.Ref) *pb.Status
+}
+
+// Watch serves the RPC.
+func (s Statuses) Watch(request *pb.WatchRequest, stream pb.ObjectService_WatchServer) error {
+	wanted, err := Selector(request.GetLabelSelector())
+	if err != nil {
+		return err
+	}
+	w := watch.Watch[*pb.Status]{
+		Log: s.Log, Object: keys.Project(request.GetKind(), request.GetProject()),
+		Read: func(key string) (*pb.Status, bool) {
+			found := s.Of(keys.Ref(key))
+			return found, Listed(found, wanted)
+		},
+		Page: func(token string) ([]*pb.Status, string, error) {
+			page, err := s.List(stream.Context(), &pb.ListRequest{Kind: request.GetKind(), Project: request.GetProject(), LabelSelector: request.GetLabelSelector(), PageToken: token})
+			return page.GetStatuses(), page.GetNextPageToken(), err
+		},
+		Send: func(statuses []*pb.Status, removed []string, progress *pb.WatchProgress) error {
+			response := &pb.WatchResponse{Statuses: statuses, Progress: progress}
+			for _, key := range removed {
+				response.Removed = append(response.Removed, keys.Ref(key))
+			}
+			return stream.Send(response)
+		},
+	}
+	if name := request.GetName(); name != "" {
+		if err := cmp.Or(spec.ValidName(request.GetProject()), spec.ValidName(name)); err != nil {
+			return status.Errorf(codes.InvalidArgument, "a watch of one object needs its project and its name: %v", err)
+		}
+		w.Object += name
+		w.Page = func(string) (statuses []*pb.Status, _ string, _ error) {
+			if found, matches := w.Read(w.Object); matches {
+				statuses = append(statuses, found)
+			}
+			return statuses, "", nil
+		}
+	}
+	return w.Serve(stream.Context(), s.Over, request.GetResumeToken())
+}
+
+// Listed reports whether a list or a watch shows a status.
+func Listed(s *pb.Status, wanted selector.Selector) bool {
+	return s.GetState() != pb.StageState_STAGE_STATE_DELETED && wanted.Matches(s.GetLabels())
+}
