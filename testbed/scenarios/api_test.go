@@ -99,7 +99,7 @@ func TestAFolderOfManyStagesIsAppliedInBatchesWithProgress(t *testing.T) {
 		s.check(os.WriteFile(filepath.Join(folder, fmt.Sprint(i, ".yaml")), []byte(labelled(fmt.Sprint("app-", i), "shop")), 0o600))
 	}
 	broken := filepath.Join(folder, "z.yaml")
-	s.check(os.WriteFile(broken, []byte("kind: Stage\nnmae: z\n"), 0o600))
+	s.check(os.WriteFile(broken, []byte("kind: Stage\ntitle: z\n"), 0o600))
 	s.exits(2, "apply", "-f", folder).says("z.yaml:2")
 	s.equal(s.column("name", "list"), "")
 	s.check(os.Remove(broken))

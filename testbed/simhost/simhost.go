@@ -30,12 +30,14 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+// What each host offers.
 const (
-	// CPUMillis and MemoryBytes are what each host offers.
 	CPUMillis   = 32_000
 	MemoryBytes = 128 << 30
 	diskBytes   = 500 << 30
+)
 
+const (
 	hostsPerRack = 40
 	// startsPerSecond is within what a server with two cores greets.
 	startsPerSecond     = 350
