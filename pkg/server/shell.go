@@ -60,7 +60,6 @@ type Layer struct {
 
 // Run serves a layer until ctx ends. build declares the layer's tables, which hold nothing until it has returned.
 func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
-	paceCollector(ctx)
 	scope := config.Authority.Identity.Scope
 	config.Log = config.Log.With().Str("scope", string(scope)).Str("member", config.Name).Logger()
 	credentials, err := config.Authority.Issue(pki.KindServer, config.Name, config.certificateLifetime())
