@@ -97,13 +97,14 @@ func (o options) layer(shell *server.Shell) server.Layer {
 			}
 			view := replicaset.View{Tables: tables, Fleet: hosts}
 			blobs, placer := tracker.New(), placement.New(shell, term, tables, hosts)
+			// This comes first, so that the API need not wait while the controllers read every pod.
+			logs := api.NewLogs()
+			logs.Follow(ctx, group, view)
 			group.Go(func() error { return hosts.Run(ctx) })
 			group.Go(func() error { return blobs.Run(ctx) })
 			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
 			group.Go(func() error { return placer.Run(ctx) })
-			publishLeader(ctx, shell, view)
-			logs := api.NewLogs()
-			logs.Follow(ctx, group, view)
+			group.Go(func() error { publishLeader(ctx, shell, view); return nil })
 			group.Go(func() error {
 				return live.Hold(ctx, &api.Live{View: view, Logs: logs, Placement: placer, Tracker: blobs, Over: ctx.Done()})
 			})

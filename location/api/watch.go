@@ -44,7 +44,7 @@ func (l Logs) Follow(ctx context.Context, group *errgroup.Group, view replicaset
 				notePods(view.Tables.PodsByStage.Get(after.Key)...)
 			}
 		}),
-		view.Fleet.Subscribe(func(host string) { notePods(view.Tables.PodsByHost.Get(host)...) }),
+		view.Fleet.OnChange(func(host string) { notePods(view.Tables.PodsByHost.Get(host)...) }),
 	}
 	group.Go(func() error {
 		for _, cancel := range cancels {

@@ -51,8 +51,11 @@ func (d *Directory) Run(ctx context.Context) error {
 		}
 	})()
 	defer d.tables.Imports.Subscribe(func(_, after store.Row[*pb.Exports]) { dirty.Mark(subject{imported: after.Key}) })()
-	defer d.tables.Hosts.Subscribe(func(_, after store.Row[*pb.Host]) {
+	defer d.tables.Hosts.Subscribe(func(before, after store.Row[*pb.Host]) {
 		dirty.Mark(subject{host: after.Key})
+		if before.Value.GetLost() == after.Value.GetLost() {
+			return
+		}
 		for _, row := range d.tables.PodsByHost.Get(after.Key) {
 			dirty.Mark(subject{pod: row.Key})
 		}

@@ -163,12 +163,18 @@ func (f *Fleet) OnUsage(measured func(host string)) {
 
 // Subscribe calls changed for every host, and then whenever one's state or offer may have changed, until cancel is called.
 func (f *Fleet) Subscribe(changed func(host string)) (cancel func()) {
-	f.mu.Lock()
-	f.subscribers[&changed] = struct{}{}
-	f.mu.Unlock()
+	cancel = f.OnChange(changed)
 	for _, row := range f.tables.Hosts.List("") {
 		changed(row.Key)
 	}
+	return cancel
+}
+
+// OnChange is Subscribe for a caller that has no use for the hosts as they are.
+func (f *Fleet) OnChange(changed func(host string)) (cancel func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.subscribers[&changed] = struct{}{}
 	return func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()

@@ -37,7 +37,7 @@ func (v View) Watch(mark func(stageKey string)) (cancel func()) {
 			id := store.Latest(before, after).GetIdentity()
 			mark(keys.Stage(id.GetProject(), id.GetStage()))
 		}),
-		v.Fleet.Subscribe(func(host string) {
+		v.Fleet.OnChange(func(host string) {
 			inContact := v.Fleet.State(host) == pb.HostState_HOST_STATE_READY
 			for _, row := range v.Tables.WithDaemons() {
 				progress.mark(row.Key, inContact)

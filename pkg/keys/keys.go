@@ -14,7 +14,7 @@ func Object(ref *pb.Ref) string { return Kind(ref.GetKind()) + ref.GetProject() 
 
 // Stage is Object for a stage.
 func Stage(project, name string) string {
-	return Object(&pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: project, Name: name})
+	return "stage/" + project + "/" + name // Spelled out, since it is asked for each pod.
 }
 
 // Ref undoes Object. It returns nil for any other text.
