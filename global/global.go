@@ -6,7 +6,6 @@ package global
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
@@ -30,7 +29,7 @@ func Commands() []*cli.Command {
 		Subcommands: []*cli.Command{{
 			Name:  "serve",
 			Usage: "Run one of global's servers",
-			Flags: slices.Concat(server.Flags(":7400"), server.WebhookFlags()),
+			Flags: server.Flags(":7400"),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
 				if err != nil {
@@ -51,6 +50,7 @@ func layer(shell *server.Shell) server.Layer {
 	live := server.NewLeading[api.Live](shell)
 	return server.Layer{
 		Rules:    api.Rules(),
+		Records:  tables,
 		Register: api.New(shell, tables, revisions, live).Register,
 		Lead: func(ctx context.Context, term *store.Term) error {
 			if err := recovery.AfterRestore(ctx, shell, term, tables, revisions); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/sshcert"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -51,6 +52,7 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN` (default: $ATOLL_TOKEN)"},
 			&cli.StringFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
 			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
+			&cli.StringFlag{Name: "ssh-listen", Usage: "let users into pods by SSH on `HOST:PORT`, or \"off\" (default: --address, and port " + sshcert.Port + ")"},
 			logging.Flag(),
 		}, slices.Concat(offerFlags(), discovery.Flags(), metrics.Flags(), ociFlags(), networkFlags())...),
 		Action: func(c *cli.Context) error {
@@ -86,10 +88,12 @@ type options struct {
 	// defaultDNS says that nobody chose discovery.DNS.
 	defaultDNS bool
 	metrics    metrics.Endpoint
+	// ssh is empty for the default.
+	ssh string
 }
 
 func parseOptions(c *cli.Context) (options, error) {
-	o := options{servers: c.StringSlice("server"), dataDir: c.String("data-dir"), name: c.String("name")}
+	o := options{servers: c.StringSlice("server"), dataDir: c.String("data-dir"), name: c.String("name"), ssh: c.String("ssh-listen")}
 	switch {
 	case c.Args().Present():
 		return o, usage("host serve takes only flags, and got %q", c.Args().First())

@@ -12,11 +12,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-platform/atoll/host/agent"
+	"github.com/atoll-platform/atoll/host/auditlog"
 	"github.com/atoll-platform/atoll/host/directory"
 	"github.com/atoll-platform/atoll/host/fabric"
 	"github.com/atoll-platform/atoll/host/network"
 	"github.com/atoll-platform/atoll/host/pod"
 	"github.com/atoll-platform/atoll/host/proc"
+	"github.com/atoll-platform/atoll/host/sshd"
 	"github.com/atoll-platform/atoll/host/trust"
 	"github.com/atoll-platform/atoll/host/volume"
 	"github.com/atoll-platform/atoll/pkg/datadir"
@@ -77,6 +79,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		Dir:      filepath.Join(dir, podsFolder),
 		Location: string(location), Host: name, Offer: o.offer,
 		Volumes: volume.Store{Dir: filepath.Join(dir, volumesFolder)},
+		KeyFile: filepath.Join(dir, credentialsFile),
 		Binary:  binary, Build: build, AgentArgs: []string{groupName, podAgentName},
 		Log: log,
 	}
@@ -93,19 +96,30 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 			return err
 		}
 	}
+	entrants, auditLog := trust.OpenAccessList(dir, log), auditlog.Open(dir, creds.Identity, log)
+	sshListener, err := o.listenForSSH(ctx, log)
+	if err != nil {
+		return err
+	}
 	if n := o.network; n != nil {
 		n.Dir, n.Log = filepath.Join(dir, networkFolder), log
-		n.keepOpen(network.TCP, o.oci.listen, o.discovery.DNS, o.discovery.Targets, o.metrics.Address)
+		n.keepOpen(network.TCP, o.oci.listen, o.discovery.DNS, o.discovery.Targets, o.metrics.Address, o.offer.GetSshAddress())
 		n.keepOpen(network.UDP, o.discovery.DNS)
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })
 	}
 	group.Go(func() error { keys.Run(ctx, conn.Addresses); return nil })
+	group.Go(func() error { auditLog.Run(ctx, conn); return nil })
+	if sshListener != nil {
+		server := &sshd.Server{Keys: keys, Entrant: entrants.Entrant, Pods: runner, Audit: auditLog.Record, Log: log}
+		group.Go(func() error { server.Serve(ctx, sshListener); return nil })
+	}
 	group.Go(func() error { runner.WatchMemory(ctx); return nil })
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
 		return agent.Run(ctx, agent.Config{
 			Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Metrics: registry, Log: log,
+			Access: entrants, Audit: auditLog.Record,
 			KeepServers: func(addresses []string) { keepServers(dir, addresses, log) },
 		})
 	})

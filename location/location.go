@@ -78,7 +78,8 @@ func (o options) layer(shell *server.Shell) server.Layer {
 	live := server.NewLeading[api.Live](shell)
 	listings := directory.New(string(shell.Scope()), o.podRange, tables, o.wholeDirectoryUpTo)
 	return server.Layer{
-		Rules:    api.Rules(),
+		Rules:    api.Rules(tables),
+		Records:  tables,
 		Register: api.New(shell, tables, listings, live).Register,
 		Serve: func(ctx context.Context) error {
 			group, ctx := errgroup.WithContext(ctx)

@@ -36,15 +36,27 @@ func examine(tables *records.Tables, found *finding.List) {
 			continue // One that cannot be decoded has been reported with the records.
 		}
 		upgrade.CheckSpec(content, found)
-		derived := map[string]*pb.ReplicaSet{}
+		units := map[string]*pb.Unit{}
 		for _, unit := range spec.Resolve(content.GetStage(), found.Layer) {
-			derived[unit.GetName()] = spec.ReplicaSet(unit)
+			units[unit.GetName()] = unit
 		}
 		for _, stored := range row.Value.GetReplicaSets() {
-			compare(tables, row.Key, stored, derived[stored.GetUnit()], found)
+			compare(tables, row.Key, stored, derive(tables, row.Key, stored, units[stored.GetUnit()]), found)
 		}
 	}
 	found.Otherwise("pods", fmt.Sprintf("no pod would restart (%d checked)", len(tables.Pods.List(""))))
+}
+
+// derive takes the values of the unit's secrets from its stored template. It returns nil for no unit.
+func derive(tables *records.Tables, stageKey string, stored *pb.ReplicaSet, unit *pb.Unit) *pb.ReplicaSet {
+	if unit == nil {
+		return nil
+	}
+	set, sealed := spec.ReplicaSet(unit), tables.Templates.Get(records.TemplateKey(stageKey, stored.GetTemplate())).Value.GetSealedSecrets()
+	if template := spec.WithSecrets(spec.Template(unit), func(name string) map[string]string { return spec.KeysOf(name, sealed) }); template.GetSecretsVersion() != "" {
+		set.Template = spec.Digest(spec.WithoutSecrets(template))
+	}
+	return set
 }
 
 func compare(tables *records.Tables, stageKey string, stored, derived *pb.ReplicaSet, found *finding.List) {

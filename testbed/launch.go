@@ -36,6 +36,7 @@ func (t *Testbed) hostArguments(n node) []string {
 	args := []string{
 		"host", "serve", "--name", n.member, "--data-dir", t.DataDir(n.String()), "--token-file", t.tokenPath(n.scope),
 		"--address", l.ip(n).String(), "--cpu", "8", "--memory", "16Gi", "--label", "name=" + n.member, "--runtime", "process",
+		"--ssh-listen", l.bound(n, n.ssh()),
 		"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof",
 	}
 	for _, address := range l.dialled(n.String(), n.scope) {
@@ -77,6 +78,7 @@ func (t *Testbed) memberArguments(n node) []string {
 func (t *Testbed) serverArguments(n node) []string {
 	l := t.layout
 	common := slices.Concat([]string{"serve", "--listen", l.bound(n, n.String()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof"}, t.memberArguments(n), l.ServerArgs)
+	common = append(common, "--default-grant", "plain-processes") // Its hosts are there to run them.
 	if l.Netns {
 		// A client that followed a redirect to the real address would dial it on this machine's own network.
 		common = append(common, "--advertise", l.address(n.String()))

@@ -52,6 +52,7 @@ func (n node) peer() string   { return n.String() + "/peer" }
 
 func (n node) dns() string     { return n.String() + "/dns" }
 func (n node) metrics() string { return n.String() + "/metrics" }
+func (n node) ssh() string     { return n.String() + "/ssh" }
 func (n node) targets() string { return n.String() + "/targets" }
 
 // discoverable reports whether it answers DNS and Prometheus's service discovery.
@@ -112,6 +113,9 @@ func (l layout) portNames() []string {
 		}
 		if n.isServer() && l.Members > 1 {
 			names = append(names, n.peer())
+		}
+		if n.isHost() {
+			names = append(names, n.ssh())
 		}
 		if n.discoverable() {
 			names = append(names, n.dns(), n.targets())

@@ -7,7 +7,7 @@ import (
 
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
-	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/access"
 	"github.com/atoll-platform/atoll/pkg/server"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -34,14 +34,21 @@ func (a *API) Register(registrar grpc.ServiceRegistrar) {
 	pb.RegisterGlobalServiceServer(registrar, a)
 }
 
+// writer is the role that writes stages and secrets at global.
+const writer = pb.Role_ROLE_DEVELOPER
+
 // Rules says who may call each method.
-func Rules() rpc.Rules {
-	return server.ObjectRules().With(rpc.Rules{
-		pb.GlobalService_Steer_FullMethodName:          rpc.Users,
-		pb.GlobalService_AddLocation_FullMethodName:    rpc.Users,
-		pb.GlobalService_RemoveLocation_FullMethodName: rpc.Users,
-		pb.GlobalService_ListLocations_FullMethodName:  rpc.Users,
-		pb.GlobalService_Recover_FullMethodName:        rpc.Users,
-		pb.GlobalService_GetQuotaUse_FullMethodName:    rpc.Users,
+func Rules() server.Rules {
+	operate := server.Everywhere(pb.Role_ROLE_OPERATOR).Audited()
+	steer := func(request *pb.SteerRequest) []access.Need {
+		return []access.Need{server.WriteNeed(request.GetRef(), writer)}
+	}
+	return server.ObjectRules(writer).With(server.Rules{
+		pb.GlobalService_Steer_FullMethodName:          server.Needing(steer).Audited(),
+		pb.GlobalService_AddLocation_FullMethodName:    operate,
+		pb.GlobalService_RemoveLocation_FullMethodName: operate,
+		pb.GlobalService_Recover_FullMethodName:        operate,
+		pb.GlobalService_ListLocations_FullMethodName:  server.AnyProject(pb.Role_ROLE_VIEWER),
+		pb.GlobalService_GetQuotaUse_FullMethodName:    server.InProject(pb.Role_ROLE_VIEWER),
 	})
 }

@@ -14,7 +14,7 @@ func (p *proposal) meetLocations() {
 	for _, name := range slices.Concat(p.next.GetLocations(), p.next.GetLeaving()) {
 		report := p.Reports[name]
 		summary := report.GetSummary()
-		here := &pb.LocationPlan{Name: name, Override: summary.GetOverride(), Leaving: slices.Contains(p.next.GetLeaving(), name)}
+		here := &pb.LocationPlan{Name: name, Override: p.comparable(summary.GetOverride()), Leaving: slices.Contains(p.next.GetLeaving(), name)}
 		here.RestoresOverride = p.next.RestoreOverridesAfter != nil && here.GetOverride() == nil && summary.GetEnded().GetByRevision() > p.next.GetRestoreOverridesAfter()
 		p.plan.Locations = append(p.plan.Locations, here)
 

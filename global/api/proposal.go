@@ -22,9 +22,8 @@ import (
 // A proposal is an edit worked out, for Plan to show or for Write to save.
 type proposal struct {
 	*ledger.Draft
-	api     *API
-	options *pb.WriteOptions
-	plan    *pb.ObjectPlan
+	*batch
+	plan *pb.ObjectPlan
 	// next is the revision that the edit makes, unless the plan says that nothing changes.
 	next *pb.Revision
 	// locationsBefore is where the spec that the edit replaces runs.
@@ -33,11 +32,11 @@ type proposal struct {
 	decides bool
 }
 
-func (a *API) propose(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*proposal, error) {
-	if damage := a.tables.Rollouts.Get(keys.Object(edit.GetRef())).Damage; damage != nil {
+func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
+	if damage := b.api.tables.Rollouts.Get(keys.Object(edit.GetRef())).Damage; damage != nil {
 		return nil, ledger.Damaged(damage)
 	}
-	p := &proposal{Draft: a.ledger.Open(edit.GetRef(), time.Now()), api: a, options: options}
+	p := &proposal{Draft: b.api.ledger.Open(edit.GetRef(), time.Now()), batch: b}
 	head, number := p.Rollout.GetTarget(), p.Head().GetNumber()
 	p.locationsBefore = head.GetLocations()
 	p.plan = &pb.ObjectPlan{Ref: edit.GetRef(), Revision: number, Version: number}
@@ -52,14 +51,14 @@ func (a *API) propose(ctx context.Context, edit *pb.Edit, options *pb.WriteOptio
 		return nil, err
 	}
 	p.plan.After = p.next.GetObject()
-	if err := p.meetManualFix(ctx); err != nil {
+	if err := cmp.Or(p.meetSecrets(edit), p.meetManualFix(ctx)); err != nil {
 		return nil, err
 	}
 	p.meetLocations()
 
 	same := head != nil && spec.Same(p.plan.GetBefore(), p.plan.GetAfter()) && slices.Equal(head.GetLocations(), p.next.GetLocations())
 	stray := slices.ContainsFunc(p.next.GetLeaving(), func(name string) bool { return !slices.Contains(head.GetLeaving(), name) })
-	p.plan.Unchanged = same && !stray && !p.decides && len(p.plan.GetRestarts()) == 0
+	p.plan.Unchanged = same && !stray && !p.decides && len(p.plan.GetRestarts()) == 0 && len(p.plan.GetSecrets()) == 0
 	switch {
 	case !p.plan.GetUnchanged() && p.plan.GetAfter() == nil:
 		p.Add(p.next, p.plan.GetBefore().GetStage())
@@ -132,16 +131,12 @@ func (p *proposal) restart(edit *pb.Edit, info *pb.RevisionInfo) (_ *pb.Revision
 	return next, nil
 }
 
-func (a *API) registered() (names []string) {
-	for _, registration := range a.tables.Registered() {
-		names = append(names, registration.GetLocation().GetName())
-	}
-	return names
-}
-
-// locationsOf returns where an object is to go. A quota goes everywhere.
+// locationsOf returns where an object is to go. Any kind but a stage or a secret goes everywhere.
 func (p *proposal) locationsOf(object *pb.Object) ([]string, error) {
-	stage, registered := object.GetStage(), p.api.registered()
+	if object.GetSecret() != nil {
+		return p.locationsOfSecret(), nil
+	}
+	stage, registered := object.GetStage(), p.api.tables.RegisteredNames()
 	if len(registered) == 0 {
 		return nil, status.Error(codes.FailedPrecondition, `no location is registered; add one with "atoll location add"`)
 	}
@@ -152,6 +147,9 @@ func (p *proposal) locationsOf(object *pb.Object) ([]string, error) {
 	named := slices.Clone(locations)
 	for _, limit := range object.GetQuota().GetLimits() {
 		named = append(named, limit.GetLocations()...)
+	}
+	for _, binding := range slices.Concat(object.GetUser().GetRoles(), object.GetGroup().GetRoles()) {
+		named = append(named, binding.GetLocations()...)
 	}
 	for _, name := range named {
 		if !slices.Contains(registered, name) {

@@ -26,9 +26,9 @@ func (a *API) GetQuotaUse(ctx context.Context, request *pb.GetQuotaUseRequest) (
 		return nil, err
 	}
 	response := &pb.GetQuotaUseResponse{}
-	limits, err := a.limits(ctx, request.GetProject(), nil)
-	if err != nil || len(limits) == 0 {
-		return response, server.ForCaller(err)
+	limits := a.limits(request.GetProject(), nil)
+	if len(limits) == 0 {
+		return response, nil
 	}
 	use, err := a.ledger.Use(ctx, request.GetProject(), nil)
 	for _, limit := range limits {
@@ -44,7 +44,7 @@ func (a *API) GetQuotaUse(ctx context.Context, request *pb.GetQuotaUseRequest) (
 func (a *API) admit(ctx context.Context, change *store.Change, proposals []*proposal) error {
 	byProject := map[string][]*proposal{}
 	for _, p := range proposals {
-		if !p.plan.GetUnchanged() {
+		if kind := p.Ref.GetKind(); !p.plan.GetUnchanged() && (kind == pb.Kind_KIND_STAGE || kind == pb.Kind_KIND_QUOTA) {
 			byProject[p.Ref.GetProject()] = append(byProject[p.Ref.GetProject()], p)
 		}
 	}
@@ -72,9 +72,9 @@ func (a *API) admitTo(ctx context.Context, change *store.Change, project string,
 			stages = append(stages, p)
 		}
 	}
-	limits, err := a.limits(ctx, project, quotas)
-	if err != nil || len(limits) == 0 {
-		return err
+	limits := a.limits(project, quotas)
+	if len(limits) == 0 {
+		return nil
 	}
 
 	request, edited := quota.Request{Before: quota.Use{}, After: quota.Use{}}, map[string]bool{}
@@ -98,20 +98,27 @@ func (a *API) admitTo(ctx context.Context, change *store.Change, project string,
 }
 
 // limits returns a project's limits. Those in proposed, by name, take the place of the stored quotas; nil deletes one.
-func (a *API) limits(ctx context.Context, project string, proposed map[string]*pb.Quota) (limits []quota.Limit, _ error) {
-	quotas := map[string]*pb.Quota{}
-	for _, row := range a.tables.Rollouts.List(keys.Project(pb.Kind_KIND_QUOTA, project)) {
-		revision, err := a.ledger.Revision(ctx, row.Value.GetRef(), row.Value.GetTarget().GetInfo().GetNumber())
-		if err != nil {
-			return nil, err
-		}
-		quotas[row.Value.GetRef().GetName()] = revision.GetObject().GetQuota()
+// In a location that has an override of a quota, the override's limits hold instead.
+func (a *API) limits(project string, proposed map[string]*pb.Quota) (limits []quota.Limit) {
+	quotas, prefix := map[string]*pb.Quota{}, keys.Project(pb.Kind_KIND_QUOTA, project)
+	for _, row := range a.tables.Rollouts.List(prefix) {
+		quotas[row.Value.GetRef().GetName()] = row.Value.GetTarget().GetObject().GetQuota()
 	}
 	maps.Copy(quotas, proposed)
 	for _, name := range slices.Sorted(maps.Keys(quotas)) {
-		limits = append(limits, quota.Limits(quotas[name], a.registered())...)
+		limits = append(limits, quota.Limits(quotas[name], a.tables.RegisteredNames())...)
 	}
-	return limits, nil
+	for _, row := range a.tables.Reports.List(prefix) {
+		summary, location := row.Value.GetSummary(), row.Value.GetLocation()
+		name, override := summary.GetRef().GetName(), summary.GetOverride()
+		if override == nil || !a.tables.Locations.Get(location).Exists() {
+			continue
+		}
+		limits = slices.DeleteFunc(limits, func(l quota.Limit) bool { return l.Quota == name && l.Location == location })
+		own := quota.Limits(override.GetObject().GetQuota(), []string{location})
+		limits = append(limits, slices.DeleteFunc(own, func(l quota.Limit) bool { return l.Location != location })...)
+	}
+	return limits
 }
 
 func overQuota(project string, stages []*proposal, breaches []quota.Breach) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -107,6 +108,10 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 		Outcome: rollout.GetOutcome(),
 		Failure: rollout.GetFailure(),
 	}
+	response.Status.BreakGlass = a.shell.BrokenGlass()
+	for _, location := range response.GetStatus().GetLocations() {
+		response.Status.BreakGlass = append(response.Status.BreakGlass, contacts.BrokenGlass(location.GetName())...)
+	}
 	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && (asked == 0 || rollout == nil) {
 		return nil, server.NotFound(request.GetRef())
 	}
@@ -145,8 +150,10 @@ func (a *API) ListOverrides(ctx context.Context, request *pb.ListOverridesReques
 	if _, err := a.live.Current(ctx); err != nil { // A leader has read the locations' inventories.
 		return nil, err
 	}
-	response := &pb.ListOverridesResponse{}
-	for _, row := range a.tables.Unexplained() {
+	size := server.PageSize(request.GetPageSize(), server.OverridesPerPage)
+	rows := a.tables.UnexplainedPage(request.GetPageToken(), size)
+	response := &pb.ListOverridesResponse{NextPageToken: store.NextPage(rows, size)}
+	for _, row := range rows {
 		summary, location := row.Value.GetSummary(), row.Value.GetLocation()
 		if summary.GetOverride() != nil && server.Selects(request, summary.GetRef()) && a.tables.Locations.Get(location).Exists() {
 			response.Overrides = append(response.Overrides, &pb.LocatedOverride{Ref: summary.GetRef(), Location: location, Override: summary.GetOverride()})

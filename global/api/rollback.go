@@ -19,6 +19,9 @@ func (p *proposal) rollback(ctx context.Context, to uint64, info *pb.RevisionInf
 			return nil, err
 		}
 	}
+	if p.Ref.GetKind() != pb.Kind_KIND_STAGE {
+		return p.repeat(ctx, to, info)
+	}
 	next, err := p.RollbackTo(ctx, to, info)
 	if err != nil {
 		return nil, err
@@ -34,6 +37,20 @@ func (p *proposal) rollback(ctx context.Context, to uint64, info *pb.RevisionInf
 	}
 	p.decides = p.RestoresOverride(to)
 	return next, nil
+}
+
+// repeat is the rollback of a kind that has no steps: the old content goes wherever it would if it were applied.
+func (p *proposal) repeat(ctx context.Context, to uint64, info *pb.RevisionInfo) (*pb.Revision, error) {
+	content, err := p.content(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	if content == nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "revision %d of %s is its deletion", to, keys.Describe(p.Ref))
+	}
+	locations, err := p.locationsOf(content)
+	info.Cause, info.ReturnsTo = pb.Cause_CAUSE_ROLLBACK, to
+	return p.Next(content, locations, info), err
 }
 
 // lastGood finds the latest revision that completed and to which a rollback would change something, since the last tombstone.

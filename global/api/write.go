@@ -18,25 +18,23 @@ import (
 
 // Plan implements ObjectService.
 func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanResponse, error) {
-	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+	if err := a.shell.PrepareEdits(request.GetEdits(), request.GetOptions()); err != nil {
 		return nil, err
 	}
 	contacts, err := a.live.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	evidence := contacts.Evidence()
-	response := &pb.PlanResponse{}
-	var proposals []*proposal
-	for _, edit := range request.GetEdits() {
-		p, err := a.propose(ctx, edit, request.GetOptions())
-		if err == nil {
-			err = p.describeLocations(ctx, evidence)
-		}
-		if err != nil {
+	proposals, err := (&batch{api: a, options: request.GetOptions(), continued: request.GetContinued()}).proposeAll(ctx, request.GetEdits())
+	if err != nil {
+		return nil, server.ForCaller(err)
+	}
+	response, evidence := &pb.PlanResponse{}, contacts.Evidence()
+	for _, p := range proposals {
+		if err := p.describeLocations(ctx, evidence); err != nil {
 			return nil, server.ForCaller(err)
 		}
-		response.Plans, proposals = append(response.Plans, p.plan), append(proposals, p)
+		response.Plans = append(response.Plans, p.plan)
 	}
 	if err := a.admit(ctx, &store.Change{}, proposals); err != nil {
 		return nil, server.ForCaller(err)
@@ -46,15 +44,17 @@ func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRespon
 
 // Write implements ObjectService. It waits for no location.
 func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteResponse, error) {
-	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+	if err := a.shell.PrepareEdits(request.GetEdits(), request.GetOptions()); err != nil {
 		return nil, err
 	}
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
+		proposals, err := (&batch{api: a, options: request.GetOptions()}).proposeAll(ctx, request.GetEdits())
+		if err != nil {
+			return nil, err
+		}
 		response := &pb.WriteResponse{}
-		var proposals []*proposal
-		for _, edit := range request.GetEdits() {
-			p, err := a.propose(ctx, edit, request.GetOptions())
-			if err != nil {
+		for _, p := range proposals {
+			if err := a.authorize(ctx, p.Ref, p.next); err != nil {
 				return nil, err
 			}
 			if len(p.plan.GetConflicts()) > 0 {
@@ -66,11 +66,10 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 			if err := p.Save(ctx, change); err != nil {
 				return nil, err
 			}
-			proposals = append(proposals, p)
 			response.Results = append(response.Results, &pb.WriteResult{
-				Kind:     edit.GetRef().GetKind(),
-				Name:     edit.GetRef().GetName(),
-				Project:  edit.GetRef().GetProject(),
+				Kind:     p.Ref.GetKind(),
+				Name:     p.Ref.GetName(),
+				Project:  p.Ref.GetProject(),
 				Revision: p.Head().GetNumber(),
 				Changed:  !p.plan.GetUnchanged(),
 			})
@@ -97,6 +96,9 @@ func (a *API) Steer(ctx context.Context, request *pb.SteerRequest) (*pb.SteerRes
 		draft := a.ledger.Open(request.GetRef(), time.Now())
 		if draft.Rollout == nil {
 			return nil, server.NotFound(request.GetRef())
+		}
+		if err := a.authorize(ctx, draft.Ref, draft.Rollout.GetTarget()); err != nil {
+			return nil, err
 		}
 		number := draft.Head().GetNumber()
 		if err := server.CheckPreconditions(&pb.Edit{Ref: request.GetRef(), IfRevision: request.IfRevision}, number, number); err != nil {

@@ -2,11 +2,13 @@ package courier
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // Contacts is what the leader knows of its links to the locations, and the clock that it judges them by.
@@ -18,6 +20,7 @@ type Contacts struct {
 
 	mu          sync.Mutex
 	links       map[string]planner.Contact
+	glass       map[string][]*pb.BreakGlass
 	subscribers []func(location string)
 	// untried holds the locations that have neither answered nor failed in this term. tried is closed when it is empty.
 	untried map[string]bool
@@ -28,7 +31,7 @@ type Contacts struct {
 func NewContacts(tables *records.Tables, term int64) *Contacts {
 	c := &Contacts{
 		tables: tables, term: term, began: time.Now(),
-		links: map[string]planner.Contact{}, untried: map[string]bool{}, tried: make(chan struct{}),
+		links: map[string]planner.Contact{}, glass: map[string][]*pb.BreakGlass{}, untried: map[string]bool{}, tried: make(chan struct{}),
 	}
 	for _, row := range tables.Locations.List("") {
 		c.untried[row.Key] = true
@@ -65,6 +68,19 @@ func (c *Contacts) Evidence() planner.Evidence {
 		contacts[row.Key] = contact
 	}
 	return planner.Evidence{Now: c.Now(), Term: c.term, Contacts: contacts}
+}
+
+// BrokenGlass returns those that a location last reported, and that have yet to expire.
+func (c *Contacts) BrokenGlass(location string) []*pb.BreakGlass {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.glass[location]), func(glass *pb.BreakGlass) bool { return time.Now().After(glass.GetExpires().AsTime()) })
+}
+
+func (c *Contacts) noteGlass(location string, broken []*pb.BreakGlass) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.glass[location] = broken
 }
 
 // heard records that a location's reports were current at a time.

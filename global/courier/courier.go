@@ -175,6 +175,7 @@ func (c *courier) noteCondition(heartbeat *pb.FollowResponse, holds chan<- uint6
 	} else if heartbeat.GetBrake() != nil {
 		standstill = pb.Standstill_STANDSTILL_BRAKE
 	}
+	c.contacts.noteGlass(c.name, heartbeat.GetBreakGlass())
 	c.contacts.update(c.name, func(contact *planner.Contact) { contact.Standstill = standstill })
 	if heartbeat.GetHold() != nil && !heartbeat.GetHold().GetResynchronised() {
 		select {

@@ -56,7 +56,10 @@ func (c *courier) deliver(ctx context.Context) error {
 				continue
 			}
 			delivery, err := c.pack(ctx, key)
-			if delivery == nil {
+			if delivery != nil {
+				delivery.Secrets, err = c.packSecrets(ctx, delivery)
+			}
+			if delivery == nil || err != nil {
 				c.done(ctx, dirty, key, err)
 				continue
 			}

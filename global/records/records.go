@@ -31,6 +31,7 @@ type Tables struct {
 	// Reckonings has at most one record.
 	Reckonings *store.Cached[*pb.Reckoning]
 
+	withSecrets store.Subset[*pb.Rollout]
 	unfinished  store.Subset[*pb.Rollout]
 	unexplained store.Subset[*pb.Report]
 }
@@ -48,6 +49,7 @@ func Declare(s *store.Store) *Tables {
 		ReportsByLocation: reports.Index((*pb.Report).GetLocation),
 		QuotaGuards:       store.NewCached[*pb.QuotaGuard](s, "quota-guards"),
 		Reckonings:        store.NewCached[*pb.Reckoning](s, "reckoning"),
+		withSecrets:       rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetTarget().GetSecrets()) > 0 }),
 		unfinished:        rollouts.Subset(planner.Unfinished),
 		unexplained:       reports.Subset(func(r *pb.Report) bool { return r.GetSummary().GetOverride() != nil || r.GetAhead() }),
 	}
@@ -85,3 +87,48 @@ func (t *Tables) Unfinished() []store.Row[*pb.Rollout] { return t.unfinished.Lis
 
 // Unexplained returns the reports of something that global did not deliver: an override, or an unknown base.
 func (t *Tables) Unexplained() []store.Row[*pb.Report] { return t.unexplained.List() }
+
+// UnexplainedPage is Unexplained for at most limit reports whose keys are above after.
+func (t *Tables) UnexplainedPage(after string, limit int) []store.Row[*pb.Report] {
+	return t.unexplained.Page(after, limit)
+}
+
+// RegisteredNames is Registered for the names alone.
+func (t *Tables) RegisteredNames() (names []string) {
+	for _, registration := range t.Registered() {
+		names = append(names, registration.GetLocation().GetName())
+	}
+	return names
+}
+
+// InForce returns the newest spec of an object that is not a stage, or nil.
+func (t *Tables) InForce(ref *pb.Ref) *pb.Object {
+	return t.Rollouts.Get(keys.Object(ref)).Value.GetTarget().GetObject()
+}
+
+// AllInForce is InForce for every object of a kind.
+func (t *Tables) AllInForce(kind pb.Kind) (objects []*pb.Object) {
+	for _, row := range t.Rollouts.List(keys.Kind(kind)) {
+		if object := row.Value.GetTarget().GetObject(); object != nil {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// UsersOf returns the rollouts of the stages whose newest revisions use a secret.
+func (t *Tables) UsersOf(secret *pb.Ref) []store.Row[*pb.Rollout] {
+	return slices.DeleteFunc(t.withSecrets.List(), func(row store.Row[*pb.Rollout]) bool {
+		return row.Value.GetRef().GetProject() != secret.GetProject() || PinOf(row.Value.GetTarget(), secret.GetName()) == nil
+	})
+}
+
+// PinOf returns nil for a secret that a revision does not use.
+func PinOf(revision *pb.Revision, secret string) *pb.SecretPin {
+	for _, pin := range revision.GetSecrets() {
+		if pin.GetName() == secret {
+			return pin
+		}
+	}
+	return nil
+}

@@ -64,12 +64,14 @@ func (r *recovery) gather(ctx context.Context, locations []*pb.Location) (unregi
 		if found.Added = !r.tables.Locations.Get(location.GetName()).Exists(); found.GetAdded() {
 			unregistered = append(unregistered, location)
 		}
+		held := map[string]bool{}
 		for _, recollection := range answers[i] {
-			if found.Objects++; recollection.GetOverride() != nil {
+			if held[keys.Object(recollection.GetRef())] = true; recollection.GetOverride() != nil {
 				found.Overrides++
 			}
 			r.take(verifier, location.GetName(), recollection)
 		}
+		found.Objects = uint32(len(held))
 	}
 	return unregistered
 }
@@ -102,13 +104,16 @@ func (r *recovery) recall(ctx context.Context, location *pb.Location) (all []*pb
 func (r *recovery) take(verifier *pki.Verifier, location string, recollection *pb.Recollection) {
 	key := keys.Object(recollection.GetRef())
 	o := cmp.Or(r.objects[key], &object{ref: recollection.GetRef(), revisions: map[string]*revision{}, holders: map[string]holder{}})
-	h := holder{base: recollection.GetBaseId(), revertedTo: recollection.GetRevertedToId()}
+	h := o.holders[location] // A secret comes once for each stage that uses it.
+	h.base, h.revertedTo = cmp.Or(h.base, recollection.GetBaseId()), cmp.Or(h.revertedTo, recollection.GetRevertedToId())
 	for _, recalled := range recollection.GetRevisions() {
 		opened, err := verifier.Open(recalled.GetSigned())
 		switch {
 		case err != nil:
 		case !proto.Equal(opened.GetRef(), o.ref):
 			err = errors.New("the revision is of another object")
+		case o.ref.GetKind() == pb.Kind_KIND_SECRET: // It goes wherever a stage takes it.
+			_, err = r.shell.Sealer.Secret(opened.GetObject().GetSecret())
 		case !slices.Contains(opened.GetLocations(), location) && !slices.Contains(opened.GetLeaving(), location):
 			err = errors.New("the revision was never meant for that location")
 		}

@@ -95,7 +95,7 @@ func (r *recovery) register(ctx context.Context, locations []*pb.Location) error
 	var newest *pb.Revision
 	for _, o := range r.objects {
 		for _, known := range o.revisions {
-			implicit := known.GetObject() != nil && len(known.GetObject().GetStage().GetLocations()) == 0 && known.GetInfo().GetCause() == pb.Cause_CAUSE_APPLY
+			implicit := known.GetObject() != nil && known.GetObject().GetSecret() == nil && len(known.GetObject().GetStage().GetLocations()) == 0 && known.GetInfo().GetCause() == pb.Cause_CAUSE_APPLY
 			if implicit && known.GetInfo().GetTime().AsTime().After(newest.GetInfo().GetTime().AsTime()) {
 				newest = known.Revision
 			}

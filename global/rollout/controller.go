@@ -14,8 +14,10 @@ import (
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/rollout/checks"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -39,6 +41,8 @@ func Run(ctx context.Context, shell *server.Shell, term *store.Term, tables *rec
 	defer tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {
 		c.dirty.Mark(records.ObjectKey(store.Latest(before, after)))
 	})()
+	defer tables.Rollouts.OnChange(c.secretChanged)()
+	defer tables.Locations.OnChange(c.locationChanged)()
 	contacts.OnChange(func(location string) {
 		for _, row := range tables.Unfinished() {
 			if row.Value.GetLocations()[location] != nil {
@@ -47,6 +51,24 @@ func Run(ctx context.Context, shell *server.Shell, term *store.Term, tables *rec
 		}
 	})
 	return term.Reconcile(ctx, c.dirty, func(key string) ([]*store.Change, error) { return c.reconcile(ctx, key) })
+}
+
+func (c *controller) secretChanged(_, after store.Row[*pb.Rollout]) {
+	if ref := after.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_SECRET {
+		for _, row := range c.tables.UsersOf(ref) {
+			c.dirty.Mark(row.Key)
+		}
+	}
+}
+
+func (c *controller) locationChanged(_, _ store.Row[*pb.Registration]) {
+	for number := range pb.Kind_name {
+		if kind := pb.Kind(number); spec.GoesEverywhere(kind) {
+			for _, row := range c.tables.Rollouts.List(keys.Kind(kind)) {
+				c.dirty.Mark(row.Key)
+			}
+		}
+	}
 }
 
 func (c *controller) reconcile(ctx context.Context, key string) ([]*store.Change, error) {
@@ -60,10 +82,14 @@ func (c *controller) reconcile(ctx context.Context, key string) ([]*store.Change
 
 	decision := planner.Advance(draft.Rollout, evidence)
 	draft.Rollout, draft.Events = decision.Rollout, decision.Events
+	var err error
 	if decision.RollBack {
-		if err := c.rollBack(ctx, draft); err != nil {
-			return nil, err
-		}
+		err = c.rollBack(ctx, draft)
+	} else {
+		err = draft.FollowUp(ctx)
+	}
+	if err != nil {
+		return nil, err
 	}
 	change := &store.Change{}
 	if err := draft.Save(ctx, change); err != nil {
@@ -82,7 +108,7 @@ func (c *controller) reconcile(ctx context.Context, key string) ([]*store.Change
 // rollBack adds the rollback to the change that records the failure, so that no crash can come between them.
 func (c *controller) rollBack(ctx context.Context, draft *ledger.Draft) error {
 	next, err := draft.RollbackTo(ctx, draft.Rollout.GetLastCompleted(), &pb.RevisionInfo{
-		Author: "atoll",
+		Author: spec.Automatic,
 		Origin: &pb.Origin{Source: pb.Source_SOURCE_AUTOMATIC},
 		Reason: draft.Rollout.GetFailure(),
 	})

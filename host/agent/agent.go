@@ -68,6 +68,12 @@ type Directory interface {
 	Subnet() string
 }
 
+// Access is the host's copy of its location's access list.
+type Access interface {
+	Digest() string
+	Take(*pb.AccessList)
+}
+
 // A Conn leads to a location's servers, as an rpc.Conn does.
 type Conn interface {
 	grpc.ClientConnInterface
@@ -86,6 +92,9 @@ type Config struct {
 	Conn      Conn
 	// KeepServers, unless it is nil, is given such news.
 	KeepServers func(addresses []string)
+	// Access may be nil, for a host that lets nobody in by itself. So may Audit.
+	Access Access
+	Audit  func(*pb.AuditEntry)
 	// Metrics may be nil.
 	Metrics *metrics.Registry
 	// Trust may be nil, for a host that renews no certificate and checks no peer.

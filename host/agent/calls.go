@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/atoll-platform/atoll/host/call"
+	"github.com/atoll-platform/atoll/pkg/audit"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -57,6 +58,7 @@ func (a *agent) answer(ctx context.Context, request *pb.Call) {
 func (a *agent) carryOutCall(ctx context.Context, request *pb.Call, user call.Stream) error {
 	id := cmp.Or(request.GetLogs().GetPod(), request.GetExec().GetPod(), request.GetDownload().GetPod(), request.GetUpload().GetPod())
 	if id == "" {
+		a.audit(request, cmp.Or(request.GetExportVolume(), request.GetImportVolume()).GetProject())
 		return a.Runner.Answer(ctx, request, nil, nil, user)
 	}
 	a.mu.Lock()
@@ -67,5 +69,15 @@ func (a *agent) carryOutCall(ctx context.Context, request *pb.Call, user call.St
 	}
 	assignment := p.assignment
 	a.mu.Unlock()
+	a.audit(request, assignment.GetPod().GetProject())
 	return a.Runner.Answer(ctx, request, assignment, p.gone, user)
+}
+
+// audit records a call that its location has allowed, unless it only reads logs.
+func (a *agent) audit(request *pb.Call, project string) {
+	if subject := audit.DescribeCall(request); subject != "" && a.Audit != nil {
+		m := request.ProtoReflect()
+		action := strings.ReplaceAll(string(m.WhichOneof(m.Descriptor().Oneofs().ByName("kind")).Name()), "_", "-")
+		a.Audit(&pb.AuditEntry{User: request.GetUser(), Key: request.GetKey(), Action: action, Project: project, Subject: subject})
+	}
 }

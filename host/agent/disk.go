@@ -3,9 +3,7 @@
 package agent
 
 import (
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -45,14 +42,14 @@ func (f Files) Load() (*pb.Position, []*pb.StoredAssignment, error) {
 		path, assignment := filepath.Join(f.assignmentsDir(), entry.Name()), &pb.StoredAssignment{}
 		if strings.HasPrefix(entry.Name(), ".") {
 			_ = os.Remove(path) // A write that a crash cut short.
-		} else if err := readRecord(path, assignment); err != nil || assignment.GetPod().GetId() != entry.Name() {
+		} else if err := datadir.ReadRecord(path, assignment); err != nil || assignment.GetPod().GetId() != entry.Name() {
 			f.Log.Error().Err(err).Str("file", path).Msg("cannot use an assignment; leaving its pod as it is")
 		} else {
 			assignments = append(assignments, assignment)
 		}
 	}
 	position := &pb.Position{}
-	if err := readRecord(f.positionPath(), position); err != nil {
+	if err := datadir.ReadRecord(f.positionPath(), position); err != nil {
 		if position = nil; !errors.Is(err, fs.ErrNotExist) {
 			f.Log.Error().Err(err).Str("file", f.positionPath()).Msg("cannot read the position; accepting any update")
 		}
@@ -66,36 +63,14 @@ func (f Files) Save(position *pb.Position, assignments []*pb.StoredAssignment) e
 	writers.SetLimit(parallelWrites)
 	for _, assignment := range assignments {
 		writers.Go(func() error {
-			return writeRecord(filepath.Join(f.assignmentsDir(), assignment.GetPod().GetId()), assignment)
+			return datadir.WriteRecord(filepath.Join(f.assignmentsDir(), assignment.GetPod().GetId()), assignment)
 		})
 	}
 	if err := writers.Wait(); err != nil {
 		return err
 	}
-	return writeRecord(f.positionPath(), position)
+	return datadir.WriteRecord(f.positionPath(), position)
 }
 
 // Forget implements Disk.
 func (f Files) Forget(pod string) error { return os.Remove(filepath.Join(f.assignmentsDir(), pod)) }
-
-// writeRecord appends a checksum, because a damaged protobuf often still decodes,
-// and could then order a stop that nobody gave.
-func writeRecord(path string, record proto.Message) error {
-	data, err := proto.Marshal(record)
-	if err != nil {
-		return err
-	}
-	return datadir.WriteFile(path, binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
-}
-
-func readRecord(path string, record proto.Message) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	end := len(data) - crc32.Size
-	if end < 0 || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
-		return errors.New("the file is damaged")
-	}
-	return proto.Unmarshal(data[:end], record)
-}

@@ -95,6 +95,9 @@ func (s *session) open(ctx context.Context) (err error) {
 	s.mu.Unlock()
 	s.sentInterests = s.interests()
 	hello.Vitals, hello.DirectoryMarks, hello.Interests = s.vitals(), s.Directory.Marks(), s.sentInterests
+	if s.Access != nil {
+		hello.AccessDigest = s.Access.Digest()
+	}
 	hello.Revocations, _ = s.revoked().Signed()
 	// A failed Send ends the stream, and Recv has the reason.
 	_ = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Hello{Hello: hello}})
@@ -136,6 +139,9 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			// Later deltas would build on an update that was not applied. A new session starts with a snapshot.
 			if err := s.apply(life, message.Update); err != nil {
 				return err
+			}
+			if list := message.Update.GetAccess(); list != nil && s.Access != nil {
+				s.Access.Take(list)
 			}
 			s.takeListings(message.Update.GetDirectory())
 			if !s.synced {

@@ -36,7 +36,7 @@ func changes(update *pb.Update, held func(id string) *pb.StoredAssignment) (chan
 		case len(template.GetContainers()) == 0:
 			problems = append(problems, fmt.Errorf("pod %s came without its template", id))
 		default:
-			next = &pb.StoredAssignment{Pod: identity, Template: template, Volumes: assignment.GetVolumes()}
+			next = &pb.StoredAssignment{Pod: identity, Template: template, Volumes: assignment.GetVolumes(), Secrets: assignment.GetSecrets()}
 		}
 		if next != nil {
 			earlier[id], changed = next, append(changed, next)

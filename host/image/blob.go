@@ -80,7 +80,7 @@ func (p *pull) download(ctx context.Context, b blob, receive func(io.Reader) err
 			return context.Cause(ctx)
 		}
 	}
-	fromRegistry := func() error { return p.config.Registry.Fetch(ctx, p.reference, b.kind, b.digest, receive) }
+	fromRegistry := func() error { return p.registry.Fetch(ctx, p.reference, b.kind, b.digest, receive) }
 	if p.config.Peers == nil {
 		return fromRegistry()
 	}

@@ -37,6 +37,7 @@ type pull struct {
 	*Store
 	hold      *hold
 	reference string
+	registry  *registry.Client
 	progress  func(string)
 }
 
@@ -46,6 +47,11 @@ type pull struct {
 // Once a holder has pulled a reference, it gets the same image again with no network, even if
 // the tag has moved. progress, which may be nil, is told each step, on the caller's goroutine.
 func (s *Store) Pull(ctx context.Context, holder, image string, progress func(string)) (Image, error) {
+	return s.PullAs(ctx, nil, holder, image, progress)
+}
+
+// PullAs is Pull with a login, which may be nil, in place of the host's own for that registry.
+func (s *Store) PullAs(ctx context.Context, login *registry.Login, holder, image string, progress func(string)) (Image, error) {
 	if err := reference.Check(image); err != nil {
 		return Image{}, fmt.Errorf("pull %.300q: %w", image, err)
 	}
@@ -62,7 +68,7 @@ func (s *Store) Pull(ctx context.Context, holder, image string, progress func(st
 		progress = func(string) {}
 	}
 
-	p := &pull{Store: s, hold: h, reference: image, progress: progress}
+	p := &pull{Store: s, hold: h, reference: image, registry: s.config.Registry.As(login), progress: progress}
 	pulled, err := p.runMakingRoom(ctx)
 	if err != nil {
 		if h.released.Err() != nil {
@@ -124,11 +130,11 @@ func (p *pull) resolve(ctx context.Context) (v1.Hash, error) {
 	p.keep(p.hold, tagEntry(p.reference))
 	last, err := v1.NewHash(p.lastDigest())
 	if err != nil {
-		return p.config.Registry.Resolve(ctx, p.reference)
+		return p.registry.Resolve(ctx, p.reference)
 	}
 	briefly, cancel := context.WithTimeout(ctx, recheckTimeout)
 	defer cancel()
-	digest, err := p.config.Registry.Resolve(briefly, p.reference)
+	digest, err := p.registry.Resolve(briefly, p.reference)
 	// Only the registry's own verdict counts against the tag. A credential helper may be down with it.
 	refused := errors.Is(err, registry.ErrNotFound) || errors.Is(err, registry.ErrDenied)
 	if err != nil && !refused && ctx.Err() == nil {

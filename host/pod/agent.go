@@ -52,10 +52,11 @@ func RunAgent(ctx context.Context, dir string) error {
 }
 
 type agent struct {
-	folder folder
-	config *pb.PodAgentConfig
-	ledger *ledger
-	log    zerolog.Logger
+	folder  folder
+	config  *pb.PodAgentConfig
+	secrets secrets
+	ledger  *ledger
+	log     zerolog.Logger
 }
 
 func (a *agent) run(ctx context.Context, listener net.Listener) error {
@@ -64,6 +65,12 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 		defer claim.Release()
 	}
 	if err != nil {
+		return err
+	}
+	if a.secrets, err = openSecrets(a.config); err != nil {
+		return err
+	}
+	if err := a.folder.writeSecrets(a.config.GetTemplate(), a.secrets); err != nil {
 		return err
 	}
 	if made, err := a.folder.makeVolumes(a.config.GetTemplate()); err != nil {

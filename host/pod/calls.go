@@ -29,7 +29,7 @@ func (r *Runner) Answer(ctx context.Context, request *pb.Call, pod *pb.StoredAss
 	case *pb.Call_Logs:
 		return r.logs(ctx, pod, kind.Logs, gone, user)
 	case *pb.Call_Exec:
-		container, err := r.running(pod, kind.Exec.GetContainer())
+		container, err := r.Container(pod, kind.Exec.GetContainer())
 		if err != nil {
 			return err
 		}
@@ -72,8 +72,8 @@ func (r *Runner) logs(ctx context.Context, pod *pb.StoredAssignment, query *pb.L
 	return podlog.Read(ctx, sources, query, gone, func(lines []*pb.LogLine) error { return user.Send(&pb.CallOutput{Lines: lines}) })
 }
 
-// running returns one of a pod's containers, by default the first that is not an init container.
-func (r *Runner) running(pod *pb.StoredAssignment, name string) (runtime.Container, error) {
+// Container returns one of a pod's containers, which must be running: by default the first that is not an init container.
+func (r *Runner) Container(pod *pb.StoredAssignment, name string) (runtime.Container, error) {
 	f, config := r.folder(pod), r.config(pod)
 	record, template := f.record(), config.GetTemplate()
 	for _, container := range slices.Concat(template.GetContainers(), template.GetInitContainers()) {
@@ -83,14 +83,15 @@ func (r *Runner) running(pod *pb.StoredAssignment, name string) (runtime.Contain
 		if !processID(record.GetContainers()[container.GetName()].GetRun()).Alive() {
 			return nil, fmt.Errorf("container %s is not running", container.GetName())
 		}
-		found, _ := f.runtimeFor(config, container, record.GetPorts())
+		values, _ := openSecrets(config) // Without them, a command is still of use.
+		found, _ := f.runtimeFor(config, container, record.GetPorts(), values)
 		return found, nil
 	}
 	return nil, fmt.Errorf("it has no container %q", name)
 }
 
 func (r *Runner) copy(pod *pb.StoredAssignment, wanted *pb.ContainerPath, transfer func(runtime.Place) error) error {
-	container, err := r.running(pod, wanted.GetContainer())
+	container, err := r.Container(pod, wanted.GetContainer())
 	if err != nil {
 		return err
 	}

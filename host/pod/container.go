@@ -47,7 +47,7 @@ func (a *agent) openContainer(ctx context.Context, spec *pb.Container) (*contain
 		log:  a.log.With().Str("container", spec.GetName()).Logger(),
 	}
 	record, _ := a.ledger.read()
-	c.runtime, c.env = a.folder.runtimeFor(a.config, spec, record.GetPorts())
+	c.runtime, c.env = a.folder.runtimeFor(a.config, spec, record.GetPorts(), a.secrets)
 	if run := c.record().GetRun(); run != nil && !processID(run).Alive() {
 		exit, err := c.runtime.Reap(ctx, processID(run))
 		c.complain(errors.Join(err, c.output.EndRun()))

@@ -117,7 +117,7 @@ func (f folder) clear(ctx context.Context) error {
 	for _, entry := range volumes {
 		err = errors.Join(err, runtime.Unmount(f.volumeDir(entry.Name())))
 	}
-	return err
+	return errors.Join(err, os.RemoveAll(f.memory()))
 }
 
 // PowerOff does to the pods of a Runner's Dir what a reboot would. No Runner may be using it.

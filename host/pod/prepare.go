@@ -3,6 +3,7 @@
 package pod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,10 @@ func (k *keeper) prepare(ctx context.Context) bool {
 		}
 	})
 	for delay := firstPrepareDelay; ; delay = min(2*delay, maxRestartDelay) {
-		err := k.pullImages(ctx)
+		values, err := k.checkSecrets()
+		if err == nil {
+			err = k.pullImages(ctx, values.login(k.config.GetTemplate()))
+		}
 		if err == nil && !running {
 			err = k.checkVolumes()
 		}
@@ -61,7 +65,15 @@ func (k *keeper) lacksImages() bool {
 	})
 }
 
-func (k *keeper) pullImages(ctx context.Context) error {
+func (k *keeper) checkSecrets() (secrets, error) {
+	values, err := openSecrets(k.config)
+	if err = cmp.Or(err, values.checkVariables(k.config.GetTemplate())); err != nil {
+		return nil, lastingError{err}
+	}
+	return values, nil
+}
+
+func (k *keeper) pullImages(ctx context.Context, login *registry.Login) error {
 	if err := k.runner.allows(spec.Needs(k.config.GetTemplate())); err != nil {
 		return err
 	}
@@ -76,7 +88,7 @@ func (k *keeper) pullImages(ctx context.Context) error {
 				k.report(&pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Reason: printable(step)})
 			}
 		}
-		image, err := k.runner.OCI.Images.Pull(ctx, k.config.GetPod().GetId(), reference, progress)
+		image, err := k.runner.OCI.Images.PullAs(ctx, login, k.config.GetPod().GetId(), reference, progress)
 		if err != nil {
 			if err = fmt.Errorf("cannot pull its image: %w", err); errors.Is(err, registry.ErrUnreachable) {
 				return err

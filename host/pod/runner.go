@@ -43,6 +43,8 @@ type Runner struct {
 	// Fabric is nil unless pods get networks of their own. DNS is where those that do not can ask about names, if anywhere.
 	Fabric *fabric.Fabric
 	DNS    string
+	// KeyFile holds the host's key, which opens its pods' secrets.
+	KeyFile string
 	// Binary is the path of this program, for pods to use.
 	Binary string
 	// Build changes whenever this program does. Pod agents of another build are replaced.
@@ -170,6 +172,12 @@ func (r *Runner) config(pod *pb.StoredAssignment) *pb.PodAgentConfig {
 		Volumes: map[string]string{}, Images: map[string]*pb.PulledImage{},
 		OciRuntime: saved.GetOciRuntime(), CgroupParent: saved.GetCgroupParent(),
 		Network: saved.GetNetwork(), Dns: r.DNS,
+	}
+	if config.Secrets = pod.GetSecrets(); pod.GetSecrets() == nil {
+		config.Secrets = saved.GetSecrets() // A stop order comes without them.
+	}
+	if len(config.GetSecrets()) > 0 {
+		config.KeyFile = r.KeyFile
 	}
 	maps.Copy(config.Images, saved.GetImages())
 	for _, binding := range pod.GetVolumes() {

@@ -23,11 +23,11 @@ import (
 // defaultPids is the one that stage.proto states.
 const defaultPids = 4096
 
-// runtimeFor joins a container's spec to its image and its pod. It also returns the container's environment.
-func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, ports map[string]uint32) (runtime.Container, map[string]string) {
+// runtimeFor joins a container's spec to its image and its pod. It also returns what $(NAME) expands from, which is no secret.
+func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, ports map[string]uint32, values secrets) (runtime.Container, map[string]string) {
 	image := config.GetImages()[container.GetImage()]
 	env := environment(config, container, ports, os.Getenv("PATH"))
-	common := runtime.Spec{Dir: f.containerDir(container.GetName()), Command: commandOf(container, image, env), Env: env, Mounts: f.mounts(config, container)}
+	common := runtime.Spec{Dir: f.containerDir(container.GetName()), Command: commandOf(container, image, env), Env: values.addTo(env, container), Mounts: f.mounts(config, container)}
 	common.Class = classOf(config.GetTemplate())
 	if container.GetImage() == "" {
 		return &process.Container{Spec: common}, env
@@ -37,12 +37,17 @@ func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, p
 	for _, written := range container.GetCapabilities() {
 		security.Capabilities = append(security.Capabilities, spec.Capability(written))
 	}
+	var memory string
+	if len(container.GetSecretEnv()) > 0 {
+		memory = f.memory("containers", container.GetName())
+	}
 	pod, place := config.GetPod(), config.GetNetwork()
 	return &oci.Container{
 		Spec:         common,
 		Program:      config.GetOciRuntime(),
 		Sandboxed:    config.GetTemplate().GetIsolation() == pb.Isolation_ISOLATION_SANDBOX,
 		CgroupParent: config.GetCgroupParent(),
+		Memory:       memory,
 		Layers:       image.GetLayers(),
 		Hostname:     pod.GetId(),
 		WorkingDir:   path.Join("/", cmp.Or(container.GetWorkingDir(), image.GetWorkingDir())),

@@ -70,6 +70,8 @@ func (f folder) mounts(config *pb.PodAgentConfig, container *pb.Container) (moun
 		switch volume := volumeOf(config.GetTemplate(), wanted); volume.GetType() {
 		case pb.VolumeType_VOLUME_TYPE_PERSISTENT:
 			mount.Source, mount.Own = config.GetVolumes()[volume.GetName()], true
+		case pb.VolumeType_VOLUME_TYPE_SECRET:
+			mount.Source, mount.ReadOnly = f.secretDir(volume.GetName()), true
 		case pb.VolumeType_VOLUME_TYPE_HOST:
 			mount.Source, mount.Host = volume.GetHostPath(), true
 		}

@@ -31,6 +31,8 @@ type Container interface {
 	Exec(ctx context.Context, command Command) (Exit, error)
 	// Locate finds a path as the container sees it. The caller closes the root.
 	Locate(path string) (Place, error)
+	// Home is the working directory, as the container sees it.
+	Home() string
 	// Writable is the folder that holds what the container writes outside its volumes.
 	Writable() string
 }

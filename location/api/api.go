@@ -12,7 +12,6 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
 	"github.com/atoll-platform/atoll/location/tracker"
-	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -58,44 +57,4 @@ func (a *API) Register(registrar grpc.ServiceRegistrar) {
 	pb.RegisterFleetServiceServer(registrar, a)
 	pb.RegisterCourierServiceServer(registrar, a)
 	pb.RegisterTrackerServiceServer(registrar, a)
-}
-
-// Rules says who may call each method.
-func Rules() rpc.Rules {
-	return server.ObjectRules().With(rpc.Rules{
-		pb.LocationService_ListPods_FullMethodName:       rpc.Users,
-		pb.LocationService_WatchPods_FullMethodName:      rpc.Users,
-		pb.LocationService_ListEndpoints_FullMethodName:  rpc.Users,
-		pb.LocationService_ListHosts_FullMethodName:      rpc.Users,
-		pb.LocationService_ReadLogs_FullMethodName:       rpc.Users,
-		pb.LocationService_Exec_FullMethodName:           rpc.Users,
-		pb.LocationService_Download_FullMethodName:       rpc.Users,
-		pb.LocationService_Upload_FullMethodName:         rpc.Users,
-		pb.LocationService_ListVolumes_FullMethodName:    rpc.Users,
-		pb.LocationService_ExportVolume_FullMethodName:   rpc.Users,
-		pb.LocationService_ImportVolume_FullMethodName:   rpc.Users,
-		pb.LocationService_ReleaseVolumes_FullMethodName: rpc.Users,
-		pb.LocationService_ListRuns_FullMethodName:       rpc.Users,
-		pb.LocationService_StartRun_FullMethodName:       rpc.Users,
-		pb.LocationService_DrainHost_FullMethodName:      rpc.Users,
-		pb.LocationService_Rebalance_FullMethodName:      rpc.Users,
-		pb.LocationService_Explain_FullMethodName:        rpc.Users,
-		pb.LocationService_GetCapacity_FullMethodName:    rpc.Users,
-		pb.LocationService_Checkpoint_FullMethodName:     rpc.Users,
-		pb.LocationService_GetCondition_FullMethodName:   rpc.Users,
-		pb.LocationService_Resume_FullMethodName:         rpc.Users,
-		pb.LocationService_RemoveHost_FullMethodName:     rpc.Users,
-		pb.LocationService_CreateToken_FullMethodName:    rpc.Users,
-		pb.FleetService_Join_FullMethodName:              rpc.TokenHolders,
-		pb.FleetService_Renew_FullMethodName:             rpc.LapsedHosts,
-		pb.FleetService_Session_FullMethodName:           rpc.Hosts,
-		pb.FleetService_Answer_FullMethodName:            rpc.Hosts,
-		pb.TrackerService_Announce_FullMethodName:        rpc.Hosts,
-		pb.TrackerService_Locate_FullMethodName:          rpc.Hosts,
-		pb.CourierService_Follow_FullMethodName:          rpc.GlobalServers,
-		pb.CourierService_Import_FullMethodName:          rpc.GlobalServers,
-		pb.CourierService_Vouch_FullMethodName:           rpc.GlobalServers,
-		pb.CourierService_Recall_FullMethodName:          rpc.GlobalServers,
-		pb.CourierService_Deliver_FullMethodName:         rpc.GlobalServers,
-	})
 }

@@ -38,7 +38,7 @@ func (a *API) GetCondition(ctx context.Context, _ *pb.GetConditionRequest) (*pb.
 		return nil, err
 	}
 	condition := a.tables.Condition().Value
-	info := &pb.ConditionInfo{Location: a.name, Hold: condition.GetHold(), Brake: condition.GetBrake(), Damaged: a.shell.Store.Damaged()}
+	info := &pb.ConditionInfo{Location: a.name, Hold: condition.GetHold(), Brake: condition.GetBrake(), Damaged: a.shell.Store.Damaged(), BreakGlass: a.shell.BrokenGlass()}
 
 	stages := map[string]bool{}
 	for _, row := range a.tables.Orphans() {
@@ -117,5 +117,5 @@ func (a *API) resumeStage(change *store.Change, live *Live, stage *pb.Ref, autho
 	if len(draft.Object.GetReplicaSets()) == 0 {
 		message = "the pods of " + keys.Describe(stage) + " are being stopped"
 	}
-	return &pb.ResumeResponse{Message: message}, draft.Save(change)
+	return &pb.ResumeResponse{Message: message}, a.ledger.Save(change, draft)
 }

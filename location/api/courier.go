@@ -18,6 +18,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
 	"github.com/atoll-platform/atoll/pkg/version"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -37,17 +38,16 @@ func (a *API) Deliver(ctx context.Context, request *pb.DeliverRequest) (*pb.Deli
 	response := &pb.DeliverResponse{}
 	err := a.shell.Transact(ctx, func(change *store.Change) error {
 		response.Refusals = make([]string, len(request.GetDeliveries()))
+		var drafts []*ledger.Draft
 		for i, delivery := range request.GetDeliveries() {
 			draft := a.ledger.Open(delivery.GetRef(), time.Now())
 			if refusal := draft.Deliver(delivery); refusal != nil {
 				response.Refusals[i] = refusal.Error()
-			} else if err := draft.Save(change); err != nil {
-				return err
-			} else if delivery.GetRefill() != nil {
+			} else if drafts = append(drafts, draft); delivery.GetRefill() != nil {
 				a.noteRefill(change, delivery.GetRef())
 			}
 		}
-		return nil
+		return a.ledger.Save(change, drafts...)
 	})
 	return response, err
 }
@@ -66,7 +66,7 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 	if err != nil {
 		return err
 	}
-	f := &follower{live: live, stream: stream, dirty: queue.New[string](), sent: map[string]*pb.Summary{}}
+	f := &follower{shell: a.shell, live: live, stream: stream, dirty: queue.New[string](), sent: map[string]*pb.Summary{}}
 	defer f.dirty.Stop()
 	defer live.Watch(f.dirty.Mark)()
 	if err := f.sendChanges(); err != nil {
@@ -103,6 +103,7 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 }
 
 type follower struct {
+	shell  *server.Shell
 	live   *Live
 	stream pb.CourierService_FollowServer
 	dirty  *queue.Queue[string]
@@ -114,7 +115,7 @@ func (f *follower) heartbeat() *pb.FollowResponse {
 	condition := f.live.Tables.Condition().Value
 	return &pb.FollowResponse{
 		Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch(),
-		Clock: timestamppb.Now(), Release: version.Release,
+		Clock: timestamppb.Now(), Release: version.Release, BreakGlass: f.shell.BrokenGlass(),
 	}
 }
 

@@ -38,21 +38,22 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 		}
 		lastSeen := live.Fleet.LastSeen(row.Key)
 		info := &pb.HostInfo{
-			Name:      row.Key,
-			Location:  a.name,
-			State:     live.Fleet.State(row.Key),
-			Address:   offer.GetAddress(),
-			Runtimes:  offer.GetRuntimes(),
-			Draining:  row.Value.GetDraining(),
-			Subnet:    row.Value.GetSubnet(),
-			Features:  offer.GetFeatures(),
-			Capacity:  offer.GetCapacity(),
-			Requested: &pb.Capacity{},
-			Labels:    offer.GetLabels(),
-			Rack:      offer.GetRack(),
-			Counted:   offer.GetCounted(),
-			Version:   offer.GetVersion(),
-			Release:   offer.GetRelease(),
+			Name:       row.Key,
+			Location:   a.name,
+			State:      live.Fleet.State(row.Key),
+			Address:    offer.GetAddress(),
+			Runtimes:   offer.GetRuntimes(),
+			Draining:   row.Value.GetDraining(),
+			SshAddress: row.Value.GetOffer().GetSshAddress(),
+			Subnet:     row.Value.GetSubnet(),
+			Features:   offer.GetFeatures(),
+			Capacity:   offer.GetCapacity(),
+			Requested:  &pb.Capacity{},
+			Labels:     offer.GetLabels(),
+			Rack:       offer.GetRack(),
+			Counted:    offer.GetCounted(),
+			Version:    offer.GetVersion(),
+			Release:    offer.GetRelease(),
 		}
 		vitals := live.Fleet.Vitals(row.Key)
 		info.Key, info.ClockAhead, info.CertificateExpires = row.Value.GetKey(), vitals.ClockAhead, vitals.CertificateExpires

@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/x509"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -47,10 +45,9 @@ func (a *API) Join(ctx context.Context, request *pb.JoinRequest) (*pb.JoinRespon
 	if err != nil {
 		return nil, err
 	}
-	parsed, _ := x509.ParsePKIXPublicKey(request.GetPublicKey())
-	key, ok := parsed.(*ecdsa.PublicKey)
-	if !ok {
-		return nil, status.Error(codes.InvalidArgument, "the host's key is not an ECDSA public key")
+	key, err := pki.ParsePublicKey(request.GetPublicKey())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	host := &pb.Host{Name: request.GetName(), Key: pki.KeyFingerprint(request.GetPublicKey())}
 	if err := a.shell.Transact(ctx, func(change *store.Change) error { return a.enrol(ctx, change, caller.Name, host) }); err != nil {

@@ -78,6 +78,7 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 		return nil, err
 	}
 	response := a.status(live, row)
+	response.Status.BreakGlass = a.shell.BrokenGlass()
 	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && request.GetRevision() == 0 {
 		return nil, server.NotFound(request.GetRef())
 	}
@@ -188,9 +189,11 @@ func (a *API) ListOverrides(ctx context.Context, request *pb.ListOverridesReques
 	if err := a.shell.Sync(ctx); err != nil {
 		return nil, err
 	}
-	response := &pb.ListOverridesResponse{}
-	for _, row := range a.tables.Objects.List("") {
-		if ref := row.Value.GetRef(); row.Value.GetOverride() != nil && server.Selects(request, ref) {
+	size := server.PageSize(request.GetPageSize(), server.OverridesPerPage)
+	rows := a.tables.Overridden(request.GetPageToken(), size)
+	response := &pb.ListOverridesResponse{NextPageToken: store.NextPage(rows, size)}
+	for _, row := range rows {
+		if ref := row.Value.GetRef(); server.Selects(request, ref) {
 			response.Overrides = append(response.Overrides, &pb.LocatedOverride{Ref: ref, Location: a.name, Override: row.Value.GetOverride()})
 		}
 	}

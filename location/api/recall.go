@@ -5,6 +5,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -25,6 +26,12 @@ func (a *API) Recall(_ *pb.RecallRequest, stream pb.CourierService_RecallServer)
 				return server.ForCaller(err)
 			}
 			response.Objects = append(response.Objects, recollect(row.Value, past))
+			for _, carried := range row.Value.GetSecrets() {
+				response.Objects = append(response.Objects, &pb.Recollection{
+					Ref:       spec.RefIn(pb.Kind_KIND_SECRET, row.Value.GetRef().GetProject(), carried.GetSecret().GetName()),
+					Revisions: []*pb.RecalledRevision{{Signed: carried.GetSigned(), Outcome: pb.Outcome_OUTCOME_COMPLETED}},
+				})
+			}
 		}
 		if err := stream.Send(response); err != nil {
 			return err

@@ -20,51 +20,47 @@ import (
 
 // Plan implements ObjectService.
 func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanResponse, error) {
-	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+	if err := a.shell.PrepareEdits(request.GetEdits(), request.GetOptions()); err != nil {
 		return nil, err
 	}
 	if err := a.shell.Sync(ctx); err != nil {
 		return nil, err
 	}
-	response := &pb.PlanResponse{Hold: a.tables.Condition().Value.GetHold()}
-	for _, edit := range request.GetEdits() {
-		_, plan, err := a.draft(ctx, edit, request.GetOptions())
-		if err != nil {
-			return nil, server.ForCaller(err)
-		}
-		response.Plans = append(response.Plans, plan)
+	drafts, plans, err := a.draftAll(ctx, request.GetEdits(), request.GetOptions())
+	if err == nil && !request.GetContinued() {
+		err = a.admit(ctx, request.GetEdits(), drafts, plans)
 	}
-	return response, nil
+	return &pb.PlanResponse{Plans: plans, Hold: a.tables.Condition().Value.GetHold()}, server.ForCaller(err)
 }
 
 // Write implements ObjectService.
 func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteResponse, error) {
-	if err := server.CheckEdits(request.GetEdits(), request.GetOptions()); err != nil {
+	if err := a.shell.PrepareEdits(request.GetEdits(), request.GetOptions()); err != nil {
 		return nil, err
 	}
 	if strings.TrimSpace(request.GetOptions().GetReason()) == "" && slices.ContainsFunc(request.GetEdits(), makesOverride) {
 		return nil, status.Error(codes.InvalidArgument, "a write straight into a location needs a reason; give one with --reason")
 	}
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
+		drafts, plans, err := a.draftAll(ctx, request.GetEdits(), request.GetOptions())
+		if err == nil {
+			err = a.admit(ctx, request.GetEdits(), drafts, plans)
+		}
+		if err != nil {
+			return nil, err
+		}
 		response := &pb.WriteResponse{}
-		for _, edit := range request.GetEdits() {
-			draft, plan, err := a.draft(ctx, edit, request.GetOptions())
-			if err == nil {
-				err = draft.Save(change)
-			}
-			if err != nil {
-				return nil, err
-			}
+		for i, plan := range plans {
 			response.Results = append(response.Results, &pb.WriteResult{
-				Kind:     edit.GetRef().GetKind(),
-				Name:     edit.GetRef().GetName(),
-				Project:  edit.GetRef().GetProject(),
+				Kind:     plan.GetRef().GetKind(),
+				Name:     plan.GetRef().GetName(),
+				Project:  plan.GetRef().GetProject(),
 				Revision: plan.GetRevision(),
 				Changed:  !plan.GetUnchanged(),
-				Override: draft.Object.GetOverride().GetInfo(),
+				Override: drafts[i].Object.GetOverride().GetInfo(),
 			})
 		}
-		return response, nil
+		return response, a.ledger.Save(change, drafts...)
 	})
 }
 
@@ -72,11 +68,40 @@ func makesOverride(edit *pb.Edit) bool {
 	return edit.GetRestart() == nil && edit.GetDropOverride() == nil
 }
 
+func (a *API) draftAll(ctx context.Context, edits []*pb.Edit, options *pb.WriteOptions) (drafts []*ledger.Draft, plans []*pb.ObjectPlan, _ error) {
+	for _, edit := range edits {
+		draft, plan, err := a.draft(ctx, edit, options)
+		if err != nil {
+			return nil, nil, err
+		}
+		drafts, plans = append(drafts, draft), append(plans, plan)
+	}
+	return drafts, plans, nil
+}
+
+// admit refuses edits whose pods would lack a grant or a secret. Nothing keeps on-call from scaling, restarting or stopping what runs.
+func (a *API) admit(ctx context.Context, edits []*pb.Edit, drafts []*ledger.Draft, plans []*pb.ObjectPlan) error {
+	written := map[string]*pb.Object{}
+	for _, plan := range plans {
+		written[keys.Object(plan.GetRef())] = plan.GetAfter()
+	}
+	for i, edit := range edits {
+		if edit.GetApply() != nil {
+			if err := a.shell.CheckGrants(ctx, plans[i], written); err != nil {
+				return err
+			}
+		}
+		if edit.GetApply() != nil || edit.GetRollback() != nil || edit.GetRef().GetKind() == pb.Kind_KIND_SECRET {
+			if err := a.ledger.CheckSecrets(drafts[i], drafts); err != nil {
+				return status.Errorf(codes.FailedPrecondition, `%v in %s; write it there with "atoll secret set --location %[2]s"`, err, a.name)
+			}
+		}
+	}
+	return nil
+}
+
 // draft works an edit out, for Plan to show or for Write to save.
 func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*ledger.Draft, *pb.ObjectPlan, error) {
-	if edit.GetRef().GetKind() == pb.Kind_KIND_QUOTA {
-		return nil, nil, status.Errorf(codes.InvalidArgument, "%s can be written only at global, which checks it; no quota limits a write to a location", keys.Describe(edit.GetRef()))
-	}
 	draft := a.ledger.Open(edit.GetRef(), time.Now())
 	object := draft.Object
 	here := &pb.LocationPlan{Name: a.name, Override: object.GetOverride()}
@@ -102,7 +127,11 @@ func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions
 	if plan.After, err = ledger.Content(ledger.InForce(object)); err != nil {
 		return nil, nil, err
 	}
-	plan.Unchanged = !draft.Changed()
+	if plan.Unchanged = !draft.Changed(); edit.GetRef().GetKind() == pb.Kind_KIND_SECRET {
+		for _, row := range a.tables.UsersOf(edit.GetRef()) {
+			plan.UsedBy = append(plan.UsedBy, row.Value.GetRef().GetName())
+		}
+	}
 	here.Leaving = plan.GetAfter() == nil
 	if here.GetOverride() != nil {
 		here.Fate = pb.Fate_FATE_KEPT
@@ -146,6 +175,9 @@ func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, o
 		}
 		return override(pb.Cause_CAUSE_SCALE, content)
 	case *pb.Edit_Rollback:
+		if ref.GetKind() == pb.Kind_KIND_SECRET {
+			return status.Error(codes.InvalidArgument, "a location keeps no earlier values of a secret; set the value that is wanted, or drop the override")
+		}
 		content, err := a.ledger.RollbackTarget(ctx, draft.Object, action.Rollback.GetTo())
 		if err != nil {
 			return err

@@ -34,7 +34,11 @@ type call struct {
 
 // Call passes a request to a host, and relays between it and the user until either is done.
 func (f *Fleet) Call(ctx context.Context, host string, request *pb.Call, user User) error {
-	request.Id = ids.New()
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return err
+	}
+	request.Id, request.User, request.Key = ids.New(), caller.Name, caller.Key
 	c := &call{host: host, answered: make(chan pb.FleetService_AnswerServer), finished: make(chan struct{})}
 	f.mu.Lock()
 	f.calls[request.GetId()] = c

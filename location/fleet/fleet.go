@@ -34,8 +34,9 @@ type Fleet struct {
 	timing    timing
 	dirty     *queue.Queue[string]
 	// updates paces the assignments that go to hosts.
-	updates *pace
-	over    chan struct{} // closed when the term ends
+	updates  *pace
+	entrants *entrants
+	over     chan struct{} // closed when the term ends
 
 	mu     sync.Mutex
 	hosts  map[string]*presence
@@ -83,6 +84,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 		timing:      timingFor(lostAfter),
 		dirty:       queue.New[string](),
 		updates:     newPace(),
+		entrants:    &entrants{shell: shell, tables: tables, changed: make(chan struct{})},
 		over:        make(chan struct{}),
 		hosts:       map[string]*presence{},
 		census:      census{counted: map[string]bool{}, absent: map[string]bool{}, silent: map[string]bool{}},
@@ -109,6 +111,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 		f.announce(after.Key)
 	})()
 	defer f.tables.Conditions.Subscribe(f.conditionChanged)()
+	defer f.entrants.follow()()
 	defer f.tables.Pods.OnChange(f.podChanged)()
 	defer f.tables.Volumes.Subscribe(f.volumeChanged)()
 

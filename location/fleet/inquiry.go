@@ -90,8 +90,10 @@ func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
 		}
 		pod := a.record(assignment, template)
 		a.tables.Pods.Swap(a.change, a.tables.Pods.Get(id.GetId()).Discarding(), pod)
-		if template != nil && spec.Digest(template) == id.GetTemplate() {
-			a.tables.Templates.Put(a.change, records.TemplateKey(records.StageKey(pod), id.GetTemplate()), template)
+		// One that is on record stays, since a host's copy has no secrets.
+		known := a.tables.Templates.Get(records.TemplateKey(records.StageKey(pod), id.GetTemplate())).Discarding()
+		if template != nil && len(template.GetSealedSecrets()) == 0 && spec.Digest(template) == id.GetTemplate() {
+			a.tables.Templates.Swap(a.change, known, cmp.Or(known.Value, template))
 		}
 		a.noteVolumes(pod)
 	}

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"crypto/ecdsa"
 	"math"
 	"time"
 
@@ -9,13 +10,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/skew"
-	"github.com/atoll-platform/atoll/pkg/spec"
-	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -28,9 +26,13 @@ func (f *Fleet) spread() time.Duration {
 
 // A session is one host's stream.
 type session struct {
-	host  string
-	key   string
-	offer *pb.HostOffer
+	host string
+	key  string
+	// publicKey is the one that its secrets are sealed for.
+	publicKey *ecdsa.PublicKey
+	// accessDigest is that of the access list that the host holds.
+	accessDigest string
+	offer        *pb.HostOffer
 	// subnet is the one that the host claims.
 	subnet   string
 	listings *listingSender
@@ -66,6 +68,8 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), calls: make(chan *pb.Call),
 		revocations: f.shell.Revoked().Feed(hello.GetRevocations()),
 	}
+	s.publicKey, _ = caller.Chain[0].PublicKey.(*ecdsa.PublicKey)
+	s.accessDigest = hello.GetAccessDigest()
 	defer s.listings.Close()
 	f.attach(s, hello)
 	defer f.detach(s)
@@ -152,7 +156,9 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	}
 	// The session is attached already, so whatever the snapshot misses is marked as unsent.
 	snapshot := &pb.Update{Position: f.position(), Snapshot: true, Assignments: f.farewell(s.host), DeleteVolumes: f.deletions(s.host)}
-	f.assign(snapshot, f.tables.PodsByHost.Get(s.host)...)
+	f.assign(snapshot, s, f.tables.PodsByHost.Get(s.host)...)
+	var accessChanged <-chan struct{}
+	snapshot.Access, accessChanged = f.entrants.newsFor(s)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
 	// Either there may be news, or there is some and it waits for its turn.
 	news, turn := s.unsent.Ready(), (<-chan time.Time)(nil)
@@ -176,10 +182,15 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			news, turn = s.unsent.Ready(), nil
 			delta := &pb.Update{Position: f.position()}
 			for _, id := range s.unsent.Take(math.MaxInt) {
-				f.assign(delta, f.tables.Pods.Get(id))
+				f.assign(delta, s, f.tables.Pods.Get(id))
 			}
 			delta.DeleteVolumes = f.deletions(s.host)
 			next.Message = &pb.SessionResponse_Update{Update: delta}
+		case <-accessChanged:
+			delta := &pb.Update{Position: f.position()}
+			if delta.Access, accessChanged = f.entrants.newsFor(s); delta.GetAccess() != nil {
+				next.Message = &pb.SessionResponse_Update{Update: delta}
+			}
 		case <-s.revocations.Due:
 			if news := s.revocations.Next(); len(news) > 0 {
 				next.Message = &pb.SessionResponse_Revocations{Revocations: &pb.Revocations{Revocations: news}}
@@ -196,31 +207,5 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-	}
-}
-
-// position must be read before the records that an update carries, so that it never claims more than they hold.
-func (f *Fleet) position() *pb.Position {
-	return &pb.Position{Epoch: f.shell.Epoch(), Version: uint64(f.shell.Store.Revision())}
-}
-
-func (f *Fleet) assign(update *pb.Update, rows ...store.Row[*pb.Pod]) {
-	for _, row := range rows {
-		if !row.Exists() || (spec.Finished(row.Value.GetStatus()) && row.Value.GetStop() == nil) {
-			continue
-		}
-		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil, KeepLogs: row.Value.GetStop().GetKeepLogs(), Volumes: row.Value.GetVolumes()}
-		if digest := assignment.GetPod().GetTemplate(); !assignment.GetStop() {
-			template := f.tables.Templates.Get(records.TemplateKey(records.StageKey(row.Value), digest))
-			if !template.Exists() {
-				f.shell.Log.Error().Str("pod", row.Key).Msg("the pod's template is missing, so it cannot be assigned")
-				continue
-			}
-			if update.Templates == nil {
-				update.Templates = map[string]*pb.PodTemplate{}
-			}
-			update.Templates[digest] = template.Value
-		}
-		update.Assignments = append(update.Assignments, assignment)
 	}
 }

@@ -53,7 +53,8 @@ type Draft struct {
 	// replacedOutcome is what became of the base that this draft replaces, if that is news.
 	replacedOutcome pb.Outcome
 	// prelude is the template of a before job that has just been asked for.
-	prelude *pb.PodTemplate
+	prelude        *pb.PodTemplate
+	preludeSecrets []*pb.CarriedSecret
 	// jobs is nil unless it is to replace jobsRow.
 	jobs    *pb.Jobs
 	jobsRow store.Row[*pb.Jobs]
@@ -86,16 +87,27 @@ func (d *Draft) Changed() bool {
 	return d.rederive || !proto.Equal(d.Object, d.row.Value)
 }
 
-// Save adds the draft to a change, which will conflict if the object has changed since Open.
-func (d *Draft) Save(change *store.Change) error {
+// Save adds drafts to a change, which will conflict if any of their objects has changed since Open.
+// A stage that uses a secret whose override they change is derived again with them.
+func (l *Ledger) Save(change *store.Change, drafts ...*Draft) error {
+	v := l.vault(drafts)
+	for _, d := range v.withUsers(change) {
+		if err := d.save(change, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Draft) save(change *store.Change, v vault) error {
 	tables := d.ledger.tables
 	tables.Objects.Expect(change, d.row)
 	if !d.Changed() {
 		return nil
 	}
 	before, after := InForce(d.row.Value), InForce(d.Object)
-	if d.rederive {
-		if err := d.deriveReplicaSets(change, after); err != nil {
+	if d.rederive || sourceID(before) != sourceID(after) {
+		if err := d.derive(change, after, v); err != nil {
 			return err
 		}
 	}
@@ -104,9 +116,6 @@ func (d *Draft) Save(change *store.Change) error {
 			ended := proto.CloneOf(before)
 			ended.GetBase().Outcome = d.replacedOutcome
 			tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), ended)
-		}
-		if err := d.deriveReplicaSets(change, after); err != nil {
-			return err
 		}
 		if d.Object.Version++; d.Object.GetVersion() > keptSpecs {
 			tables.History.Delete(change, keys.Numbered(d.row.Key, d.Object.GetVersion()-keptSpecs))
@@ -119,16 +128,24 @@ func (d *Draft) Save(change *store.Change) error {
 		tables.Jobs.Swap(change, d.jobsRow, d.jobs)
 	}
 	if d.prelude != nil {
-		tables.Templates.Put(change, records.TemplateKey(d.row.Key, d.Object.GetPrelude().GetSet().GetTemplate()), d.prelude)
+		tables.Templates.Put(change, records.TemplateKey(d.row.Key, d.Object.GetPrelude().GetSet().GetTemplate()), v.fill(change, d.prelude, d.Object.GetRef(), d.preludeSecrets))
 	}
 	tables.Objects.Put(change, d.row.Key, d.Object)
 	d.ledger.events.Append(change, d.Object.GetRef(), d.now, d.events...)
 	return nil
 }
 
-func (d *Draft) deriveReplicaSets(change *store.Change, inForce *pb.PastSpec) error {
+// derive writes all that follows from the spec in force.
+func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, v vault) error {
 	content, err := Content(inForce)
 	if err != nil {
+		return err
+	}
+	if d.Object.GetRef().GetKind() != pb.Kind_KIND_STAGE {
+		d.Object.Content = content
+		return nil
+	}
+	if err := d.keepSecretsOf(content); err != nil {
 		return err
 	}
 	generations := map[string]uint64{}
@@ -137,11 +154,14 @@ func (d *Draft) deriveReplicaSets(change *store.Change, inForce *pb.PastSpec) er
 	}
 	d.Object.ReplicaSets, d.Object.Labels = nil, content.GetStage().GetLabels()
 	for _, unit := range spec.Resolve(content.GetStage(), d.ledger.location) {
-		set := spec.ReplicaSet(unit)
+		set, template := spec.ReplicaSet(unit), v.fill(change, spec.Template(unit), d.Object.GetRef(), d.Object.GetSecrets())
+		if template.GetSecretsVersion() != "" {
+			set.Template = spec.Digest(spec.WithoutSecrets(template))
+		}
 		set.Generation = generations[set.GetUnit()]
 		d.Object.ReplicaSets = append(d.Object.ReplicaSets, set)
 		// Written even if it is there: the controller may be collecting it at this moment.
-		d.ledger.tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), spec.Template(unit))
+		d.ledger.tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), template)
 	}
 	return nil
 }

@@ -13,8 +13,10 @@ import (
 // Tables are a location's records.
 type Tables struct {
 	// Objects is keyed by keys.Object.
-	Objects     *store.Cached[*pb.LocalObject]
-	withDaemons store.Subset[*pb.LocalObject]
+	Objects                              *store.Cached[*pb.LocalObject]
+	withDaemons, withSecrets, overridden store.Subset[*pb.LocalObject]
+	// SecretGuards is keyed by the project's name.
+	SecretGuards *store.Cached[*pb.SecretGuard]
 	// History is keyed by keys.Numbered, with the object's version.
 	History *store.Table[*pb.PastSpec]
 	// Templates is keyed by TemplateKey.
@@ -59,6 +61,9 @@ func Declare(s *store.Store) *Tables {
 	return &Tables{
 		Objects:       objects,
 		withDaemons:   objects.Subset(HasDaemon),
+		withSecrets:   objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetSecretsUsed()) > 0 }),
+		overridden:    objects.Subset(func(o *pb.LocalObject) bool { return o.GetOverride() != nil }),
+		SecretGuards:  store.NewCached[*pb.SecretGuard](s, "secret-guards"),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
 		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
 		Pods:          pods,

@@ -17,13 +17,12 @@ func rollbackCommand() *cli.Command {
 		Usage:     "return a stage to earlier content, with no soaks or approvals",
 		ArgsUsage: "STAGE",
 		Flags:     writeFlags(conflictFlags(waitFlags(to)...)...),
-		Action:    action(rollback),
+		Action:    objectAction(pb.Kind_KIND_STAGE, rollback),
 	}
 }
 
-func rollback(ctx context.Context, inv *invocation) error {
-	ref, err := inv.stage()
-	if err := cmp.Or(err, inv.needReason()); err != nil {
+func rollback(ctx context.Context, inv *invocation, ref *pb.Ref) error {
+	if err := inv.needReason(); err != nil {
 		return err
 	}
 	if inv.IsSet("to") && inv.Uint64("to") == 0 {

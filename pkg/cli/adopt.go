@@ -108,19 +108,18 @@ func (inv *invocation) overrideIn(ctx context.Context, ref *pb.Ref, location str
 	if err != nil {
 		return nil, err
 	}
-	request := &pb.ListOverridesRequest{Project: ref.GetProject(), Name: ref.GetName()}
-	response, err := ask(ctx, t, t.ListOverrides, request)
+	overrides, err := t.overrides(ctx, ref.GetProject(), ref.GetName())
 	if exitCode(err) == exitUnreachable {
 		inv.stderr.Linef("warning: %v; asking global what it last heard", err)
 		if t, _, err = inv.global(); err == nil {
-			response, err = ask(ctx, t, t.ListOverrides, request)
+			overrides, err = t.overrides(ctx, ref.GetProject(), ref.GetName())
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, found := range response.GetOverrides() {
-		if found.GetLocation() == location {
+	for _, found := range overrides {
+		if found.GetLocation() == location && found.GetRef().GetKind() == ref.GetKind() {
 			return found.GetOverride(), spec.CheckVocabulary(found.GetOverride().GetObject(), nil)
 		}
 	}

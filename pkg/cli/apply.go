@@ -37,7 +37,7 @@ func validate(_ context.Context, inv *invocation) error {
 	}
 	var objects []*pb.Object
 	for _, document := range documents {
-		objects = append(objects, document.Object)
+		objects = append(objects, spec.Hidden(document.Object))
 	}
 	return inv.print(encode.List(objects), func() {
 		for _, document := range documents {
@@ -113,7 +113,10 @@ func (inv *invocation) planFiles(ctx context.Context) (*change, error) {
 	for _, document := range documents {
 		edits = append(edits, &pb.Edit{Ref: spec.RefOf(document.Object), Action: &pb.Edit_Apply{Apply: document.Object}})
 	}
-	return inv.planChange(ctx, edits...)
+	// Stages go last, since they may need the secrets and grants that come with them.
+	isStage := func(edit *pb.Edit) bool { return edit.GetRef().GetKind() == pb.Kind_KIND_STAGE }
+	stages := slices.DeleteFunc(slices.Clone(edits), func(edit *pb.Edit) bool { return !isStage(edit) })
+	return inv.planChange(ctx, append(slices.DeleteFunc(edits, isStage), stages...)...)
 }
 
 // confirm asks a person at a terminal before a file replaces what runs in a location: the file may be stale.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
-	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -31,7 +30,7 @@ func certificateCommand() *cli.Command {
 			Action: action(showCertificates),
 		}, {
 			Name:   "renew",
-			Usage:  "renew the certificate in your client file; one from a location is valid only there",
+			Usage:  "renew your certificate now, as other commands do when it is due; one from a location is valid only there",
 			Flags:  []cli.Flag{layerFlag()},
 			Action: action(renewCertificate),
 		}, {
@@ -86,24 +85,15 @@ func showCertificates(_ context.Context, inv *invocation) error {
 }
 
 func renewCertificate(ctx context.Context, inv *invocation) error {
-	t, api, err := inv.certifier(ctx)
+	t, err := inv.target(ctx)
 	if err != nil {
 		return err
 	}
-	response, err := ask(ctx, t, api.RenewUser, &pb.RenewUserRequest{})
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+	cert, err := inv.client.Renew(ctx, t.String())
 	if err != nil {
-		return err
-	}
-	config, err := client.LoadConfig(inv.clientFile()) // Only now: the call may have brought new addresses.
-	if err != nil {
-		return err
-	}
-	cert, err := config.Renewed(response.GetChain())
-	if err != nil {
-		return err
-	}
-	if err := config.Save(inv.clientFile()); err != nil {
-		return err
+		return t.explain(err)
 	}
 	inv.stdout.Linef("%s: renewed by %s, until %s", inv.clientFile(), t, cert.NotAfter.Format(time.RFC3339))
 	if t.location != "" {
@@ -146,6 +136,10 @@ func revoke(ctx context.Context, inv *invocation) error {
 	if !inv.Bool("yes") {
 		return inv.misuse("%s will be shut out for good; add --yes", view.Subject(subject))
 	}
+	return inv.revoke(ctx, subject)
+}
+
+func (inv *invocation) revoke(ctx context.Context, subject *pb.Subject) error {
 	t, api, err := inv.certifier(ctx)
 	if err != nil {
 		return err

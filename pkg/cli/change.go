@@ -63,8 +63,9 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 	}
 	c := &change{target: t, origin: origin.Detect(ctx, inv.all("file")), batches: split(edits)}
 	planned := c.progress("planned")
-	for _, b := range c.batches {
-		response, err := ask(ctx, t, t.Plan, &pb.PlanRequest{Edits: b.edits, Options: c.options(b)})
+	for i, b := range c.batches {
+		continued := i > 0 && edits[0].GetRef().GetKind() != pb.Kind_KIND_STAGE
+		response, err := ask(ctx, t, t.Plan, &pb.PlanRequest{Edits: b.edits, Options: c.options(b), Continued: continued})
 		if err != nil {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ func (c *change) refusal() error {
 	var found, ways []string
 	for _, plan := range c.plans() {
 		for _, conflict := range plan.GetConflicts() {
-			found = append(found, view.Name(plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
+			found = append(found, view.ObjectName(plan.GetRef().GetKind(), plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
 			for _, way := range c.waysOut(plan.GetRef(), conflict) {
 				if !slices.Contains(ways, way) {
 					ways = append(ways, way)
@@ -41,6 +41,8 @@ func (c *change) waysOut(ref *pb.Ref, conflict *pb.Conflict) []string {
 	switch {
 	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX:
 		return []string{"put the manual changes that are shown above into your spec"}
+	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && ref.GetKind() != pb.Kind_KIND_STAGE:
+		return []string{fmt.Sprintf("write the same here; see: atoll %s get %s%s --location %s", spec.Word(ref.GetKind()), ref.GetName(), projectArgument(ref), conflict.GetLocation()), keep}
 	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && len(files) > 0:
 		adopt := fmt.Sprintf("atoll adopt %s%s --from %s -f %s", ref.GetName(), projectArgument(ref), conflict.GetLocation(), strings.Join(files, " -f "))
 		return []string{"write the override into your spec, with: " + adopt, keep}
@@ -49,7 +51,7 @@ func (c *change) waysOut(ref *pb.Ref, conflict *pb.Conflict) []string {
 }
 
 func projectArgument(ref *pb.Ref) string {
-	if ref.GetProject() == spec.DefaultProject {
+	if ref.GetProject() == spec.DefaultProject || ref.GetProject() == "" {
 		return ""
 	}
 	return " -p " + ref.GetProject()

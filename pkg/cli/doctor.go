@@ -55,11 +55,9 @@ func (l layer) interview(ctx context.Context, answers *doctor.Layer) (err error)
 	if answers.Hosts, err = l.site.hosts(ctx); err != nil {
 		return err
 	}
-	overrides, err := ask(ctx, l.target, l.ListOverrides, &pb.ListOverridesRequest{})
-	if err != nil {
+	if answers.Overrides, err = l.overrides(ctx, "", ""); err != nil {
 		return err
 	}
-	answers.Overrides = overrides.GetOverrides()
 	answers.Condition, err = l.site.condition(ctx)
 	return err
 }

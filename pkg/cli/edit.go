@@ -51,7 +51,7 @@ func edit(ctx context.Context, t *target, ref *pb.Ref) error {
 		t.inv.stderr.Linef("no change; nothing was written")
 		return nil
 	}
-	return t.wait(ctx, result)
+	return (&change{target: t}).wait(ctx, result)
 }
 
 func writeDraft(t *target, ref *pb.Ref, current *pb.GetResponse) (path string, err error) {

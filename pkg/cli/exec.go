@@ -49,8 +49,7 @@ func execInPod(ctx context.Context, inv *invocation) error {
 	if len(request.GetCommand()) == 0 {
 		request.Command = []string{"sh"}
 	}
-	interactive := term.IsTerminal(os.Stdin) && inv.stdout.IsTerminal()
-	if (interactive || inv.Bool("tty")) && !inv.Bool("no-tty") {
+	if inv.wantsTerminal() {
 		request.Terminal = terminalSize()
 	}
 
@@ -70,9 +69,7 @@ func execInPod(ctx context.Context, inv *invocation) error {
 		return stream.Send(&pb.ExecRequest{Input: input})
 	})
 	if request.GetTerminal() != nil {
-		if cooked, err := xterm.MakeRaw(int(os.Stdin.Fd())); err == nil {
-			defer func() { _ = xterm.Restore(int(os.Stdin.Fd()), cooked) }()
-		}
+		defer makeRaw()()
 		resizing.Go(func() { followSize(ctx, request.GetTerminal(), send) })
 	}
 	go func() { // A read from a terminal cannot be cancelled; this one ends with the process.
@@ -100,6 +97,20 @@ func execInPod(ctx context.Context, inv *invocation) error {
 	return nil
 }
 
+func (inv *invocation) wantsTerminal() bool {
+	return (term.IsTerminal(os.Stdin) && inv.stdout.IsTerminal() || inv.Bool("tty")) && !inv.Bool("no-tty")
+}
+
+// makeRaw passes every key on to the pod, if stdin is a terminal, until restore is called.
+func makeRaw() (restore func()) {
+	cooked, err := xterm.MakeRaw(int(os.Stdin.Fd()))
+	return func() {
+		if err == nil {
+			_ = xterm.Restore(int(os.Stdin.Fd()), cooked)
+		}
+	}
+}
+
 func terminalSize() *pb.TerminalSize {
 	columns, rows, err := xterm.GetSize(int(os.Stdout.Fd()))
 	if err != nil || rows == 0 {
@@ -120,19 +131,20 @@ func followSize(ctx context.Context, size *pb.TerminalSize, send sender) {
 // onePod finds a pod by its id, or picks one of a stage or unit and says which.
 func (inv *invocation) onePod(ctx context.Context, target string) (locatedPod, error) {
 	found, err := inv.findPods(ctx, target)
-	pods := found.pods
 	if err != nil {
 		return locatedPod{}, err
 	}
-	if len(pods) == 0 {
+	if len(found.pods) == 0 {
 		return locatedPod{}, noSuchPod(target)
 	}
-	chosen := pods[0]
-	if at := slices.IndexFunc(pods, func(pod locatedPod) bool { return pod.GetReady() && !pod.GetStale() }); at >= 0 {
-		chosen = pods[at]
-	}
+	return inv.choose(found.pods), nil
+}
+
+// choose prefers a pod that is ready.
+func (inv *invocation) choose(pods []locatedPod) locatedPod {
+	chosen := pods[max(0, slices.IndexFunc(pods, func(pod locatedPod) bool { return pod.GetReady() && !pod.GetStale() }))]
 	if len(pods) > 1 {
 		inv.stderr.Linef("using %s in %s", chosen.GetId(), chosen.site.location)
 	}
-	return chosen, nil
+	return chosen
 }

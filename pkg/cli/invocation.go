@@ -67,7 +67,7 @@ func (inv *invocation) checkFlags() error {
 		return inv.misuse("--selector: %v", badSelector)
 	case format != "" && format != "json" && format != "yaml":
 		return inv.misuse("-o takes json or yaml, not %q", format)
-	case inv.IsSet("project") && spec.ValidName(project) != nil:
+	case inv.IsSet("project") && len(inv.StringSlice("project")) == 0 && spec.ValidName(project) != nil:
 		return inv.misuse("-p: %v", spec.ValidName(project))
 	case inv.IsSet("location") && inv.String("location") == "":
 		return inv.misuse("--location is empty; name a location, or leave it out")

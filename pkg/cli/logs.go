@@ -65,7 +65,7 @@ func noSuchPod(target string) error {
 
 // since reads a time, or a duration before now.
 func (inv *invocation) since() (*timestamppb.Timestamp, error) {
-	if !inv.IsSet("since") {
+	if !inv.IsSet("since") && inv.String("since") == "" {
 		return nil, nil
 	}
 	if age, err := time.ParseDuration(inv.String("since")); err == nil && age >= 0 {

@@ -27,7 +27,7 @@ func overrideCommand() *cli.Command {
 			ArgsUsage: "STAGE",
 			UsageText: "atoll override drop STAGE --location NAME [FLAGS]",
 			Flags:     writeFlags(waitFlags()...),
-			Action:    action(dropOverride),
+			Action:    objectAction(pb.Kind_KIND_STAGE, dropOverride),
 		}},
 	}
 }
@@ -40,19 +40,22 @@ func listOverrides(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	response, err := ask(ctx, t, t.ListOverrides, &pb.ListOverridesRequest{Project: inv.project(), Name: inv.Args().First()})
+	overrides, err := t.overrides(ctx, inv.project(), inv.Args().First())
 	if err != nil {
 		return err
 	}
-	overrides := response.GetOverrides()
 	return inv.printList(encode.List(overrides), "no overrides", func() { view.Overrides(inv.stdout, overrides, time.Now()) })
 }
 
-func dropOverride(ctx context.Context, inv *invocation) error {
-	ref, err := inv.stage()
-	if err != nil {
-		return err
-	}
+// overrides takes an empty project or name to mean any.
+func (t *target) overrides(ctx context.Context, project, name string) ([]*pb.LocatedOverride, error) {
+	return allPages(func(token string) ([]*pb.LocatedOverride, string, error) {
+		page, err := ask(ctx, t, t.ListOverrides, &pb.ListOverridesRequest{Project: project, Name: name, PageToken: token})
+		return page.GetOverrides(), page.GetNextPageToken(), err
+	})
+}
+
+func dropOverride(ctx context.Context, inv *invocation, ref *pb.Ref) error {
 	if !inv.IsSet("location") {
 		return inv.misuse(`--location is missing; "atoll override list" shows where the overrides are`)
 	}

@@ -9,16 +9,18 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 func podsCommand() *cli.Command {
+	state := &cli.StringSliceFlag{Name: "state", Usage: "list only pods in `STATE`, such as pending; may be repeated"}
 	return &cli.Command{
 		Name:      "pods",
 		Usage:     "list pods, straight from the locations",
 		ArgsUsage: "[STAGE[/UNIT]]",
-		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), selectorFlag(), outputFlag(), watchFlag()},
+		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), selectorFlag(), state, outputFlag(), watchFlag()},
 		Action:    action(listPods),
 	}
 }
@@ -38,6 +40,7 @@ func listPods(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
+	inv.remember(pods)
 	return inv.printList(encode.List(pods), "no pods", func() { view.Pods(inv.stdout, pods, time.Now()) })
 }
 
@@ -57,23 +60,38 @@ func (inv *invocation) surveyPods(ctx context.Context) ([]*pb.PodInfo, error) {
 	if err != nil && inv.Args().Present() {
 		return nil, err
 	}
+	states, err := inv.podStates()
+	if err != nil {
+		return nil, err
+	}
 	sites, err := inv.sites(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) {
-		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit, labels: inv.String("selector")})
+		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit, states: states, labels: inv.String("selector")})
 	})
 }
 
 // A podFilter selects pods. An empty field matches any.
-type podFilter struct{ project, stage, unit, id, host, labels string }
+type podFilter struct {
+	project, stage, unit, id, host, labels string
+	states                                 []pb.PodState
+}
+
+func (inv *invocation) podStates() ([]pb.PodState, error) {
+	states, err := spec.ParseWords[pb.PodState](inv.StringSlice("state")...)
+	if err != nil {
+		return nil, inv.misuse("--state: %v", err)
+	}
+	return states, nil
+}
 
 // pods returns a site's pods in order of stage, unit and slot.
 func (s site) pods(ctx context.Context, filter podFilter) ([]*pb.PodInfo, error) {
 	pods, err := allPages(func(token string) ([]*pb.PodInfo, string, error) {
 		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{
-			Project: filter.project, Stage: filter.stage, Unit: filter.unit, Id: filter.id, Host: filter.host, LabelSelector: filter.labels, PageToken: token,
+			Project: filter.project, Stage: filter.stage, Unit: filter.unit, Id: filter.id, Host: filter.host, States: filter.states, LabelSelector: filter.labels, PageToken: token,
 		})
 		return page.GetPods(), page.GetNextPageToken(), err
 	})

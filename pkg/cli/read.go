@@ -16,17 +16,7 @@ import (
 
 // stageAction adapts a command that asks global, or one location, about the stage in its argument.
 func stageAction(run func(context.Context, *target, *pb.Ref) error) cli.ActionFunc {
-	return action(func(ctx context.Context, inv *invocation) error {
-		ref, err := inv.stage()
-		if err != nil {
-			return err
-		}
-		t, err := inv.target(ctx)
-		if err != nil {
-			return err
-		}
-		return run(ctx, t, ref)
-	})
+	return readAction(pb.Kind_KIND_STAGE, run)
 }
 
 func getCommand() *cli.Command {
@@ -89,8 +79,12 @@ func list(ctx context.Context, inv *invocation) error {
 }
 
 func (t *target) stages(ctx context.Context, project string) ([]*pb.Status, error) {
+	return t.statuses(ctx, pb.Kind_KIND_STAGE, project)
+}
+
+func (t *target) statuses(ctx context.Context, kind pb.Kind, project string) ([]*pb.Status, error) {
 	return allPages(func(token string) ([]*pb.Status, string, error) {
-		page, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: pb.Kind_KIND_STAGE, Project: project, LabelSelector: t.inv.String("selector"), PageToken: token})
+		page, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: kind, Project: project, LabelSelector: t.inv.String("selector"), PageToken: token})
 		return page.GetStatuses(), page.GetNextPageToken(), err
 	})
 }

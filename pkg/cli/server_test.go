@@ -62,7 +62,7 @@ func startServers(env *testscript.Env) error {
 			config.Locations[string(scope)] = []string{address}
 			continue
 		}
-		user, err := authority.Issue(pki.KindUser, "ana", pki.LeafLifetime)
+		user, err := authority.Issue(pki.KindUser, "ana", pki.UserLifetime)
 		if err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func startServers(env *testscript.Env) error {
 }
 
 func startServer(env *testscript.Env, authority *pki.Credentials) (address string, err error) {
-	credentials, issueErr := authority.Issue(pki.KindServer, "server", pki.LeafLifetime)
+	credentials, issueErr := authority.Issue(pki.KindServer, "server", pki.UserLifetime)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err := errors.Join(issueErr, err); err != nil {
 		return "", err

@@ -64,5 +64,5 @@ func steer(ctx context.Context, inv *invocation, steering pb.Steering) error {
 	if err != nil {
 		return err
 	}
-	return t.wait(ctx, &pb.WriteResult{Project: ref.GetProject(), Name: ref.GetName(), Revision: response.GetRevision()})
+	return (&change{target: t}).wait(ctx, &pb.WriteResult{Project: ref.GetProject(), Name: ref.GetName(), Revision: response.GetRevision()})
 }

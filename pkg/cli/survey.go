@@ -96,7 +96,7 @@ func survey[T any](ctx context.Context, sites []site, question func(context.Cont
 		if exitCode(err) == exitUnreachable {
 			failures = append(failures, message(err))
 		} else if err != nil {
-			failures = append(failures, sites[i].location+": "+message(err))
+			failures = append(failures, sites[i].String()+": "+message(err))
 		}
 	}
 	if len(failures) == len(sites) {

@@ -149,6 +149,8 @@ func (t *target) silence(err error) string {
 
 func (t *target) explain(err error) error {
 	switch {
+	case status.Code(err) == codes.Unauthenticated && strings.Contains(message(err), " was revoked by "):
+		return cli.Exit(message(err), exitDenied)
 	case status.Code(err) == codes.Unauthenticated:
 		return exitf(exitDenied, "%s and this client do not trust each other (%s)\nCheck that %s is for this installation, and has not expired.",
 			t, message(err), t.inv.clientFile())
@@ -162,6 +164,9 @@ func (t *target) explain(err error) error {
 
 // locationForm shows how to do the same without global, if the command can.
 func (inv *invocation) locationForm() string {
+	if inv.client == nil {
+		return ""
+	}
 	locations := inv.client.Locations()
 	if !inv.takes("location") || len(locations) == 0 {
 		return ""

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,10 +24,10 @@ const (
 	silenceLimit = 2 * time.Minute
 )
 
-// wait follows each write to its outcome in turn, if --wait or --timeout asks for that.
-func (t *target) wait(ctx context.Context, results ...*pb.WriteResult) error {
-	timeout := t.inv.Duration("timeout")
-	if !t.inv.Bool("wait") && timeout == 0 {
+// wait follows each write to its outcome in turn, if --wait or --timeout asks for that. That of a secret is its stages'.
+func (c *change) wait(ctx context.Context, results ...*pb.WriteResult) error {
+	timeout := c.inv.Duration("timeout")
+	if !c.inv.Bool("wait") && timeout == 0 {
 		return nil
 	}
 	if timeout > 0 {
@@ -36,12 +37,54 @@ func (t *target) wait(ctx context.Context, results ...*pb.WriteResult) error {
 	}
 	var failures []error
 	for _, result := range results {
-		err := t.follow(ctx, result)
+		err := c.follow(ctx, result)
+		if err == nil && result.GetKind() == pb.Kind_KIND_SECRET {
+			err = c.followUsers(ctx, result)
+		}
 		if failures = append(failures, err); err != nil && (ctx.Err() != nil || exitCode(err) != exitFailed) {
 			break
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// followUsers follows a secret's new revision through each stage that uses it.
+func (c *change) followUsers(ctx context.Context, secret *pb.WriteResult) (failures error) {
+	for _, plan := range c.plans() {
+		if ref := plan.GetRef(); ref.GetKind() != secret.GetKind() || ref.GetProject() != secret.GetProject() || ref.GetName() != secret.GetName() {
+			continue
+		}
+		for _, stage := range plan.GetUsedBy() {
+			failures = errors.Join(failures, c.followUser(ctx, secret, stage))
+		}
+	}
+	return failures
+}
+
+func (t *target) followUser(ctx context.Context, secret *pb.WriteResult, stage string) error {
+	ref, live := spec.RefIn(pb.Kind_KIND_STAGE, secret.GetProject(), stage), t.inv.stderr.Live()
+	var last *pb.Status
+	var pin *pb.SecretPin
+	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref}, live, func(response *pb.GetStatusResponse) (bool, error) {
+		last, pin = response.GetStatus(), nil
+		if at := slices.IndexFunc(last.GetSecrets(), func(p *pb.SecretPin) bool { return p.GetName() == secret.GetName() }); at >= 0 {
+			pin = last.GetSecrets()[at]
+		}
+		if pin == nil || pin.GetTried() >= secret.GetRevision() {
+			return true, nil
+		}
+		live.Show(term.Row{fmt.Sprintf("%s is %s; it takes the secret once revision %d has completed", stage, spec.Word(last.GetState()), last.GetRevision())}, nil)
+		return false, nil
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return exitf(exitFailed, "%s: %v before it took the secret; it will once revision %d has completed", stage, context.Cause(ctx), last.GetRevision())
+	case err != nil:
+		return err
+	case pin != nil && pin.GetRevision() < secret.GetRevision():
+		return exitf(exitFailed, "%s: it failed with revision %d of secret %s: %s", stage, secret.GetRevision(), secret.GetName(), term.Clean(last.GetReason()))
+	}
+	return t.follow(ctx, &pb.WriteResult{Kind: ref.GetKind(), Project: ref.GetProject(), Name: stage, Revision: last.GetRevision()})
 }
 
 // follow shows one rollout until it ends.
@@ -59,7 +102,7 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 		return ended(response), nil
 	})
 	switch {
-	case ref.GetKind() == pb.Kind_KIND_QUOTA && (ctx.Err() != nil || last.GetOutcome() == pb.Outcome_OUTCOME_FAILED):
+	case ref.GetKind() != pb.Kind_KIND_STAGE && t.location == "" && (ctx.Err() != nil || last.GetOutcome() == pb.Outcome_OUTCOME_FAILED):
 		return exitf(exitFailed, "%s: %s is in force, but has not reached every location: %s",
 			name, what, term.Clean(cmp.Or(last.GetFailure(), last.GetStatus().GetReason(), "global did not answer")))
 	case status.Code(err) == codes.NotFound && t.location != "":

@@ -73,7 +73,7 @@ func (t *ticker) print(name, line string, document *yaml.Node) error {
 func (t *target) watchStages(ctx context.Context) error {
 	request := &pb.WatchRequest{Kind: pb.Kind_KIND_STAGE, Project: t.inv.project(), LabelSelector: t.inv.String("selector")}
 	// A watch would keep trying a layer that is down.
-	if _, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: request.GetKind(), PageSize: 1}); err != nil {
+	if _, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: request.GetKind(), Project: request.GetProject(), PageSize: 1}); err != nil {
 		return err
 	}
 	out := &ticker{inv: t.inv, printing: &sync.Mutex{}, shown: map[string]string{}}
@@ -107,7 +107,11 @@ func watchPods(ctx context.Context, inv *invocation) error {
 	if _, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) { return s.pods(ctx, podFilter{id: "none"}) }); err != nil {
 		return err
 	}
-	request := &pb.WatchPodsRequest{Project: inv.project(), Stage: ref.GetName(), Unit: unit, LabelSelector: inv.String("selector")}
+	states, err := inv.podStates()
+	if err != nil {
+		return err
+	}
+	request := &pb.WatchPodsRequest{Project: inv.project(), Stage: ref.GetName(), Unit: unit, States: states, LabelSelector: inv.String("selector")}
 	group, ctx := errgroup.WithContext(ctx)
 	printing := &sync.Mutex{}
 	for _, s := range sites {

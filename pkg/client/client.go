@@ -35,6 +35,7 @@ type Global struct {
 	pb.GlobalServiceClient
 	pb.StoreServiceClient
 	pb.CertificateServiceClient
+	pb.AccessServiceClient
 }
 
 // Location is the API of one location.
@@ -43,13 +44,17 @@ type Location struct {
 	pb.LocationServiceClient
 	pb.StoreServiceClient
 	pb.CertificateServiceClient
+	pb.AccessServiceClient
 }
 
 // A Client holds one user's connections, each made on first use. It is safe for concurrent use.
 type Client struct {
+	global     *Global
+	globalConn globalConn
+	path       string // of the client file, if it is to be kept up to date
+
+	certified   sync.Mutex
 	credentials map[pki.Scope]*pki.Credentials // by issuer
-	global      *Global
-	path        string // of the client file, if it is to be kept up to date
 
 	mu        sync.Mutex
 	addresses map[string][]string
@@ -66,8 +71,9 @@ func New(config *Config) (*Client, error) {
 	}
 	c := &Client{credentials: credentials, addresses: map[string][]string{}, locations: map[string]*Location{}}
 	maps.Copy(c.addresses, config.Locations)
-	conn := globalConn{layerConn: c.dial(pki.Global, config.Global), client: c}
-	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn)}
+	conn := globalConn{c.dial(pki.Global, config.Global)}
+	c.globalConn = conn
+	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn), pb.NewAccessServiceClient(conn)}
 	return c, nil
 }
 
@@ -99,7 +105,7 @@ func (c *Client) Location(name string) (*Location, error) {
 	}
 	if c.locations[name] == nil {
 		conn := c.dial(pki.Scope(name), addresses)
-		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn)}
+		c.locations[name] = &Location{pb.NewObjectServiceClient(conn), pb.NewLocationServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn), pb.NewAccessServiceClient(conn)}
 	}
 	return c.locations[name], nil
 }
@@ -121,7 +127,7 @@ func (c *Client) Close() {
 }
 
 func (c *Client) dial(scope pki.Scope, addresses []string) *layerConn {
-	conn := rpc.Dial(c.credentialsFor(scope), scope, addresses)
+	conn := rpc.Dial(shown{c, scope}, scope, addresses)
 	c.conns = append(c.conns, conn)
-	return &layerConn{Conn: conn, keep: func(addresses []string) { c.learnMembers(scope, addresses) }}
+	return &layerConn{Conn: conn, client: c, scope: scope, oldest: c.credentialsFor(scope)}
 }

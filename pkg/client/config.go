@@ -16,7 +16,9 @@ import (
 // Config is the client file: who the user is, and where the servers are.
 type Config struct {
 	// Credentials are the user's certificates and private key, as PEM.
-	Credentials string `yaml:"credentials"`
+	Credentials string `yaml:"credentials,omitempty"`
+	// Root is the installation's root certificate, as PEM, in a file for someone who has yet to log in.
+	Root string `yaml:"root,omitempty"`
 	// Global lists global's servers as host:port.
 	Global []string `yaml:"global"`
 	// Locations lists each location's servers, so that they can be reached without global.
@@ -37,7 +39,7 @@ func LoadConfig(path string) (*Config, error) {
 	if err := decoder.Decode(config); err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s is not a client file: %w", path, err)
 	}
-	if config.Credentials == "" {
+	if config.Credentials == "" && config.Root == "" {
 		return nil, fmt.Errorf("%s is not a client file: it holds no credentials", path)
 	}
 	return config, nil
@@ -58,25 +60,33 @@ func (c *Config) Save(path string) error {
 	return datadir.WriteFile(path, data)
 }
 
-// saveAddresses changes only the given layers in a client file, which
-// another process may have changed since it was loaded.
-func saveAddresses(path string, global []string, locations map[string][]string) error {
+// amend changes part of a client file, which another process may have changed since it was loaded.
+func amend(path string, change func(*Config) error) error {
 	// Save replaces the file, which would get round its being read-only.
 	if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o200 == 0 {
 		return err
 	}
 	config, err := LoadConfig(path)
+	if err == nil {
+		err = change(config)
+	}
 	if err != nil {
 		return err
 	}
-	for name, addresses := range config.Locations {
-		if _, changed := locations[name]; !changed {
-			locations[name] = addresses
-		}
-	}
-	config.Locations = locations
-	if global != nil {
-		config.Global = global
-	}
 	return config.Save(path)
+}
+
+// saveAddresses changes only the given layers in a client file.
+func saveAddresses(path string, global []string, locations map[string][]string) error {
+	return amend(path, func(config *Config) error {
+		for name, addresses := range config.Locations {
+			if _, changed := locations[name]; !changed {
+				locations[name] = addresses
+			}
+		}
+		if config.Locations = locations; global != nil {
+			config.Global = global
+		}
+		return nil
+	})
 }

@@ -2,13 +2,20 @@ package client
 
 import (
 	"crypto/x509"
+	"errors"
 	"fmt"
 
 	"github.com/atoll-platform/atoll/pkg/pki"
 )
 
+// ErrNotLoggedIn means that a client file says where the servers are, and not yet who the user is.
+var ErrNotLoggedIn = errors.New(`it holds no certificate yet; run "atoll login"`)
+
 // parseCredentials returns the user's certificate from global, and any from locations, by issuer.
 func (c *Config) parseCredentials() (map[pki.Scope]*pki.Credentials, error) {
+	if c.Credentials == "" {
+		return nil, ErrNotLoggedIn
+	}
 	main, err := pki.Parse([]byte(c.Credentials))
 	if err != nil {
 		return nil, fmt.Errorf("credentials: %w", err)
@@ -23,13 +30,29 @@ func (c *Config) parseCredentials() (map[pki.Scope]*pki.Credentials, error) {
 	return all, nil
 }
 
-// credentialsFor returns what to show to a layer: its own certificate, if that outlasts global's and is for the same key.
+// credentialsFor returns what to show to a layer: its own certificate, if that outlasts the main one or the main one is another location's.
 func (c *Client) credentialsFor(scope pki.Scope) *pki.Credentials {
+	c.certified.Lock()
+	defer c.certified.Unlock()
 	main, own := c.credentials[pki.Global], c.credentials[scope]
-	if own != nil && own.Key.Equal(main.Key) && own.Expires().After(main.Expires()) {
+	if own != nil && (own.Expires().After(main.Expires()) || !main.Identity.ValidIn(scope)) {
 		return own
 	}
 	return main
+}
+
+// shown is the pki.Source of a connection to one layer.
+type shown struct {
+	client *Client
+	scope  pki.Scope
+}
+
+func (s shown) Current() *pki.Credentials { return s.client.credentialsFor(s.scope) }
+func (s shown) Revoked() *pki.Revocations { return nil }
+
+// Credentials returns the key and the certificates that the client shows to "global" or to a location, as PEM.
+func (c *Client) Credentials(layer string) ([]byte, error) {
+	return c.credentialsFor(pki.Scope(layer)).PEM()
 }
 
 // Certificates returns the chain that the client shows to "global" or to a location, from the user's certificate to the root.
@@ -37,28 +60,17 @@ func (c *Client) Certificates(layer string) []*x509.Certificate {
 	return c.credentialsFor(pki.Scope(layer)).Chain
 }
 
-// Renewed returns the user's certificate from a chain that RenewUser gave, after putting it in the config.
-// One from a location is valid only there, so it goes beside global's. One from global replaces them all.
-func (c *Config) Renewed(chain [][]byte) (*x509.Certificate, error) {
-	old, err := pki.Parse([]byte(c.Credentials))
-	if err != nil {
-		return nil, err
-	}
-	renewed, err := pki.NewCredentials(old.Key, chain)
-	if err != nil {
-		return nil, err
-	}
-	text, err := renewed.PEM()
-	if err != nil {
-		return nil, err
-	}
-	switch scope := renewed.Identity.Scope; {
-	case scope == pki.Global:
-		c.Credentials, c.LocationCredentials = string(text), nil
+// keep puts new credentials in the config. Those from a location are valid only there, so they go beside any others. Global's replace them all.
+func (c *Config) keep(credentials *pki.Credentials) error {
+	text, err := credentials.PEM()
+	switch scope := credentials.Identity.Scope; {
+	case err != nil:
+	case scope == pki.Global || c.Credentials == "":
+		c.Credentials, c.LocationCredentials, c.Root = string(text), nil, ""
 	case c.LocationCredentials == nil:
 		c.LocationCredentials = map[string]string{string(scope): string(text)}
 	default:
 		c.LocationCredentials[string(scope)] = string(text)
 	}
-	return renewed.Chain[0], nil
+	return err
 }

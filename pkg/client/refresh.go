@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,23 +28,43 @@ func (c *Client) Refresh(ctx context.Context) error {
 	return err
 }
 
-// A layerConn asks a layer for its own members' addresses, now and then, when it has answered.
+// A layerConn asks a layer for its own members' addresses, now and then, when it has answered. It also keeps the user's certificate fresh.
 type layerConn struct {
 	*rpc.Conn
-	keep  func(addresses []string)
-	asked atomic.Int64 // when it last did, in Unix nanoseconds
+	client *Client
+	scope  pki.Scope
+	asked  atomic.Int64 // when it last did, in Unix nanoseconds
+
+	renewing sync.Mutex
+	// oldest is the earliest certificate that an open connection may have shown.
+	oldest *pki.Credentials
+	tried  time.Time
+}
+
+func (l *layerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	if err := l.beforeCall(ctx); err != nil {
+		return nil, err
+	}
+	return l.Conn.NewStream(ctx, desc, method, options...)
 }
 
 func (l *layerConn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
-	if err := whileBusy(ctx, func() error { return l.Conn.Invoke(ctx, method, request, response, options...) }); err != nil {
+	err := whileBusy(ctx, func() error {
+		if err := l.beforeCall(ctx); err != nil {
+			return err
+		}
+		return l.Conn.Invoke(ctx, method, request, response, options...)
+	})
+	if err != nil {
 		return err
 	}
+	l.afterCall(ctx)
 	asked, now := l.asked.Load(), time.Now().UnixNano()
 	due := time.Duration(now-asked).Abs() > refreshEvery || method == pb.StoreService_RemoveMember_FullMethodName
 	if due && l.asked.CompareAndSwap(asked, now) {
 		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 		defer cancel()
-		l.LearnOnce(ctx, l.keep)
+		l.LearnOnce(ctx, func(addresses []string) { l.client.learnMembers(l.scope, addresses) })
 	}
 	return nil
 }
@@ -61,10 +82,7 @@ func (c *Client) learnMembers(scope pki.Scope, addresses []string) {
 }
 
 // A globalConn refreshes the locations' addresses when global answers.
-type globalConn struct {
-	*layerConn
-	client *Client
-}
+type globalConn struct{ *layerConn }
 
 func (g globalConn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	if err := g.layerConn.Invoke(ctx, method, request, response, options...); err != nil {

@@ -10,7 +10,6 @@ import (
 
 // How long before its end a certificate gets a warning: enough to fetch the root, or to move to a new one.
 const (
-	userNotice      = 30 * day
 	authorityNotice = 180 * day
 	rootNotice      = 730 * day
 	// lastNotice makes it an error.
@@ -32,11 +31,12 @@ func checkExpiry(found *finding.List, what string, left, notice time.Duration, a
 
 func checkOwnCertificates(found *finding.List, in Installation) {
 	own, root := in.Certificates[0], in.Certificates[len(in.Certificates)-1]
-	advice := `run "atoll certificate renew"`
-	if in.Now.After(own.NotAfter) {
-		advice = `get another with "atoll init --renew admin"`
+	// It is short-lived, and each call renews it when that is due.
+	if left := own.NotAfter.Sub(in.Now); left <= 0 {
+		found.Fail("certificates", "your certificate expired "+span(-left)+" ago", `run "atoll login", or ask an administrator for another`)
+	} else {
+		found.OK("certificates", "your certificate expires in "+span(left))
 	}
-	checkExpiry(found, "your certificate", own.NotAfter.Sub(in.Now), userNotice, advice)
 	checkExpiry(found, "the root", root.NotAfter.Sub(in.Now), rootNotice, `a root cannot be renewed: make a new installation with "atoll init", and move to it`)
 }
 

@@ -70,6 +70,7 @@ func Examine(in Installation) []*pb.Finding {
 			checkHosts(found, l)
 			checkStandstill(found, l)
 			checkOverrides(found, l)
+			checkBreakGlass(found, l)
 		}
 		findings = append(findings, found.Findings...)
 	}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/atoll-platform/atoll/pkg/finding"
 	"github.com/atoll-platform/atoll/pkg/keys"
@@ -58,11 +59,21 @@ func checkStandstill(found *finding.List, l Layer) {
 	found.Otherwise("standstill", "no hold, no brake, and nothing waits for a decision")
 }
 
+func checkBreakGlass(found *finding.List, l Layer) {
+	for _, glass := range l.Condition.GetBreakGlass() {
+		found.Warn("break-glass", fmt.Sprintf("%s has every right until %s: %s", glass.GetUser(), glass.GetExpires().AsTime().Format(time.RFC3339), glass.GetReason()),
+			fmt.Sprintf(`it ends by itself, or with "atoll break-glass --end --user %s%s"`, glass.GetUser(), found.Flag()))
+	}
+}
+
 func checkOverrides(found *finding.List, l Layer) {
 	for _, o := range l.Overrides {
 		info, name := o.GetOverride().GetInfo(), o.GetRef().GetName()
-		found.Warn("overrides", fmt.Sprintf("%s runs a manual fix by %s: %s", keys.Describe(o.GetRef()), info.GetAuthor(), info.GetReason()),
-			fmt.Sprintf(`keep it with "atoll adopt %s --from %s -p %s -f FILE", or end it with "atoll override drop"`, name, l.Name, o.GetRef().GetProject()))
+		advice := fmt.Sprintf(`keep it with "atoll adopt %s --from %s -p %s -f FILE", or end it with "atoll override drop"`, name, l.Name, o.GetRef().GetProject())
+		if kind := o.GetRef().GetKind(); kind != pb.Kind_KIND_STAGE {
+			advice = fmt.Sprintf(`keep it by writing the same at global, or end it with "atoll %s drop-override"`, spec.Word(kind))
+		}
+		found.Warn("overrides", fmt.Sprintf("%s runs a manual fix by %s: %s", keys.Describe(o.GetRef()), info.GetAuthor(), info.GetReason()), advice)
 	}
 	found.Otherwise("overrides", "none")
 }

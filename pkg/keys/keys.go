@@ -48,10 +48,11 @@ func Numbered(objectKey string, number uint64) string {
 
 // Describe names an object for a person, as in `stage "shop"`.
 func Describe(ref *pb.Ref) string {
-	if ref.GetProject() == "default" {
-		return fmt.Sprintf("%s %q", word(ref.GetKind()), ref.GetName())
+	kind := strings.ReplaceAll(word(ref.GetKind()), "_", " ")
+	if ref.GetProject() == "default" || ref.GetProject() == "" {
+		return fmt.Sprintf("%s %q", kind, ref.GetName())
 	}
-	return fmt.Sprintf("%s %q of project %q", word(ref.GetKind()), ref.GetName(), ref.GetProject())
+	return fmt.Sprintf("%s %q of project %q", kind, ref.GetName(), ref.GetProject())
 }
 
 func word(kind pb.Kind) string { return strings.ToLower(strings.TrimPrefix(kind.String(), "KIND_")) }

@@ -16,8 +16,8 @@ const (
 	// AuthorityLifetime is how long the certificate of a layer lasts.
 	AuthorityLifetime = 10 * year
 
-	// LeafLifetime is how long the certificate of a user lasts.
-	LeafLifetime = 2 * year
+	// UserLifetime is how long the certificate of a user lasts, unless its record says otherwise.
+	UserLifetime = 7 * 24 * time.Hour
 
 	// backdating lets a machine whose clock is behind accept a new certificate.
 	backdating = time.Hour

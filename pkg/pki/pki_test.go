@@ -50,7 +50,7 @@ func TestCredentialsThatDoNotBelongTogetherAreRefused(t *testing.T) {
 func TestAnAuthorityVouchesOnlyForItsOwnScope(t *testing.T) {
 	east := *pkitest.New(t).Authority("east")
 	east.Identity.Scope = pki.Global // What the thief of a location's key would do.
-	forged, err := east.Issue(pki.KindUser, "admin", pki.LeafLifetime)
+	forged, err := east.Issue(pki.KindUser, "admin", pki.UserLifetime)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -104,6 +104,11 @@ func (e endpoint) request(ctx context.Context, method string, kind Kind, identif
 
 // credentials returns when ctx ends, even if a credential helper, which cannot be cancelled, does not.
 func (e endpoint) credentials(ctx context.Context) (authn.Authenticator, error) {
+	if login := e.client.login; login != nil && login.Registry != "" {
+		if meant, err := name.NewRegistry(login.Registry); err == nil && meant.Name() == e.repository.Registry.Name() {
+			return &authn.Basic{Username: login.Username, Password: login.Password}, nil
+		}
+	}
 	var auth authn.Authenticator
 	done := make(chan error, 1)
 	go func() {

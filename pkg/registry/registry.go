@@ -30,6 +30,22 @@ type Client struct {
 	StallAfter time.Duration
 	// Transport carries the requests. Nil means http.DefaultTransport.
 	Transport http.RoundTripper
+
+	login *Login
+}
+
+// A Login is shown to one registry, and to no other.
+type Login struct {
+	// Registry is HOST[:PORT].
+	Registry           string
+	Username, Password string
+}
+
+// As returns a client that prefers a login, which may be nil, to Docker's credentials.
+func (c *Client) As(login *Login) *Client {
+	own := *c
+	own.login = login
+	return &own
 }
 
 // Pin returns the image as it was written, followed by the digest that its tag

@@ -124,14 +124,21 @@ func (c *Conn) abandon(member *grpc.ClientConn) {
 	}
 }
 
-// Close ends every call.
-func (c *Conn) Close() {
+// Reset drops every connection, with the calls on it, so that the next call shows the latest certificate.
+func (c *Conn) Reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closed = true
 	for address := range c.members {
 		c.drop(address)
 	}
+}
+
+// Close ends every call.
+func (c *Conn) Close() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.Reset()
 }
 
 // tryEach makes one round of the members, until one gives an answer other than

@@ -38,7 +38,7 @@ func DialHost(source pki.Source, name, address string) (*grpc.ClientConn, error)
 }
 
 func verifyHost(shown []*x509.Certificate, roots *x509.CertPool, want pki.Identity) error {
-	chain, err := verifyClient(shown, roots, time.Now())
+	chain, err := pki.VerifyHolder(shown, roots, time.Now())
 	if err != nil {
 		return err
 	}
@@ -47,17 +47,4 @@ func verifyHost(shown []*x509.Certificate, roots *x509.CertPool, want pki.Identi
 		err = fmt.Errorf("expected %s, and found %s", want, id)
 	}
 	return err
-}
-
-// verifyClient returns the chain of a certificate that was issued for a client. It needs at least one, which TLS ensures.
-func verifyClient(shown []*x509.Certificate, roots *x509.CertPool, at time.Time) ([]*x509.Certificate, error) {
-	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: at}
-	for _, cert := range shown[1:] {
-		options.Intermediates.AddCert(cert)
-	}
-	chains, err := shown[0].Verify(options)
-	if err != nil {
-		return nil, err
-	}
-	return chains[0], nil
 }

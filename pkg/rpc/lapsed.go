@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"slices"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -16,10 +14,10 @@ import (
 )
 
 // lapsedProtocol, among the protocols that a client offers, asks a server to overlook that its certificate has expired.
-// The price is that the connection is good only for methods with the rule LapsedHosts.
+// The price is that the connection is good only for the methods that renew one.
 const lapsedProtocol = "atoll-lapsed"
 
-// DialLapsed is Dial for a host that wants to renew its certificate, which may have expired.
+// DialLapsed is Dial for a host or a user that wants to renew its certificate, which may have expired.
 func DialLapsed(source pki.Source, scope pki.Scope, addresses []string) *Conn {
 	conn, config := Dial(source, scope, addresses), clientTLS(source, scope)
 	config.NextProtos = []string{lapsedProtocol}
@@ -27,31 +25,20 @@ func DialLapsed(source pki.Source, scope pki.Scope, addresses []string) *Conn {
 	return conn
 }
 
-// allowLapsed leaves the check of such a client's certificate to verifyLapsed. TLS still has it prove that it holds the key.
-func allowLapsed(strict *tls.Config) {
-	lenient := strict.Clone()
-	lenient.ClientAuth = tls.RequireAnyClientCert
-	usual := strict.Clone()
+// allowExceptions leaves the check of such a client's certificate to the transport. TLS still has it prove that it holds the key.
+// It also lets in a stranger, who has none.
+func allowExceptions(strict *tls.Config) {
+	usual, lenient, open := strict.Clone(), strict.Clone(), strict.Clone()
+	lenient.ClientAuth, open.ClientAuth = tls.RequireAnyClientCert, tls.NoClientCert
 	strict.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if slices.Contains(hello.SupportedProtos, lapsedProtocol) {
+		switch {
+		case slices.Contains(hello.SupportedProtos, lapsedProtocol):
 			return lenient, nil
+		case slices.Contains(hello.SupportedProtos, strangerProtocol):
+			return open, nil
 		}
 		return usual, nil
 	}
-}
-
-// verifyLapsed checks a chain as of the last moment at which it was valid.
-func verifyLapsed(shown []*x509.Certificate, roots *x509.CertPool) ([]*x509.Certificate, error) {
-	if len(shown) == 0 {
-		return nil, errors.New("the client showed no certificate")
-	}
-	at := time.Now()
-	for _, cert := range shown {
-		if cert.NotAfter.Before(at) {
-			at = cert.NotAfter
-		}
-	}
-	return verifyClient(shown, roots, at)
 }
 
 // lapsedInfo takes the place of credentials.TLSInfo, so that CallerOf finds no caller.
@@ -60,7 +47,7 @@ type lapsedInfo struct {
 	chain []*x509.Certificate
 }
 
-// LapsedCallerOf is CallerOf for a method with the rule LapsedHosts.
+// LapsedCallerOf is CallerOf for a method with the rule LapsedHosts or LapsedUsers.
 func LapsedCallerOf(ctx context.Context) (Caller, error) {
 	if p, ok := peer.FromContext(ctx); ok {
 		if info, ok := p.AuthInfo.(lapsedInfo); ok {

@@ -3,7 +3,7 @@ package rpc
 import (
 	"context"
 	"crypto/x509"
-	"maps"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -32,21 +32,18 @@ const (
 	Dialers
 	// LapsedHosts is Hosts, even with a certificate that has expired.
 	LapsedHosts
+	// LapsedUsers is Users, even with a certificate that has expired.
+	LapsedUsers
+	// Anyone needs no certificate.
+	Anyone
 )
 
 // Rules holds the rule of each method, by full name. A method with no rule is denied.
 type Rules map[string]Rule
 
-// With returns the rules of both.
-func (r Rules) With(more Rules) Rules {
-	both := maps.Clone(r)
-	maps.Copy(both, more)
-	return both
-}
-
 func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
 	switch r {
-	case Users:
+	case Users, LapsedUsers:
 		return id.Kind == pki.KindUser && id.ValidIn(scope)
 	case GlobalServers:
 		return id.Kind == pki.KindServer && id.Scope == pki.Global
@@ -63,8 +60,11 @@ func (r Rule) admits(id pki.Identity, scope pki.Scope) bool {
 }
 
 func (r Rules) check(ctx context.Context, method string, scope pki.Scope, revoked *pki.Revocations) error {
+	if r[method] == Anyone {
+		return nil
+	}
 	identify := CallerOf
-	if r[method] == LapsedHosts {
+	if r[method] == LapsedHosts || r[method] == LapsedUsers {
 		identify = LapsedCallerOf
 	}
 	caller, err := identify(ctx)
@@ -73,6 +73,10 @@ func (r Rules) check(ctx context.Context, method string, scope pki.Scope, revoke
 	}
 	if err := revoked.Check(caller.Chain); err != nil {
 		return status.Error(codes.Unauthenticated, err.Error())
+	}
+	// TLS looked at the dates only when the connection was made.
+	if caller.Kind == pki.KindUser && r[method] != LapsedUsers && caller.Lapsed() {
+		return status.Errorf(codes.Unauthenticated, "the certificate of %s has expired", caller.Identity)
 	}
 	if !r[method].admits(caller.Identity, scope) {
 		return status.Errorf(codes.PermissionDenied, "%s may not call %s at %s", caller.Identity, method, scope)
@@ -88,6 +92,9 @@ type Caller struct {
 	// Chain runs from the certificate to the root.
 	Chain []*x509.Certificate
 }
+
+// Lapsed reports whether the certificate has expired.
+func (c Caller) Lapsed() bool { return time.Now().After(c.Chain[0].NotAfter) }
 
 // CallerOf returns who made the call that a handler is serving.
 func CallerOf(ctx context.Context) (Caller, error) {

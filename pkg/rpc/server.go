@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -17,9 +18,16 @@ import (
 // NewServer returns a server that shows creds, admits callers by rules, and
 // checks each message against the constraints in its .proto file before a handler sees it.
 func NewServer(creds pki.Source, rules Rules, options ...grpc.ServerOption) *grpc.Server {
-	g := guard{scope: creds.Current().Identity.Scope, rules: rules, revoked: creds.Revoked()}
+	g := guard{scope: creds.Current().Identity.Scope, rules: rules, revoked: creds.Revoked(), refused: func(Refusal) {}}
+	for _, option := range options {
+		if on, ok := option.(onRefusal); ok {
+			g.refused = on.tell
+		}
+	}
+	secured := transport(serverTLS(creds), creds)
+	secured.refused = g.refused
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.Creds(transport(serverTLS(creds), creds)),
+		grpc.Creds(secured),
 		grpc.ChainUnaryInterceptor(g.unary),
 		grpc.ChainStreamInterceptor(g.stream),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -32,14 +40,50 @@ func NewServer(creds pki.Source, rules Rules, options ...grpc.ServerOption) *grp
 	}, options...)...)
 }
 
+// A Refusal is a connection or a call that was turned away for its certificate.
+type Refusal struct {
+	// Caller is zero if the certificate proves nothing.
+	Caller  Caller
+	Address string
+	// Method is empty for a connection.
+	Method string
+	Cause  error
+}
+
+// OnRefusal is an option for NewServer. tell must not block.
+func OnRefusal(tell func(Refusal)) grpc.ServerOption { return onRefusal{tell: tell} }
+
+type onRefusal struct {
+	grpc.EmptyServerOption
+	tell func(Refusal)
+}
+
+// AddressOf returns where the call that a handler is serving came from.
+func AddressOf(ctx context.Context) string {
+	if from, ok := peer.FromContext(ctx); ok {
+		return from.Addr.String()
+	}
+	return ""
+}
+
 type guard struct {
 	scope   pki.Scope
 	rules   Rules
 	revoked *pki.Revocations
+	refused func(Refusal)
+}
+
+func (g guard) check(ctx context.Context, method string) error {
+	err := g.rules.check(ctx, method, g.scope, g.revoked)
+	if err != nil {
+		caller, _ := LapsedCallerOf(ctx)
+		g.refused(Refusal{Caller: caller, Address: AddressOf(ctx), Method: method, Cause: err})
+	}
+	return err
 }
 
 func (g guard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if err := g.rules.check(ctx, info.FullMethod, g.scope, g.revoked); err != nil {
+	if err := g.check(ctx, info.FullMethod); err != nil {
 		return nil, err
 	}
 	if err := validate(request); err != nil {
@@ -49,7 +93,7 @@ func (g guard) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 }
 
 func (g guard) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if err := g.rules.check(stream.Context(), info.FullMethod, g.scope, g.revoked); err != nil {
+	if err := g.check(stream.Context(), info.FullMethod); err != nil {
 		return err
 	}
 	return handle(service, validatingStream{stream})

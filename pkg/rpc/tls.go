@@ -33,7 +33,7 @@ func serverTLS(source pki.Source) *tls.Config {
 		// Every connection is judged by the certificate that it shows now.
 		SessionTicketsDisabled: true,
 	}
-	allowLapsed(config)
+	allowExceptions(config)
 	paceHosts(config, handshakesPerCore*runtime.GOMAXPROCS(0))
 	return config
 }

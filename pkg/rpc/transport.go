@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 
 	"google.golang.org/grpc/credentials"
@@ -16,19 +17,25 @@ import (
 type revocable struct {
 	credentials.TransportCredentials
 	source pki.Source
+	// refused is nil at a client.
+	refused func(Refusal)
 }
 
-func transport(config *tls.Config, source pki.Source) credentials.TransportCredentials {
-	return revocable{credentials.NewTLS(config), source}
+func transport(config *tls.Config, source pki.Source) revocable {
+	return revocable{TransportCredentials: credentials.NewTLS(config), source: source}
 }
 
 func (r revocable) Clone() credentials.TransportCredentials {
-	return revocable{r.TransportCredentials.Clone(), r.source}
+	r.TransportCredentials = r.TransportCredentials.Clone()
+	return r
 }
 
 // ServerHandshake lets in a caller who is revoked already, so that each call can be refused with the reason.
 func (r revocable) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := r.TransportCredentials.ServerHandshake(raw)
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && len(bad.UnverifiedCertificates) > 0 {
+		r.refuse(raw, bad.UnverifiedCertificates[0], bad.Err)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -36,11 +43,20 @@ func (r revocable) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 	if chains := secured.State.VerifiedChains; len(chains) > 0 {
 		return r.watch(conn, raw, chains[0]), info, nil
 	}
-	chain, err := verifyLapsed(secured.State.PeerCertificates, r.source.Current().Roots())
+	shown := secured.State.PeerCertificates
+	if len(shown) == 0 {
+		return ration(conn, raw), info, nil
+	}
+	chain, err := pki.VerifyLapsed(shown, r.source.Current().Roots())
 	if err != nil {
+		r.refuse(raw, shown[0], err)
 		return nil, nil, errors.Join(err, conn.Close())
 	}
 	return r.watch(conn, raw, chain), lapsedInfo{secured, chain}, nil
+}
+
+func (r revocable) refuse(raw net.Conn, shown *x509.Certificate, cause error) {
+	r.refused(Refusal{Address: raw.RemoteAddr().String(), Cause: fmt.Errorf("a certificate that names %.100q: %w", shown.Subject.CommonName, cause)})
 }
 
 func (r revocable) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {

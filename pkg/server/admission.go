@@ -39,7 +39,7 @@ func (a admission) gateFor(request any) *gate {
 		if r.GetId() == "" && r.GetStage() == "" {
 			return a.lists
 		}
-	case *pb.ListRequest, *pb.ListHostsRequest, *pb.ListVolumesRequest, *pb.ListOverridesRequest:
+	case *pb.ListRequest, *pb.ListHostsRequest, *pb.ListVolumesRequest, *pb.ListOverridesRequest, *pb.ListAuditRequest:
 		return a.lists
 	}
 	return a.single

@@ -11,8 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/pkg/access"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -25,16 +27,28 @@ type certificateService struct {
 
 // RenewUser implements CertificateService.
 func (s certificateService) RenewUser(ctx context.Context, _ *pb.RenewUserRequest) (*pb.RenewUserResponse, error) {
-	caller, err := rpc.CallerOf(ctx)
+	caller, err := rpc.LapsedCallerOf(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// TLS looked at the dates only when the connection was made.
-	if time.Now().After(caller.Chain[0].NotAfter) {
-		return nil, status.Errorf(codes.Unauthenticated, "the certificate of %s has expired", caller.Identity)
+	s.catchUp(ctx)
+	rights := s.rightsOf(caller.Name)
+	if rights.User == nil {
+		return nil, status.Errorf(codes.PermissionDenied, "%s has no user %q", s.Scope(), caller.Name)
 	}
-	chain, err := s.Authority.Current().Recertify(caller.Chain[0], pki.LeafLifetime)
+	if err := access.CheckExpiry(caller.Name, rights.MayLapse(), caller.Chain[0].NotAfter, time.Now()); err != nil {
+		return nil, denied(err)
+	}
+	chain, err := s.certify(rights.User, caller.Chain[0].RawSubjectPublicKeyInfo)
 	return &pb.RenewUserResponse{Chain: chain}, err
+}
+
+// revokeNeeds takes a key to be a user's, since its fingerprint does not say.
+func revokeNeeds(request *pb.RevokeRequest) []access.Need {
+	if request.GetSubject().GetHost() != "" {
+		return []access.Need{{Role: pb.Role_ROLE_OPERATOR}}
+	}
+	return []access.Need{{Role: pb.Role_ROLE_ADMINISTRATOR}}
 }
 
 // Revoke implements CertificateService.
@@ -76,6 +90,8 @@ func (s *Shell) checkRevocation(revocation *pb.Revocation, caller rpc.Caller) er
 		return status.Error(codes.InvalidArgument, "that is the root's key, which cannot be revoked")
 	case subject.GetKey() == pki.Fingerprint(s.Authority.Current().Chain[0]):
 		return status.Errorf(codes.FailedPrecondition, `the servers of %s use that key; replace it first, with "atoll init --renew %[1]s --new-key"`, here)
+	case subject.GetUser() == spec.FirstUser && caller.Name != spec.FirstUser:
+		return status.Errorf(codes.FailedPrecondition, "%s is the way back in when all else is lost; revoke its --key instead", spec.FirstUser)
 	case pki.Covers(revocation, caller.Identity, caller.Key, here) || subject.GetKey() == pki.Fingerprint(caller.Chain[1]):
 		return status.Error(codes.FailedPrecondition, `that would shut you out for good; get a new key with "atoll init --renew admin", and with it revoke the old one by --key`)
 	}

@@ -19,8 +19,10 @@ import (
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/seal"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // Config describes one member of global or of a location.
@@ -29,6 +31,10 @@ type Config struct {
 	Authority *pki.Credentials
 	// AuthorityFile, if it is set, is where a renewed authority may appear.
 	AuthorityFile string
+	// Sealer comes in the same file.
+	Sealer seal.Key
+	// DefaultGrants are those of a project that has no record.
+	DefaultGrants []pb.Grant
 	// CertificateLifetime is that of the certificates of the layer's servers and hosts. Default: 90 days.
 	CertificateLifetime time.Duration
 	DataDir             string
@@ -75,19 +81,14 @@ func Flags(defaultListen string) []cli.Flag {
 		&cli.PathFlag{Name: "backup-dir", Usage: "write backups to `FOLDER`"},
 		&cli.DurationFlag{Name: "backup-every", Value: time.Hour, Usage: "write one each `DURATION`"},
 		&cli.IntFlag{Name: "backup-keep", Value: 24, Usage: "keep the newest `N` of them"},
+		&cli.StringSliceFlag{Name: "default-grant", Usage: "give `GRANT`, such as plain-processes, to each project that has no record; may be repeated"},
+		&cli.StringFlag{Name: "webhook", Usage: "POST alerts to `URL`, and at global the events of rollouts too"},
+		&cli.PathFlag{Name: "webhook-secret-file", Usage: "sign them with the secret in `FILE`"},
 		logging.Flag(),
 	)
 }
 
-// WebhookFlags returns the flags of a layer that posts to its outbox.
-func WebhookFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Name: "webhook", Usage: "POST events to `URL`"},
-		&cli.PathFlag{Name: "webhook-secret-file", Usage: "sign them with the secret in `FILE`"},
-	}
-}
-
-// ConfigFrom reads Flags and WebhookFlags. Its errors exit with the code for bad usage.
+// ConfigFrom reads Flags. Its errors exit with the code for bad usage.
 func ConfigFrom(c *cli.Context) (Config, error) {
 	config, err := parseFlags(c)
 	if err != nil {
@@ -142,6 +143,14 @@ func parseFlags(c *cli.Context) (Config, error) {
 	config.AuthorityFile, config.CertificateLifetime = c.Path("credentials"), c.Duration("certificate-lifetime")
 	if config.CertificateLifetime < minCertificateLifetime {
 		return config, fmt.Errorf("--certificate-lifetime: the least is %s", minCertificateLifetime)
+	}
+	credentials, err := os.ReadFile(config.AuthorityFile)
+	if err != nil {
+		return config, fmt.Errorf("--credentials: %w", err)
+	}
+	config.Sealer = seal.FromPEM(credentials, config.Authority.Identity.Scope)
+	if config.DefaultGrants, err = spec.ParseWords[pb.Grant](c.StringSlice("default-grant")...); err != nil {
+		return config, fmt.Errorf("--default-grant: %w", err)
 	}
 	if config.Backups, err = parseSchedule(c); err != nil {
 		return config, err

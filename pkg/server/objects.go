@@ -1,38 +1,26 @@
 package server
 
 import (
+	"context"
 	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/pkg/access"
 	"github.com/atoll-platform/atoll/pkg/keys"
-	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+// OverridesPerPage keeps an answer within its size limit even if each holds two large specs.
+const OverridesPerPage = 100
+
 // maxEditBytes bounds the specs of one request, which are committed as one transaction.
 const maxEditBytes = 4 << 20
 
-// ObjectRules returns the rules of ObjectService, which both layers serve.
-func ObjectRules() rpc.Rules {
-	return rpc.Rules{
-		pb.ObjectService_Plan_FullMethodName:          rpc.Users,
-		pb.ObjectService_Write_FullMethodName:         rpc.Users,
-		pb.ObjectService_Get_FullMethodName:           rpc.Users,
-		pb.ObjectService_List_FullMethodName:          rpc.Users,
-		pb.ObjectService_Watch_FullMethodName:         rpc.Users,
-		pb.ObjectService_GetStatus_FullMethodName:     rpc.Users,
-		pb.ObjectService_History_FullMethodName:       rpc.Users,
-		pb.ObjectService_ListEvents_FullMethodName:    rpc.Users,
-		pb.ObjectService_ListOverrides_FullMethodName: rpc.Users,
-	}
-}
-
-// CheckEdits makes the checks of Plan and Write that need no store.
-func CheckEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
+func checkEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
 	seen, size := map[string]bool{}, 0
 	for _, edit := range edits {
 		key, name := keys.Object(edit.GetRef()), keys.Describe(edit.GetRef())
@@ -40,6 +28,9 @@ func CheckEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
 			return status.Errorf(codes.InvalidArgument, "%s is in the request twice", name)
 		}
 		seen[key] = true
+		if spec.InProject(edit.GetRef().GetKind()) == (edit.GetRef().GetProject() == "") {
+			return status.Errorf(codes.InvalidArgument, "%s: stages, secrets and quotas have a project, and no other kind has", name)
+		}
 		if size += proto.Size(edit); size > maxEditBytes {
 			return status.Errorf(codes.InvalidArgument, "the request is over %d MiB; send its objects in several", maxEditBytes>>20)
 		}
@@ -59,6 +50,47 @@ func CheckEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
 		}
 	}
 	return nil
+}
+
+// PrepareEdits makes the checks of Plan and Write that need no store. It then seals the values of
+// secrets in place, so that nothing which follows, a receipt's digest included, is made from a plain one.
+func (s *Shell) PrepareEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
+	if err := checkEdits(edits, options); err != nil {
+		return err
+	}
+	for _, edit := range edits {
+		if edit.GetApply().GetSecret() == nil {
+			continue
+		}
+		sealed, err := s.Sealer.Secret(edit.GetApply().GetSecret())
+		if err != nil {
+			return status.Errorf(codes.InvalidArgument, "%s: %v", keys.Describe(edit.GetRef()), err)
+		}
+		edit.GetApply().Kind = &pb.Object_Secret{Secret: sealed}
+	}
+	return nil
+}
+
+// CheckGrants refuses an apply that gives pods what their project is not granted. written holds what the same request writes, by keys.Object.
+func (s *Shell) CheckGrants(ctx context.Context, plan *pb.ObjectPlan, written map[string]*pb.Object) error {
+	rights, err := s.Rights(ctx)
+	if err != nil || plan.GetAfter().GetStage() == nil {
+		return err
+	}
+	err = rights.CheckGrants(amended{s.records, written}, s.config.DefaultGrants, plan.GetRef().GetProject(), plan.GetBefore().GetStage(), plan.GetAfter().GetStage())
+	return denied(err)
+}
+
+type amended struct {
+	access.Records
+	written map[string]*pb.Object
+}
+
+func (a amended) InForce(ref *pb.Ref) *pb.Object {
+	if object, written := a.written[keys.Object(ref)]; written {
+		return object
+	}
+	return a.Records.InForce(ref)
 }
 
 // CheckPreconditions refuses an edit that was made against another revision or version than the present one.

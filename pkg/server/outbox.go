@@ -17,6 +17,8 @@ import (
 const (
 	// letterLifetime bounds the outbox while its receiver is away. It covers a long weekend.
 	letterLifetime = 4 * 24 * time.Hour
+	// alertLifetime is longer, since alerts are few and matter more.
+	alertLifetime = 30 * 24 * time.Hour
 	// lettersPerPass is how many are sent before their removal is committed.
 	lettersPerPass = 64
 )
@@ -39,9 +41,22 @@ func (o *Outbox) Announce(change *store.Change, now time.Time, events ...*pb.Eve
 		return
 	}
 	for i, event := range events {
-		letter := &pb.Letter{Id: ids.New(), Posted: timestamppb.New(now), Content: &pb.Letter_Event{Event: event}}
-		o.letters.PutFor(change, fmt.Sprintf("%020d-%04d-%s", now.UnixNano(), i, letter.GetId()), letter, letterLifetime)
+		o.add(change, &pb.Letter{Posted: timestamppb.New(now), Content: &pb.Letter_Event{Event: event}}, i, letterLifetime)
 	}
+}
+
+// alert adds a letter to a change, and reports whether there is anyone to send it to.
+func (o *Outbox) alert(change *store.Change, glass *pb.BreakGlass) bool {
+	if o.webhook != nil {
+		o.add(change, &pb.Letter{Posted: glass.GetTime(), Content: &pb.Letter_BreakGlass{BreakGlass: glass}}, 0, alertLifetime)
+	}
+	return o.webhook != nil
+}
+
+// add takes the letter's place among those that are posted at the same time.
+func (o *Outbox) add(change *store.Change, letter *pb.Letter, place int, lifetime time.Duration) {
+	letter.Id = ids.New()
+	o.letters.PutFor(change, fmt.Sprintf("%020d-%04d-%s", letter.GetPosted().AsTime().UnixNano(), place, letter.GetId()), letter, lifetime)
 }
 
 func (o *Outbox) drain(ctx context.Context, term *store.Term) error {

@@ -1,6 +1,6 @@
 // Package server is the shell that global and a location share: the data
 // folder, the store, the API's listener, the election, members, backups,
-// request ids, events and the outbox. It is internal to Atoll, and knows nothing of either layer's work.
+// request ids, roles, the audit log, events and the outbox. It is internal to Atoll, and knows nothing of either layer's work.
 package server
 
 import (
@@ -13,9 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/atoll-platform/atoll/pkg/access"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
-	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/seal"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -28,6 +29,11 @@ type Shell struct {
 	Store  *store.Store
 	Events *Events
 	Outbox *Outbox
+	Audit  *AuditLog
+	// BreakGlass is keyed by the user's name.
+	BreakGlass *store.Cached[*pb.BreakGlass]
+	// Sealer is the key of the layer's secrets.
+	Sealer seal.Key
 	// Authority issues the layer's certificates and, at global, signs revisions.
 	Authority *pki.Keyring
 	// Credentials are what this member shows to others.
@@ -43,13 +49,16 @@ type Shell struct {
 
 	revocations *store.Cached[*pb.SignedRevocation]
 	migrations  map[uint32]Migration
+	records     access.Records
 }
 
 // A Layer is what global or a location puts in the shell.
 type Layer struct {
 	// Rules says who may call each of the methods that Register adds.
-	Rules    rpc.Rules
+	Rules    Rules
 	Register func(grpc.ServiceRegistrar)
+	// Records hold the layer's users. Without them, it has only the first.
+	Records access.Records
 	// Serve, unless it is nil, runs on every member until its context ends.
 	Serve func(context.Context) error
 	// Lead runs the controllers for one term, until its context ends.
@@ -111,6 +120,9 @@ func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 		Store:       s,
 		Events:      newEvents(s),
 		Outbox:      newOutbox(s, config.Webhook, config.Log),
+		Audit:       newAuditLog(s, config),
+		BreakGlass:  store.NewCached[*pb.BreakGlass](s, "break-glass"),
+		Sealer:      config.Sealer,
 		Authority:   keys.authority,
 		Credentials: keys.own,
 		Log:         config.Log,
@@ -134,9 +146,7 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	calls, gates := newCallMetrics(s.Metrics), newAdmission()
-	api := rpc.NewServer(s.Credentials, layer.Rules, grpc.ChainUnaryInterceptor(calls.unary, gates.unary), grpc.ChainStreamInterceptor(calls.stream, gates.stream))
-	layer.Register(api)
+	api := s.NewAPI(layer)
 	s.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -145,6 +155,7 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	group.Go(func() error { s.enrol(ctx); return nil })
 	group.Go(func() error { return s.followFormat(ctx) })
 	group.Go(func() error { s.storeRevocations(ctx); return nil })
+	group.Go(func() error { s.Audit.Run(ctx); return nil })
 	if s.config.Backups.Dir != "" {
 		group.Go(func() error { s.backUpOnSchedule(ctx); return nil })
 	}

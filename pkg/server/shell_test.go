@@ -88,7 +88,7 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 		good + "--webhook ftp://127.0.0.1 --webhook-secret-file short":  "http or https",
 		good + "--webhook http://127.0.0.1 --webhook-secret-file short": "shorter than 16",
 	} {
-		app := &cli.App{Flags: append(Flags(":7400"), WebhookFlags()...), ExitErrHandler: func(*cli.Context, error) {}, Action: func(c *cli.Context) error {
+		app := &cli.App{Flags: Flags(":7400"), ExitErrHandler: func(*cli.Context, error) {}, Action: func(c *cli.Context) error {
 			_, err := ConfigFrom(c)
 			return err
 		}}

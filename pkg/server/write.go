@@ -70,7 +70,7 @@ func (s *Shell) Transact(ctx context.Context, plan func(*store.Change) error) er
 	for err == nil {
 		var change store.Change
 		if err = plan(&change); err == nil {
-			err = s.Store.Commit(ctx, &change)
+			err = s.commitAudited(ctx, &change)
 		}
 		if !errors.Is(err, store.ErrConflict) {
 			break
@@ -81,6 +81,20 @@ func (s *Shell) Transact(ctx context.Context, plan func(*store.Change) error) er
 		return status.Error(codes.Unavailable, err.Error()) // Another member may have room.
 	}
 	return ForCaller(err)
+}
+
+// commitAudited adds the entry of the call that is being served, if it is audited, so that neither is stored without the other.
+func (s *Shell) commitAudited(ctx context.Context, change *store.Change) error {
+	call := unstoredCall(ctx)
+	if call == nil {
+		return s.Store.Commit(ctx, change)
+	}
+	if !change.Empty() {
+		s.Audit.put(change, call.entry(ctx))
+	}
+	err := s.Store.Commit(ctx, change)
+	call.stored = err == nil
+	return err
 }
 
 // Sync makes the cache current before a read. It returns an error fit for a caller.

@@ -40,6 +40,7 @@ func Template(resolved *pb.Unit) *pb.PodTemplate {
 		Priority:         resolved.GetPriority(),
 		LatencySensitive: resolved.GetLatencySensitive(),
 		Placement:        resolved.GetPlacement(),
+		PullSecret:       resolved.GetPullSecret(),
 	}
 }
 

@@ -23,13 +23,16 @@ type Change struct {
 
 // DiffObjects returns what differs between two specs as they are written. Either may be nil.
 func DiffObjects(before, after *pb.Object) []Change {
-	_, was := bodyOf(withoutDefaultProject(before))
-	_, is := bodyOf(withoutDefaultProject(after))
+	_, was := bodyOf(withoutDefaultProject(Hidden(before)))
+	_, is := bodyOf(withoutDefaultProject(Hidden(after)))
 	return diff(flatten(was), flatten(is))
 }
 
-// DiffIn returns what differs between the units that two specs run in a location. Either may be nil.
+// DiffIn returns what differs between the units that two specs run in a location. Either may be nil. Any other kind is the same everywhere.
 func DiffIn(before, after *pb.Object, location string) []Change {
+	if before.GetStage() == nil && after.GetStage() == nil {
+		return slices.DeleteFunc(DiffObjects(before, after), func(change Change) bool { return change.Path == "name" })
+	}
 	return diff(
 		flatten(&pb.Stage{Units: Resolve(before.GetStage(), location)}),
 		flatten(&pb.Stage{Units: Resolve(after.GetStage(), location)}))

@@ -22,16 +22,25 @@ const DefaultProject = "default"
 type body interface {
 	proto.Message
 	GetName() string
-	GetProject() string
 }
 
 // bodyOf returns an object's kind and what it holds. An object of no kind reads as an empty stage.
 func bodyOf(object *pb.Object) (pb.Kind, body) {
-	switch {
-	case object.GetQuota() != nil:
-		return pb.Kind_KIND_QUOTA, object.GetQuota()
-	case object.GetStage() != nil:
-		return pb.Kind_KIND_STAGE, object.GetStage()
+	switch kind := object.GetKind().(type) {
+	case *pb.Object_Stage:
+		return pb.Kind_KIND_STAGE, kind.Stage
+	case *pb.Object_Quota:
+		return pb.Kind_KIND_QUOTA, kind.Quota
+	case *pb.Object_Secret:
+		return pb.Kind_KIND_SECRET, kind.Secret
+	case *pb.Object_User:
+		return pb.Kind_KIND_USER, kind.User
+	case *pb.Object_Group:
+		return pb.Kind_KIND_GROUP, kind.Group
+	case *pb.Object_Project:
+		return pb.Kind_KIND_PROJECT, kind.Project
+	case *pb.Object_IdentityProvider:
+		return pb.Kind_KIND_IDENTITY_PROVIDER, kind.IdentityProvider
 	}
 	return pb.Kind_KIND_UNSPECIFIED, object.GetStage()
 }
@@ -39,7 +48,33 @@ func bodyOf(object *pb.Object) (pb.Kind, body) {
 // RefOf returns the kind, project and name of an object.
 func RefOf(object *pb.Object) *pb.Ref {
 	kind, b := bodyOf(object)
-	return &pb.Ref{Kind: kind, Project: cmp.Or(b.GetProject(), DefaultProject), Name: b.GetName()}
+	return RefIn(kind, cmp.Or(projectOf(b), DefaultProject), b.GetName())
+}
+
+// RefIn names an object, and leaves the project out if its kind belongs to none.
+func RefIn(kind pb.Kind, project, name string) *pb.Ref {
+	if !InProject(kind) {
+		project = ""
+	}
+	return &pb.Ref{Kind: kind, Project: project, Name: name}
+}
+
+// InProject reports whether objects of a kind belong to projects.
+func InProject(kind pb.Kind) bool {
+	return kind == pb.Kind_KIND_STAGE || kind == pb.Kind_KIND_QUOTA || kind == pb.Kind_KIND_SECRET
+}
+
+// GoesEverywhere reports whether every location gets the objects of a kind.
+func GoesEverywhere(kind pb.Kind) bool {
+	return kind != pb.Kind_KIND_STAGE && kind != pb.Kind_KIND_SECRET
+}
+
+// projectOf returns the project as it is written.
+func projectOf(b body) string {
+	if placed, ok := b.(interface{ GetProject() string }); ok {
+		return placed.GetProject()
+	}
+	return ""
 }
 
 // Same reports whether two objects are the same spec. Nil is the same only as nil.
@@ -49,6 +84,9 @@ func Same(a, b *pb.Object) bool {
 
 // SameIn reports whether two objects run the same in a location. Nil runs nothing.
 func SameIn(a, b *pb.Object, location string) bool {
+	if a.GetStage() == nil && b.GetStage() == nil {
+		return Same(a, b)
+	}
 	return slices.EqualFunc(Resolve(a.GetStage(), location), Resolve(b.GetStage(), location), func(a, b *pb.Unit) bool {
 		return proto.Equal(ReplicaSet(a), ReplicaSet(b))
 	})
@@ -64,7 +102,7 @@ func Includes(before, fix, next *pb.Object) bool {
 }
 
 func withoutDefaultProject(object *pb.Object) *pb.Object {
-	if _, b := bodyOf(object); b.GetProject() != DefaultProject {
+	if _, b := bodyOf(object); projectOf(b) != DefaultProject {
 		return object
 	}
 	object = proto.CloneOf(object)

@@ -3,6 +3,7 @@ package spec
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,6 +96,26 @@ func EnumWord(enum protoreflect.EnumDescriptor, number protoreflect.EnumNumber) 
 		return fmt.Sprint(number)
 	}
 	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(string(value.Name()), enumPrefix(enum)), "_", "-"))
+}
+
+// ParseWords undoes Word.
+func ParseWords[E interface {
+	~int32
+	protoreflect.Enum
+}](words ...string) (parsed []E, _ error) {
+	var choices []string
+	values := E(0).Descriptor().Values()
+	for i := range values.Len() {
+		choices = append(choices, Word(E(values.Get(i).Number())))
+	}
+	for _, word := range words {
+		at := slices.Index(choices, word)
+		if at < 1 {
+			return nil, fmt.Errorf("%q is not one of %s", word, strings.Join(choices[1:], ", "))
+		}
+		parsed = append(parsed, E(values.Get(at).Number()))
+	}
+	return parsed, nil
 }
 
 // enumPrefix returns what the names of an enum's values start with.

@@ -28,7 +28,7 @@ func Validate(object *pb.Object) error {
 	kind, b := bodyOf(object)
 	switch {
 	case kind == pb.Kind_KIND_UNSPECIFIED:
-		ps.addf("kind", "required; the kinds are Stage and Quota")
+		ps.addf("kind", "required, such as Stage")
 	case proto.Size(object) > MaxBytes:
 		ps.addf("", "the spec takes %d KiB, and the limit is %d KiB", proto.Size(object)>>10+1, MaxBytes>>10)
 	default:
@@ -113,7 +113,7 @@ func (ps *Problems) checkBody(b body) {
 	if err := ValidName(b.GetName()); err != nil {
 		ps.addf("name", "%v", err)
 	}
-	if err := ValidName(b.GetProject()); err != nil && b.GetProject() != "" {
+	if err := ValidName(projectOf(b)); err != nil && projectOf(b) != "" {
 		ps.addf("project", "%v", err)
 	}
 	switch b := b.(type) {
@@ -121,6 +121,14 @@ func (ps *Problems) checkBody(b body) {
 		ps.checkStage(b)
 	case *pb.Quota:
 		ps.checkQuota(b)
+	case *pb.Secret:
+		ps.checkSecret(b)
+	case *pb.User:
+		ps.checkUser(b)
+	case *pb.Group:
+		ps.checkRoles(b.GetRoles())
+	case *pb.IdentityProvider:
+		ps.checkIdentityProvider(b)
 	}
 }
 
@@ -131,6 +139,9 @@ func (ps *Problems) checkStage(stage *pb.Stage) {
 	ps.checkLocationList("locations", stage.GetLocations(), nameSet{})
 	ps.checkRollout(stage.GetRollout())
 	ps.checkUnits(stage)
+	if used := secretsNamed(stage); len(used) > maxSecretsUsed {
+		ps.addf("units", "they use %d secrets, and the limit is %d; put more keys in each", len(used), maxSecretsUsed)
+	}
 	if len(stage.GetLocations()) > 0 {
 		ps.checkAgainst(stage, stage.GetLocations())
 	}

@@ -22,6 +22,7 @@ var userPattern = regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_.-]*(:[A-Za-z0-9_
 // checkContainer checks each field of a container by itself, as it was written.
 func (ps *Problems) checkContainer(at Path, container *pb.Container) {
 	ps.checkEnv(at.Field("env"), container.GetEnv())
+	ps.checkSecretEnv(at.Field("secret_env"), container.GetSecretEnv())
 	if image := container.GetImage(); image != "" {
 		if err := reference.Check(image); err != nil {
 			ps.addf(at.Field("image"), "%v", err)

@@ -29,6 +29,7 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 	ps.checkType(unit)
 	ps.checkPlacement(unit)
 	ps.checkStorage(unit)
+	ps.checkSecretUse(unit, plain)
 
 	variables, names := ps.checkPorts(unit, plain), nameSet{}
 	check := func(path Path, container *pb.Container) {

@@ -23,6 +23,12 @@ func (ps *Problems) checkVolumes(list Path, volumes []*pb.Volume) {
 		case !isHost && volume.GetHostPath() != "":
 			ps.addf(at.Field("host_path"), "needs type: host")
 		}
+		switch isSecret, err := volume.GetType() == pb.VolumeType_VOLUME_TYPE_SECRET, ValidName(volume.GetSecret()); {
+		case isSecret && err != nil:
+			ps.addf(at.Field("secret"), "%v", err)
+		case !isSecret && volume.GetSecret() != "":
+			ps.addf(at.Field("secret"), "needs type: secret")
+		}
 	}
 }
 

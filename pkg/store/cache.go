@@ -188,7 +188,7 @@ func (c *cache) view() (mvcc.TxnRead, error) {
 	case <-c.server.StoppingNotify():
 		return nil, etcderrors.ErrStopped
 	default:
-		return c.server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO()), nil
+		return c.server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.Get(context.Background())), nil
 	}
 }
 

@@ -83,5 +83,8 @@ func (t *Cached[M]) Subset(includes func(M) bool) Subset[M] {
 // List returns its records in order of key.
 func (s Subset[M]) List() []Row[M] { return s.index.Get("") }
 
+// Page is List for at most limit records whose keys are above after.
+func (s Subset[M]) Page(after string, limit int) []Row[M] { return s.index.Page("", after, limit) }
+
 // Len returns their number.
 func (s Subset[M]) Len() int { return s.index.Len("") }

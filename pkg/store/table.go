@@ -143,11 +143,20 @@ func (t *Table[M]) List(ctx context.Context, prefix string) ([]Row[M], error) {
 
 // ListFrom is List, leaving out the keys below first.
 func (t *Table[M]) ListFrom(ctx context.Context, prefix, first string) ([]Row[M], error) {
-	response, err := t.client.Get(ctx, t.prefix+first, clientv3.WithRange(clientv3.GetPrefixRangeEnd(t.prefix+prefix)))
+	rows, _, err := t.Page(ctx, prefix, first, 0)
+	return rows, err
+}
+
+// Page is ListFrom for at most limit records, unless that is 0. next is the first key of the next page, or "" after the last.
+func (t *Table[M]) Page(ctx context.Context, prefix, first string, limit int) (rows []Row[M], next string, err error) {
+	response, err := t.client.Get(ctx, t.prefix+first, clientv3.WithRange(clientv3.GetPrefixRangeEnd(t.prefix+prefix)), clientv3.WithLimit(int64(limit)))
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	rows := make([]Row[M], 0, len(response.Kvs))
+	if response.More {
+		next = string(response.Kvs[len(response.Kvs)-1].GetKey()[len(t.prefix):]) + "\x00"
+	}
+	rows = make([]Row[M], 0, len(response.Kvs))
 	for _, kv := range response.Kvs {
 		if row := t.decode(kv); row.Exists() {
 			rows = append(rows, row)
@@ -155,5 +164,5 @@ func (t *Table[M]) ListFrom(ctx context.Context, prefix, first string) ([]Row[M]
 			t.log.Error().Err(row.Damage).Msg("skipping a record")
 		}
 	}
-	return rows, nil
+	return rows, next, nil
 }

@@ -84,12 +84,16 @@ func (p *pass) fail(location, why string) {
 	if l := locate(r, p.e, location); l.standing != rolling && l.standing != crashing {
 		l.Failure = why
 	}
-	withdraw(r)
+	if pausable(r) {
+		withdraw(r)
+	}
 	clear(p.Trials)
 	clear(p.examined)
 	p.Recheck = 0
 
 	switch {
+	case !pausable(r): // A right that was taken away must not come back by itself.
+		r.Reason = r.GetFailure() + "; it stays in force elsewhere"
 	case isRollback(r):
 		r.Reason = r.GetFailure() + "; it was a rollback, so nothing more is tried"
 	case r.GetOnFailure() == pb.OnFailure_ON_FAILURE_PAUSE:

@@ -24,7 +24,9 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 		OnFailure:        policy.GetOnFailure(),
 		Locations:        map[string]*pb.LocationProgress{},
 	}
-	r.Target.Object = nil
+	if pausable(r) {
+		r.Target.Object = nil
+	}
 	r.State = stateOf(r)
 
 	if policy.GetBefore() != nil && target.GetInfo().GetCause() == pb.Cause_CAUSE_APPLY {
@@ -104,7 +106,7 @@ func heldBack(r *pb.Rollout, reports Reports) bool {
 // fixesOverTarget returns the reports of the locations where someone has
 // overridden the target while it was still rolling, and nobody has resumed since.
 func fixesOverTarget(r *pb.Rollout, reports Reports) (fixes []*pb.Report) {
-	if !inFlight(r) || isRollback(r) || isTombstone(r) {
+	if !inFlight(r) || isRollback(r) || isTombstone(r) || !pausable(r) {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(reports)) {

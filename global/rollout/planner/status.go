@@ -26,6 +26,7 @@ func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
 		Origin:   info.GetOrigin(),
 		Time:     info.GetTime(),
 		Labels:   r.GetLabels(),
+		Secrets:  r.GetTarget().GetSecrets(),
 	}
 	for _, name := range shown(r, e) {
 		here := describe(r, e, locate(r, e, name))

@@ -3,6 +3,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
@@ -29,7 +30,7 @@ func (c *Container) Exec(ctx context.Context, command runtime.Command) (runtime.
 		process.Env = append(process.Env, "TERM="+command.Term)
 	}
 	// Under the overlay's own folder, so that what a killed caller leaves goes with the run.
-	dir, err := os.MkdirTemp(b.path(overlayDir), "exec-")
+	dir, err := os.MkdirTemp(cmp.Or(c.Memory, b.path(overlayDir)), "exec-")
 	if err != nil {
 		return runtime.Exit{}, err
 	}

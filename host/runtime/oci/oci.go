@@ -33,6 +33,8 @@ type Container struct {
 	Sandboxed bool
 	// CgroupParent is absolute, or relative to the caller's own cgroup.
 	CgroupParent string
+	// Memory, unless it is empty, is a folder that is on no disk. Whatever holds the environment is kept there.
+	Memory string
 	// Layers are unpacked folders, lowest first.
 	Layers   []string
 	Hostname string
@@ -72,6 +74,9 @@ func (c *Container) bundle() bundle { return bundle(c.Dir) }
 
 func (c *Container) cgroupPath() string { return path.Join(c.CgroupParent, c.bundle().id()) }
 
+// Home implements runtime.Container.
+func (c *Container) Home() string { return c.WorkingDir }
+
 // Writable implements runtime.Container. Each run starts with it empty.
 func (c *Container) Writable() string { return c.bundle().path(upperDir) }
 
@@ -96,6 +101,9 @@ func (c *Container) launch(ctx context.Context, output *os.File) (proc.ID, error
 	if err := b.mountRoot(c.Layers); err != nil {
 		return proc.ID{}, err
 	}
+	if err := c.linkMemory(); err != nil {
+		return proc.ID{}, err
+	}
 	if err := c.writeConfig(group); err != nil {
 		return proc.ID{}, err
 	}
@@ -108,6 +116,18 @@ func (c *Container) launch(ctx context.Context, output *os.File) (proc.ID, error
 	first, err := readPID(b.path(pidFile))
 	c.children = append(group.members(), first)
 	return first, err
+}
+
+// linkMemory leaves only links in the bundle, in place of the config and of the OCI runtime's state, which may repeat it.
+func (c *Container) linkMemory() error {
+	if c.Memory == "" {
+		return nil
+	}
+	err := errors.Join(os.RemoveAll(c.Memory), os.MkdirAll(filepath.Join(c.Memory, stateDir), 0o700))
+	for _, name := range []string{configFile, stateDir} {
+		err = errors.Join(err, os.RemoveAll(c.bundle().path(name)), os.Symlink(filepath.Join(c.Memory, name), c.bundle().path(name)))
+	}
+	return err
 }
 
 func readPID(path string) (proc.ID, error) {

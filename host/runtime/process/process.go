@@ -5,6 +5,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ var _ runtime.Container = (*Container)(nil)
 
 // Writable implements runtime.Container. It is the working directory, which lasts across runs.
 func (c *Container) Writable() string { return filepath.Join(c.Dir, "work") }
+
+// Home implements runtime.Container.
+func (c *Container) Home() string { return c.Writable() }
 
 // Start implements runtime.Container.
 func (c *Container) Start(ctx context.Context, output *os.File) (proc.ID, error) {
@@ -106,7 +110,7 @@ func (c *Container) Locate(path string) (runtime.Place, error) {
 		path = resolved
 	}
 	root, err := os.OpenRoot(filepath.Dir(path))
-	return runtime.Place{Root: root, Name: filepath.Base(path)}, err
+	return runtime.Place{Root: root, Name: cmp.Or(strings.Trim(filepath.Base(path), "/"), ".")}, err
 }
 
 func (c *Container) command(command []string) (*exec.Cmd, error) {

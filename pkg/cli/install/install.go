@@ -15,10 +15,12 @@ import (
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/podrange"
+	"github.com/atoll-platform/atoll/pkg/seal"
+	"github.com/atoll-platform/atoll/pkg/spec"
 )
 
 // Admin is the name of the first user.
-const Admin = "admin"
+const Admin = spec.FirstUser
 
 // A Folder holds an installation's keys.
 type Folder string
@@ -26,7 +28,7 @@ type Folder string
 // Root returns the path of the root's certificate and key.
 func (f Folder) Root() string { return filepath.Join(string(f), "root.pem") }
 
-// RecoveryKey returns the path of the private recovery key.
+// RecoveryKey returns the path of the recovery key.
 func (f Folder) RecoveryKey() string { return filepath.Join(string(f), "recovery.key") }
 
 // ClientFile returns the path of the first user's client file.
@@ -106,11 +108,7 @@ func (in *installer) ensureRoot() error {
 		return nil
 	}
 	if !exists(in.RecoveryKey()) {
-		private, _, err := pki.NewRecoveryKey()
-		if err != nil {
-			return err
-		}
-		if err := in.write(in.RecoveryKey(), private); err != nil {
+		if err := in.write(in.RecoveryKey(), seal.NewRecoveryKey()); err != nil {
 			return err
 		}
 	}
@@ -143,7 +141,7 @@ func (in *installer) writeAuthority(scope pki.Scope) error {
 	if global, err := pki.Load(in.Authority(pki.Global)); err == nil && !global.Root().Equal(root.Root()) {
 		return fmt.Errorf("%s is the root of another installation than %s", in.Root(), in.Authority(pki.Global))
 	}
-	recovery, err := in.publicRecoveryKey()
+	sealing, err := in.sealingKey()
 	if err != nil {
 		return err
 	}
@@ -160,7 +158,7 @@ func (in *installer) writeAuthority(scope pki.Scope) error {
 	} else if scope != pki.Global {
 		return fmt.Errorf("%w: %s does not list %s; name it with --location, and its range with --pod-range", ErrRange, in.rangesFile(), scope)
 	}
-	return in.write(in.Authority(scope), append(data, recovery...))
+	return in.write(in.Authority(scope), append(data, sealing.For(scope).PEM()...))
 }
 
 // certify keeps the key of a layer that has one, so that its servers can take the new certificate as they run.
@@ -210,7 +208,7 @@ func (in *installer) issueAdmin() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	admin, err := global.Issue(pki.KindUser, Admin, pki.LeafLifetime)
+	admin, err := global.Issue(pki.KindUser, Admin, pki.UserLifetime)
 	if err != nil {
 		return "", err
 	}

@@ -33,6 +33,13 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		return
 	}
 	w.Linef("%s: %s", name, p.summary(plan))
+	if plan.GetRef().GetKind() != pb.Kind_KIND_STAGE {
+		p.other(w, plan)
+		return
+	}
+	for _, secret := range plan.GetSecrets() {
+		w.Linef("  secret %s: another revision; the pods that use a value which differs will restart", secret)
+	}
 	if plan.GetAfter() != nil && (plan.GetBefore() != nil || !p.Brief) {
 		Changes(w, "  ", slices.DeleteFunc(spec.DiffObjects(plan.GetBefore(), plan.GetAfter()), func(change spec.Change) bool {
 			return change.Path == "name" || strings.HasPrefix(string(change.Path), "units")
@@ -50,6 +57,30 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		}
 		w.Linef("  %s", term.Cyan.Of(strings.Join(names, ", ")))
 		p.location(w, plan, group[0])
+	}
+	for _, conflict := range plan.GetConflicts() {
+		p.conflict(w, conflict)
+	}
+}
+
+// other shows an edit of any kind but a stage. It runs no pods, and is the same in every location.
+func (p Proposal) other(w *term.Writer, plan *pb.ObjectPlan) {
+	if plan.GetAfter() != nil && (plan.GetBefore() != nil || !p.Brief) {
+		Changes(w, "  ", spec.DiffIn(plan.GetBefore(), plan.GetAfter(), p.Location))
+	}
+	for _, l := range plan.GetLocations() {
+		switch override := l.GetOverride(); {
+		case override == nil:
+		case p.Location != "":
+			w.Linef("  takes the place of %s", Override(override.GetInfo(), p.Now))
+		default:
+			w.Linef("  %s: manual changes, in %s", term.Cyan.Of(l.GetName()), Override(override.GetInfo(), p.Now))
+			Changes(w, "      ", spec.DiffIn(override.GetWrittenOver(), override.GetObject(), l.GetName()))
+			w.Linef("    %s", p.fate(l.GetFate()))
+		}
+	}
+	if users := plan.GetUsedBy(); len(users) > 0 {
+		w.Linef("  goes to %s, where the pods that use a value which differs will restart", strings.Join(users, ", "))
 	}
 	for _, conflict := range plan.GetConflicts() {
 		p.conflict(w, conflict)
@@ -87,9 +118,6 @@ func (p Proposal) summary(plan *pb.ObjectPlan) string {
 
 // alike groups the locations that would be shown the same.
 func (p Proposal) alike(plan *pb.ObjectPlan) (groups [][]*pb.LocationPlan) {
-	if plan.GetRef().GetKind() == pb.Kind_KIND_QUOTA {
-		return nil // It runs no pods.
-	}
 	index := map[string]int{}
 	for _, location := range plan.GetLocations() {
 		var text bytes.Buffer

@@ -32,6 +32,7 @@ func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
 	if c.GetHold() == nil && c.GetBrake() == nil {
 		w.Linef("%s: running", name)
 	}
+	BreakGlass(w, c.GetBreakGlass()...)
 	for _, undecided := range c.GetUndecided() {
 		Undecided(w, undecided)
 	}

@@ -20,6 +20,10 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 	if reason := status.GetReason(); reason != "" {
 		w.Linef("%s", reason)
 	}
+	for _, pin := range status.GetSecrets() {
+		w.Linef("secret %s is at revision %d%s", pin.GetName(), pin.GetRevision(), when(pin.GetTried() > pin.GetRevision(), fmt.Sprintf("; revision %d failed", pin.GetTried())))
+	}
+	BreakGlass(w, status.GetBreakGlass()...)
 	var rows []term.Row
 	for _, l := range status.GetLocations() {
 		rows = append(rows, term.Row{
@@ -101,7 +105,7 @@ func Overrides(w *term.Writer, overrides []*pb.LocatedOverride, now time.Time) {
 	for _, o := range overrides {
 		info := o.GetOverride().GetInfo()
 		rows = append(rows, term.Row{
-			Name(o.GetRef().GetProject(), o.GetRef().GetName()), o.GetLocation(), info.GetId(), spec.Word(info.GetCause()),
+			ObjectName(o.GetRef().GetKind(), o.GetRef().GetProject(), o.GetRef().GetName()), o.GetLocation(), info.GetId(), spec.Word(info.GetCause()),
 			number(info.GetBaseRevision()), info.GetAuthor(), ago(info.GetTime(), now), info.GetReason(),
 		})
 	}

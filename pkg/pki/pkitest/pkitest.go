@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/seal"
 )
 
 // An Installation is a root, and authorities that are made when they are first used.
@@ -14,6 +15,7 @@ type Installation struct {
 
 	t           testing.TB
 	authorities map[pki.Scope]*pki.Credentials
+	sealer      seal.Key
 }
 
 // New returns an installation that shares nothing with any other.
@@ -23,7 +25,11 @@ func New(t testing.TB) *Installation {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Installation{Root: root, t: t, authorities: map[pki.Scope]*pki.Credentials{}}
+	sealer, err := seal.FromRecoveryKey(seal.NewRecoveryKey())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Installation{Root: root, t: t, sealer: sealer, authorities: map[pki.Scope]*pki.Credentials{}}
 }
 
 // Authority returns a scope's intermediate.
@@ -38,6 +44,9 @@ func (i *Installation) Authority(scope pki.Scope) *pki.Credentials {
 	}
 	return i.authorities[scope]
 }
+
+// Sealer returns a scope's key for secrets.
+func (i *Installation) Sealer(scope pki.Scope) seal.Key { return i.sealer.For(scope) }
 
 // Issue returns new credentials that last an hour.
 func (i *Installation) Issue(scope pki.Scope, kind pki.Kind, name string) *pki.Credentials {

@@ -37,7 +37,7 @@ func Start(t testing.TB, scope pki.Scope, build func(*server.Shell) server.Layer
 func StartWith(t testing.TB, saboteur *storetest.Saboteur, scope pki.Scope, build func(*server.Shell) server.Layer) *Member {
 	t.Helper()
 	m := &Member{Installation: pkitest.New(t), t: t}
-	config := server.Config{Authority: m.Installation.Authority(scope), Name: "test", Log: zerolog.Nop()}
+	config := server.Config{Authority: m.Installation.Authority(scope), Name: "test", Log: zerolog.Nop(), Sealer: m.Installation.Sealer(scope)}
 	s, layer := storetest.StartWith(t, saboteur, func(s *store.Store) server.Layer {
 		m.Shell = server.NewShell(s, config, m.Installation.Issue(scope, pki.KindServer, config.Name))
 		return m.Complete(build(m.Shell))
@@ -46,11 +46,10 @@ func StartWith(t testing.TB, saboteur *storetest.Saboteur, scope pki.Scope, buil
 		t.Fatal(err)
 	}
 
-	api := rpc.NewServer(m.Credentials, layer.Rules)
-	layer.Register(api)
+	api := m.NewAPI(layer)
 	for service, info := range api.GetServiceInfo() {
 		for _, method := range info.Methods {
-			if name := "/" + service + "/" + method.Name; layer.Rules[name] == 0 {
+			if name := "/" + service + "/" + method.Name; layer.Rules.Callers()[name] == 0 {
 				t.Errorf("%s has no rule", name)
 			}
 		}
@@ -63,9 +62,10 @@ func StartWith(t testing.TB, saboteur *storetest.Saboteur, scope pki.Scope, buil
 	go func() { _ = api.Serve(listener) }()
 	t.Cleanup(api.Stop)
 
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait)
+	serving.Go(func() { m.Audit.Run(t.Context()) })
 	if layer.Serve != nil {
-		var serving sync.WaitGroup
-		t.Cleanup(serving.Wait)
 		serving.Go(func() { _ = layer.Serve(t.Context()) })
 	}
 

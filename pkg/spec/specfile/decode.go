@@ -19,6 +19,8 @@ type decoder struct {
 	lines map[spec.Path]int
 	// unread holds the paths that have an error, and spoiled those directly round them.
 	unread, spoiled map[spec.Path]bool
+	// discreet keeps errors from quoting what is written, which may be a secret's value.
+	discreet bool
 }
 
 func newDecoder(src *source, root *yaml.Node) *decoder {
@@ -27,12 +29,27 @@ func newDecoder(src *source, root *yaml.Node) *decoder {
 
 func (d *decoder) errorf(node *yaml.Node, path spec.Path, format string, args ...any) {
 	e := errorAt(d.source.file, node.Line, format, args...)
-	e.Path = path
+	if e.Path = path; d.discreet {
+		e = discreetly(e, node)
+	}
 	d.errs = append(d.errs, e)
 	d.unread[path] = true
 	if paths := enclosing(path); len(paths) > 1 {
 		d.spoiled[paths[1]] = true
 	}
+}
+
+// discreetly rewords an error in a secret. A value that is badly quoted can turn up as a key, a tag or a field.
+func discreetly(e Error, node *yaml.Node) Error {
+	top, _, _ := strings.Cut(strings.ReplaceAll(string(e.Path), "[", "."), ".")
+	switch {
+	case top == "name" || top == "project":
+	case top == "data" || top == "base64_data" || top == "sealed":
+		e.Path, e.Message = spec.Path(top), `write each key once, with its value in quotes, as in {password: "..."}`
+	case node.Kind == yaml.ScalarNode:
+		e.Path, e.Message = "", "unknown field; a secret has a name, a project, and its keys under data or base64_data"
+	}
+	return e
 }
 
 func (d *decoder) fields(path spec.Path, entries []entry, m protoreflect.Message) {
@@ -74,6 +91,8 @@ func (d *decoder) field(path spec.Path, node *yaml.Node, m protoreflect.Message,
 	// Once decoded, an empty list is one that was left out, and here that admits more clients.
 	case field.FullName() == "atoll.v1.Port.allow_from" && (isNull(node) || node.Kind == yaml.SequenceNode && len(node.Content) == 0):
 		d.errorf(node, path, "an empty list would not close the port; name a client, or leave it out for the default")
+	case field.Parent().Name() == "RoleBinding" && field.IsList() && (isNull(node) || node.Kind == yaml.SequenceNode && len(node.Content) == 0):
+		d.errorf(node, path, "an empty list would give the role everywhere; name some, or leave it out if that is meant")
 	case isNull(node):
 		d.null(path, node, m, field)
 	case field.IsMap():

@@ -25,8 +25,9 @@ func (d *decoder) document(root *yaml.Node, project string) *pb.Object {
 		return nil
 	}
 	body := object.ProtoReflect().Mutable(kind).Message()
+	d.discreet = object.GetSecret() != nil
 	d.fields("", slices.DeleteFunc(entries, isPreamble), body)
-	if project != "" {
+	if project != "" && spec.InProject(spec.RefOf(object).GetKind()) {
 		d.placeIn(body, project)
 	}
 	problems, _ := errors.AsType[spec.Problems](spec.Validate(object))

@@ -2,6 +2,7 @@ package specfile
 
 import (
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 var (
 	yamlError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	secretKind  = regexp.MustCompile(`(?i)kind\W+secret\b`)
+	anchorName  = regexp.MustCompile(`anchor '.*'`)
 	tabIndented = regexp.MustCompile(`^[ -]*\t\s*[^\s#]`)
 )
 
@@ -39,6 +42,9 @@ func (s *source) syntaxErrors(err error) (errs Errors) {
 	}
 	if errs != nil {
 		return errs
+	}
+	if slices.ContainsFunc(s.lines, secretKind.MatchString) {
+		problem = anchorName.ReplaceAllString(problem, "anchor") // It may be a password that starts with *.
 	}
 	return Errors{errorAt(s.file, line, "not valid YAML: %s; %s", problem, syntaxCure(problem))}
 }

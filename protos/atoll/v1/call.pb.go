@@ -35,7 +35,10 @@ type Call struct {
 	//	*Call_Upload
 	//	*Call_ExportVolume
 	//	*Call_ImportVolume
-	Kind          isCall_Kind `protobuf_oneof:"kind"`
+	Kind isCall_Kind `protobuf_oneof:"kind"`
+	// Who asks, and with which key, for the host's audit log.
+	User          string `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
+	Key           string `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,6 +139,20 @@ func (x *Call) GetImportVolume() *VolumeIdentity {
 		}
 	}
 	return nil
+}
+
+func (x *Call) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Call) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 type isCall_Kind interface {
@@ -513,7 +530,7 @@ var File_atoll_v1_call_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x13atoll/v1/call.proto\x12\batoll.v1\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\"\xda\x02\n" +
+	"\x13atoll/v1/call.proto\x12\batoll.v1\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\"\x80\x03\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x04logs\x18\x02 \x01(\v2\x12.atoll.v1.LogQueryH\x00R\x04logs\x12$\n" +
@@ -521,7 +538,9 @@ const file_atoll_v1_call_proto_rawDesc = "" +
 	"\bdownload\x18\x04 \x01(\v2\x17.atoll.v1.ContainerPathH\x00R\bdownload\x121\n" +
 	"\x06upload\x18\x05 \x01(\v2\x17.atoll.v1.ContainerPathH\x00R\x06upload\x12?\n" +
 	"\rexport_volume\x18\x06 \x01(\v2\x18.atoll.v1.VolumeIdentityH\x00R\fexportVolume\x12?\n" +
-	"\rimport_volume\x18\a \x01(\v2\x18.atoll.v1.VolumeIdentityH\x00R\fimportVolumeB\x06\n" +
+	"\rimport_volume\x18\a \x01(\v2\x18.atoll.v1.VolumeIdentityH\x00R\fimportVolume\x12\x12\n" +
+	"\x04user\x18\b \x01(\tR\x04user\x12\x10\n" +
+	"\x03key\x18\t \x01(\tR\x03keyB\x06\n" +
 	"\x04kind\"\xa2\x01\n" +
 	"\x04Exec\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x1c\n" +

@@ -33,6 +33,7 @@ const (
 // Its calls are safe to repeat, and need no request id.
 type CertificateServiceClient interface {
 	// RenewUser certifies the caller's name and key again. What a location issues is valid only there.
+	// It alone admits a certificate that has expired: an on-call engineer's, for 90 days.
 	RenewUser(ctx context.Context, in *RenewUserRequest, opts ...grpc.CallOption) (*RenewUserResponse, error)
 	// Revoke cannot be undone.
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*RevokeResponse, error)
@@ -101,6 +102,7 @@ type CertificateService_ShareRevocationsClient = grpc.BidiStreamingClient[ShareR
 // Its calls are safe to repeat, and need no request id.
 type CertificateServiceServer interface {
 	// RenewUser certifies the caller's name and key again. What a location issues is valid only there.
+	// It alone admits a certificate that has expired: an on-call engineer's, for 90 days.
 	RenewUser(context.Context, *RenewUserRequest) (*RenewUserResponse, error)
 	// Revoke cannot be undone.
 	Revoke(context.Context, *RevokeRequest) (*RevokeResponse, error)

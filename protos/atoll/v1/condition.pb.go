@@ -219,7 +219,8 @@ type ConditionInfo struct {
 	// At most 2,000.
 	Undecided []*Undecided `protobuf:"bytes,4,rep,name=undecided,proto3" json:"undecided,omitempty"`
 	// The keys of the records that cannot be decoded.
-	Damaged       []string `protobuf:"bytes,5,rep,name=damaged,proto3" json:"damaged,omitempty"`
+	Damaged       []string      `protobuf:"bytes,5,rep,name=damaged,proto3" json:"damaged,omitempty"`
+	BreakGlass    []*BreakGlass `protobuf:"bytes,6,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +286,13 @@ func (x *ConditionInfo) GetUndecided() []*Undecided {
 func (x *ConditionInfo) GetDamaged() []string {
 	if x != nil {
 		return x.Damaged
+	}
+	return nil
+}
+
+func (x *ConditionInfo) GetBreakGlass() []*BreakGlass {
+	if x != nil {
+		return x.BreakGlass
 	}
 	return nil
 }
@@ -363,7 +371,7 @@ var File_atoll_v1_condition_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_condition_proto_rawDesc = "" +
 	"\n" +
-	"\x18atoll/v1/condition.proto\x12\batoll.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n" +
+	"\x18atoll/v1/condition.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n" +
 	"\x04Hold\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12&\n" +
@@ -373,13 +381,15 @@ const file_atoll_v1_condition_proto_rawDesc = "" +
 	"\x05Brake\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06silent\x18\x02 \x01(\rR\x06silent\x12\x14\n" +
-	"\x05hosts\x18\x03 \x01(\rR\x05hosts\"\xc3\x01\n" +
+	"\x05hosts\x18\x03 \x01(\rR\x05hosts\"\xfa\x01\n" +
 	"\rConditionInfo\x12\x1a\n" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\"\n" +
 	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
 	"\x05brake\x18\x03 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x121\n" +
 	"\tundecided\x18\x04 \x03(\v2\x13.atoll.v1.UndecidedR\tundecided\x12\x18\n" +
-	"\adamaged\x18\x05 \x03(\tR\adamaged\"m\n" +
+	"\adamaged\x18\x05 \x03(\tR\adamaged\x125\n" +
+	"\vbreak_glass\x18\x06 \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
+	"breakGlass\"m\n" +
 	"\tUndecided\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x16\n" +
@@ -413,6 +423,7 @@ var file_atoll_v1_condition_proto_goTypes = []any{
 	(*ConditionInfo)(nil),         // 3: atoll.v1.ConditionInfo
 	(*Undecided)(nil),             // 4: atoll.v1.Undecided
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*BreakGlass)(nil),            // 6: atoll.v1.BreakGlass
 }
 var file_atoll_v1_condition_proto_depIdxs = []int32{
 	5, // 0: atoll.v1.Hold.since:type_name -> google.protobuf.Timestamp
@@ -420,11 +431,12 @@ var file_atoll_v1_condition_proto_depIdxs = []int32{
 	1, // 2: atoll.v1.ConditionInfo.hold:type_name -> atoll.v1.Hold
 	2, // 3: atoll.v1.ConditionInfo.brake:type_name -> atoll.v1.Brake
 	4, // 4: atoll.v1.ConditionInfo.undecided:type_name -> atoll.v1.Undecided
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 5: atoll.v1.ConditionInfo.break_glass:type_name -> atoll.v1.BreakGlass
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_condition_proto_init() }
@@ -432,6 +444,7 @@ func file_atoll_v1_condition_proto_init() {
 	if File_atoll_v1_condition_proto != nil {
 		return
 	}
+	file_atoll_v1_access_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

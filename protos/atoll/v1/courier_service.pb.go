@@ -72,8 +72,10 @@ type FollowResponse struct {
 	// With a hold: the epoch to vouch for.
 	LossEpoch uint64 `protobuf:"varint,7,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
 	// With each heartbeat, for warnings only: the leader's clock and release number.
-	Clock         *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
-	Release       uint32                 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
+	Clock   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
+	Release uint32                 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
+	// With each heartbeat: those that are in force.
+	BreakGlass    []*BreakGlass `protobuf:"bytes,10,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +171,13 @@ func (x *FollowResponse) GetRelease() uint32 {
 		return x.Release
 	}
 	return 0
+}
+
+func (x *FollowResponse) GetBreakGlass() []*BreakGlass {
+	if x != nil {
+		return x.BreakGlass
+	}
+	return nil
 }
 
 // A Summary is all that global learns about an object in a location.
@@ -682,7 +691,9 @@ type Delivery struct {
 	// A revision whose before job is to run. Nothing else of it takes effect.
 	Prelude *SignedRevision `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
 	// Counts the times that a person has had that job, or else the revision's failed batch units, tried again.
-	Attempt       uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The secrets that the stage uses in this location: those of prelude, or else of revert_to, or else of revision.
+	Secrets       []*CarriedSecret `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -785,6 +796,13 @@ func (x *Delivery) GetAttempt() uint32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Delivery) GetSecrets() []*CarriedSecret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 // A Refill is global's mirror of those fields of a Summary. The location takes it if its own position is lower.
@@ -1286,8 +1304,8 @@ var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rFollowRequest\"\xf0\x02\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\rFollowRequest\"\xa7\x03\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
@@ -1298,7 +1316,10 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
 	"loss_epoch\x18\a \x01(\x04R\tlossEpoch\x120\n" +
 	"\x05clock\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x18\n" +
-	"\arelease\x18\t \x01(\rR\arelease\"\xf1\x04\n" +
+	"\arelease\x18\t \x01(\rR\arelease\x125\n" +
+	"\vbreak_glass\x18\n" +
+	" \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
+	"breakGlass\"\xf1\x04\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1353,7 +1374,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\xb9\x03\n" +
+	"deliveries\"\xec\x03\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
@@ -1367,7 +1388,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\tabandoned\x18\b \x01(\bR\tabandoned\x122\n" +
 	"\aprelude\x18\t \x01(\v2\x18.atoll.v1.SignedRevisionR\aprelude\x12\x18\n" +
 	"\aattempt\x18\n" +
-	" \x01(\rR\aattempt\"\x81\x02\n" +
+	" \x01(\rR\aattempt\x121\n" +
+	"\asecrets\x18\v \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\"\x81\x02\n" +
 	"\x06Refill\x12.\n" +
 	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
 	"\blast_end\x18\x02 \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12-\n" +
@@ -1439,19 +1461,21 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*Hold)(nil),                  // 20: atoll.v1.Hold
 	(*Brake)(nil),                 // 21: atoll.v1.Brake
 	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Ref)(nil),                   // 23: atoll.v1.Ref
-	(Outcome)(0),                  // 24: atoll.v1.Outcome
-	(*Override)(nil),              // 25: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 26: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 27: atoll.v1.EndedOverride
-	(*Position)(nil),              // 28: atoll.v1.Position
-	(*PodListing)(nil),            // 29: atoll.v1.PodListing
-	(*Prelude)(nil),               // 30: atoll.v1.Prelude
-	(RunState)(0),                 // 31: atoll.v1.RunState
-	(Standstill)(0),               // 32: atoll.v1.Standstill
-	(*SignedRevision)(nil),        // 33: atoll.v1.SignedRevision
-	(*OverrideInfo)(nil),          // 34: atoll.v1.OverrideInfo
-	(*Job)(nil),                   // 35: atoll.v1.Job
+	(*BreakGlass)(nil),            // 23: atoll.v1.BreakGlass
+	(*Ref)(nil),                   // 24: atoll.v1.Ref
+	(Outcome)(0),                  // 25: atoll.v1.Outcome
+	(*Override)(nil),              // 26: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 27: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 28: atoll.v1.EndedOverride
+	(*Position)(nil),              // 29: atoll.v1.Position
+	(*PodListing)(nil),            // 30: atoll.v1.PodListing
+	(*Prelude)(nil),               // 31: atoll.v1.Prelude
+	(RunState)(0),                 // 32: atoll.v1.RunState
+	(Standstill)(0),               // 33: atoll.v1.Standstill
+	(*SignedRevision)(nil),        // 34: atoll.v1.SignedRevision
+	(*CarriedSecret)(nil),         // 35: atoll.v1.CarriedSecret
+	(*OverrideInfo)(nil),          // 36: atoll.v1.OverrideInfo
+	(*Job)(nil),                   // 37: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
@@ -1459,57 +1483,59 @@ var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	20, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
 	21, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
 	22, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
-	23, // 5: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	24, // 6: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	25, // 7: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	26, // 8: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	5,  // 9: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	27, // 10: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	28, // 11: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	29, // 12: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	4,  // 13: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
-	3,  // 14: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
-	18, // 15: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
-	30, // 16: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
-	31, // 17: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	22, // 18: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	32, // 19: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	7,  // 20: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	23, // 21: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	33, // 22: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	24, // 23: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	33, // 24: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	8,  // 25: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	24, // 26: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	33, // 27: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	25, // 28: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	26, // 29: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	27, // 30: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	28, // 31: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 32: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	19, // 33: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	16, // 34: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	23, // 35: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	17, // 36: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	34, // 37: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	33, // 38: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	24, // 39: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	35, // 40: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 41: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	6,  // 42: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	10, // 43: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	12, // 44: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	14, // 45: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	1,  // 46: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	9,  // 47: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	11, // 48: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	13, // 49: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	15, // 50: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	46, // [46:51] is the sub-list for method output_type
-	41, // [41:46] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	23, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	24, // 6: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	25, // 7: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	26, // 8: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	27, // 9: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	5,  // 10: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	28, // 11: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	29, // 12: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	30, // 13: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	4,  // 14: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	3,  // 15: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
+	18, // 16: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	31, // 17: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	32, // 18: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	22, // 19: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	33, // 20: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	7,  // 21: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	24, // 22: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	34, // 23: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	25, // 24: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	34, // 25: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	8,  // 26: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	25, // 27: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	34, // 28: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	35, // 29: atoll.v1.Delivery.secrets:type_name -> atoll.v1.CarriedSecret
+	26, // 30: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	27, // 31: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	28, // 32: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	29, // 33: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 34: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	19, // 35: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	16, // 36: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	24, // 37: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	17, // 38: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	36, // 39: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	34, // 40: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	25, // 41: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	37, // 42: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 43: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	6,  // 44: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	10, // 45: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	12, // 46: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	14, // 47: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	1,  // 48: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	9,  // 49: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	11, // 50: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	13, // 51: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	15, // 52: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	48, // [48:53] is the sub-list for method output_type
+	43, // [43:48] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -1517,6 +1543,7 @@ func file_atoll_v1_courier_service_proto_init() {
 	if File_atoll_v1_courier_service_proto != nil {
 		return
 	}
+	file_atoll_v1_access_proto_init()
 	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_job_proto_init()

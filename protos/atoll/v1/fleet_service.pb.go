@@ -515,7 +515,9 @@ type Hello struct {
 	Revocations []*SignedRevocation `protobuf:"bytes,6,rep,name=revocations,proto3" json:"revocations,omitempty"`
 	Vitals      *Vitals             `protobuf:"bytes,7,opt,name=vitals,proto3" json:"vitals,omitempty"`
 	// What it needs of the directory. A small location sends everything all the same.
-	Interests     *Interests `protobuf:"bytes,8,opt,name=interests,proto3" json:"interests,omitempty"`
+	Interests *Interests `protobuf:"bytes,8,opt,name=interests,proto3" json:"interests,omitempty"`
+	// That of the access list that it holds.
+	AccessDigest  string `protobuf:"bytes,9,opt,name=access_digest,json=accessDigest,proto3" json:"access_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,6 +608,13 @@ func (x *Hello) GetInterests() *Interests {
 	return nil
 }
 
+func (x *Hello) GetAccessDigest() string {
+	if x != nil {
+		return x.AccessDigest
+	}
+	return ""
+}
+
 // A HostOffer is what a host says about itself.
 type HostOffer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -621,7 +630,9 @@ type HostOffer struct {
 	// How many it has of each thing that is handed out whole, such as GPUs.
 	Counted map[string]int64 `protobuf:"bytes,8,rep,name=counted,proto3" json:"counted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Its build's release number.
-	Release       uint32 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
+	Release uint32 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
+	// Where its SSH server listens, as HOST:PORT; empty if it has none.
+	SshAddress    string `protobuf:"bytes,10,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -717,6 +728,13 @@ func (x *HostOffer) GetRelease() uint32 {
 		return x.Release
 	}
 	return 0
+}
+
+func (x *HostOffer) GetSshAddress() string {
+	if x != nil {
+		return x.SshAddress
+	}
+	return ""
 }
 
 // An Inquiry asks a host for what the location has no record of.
@@ -1199,6 +1217,7 @@ type Update struct {
 	// Orders to delete volumes that no pod uses any longer, by id. They are repeated until the host confirms them.
 	DeleteVolumes []string         `protobuf:"bytes,5,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
 	Directory     *DirectoryUpdate `protobuf:"bytes,6,opt,name=directory,proto3" json:"directory,omitempty"`
+	Access        *AccessList      `protobuf:"bytes,7,opt,name=access,proto3" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1275,6 +1294,13 @@ func (x *Update) GetDirectory() *DirectoryUpdate {
 	return nil
 }
 
+func (x *Update) GetAccess() *AccessList {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
 // An Assignment tells a host to run a pod, or to stop it.
 type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1284,7 +1310,9 @@ type Assignment struct {
 	Volumes []*VolumeBinding `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// With stop: the pod ends as failed, and keeps its logs until a stop order comes without this.
 	// A pod that has never run is removed all the same, as is any on a host that does not know this field.
-	KeepLogs      bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
+	KeepLogs bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
+	// SecretValues, sealed for the host's key.
+	Secrets       []byte `protobuf:"bytes,5,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1345,6 +1373,13 @@ func (x *Assignment) GetKeepLogs() bool {
 		return x.KeepLogs
 	}
 	return false
+}
+
+func (x *Assignment) GetSecrets() []byte {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 type AnswerRequest struct {
@@ -1453,11 +1488,91 @@ func (x *AnswerResponse) GetInput() *CallInput {
 	return nil
 }
 
+type AuditRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*AuditEntry          `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditRequest) Reset() {
+	*x = AuditRequest{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditRequest) ProtoMessage() {}
+
+func (x *AuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
+func (*AuditRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *AuditRequest) GetEntries() []*AuditEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type AuditResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditResponse) Reset() {
+	*x = AuditResponse{}
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditResponse) ProtoMessage() {}
+
+func (x *AuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_fleet_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
+func (*AuditResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_fleet_service_proto_rawDescGZIP(), []int{21}
+}
+
 var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/audit.proto\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
@@ -1482,7 +1597,7 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x04call\x18\x04 \x01(\v2\x0e.atoll.v1.CallH\x00R\x04call\x12-\n" +
 	"\ainquiry\x18\x05 \x01(\v2\x11.atoll.v1.InquiryH\x00R\ainquiry\x129\n" +
 	"\vrevocations\x18\x06 \x01(\v2\x15.atoll.v1.RevocationsH\x00R\vrevocationsB\t\n" +
-	"\amessage\"\xd7\x03\n" +
+	"\amessage\"\xfc\x03\n" +
 	"\x05Hello\x121\n" +
 	"\x05offer\x18\x01 \x01(\v2\x13.atoll.v1.HostOfferB\x06\xbaH\x03\xc8\x01\x01R\x05offer\x12.\n" +
 	"\bposition\x18\x02 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12'\n" +
@@ -1491,10 +1606,11 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12<\n" +
 	"\vrevocations\x18\x06 \x03(\v2\x1a.atoll.v1.SignedRevocationR\vrevocations\x12(\n" +
 	"\x06vitals\x18\a \x01(\v2\x10.atoll.v1.VitalsR\x06vitals\x121\n" +
-	"\tinterests\x18\b \x01(\v2\x13.atoll.v1.InterestsR\tinterests\x1aA\n" +
+	"\tinterests\x18\b \x01(\v2\x13.atoll.v1.InterestsR\tinterests\x12#\n" +
+	"\raccess_digest\x18\t \x01(\tR\faccessDigest\x1aA\n" +
 	"\x13DirectoryMarksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xef\x03\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x90\x04\n" +
 	"\tHostOffer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x126\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x12.atoll.v1.CapacityB\x06\xbaH\x03\xc8\x01\x01R\bcapacity\x12-\n" +
@@ -1504,7 +1620,10 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x06labels\x18\x06 \x03(\v2\x1f.atoll.v1.HostOffer.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04rack\x18\a \x01(\tR\x04rack\x12:\n" +
 	"\acounted\x18\b \x03(\v2 .atoll.v1.HostOffer.CountedEntryR\acounted\x12\x18\n" +
-	"\arelease\x18\t \x01(\rR\arelease\x1a9\n" +
+	"\arelease\x18\t \x01(\rR\arelease\x12\x1f\n" +
+	"\vssh_address\x18\n" +
+	" \x01(\tR\n" +
+	"sshAddress\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -1544,34 +1663,40 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityB\x06\xbaH\x03\xc8\x01\x01R\x03pod\x12+\n" +
 	"\x06status\x18\x02 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12\x12\n" +
 	"\x04gone\x18\x03 \x01(\bR\x04gone\x12\x1b\n" +
-	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\x80\x03\n" +
+	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xae\x03\n" +
 	"\x06Update\x12.\n" +
 	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\bR\bsnapshot\x126\n" +
 	"\vassignments\x18\x03 \x03(\v2\x14.atoll.v1.AssignmentR\vassignments\x12=\n" +
 	"\ttemplates\x18\x04 \x03(\v2\x1f.atoll.v1.Update.TemplatesEntryR\ttemplates\x12%\n" +
 	"\x0edelete_volumes\x18\x05 \x03(\tR\rdeleteVolumes\x127\n" +
-	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x1aS\n" +
+	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x12,\n" +
+	"\x06access\x18\a \x01(\v2\x14.atoll.v1.AccessListR\x06access\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x99\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\xb3\x01\n" +
 	"\n" +
 	"Assignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\x121\n" +
 	"\avolumes\x18\x03 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x1b\n" +
-	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\"l\n" +
+	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\x12\x18\n" +
+	"\asecrets\x18\x05 \x01(\fR\asecrets\"l\n" +
 	"\rAnswerRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12,\n" +
 	"\x06output\x18\x02 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\";\n" +
 	"\x0eAnswerResponse\x12)\n" +
-	"\x05input\x18\x01 \x01(\v2\x13.atoll.v1.CallInputR\x05input2\x84\x02\n" +
+	"\x05input\x18\x01 \x01(\v2\x13.atoll.v1.CallInputR\x05input\"H\n" +
+	"\fAuditRequest\x128\n" +
+	"\aentries\x18\x01 \x03(\v2\x14.atoll.v1.AuditEntryB\b\xbaH\x05\x92\x01\x02\x10dR\aentries\"\x0f\n" +
+	"\rAuditResponse2\xbe\x02\n" +
 	"\fFleetService\x125\n" +
 	"\x04Join\x12\x15.atoll.v1.JoinRequest\x1a\x16.atoll.v1.JoinResponse\x128\n" +
 	"\x05Renew\x12\x16.atoll.v1.RenewRequest\x1a\x17.atoll.v1.RenewResponse\x12B\n" +
 	"\aSession\x12\x18.atoll.v1.SessionRequest\x1a\x19.atoll.v1.SessionResponse(\x010\x01\x12?\n" +
-	"\x06Answer\x12\x17.atoll.v1.AnswerRequest\x1a\x18.atoll.v1.AnswerResponse(\x010\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x06Answer\x12\x17.atoll.v1.AnswerRequest\x1a\x18.atoll.v1.AnswerResponse(\x010\x01\x128\n" +
+	"\x05Audit\x12\x16.atoll.v1.AuditRequest\x1a\x17.atoll.v1.AuditResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_fleet_service_proto_rawDescOnce sync.Once
@@ -1585,7 +1710,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),          // 1: atoll.v1.JoinResponse
@@ -1607,31 +1732,35 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*Assignment)(nil),            // 17: atoll.v1.Assignment
 	(*AnswerRequest)(nil),         // 18: atoll.v1.AnswerRequest
 	(*AnswerResponse)(nil),        // 19: atoll.v1.AnswerResponse
-	nil,                           // 20: atoll.v1.Hello.DirectoryMarksEntry
-	nil,                           // 21: atoll.v1.HostOffer.LabelsEntry
-	nil,                           // 22: atoll.v1.HostOffer.CountedEntry
-	nil,                           // 23: atoll.v1.Holdings.TemplatesEntry
-	nil,                           // 24: atoll.v1.UsageReport.PodsEntry
-	nil,                           // 25: atoll.v1.Update.TemplatesEntry
-	(*Interests)(nil),             // 26: atoll.v1.Interests
-	(*Call)(nil),                  // 27: atoll.v1.Call
-	(*Revocations)(nil),           // 28: atoll.v1.Revocations
-	(*Position)(nil),              // 29: atoll.v1.Position
-	(*SignedRevocation)(nil),      // 30: atoll.v1.SignedRevocation
-	(*Capacity)(nil),              // 31: atoll.v1.Capacity
-	(Runtime)(0),                  // 32: atoll.v1.Runtime
-	(Feature)(0),                  // 33: atoll.v1.Feature
-	(*VolumeIdentity)(nil),        // 34: atoll.v1.VolumeIdentity
-	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
-	(*PodIdentity)(nil),           // 37: atoll.v1.PodIdentity
-	(*PodStatus)(nil),             // 38: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),       // 39: atoll.v1.DirectoryUpdate
-	(*VolumeBinding)(nil),         // 40: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),            // 41: atoll.v1.CallOutput
-	(*CallInput)(nil),             // 42: atoll.v1.CallInput
-	(*PodTemplate)(nil),           // 43: atoll.v1.PodTemplate
-	(*Usage)(nil),                 // 44: atoll.v1.Usage
+	(*AuditRequest)(nil),          // 20: atoll.v1.AuditRequest
+	(*AuditResponse)(nil),         // 21: atoll.v1.AuditResponse
+	nil,                           // 22: atoll.v1.Hello.DirectoryMarksEntry
+	nil,                           // 23: atoll.v1.HostOffer.LabelsEntry
+	nil,                           // 24: atoll.v1.HostOffer.CountedEntry
+	nil,                           // 25: atoll.v1.Holdings.TemplatesEntry
+	nil,                           // 26: atoll.v1.UsageReport.PodsEntry
+	nil,                           // 27: atoll.v1.Update.TemplatesEntry
+	(*Interests)(nil),             // 28: atoll.v1.Interests
+	(*Call)(nil),                  // 29: atoll.v1.Call
+	(*Revocations)(nil),           // 30: atoll.v1.Revocations
+	(*Position)(nil),              // 31: atoll.v1.Position
+	(*SignedRevocation)(nil),      // 32: atoll.v1.SignedRevocation
+	(*Capacity)(nil),              // 33: atoll.v1.Capacity
+	(Runtime)(0),                  // 34: atoll.v1.Runtime
+	(Feature)(0),                  // 35: atoll.v1.Feature
+	(*VolumeIdentity)(nil),        // 36: atoll.v1.VolumeIdentity
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(*PodIdentity)(nil),           // 39: atoll.v1.PodIdentity
+	(*PodStatus)(nil),             // 40: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),       // 41: atoll.v1.DirectoryUpdate
+	(*AccessList)(nil),            // 42: atoll.v1.AccessList
+	(*VolumeBinding)(nil),         // 43: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),            // 44: atoll.v1.CallOutput
+	(*CallInput)(nil),             // 45: atoll.v1.CallInput
+	(*AuditEntry)(nil),            // 46: atoll.v1.AuditEntry
+	(*PodTemplate)(nil),           // 47: atoll.v1.PodTemplate
+	(*Usage)(nil),                 // 48: atoll.v1.Usage
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	6,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1639,62 +1768,66 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	13, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
 	14, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
 	9,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
-	26, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
+	28, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
 	10, // 6: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
 	11, // 7: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
 	16, // 8: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	27, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	29, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
 	8,  // 10: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
-	28, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
+	30, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
 	7,  // 12: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	29, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	31, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
 	15, // 14: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
-	20, // 15: atoll.v1.Hello.directory_marks:type_name -> atoll.v1.Hello.DirectoryMarksEntry
-	30, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
+	22, // 15: atoll.v1.Hello.directory_marks:type_name -> atoll.v1.Hello.DirectoryMarksEntry
+	32, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
 	12, // 17: atoll.v1.Hello.vitals:type_name -> atoll.v1.Vitals
-	26, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
-	31, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	32, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	33, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
-	21, // 22: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
-	22, // 23: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
+	28, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
+	33, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	34, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	35, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	23, // 22: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
+	24, // 23: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
 	17, // 24: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
-	23, // 25: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
-	34, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
-	35, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	35, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
+	25, // 25: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
+	36, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
+	37, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	37, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
 	12, // 29: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
-	35, // 30: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
-	36, // 31: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
-	36, // 32: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
+	37, // 30: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
+	38, // 31: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
+	38, // 32: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
 	15, // 33: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	24, // 34: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	37, // 35: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	38, // 36: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	29, // 37: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	26, // 34: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	39, // 35: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	40, // 36: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	31, // 37: atoll.v1.Update.position:type_name -> atoll.v1.Position
 	17, // 38: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	25, // 39: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	39, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	37, // 41: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	40, // 42: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	41, // 43: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	42, // 44: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	43, // 45: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	44, // 46: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	43, // 47: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 48: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 49: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
-	4,  // 50: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	18, // 51: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	1,  // 52: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 53: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
-	5,  // 54: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	19, // 55: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	52, // [52:56] is the sub-list for method output_type
-	48, // [48:52] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	27, // 39: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	41, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	42, // 41: atoll.v1.Update.access:type_name -> atoll.v1.AccessList
+	39, // 42: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	43, // 43: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	44, // 44: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	45, // 45: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	46, // 46: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
+	47, // 47: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	48, // 48: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	47, // 49: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 50: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 51: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 52: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 53: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	20, // 54: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
+	1,  // 55: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 56: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 57: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 58: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	21, // 59: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
+	55, // [55:60] is the sub-list for method output_type
+	50, // [50:55] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1702,6 +1835,8 @@ func file_atoll_v1_fleet_service_proto_init() {
 	if File_atoll_v1_fleet_service_proto != nil {
 		return
 	}
+	file_atoll_v1_access_proto_init()
+	file_atoll_v1_audit_proto_init()
 	file_atoll_v1_call_proto_init()
 	file_atoll_v1_certificate_service_proto_init()
 	file_atoll_v1_directory_proto_init()
@@ -1729,7 +1864,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

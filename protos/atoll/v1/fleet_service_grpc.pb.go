@@ -23,6 +23,7 @@ const (
 	FleetService_Renew_FullMethodName   = "/atoll.v1.FleetService/Renew"
 	FleetService_Session_FullMethodName = "/atoll.v1.FleetService/Session"
 	FleetService_Answer_FullMethodName  = "/atoll.v1.FleetService/Answer"
+	FleetService_Audit_FullMethodName   = "/atoll.v1.FleetService/Audit"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -40,6 +41,8 @@ type FleetServiceClient interface {
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Answer carries one Call. The host closes its side when it is done, and the leader ends the stream if the user leaves.
 	Answer(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AnswerRequest, AnswerResponse], error)
+	// Audit adds to the location's audit log what the host has put in its own. Repeating an entry changes nothing.
+	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (*AuditResponse, error)
 }
 
 type fleetServiceClient struct {
@@ -96,6 +99,16 @@ func (c *fleetServiceClient) Answer(ctx context.Context, opts ...grpc.CallOption
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_AnswerClient = grpc.BidiStreamingClient[AnswerRequest, AnswerResponse]
 
+func (c *fleetServiceClient) Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (*AuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AuditResponse)
+	err := c.cc.Invoke(ctx, FleetService_Audit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FleetServiceServer is the server API for FleetService service.
 // All implementations must embed UnimplementedFleetServiceServer
 // for forward compatibility.
@@ -111,6 +124,8 @@ type FleetServiceServer interface {
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Answer carries one Call. The host closes its side when it is done, and the leader ends the stream if the user leaves.
 	Answer(grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]) error
+	// Audit adds to the location's audit log what the host has put in its own. Repeating an entry changes nothing.
+	Audit(context.Context, *AuditRequest) (*AuditResponse, error)
 	mustEmbedUnimplementedFleetServiceServer()
 }
 
@@ -132,6 +147,9 @@ func (UnimplementedFleetServiceServer) Session(grpc.BidiStreamingServer[SessionR
 }
 func (UnimplementedFleetServiceServer) Answer(grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]) error {
 	return status.Error(codes.Unimplemented, "method Answer not implemented")
+}
+func (UnimplementedFleetServiceServer) Audit(context.Context, *AuditRequest) (*AuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Audit not implemented")
 }
 func (UnimplementedFleetServiceServer) mustEmbedUnimplementedFleetServiceServer() {}
 func (UnimplementedFleetServiceServer) testEmbeddedByValue()                      {}
@@ -204,6 +222,24 @@ func _FleetService_Answer_Handler(srv interface{}, stream grpc.ServerStream) err
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_AnswerServer = grpc.BidiStreamingServer[AnswerRequest, AnswerResponse]
 
+func _FleetService_Audit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).Audit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_Audit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).Audit(ctx, req.(*AuditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FleetService_ServiceDesc is the grpc.ServiceDesc for FleetService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -218,6 +254,10 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Renew",
 			Handler:    _FleetService_Renew_Handler,
+		},
+		{
+			MethodName: "Audit",
+			Handler:    _FleetService_Audit_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -364,7 +364,7 @@ func (x *Refusal) GetReason() string {
 type Rollout struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// The newest revision, without its content.
+	// The newest revision, without its content if it is a stage's.
 	Target *Revision  `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
 	State  StageState `protobuf:"varint,3,opt,name=state,proto3,enum=atoll.v1.StageState" json:"state,omitempty"`
 	// What the rollout waits for, or why it ended as it did.

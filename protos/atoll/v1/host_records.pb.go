@@ -31,7 +31,9 @@ type StoredAssignment struct {
 	Stop     bool             `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
 	Volumes  []*VolumeBinding `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// Whether it has had a stop order that keeps its logs. Only one that does not sets stop.
-	Halt          bool `protobuf:"varint,5,opt,name=halt,proto3" json:"halt,omitempty"`
+	Halt bool `protobuf:"varint,5,opt,name=halt,proto3" json:"halt,omitempty"`
+	// As in the Assignment.
+	Secrets       []byte `protobuf:"bytes,6,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +103,13 @@ func (x *StoredAssignment) GetHalt() bool {
 	return false
 }
 
+func (x *StoredAssignment) GetSecrets() []byte {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 // A PodAgentConfig is what a pod agent was started with. The host agent writes
 // it, and replaces a pod agent whose config is not the one it would write now.
 type PodAgentConfig struct {
@@ -124,7 +133,10 @@ type PodAgentConfig struct {
 	// Absent on a host that gives pods no networks, and for a plain process. It is fixed while a container runs.
 	Network *PodNetwork `protobuf:"bytes,12,opt,name=network,proto3" json:"network,omitempty"`
 	// Where the host answers names, as IP:PORT.
-	Dns           string `protobuf:"bytes,13,opt,name=dns,proto3" json:"dns,omitempty"`
+	Dns string `protobuf:"bytes,13,opt,name=dns,proto3" json:"dns,omitempty"`
+	// As in the Assignment, and the file that holds the key which opens them.
+	Secrets       []byte `protobuf:"bytes,14,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	KeyFile       string `protobuf:"bytes,15,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -246,6 +258,20 @@ func (x *PodAgentConfig) GetNetwork() *PodNetwork {
 func (x *PodAgentConfig) GetDns() string {
 	if x != nil {
 		return x.Dns
+	}
+	return ""
+}
+
+func (x *PodAgentConfig) GetSecrets() []byte {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *PodAgentConfig) GetKeyFile() string {
+	if x != nil {
+		return x.KeyFile
 	}
 	return ""
 }
@@ -836,13 +862,14 @@ var File_atoll_v1_host_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x01\n" +
+	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x01\n" +
 	"\x10StoredAssignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x12\n" +
 	"\x04stop\x18\x03 \x01(\bR\x04stop\x121\n" +
 	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x12\n" +
-	"\x04halt\x18\x05 \x01(\bR\x04halt\"\xf9\x04\n" +
+	"\x04halt\x18\x05 \x01(\bR\x04halt\x12\x18\n" +
+	"\asecrets\x18\x06 \x01(\fR\asecrets\"\xae\x05\n" +
 	"\x0ePodAgentConfig\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x1a\n" +
@@ -858,7 +885,9 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"ociRuntime\x12#\n" +
 	"\rcgroup_parent\x18\v \x01(\tR\fcgroupParent\x12.\n" +
 	"\anetwork\x18\f \x01(\v2\x14.atoll.v1.PodNetworkR\anetwork\x12\x10\n" +
-	"\x03dns\x18\r \x01(\tR\x03dns\x1a:\n" +
+	"\x03dns\x18\r \x01(\tR\x03dns\x12\x18\n" +
+	"\asecrets\x18\x0e \x01(\fR\asecrets\x12\x19\n" +
+	"\bkey_file\x18\x0f \x01(\tR\akeyFile\x1a:\n" +
 	"\fVolumesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aP\n" +

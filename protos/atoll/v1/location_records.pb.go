@@ -101,7 +101,13 @@ type LocalObject struct {
 	// Written at creation, by the replica-set controller, and by the API for an operator.
 	AccountedEpoch uint64 `protobuf:"varint,11,opt,name=accounted_epoch,json=accountedEpoch,proto3" json:"accounted_epoch,omitempty"`
 	// Those of the spec in force. Written with replica_sets.
-	Labels        map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Labels map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The spec in force, for any kind but a stage. Written with replica_sets.
+	Content *Object `protobuf:"bytes,13,opt,name=content,proto3" json:"content,omitempty"`
+	// What global has delivered with a stage. One stays for as long as the base or the spec in force uses it.
+	Secrets []*CarriedSecret `protobuf:"bytes,14,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// The names of those that the spec in force uses. Written with replica_sets.
+	SecretsUsed   []string `protobuf:"bytes,15,rep,name=secrets_used,json=secretsUsed,proto3" json:"secrets_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +222,27 @@ func (x *LocalObject) GetAccountedEpoch() uint64 {
 func (x *LocalObject) GetLabels() map[string]string {
 	if x != nil {
 		return x.Labels
+	}
+	return nil
+}
+
+func (x *LocalObject) GetContent() *Object {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *LocalObject) GetSecrets() []*CarriedSecret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *LocalObject) GetSecretsUsed() []string {
+	if x != nil {
+		return x.SecretsUsed
 	}
 	return nil
 }
@@ -1764,11 +1791,48 @@ func (x *JoinToken) GetEpoch() uint64 {
 	return 0
 }
 
+// A SecretGuard puts in order the writes of one project's secrets and of the stages that use them. Only its version matters.
+type SecretGuard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SecretGuard) Reset() {
+	*x = SecretGuard{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SecretGuard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SecretGuard) ProtoMessage() {}
+
+func (x *SecretGuard) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SecretGuard.ProtoReflect.Descriptor instead.
+func (*SecretGuard) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
+}
+
 var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x04\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdb\x05\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -1784,7 +1848,10 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\ffix_position\x18\n" +
 	" \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x12'\n" +
 	"\x0faccounted_epoch\x18\v \x01(\x04R\x0eaccountedEpoch\x129\n" +
-	"\x06labels\x18\f \x03(\v2!.atoll.v1.LocalObject.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\f \x03(\v2!.atoll.v1.LocalObject.LabelsEntryR\x06labels\x12*\n" +
+	"\acontent\x18\r \x01(\v2\x10.atoll.v1.ObjectR\acontent\x121\n" +
+	"\asecrets\x18\x0e \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\x12!\n" +
+	"\fsecrets_used\x18\x0f \x03(\tR\vsecretsUsed\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
@@ -1927,7 +1994,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\">\n" +
 	"\tJoinToken\x12\x1b\n" +
 	"\tuses_left\x18\x01 \x01(\rR\busesLeft\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch*J\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\r\n" +
+	"\vSecretGuard*J\n" +
 	"\x06Orphan\x12\x16\n" +
 	"\x12ORPHAN_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12ORPHAN_UNEXPLAINED\x10\x01\x12\x10\n" +
@@ -1946,7 +2014,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -1969,91 +2037,96 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*Host)(nil),                  // 18: atoll.v1.Host
 	(*Farewell)(nil),              // 19: atoll.v1.Farewell
 	(*JoinToken)(nil),             // 20: atoll.v1.JoinToken
-	nil,                           // 21: atoll.v1.LocalObject.LabelsEntry
-	nil,                           // 22: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 23: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 24: atoll.v1.Ref
-	(*Override)(nil),              // 25: atoll.v1.Override
-	(*EndedOverride)(nil),         // 26: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 27: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 28: atoll.v1.Position
-	(*Hold)(nil),                  // 29: atoll.v1.Hold
-	(*Brake)(nil),                 // 30: atoll.v1.Brake
-	(*SignedRevision)(nil),        // 31: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 32: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 33: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(*Needs)(nil),                 // 35: atoll.v1.Needs
-	(UnitType)(0),                 // 36: atoll.v1.UnitType
-	(*Schedule)(nil),              // 37: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
-	(*Run)(nil),                   // 39: atoll.v1.Run
-	(*PodIdentity)(nil),           // 40: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 41: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 42: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 43: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 44: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 45: atoll.v1.HostOffer
+	(*SecretGuard)(nil),           // 21: atoll.v1.SecretGuard
+	nil,                           // 22: atoll.v1.LocalObject.LabelsEntry
+	nil,                           // 23: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 24: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 25: atoll.v1.Ref
+	(*Override)(nil),              // 26: atoll.v1.Override
+	(*EndedOverride)(nil),         // 27: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 28: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 29: atoll.v1.Position
+	(*Object)(nil),                // 30: atoll.v1.Object
+	(*CarriedSecret)(nil),         // 31: atoll.v1.CarriedSecret
+	(*Hold)(nil),                  // 32: atoll.v1.Hold
+	(*Brake)(nil),                 // 33: atoll.v1.Brake
+	(*SignedRevision)(nil),        // 34: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 35: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 36: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*Needs)(nil),                 // 38: atoll.v1.Needs
+	(UnitType)(0),                 // 39: atoll.v1.UnitType
+	(*Schedule)(nil),              // 40: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
+	(*Run)(nil),                   // 42: atoll.v1.Run
+	(*PodIdentity)(nil),           // 43: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 44: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 45: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 46: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 47: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 48: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	24, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	25, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	25, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	26, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	26, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	27, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	6,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	27, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	28, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	28, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	21, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
-	29, // 9: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	30, // 10: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	6,  // 11: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	31, // 12: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	32, // 13: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	33, // 14: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	4,  // 15: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	4,  // 16: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	25, // 17: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	34, // 18: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	35, // 19: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	36, // 20: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	7,  // 21: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	34, // 22: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	37, // 23: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	22, // 24: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	11, // 25: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	37, // 26: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	38, // 27: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	10, // 28: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	39, // 29: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	6,  // 30: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	38, // 31: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	40, // 32: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	35, // 33: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	38, // 34: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	41, // 35: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	13, // 36: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	42, // 37: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	38, // 38: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	38, // 39: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 40: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	38, // 41: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	23, // 42: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	38, // 43: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	16, // 44: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	38, // 45: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	43, // 46: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	38, // 47: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	44, // 48: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	45, // 49: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	40, // 50: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	9,  // 51: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	15, // 52: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	29, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	22, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
+	30, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
+	31, // 10: atoll.v1.LocalObject.secrets:type_name -> atoll.v1.CarriedSecret
+	32, // 11: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	33, // 12: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	6,  // 13: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	34, // 14: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	35, // 15: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	36, // 16: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 17: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 18: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	26, // 19: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	37, // 20: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	38, // 21: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	39, // 22: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	7,  // 23: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	37, // 24: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	40, // 25: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	23, // 26: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	11, // 27: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	40, // 28: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	41, // 29: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	10, // 30: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	42, // 31: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	6,  // 32: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	41, // 33: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	43, // 34: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	38, // 35: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	41, // 36: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	44, // 37: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	13, // 38: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	45, // 39: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	41, // 40: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	41, // 41: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 42: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	41, // 43: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	24, // 44: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	41, // 45: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	16, // 46: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	41, // 47: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	46, // 48: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	41, // 49: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	47, // 50: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	48, // 51: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	43, // 52: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	9,  // 53: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	15, // 54: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2078,7 +2151,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

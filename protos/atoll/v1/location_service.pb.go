@@ -444,7 +444,9 @@ type PodInfo struct {
 	Stays    string   `protobuf:"bytes,24,opt,name=stays,proto3" json:"stays,omitempty"`
 	Priority Priority `protobuf:"varint,25,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
 	// Whether the location learned of it from its host, and no spec in force asks for it.
-	Orphan        bool `protobuf:"varint,26,opt,name=orphan,proto3" json:"orphan,omitempty"`
+	Orphan bool `protobuf:"varint,26,opt,name=orphan,proto3" json:"orphan,omitempty"`
+	// Where its host's SSH server listens; empty if it has none.
+	SshAddress    string `protobuf:"bytes,27,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -659,6 +661,13 @@ func (x *PodInfo) GetOrphan() bool {
 		return x.Orphan
 	}
 	return false
+}
+
+func (x *PodInfo) GetSshAddress() string {
+	if x != nil {
+		return x.SshAddress
+	}
+	return ""
 }
 
 type ListEndpointsRequest struct {
@@ -1060,7 +1069,9 @@ type HostInfo struct {
 	ClockAhead         *durationpb.Duration   `protobuf:"bytes,20,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
 	CertificateExpires *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=certificate_expires,json=certificateExpires,proto3" json:"certificate_expires,omitempty"`
 	// Whether its name or its key is revoked, so that it cannot return.
-	Revoked       bool `protobuf:"varint,22,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked bool `protobuf:"varint,22,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// As in its offer.
+	SshAddress    string `protobuf:"bytes,23,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1247,6 +1258,13 @@ func (x *HostInfo) GetRevoked() bool {
 		return x.Revoked
 	}
 	return false
+}
+
+func (x *HostInfo) GetSshAddress() string {
+	if x != nil {
+		return x.SshAddress
+	}
+	return ""
 }
 
 type ReadLogsRequest struct {
@@ -3459,7 +3477,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x11WatchPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12\x18\n" +
 	"\aremoved\x18\x02 \x03(\tR\aremoved\x123\n" +
-	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"\xfb\a\n" +
+	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"\x9c\b\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -3487,7 +3505,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x03run\x18\x17 \x01(\x04R\x03run\x12\x14\n" +
 	"\x05stays\x18\x18 \x01(\tR\x05stays\x12.\n" +
 	"\bpriority\x18\x19 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x12\x16\n" +
-	"\x06orphan\x18\x1a \x01(\bR\x06orphan\x1a<\n" +
+	"\x06orphan\x18\x1a \x01(\bR\x06orphan\x12\x1f\n" +
+	"\vssh_address\x18\x1b \x01(\tR\n" +
+	"sshAddress\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -3525,7 +3545,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x0elabel_selector\x18\x03 \x01(\tR\rlabelSelector\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc1\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe2\a\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -3550,7 +3570,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\vclock_ahead\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"clockAhead\x12K\n" +
 	"\x13certificate_expires\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x12\x18\n" +
-	"\arevoked\x18\x16 \x01(\bR\arevoked\x1a9\n" +
+	"\arevoked\x18\x16 \x01(\bR\arevoked\x12\x1f\n" +
+	"\vssh_address\x18\x17 \x01(\tR\n" +
+	"sshAddress\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

@@ -553,9 +553,11 @@ func (x *WriteOptions) GetVocabulary() []string {
 }
 
 type PlanRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Edits         []*Edit                `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
-	Options       *WriteOptions          `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Edits   []*Edit                `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
+	Options *WriteOptions          `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
+	// Says that earlier requests, which are yet to be written, may bring the secrets and grants that these edits need.
+	Continued     bool `protobuf:"varint,3,opt,name=continued,proto3" json:"continued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +604,13 @@ func (x *PlanRequest) GetOptions() *WriteOptions {
 		return x.Options
 	}
 	return nil
+}
+
+func (x *PlanRequest) GetContinued() bool {
+	if x != nil {
+		return x.Continued
+	}
+	return false
 }
 
 type PlanResponse struct {
@@ -675,7 +684,11 @@ type ObjectPlan struct {
 	// What stands in the way. A write is refused unless this is empty.
 	Conflicts []*Conflict `protobuf:"bytes,8,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
 	// The units that the edit restarts although their spec stays the same.
-	Restarts      []string `protobuf:"bytes,9,rep,name=restarts,proto3" json:"restarts,omitempty"`
+	Restarts []string `protobuf:"bytes,9,rep,name=restarts,proto3" json:"restarts,omitempty"`
+	// For a stage: the secrets of which the edit brings another revision.
+	Secrets []string `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// For a secret: the stages that use it.
+	UsedBy        []string `protobuf:"bytes,11,rep,name=used_by,json=usedBy,proto3" json:"used_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -769,6 +782,20 @@ func (x *ObjectPlan) GetConflicts() []*Conflict {
 func (x *ObjectPlan) GetRestarts() []string {
 	if x != nil {
 		return x.Restarts
+	}
+	return nil
+}
+
+func (x *ObjectPlan) GetSecrets() []string {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *ObjectPlan) GetUsedBy() []string {
+	if x != nil {
+		return x.UsedBy
 	}
 	return nil
 }
@@ -1968,7 +1995,10 @@ type ListOverridesRequest struct {
 	// Empty means every project.
 	Project string `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
 	// Empty means every object.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// As in ListRequest.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize      uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2017,9 +2047,25 @@ func (x *ListOverridesRequest) GetName() string {
 	return ""
 }
 
+func (x *ListOverridesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListOverridesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
 type ListOverridesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Overrides     []*LocatedOverride     `protobuf:"bytes,1,rep,name=overrides,proto3" json:"overrides,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Overrides []*LocatedOverride     `protobuf:"bytes,1,rep,name=overrides,proto3" json:"overrides,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2059,6 +2105,13 @@ func (x *ListOverridesResponse) GetOverrides() []*LocatedOverride {
 		return x.Overrides
 	}
 	return nil
+}
+
+func (x *ListOverridesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 // A LocatedOverride is an override with its object and location.
@@ -2159,14 +2212,15 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x0ekeep_overrides\x18\x04 \x01(\bR\rkeepOverrides\x12\x1e\n" +
 	"\n" +
 	"vocabulary\x18\x05 \x03(\tR\n" +
-	"vocabulary\"q\n" +
+	"vocabulary\"\x8f\x01\n" +
 	"\vPlanRequest\x120\n" +
 	"\x05edits\x18\x01 \x03(\v2\x0e.atoll.v1.EditB\n" +
 	"\xbaH\a\x92\x01\x04\b\x01\x10dR\x05edits\x120\n" +
-	"\aoptions\x18\x02 \x01(\v2\x16.atoll.v1.WriteOptionsR\aoptions\"^\n" +
+	"\aoptions\x18\x02 \x01(\v2\x16.atoll.v1.WriteOptionsR\aoptions\x12\x1c\n" +
+	"\tcontinued\x18\x03 \x01(\bR\tcontinued\"^\n" +
 	"\fPlanResponse\x12*\n" +
 	"\x05plans\x18\x01 \x03(\v2\x14.atoll.v1.ObjectPlanR\x05plans\x12\"\n" +
-	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\xd7\x02\n" +
+	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\x8a\x03\n" +
 	"\n" +
 	"ObjectPlan\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
@@ -2177,7 +2231,10 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x05after\x18\x06 \x01(\v2\x10.atoll.v1.ObjectR\x05after\x124\n" +
 	"\tlocations\x18\a \x03(\v2\x16.atoll.v1.LocationPlanR\tlocations\x120\n" +
 	"\tconflicts\x18\b \x03(\v2\x12.atoll.v1.ConflictR\tconflicts\x12\x1a\n" +
-	"\brestarts\x18\t \x03(\tR\brestarts\"\x85\x02\n" +
+	"\brestarts\x18\t \x03(\tR\brestarts\x12\x18\n" +
+	"\asecrets\x18\n" +
+	" \x03(\tR\asecrets\x12\x17\n" +
+	"\aused_by\x18\v \x03(\tR\x06usedBy\"\x85\x02\n" +
 	"\fLocationPlan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04base\x18\x02 \x01(\v2\x10.atoll.v1.ObjectR\x04base\x12.\n" +
@@ -2264,12 +2321,16 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x11ListEventsRequest\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"=\n" +
 	"\x12ListEventsResponse\x12'\n" +
-	"\x06events\x18\x01 \x03(\v2\x0f.atoll.v1.EventR\x06events\"D\n" +
+	"\x06events\x18\x01 \x03(\v2\x0f.atoll.v1.EventR\x06events\"\x80\x01\n" +
 	"\x14ListOverridesRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"P\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\rR\bpageSize\"x\n" +
 	"\x15ListOverridesResponse\x127\n" +
-	"\toverrides\x18\x01 \x03(\v2\x19.atoll.v1.LocatedOverrideR\toverrides\"~\n" +
+	"\toverrides\x18\x01 \x03(\v2\x19.atoll.v1.LocatedOverrideR\toverrides\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"~\n" +
 	"\x0fLocatedOverride\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12.\n" +

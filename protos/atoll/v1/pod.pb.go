@@ -278,8 +278,13 @@ type PodTemplate struct {
 	Priority         Priority   `protobuf:"varint,9,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
 	LatencySensitive bool       `protobuf:"varint,10,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
 	Placement        *Placement `protobuf:"bytes,11,opt,name=placement,proto3" json:"placement,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	PullSecret       string     `protobuf:"bytes,12,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
+	// Changes with the values of its secrets. A batch unit has none, so that a new value does not run it again.
+	SecretsVersion string `protobuf:"bytes,13,opt,name=secrets_version,json=secretsVersion,proto3" json:"secrets_version,omitempty"`
+	// Those values, by NAME/KEY, sealed for the location. They are no part of the digest, and never go to a host in this form.
+	SealedSecrets map[string]string `protobuf:"bytes,14,rep,name=sealed_secrets,json=sealedSecrets,proto3" json:"sealed_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodTemplate) Reset() {
@@ -385,6 +390,27 @@ func (x *PodTemplate) GetLatencySensitive() bool {
 func (x *PodTemplate) GetPlacement() *Placement {
 	if x != nil {
 		return x.Placement
+	}
+	return nil
+}
+
+func (x *PodTemplate) GetPullSecret() string {
+	if x != nil {
+		return x.PullSecret
+	}
+	return ""
+}
+
+func (x *PodTemplate) GetSecretsVersion() string {
+	if x != nil {
+		return x.SecretsVersion
+	}
+	return ""
+}
+
+func (x *PodTemplate) GetSealedSecrets() map[string]string {
+	if x != nil {
+		return x.SealedSecrets
 	}
 	return nil
 }
@@ -1151,7 +1177,7 @@ var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xac\x04\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\x89\x06\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
@@ -1167,7 +1193,14 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\bpriority\x18\t \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x12+\n" +
 	"\x11latency_sensitive\x18\n" +
 	" \x01(\bR\x10latencySensitive\x121\n" +
-	"\tplacement\x18\v \x01(\v2\x13.atoll.v1.PlacementR\tplacement\"\xc3\x01\n" +
+	"\tplacement\x18\v \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x12\x1f\n" +
+	"\vpull_secret\x18\f \x01(\tR\n" +
+	"pullSecret\x12'\n" +
+	"\x0fsecrets_version\x18\r \x01(\tR\x0esecretsVersion\x12O\n" +
+	"\x0esealed_secrets\x18\x0e \x03(\v2(.atoll.v1.PodTemplate.SealedSecretsEntryR\rsealedSecrets\x1a@\n" +
+	"\x12SealedSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc3\x01\n" +
 	"\vPodIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1282,7 +1315,7 @@ func file_atoll_v1_pod_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_pod_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_atoll_v1_pod_proto_goTypes = []any{
 	(PodState)(0),               // 0: atoll.v1.PodState
 	(Runtime)(0),                // 1: atoll.v1.Runtime
@@ -1298,44 +1331,46 @@ var file_atoll_v1_pod_proto_goTypes = []any{
 	(*Usage)(nil),               // 11: atoll.v1.Usage
 	(*VolumeIdentity)(nil),      // 12: atoll.v1.VolumeIdentity
 	(*VolumeBinding)(nil),       // 13: atoll.v1.VolumeBinding
-	nil,                         // 14: atoll.v1.PodStatus.PidsEntry
-	nil,                         // 15: atoll.v1.Needs.CountedEntry
-	(*Container)(nil),           // 16: atoll.v1.Container
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
-	(*Volume)(nil),              // 18: atoll.v1.Volume
-	(Isolation)(0),              // 19: atoll.v1.Isolation
-	(Network)(0),                // 20: atoll.v1.Network
-	(Priority)(0),               // 21: atoll.v1.Priority
-	(*Placement)(nil),           // 22: atoll.v1.Placement
-	(Protocol)(0),               // 23: atoll.v1.Protocol
+	nil,                         // 14: atoll.v1.PodTemplate.SealedSecretsEntry
+	nil,                         // 15: atoll.v1.PodStatus.PidsEntry
+	nil,                         // 16: atoll.v1.Needs.CountedEntry
+	(*Container)(nil),           // 17: atoll.v1.Container
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
+	(*Volume)(nil),              // 19: atoll.v1.Volume
+	(Isolation)(0),              // 20: atoll.v1.Isolation
+	(Network)(0),                // 21: atoll.v1.Network
+	(Priority)(0),               // 22: atoll.v1.Priority
+	(*Placement)(nil),           // 23: atoll.v1.Placement
+	(Protocol)(0),               // 24: atoll.v1.Protocol
 }
 var file_atoll_v1_pod_proto_depIdxs = []int32{
-	16, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
-	17, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
-	17, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
-	16, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
-	18, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
-	19, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
-	20, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
-	21, // 7: atoll.v1.PodTemplate.priority:type_name -> atoll.v1.Priority
-	22, // 8: atoll.v1.PodTemplate.placement:type_name -> atoll.v1.Placement
-	0,  // 9: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
-	7,  // 10: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
-	14, // 11: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
-	8,  // 12: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
-	23, // 13: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
-	9,  // 14: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
-	1,  // 15: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
-	2,  // 16: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
-	21, // 17: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
-	15, // 18: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
-	22, // 19: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
-	12, // 20: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	17, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
+	18, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
+	18, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
+	17, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
+	19, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
+	20, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
+	21, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
+	22, // 7: atoll.v1.PodTemplate.priority:type_name -> atoll.v1.Priority
+	23, // 8: atoll.v1.PodTemplate.placement:type_name -> atoll.v1.Placement
+	14, // 9: atoll.v1.PodTemplate.sealed_secrets:type_name -> atoll.v1.PodTemplate.SealedSecretsEntry
+	0,  // 10: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
+	7,  // 11: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
+	15, // 12: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
+	8,  // 13: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
+	24, // 14: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
+	9,  // 15: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
+	1,  // 16: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
+	2,  // 17: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
+	22, // 18: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
+	16, // 19: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
+	23, // 20: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
+	12, // 21: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_pod_proto_init() }
@@ -1350,7 +1385,7 @@ func file_atoll_v1_pod_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_pod_proto_rawDesc), len(file_atoll_v1_pod_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

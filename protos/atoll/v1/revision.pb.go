@@ -30,6 +30,12 @@ const (
 	Kind_KIND_UNSPECIFIED Kind = 0
 	Kind_KIND_STAGE       Kind = 1
 	Kind_KIND_QUOTA       Kind = 2
+	Kind_KIND_SECRET      Kind = 3
+	// These belong to no project.
+	Kind_KIND_USER              Kind = 4
+	Kind_KIND_GROUP             Kind = 5
+	Kind_KIND_PROJECT           Kind = 6
+	Kind_KIND_IDENTITY_PROVIDER Kind = 7
 )
 
 // Enum value maps for Kind.
@@ -38,11 +44,21 @@ var (
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_STAGE",
 		2: "KIND_QUOTA",
+		3: "KIND_SECRET",
+		4: "KIND_USER",
+		5: "KIND_GROUP",
+		6: "KIND_PROJECT",
+		7: "KIND_IDENTITY_PROVIDER",
 	}
 	Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED": 0,
-		"KIND_STAGE":       1,
-		"KIND_QUOTA":       2,
+		"KIND_UNSPECIFIED":       0,
+		"KIND_STAGE":             1,
+		"KIND_QUOTA":             2,
+		"KIND_SECRET":            3,
+		"KIND_USER":              4,
+		"KIND_GROUP":             5,
+		"KIND_PROJECT":           6,
+		"KIND_IDENTITY_PROVIDER": 7,
 	}
 )
 
@@ -84,6 +100,10 @@ const (
 	// A revision with this cause is a tombstone.
 	Cause_CAUSE_DELETE Cause = 4
 	Cause_CAUSE_SCALE  Cause = 5
+	// A secret that the stage uses has a new revision.
+	Cause_CAUSE_SECRET Cause = 6
+	// A location has been added, and the object is of a kind that goes everywhere.
+	Cause_CAUSE_NEW_LOCATION Cause = 7
 )
 
 // Enum value maps for Cause.
@@ -95,14 +115,18 @@ var (
 		3: "CAUSE_RESTART",
 		4: "CAUSE_DELETE",
 		5: "CAUSE_SCALE",
+		6: "CAUSE_SECRET",
+		7: "CAUSE_NEW_LOCATION",
 	}
 	Cause_value = map[string]int32{
-		"CAUSE_UNSPECIFIED": 0,
-		"CAUSE_APPLY":       1,
-		"CAUSE_ROLLBACK":    2,
-		"CAUSE_RESTART":     3,
-		"CAUSE_DELETE":      4,
-		"CAUSE_SCALE":       5,
+		"CAUSE_UNSPECIFIED":  0,
+		"CAUSE_APPLY":        1,
+		"CAUSE_ROLLBACK":     2,
+		"CAUSE_RESTART":      3,
+		"CAUSE_DELETE":       4,
+		"CAUSE_SCALE":        5,
+		"CAUSE_SECRET":       6,
+		"CAUSE_NEW_LOCATION": 7,
 	}
 )
 
@@ -141,7 +165,7 @@ const (
 	// A person, outside CI.
 	Source_SOURCE_MANUAL Source = 1
 	Source_SOURCE_CI     Source = 2
-	// Global itself, rolling a failed revision back.
+	// Global itself.
 	Source_SOURCE_AUTOMATIC Source = 3
 )
 
@@ -306,10 +330,11 @@ func (Fate) EnumDescriptor() ([]byte, []int) {
 
 // A Ref names an object.
 type Ref struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
-	Project       string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	// Empty for a kind that belongs to no project.
+	Project       string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +397,11 @@ type Object struct {
 	//
 	//	*Object_Stage
 	//	*Object_Quota
+	//	*Object_Secret
+	//	*Object_User
+	//	*Object_Group
+	//	*Object_Project
+	//	*Object_IdentityProvider
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -432,6 +462,51 @@ func (x *Object) GetQuota() *Quota {
 	return nil
 }
 
+func (x *Object) GetSecret() *Secret {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Secret); ok {
+			return x.Secret
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetUser() *User {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_User); ok {
+			return x.User
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetGroup() *Group {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Group); ok {
+			return x.Group
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetProject() *Project {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Project); ok {
+			return x.Project
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetIdentityProvider() *IdentityProvider {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_IdentityProvider); ok {
+			return x.IdentityProvider
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -444,9 +519,39 @@ type Object_Quota struct {
 	Quota *Quota `protobuf:"bytes,2,opt,name=quota,proto3,oneof"`
 }
 
+type Object_Secret struct {
+	Secret *Secret `protobuf:"bytes,3,opt,name=secret,proto3,oneof"`
+}
+
+type Object_User struct {
+	User *User `protobuf:"bytes,4,opt,name=user,proto3,oneof"`
+}
+
+type Object_Group struct {
+	Group *Group `protobuf:"bytes,5,opt,name=group,proto3,oneof"`
+}
+
+type Object_Project struct {
+	Project *Project `protobuf:"bytes,6,opt,name=project,proto3,oneof"`
+}
+
+type Object_IdentityProvider struct {
+	IdentityProvider *IdentityProvider `protobuf:"bytes,7,opt,name=identity_provider,json=identityProvider,proto3,oneof"`
+}
+
 func (*Object_Stage) isObject_Kind() {}
 
 func (*Object_Quota) isObject_Kind() {}
+
+func (*Object_Secret) isObject_Kind() {}
+
+func (*Object_User) isObject_Kind() {}
+
+func (*Object_Group) isObject_Kind() {}
+
+func (*Object_Project) isObject_Kind() {}
+
+func (*Object_IdentityProvider) isObject_Kind() {}
 
 // A Revision is an immutable, numbered version of an object.
 type Revision struct {
@@ -469,8 +574,10 @@ type Revision struct {
 	Restarts map[string]uint64 `protobuf:"bytes,9,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// In a rollback: an override that was ended by a revision above this number comes back.
 	RestoreOverridesAfter *uint64 `protobuf:"varint,10,opt,name=restore_overrides_after,json=restoreOverridesAfter,proto3,oneof" json:"restore_overrides_after,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The secrets that a stage uses, in order of name.
+	Secrets       []*SecretPin `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
@@ -571,6 +678,13 @@ func (x *Revision) GetRestoreOverridesAfter() uint64 {
 		return *x.RestoreOverridesAfter
 	}
 	return 0
+}
+
+func (x *Revision) GetSecrets() []*SecretPin {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 // RevisionInfo is what lists and histories say about a revision.
@@ -695,6 +809,69 @@ func (x *RevisionInfo) GetUnprovenFix() uint64 {
 	return 0
 }
 
+// A CarriedSecret is a revision of a secret, as it travels with a stage to a location where that stage uses it.
+type CarriedSecret struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Sealed for the location.
+	Secret *Secret `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	// For a global that loses its store. The location cannot open its values.
+	Signed        *SignedRevision `protobuf:"bytes,3,opt,name=signed,proto3" json:"signed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CarriedSecret) Reset() {
+	*x = CarriedSecret{}
+	mi := &file_atoll_v1_revision_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CarriedSecret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CarriedSecret) ProtoMessage() {}
+
+func (x *CarriedSecret) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_revision_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CarriedSecret.ProtoReflect.Descriptor instead.
+func (*CarriedSecret) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CarriedSecret) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *CarriedSecret) GetSecret() *Secret {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *CarriedSecret) GetSigned() *SignedRevision {
+	if x != nil {
+		return x.Signed
+	}
+	return nil
+}
+
 // Origin says where a write came from, as its client declares it.
 type Origin struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -713,7 +890,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[4]
+	mi := &file_atoll_v1_revision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +902,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[4]
+	mi := &file_atoll_v1_revision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +915,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Origin) GetSource() Source {
@@ -791,7 +968,7 @@ type SignedRevision struct {
 
 func (x *SignedRevision) Reset() {
 	*x = SignedRevision{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[5]
+	mi := &file_atoll_v1_revision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +980,7 @@ func (x *SignedRevision) String() string {
 func (*SignedRevision) ProtoMessage() {}
 
 func (x *SignedRevision) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[5]
+	mi := &file_atoll_v1_revision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +993,7 @@ func (x *SignedRevision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedRevision.ProtoReflect.Descriptor instead.
 func (*SignedRevision) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SignedRevision) GetRevision() []byte {
@@ -856,7 +1033,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[6]
+	mi := &file_atoll_v1_revision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1045,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[6]
+	mi := &file_atoll_v1_revision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1058,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Override) GetInfo() *OverrideInfo {
@@ -929,7 +1106,7 @@ type OverrideInfo struct {
 
 func (x *OverrideInfo) Reset() {
 	*x = OverrideInfo{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	mi := &file_atoll_v1_revision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1118,7 @@ func (x *OverrideInfo) String() string {
 func (*OverrideInfo) ProtoMessage() {}
 
 func (x *OverrideInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	mi := &file_atoll_v1_revision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1131,7 @@ func (x *OverrideInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideInfo.ProtoReflect.Descriptor instead.
 func (*OverrideInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OverrideInfo) GetId() string {
@@ -1018,7 +1195,7 @@ type OverrideEnd struct {
 
 func (x *OverrideEnd) Reset() {
 	*x = OverrideEnd{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[8]
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1207,7 @@ func (x *OverrideEnd) String() string {
 func (*OverrideEnd) ProtoMessage() {}
 
 func (x *OverrideEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[8]
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1220,7 @@ func (x *OverrideEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideEnd.ProtoReflect.Descriptor instead.
 func (*OverrideEnd) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OverrideEnd) GetLocation() string {
@@ -1080,7 +1257,7 @@ type EndedOverride struct {
 
 func (x *EndedOverride) Reset() {
 	*x = EndedOverride{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1269,7 @@ func (x *EndedOverride) String() string {
 func (*EndedOverride) ProtoMessage() {}
 
 func (x *EndedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1282,7 @@ func (x *EndedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndedOverride.ProtoReflect.Descriptor instead.
 func (*EndedOverride) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EndedOverride) GetOverride() *Override {
@@ -1142,7 +1319,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	mi := &file_atoll_v1_revision_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1331,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	mi := &file_atoll_v1_revision_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1344,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Position) GetEpoch() uint64 {
@@ -1188,15 +1365,20 @@ var File_atoll_v1_revision_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
-	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\x01\n" +
+	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\x03Ref\x12/\n" +
-	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\x04kind\x12E\n" +
-	"\aproject\x18\x02 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\x12?\n" +
-	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"b\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\x04kind\x12H\n" +
+	"\aproject\x18\x02 \x01(\tB.\xbaH+r)2'^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$R\aproject\x12?\n" +
+	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"\xd7\x02\n" +
 	"\x06Object\x12'\n" +
 	"\x05stage\x18\x01 \x01(\v2\x0f.atoll.v1.StageH\x00R\x05stage\x12'\n" +
-	"\x05quota\x18\x02 \x01(\v2\x0f.atoll.v1.QuotaH\x00R\x05quotaB\x06\n" +
-	"\x04kind\"\xf5\x03\n" +
+	"\x05quota\x18\x02 \x01(\v2\x0f.atoll.v1.QuotaH\x00R\x05quota\x12*\n" +
+	"\x06secret\x18\x03 \x01(\v2\x10.atoll.v1.SecretH\x00R\x06secret\x12$\n" +
+	"\x04user\x18\x04 \x01(\v2\x0e.atoll.v1.UserH\x00R\x04user\x12'\n" +
+	"\x05group\x18\x05 \x01(\v2\x0f.atoll.v1.GroupH\x00R\x05group\x12-\n" +
+	"\aproject\x18\x06 \x01(\v2\x11.atoll.v1.ProjectH\x00R\aproject\x12I\n" +
+	"\x11identity_provider\x18\a \x01(\v2\x1a.atoll.v1.IdentityProviderH\x00R\x10identityProviderB\x06\n" +
+	"\x04kind\"\xa4\x04\n" +
 	"\bRevision\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x1b\n" +
@@ -1210,7 +1392,8 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"overwrites\x12<\n" +
 	"\brestarts\x18\t \x03(\v2 .atoll.v1.Revision.RestartsEntryR\brestarts\x12;\n" +
 	"\x17restore_overrides_after\x18\n" +
-	" \x01(\x04H\x00R\x15restoreOverridesAfter\x88\x01\x01\x1a;\n" +
+	" \x01(\x04H\x00R\x15restoreOverridesAfter\x88\x01\x01\x12-\n" +
+	"\asecrets\x18\v \x03(\v2\x13.atoll.v1.SecretPinR\asecrets\x1a;\n" +
 	"\rRestartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\x1a\n" +
@@ -1227,7 +1410,11 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"returns_to\x18\b \x01(\x04R\treturnsTo\x12\x19\n" +
 	"\bfix_over\x18\t \x01(\x04R\afixOver\x12!\n" +
 	"\funproven_fix\x18\n" +
-	" \x01(\x04R\vunprovenFix\"\xb3\x01\n" +
+	" \x01(\x04R\vunprovenFix\"\x87\x01\n" +
+	"\rCarriedSecret\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12(\n" +
+	"\x06secret\x18\x02 \x01(\v2\x10.atoll.v1.SecretR\x06secret\x120\n" +
+	"\x06signed\x18\x03 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\"\xb3\x01\n" +
 	"\x06Origin\x122\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x10.atoll.v1.SourceB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06source\x12\x1f\n" +
 	"\x06commit\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x06commit\x12\x14\n" +
@@ -1263,20 +1450,28 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\tobject_id\x18\x03 \x01(\tR\bobjectId\":\n" +
 	"\bPosition\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion*<\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion*\x9a\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"KIND_STAGE\x10\x01\x12\x0e\n" +
 	"\n" +
-	"KIND_QUOTA\x10\x02*y\n" +
+	"KIND_QUOTA\x10\x02\x12\x0f\n" +
+	"\vKIND_SECRET\x10\x03\x12\r\n" +
+	"\tKIND_USER\x10\x04\x12\x0e\n" +
+	"\n" +
+	"KIND_GROUP\x10\x05\x12\x10\n" +
+	"\fKIND_PROJECT\x10\x06\x12\x1a\n" +
+	"\x16KIND_IDENTITY_PROVIDER\x10\a*\xa3\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_APPLY\x10\x01\x12\x12\n" +
 	"\x0eCAUSE_ROLLBACK\x10\x02\x12\x11\n" +
 	"\rCAUSE_RESTART\x10\x03\x12\x10\n" +
 	"\fCAUSE_DELETE\x10\x04\x12\x0f\n" +
-	"\vCAUSE_SCALE\x10\x05*X\n" +
+	"\vCAUSE_SCALE\x10\x05\x12\x10\n" +
+	"\fCAUSE_SECRET\x10\x06\x12\x16\n" +
+	"\x12CAUSE_NEW_LOCATION\x10\a*X\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSOURCE_MANUAL\x10\x01\x12\r\n" +
@@ -1308,7 +1503,7 @@ func file_atoll_v1_revision_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_revision_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_atoll_v1_revision_proto_goTypes = []any{
 	(Kind)(0),                     // 0: atoll.v1.Kind
 	(Cause)(0),                    // 1: atoll.v1.Cause
@@ -1319,44 +1514,59 @@ var file_atoll_v1_revision_proto_goTypes = []any{
 	(*Object)(nil),                // 6: atoll.v1.Object
 	(*Revision)(nil),              // 7: atoll.v1.Revision
 	(*RevisionInfo)(nil),          // 8: atoll.v1.RevisionInfo
-	(*Origin)(nil),                // 9: atoll.v1.Origin
-	(*SignedRevision)(nil),        // 10: atoll.v1.SignedRevision
-	(*Override)(nil),              // 11: atoll.v1.Override
-	(*OverrideInfo)(nil),          // 12: atoll.v1.OverrideInfo
-	(*OverrideEnd)(nil),           // 13: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 14: atoll.v1.EndedOverride
-	(*Position)(nil),              // 15: atoll.v1.Position
-	nil,                           // 16: atoll.v1.Revision.RestartsEntry
-	(*Stage)(nil),                 // 17: atoll.v1.Stage
-	(*Quota)(nil),                 // 18: atoll.v1.Quota
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*CarriedSecret)(nil),         // 9: atoll.v1.CarriedSecret
+	(*Origin)(nil),                // 10: atoll.v1.Origin
+	(*SignedRevision)(nil),        // 11: atoll.v1.SignedRevision
+	(*Override)(nil),              // 12: atoll.v1.Override
+	(*OverrideInfo)(nil),          // 13: atoll.v1.OverrideInfo
+	(*OverrideEnd)(nil),           // 14: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 15: atoll.v1.EndedOverride
+	(*Position)(nil),              // 16: atoll.v1.Position
+	nil,                           // 17: atoll.v1.Revision.RestartsEntry
+	(*Stage)(nil),                 // 18: atoll.v1.Stage
+	(*Quota)(nil),                 // 19: atoll.v1.Quota
+	(*Secret)(nil),                // 20: atoll.v1.Secret
+	(*User)(nil),                  // 21: atoll.v1.User
+	(*Group)(nil),                 // 22: atoll.v1.Group
+	(*Project)(nil),               // 23: atoll.v1.Project
+	(*IdentityProvider)(nil),      // 24: atoll.v1.IdentityProvider
+	(*SecretPin)(nil),             // 25: atoll.v1.SecretPin
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 }
 var file_atoll_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Ref.kind:type_name -> atoll.v1.Kind
-	17, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
-	18, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
-	5,  // 3: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
-	8,  // 4: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
-	6,  // 5: atoll.v1.Revision.object:type_name -> atoll.v1.Object
-	13, // 6: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
-	16, // 7: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
-	1,  // 8: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
-	9,  // 9: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
-	19, // 10: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
-	2,  // 11: atoll.v1.Origin.source:type_name -> atoll.v1.Source
-	12, // 12: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
-	6,  // 13: atoll.v1.Override.object:type_name -> atoll.v1.Object
-	6,  // 14: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
-	19, // 15: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
-	1,  // 16: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
-	9,  // 17: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
-	4,  // 18: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
-	11, // 19: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	18, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
+	19, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
+	20, // 3: atoll.v1.Object.secret:type_name -> atoll.v1.Secret
+	21, // 4: atoll.v1.Object.user:type_name -> atoll.v1.User
+	22, // 5: atoll.v1.Object.group:type_name -> atoll.v1.Group
+	23, // 6: atoll.v1.Object.project:type_name -> atoll.v1.Project
+	24, // 7: atoll.v1.Object.identity_provider:type_name -> atoll.v1.IdentityProvider
+	5,  // 8: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
+	8,  // 9: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
+	6,  // 10: atoll.v1.Revision.object:type_name -> atoll.v1.Object
+	14, // 11: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
+	17, // 12: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
+	25, // 13: atoll.v1.Revision.secrets:type_name -> atoll.v1.SecretPin
+	1,  // 14: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
+	10, // 15: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
+	26, // 16: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	20, // 17: atoll.v1.CarriedSecret.secret:type_name -> atoll.v1.Secret
+	11, // 18: atoll.v1.CarriedSecret.signed:type_name -> atoll.v1.SignedRevision
+	2,  // 19: atoll.v1.Origin.source:type_name -> atoll.v1.Source
+	13, // 20: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
+	6,  // 21: atoll.v1.Override.object:type_name -> atoll.v1.Object
+	6,  // 22: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
+	26, // 23: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
+	1,  // 24: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
+	10, // 25: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
+	4,  // 26: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
+	12, // 27: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_revision_proto_init() }
@@ -1364,11 +1574,18 @@ func file_atoll_v1_revision_proto_init() {
 	if File_atoll_v1_revision_proto != nil {
 		return
 	}
+	file_atoll_v1_access_proto_init()
 	file_atoll_v1_quota_proto_init()
+	file_atoll_v1_secret_proto_init()
 	file_atoll_v1_stage_proto_init()
 	file_atoll_v1_revision_proto_msgTypes[1].OneofWrappers = []any{
 		(*Object_Stage)(nil),
 		(*Object_Quota)(nil),
+		(*Object_Secret)(nil),
+		(*Object_User)(nil),
+		(*Object_Group)(nil),
+		(*Object_Project)(nil),
+		(*Object_IdentityProvider)(nil),
 	}
 	file_atoll_v1_revision_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -1377,7 +1594,7 @@ func file_atoll_v1_revision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_revision_proto_rawDesc), len(file_atoll_v1_revision_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -394,6 +394,7 @@ type Letter struct {
 	// Types that are valid to be assigned to Content:
 	//
 	//	*Letter_Event
+	//	*Letter_BreakGlass
 	Content       isLetter_Content `protobuf_oneof:"content"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -459,6 +460,15 @@ func (x *Letter) GetEvent() *Event {
 	return nil
 }
 
+func (x *Letter) GetBreakGlass() *BreakGlass {
+	if x != nil {
+		if x, ok := x.Content.(*Letter_BreakGlass); ok {
+			return x.BreakGlass
+		}
+	}
+	return nil
+}
+
 type isLetter_Content interface {
 	isLetter_Content()
 }
@@ -467,13 +477,19 @@ type Letter_Event struct {
 	Event *Event `protobuf:"bytes,3,opt,name=event,proto3,oneof"`
 }
 
+type Letter_BreakGlass struct {
+	BreakGlass *BreakGlass `protobuf:"bytes,4,opt,name=break_glass,json=breakGlass,proto3,oneof"`
+}
+
 func (*Letter_Event) isLetter_Content() {}
+
+func (*Letter_BreakGlass) isLetter_Content() {}
 
 var File_atoll_v1_server_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_server_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/server_records.proto\x12\batoll.v1\x1a\x15atoll/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
+	"\x1datoll/v1/server_records.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\tStoreInfo\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
@@ -499,11 +515,13 @@ const file_atoll_v1_server_records_proto_rawDesc = "" +
 	"\bresponse\x18\x02 \x01(\fR\bresponse\"\"\n" +
 	"\n" +
 	"EventCount\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x04R\x05count\"\x80\x01\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\"\xb9\x01\n" +
 	"\x06Letter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x122\n" +
 	"\x06posted\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06posted\x12'\n" +
-	"\x05event\x18\x03 \x01(\v2\x0f.atoll.v1.EventH\x00R\x05eventB\t\n" +
+	"\x05event\x18\x03 \x01(\v2\x0f.atoll.v1.EventH\x00R\x05event\x127\n" +
+	"\vbreak_glass\x18\x04 \x01(\v2\x14.atoll.v1.BreakGlassH\x00R\n" +
+	"breakGlassB\t\n" +
 	"\acontentB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
@@ -529,16 +547,18 @@ var file_atoll_v1_server_records_proto_goTypes = []any{
 	(*Letter)(nil),                // 6: atoll.v1.Letter
 	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 	(*Event)(nil),                 // 8: atoll.v1.Event
+	(*BreakGlass)(nil),            // 9: atoll.v1.BreakGlass
 }
 var file_atoll_v1_server_records_proto_depIdxs = []int32{
 	7, // 0: atoll.v1.Member.last_backup:type_name -> google.protobuf.Timestamp
 	7, // 1: atoll.v1.Letter.posted:type_name -> google.protobuf.Timestamp
 	8, // 2: atoll.v1.Letter.event:type_name -> atoll.v1.Event
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	9, // 3: atoll.v1.Letter.break_glass:type_name -> atoll.v1.BreakGlass
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_server_records_proto_init() }
@@ -546,9 +566,11 @@ func file_atoll_v1_server_records_proto_init() {
 	if File_atoll_v1_server_records_proto != nil {
 		return
 	}
+	file_atoll_v1_access_proto_init()
 	file_atoll_v1_status_proto_init()
 	file_atoll_v1_server_records_proto_msgTypes[6].OneofWrappers = []any{
 		(*Letter_Event)(nil),
+		(*Letter_BreakGlass)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

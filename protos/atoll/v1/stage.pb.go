@@ -412,6 +412,8 @@ const (
 	VolumeType_VOLUME_TYPE_PERSISTENT VolumeType = 3
 	// A path of the host, on hosts that allow it.
 	VolumeType_VOLUME_TYPE_HOST VolumeType = 4
+	// In memory and read-only, with a file for each key of a secret.
+	VolumeType_VOLUME_TYPE_SECRET VolumeType = 5
 )
 
 // Enum value maps for VolumeType.
@@ -422,6 +424,7 @@ var (
 		2: "VOLUME_TYPE_MEMORY",
 		3: "VOLUME_TYPE_PERSISTENT",
 		4: "VOLUME_TYPE_HOST",
+		5: "VOLUME_TYPE_SECRET",
 	}
 	VolumeType_value = map[string]int32{
 		"VOLUME_TYPE_UNSPECIFIED": 0,
@@ -429,6 +432,7 @@ var (
 		"VOLUME_TYPE_MEMORY":      2,
 		"VOLUME_TYPE_PERSISTENT":  3,
 		"VOLUME_TYPE_HOST":        4,
+		"VOLUME_TYPE_SECRET":      5,
 	}
 )
 
@@ -1242,7 +1246,9 @@ type Unit struct {
 	// Whether its pods have first call on their host's CPU. Only for the priorities prod and system.
 	LatencySensitive bool `protobuf:"varint,22,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
 	// Which hosts its pods go to.
-	Placement     *Placement `protobuf:"bytes,23,opt,name=placement,proto3" json:"placement,omitempty"`
+	Placement *Placement `protobuf:"bytes,23,opt,name=placement,proto3" json:"placement,omitempty"`
+	// A secret with the keys registry, username and password, with which its images are pulled from that registry.
+	PullSecret    string `protobuf:"bytes,24,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1438,6 +1444,13 @@ func (x *Unit) GetPlacement() *Placement {
 	return nil
 }
 
+func (x *Unit) GetPullSecret() string {
+	if x != nil {
+		return x.PullSecret
+	}
+	return ""
+}
+
 // A Placement narrows the choice of hosts.
 type Placement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1594,7 +1607,9 @@ type Volume struct {
 	// The most that a memory volume holds. Default: 64Mi.
 	Size *int64 `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
 	// A host volume's file or folder on the host.
-	HostPath      string `protobuf:"bytes,4,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
+	HostPath string `protobuf:"bytes,4,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
+	// The name of a secret volume's secret.
+	Secret        string `protobuf:"bytes,5,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1653,6 +1668,13 @@ func (x *Volume) GetSize() int64 {
 func (x *Volume) GetHostPath() string {
 	if x != nil {
 		return x.HostPath
+	}
+	return ""
+}
+
+func (x *Volume) GetSecret() string {
+	if x != nil {
+		return x.Secret
 	}
 	return ""
 }
@@ -1908,7 +1930,9 @@ type Container struct {
 	// Linux capabilities beyond the default few, such as SYS_CHROOT. Most need a host that allows privileged pods.
 	Capabilities []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Whether the container has every capability and device, and no seccomp profile, on hosts that allow it.
-	Privileged    *bool `protobuf:"varint,18,opt,name=privileged,proto3,oneof" json:"privileged,omitempty"`
+	Privileged *bool `protobuf:"varint,18,opt,name=privileged,proto3,oneof" json:"privileged,omitempty"`
+	// Environment variables whose values are secrets', each written SECRET/KEY. $(NAME) does not expand them.
+	SecretEnv     map[string]string `protobuf:"bytes,19,rep,name=secret_env,json=secretEnv,proto3" json:"secret_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2067,6 +2091,13 @@ func (x *Container) GetPrivileged() bool {
 		return *x.Privileged
 	}
 	return false
+}
+
+func (x *Container) GetSecretEnv() map[string]string {
+	if x != nil {
+		return x.SecretEnv
+	}
+	return nil
 }
 
 // Resources are a container's requests and limits.
@@ -2746,7 +2777,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\xa4\v\n" +
+	"\x05limit\"\xc5\v\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -2775,7 +2806,9 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\bschedule\x18\x14 \x01(\v2\x12.atoll.v1.ScheduleR\bschedule\x128\n" +
 	"\bpriority\x18\x15 \x01(\x0e2\x12.atoll.v1.PriorityB\b\xbaH\x05\x82\x01\x02\x10\x01R\bpriority\x12+\n" +
 	"\x11latency_sensitive\x18\x16 \x01(\bR\x10latencySensitive\x121\n" +
-	"\tplacement\x18\x17 \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x1aN\n" +
+	"\tplacement\x18\x17 \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x12\x1f\n" +
+	"\vpull_secret\x18\x18 \x01(\tR\n" +
+	"pullSecret\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
@@ -2806,12 +2839,13 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x04cron\x18\x01 \x01(\tR\x04cron\x12\x1b\n" +
 	"\ttime_zone\x18\x02 \x01(\tR\btimeZone\x125\n" +
 	"\aoverlap\x18\x03 \x01(\x0e2\x11.atoll.v1.OverlapB\b\xbaH\x05\x82\x01\x02\x10\x01R\aoverlap\x122\n" +
-	"\x06missed\x18\x04 \x01(\x0e2\x10.atoll.v1.MissedB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06missed\"\xa5\x01\n" +
+	"\x06missed\x18\x04 \x01(\x0e2\x10.atoll.v1.MissedB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06missed\"\xbd\x01\n" +
 	"\x06Volume\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x14.atoll.v1.VolumeTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12-\n" +
 	"\x04size\x18\x03 \x01(\x03B\x14\xbaH\r\"\v\x18\x80\x80\x80\x80\x80\x80\x80\x02 \x00\xc0\xf3\x18\x02H\x00R\x04size\x88\x01\x01\x12\x1b\n" +
-	"\thost_path\x18\x04 \x01(\tR\bhostPathB\a\n" +
+	"\thost_path\x18\x04 \x01(\tR\bhostPath\x12\x16\n" +
+	"\x06secret\x18\x05 \x01(\tR\x06secretB\a\n" +
 	"\x05_size\"P\n" +
 	"\x05Mount\x12\x16\n" +
 	"\x06volume\x18\x01 \x01(\tR\x06volume\x12\x12\n" +
@@ -2824,7 +2858,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x06Amount\x12\x16\n" +
 	"\x05count\x18\x01 \x01(\rH\x00R\x05count\x12#\n" +
 	"\apercent\x18\x02 \x01(\rB\a\xbaH\x04*\x02\x18dH\x00R\apercentB\a\n" +
-	"\x05value\"\xef\x05\n" +
+	"\x05value\"\xfb\x06\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x18\n" +
@@ -2848,8 +2882,13 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x12#\n" +
 	"\n" +
 	"privileged\x18\x12 \x01(\bH\x01R\n" +
-	"privileged\x88\x01\x01\x1a6\n" +
+	"privileged\x88\x01\x01\x12L\n" +
+	"\n" +
+	"secret_env\x18\x13 \x03(\v2\".atoll.v1.Container.SecretEnvEntryB\t\xbaH\x06\x9a\x01\x03\x10\x80\x02R\tsecretEnv\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eSecretEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
 	"\x0f_read_only_rootB\r\n" +
@@ -2937,14 +2976,15 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\tIsolation\x12\x19\n" +
 	"\x15ISOLATION_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ISOLATION_CONTAINER\x10\x01\x12\x15\n" +
-	"\x11ISOLATION_SANDBOX\x10\x02*\x8c\x01\n" +
+	"\x11ISOLATION_SANDBOX\x10\x02*\xa4\x01\n" +
 	"\n" +
 	"VolumeType\x12\x1b\n" +
 	"\x17VOLUME_TYPE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13VOLUME_TYPE_SCRATCH\x10\x01\x12\x16\n" +
 	"\x12VOLUME_TYPE_MEMORY\x10\x02\x12\x1a\n" +
 	"\x16VOLUME_TYPE_PERSISTENT\x10\x03\x12\x14\n" +
-	"\x10VOLUME_TYPE_HOST\x10\x04*g\n" +
+	"\x10VOLUME_TYPE_HOST\x10\x04\x12\x16\n" +
+	"\x12VOLUME_TYPE_SECRET\x10\x05*g\n" +
 	"\bUnitType\x12\x19\n" +
 	"\x15UNIT_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11UNIT_TYPE_SERVICE\x10\x01\x12\x14\n" +
@@ -2968,7 +3008,7 @@ func file_atoll_v1_stage_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_atoll_v1_stage_proto_goTypes = []any{
 	(OnFailure)(0),              // 0: atoll.v1.OnFailure
 	(Priority)(0),               // 1: atoll.v1.Priority
@@ -3010,8 +3050,9 @@ var file_atoll_v1_stage_proto_goTypes = []any{
 	nil,                         // 37: atoll.v1.Placement.RequireEntry
 	nil,                         // 38: atoll.v1.Placement.PreferEntry
 	nil,                         // 39: atoll.v1.Container.EnvEntry
-	nil,                         // 40: atoll.v1.Resources.CountedEntry
-	(*durationpb.Duration)(nil), // 41: google.protobuf.Duration
+	nil,                         // 40: atoll.v1.Container.SecretEnvEntry
+	nil,                         // 41: atoll.v1.Resources.CountedEntry
+	(*durationpb.Duration)(nil), // 42: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
 	34, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
@@ -3019,29 +3060,29 @@ var file_atoll_v1_stage_proto_depIdxs = []int32{
 	18, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
 	13, // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
 	17, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	41, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	42, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 6: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
 	12, // 7: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
-	41, // 8: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	42, // 8: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
 	14, // 9: atoll.v1.Step.checks:type_name -> atoll.v1.Check
 	15, // 10: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
 	16, // 11: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	41, // 12: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	41, // 13: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	41, // 14: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	42, // 12: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	42, // 13: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	42, // 14: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
 	8,  // 15: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
 	23, // 16: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
 	35, // 17: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
 	36, // 18: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
 	25, // 19: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	41, // 20: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	41, // 21: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	42, // 20: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	42, // 21: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
 	25, // 22: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
 	21, // 23: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
 	5,  // 24: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
 	6,  // 25: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
 	4,  // 26: atoll.v1.Unit.network:type_name -> atoll.v1.Network
-	41, // 27: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
+	42, // 27: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
 	20, // 28: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
 	1,  // 29: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
 	19, // 30: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
@@ -3052,7 +3093,7 @@ var file_atoll_v1_stage_proto_depIdxs = []int32{
 	7,  // 35: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
 	24, // 36: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
 	24, // 37: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	41, // 38: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	42, // 38: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
 	39, // 39: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
 	26, // 40: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
 	27, // 41: atoll.v1.Container.ports:type_name -> atoll.v1.Port
@@ -3060,22 +3101,23 @@ var file_atoll_v1_stage_proto_depIdxs = []int32{
 	29, // 43: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
 	29, // 44: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
 	22, // 45: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	40, // 46: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
-	9,  // 47: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
-	28, // 48: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
-	30, // 49: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	31, // 50: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	32, // 51: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	33, // 52: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	41, // 53: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	41, // 54: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	41, // 55: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	18, // 56: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	40, // 46: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
+	41, // 47: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
+	9,  // 48: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	28, // 49: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	30, // 50: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	31, // 51: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	32, // 52: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	33, // 53: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	42, // 54: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	42, // 55: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	42, // 56: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	18, // 57: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -3114,7 +3156,7 @@ func file_atoll_v1_stage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_stage_proto_rawDesc), len(file_atoll_v1_stage_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -308,7 +308,11 @@ type Status struct {
 	// When the revision was made.
 	Time *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
 	// Those of the newest spec; from a location, of the one in force.
-	Labels        map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Labels map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// From global: the secrets that the newest revision runs with.
+	Secrets []*SecretPin `protobuf:"bytes,13,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// Only from GetStatus: those in force at the layer that answers and, as last heard, in the object's locations.
+	BreakGlass    []*BreakGlass `protobuf:"bytes,14,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +427,20 @@ func (x *Status) GetTime() *timestamppb.Timestamp {
 func (x *Status) GetLabels() map[string]string {
 	if x != nil {
 		return x.Labels
+	}
+	return nil
+}
+
+func (x *Status) GetSecrets() []*SecretPin {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Status) GetBreakGlass() []*BreakGlass {
+	if x != nil {
+		return x.BreakGlass
 	}
 	return nil
 }
@@ -665,7 +683,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x03\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/secret.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x04\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -679,7 +697,10 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x06origin\x18\n" +
 	" \x01(\v2\x10.atoll.v1.OriginR\x06origin\x12.\n" +
 	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x124\n" +
-	"\x06labels\x18\f \x03(\v2\x1c.atoll.v1.Status.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\f \x03(\v2\x1c.atoll.v1.Status.LabelsEntryR\x06labels\x12-\n" +
+	"\asecrets\x18\r \x03(\v2\x13.atoll.v1.SecretPinR\asecrets\x125\n" +
+	"\vbreak_glass\x18\x0e \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
+	"breakGlass\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf2\x02\n" +
@@ -781,7 +802,9 @@ var file_atoll_v1_status_proto_goTypes = []any{
 	nil,                           // 6: atoll.v1.Status.LabelsEntry
 	(*Origin)(nil),                // 7: atoll.v1.Origin
 	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*OverrideInfo)(nil),          // 9: atoll.v1.OverrideInfo
+	(*SecretPin)(nil),             // 9: atoll.v1.SecretPin
+	(*BreakGlass)(nil),            // 10: atoll.v1.BreakGlass
+	(*OverrideInfo)(nil),          // 11: atoll.v1.OverrideInfo
 }
 var file_atoll_v1_status_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
@@ -789,16 +812,18 @@ var file_atoll_v1_status_proto_depIdxs = []int32{
 	7,  // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
 	8,  // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
 	6,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
-	1,  // 5: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
-	8,  // 6: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
-	9,  // 7: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	8,  // 8: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 9: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	9,  // 5: atoll.v1.Status.secrets:type_name -> atoll.v1.SecretPin
+	10, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
+	1,  // 7: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
+	8,  // 8: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
+	11, // 9: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
+	8,  // 10: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	2,  // 11: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }
@@ -806,7 +831,9 @@ func file_atoll_v1_status_proto_init() {
 	if File_atoll_v1_status_proto != nil {
 		return
 	}
+	file_atoll_v1_access_proto_init()
 	file_atoll_v1_revision_proto_init()
+	file_atoll_v1_secret_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A batch is the edits of one Plan or Write, as they are worked out.
+type batch struct {
+	api     *API
+	options *pb.WriteOptions
+	// continued is as in a PlanRequest.
+	continued bool
+	// proposed holds what has been worked out so far, by keys.Object.
+	proposed map[string]*proposal
+}
+
+// proposeAll returns a proposal for each edit. Stages are worked out last, so that they meet the secrets and grants that come with them.
+func (b *batch) proposeAll(ctx context.Context, edits []*pb.Edit) ([]*proposal, error) {
+	b.proposed = map[string]*proposal{}
+	proposals, written := make([]*proposal, len(edits)), map[string]*pb.Object{}
+	for _, stages := range []bool{false, true} {
+		for i, edit := range edits {
+			if (edit.GetRef().GetKind() == pb.Kind_KIND_STAGE) != stages {
+				continue
+			}
+			p, err := b.propose(ctx, edit)
+			if err == nil && edit.GetApply() != nil && !b.continued {
+				err = b.api.shell.CheckGrants(ctx, p.plan, written)
+			}
+			if err != nil {
+				return nil, err
+			}
+			key := keys.Object(edit.GetRef())
+			proposals[i], b.proposed[key], written[key] = p, p, p.plan.GetAfter()
+		}
+	}
+	for _, p := range proposals {
+		if err := p.checkUsers(); err != nil {
+			return nil, err
+		}
+	}
+	return proposals, nil
+}
+
+// headOf returns an object's newest revision as it will be after the request, without a stage's content.
+func (b *batch) headOf(ref *pb.Ref) *pb.Revision {
+	if p := b.proposed[keys.Object(ref)]; p != nil {
+		return p.Rollout.GetTarget()
+	}
+	return b.api.tables.Rollouts.Get(keys.Object(ref)).Value.GetTarget()
+}
+
+// authorize checks a role that is limited to some locations against all that a revision of a stage touches.
+func (a *API) authorize(ctx context.Context, ref *pb.Ref, revision *pb.Revision) error {
+	need := server.WriteNeed(ref, writer)
+	if ref.GetKind() == pb.Kind_KIND_STAGE {
+		need.Locations = slices.Concat(revision.GetLocations(), revision.GetLeaving())
+	}
+	return a.shell.Authorize(ctx, need)
+}

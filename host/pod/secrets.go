@@ -1,0 +1,133 @@
+//go:build linux
+
+package pod
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/seal"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// memoryRoot is in memory on every Linux, and needs no root.
+const memoryRoot = "/dev/shm"
+
+// secrets are a pod's values, by spec.SecretKey. On the disk they are only ever sealed.
+type secrets map[string][]byte
+
+// openSecrets returns an error unless the pod has all that it uses.
+func openSecrets(config *pb.PodAgentConfig) (values secrets, _ error) {
+	if len(config.GetSecrets()) > 0 {
+		host, err := pki.Load(config.GetKeyFile())
+		if err == nil {
+			values, err = seal.OpenOnHost(host.Key, config.GetPod(), config.GetSecrets())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return values, spec.Lacking(spec.SecretsOf(config.GetTemplate()), values)
+}
+
+// addTo returns a container's environment with its secret variables. As with env, none replaces a port's.
+func (s secrets) addTo(env map[string]string, container *pb.Container) map[string]string {
+	env = maps.Clone(env)
+	for name, secretKey := range container.GetSecretEnv() {
+		if _, isPort := env[name]; !isPort || !strings.HasPrefix(name, "PORT_") {
+			env[name] = string(s[secretKey])
+		}
+	}
+	return env
+}
+
+// checkVariables refuses a value that no process could be given, without quoting it as the runtimes would.
+func (s secrets) checkVariables(template *pb.PodTemplate) error {
+	for _, container := range spec.AllContainers(template) {
+		for name, secretKey := range container.GetSecretEnv() {
+			if value := s[secretKey]; bytes.IndexByte(value, 0) >= 0 || !utf8.Valid(value) {
+				return fmt.Errorf("secret %s is not text, and cannot be the variable %s; mount it instead", secretKey, name)
+			}
+		}
+	}
+	return nil
+}
+
+// login returns nil for a pod with no pull secret.
+func (s secrets) login(template *pb.PodTemplate) *registry.Login {
+	if template.GetPullSecret() == "" {
+		return nil
+	}
+	value := func(key string) string {
+		return strings.TrimSpace(string(s[spec.SecretKey(template.GetPullSecret(), key)]))
+	}
+	return &registry.Login{Registry: value(spec.RegistryKey), Username: value(spec.UsernameKey), Password: value(spec.PasswordKey)}
+}
+
+// memory returns a path in the pod's folder in memory, which holds all that has a secret's value in it.
+func (f folder) memory(elements ...string) string {
+	return filepath.Join(memoryRoot, fmt.Sprintf("atoll-%.12x", sha256.Sum256([]byte(f))), filepath.Join(elements...))
+}
+
+func (f folder) secretDir(volume string) string { return f.memory("volumes", volume) }
+
+// writeSecrets fills the pod's secret volumes, unless an earlier pod agent has since the host booted.
+func (f folder) writeSecrets(template *pb.PodTemplate, values secrets) error {
+	if len(values) == 0 {
+		return nil
+	}
+	if err := makePrivateMemory(f.memory()); err != nil {
+		return fmt.Errorf("keep the secrets in memory: %w", err)
+	}
+	for _, volume := range template.GetVolumes() {
+		dir := f.secretDir(volume.GetName())
+		if _, err := os.Stat(dir); volume.GetSecret() == "" || err == nil {
+			continue
+		}
+		// Containers of any user read it. On the host, only the agent's own user can reach it.
+		partial := dir + ".partial"
+		err := errors.Join(os.RemoveAll(partial), os.MkdirAll(partial, 0o700), os.Chmod(partial, 0o755))
+		for key, value := range spec.KeysOf(volume.GetSecret(), values) {
+			path := filepath.Join(partial, filepath.Base(key))
+			err = errors.Join(err, os.WriteFile(path, value, 0o400), os.Chmod(path, 0o444))
+		}
+		if err == nil {
+			err = os.Rename(partial, dir)
+		}
+		if err != nil {
+			return fmt.Errorf("fill volume %s: %w", volume.GetName(), err)
+		}
+	}
+	return nil
+}
+
+// makePrivateMemory trusts nothing that it finds, since anyone can make a name in memoryRoot.
+func makePrivateMemory(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	var stat unix.Stat_t
+	var filesystem unix.Statfs_t
+	switch err := errors.Join(unix.Lstat(dir, &stat), unix.Statfs(dir, &filesystem)); {
+	case err != nil:
+		return err
+	case stat.Mode != unix.S_IFDIR|0o700 || int(stat.Uid) != os.Geteuid():
+		return fmt.Errorf("%s is not this user's own folder", dir)
+	case filesystem.Type != unix.TMPFS_MAGIC:
+		return fmt.Errorf("%s is not a tmpfs", memoryRoot)
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package fleet
+
+import (
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// position must be read before the records that an update carries, so that it never claims more than they hold.
+func (f *Fleet) position() *pb.Position {
+	return &pb.Position{Epoch: f.shell.Epoch(), Version: uint64(f.shell.Store.Revision())}
+}
+
+func (f *Fleet) assign(update *pb.Update, s *session, rows ...store.Row[*pb.Pod]) {
+	for _, row := range rows {
+		if !row.Exists() || (spec.Finished(row.Value.GetStatus()) && row.Value.GetStop() == nil) {
+			continue
+		}
+		assignment := &pb.Assignment{Pod: row.Value.GetIdentity(), Stop: row.Value.GetStop() != nil, KeepLogs: row.Value.GetStop().GetKeepLogs(), Volumes: row.Value.GetVolumes()}
+		if digest := assignment.GetPod().GetTemplate(); !assignment.GetStop() {
+			template := f.tables.Templates.Get(records.TemplateKey(records.StageKey(row.Value), digest))
+			if !template.Exists() {
+				f.shell.Log.Error().Str("pod", row.Key).Msg("the pod's template is missing, so it cannot be assigned")
+				continue
+			}
+			if update.Templates == nil {
+				update.Templates = map[string]*pb.PodTemplate{}
+			}
+			update.Templates[digest], assignment.Secrets = spec.WithoutSecrets(template.Value), f.secretsFor(s, row.Value, template.Value)
+		}
+		update.Assignments = append(update.Assignments, assignment)
+	}
+}
+
+// secretsFor seals a pod's secrets for its host. A pod that the location did not make gets none: a host
+// that really runs it has them, and any other could claim such a pod to be sent what is not its own.
+func (f *Fleet) secretsFor(s *session, pod *pb.Pod, template *pb.PodTemplate) []byte {
+	if len(template.GetSealedSecrets()) == 0 || pod.GetCreated() == nil || s.publicKey == nil {
+		return nil
+	}
+	sealed, err := f.shell.Sealer.ForHost(s.publicKey, pod.GetIdentity(), template.GetSealedSecrets())
+	if err != nil {
+		f.shell.Log.Error().Err(err).Str("pod", pod.GetIdentity().GetId()).Msg("cannot give a pod its secrets")
+	}
+	return sealed
+}

@@ -1,0 +1,36 @@
+package records
+
+import (
+	"slices"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// InForce returns the spec in force of an object that is not a stage, or nil.
+func (t *Tables) InForce(ref *pb.Ref) *pb.Object {
+	return t.Objects.Get(keys.Object(ref)).Value.GetContent()
+}
+
+// AllInForce is InForce for every object of a kind.
+func (t *Tables) AllInForce(kind pb.Kind) (objects []*pb.Object) {
+	for _, row := range t.Objects.List(keys.Kind(kind)) {
+		if object := row.Value.GetContent(); object != nil {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// Overridden returns at most limit of the objects that have an override, whose keys are above after.
+func (t *Tables) Overridden(after string, limit int) []store.Row[*pb.LocalObject] {
+	return t.overridden.Page(after, limit)
+}
+
+// UsersOf returns the stages whose specs in force use a secret.
+func (t *Tables) UsersOf(secret *pb.Ref) []store.Row[*pb.LocalObject] {
+	return slices.DeleteFunc(t.withSecrets.List(), func(row store.Row[*pb.LocalObject]) bool {
+		return row.Value.GetRef().GetProject() != secret.GetProject() || !slices.Contains(row.Value.GetSecretsUsed(), secret.GetName())
+	})
+}

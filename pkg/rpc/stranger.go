@@ -1,0 +1,48 @@
+package rpc
+
+import (
+	"crypto/x509"
+	"io"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/atoll-platform/atoll/pkg/pki"
+)
+
+// strangerProtocol, among the protocols that a client offers, says that it has no certificate yet.
+// The connection is good only for methods with the rule Anyone.
+const strangerProtocol = "atoll-stranger"
+
+// A stranger's connection has room for a login and little more, since anyone can open one.
+const (
+	strangerBytes    = 256 << 10
+	strangerLifetime = 30 * time.Second
+)
+
+// DialStranger is Dial for someone who knows only the installation's root.
+func DialStranger(root *x509.Certificate, scope pki.Scope, addresses []string) *Conn {
+	nobody := &pki.Credentials{Chain: []*x509.Certificate{root}}
+	conn, config := Dial(nobody, scope, addresses), clientTLS(nobody, scope)
+	config.NextProtos, config.GetClientCertificate = []string{strangerProtocol}, nil
+	conn.options = append(conn.options, grpc.WithTransportCredentials(transport(config, nobody)))
+	return conn
+}
+
+type strangerConn struct {
+	net.Conn
+	rationed io.Reader
+	timer    *time.Timer
+}
+
+func ration(conn, raw net.Conn) net.Conn {
+	return &strangerConn{Conn: conn, rationed: io.LimitReader(conn, strangerBytes), timer: time.AfterFunc(strangerLifetime, func() { _ = raw.Close() })}
+}
+
+func (c *strangerConn) Read(p []byte) (int, error) { return c.rationed.Read(p) }
+
+func (c *strangerConn) Close() error {
+	c.timer.Stop()
+	return c.Conn.Close()
+}
