@@ -81,14 +81,14 @@ func logIn(ctx context.Context, inv *invocation) error {
 	}
 	asking, cancel = context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
-	cert, err := login.Finish(asking, provider.GetName(), token)
+	name, err := login.Finish(asking, provider.GetName(), token)
 	if err != nil {
 		return explain(err)
 	}
 	if err := config.Save(path); err != nil {
 		return err
 	}
-	inv.stdout.Linef("logged in as %s%s", cert.Subject.CommonName, t.onlyThere())
+	inv.stdout.Linef("logged in as %s%s", name, t.onlyThere())
 	return nil
 }
 

@@ -77,19 +77,19 @@ func (l *Login) Providers(ctx context.Context) ([]*pb.IdentityProvider, error) {
 	return response.GetProviders(), err
 }
 
-// Finish trades an ID token for a certificate, which it puts in the config and returns.
-func (l *Login) Finish(ctx context.Context, provider, idToken string) (*x509.Certificate, error) {
+// Finish trades an ID token for a certificate, which it puts in the config. It returns the user's name.
+func (l *Login) Finish(ctx context.Context, provider, idToken string) (string, error) {
 	conn := l.dial()
 	defer conn.Close()
 	response, err := pb.NewAccessServiceClient(conn).LogIn(ctx, &pb.LogInRequest{Provider: provider, IdToken: idToken, PublicKey: l.public})
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	credentials, err := pki.NewCredentials(l.key, response.GetChain())
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	return credentials.Chain[0], l.config.keep(credentials)
+	return credentials.Identity.Name, l.config.keep(credentials)
 }
 
 // Starter returns a config that knows the installation and holds nothing secret, for someone who is to log in.

@@ -85,7 +85,7 @@ func TestEachAilmentGivesItsOneFindingWithAdvice(t *testing.T) {
 		"error global: these locations answer, and global does":  func(p *patient) { p.global.Locations = nil },
 		"warning global: these locations answer":                 func(p *patient) { p.global.Locations[0].Name = "west" },
 		"error global: objects have revisions that global does":  func(p *patient) { p.global.Locations[0].Ahead = 2 },
-		"warning client: your certificate expires in 20 days":    func(p *patient) { p.Certificates[0].NotAfter = now.Add(20 * day) },
+		"warning east: pager has every right":                    func(p *patient) { p.east.Condition.BreakGlass = []*pb.BreakGlass{{User: "pager"}} },
 		"error client: your certificate expired 1h0m0s ago":      func(p *patient) { p.Certificates[0].NotAfter = now.Add(-time.Hour) },
 		"warning client: the root expires in 400 days":           func(p *patient) { p.Certificates[1].NotAfter = now.Add(400 * day) },
 		"error global: the authority on b expires in 3 days":     func(p *patient) { p.members[1].Report.AuthorityExpires = at(3 * day) },

@@ -40,20 +40,51 @@ func (s *scene) awaitLogged(process, want string) {
 	})
 }
 
-// as returns the scene as another user sees it, and that user's key.
-func (s *scene) as(name string) (*scene, string) {
-	authority, err := pki.Load(filepath.Join(s.bed.Dir(), "certificates", "global.pem"))
+func (s *scene) authority(layer pki.Scope) *pki.Credentials {
+	s.Helper()
+	name := filepath.Join("locations", string(layer))
+	if layer == pki.Global {
+		name = "global"
+	}
+	authority, err := pki.Load(filepath.Join(s.bed.Dir(), "certificates", name+".pem"))
 	s.check(err)
-	user, err := authority.Issue(pki.KindUser, name, time.Hour)
+	return authority
+}
+
+// issue makes a certificate behind the servers' backs. With a negative lifetime, it has expired.
+func (s *scene) issue(layer pki.Scope, kind pki.Kind, name string, lifetime time.Duration) *pki.Credentials {
+	s.Helper()
+	credentials, err := s.authority(layer).Issue(kind, name, lifetime)
 	s.check(err)
-	text, err := user.PEM()
+	return credentials
+}
+
+// holding returns the scene as the holder of some credentials sees it.
+func (s *scene) holding(credentials *pki.Credentials) *scene {
+	s.Helper()
+	text, err := credentials.PEM()
 	s.check(err)
 	config, err := client.LoadConfig(s.bed.ConfigPath())
 	s.check(err)
 	path := filepath.Join(s.TempDir(), "config.yaml")
 	config.Credentials = string(text)
 	s.check(config.Save(path))
-	return s.with("ATOLL_CONFIG=" + path), pki.Fingerprint(user.Chain[0])
+	return s.with("ATOLL_CONFIG=" + path)
+}
+
+// user adds one, and returns the scene as they see it.
+func (s *scene) user(name string, flags ...string) *scene {
+	s.Helper()
+	path := filepath.Join(s.TempDir(), "config.yaml")
+	s.atoll(append([]string{"user", "add", name, "--out", path}, flags...)...)
+	return s.with("ATOLL_CONFIG=" + path)
+}
+
+// as adds an operator, and returns the scene as they see it, and their key.
+func (s *scene) as(name string) (*scene, string) {
+	s.Helper()
+	user := s.user(name, "--role", "operator")
+	return user, fmt.Sprint(decode[record](user.atoll("whoami", "-o", "json"))["key"])
 }
 
 func TestHostsAndALocationThatWereOffPastTheirCertificatesReturnWithoutGlobal(t *testing.T) {
@@ -138,7 +169,6 @@ func TestUsersAndLayersRenewWhileEverythingRuns(t *testing.T) {
 		own := decode[[]record](ana.atoll(append([]string{"certificate", "show", "-o", "json"}, flags...)...))[0]
 		s.equal(fmt.Sprint(own["holder"], " ", own["key"]), want+" "+key)
 	}
-	ana.exits(1, "doctor").says("your certificate expires in")
 	ana.atoll("certificate", "renew", "--location", "east")
 	shows("user ana of east", "--location", "east")
 	shows("user ana of global")

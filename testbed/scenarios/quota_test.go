@@ -19,7 +19,6 @@ func TestAQuotaRefusesGrowthButNeverAFix(t *testing.T) {
 	s.atoll("plan", "-f", quota("east", "200m")).says("quota shop: create", "limits[0].cpu: 200m")
 	s.atoll("apply", "-f", quota("east", "200m"), "--wait").says("quota shop: revision 1 committed", "completed")
 	s.atoll("apply", "-f", s.file(s.atoll("quota", "get", "shop").stdout)).says("unchanged")
-	s.exits(2, "apply", "-f", quota("east", "9"), "--location", "east", "--reason", "more").says("only at global")
 
 	s.apply(shop{release: "v1", replicas: 2}, "--wait")
 	s.equal(use(), "east cpu 200 200")
@@ -36,6 +35,11 @@ func TestAQuotaRefusesGrowthButNeverAFix(t *testing.T) {
 	s.atoll("scale", "shop/web", "3", "--location", "east", "--reason", "spike")
 	s.serving("v2", 3, "east")
 	s.equal(use(), "east cpu 100 50")
+
+	s.atoll("apply", "-f", quota("east", "9"), "--location", "east", "--reason", "more")
+	s.awaitColumn("east cpu 9000", "location resource limit", "quota", "-p", "default")
+	s.atoll("quota", "drop-override", "shop", "--location", "east", "--reason", "over")
+	s.awaitColumn("east cpu 50", "location resource limit", "quota", "-p", "default")
 
 	s.exits(2, "quota", "delete", "shop").says("--yes")
 	s.atoll("quota", "delete", "shop", "--yes")

@@ -21,7 +21,7 @@ type migration struct {
 
 func (m *migration) commit(cause pb.Cause) {
 	number := m.rollout.GetTarget().GetInfo().GetNumber() + 1
-	target := &pb.Revision{Info: &pb.RevisionInfo{Number: number, Id: fmt.Sprint("r", number), Cause: cause}, Locations: []string{"east", "west"}}
+	target := &pb.Revision{Ref: &pb.Ref{Kind: pb.Kind_KIND_STAGE}, Info: &pb.RevisionInfo{Number: number, Id: fmt.Sprint("r", number), Cause: cause}, Locations: []string{"east", "west"}}
 	m.rollout = planner.Start(m.rollout, target, m.policy, m.evidence.Reports)
 }
 

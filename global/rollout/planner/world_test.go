@@ -126,7 +126,7 @@ func (w *world) head() *revision { return w.revisions[len(w.revisions)-1] }
 func (w *world) commit(info *pb.RevisionInfo, b build, dropIn ...string) {
 	info.Number = uint64(len(w.revisions))
 	info.Id = fmt.Sprint("r", info.GetNumber())
-	next := &pb.Revision{Info: info}
+	next := &pb.Revision{Ref: &pb.Ref{Kind: pb.Kind_KIND_STAGE}, Info: info}
 	for _, s := range b.policy.GetSteps() {
 		next.Locations = append(next.Locations, s.GetLocations()...)
 	}
