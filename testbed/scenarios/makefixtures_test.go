@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -45,13 +46,23 @@ units:
     containers: [{command: [echo, done]}]
 `
 
+// fixtureOthers has one of each other kind.
+const fixtureOthers = `[
+  {kind: Quota, name: main, limits: [{cpu: 100}]},
+  {kind: Secret, name: db, data: {password: example}},
+  {kind: Group, name: pager, roles: [{role: on-call, projects: [default], locations: [east]}]},
+  {kind: User, name: dev, groups: [pager], logins: [{email: dev@example.com}]},
+  {kind: Project, name: default, grants: [plain-processes]},
+  {kind: IdentityProvider, name: company, issuer: "https://login.example.com", client_id: atoll}]`
+
 func TestMakeFixtures(t *testing.T) {
 	s := setUp(t, in("east"))
 	east, err := s.api.Location("east")
 	s.check(err)
-	s.write(s.api.Global(), "first", "")
+	s.write(s.api.Global(), fixtureOthers, "")
+	s.write(s.api.Global(), fmt.Sprintf(fixtureSpec, "first"), "")
 	s.awaitStatus("complete 1: east ready 1")
-	s.write(east, "fixed", "checkout is down")
+	s.write(east, fmt.Sprintf(fixtureSpec, "fixed"), "checkout is down")
 	s.awaitStatus("complete 1: east held 1")
 	s.await(func(context.Context) error {
 		pods := s.column("unit state ready", "pods", "shop")
@@ -75,11 +86,14 @@ func TestMakeFixtures(t *testing.T) {
 }
 
 // write goes round the command line, which would record the machine's name.
-func (s *scene) write(api pb.ObjectServiceClient, release, reason string) {
-	documents, err := specfile.Reader{}.Read("shop.yaml", fmt.Appendf(nil, fixtureSpec, release))
+func (s *scene) write(api pb.ObjectServiceClient, specs, reason string) {
+	documents, err := specfile.Reader{}.Read("shop.yaml", []byte(specs))
 	s.check(err)
-	edit := &pb.Edit{Ref: shopRef, Action: &pb.Edit_Apply{Apply: documents[0].Object}}
-	_, err = api.Write(s.Context(), &pb.WriteRequest{RequestId: ids.New(), Edits: []*pb.Edit{edit}, Options: &pb.WriteOptions{Reason: reason}})
+	var edits []*pb.Edit
+	for _, document := range documents {
+		edits = append(edits, &pb.Edit{Ref: spec.RefOf(document.Object), Action: &pb.Edit_Apply{Apply: document.Object}})
+	}
+	_, err = api.Write(s.Context(), &pb.WriteRequest{RequestId: ids.New(), Edits: edits, Options: &pb.WriteOptions{Reason: reason}})
 	s.check(err)
 }
 
