@@ -40,10 +40,6 @@ func (v *visit) handshake(raw net.Conn) (<-chan ssh.NewChannel, <-chan *ssh.Requ
 		return nil, nil, err
 	}
 	var refusal error
-	refuse := func(why error) (*ssh.Permissions, error) {
-		refusal = why
-		return nil, &ssh.BannerError{Err: why, Message: "atoll: " + why.Error() + "\r\n"}
-	}
 	config := &ssh.ServerConfig{
 		ServerVersion: "SSH-2.0-Atoll",
 		// A key that is only offered proves nothing, since certificates are public. Its holder is told nothing yet, and is not named in the log.
@@ -56,7 +52,8 @@ func (v *visit) handshake(raw net.Conn) (<-chan ssh.NewChannel, <-chan *ssh.Requ
 		},
 		VerifiedPublicKeyCallback: func(conn ssh.ConnMetadata, key ssh.PublicKey, granted *ssh.Permissions, _ string) (*ssh.Permissions, error) {
 			if err := v.admit(conn.User(), key); err != nil {
-				return refuse(err)
+				refusal = err
+				return nil, &ssh.BannerError{Err: err, Message: "atoll: " + err.Error() + "\r\n"}
 			}
 			return granted, nil
 		},

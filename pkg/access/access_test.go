@@ -96,11 +96,10 @@ func TestOnlyPeopleWhoAreOnCallThereMayBreakTheGlass(t *testing.T) {
 }
 
 func TestOnCallsKeyServesForNinetyDaysAfterItsCertificate(t *testing.T) {
-	const day = 24 * time.Hour
-	now := time.Now()
-	for user, days := range map[string][]time.Duration{"eastern": {-1, 30, 90}, "dev": {-1}, "pipeline": {-1}} {
-		for _, lapsed := range []time.Duration{-1, 30, 90, 91} {
-			err := CheckExpiry(user, RightsOf(team(t), "east", user).MayLapse(), now.Add(-lapsed*day), now)
+	now := time.Now().UTC()
+	for user, days := range map[string][]int{"eastern": {-1, 30, 90}, "dev": {-1}, "pipeline": {-1}} {
+		for _, lapsed := range []int{-1, 30, 90, 91} {
+			err := CheckExpiry(user, RightsOf(team(t), "east", user).MayLapse(), now.AddDate(0, 0, -lapsed), now)
 			if (err == nil) != slices.Contains(days, lapsed) {
 				t.Errorf("%s after %d days: %v", user, lapsed, err)
 			}

@@ -131,12 +131,11 @@ type caller func(layer pki.Scope, addresses []string) *rpc.Conn
 
 // callersOf returns one of every kind of identity. Those that whoMayCall never names may make no call that needs a certificate.
 func callersOf(s *scene) map[string]caller {
-	users := `{kind: User, name: outsider, roles: [{role: administrator, projects: [other]}]}
---- {kind: User, name: gone, roles: [{role: administrator}]}`
+	users := []string{"{kind: User, name: outsider, roles: [{role: administrator, projects: [other]}]}", "{kind: User, name: gone, roles: [{role: administrator}]}"}
 	for role := range strings.FieldsSeq(viewers) {
-		users += fmt.Sprintf("\n--- {kind: User, name: %s, roles: [{role: %[1]s}]}", role)
+		users = append(users, fmt.Sprintf("{kind: User, name: %s, roles: [{role: %[1]s}]}", role))
 	}
-	s.atoll("apply", "-f", s.file(users), "--wait")
+	s.atoll("apply", "-f", s.file(strings.Join(users, "\n--- ")), "--wait")
 	s.atoll("user", "revoke", "gone")
 	s.awaitSays("gone", "certificate", "list", "--location", "east")
 
