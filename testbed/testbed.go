@@ -40,7 +40,7 @@ const (
 )
 
 // entries ends with the file that makes the folder a testbed, so that an interrupted purge can be repeated.
-var entries = []string{configFile, binFolder, certsFolder, dataFolder, logsFolder, netnsFolder, relayFolder, registryName, layoutFile}
+var entries = []string{configFile, configFile + ".d", binFolder, certsFolder, dataFolder, logsFolder, netnsFolder, relayFolder, registryName, layoutFile}
 
 // A usageError is a request that cannot be met as it stands. Nothing was changed.
 type usageError struct{ error }

@@ -81,7 +81,7 @@ func (o Options) validate() error {
 	case o.Hosts < 0 || o.Hosts > maxHosts:
 		return usageErrorf("--hosts %d: a location has from 1 to %d", o.Hosts, maxHosts)
 	case o.SimHosts < 0 || o.SimHosts > maxSimHosts:
-		return usageErrorf("--sim-hosts %d: a location has at most %d", o.SimHosts, maxSimHosts)
+		return usageErrorf("--sim-hosts %d: a location has from 0 to %d", o.SimHosts, maxSimHosts)
 	case o.OnlySimHosts && o.SimHosts == 0:
 		return usageErrorf("--hosts must be at least 1, unless there are --sim-hosts")
 	case o.Netns && o.SimHosts > 0:

@@ -29,7 +29,7 @@ func (b *batch) proposeAll(ctx context.Context, edits []*pb.Edit) ([]*proposal, 
 				continue
 			}
 			p, err := b.propose(ctx, edit)
-			if err == nil && edit.GetApply() != nil && !b.continued {
+			if err == nil && server.BringsSpec(edit) && !b.continued {
 				err = b.api.shell.CheckGrants(ctx, p.plan, written)
 			}
 			if err != nil {

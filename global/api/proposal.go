@@ -54,6 +54,7 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 	if err := cmp.Or(p.meetSecrets(edit), p.meetManualFix(ctx)); err != nil {
 		return nil, err
 	}
+	p.meetDeletedUser()
 	p.meetLocations()
 
 	same := head != nil && spec.Same(p.plan.GetBefore(), p.plan.GetAfter()) && slices.Equal(head.GetLocations(), p.next.GetLocations())

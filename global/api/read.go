@@ -15,6 +15,7 @@ import (
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -111,6 +112,12 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 	response.Status.BreakGlass = a.shell.BrokenGlass()
 	for _, location := range response.GetStatus().GetLocations() {
 		response.Status.BreakGlass = append(response.Status.BreakGlass, contacts.BrokenGlass(location.GetName())...)
+		for _, pin := range rollout.GetTarget().GetSecrets() {
+			secret := keys.Object(spec.RefIn(pb.Kind_KIND_SECRET, request.GetRef().GetProject(), pin.GetName()))
+			if a.tables.Reports.Get(records.ReportKey(secret, location.GetName())).Value.GetSummary().GetOverride() != nil {
+				location.OverriddenSecrets = append(location.OverriddenSecrets, pin.GetName())
+			}
+		}
 	}
 	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && (asked == 0 || rollout == nil) {
 		return nil, server.NotFound(request.GetRef())

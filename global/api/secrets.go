@@ -10,23 +10,28 @@ import (
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// meetSecrets pins an applied stage to the newest revision of each secret that it uses.
+// meetSecrets pins a stage to the newest revision of each secret that it uses. A rollback keeps any revision that is in use.
 func (p *proposal) meetSecrets(edit *pb.Edit) error {
-	if stage := edit.GetApply().GetStage(); stage != nil {
-		p.next.Secrets = nil
-		uses := spec.SecretsIn(stage, p.next.GetLocations()...)
+	if stage := p.next.GetObject().GetStage(); stage != nil && server.BringsSpec(edit) {
+		uses, pins := spec.SecretsIn(stage, p.next.GetLocations()...), []*pb.SecretPin(nil)
 		for _, name := range uses.Names() {
-			newest := p.headOf(p.SecretRef(name))
-			if err := p.checkSecret(name, newest.GetObject().GetSecret(), uses[name].Keys); err != nil && !p.continued {
-				return err
+			pin := records.PinOf(p.next, name)
+			if edit.GetApply() != nil || pin.GetRevision() != records.PinOf(p.Rollout.GetTarget(), name).GetRevision() {
+				newest := p.headOf(p.SecretRef(name))
+				if err := p.checkSecret(name, newest.GetObject().GetSecret(), uses[name].Keys); err != nil && !p.continued {
+					return err
+				}
+				number := newest.GetInfo().GetNumber()
+				pin = &pb.SecretPin{Name: name, Revision: number, Tried: number, Keys: uses[name].Keys}
 			}
-			number := newest.GetInfo().GetNumber()
-			p.next.Secrets = append(p.next.Secrets, &pb.SecretPin{Name: name, Revision: number, Tried: number, Keys: uses[name].Keys})
+			pins = append(pins, pin)
 		}
+		p.next.Secrets = pins
 	}
 	for _, pin := range p.next.GetSecrets() {
 		if was := records.PinOf(p.Rollout.GetTarget(), pin.GetName()); was != nil && was.GetRevision() != pin.GetRevision() {

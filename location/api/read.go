@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -12,6 +13,7 @@ import (
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -79,6 +81,9 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 	}
 	response := a.status(live, row)
 	response.Status.BreakGlass = a.shell.BrokenGlass()
+	response.Status.Locations[0].OverriddenSecrets = slices.DeleteFunc(slices.Clone(row.Value.GetSecretsUsed()), func(name string) bool {
+		return a.tables.Objects.Get(keys.Object(spec.RefIn(pb.Kind_KIND_SECRET, request.GetRef().GetProject(), name))).Value.GetOverride() == nil
+	})
 	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && request.GetRevision() == 0 {
 		return nil, server.NotFound(request.GetRef())
 	}
@@ -90,6 +95,8 @@ func (a *API) object(ref *pb.Ref) (store.Row[*pb.LocalObject], error) {
 	switch row := a.tables.Objects.Get(keys.Object(ref)); {
 	case row.Damage != nil:
 		return row, status.Errorf(codes.DataLoss, "%v\nIts pods run on. Global replaces the record when it is in contact, and so does an apply with --location.", row.Damage)
+	case !row.Exists() && ref.GetKind() == pb.Kind_KIND_SECRET && len(a.tables.UsersOf(ref)) > 0:
+		return row, status.Errorf(codes.NotFound, "%s has no override in %s; its stages have global's values, and their specs name the keys", keys.Describe(ref), a.name)
 	case !row.Exists():
 		return row, server.NotFound(ref)
 	default:

@@ -86,12 +86,12 @@ func (a *API) admit(ctx context.Context, edits []*pb.Edit, drafts []*ledger.Draf
 		written[keys.Object(plan.GetRef())] = plan.GetAfter()
 	}
 	for i, edit := range edits {
-		if edit.GetApply() != nil {
+		if server.BringsSpec(edit) {
 			if err := a.shell.CheckGrants(ctx, plans[i], written); err != nil {
 				return err
 			}
 		}
-		if edit.GetApply() != nil || edit.GetRollback() != nil || edit.GetRef().GetKind() == pb.Kind_KIND_SECRET {
+		if server.BringsSpec(edit) || edit.GetRef().GetKind() == pb.Kind_KIND_SECRET {
 			if err := a.ledger.CheckSecrets(drafts[i], drafts); err != nil {
 				return status.Errorf(codes.FailedPrecondition, `%v in %s; write it there with "atoll secret set --location %[2]s"`, err, a.name)
 			}
@@ -131,6 +131,9 @@ func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions
 		for _, row := range a.tables.UsersOf(edit.GetRef()) {
 			plan.UsedBy = append(plan.UsedBy, row.Value.GetRef().GetName())
 		}
+	}
+	if plan.GetAfter().GetUser() != nil && plan.GetBefore() == nil && plan.GetVersion() > 0 {
+		plan.Warnings = append(plan.Warnings, "there has been a user of this name here, whose certificates will work again")
 	}
 	here.Leaving = plan.GetAfter() == nil
 	if here.GetOverride() != nil {

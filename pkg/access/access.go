@@ -87,6 +87,8 @@ func (r Rights) Check(need Need) error {
 	}
 	if r.Layer == pki.Global && len(need.Locations) > 0 {
 		where += " and in " + strings.Join(need.Locations, ", ")
+	} else if r.Layer == pki.Global && need.Locations == nil && slices.ContainsFunc(r.Bindings, func(b *pb.RoleBinding) bool { return len(b.GetLocations()) > 0 }) {
+		where += " and in every location"
 	}
 	way := ""
 	if r.MayBreakGlass() {

@@ -111,7 +111,7 @@ func (inv *invocation) becomeMachineUser() error {
 		return exitf(exitUsage, "--credentials: %v; use global.pem or locations/NAME.pem", err)
 	}
 	text, err := credentials.PEM()
-	if err = cmp.Or(err, checkAddresses(inv.StringSlice("server")), inv.checkNewFile(inv.Path("out"))); err != nil {
+	if err = cmp.Or(err, checkAddresses(inv.StringSlice("server")), inv.checkNewFile(inv.Path("out"), credentials.Identity.Name)); err != nil {
 		return cli.Exit(err, exitUsage)
 	}
 	servers := func(usual string) []string {

@@ -177,15 +177,19 @@ func (inv *invocation) warnOfUnknownHost(ctx context.Context, host string) {
 	}
 }
 
-func listRevocations(ctx context.Context, inv *invocation) error {
+func (inv *invocation) revocations(ctx context.Context) ([]*pb.Revocation, error) {
 	t, api, err := inv.certifier(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	response, err := ask(ctx, t, api.ListRevocations, &pb.ListRevocationsRequest{})
+	return response.GetRevocations(), err
+}
+
+func listRevocations(ctx context.Context, inv *invocation) error {
+	all, err := inv.revocations(ctx)
 	if err != nil {
 		return err
 	}
-	all := response.GetRevocations()
 	return inv.printList(encode.List(all), "nothing is revoked", func() { view.Revocations(inv.stdout, all, time.Now()) })
 }

@@ -70,7 +70,7 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 			return nil, err
 		}
 		b.plans, c.hold = response.GetPlans(), response.GetHold()
-		planned(b)
+		planned(len(b.edits))
 	}
 	if c.hold != nil {
 		view.WriteOnHold(inv.stderr, c.location, c.hold)
@@ -78,15 +78,14 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 	return c, nil
 }
 
-// progress returns a function to call after each batch. It shows nothing if there is only one, and off a terminal a line for each tenth.
-func (c *change) progress(verb string) func(*batch) {
+// progress returns a function to call as edits are dealt with. It shows nothing if there is only one batch, and off a terminal a line for each tenth.
+func (c *change) progress(verb string) func(edits int) {
 	live, total, done := c.inv.stderr.Live(), 0, 0
 	for _, b := range c.batches {
 		total += len(b.edits)
 	}
-	return func(b *batch) {
-		tenths := 10 * done / total
-		if done += len(b.edits); len(c.batches) > 1 && (c.inv.stderr.IsTerminal() || 10*done/total > tenths) {
+	return func(edits int) {
+		if done += edits; len(c.batches) > 1 && (c.inv.stderr.IsTerminal() || 10*done/total > 10*(done-edits)/total) {
 			live.Show(term.Row{fmt.Sprintf("%s %d of %d", verb, done, total)}, nil)
 		}
 	}
@@ -143,10 +142,18 @@ func (c *change) proposal() view.Proposal {
 func (c *change) review() error {
 	proposal := c.proposal()
 	proposal.Brief = true
+	unshown := 0
 	for _, plan := range c.plans() {
-		if !plan.GetUnchanged() || len(plan.GetConflicts()) > 0 {
+		switch remarkable := len(plan.GetConflicts())+len(plan.GetWarnings()) > 0; {
+		case !remarkable && plan.GetUnchanged():
+		case !remarkable && plan.GetBefore() == nil && len(c.batches) > 1:
+			unshown++
+		default:
 			proposal.Plan(c.inv.stderr, plan)
 		}
+	}
+	if unshown > 0 {
+		c.inv.stderr.Linef("%d to create", unshown)
 	}
 	return c.refusal()
 }
@@ -166,13 +173,13 @@ func (c *change) write(ctx context.Context) (results []*pb.WriteResult, err erro
 	for _, b := range c.batches {
 		response, err := insist(ctx, c.target, c.Write, &pb.WriteRequest{RequestId: ids.New(), Edits: b.edits, Options: c.options(b)})
 		if err != nil && len(results) > 0 {
-			err = exitf(exitFailed, "only the first %d of %d stages were written: %s\nApply again to write the rest.", len(results), len(c.plans()), message(err))
+			err = exitf(exitFailed, "only the first %d of %d stages were written: %s\nApply again to write the rest, or to see what stands in its way.", len(results), len(c.plans()), message(err))
 		}
 		if err != nil {
 			return results, err
 		}
 		results = append(results, response.GetResults()...)
-		written(b)
+		written(len(b.edits))
 	}
 	return results, nil
 }
@@ -183,6 +190,8 @@ func (c *change) show(results []*pb.WriteResult) {
 		switch override := result.GetOverride(); {
 		case override != nil:
 			what = fmt.Sprintf("override %s is in force in %s", override.GetId(), c.location)
+		case c.location != "" && result.GetKind() == pb.Kind_KIND_SECRET:
+			what = "global's values are in force in " + c.location
 		case c.location != "" && result.GetRevision() == 0:
 			what = "nothing runs in " + c.location
 		case c.location != "":

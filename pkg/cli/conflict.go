@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
@@ -17,28 +16,33 @@ func (c *change) refusal() error {
 		return nil
 	}
 	var found, ways []string
+	forced := "discard what is shown above, with --overwrite"
 	for _, plan := range c.plans() {
 		for _, conflict := range plan.GetConflicts() {
 			found = append(found, view.ObjectName(plan.GetRef().GetKind(), plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
-			for _, way := range c.waysOut(plan.GetRef(), conflict) {
-				if !slices.Contains(ways, way) {
-					ways = append(ways, way)
-				}
+			ways = union(ways, c.waysOut(plan, conflict))
+			if conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_NAME_REUSED {
+				forced = "go ahead in spite of what is shown above, with --overwrite"
 			}
 		}
 	}
 	if len(found) == 0 {
 		return nil
 	}
-	return exitf(exitConflict, "nothing was written, because of %s:\n  %s\nYou can:\n  %s\n  discard what is shown above, with --overwrite",
-		view.Count(len(found), "conflict"), strings.Join(found, "\n  "), strings.Join(ways, "\n  "))
+	return exitf(exitConflict, "nothing was written, because of %s:\n  %s\nYou can:\n  %s",
+		view.Count(len(found), "conflict"), strings.Join(found, "\n  "), strings.Join(append(ways, forced), "\n  "))
 }
 
 // waysOut returns what settles a conflict and loses nothing.
-func (c *change) waysOut(ref *pb.Ref, conflict *pb.Conflict) []string {
+func (c *change) waysOut(plan *pb.ObjectPlan, conflict *pb.Conflict) []string {
 	const keep = "go ahead in the other locations only, with --keep-overrides"
-	files := c.inv.all("file")
+	ref, files := plan.GetRef(), c.inv.all("file")
 	switch {
+	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_NAME_REUSED:
+		return []string{"choose another name, unless this is the same person"}
+	case plan.GetAfter() == nil:
+	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && ref.GetKind() == pb.Kind_KIND_SECRET:
+		return []string{"set the keys that are shown above here too, to the values that their author gave them", keep}
 	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX:
 		return []string{"put the manual changes that are shown above into your spec"}
 	case conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && ref.GetKind() != pb.Kind_KIND_STAGE:

@@ -31,7 +31,7 @@ func oneLocationFlag() cli.Flag {
 }
 
 func selectorFlag() cli.Flag {
-	return &cli.StringFlag{Name: "selector", Aliases: []string{"l"}, Usage: "list only those whose labels match `SELECTOR`, such as a=b,!c"}
+	return &cli.GenericFlag{Name: "selector", Aliases: []string{"l"}, Value: &repeated{}, Usage: "list only those whose labels match `SELECTOR`, such as a=b,!c; may be repeated"}
 }
 
 func watchFlag() cli.Flag { return switchFlag("watch", "keep showing changes until interrupted", "w") }

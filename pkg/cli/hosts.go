@@ -29,7 +29,7 @@ func hostsCommand() *cli.Command {
 }
 
 func listHosts(ctx context.Context, inv *invocation) error {
-	text := inv.String("selector")
+	text := inv.selector()
 	sites, err := inv.sites(ctx)
 	if err != nil {
 		return err

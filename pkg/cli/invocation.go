@@ -61,7 +61,7 @@ func (inv *invocation) checkArguments() error {
 
 func (inv *invocation) checkFlags() error {
 	format, project := inv.String("output"), inv.String("project")
-	_, badSelector := selector.Parse(inv.String("selector"))
+	_, badSelector := selector.Parse(inv.selector())
 	switch {
 	case badSelector != nil:
 		return inv.misuse("--selector: %v", badSelector)
@@ -93,6 +93,9 @@ func (inv *invocation) all(flag string) []string {
 	}
 	return nil
 }
+
+// selector joins each -l, since all must hold.
+func (inv *invocation) selector() string { return strings.Join(inv.all("selector"), ",") }
 
 // project returns the project to list, which is empty for all of them.
 func (inv *invocation) project() string {

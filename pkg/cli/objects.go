@@ -90,7 +90,16 @@ func listObjects(ctx context.Context, inv *invocation, kind pb.Kind) error {
 	if err != nil {
 		return err
 	}
-	return inv.printList(encode.List(statuses), "there are none", func() { view.Objects(inv.stdout, kind, statuses, time.Now()) })
+	none := "there are none"
+	switch {
+	case kind == pb.Kind_KIND_SECRET && t.location != "":
+		none = "none is overridden here; a location lists no others"
+	case kind == pb.Kind_KIND_USER:
+		if err := inv.noteRevoked(ctx, statuses); err != nil {
+			return err
+		}
+	}
+	return inv.printList(encode.List(statuses), none, func() { view.Objects(inv.stdout, kind, statuses, time.Now()) })
 }
 
 // amend applies an object as change leaves it. It gives change the spec in force, or nil, and fails if that changes meanwhile.

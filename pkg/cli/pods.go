@@ -69,7 +69,7 @@ func (inv *invocation) surveyPods(ctx context.Context) ([]*pb.PodInfo, error) {
 		return nil, err
 	}
 	return survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.PodInfo, error) {
-		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit, states: states, labels: inv.String("selector")})
+		return s.pods(ctx, podFilter{project: inv.project(), stage: ref.GetName(), unit: unit, states: states, labels: inv.selector()})
 	})
 }
 

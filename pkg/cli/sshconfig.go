@@ -118,6 +118,12 @@ func writeSSHKey(ctx context.Context, inv *invocation, location, _ string) error
 func proxySSH(ctx context.Context, inv *invocation, _, host string) error {
 	target, _, _ := strings.Cut(inv.Args().Get(1), "+")
 	routes, err := inv.routesTo(ctx, strings.Replace(target, ".", "/", 1), host)
+	if err != nil && host == "" {
+		// OpenSSH's name says nothing of a project, and the host finds the stage in any that the user may enter.
+		stage, unit, _ := strings.Cut(target, ".")
+		routes = inv.rememberedRoutes(podFilter{stage: stage, unit: unit}, target)
+		err = fmt.Errorf("%w\nWith ssh, name a host as in %s@HOST.%s%s, and a project with \"atoll ssh-config -p\"", err, target, inv.String("location"), sshcert.Domain)
+	}
 	var conn net.Conn
 	for _, r := range routes {
 		if conn, err = (&net.Dialer{Timeout: sshTimeout}).DialContext(ctx, "tcp", r.address); err == nil {

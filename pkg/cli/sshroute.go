@@ -66,7 +66,7 @@ func (inv *invocation) routesTo(ctx context.Context, target, host string) ([]rou
 		inv.stderr.Linef("no location has answered for %s; going by where it was last seen", target)
 		return routes, nil
 	case err != nil:
-		return nil, exitf(exitUnreachable, "%s\nThis client has not seen %s before. Name its host's address with --host.", message(err), target)
+		return nil, exitf(exitUnreachable, "%s\nThis client has not seen %s before. Name its host's address with \"atoll ssh --host\".", message(err), target)
 	}
 	return nil, noSuchPod(target)
 }
@@ -75,7 +75,7 @@ func (inv *invocation) routesTo(ctx context.Context, target, host string) ([]rou
 func (inv *invocation) rememberedRoutes(filter podFilter, login string) (routes []route) {
 	const maxRoutes = 8
 	for _, pod := range inv.addressBook().Pods() {
-		meant := pod.ID == filter.stage || pod.Project == filter.project && pod.Stage == filter.stage && cmp.Or(filter.unit, pod.Unit) == pod.Unit
+		meant := pod.ID == filter.stage || cmp.Or(filter.project, pod.Project) == pod.Project && pod.Stage == filter.stage && cmp.Or(filter.unit, pod.Unit) == pod.Unit
 		r := route{location: pod.Location, host: pod.Host, address: pod.Address, login: login}
 		if meant && cmp.Or(inv.String("location"), pod.Location) == pod.Location && !slices.Contains(routes, r) && len(routes) < maxRoutes {
 			routes = append(routes, r)

@@ -38,6 +38,8 @@ type target struct {
 	// location is empty for global.
 	location string
 	timeout  time.Duration
+	// quiet leaves out the rollouts that have simply completed.
+	quiet bool
 }
 
 func (t *target) String() string { return cmp.Or(t.location, "global") }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/client"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -67,7 +69,7 @@ func addUser(ctx context.Context, inv *invocation, ref *pb.Ref) error {
 	if out == "" && binding == nil && !inv.IsSet("group") && !inv.IsSet("email") {
 		return inv.misuse("--role and --out are missing")
 	}
-	if err := inv.checkNewFile(out); err != nil {
+	if err := inv.checkNewFile(out, ref.GetName()); err != nil {
 		return err
 	}
 	err = inv.amend(ctx, ref, func(current *pb.GetResponse) (*pb.Object, error) {
@@ -131,8 +133,8 @@ func (inv *invocation) binding() (*pb.RoleBinding, error) {
 	return binding, nil
 }
 
-// checkNewFile refuses to replace the caller's own client file, or anything that is not one.
-func (inv *invocation) checkNewFile(path string) error {
+// checkNewFile refuses to replace anything but an earlier client file of a user who is not the caller.
+func (inv *invocation) checkNewFile(path, user string) error {
 	out, err := os.Stat(path)
 	if err != nil || out.Size() == 0 && out.Mode().IsRegular() {
 		return nil //nolint:nilerr // Writing it will say what is wrong.
@@ -140,8 +142,14 @@ func (inv *invocation) checkNewFile(path string) error {
 	if own, err := os.Stat(inv.clientFile()); err == nil && os.SameFile(own, out) {
 		return inv.misuse("--out %s is your own client file; name another", path)
 	}
-	if _, err := client.LoadConfig(path); err != nil {
+	config, err := client.LoadConfig(path)
+	if err != nil {
 		return inv.misuse("--out %s exists, and is not a client file; name another", path)
+	}
+	for _, text := range append(slices.Collect(maps.Values(config.LocationCredentials)), config.Credentials) {
+		if held, err := pki.Parse([]byte(text)); err == nil && held.Identity.Name != user {
+			return inv.misuse("--out %s holds the key of %s; name another", path, held.Identity.Name)
+		}
 	}
 	return nil
 }
@@ -233,4 +241,17 @@ func whoamiCommand() *cli.Command {
 			return inv.print(encode.Message(me), func() { view.WhoAmI(inv.stdout, me) })
 		}),
 	}
+}
+
+// noteRevoked says so in the status of each user whose name is revoked.
+func (inv *invocation) noteRevoked(ctx context.Context, users []*pb.Status) error {
+	revocations, err := inv.revocations(ctx)
+	for _, user := range users {
+		for _, revocation := range revocations {
+			if revocation.GetSubject().GetUser() == user.GetName() {
+				user.Reason = fmt.Sprintf("%s by %s at %s", view.Revoked, revocation.GetAuthor(), revocation.GetLayer())
+			}
+		}
+	}
+	return err
 }

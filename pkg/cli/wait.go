@@ -36,14 +36,20 @@ func (c *change) wait(ctx context.Context, results ...*pb.WriteResult) error {
 		defer cancel()
 	}
 	var failures []error
-	for _, result := range results {
+	c.quiet = len(c.batches) > 1
+	followed := c.progress("waited for")
+	for i, result := range results {
 		err := c.follow(ctx, result)
 		if err == nil && result.GetKind() == pb.Kind_KIND_SECRET {
 			err = c.followUsers(ctx, result)
 		}
 		if failures = append(failures, err); err != nil && (ctx.Err() != nil || exitCode(err) != exitFailed) {
+			if left := len(results) - i - 1; left > 0 {
+				failures = append(failures, fmt.Errorf(`%d more were not waited for; see "atoll list"`, left))
+			}
 			break
 		}
+		followed(1)
 	}
 	return errors.Join(failures...)
 }
@@ -98,7 +104,9 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 	var last *pb.GetStatusResponse
 	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref, Revision: result.GetRevision()}, live, func(response *pb.GetStatusResponse) (bool, error) {
 		last = response
-		live.Show(view.Progress(response.GetStatus(), time.Now()))
+		if !t.quiet || !ended(response) {
+			live.Show(view.Progress(response.GetStatus(), time.Now()))
+		}
 		return ended(response), nil
 	})
 	switch {
@@ -123,7 +131,9 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 		return exitf(exitFailed, "%s: %s was superseded before it completed; the newest is revision %d, by %s",
 			name, what, last.GetStatus().GetRevision(), term.Clean(last.GetStatus().GetAuthor()))
 	}
-	t.inv.stderr.Linef("%s: %s %s%s", name, what, term.Green.Of("completed"), skipped(last.GetStatus()))
+	if note := skipped(last.GetStatus()); !t.quiet || note != "" {
+		t.inv.stderr.Linef("%s: %s %s%s", name, what, term.Green.Of("completed"), note)
+	}
 	return nil
 }
 

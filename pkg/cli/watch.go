@@ -24,7 +24,9 @@ import (
 
 // A ticker prints a line, or with -o a document, for each item of a watch that is news.
 type ticker struct {
-	inv *invocation
+	*target
+	// stale says that the target has been lost.
+	stale bool
 	// printing is shared by the tickers of one command.
 	printing *sync.Mutex
 	// shown has the last line of each item by name, and awaited those that a fresh state has yet to bring again.
@@ -40,7 +42,12 @@ type tick struct {
 func (t *ticker) take(ticks []tick, removed []string, progress *pb.WatchProgress) error {
 	t.printing.Lock()
 	defer t.printing.Unlock()
-	if progress.GetAfresh() {
+	if progress.GetStale() {
+		t.inv.stderr.Linef("%s is not answering; still trying", t.target)
+	} else if t.stale {
+		t.inv.stderr.Linef("%s is back", t.target)
+	}
+	if t.stale = progress.GetStale(); progress.GetAfresh() {
 		t.awaited = maps.Clone(t.shown)
 	}
 	var errs []error
@@ -71,12 +78,12 @@ func (t *ticker) print(name, line string, document *yaml.Node) error {
 }
 
 func (t *target) watchStages(ctx context.Context) error {
-	request := &pb.WatchRequest{Kind: pb.Kind_KIND_STAGE, Project: t.inv.project(), LabelSelector: t.inv.String("selector")}
+	request := &pb.WatchRequest{Kind: pb.Kind_KIND_STAGE, Project: t.inv.project(), LabelSelector: t.inv.selector()}
 	// A watch would keep trying a layer that is down.
 	if _, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: request.GetKind(), Project: request.GetProject(), PageSize: 1}); err != nil {
 		return err
 	}
-	out := &ticker{inv: t.inv, printing: &sync.Mutex{}, shown: map[string]string{}}
+	out := &ticker{target: t, printing: &sync.Mutex{}, shown: map[string]string{}}
 	for response, err := range client.Watch(ctx, t, request) {
 		var ticks []tick
 		var removed []string
@@ -111,12 +118,12 @@ func watchPods(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	request := &pb.WatchPodsRequest{Project: inv.project(), Stage: ref.GetName(), Unit: unit, States: states, LabelSelector: inv.String("selector")}
+	request := &pb.WatchPodsRequest{Project: inv.project(), Stage: ref.GetName(), Unit: unit, States: states, LabelSelector: inv.selector()}
 	group, ctx := errgroup.WithContext(ctx)
 	printing := &sync.Mutex{}
 	for _, s := range sites {
 		group.Go(func() error {
-			return s.watchPods(ctx, request, &ticker{inv: inv, printing: printing, shown: map[string]string{}})
+			return s.watchPods(ctx, request, &ticker{target: s.target, printing: printing, shown: map[string]string{}})
 		})
 	}
 	return group.Wait()

@@ -17,9 +17,10 @@ import (
 const resumePause = 200 * time.Millisecond
 
 // Watch yields the responses of a watch of statuses, at global or in a location. It resumes by itself after a
-// broken connection, an election or a busy answer, for as long as ctx lasts. Any other error is the last thing that it yields.
+// broken connection, an election or a busy answer, for as long as ctx lasts, and says meanwhile
+// that the watch is stale. Any other error is the last thing that it yields.
 func Watch(ctx context.Context, layer pb.ObjectServiceClient, request *pb.WatchRequest) iter.Seq2[*pb.WatchResponse, error] {
-	return resuming(ctx, request.GetResumeToken(), (*pb.WatchResponse).GetProgress, func(ctx context.Context, token string) (pb.ObjectService_WatchClient, error) {
+	return resuming(ctx, request.GetResumeToken(), &pb.WatchResponse{Progress: &pb.WatchProgress{Stale: true}}, (*pb.WatchResponse).GetProgress, func(ctx context.Context, token string) (pb.ObjectService_WatchClient, error) {
 		next := proto.CloneOf(request)
 		next.ResumeToken = token
 		return layer.Watch(ctx, next)
@@ -28,20 +29,20 @@ func Watch(ctx context.Context, layer pb.ObjectServiceClient, request *pb.WatchR
 
 // WatchPods is Watch for a location's pods.
 func WatchPods(ctx context.Context, location pb.LocationServiceClient, request *pb.WatchPodsRequest) iter.Seq2[*pb.WatchPodsResponse, error] {
-	return resuming(ctx, request.GetResumeToken(), (*pb.WatchPodsResponse).GetProgress, func(ctx context.Context, token string) (pb.LocationService_WatchPodsClient, error) {
+	return resuming(ctx, request.GetResumeToken(), &pb.WatchPodsResponse{Progress: &pb.WatchProgress{Stale: true}}, (*pb.WatchPodsResponse).GetProgress, func(ctx context.Context, token string) (pb.LocationService_WatchPodsClient, error) {
 		next := proto.CloneOf(request)
 		next.ResumeToken = token
 		return location.WatchPods(ctx, next)
 	})
 }
 
-func resuming[Response any](ctx context.Context, token string, progressOf func(*Response) *pb.WatchProgress,
+func resuming[Response any](ctx context.Context, token string, stale *Response, progressOf func(*Response) *pb.WatchProgress,
 	open func(ctx context.Context, token string) (grpc.ServerStreamingClient[Response], error),
 ) iter.Seq2[*Response, error] {
 	return func(yield func(*Response, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		for token := token; ; {
+		for token, told := token, false; ; {
 			stream, err := open(ctx, token)
 			for err == nil {
 				var response *Response
@@ -52,7 +53,7 @@ func resuming[Response any](ctx context.Context, token string, progressOf func(*
 				if progress := progressOf(response); progress.GetAfresh() || progress.GetResumeToken() != "" {
 					token = progress.GetResumeToken()
 				}
-				if !yield(response, nil) {
+				if told = false; !yield(response, nil) {
 					return
 				}
 			}
@@ -61,6 +62,10 @@ func resuming[Response any](ctx context.Context, token string, progressOf func(*
 				yield(nil, err)
 				return
 			}
+			if !told && !yield(stale, nil) {
+				return
+			}
+			told = true
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -116,7 +117,7 @@ func (r *Revocations) checkHolder(holder Identity, key string, among []*pb.Revoc
 	for _, revocation := range among {
 		if Covers(revocation, holder, key, r.here) {
 			return fmt.Errorf("the certificate of %s was revoked by %s at %s: %s",
-				holder, revocation.GetAuthor(), revocation.GetLayer(), cmp.Or(revocation.GetReason(), "no reason was given"))
+				holder, revocation.GetAuthor(), revocation.GetLayer(), cmp.Or(strings.Join(strings.Fields(revocation.GetReason()), " "), "no reason was given"))
 		}
 	}
 	return nil

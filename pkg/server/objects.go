@@ -81,6 +81,9 @@ func (s *Shell) CheckGrants(ctx context.Context, plan *pb.ObjectPlan, written ma
 	return denied(err)
 }
 
+// BringsSpec reports whether an edit can start pods of another kind than those that run.
+func BringsSpec(edit *pb.Edit) bool { return edit.GetApply() != nil || edit.GetRollback() != nil }
+
 type amended struct {
 	access.Records
 	written map[string]*pb.Object

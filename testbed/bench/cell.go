@@ -16,7 +16,7 @@ import (
 func cellCommand() *cli.Command {
 	return command(cli.Command{Name: "cell", Usage: "Fill a large location, leave it idle, and restart its server", Flags: []cli.Flag{
 		sizeFlag("hosts", 10_000, "`N` simulated hosts"),
-		sizeFlag("pods-per-host", 30, "`N` pods for each, in stages of 100"),
+		sizeFlag("pods-per-host", 30, "`N` pods for each, rounded up to whole stages of 100"),
 		&cli.DurationFlag{Name: "idle", Value: 30 * time.Second, Usage: "watch the idle server for `DURATION`"},
 	}}, cell)
 }
@@ -41,8 +41,8 @@ func cell(c *cli.Context, r *rig) (f cellFigures, err error) {
 	if err := w.fits(hosts); err != nil {
 		return f, err
 	}
-	if c.Duration("idle") <= 0 {
-		return f, cli.Exit("--idle must be above 0", 2)
+	if c.Duration("idle") < time.Second {
+		return f, cli.Exit("--idle must be at least 1s", 2)
 	}
 	l, err := r.upLone(ctx, hosts)
 	if err != nil {

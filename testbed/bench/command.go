@@ -6,11 +6,13 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/urfave/cli/v2"
 	"go.yaml.in/yaml/v3"
@@ -46,13 +48,16 @@ func command[Figures any](base cli.Command, run benchmark[Figures]) *cli.Command
 		if format := c.String("output"); format != "json" && format != "yaml" {
 			return cli.Exit(fmt.Sprintf("-o %q: use json or yaml", format), 2)
 		}
+		if err := os.MkdirAll(cmp.Or(c.Path("profiles"), "."), 0o755); err != nil {
+			return cli.Exit(fmt.Sprintf("--profiles: %v", err), 2)
+		}
 		r, err := newRig(dir, c.Path("profiles"), c.App.ErrWriter)
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, r.close(context.WithoutCancel(c.Context))) }()
 		figures, err := run(c, r)
-		if err != nil {
+		if err = cmp.Or(err, c.Err()); err != nil {
 			return err
 		}
 		return show(c.App.Writer, c.String("output"), figures)

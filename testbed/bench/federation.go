@@ -32,7 +32,8 @@ func federationCommand() *cli.Command {
 		sizeFlag("commits", 3000, "then change `N` of the stages"),
 		sizeFlag("rate", 100, "at `N` each second"),
 		&cli.BoolFlag{Name: "replace-pods", Usage: "have each change replace its pods; otherwise it changes a label"},
-		&cli.IntFlag{Name: "black-holed", Usage: "release to all locations at once, and time the commits again with `N` of them cut off"},
+		&cli.BoolFlag{Name: "together", Usage: "release to all locations at once, and time each commit until all have it"},
+		&cli.IntFlag{Name: "black-holed", Usage: "do so, and time the commits again with `N` of them cut off"},
 	}}, federation)
 }
 
@@ -62,12 +63,12 @@ type installation struct {
 }
 
 func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
-	ctx, commits := c.Context, c.Int("commits")
+	ctx, commits := c.Context, min(c.Int("commits"), c.Int("stages"))
 	f = federationFigures{Stages: c.Int("stages"), Locations: c.Int("locations"), BlackHoled: c.Int("black-holed")}
-	if f.BlackHoled < 0 || f.BlackHoled >= f.Locations || commits > f.Stages {
-		return f, cli.Exit("--black-holed must leave a location, and --commits may be at most --stages", 2)
+	if f.BlackHoled < 0 || f.BlackHoled >= f.Locations {
+		return f, cli.Exit("--black-holed must be from 0 to one less than --locations", 2)
 	}
-	in := installation{rig: r, stages: f.Stages, together: f.BlackHoled > 0, replacing: c.Bool("replace-pods")}
+	in := installation{rig: r, stages: f.Stages, together: f.BlackHoled > 0 || c.Bool("together"), replacing: c.Bool("replace-pods")}
 	for i := range f.Locations {
 		in.locations = append(in.locations, fmt.Sprint("dc", i+1))
 	}
@@ -101,16 +102,17 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 	if err := cmp.Or(profiled(), in.awaitComplete(ctx)); err != nil {
 		return f, err
 	}
-	if in.together {
+	if f.BlackHoled > 0 {
 		for _, location := range in.locations[len(watched):] {
 			if err := r.Cut(ctx, "global", location); err != nil {
 				return f, err
 			}
 		}
 		cut, err := in.commit(ctx, 3, commits, period, watched)
-		if f.StoredBlackHoledMS = &cut; err != nil {
+		if err := cmp.Or(err, in.checkCutOff(ctx, in.locations[len(watched):], 3)); err != nil {
 			return f, err
 		}
+		f.StoredBlackHoledMS = &cut
 	}
 	used, err := global.read()
 	f.GlobalPeakMiB = used.peakMiB
@@ -177,9 +179,9 @@ func (in installation) awaitComplete(ctx context.Context) error {
 }
 
 // commit changes stages at a steady pace, however slow the answers, and times each until some locations have stored it.
-func (in installation) commit(ctx context.Context, revision uint64, count int, period time.Duration, watched []string) (spread, error) {
+func (in installation) commit(outer context.Context, revision uint64, count int, period time.Duration, watched []string) (spread, error) {
 	in.say("committing %d changes", count)
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(outer)
 	samples, began := make([]time.Duration, count), time.Now()
 	for i := range count {
 		due := began.Add(time.Duration(i) * period)
@@ -198,8 +200,24 @@ func (in installation) commit(ctx context.Context, revision uint64, count int, p
 			return err
 		})
 	}
-	err := group.Wait()
+	err := cmp.Or(group.Wait(), outer.Err())
 	return spreadOf(samples), err
+}
+
+// checkCutOff fails if the first stage's revision has reached any of some locations.
+func (in installation) checkCutOff(ctx context.Context, locations []string, revision uint64) error {
+	ref := spec.RefIn(pb.Kind_KIND_STAGE, project, in.stage(0, revision).GetName())
+	for _, location := range locations {
+		api, err := in.client.Location(location)
+		if err != nil {
+			return err
+		}
+		response, err := api.GetStatus(ctx, &pb.GetStatusRequest{Ref: ref})
+		if err != nil || response.GetStatus().GetRevision() >= revision {
+			return cmp.Or(err, fmt.Errorf("%s was not cut off", location))
+		}
+	}
+	return nil
 }
 
 func (in installation) awaitStored(ctx context.Context, location, stage string, revision uint64) error {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -136,4 +137,27 @@ func TestNoUsersCertificateOpensEtcd(t *testing.T) {
 			t.Errorf("etcd answered %s", other.Identity)
 		}
 	}
+}
+
+func TestADeletedUsersNameIsNotGivenAwayUnasked(t *testing.T) {
+	s := setUp(t, in("east"))
+	old, file := s.user("dev", "--role", "viewer"), filepath.Join(t.TempDir(), "client.yaml")
+	s.atoll("user", "delete", "dev", "--yes")
+	s.exits(3, "user", "add", "dev", "--role", "administrator").says("certificates would work again", "choose another name")
+	old.exits(5, "list")
+	s.atoll("user", "add", "dev", "--role", "viewer", "--overwrite", "--out", file)
+	old.atoll("list")
+
+	s.exits(2, "user", "add", "other", "--role", "viewer", "--out", file).says("holds the key of dev")
+	s.atoll("user", "revoke", "dev")
+	s.atoll("user", "list").says("revoked by admin")
+}
+
+func TestARollbackNeedsTheGrantsOfWhatItReturnsTo(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.apply(shop{release: "v1", unit: "priority: system"}, "--wait")
+	s.apply(shop{release: "v2"}, "--wait")
+	s.atoll("project", "grant", "default", "plain-processes")
+	s.exits(5, "rollback", "shop").says("system-priority")
+	s.exits(5, "rollback", "shop", "--location", "east", "--reason", "incident").says("system-priority")
 }

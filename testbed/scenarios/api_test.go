@@ -67,6 +67,7 @@ func TestListsAndWatchesSelectByLabelAndAWatchOutlastsItsServer(t *testing.T) {
 	s.equal(s.column("name", "list", "-l", "team=shop"), "cart")
 	s.equal(s.column("name", "list", "-l", "team notin (shop)", "--location", "east"), "ads")
 	s.equal(s.column("stage", "pods", "-l", "team,team!=shop"), "ads")
+	s.equal(s.column("name", "list", "-l", "team=shop", "-l", "team"), "cart")
 	s.exits(2, "list", "-l", "team in shop").says("--selector")
 
 	stages, printed := s.follow("list", "--watch", "-l", "team=shop")
@@ -80,6 +81,8 @@ func TestListsAndWatchesSelectByLabelAndAWatchOutlastsItsServer(t *testing.T) {
 	pods(`till-web-0-\w+: running`)
 
 	s.kill("global", "east/servers")
+	stages("global is not answering")
+	pods("east is not answering")
 	s.start("global", "east/servers")
 	s.atoll("apply", "--wait", "-f", s.file(labelled("till", "growth")))
 	stages("till: removed")
@@ -103,7 +106,7 @@ func TestAFolderOfManyStagesIsAppliedInBatchesWithProgress(t *testing.T) {
 	s.exits(2, "apply", "-f", folder).says("z.yaml:2")
 	s.equal(s.column("name", "list"), "")
 	s.check(os.Remove(broken))
-	s.atoll("apply", "--wait", "-f", folder).says("planned 200 of 250", "wrote 100 of 250", "wrote 250 of 250")
+	s.atoll("apply", "--wait", "-f", folder).says("planned 200 of 250", "wrote 100 of 250", "wrote 250 of 250", "waited for 250 of 250")
 	s.equal(s.column("state", "pods"), strings.Repeat(", running", 250)[2:])
 }
 

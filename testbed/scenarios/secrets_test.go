@@ -184,3 +184,28 @@ func TestAContainerIsPulledWithASecretAndGetsAnotherFromMemory(t *testing.T) {
 	s.start("east/host-1")
 	s.awaitSecret("1")
 }
+
+func TestARollbackBringsBackNoRetiredSecret(t *testing.T) {
+	s := setUp(t, in("east"))
+	set := func(name, value string, flags ...string) {
+		s.with("VALUE=" + value).atoll(append([]string{"secret", "set", name, "--from-env", "password=VALUE"}, flags...)...)
+	}
+	use := func(name string) {
+		s.atoll("apply", "--wait", "-f", s.file("{kind: Stage, name: shop, units: [{name: web, containers: [{command: [sleep, '1000'], secret_env: {PASSWORD: "+name+"/password}}]}]}"))
+	}
+	set("first", "retired")
+	set("second", "other")
+	use("first")
+	use("second")
+	set("first", "current")
+	s.atoll("rollback", "shop", "--wait")
+	s.equal(s.column("cause", "history", "shop"), "apply, apply, rollback")
+	s.atoll("exec", "shop", "--", "printenv", "PASSWORD").says("current")
+
+	s.atoll("secret", "delete", "second", "--yes")
+	s.exits(2, "rollback", "shop").says(`secret "second", which does not exist`)
+
+	set("first", "fixed", "--location", "east", "--reason", "incident")
+	s.atoll("status", "shop", "--location", "east").says("overrides secret first")
+	s.awaitSays("overrides secret first", "status", "shop")
+}

@@ -41,11 +41,14 @@ func BreakGlass(w *term.Writer, broken ...*pb.BreakGlass) {
 	}
 }
 
+// Revoked starts the reason in the status of a user who is.
+const Revoked = "revoked"
+
 // Objects shows one line for each object of a kind that runs no pods.
 func Objects(w *term.Writer, kind pb.Kind, statuses []*pb.Status, now time.Time) {
 	var rows []term.Row
 	for _, s := range statuses {
-		var odd []string
+		odd := []string{when(strings.HasPrefix(s.GetReason(), Revoked), s.GetReason())}
 		for _, l := range s.GetLocations() {
 			odd = append(odd, when(l.GetState() != pb.LocationState_LOCATION_STATE_READY, l.GetName()+" "+spec.Word(l.GetState())))
 			if l.GetOverride() != nil {

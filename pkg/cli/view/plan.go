@@ -33,6 +33,9 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		return
 	}
 	w.Linef("%s: %s", name, p.summary(plan))
+	for _, warning := range plan.GetWarnings() {
+		w.Linef("  %s %s", term.Yellow.Of("warning:"), warning)
+	}
 	if plan.GetRef().GetKind() != pb.Kind_KIND_STAGE {
 		p.other(w, plan)
 		return
@@ -105,6 +108,8 @@ func (p Proposal) beforeJob(w *term.Writer, plan *pb.ObjectPlan) {
 func (p Proposal) summary(plan *pb.ObjectPlan) string {
 	what := "update"
 	switch {
+	case plan.GetAfter() == nil && p.Location != "" && plan.GetRef().GetKind() == pb.Kind_KIND_SECRET:
+		what = "return to global's values"
 	case plan.GetAfter() == nil:
 		what = "delete"
 	case plan.GetBefore() == nil:

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
@@ -51,10 +52,12 @@ func Progress(status *pb.Status, now time.Time) (headline term.Row, rows []term.
 }
 
 func locationNote(l *pb.LocationStatus, now time.Time) string {
+	var override string
 	if l.GetOverride() != nil {
-		return notes(when(l.GetSkipped(), "skipped"), Override(l.GetOverride(), now), l.GetReason())
+		override = Override(l.GetOverride(), now)
 	}
-	return notes(when(l.GetSkipped(), "skipped"), l.GetReason())
+	secrets := when(len(l.GetOverriddenSecrets()) > 0, "overrides secret "+strings.Join(l.GetOverriddenSecrets(), ", "))
+	return notes(when(l.GetSkipped(), "skipped"), override, secrets, l.GetReason())
 }
 
 // Stages shows one line for each stage.

@@ -30,6 +30,8 @@ const (
 	ConflictType_CONFLICT_TYPE_OVERRIDE    ConflictType = 1
 	ConflictType_CONFLICT_TYPE_AHEAD       ConflictType = 2
 	ConflictType_CONFLICT_TYPE_MANUAL_FIX  ConflictType = 3
+	// The name is that of a deleted user, whose certificates would work again.
+	ConflictType_CONFLICT_TYPE_NAME_REUSED ConflictType = 4
 )
 
 // Enum value maps for ConflictType.
@@ -39,12 +41,14 @@ var (
 		1: "CONFLICT_TYPE_OVERRIDE",
 		2: "CONFLICT_TYPE_AHEAD",
 		3: "CONFLICT_TYPE_MANUAL_FIX",
+		4: "CONFLICT_TYPE_NAME_REUSED",
 	}
 	ConflictType_value = map[string]int32{
 		"CONFLICT_TYPE_UNSPECIFIED": 0,
 		"CONFLICT_TYPE_OVERRIDE":    1,
 		"CONFLICT_TYPE_AHEAD":       2,
 		"CONFLICT_TYPE_MANUAL_FIX":  3,
+		"CONFLICT_TYPE_NAME_REUSED": 4,
 	}
 )
 
@@ -688,7 +692,9 @@ type ObjectPlan struct {
 	// For a stage: the secrets of which the edit brings another revision.
 	Secrets []string `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// For a secret: the stages that use it.
-	UsedBy        []string `protobuf:"bytes,11,rep,name=used_by,json=usedBy,proto3" json:"used_by,omitempty"`
+	UsedBy []string `protobuf:"bytes,11,rep,name=used_by,json=usedBy,proto3" json:"used_by,omitempty"`
+	// What its author should know. None of it stands in the way.
+	Warnings      []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -796,6 +802,13 @@ func (x *ObjectPlan) GetSecrets() []string {
 func (x *ObjectPlan) GetUsedBy() []string {
 	if x != nil {
 		return x.UsedBy
+	}
+	return nil
+}
+
+func (x *ObjectPlan) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -2220,7 +2233,7 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\tcontinued\x18\x03 \x01(\bR\tcontinued\"^\n" +
 	"\fPlanResponse\x12*\n" +
 	"\x05plans\x18\x01 \x03(\v2\x14.atoll.v1.ObjectPlanR\x05plans\x12\"\n" +
-	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\x8a\x03\n" +
+	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\xa6\x03\n" +
 	"\n" +
 	"ObjectPlan\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
@@ -2234,7 +2247,8 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\brestarts\x18\t \x03(\tR\brestarts\x12\x18\n" +
 	"\asecrets\x18\n" +
 	" \x03(\tR\asecrets\x12\x17\n" +
-	"\aused_by\x18\v \x03(\tR\x06usedBy\"\x85\x02\n" +
+	"\aused_by\x18\v \x03(\tR\x06usedBy\x12\x1a\n" +
+	"\bwarnings\x18\f \x03(\tR\bwarnings\"\x85\x02\n" +
 	"\fLocationPlan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04base\x18\x02 \x01(\v2\x10.atoll.v1.ObjectR\x04base\x12.\n" +
@@ -2334,12 +2348,13 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x0fLocatedOverride\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12.\n" +
-	"\boverride\x18\x03 \x01(\v2\x12.atoll.v1.OverrideR\boverride*\x80\x01\n" +
+	"\boverride\x18\x03 \x01(\v2\x12.atoll.v1.OverrideR\boverride*\x9f\x01\n" +
 	"\fConflictType\x12\x1d\n" +
 	"\x19CONFLICT_TYPE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CONFLICT_TYPE_OVERRIDE\x10\x01\x12\x17\n" +
 	"\x13CONFLICT_TYPE_AHEAD\x10\x02\x12\x1c\n" +
-	"\x18CONFLICT_TYPE_MANUAL_FIX\x10\x032\xc8\x04\n" +
+	"\x18CONFLICT_TYPE_MANUAL_FIX\x10\x03\x12\x1d\n" +
+	"\x19CONFLICT_TYPE_NAME_REUSED\x10\x042\xc8\x04\n" +
 	"\rObjectService\x125\n" +
 	"\x04Plan\x12\x15.atoll.v1.PlanRequest\x1a\x16.atoll.v1.PlanResponse\x128\n" +
 	"\x05Write\x12\x16.atoll.v1.WriteRequest\x1a\x17.atoll.v1.WriteResponse\x122\n" +

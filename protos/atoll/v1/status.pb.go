@@ -464,9 +464,11 @@ type LocationStatus struct {
 	Skipped bool   `protobuf:"varint,9,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	Reason  string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Pods that have a host and are not on their way out; 0 while the location is unreachable.
-	Placed        uint32 `protobuf:"varint,11,opt,name=placed,proto3" json:"placed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Placed uint32 `protobuf:"varint,11,opt,name=placed,proto3" json:"placed,omitempty"`
+	// Only from GetStatus: the stage's secrets that have an override here.
+	OverriddenSecrets []string `protobuf:"bytes,12,rep,name=overridden_secrets,json=overriddenSecrets,proto3" json:"overridden_secrets,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *LocationStatus) Reset() {
@@ -574,6 +576,13 @@ func (x *LocationStatus) GetPlaced() uint32 {
 		return x.Placed
 	}
 	return 0
+}
+
+func (x *LocationStatus) GetOverriddenSecrets() []string {
+	if x != nil {
+		return x.OverriddenSecrets
+	}
+	return nil
 }
 
 // An Event is something that happened to an object.
@@ -703,7 +712,7 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"breakGlass\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf2\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x03\n" +
 	"\x0eLocationStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.atoll.v1.LocationStateR\x05state\x12\x1a\n" +
@@ -716,7 +725,8 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\askipped\x18\t \x01(\bR\askipped\x12\x16\n" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x16\n" +
-	"\x06placed\x18\v \x01(\rR\x06placed\"\xf8\x01\n" +
+	"\x06placed\x18\v \x01(\rR\x06placed\x12-\n" +
+	"\x12overridden_secrets\x18\f \x03(\tR\x11overriddenSecrets\"\xf8\x01\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x13.atoll.v1.EventTypeR\x04type\x12\x18\n" +

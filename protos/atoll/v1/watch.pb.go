@@ -31,7 +31,9 @@ type WatchProgress struct {
 	// client that has fallen too far behind. What has not come again by the next resume_token no longer matches.
 	Afresh bool `protobuf:"varint,1,opt,name=afresh,proto3" json:"afresh,omitempty"`
 	// Set when the responses so far make a whole state. A request with the same filters and this token goes on from there.
-	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	ResumeToken string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// Set only by the Go client, in a response with nothing else: it has lost the server, and is trying again.
+	Stale         bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -80,14 +82,22 @@ func (x *WatchProgress) GetResumeToken() string {
 	return ""
 }
 
+func (x *WatchProgress) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 var File_atoll_v1_watch_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_watch_proto_rawDesc = "" +
 	"\n" +
-	"\x14atoll/v1/watch.proto\x12\batoll.v1\"J\n" +
+	"\x14atoll/v1/watch.proto\x12\batoll.v1\"`\n" +
 	"\rWatchProgress\x12\x16\n" +
 	"\x06afresh\x18\x01 \x01(\bR\x06afresh\x12!\n" +
-	"\fresume_token\x18\x02 \x01(\tR\vresumeTokenB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\x12\x14\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05staleB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_watch_proto_rawDescOnce sync.Once
