@@ -44,7 +44,7 @@ func (s *scene) follow(args ...string) (awaitLine func(pattern string), all func
 	s.check(err)
 	defer out.Close()
 	command := s.bed.Command(s.Context(), args...)
-	command.Stdout = out
+	command.Stdout, command.Stderr = out, out
 	s.check(command.Start())
 	s.Cleanup(func() { _ = command.Wait() }) // The test's context has killed it.
 	all = func() string { text, _ := os.ReadFile(path); return string(text) }
