@@ -16,5 +16,5 @@ import (
 
 func main() {
 	upgrades := cli.UpgradeCommands(upgrade.Trials{Global: global.Try, Location: location.Try})
-	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), upgrades, server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
+	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), upgrades, cli.DrillCommands(powerCut), server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
 }

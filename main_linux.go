@@ -14,3 +14,5 @@ import (
 func platformCommands() []*cli.Command {
 	return slices.Concat(host.Commands(), testbed.Commands(), chaos.Commands(), bench.Commands())
 }
+
+var powerCut = testbed.PowerCut

@@ -9,16 +9,20 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/global/api"
 	"github.com/atoll-platform/atoll/global/courier"
+	"github.com/atoll-platform/atoll/global/drill"
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/recovery"
 	"github.com/atoll-platform/atoll/global/rollout"
+	"github.com/atoll-platform/atoll/global/uptime"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // Commands returns "global serve".
@@ -46,25 +50,53 @@ func Commands() []*cli.Command {
 
 func layer(shell *server.Shell) server.Layer {
 	tables := records.Declare(shell.Store)
-	revisions := ledger.New(shell, tables)
-	live := server.NewLeading[api.Live](shell)
+	l := leader{shell: shell, tables: tables, revisions: ledger.New(shell, tables), live: server.NewLeading[api.Live](shell), inContact: server.NewLeading[courier.Contacts](shell)}
+	drills := drill.NewService(shell, tables, l.inContact)
 	return server.Layer{
-		Rules:    api.Rules(),
-		Records:  tables,
-		Register: api.New(shell, tables, revisions, live).Register,
-		Lead: func(ctx context.Context, term *store.Term) error {
-			if err := recovery.AfterRestore(ctx, shell, term, tables, revisions); err != nil {
-				return err
-			}
-			group, ctx := errgroup.WithContext(ctx)
-			contacts := courier.NewContacts(tables, term.ID)
-			publishLeader(ctx, shell, tables, contacts)
-			group.Go(func() error { return courier.Run(ctx, shell, term, tables, contacts) })
-			if contacts.AwaitFirstRound(ctx) == nil {
-				group.Go(func() error { return rollout.Run(ctx, shell, term, tables, revisions, contacts) })
-				group.Go(func() error { return live.Hold(ctx, api.NewLive(ctx, tables, contacts)) })
-			}
-			return group.Wait()
+		Rules:   api.Rules().With(drill.Rules()),
+		Records: tables,
+		Register: func(registrar grpc.ServiceRegistrar) {
+			api.New(shell, tables, l.revisions, l.live).Register(registrar)
+			pb.RegisterDrillServiceServer(registrar, drills)
 		},
+		Closed: drills.Closed,
+		Lead:   l.lead,
 	}
+}
+
+// A leader is what each term starts from.
+type leader struct {
+	shell     *server.Shell
+	tables    *records.Tables
+	revisions *ledger.Ledger
+	live      *server.Leading[api.Live]
+	inContact *server.Leading[courier.Contacts]
+}
+
+// lead only listens and watches, while global is being drilled.
+func (l leader) lead(ctx context.Context, term *store.Term) error {
+	shell, tables := l.shell, l.tables
+	if err := recovery.AfterRestore(ctx, shell, term, tables, l.revisions); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	contacts, out, carry := courier.NewContacts(tables, term.ID), drill.HasGlobalOut(tables), courier.Run
+	if out {
+		carry = courier.Listen
+	}
+	publishLeader(ctx, shell, tables, contacts)
+	group.Go(func() error { return carry(ctx, shell, term, tables, contacts) })
+	if contacts.AwaitFirstRound(ctx) != nil {
+		return group.Wait()
+	}
+	group.Go(func() error {
+		return drill.Conductor{Shell: shell, Term: term, Tables: tables, Contacts: contacts, GlobalOut: out}.Run(ctx)
+	})
+	group.Go(func() error { return uptime.Run(ctx, term, tables, contacts) })
+	group.Go(func() error { return l.inContact.Hold(ctx, contacts) })
+	if !out {
+		group.Go(func() error { return rollout.Run(ctx, shell, term, tables, l.revisions, contacts) })
+		group.Go(func() error { return l.live.Hold(ctx, api.NewLive(ctx, tables, contacts)) })
+	}
+	return group.Wait()
 }

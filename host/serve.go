@@ -24,6 +24,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/metrics"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 )
 
@@ -76,8 +77,8 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	defer conn.Close()
 
 	runner := &pod.Runner{
-		Dir:      filepath.Join(dir, podsFolder),
-		Location: string(location), Host: name, Offer: o.offer,
+		Dir:          filepath.Join(dir, podsFolder),
+		Installation: pki.Fingerprint(creds.Root()), Location: string(location), Host: name, Offer: o.offer,
 		Volumes: volume.Store{Dir: filepath.Join(dir, volumesFolder)},
 		KeyFile: filepath.Join(dir, credentialsFile),
 		Binary:  binary, Build: build, AgentArgs: []string{groupName, podAgentName},

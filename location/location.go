@@ -15,6 +15,7 @@ import (
 
 	"github.com/atoll-platform/atoll/location/api"
 	"github.com/atoll-platform/atoll/location/directory"
+	"github.com/atoll-platform/atoll/location/drill"
 	"github.com/atoll-platform/atoll/location/fleet"
 	"github.com/atoll-platform/atoll/location/placement"
 	"github.com/atoll-platform/atoll/location/records"
@@ -77,10 +78,12 @@ func (o options) layer(shell *server.Shell) server.Layer {
 	tables := records.Declare(shell.Store)
 	live := server.NewLeading[api.Live](shell)
 	listings := directory.New(string(shell.Scope()), o.podRange, tables, o.wholeDirectoryUpTo)
+	services := api.New(shell, tables, listings, live)
 	return server.Layer{
 		Rules:    api.Rules(tables),
 		Records:  tables,
-		Register: api.New(shell, tables, listings, live).Register,
+		Register: services.Register,
+		Closed:   services.Closed,
 		Serve: func(ctx context.Context) error {
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return listings.Run(ctx) })
@@ -105,6 +108,7 @@ func (o options) layer(shell *server.Shell) server.Layer {
 			group.Go(func() error { return blobs.Run(ctx) })
 			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
 			group.Go(func() error { return placer.Run(ctx) })
+			group.Go(func() error { return drill.Run(ctx, shell, term, view) })
 			group.Go(func() error { publishLeader(ctx, shell, view); return nil })
 			group.Go(func() error {
 				return live.Hold(ctx, &api.Live{View: view, Logs: logs, Placement: placer, Tracker: blobs, Over: ctx.Done()})

@@ -3,6 +3,7 @@ package location
 import (
 	"context"
 
+	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/server"
@@ -24,6 +25,7 @@ func publishLeader(ctx context.Context, shell *server.Shell, view replicaset.Vie
 		}},
 		metrics.One("atoll_orphans", "Pods that no spec asks for.", func() float64 { return float64(len(tables.Orphans())) }),
 		metrics.One("atoll_on_hold", "Whether the location is on hold.", func() float64 { return metrics.Bit(tables.OnHold()) }),
+		metrics.One("atoll_drained", "Whether it is withdrawn from balancers.", func() float64 { return metrics.Bit(records.Withdrawn(tables.Condition().Value)) }),
 		metrics.One("atoll_braked", "Whether its brake is on.", func() float64 { return metrics.Bit(tables.Condition().Value.GetBrake() != nil) }),
 	)
 }

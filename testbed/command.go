@@ -53,6 +53,7 @@ func Commands() []*cli.Command {
 			command(cli.Command{Name: "run", Usage: "Run a program inside the testbed's network, with --netns", ArgsUsage: "-- COMMAND...", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "in", Value: Router, Usage: "run on `TARGET`: one machine, such as east/host-1, or the router, which is outside to the pods"},
 			}}, opened(run)),
+			powerCutCommand(),
 			targetCommand("kill", "Kill a target with SIGKILL", "killed", (*Testbed).Kill),
 			targetCommand("start", "Start a target again, on the same data and ports", "started", (*Testbed).Start),
 			targetCommand("freeze", "Stop a target with SIGSTOP", "froze", (*Testbed).Freeze),

@@ -88,7 +88,7 @@ func (d *demo) tell(ctx context.Context) (err error) {
 	}{
 		{"Commit once, run in every datacenter", d.releaseEverywhere},
 		{"Global is lost, and a datacenter carries on alone", d.loseGlobal},
-		{"A datacenter is lost, and releases go round it", d.loseLocation},
+		{"A drill turns a datacenter off, and releases go round it", d.drillLocation},
 	} {
 		d.heading("%d. %s", i+1, story.title)
 		if err := story.tell(ctx); err != nil {
@@ -157,13 +157,17 @@ func (d *demo) atoll(ctx context.Context, args ...string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		fmt.Fprintf(d.out, "    %s\n", d.styled(faint, clip(lines.Text())))
-	}
+	d.quote(output)
 	if err := cmd.Wait(); err != nil {
 		return fmt.Errorf("atoll %s: %w", strings.Join(args, " "), err)
 	}
 	return nil
+}
+
+func (d *demo) quote(output io.Reader) {
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		fmt.Fprintf(d.out, "    %s\n", d.styled(faint, clip(lines.Text())))
+	}
 }
 
 // clip keeps a command's line from wrapping in the middle of the story.

@@ -3,12 +3,14 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +31,7 @@ rollout:
 units:
   - name: web
     replicas: %d
+    min_available: 4
     update: {max_surge: 100%%}
     drain_delay: 1s
     containers:
@@ -191,12 +194,42 @@ func (d *demo) loseHost(ctx context.Context) error {
 	return d.atoll(ctx, "testbed", "start", "east/"+lost)
 }
 
-func (d *demo) loseLocation(ctx context.Context) error {
-	d.narrate("West goes dark: its server, its hosts and its pods.")
-	if err := d.atoll(ctx, "testbed", "kill", "west"); err != nil {
+func (d *demo) drillLocation(ctx context.Context) error {
+	d.narrate("An operator drills the loss of west. It is drained, and then its server, its hosts and its pods are killed.")
+	var report strings.Builder
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	words := []string{"drill", "run", "west", "--mode", "kill", "--for", "14s", "--drain-for", "1s"}
+	drill := d.Command(ctx, words...)
+	drill.Stdout, drill.Stderr = &report, &report
+	d.prompt(append([]string{"atoll"}, words...)...)
+	if err := drill.Start(); err != nil {
 		return err
 	}
-	d.narrate("The developer releases v3, which includes the fix, so it may overwrite east's.")
+	err := d.releaseRoundWest(ctx)
+	if err != nil {
+		cancel()
+	}
+	if err = cmp.Or(err, drill.Wait()); err != nil {
+		return err
+	}
+	d.narrate("The drill's time is up, and west is back. Nobody applies anything.")
+	d.quote(strings.NewReader(report.String()))
+	if _, err := d.awaitServing(ctx, "v3", "west"); err != nil {
+		return err
+	}
+	if _, err := d.awaitStatus(ctx, "west", pb.LocationState_LOCATION_STATE_READY); err != nil {
+		return err
+	}
+	d.observed("the drill passed, and west has caught up by itself and answers with v3")
+	return d.atoll(ctx, "status", "shop")
+}
+
+func (d *demo) releaseRoundWest(ctx context.Context) error {
+	if _, err := d.awaitStatus(ctx, "west", pb.LocationState_LOCATION_STATE_UNREACHABLE); err != nil {
+		return err
+	}
+	d.narrate("Meanwhile the developer releases v3, which includes the fix, so it may overwrite east's.")
 	began := time.Now()
 	if err := d.apply(ctx, "v3", "--overwrite"); err != nil {
 		return err
@@ -209,22 +242,6 @@ func (d *demo) loseLocation(ctx context.Context) error {
 		return err
 	}
 	d.observed("complete after %s: east and north answer with v3", since(began))
-	if err := d.atoll(ctx, "status", "shop"); err != nil {
-		return err
-	}
-
-	d.narrate("West comes back. Nobody applies anything.")
-	began = time.Now()
-	if err := d.atoll(ctx, "testbed", "start", "west"); err != nil {
-		return err
-	}
-	if _, err := d.awaitServing(ctx, "v3", "west"); err != nil {
-		return err
-	}
-	if _, err := d.awaitStatus(ctx, "west", pb.LocationState_LOCATION_STATE_READY); err != nil {
-		return err
-	}
-	d.observed("west caught up by itself in %s, and answers with v3", since(began))
 	return d.atoll(ctx, "status", "shop")
 }
 

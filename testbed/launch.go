@@ -77,7 +77,7 @@ func (t *Testbed) memberArguments(n node) []string {
 
 func (t *Testbed) serverArguments(n node) []string {
 	l := t.layout
-	common := slices.Concat([]string{"serve", "--listen", l.bound(n, n.String()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof"}, t.memberArguments(n), l.ServerArgs)
+	common := slices.Concat([]string{"serve", "--datacenter", l.datacenter(n), "--listen", l.bound(n, n.String()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof"}, t.memberArguments(n), l.ServerArgs)
 	common = append(common, "--default-grant", "plain-processes") // Its hosts are there to run them.
 	if l.Netns {
 		// A client that followed a redirect to the real address would dial it on this machine's own network.

@@ -44,11 +44,13 @@ func Rules() server.Rules {
 		return []access.Need{server.WriteNeed(request.GetRef(), writer)}
 	}
 	return server.ObjectRules(writer).With(server.Rules{
-		pb.GlobalService_Steer_FullMethodName:          server.Needing(steer).Audited(),
-		pb.GlobalService_AddLocation_FullMethodName:    operate,
-		pb.GlobalService_RemoveLocation_FullMethodName: operate,
-		pb.GlobalService_Recover_FullMethodName:        operate,
-		pb.GlobalService_ListLocations_FullMethodName:  server.AnyProject(pb.Role_ROLE_VIEWER),
-		pb.GlobalService_GetQuotaUse_FullMethodName:    server.InProject(pb.Role_ROLE_VIEWER),
+		pb.GlobalService_Steer_FullMethodName:            server.Needing(steer).Audited(),
+		pb.GlobalService_AddLocation_FullMethodName:      operate,
+		pb.GlobalService_RemoveLocation_FullMethodName:   operate,
+		pb.GlobalService_Recover_FullMethodName:          operate,
+		pb.GlobalService_ListLocations_FullMethodName:    server.AnyProject(pb.Role_ROLE_VIEWER),
+		pb.GlobalService_ListTiers_FullMethodName:        server.AnyProject(pb.Role_ROLE_VIEWER),
+		pb.GlobalService_ListStageReports_FullMethodName: server.InProject(pb.Role_ROLE_VIEWER),
+		pb.GlobalService_GetQuotaUse_FullMethodName:      server.InProject(pb.Role_ROLE_VIEWER),
 	})
 }

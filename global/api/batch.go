@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,6 +18,8 @@ type batch struct {
 	continued bool
 	// proposed holds what has been worked out so far, by keys.Object.
 	proposed map[string]*proposal
+	// dependents is nil until dependentsOf is asked.
+	dependents map[string][]string
 }
 
 // proposeAll returns a proposal for each edit. Stages are worked out last, so that they meet the secrets and grants that come with them.
@@ -40,7 +43,7 @@ func (b *batch) proposeAll(ctx context.Context, edits []*pb.Edit) ([]*proposal, 
 		}
 	}
 	for _, p := range proposals {
-		if err := p.checkUsers(); err != nil {
+		if err := cmp.Or(p.checkUsers(), p.meetPolicy()); err != nil {
 			return nil, err
 		}
 	}

@@ -22,6 +22,8 @@ var standstills = map[pb.Standstill]string{
 	pb.Standstill_STANDSTILL_BRAKE: `it is braked; see "atoll location status"`,
 }
 
+var drained = map[bool]string{true: `it is withdrawn from balancers; see "atoll location status"`}
+
 // AddLocation implements GlobalService. Revisions that exist already do not spread to the new location.
 func (a *API) AddLocation(ctx context.Context, request *pb.AddLocationRequest) (*pb.AddLocationResponse, error) {
 	name := request.GetLocation().GetName()
@@ -70,7 +72,8 @@ func (a *API) ListLocations(ctx context.Context, _ *pb.ListLocationsRequest) (*p
 		contact := evidence.Contacts[location.GetName()]
 		info := &pb.LocationInfo{Name: location.GetName(), Addresses: location.GetAddresses(), Reachable: contact.Connected, Reason: contact.Problem}
 		info.PodRange, info.Ahead = a.tables.Contacts.Get(location.GetName()).Value.GetPodRange(), ahead[location.GetName()]
-		info.Reason = cmp.Or(info.GetReason(), standstills[contact.Standstill], a.overlap(location.GetName(), info.GetPodRange()))
+		info.Drained = contact.Drained
+		info.Reason = cmp.Or(info.GetReason(), standstills[contact.Standstill], drained[contact.Drained], a.overlap(location.GetName(), info.GetPodRange()))
 		if !contact.LastSeen.IsZero() {
 			info.LastSeen = timestamppb.New(contact.LastSeen)
 		}

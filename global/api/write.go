@@ -48,10 +48,12 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 		return nil, err
 	}
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
+		guard := a.tables.DependencyGuards.Get("all").Discarding()
 		proposals, err := (&batch{api: a, options: request.GetOptions()}).proposeAll(ctx, request.GetEdits())
 		if err != nil {
 			return nil, err
 		}
+		a.guardDependencies(change, guard, proposals)
 		response := &pb.WriteResponse{}
 		for _, p := range proposals {
 			if err := a.authorize(ctx, p.Ref, p.next); err != nil {

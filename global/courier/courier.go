@@ -101,6 +101,9 @@ func (c *courier) visit(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	inventoried, holds := make(chan []*pb.Exports, 1), make(chan uint64)
 	group.Go(func() error { return c.follow(ctx, inventoried, holds) })
+	if c.listening {
+		return group.Wait()
+	}
 	group.Go(func() error { return c.vouch(ctx, holds) })
 	group.Go(func() error {
 		select {
@@ -176,7 +179,9 @@ func (c *courier) noteCondition(heartbeat *pb.FollowResponse, holds chan<- uint6
 		standstill = pb.Standstill_STANDSTILL_BRAKE
 	}
 	c.contacts.noteGlass(c.name, heartbeat.GetBreakGlass())
-	c.contacts.update(c.name, func(contact *planner.Contact) { contact.Standstill = standstill })
+	c.contacts.update(c.name, func(contact *planner.Contact) {
+		contact.Standstill, contact.Drained = standstill, heartbeat.GetDrained()
+	})
 	if heartbeat.GetHold() != nil && !heartbeat.GetHold().GetResynchronised() {
 		select {
 		case holds <- heartbeat.GetLossEpoch():

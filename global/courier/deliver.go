@@ -105,7 +105,7 @@ func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
 	}
 
 	delivery := &pb.Delivery{Ref: rollout.GetRef(), Revision: stored.GetSigned(), Outcome: stored.GetOutcome(), Abandoned: failed && rollout.GetLastCompleted() == 0}
-	delivery.Attempt = due.Attempt
+	delivery.Attempt, delivery.Spared = due.Attempt, rollout.GetSpared()
 	contents := []proto.Message{content}
 	if due.RevertTo != 0 {
 		stored, content, err := c.revision(ctx, key, due.RevertTo)

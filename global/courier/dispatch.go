@@ -25,6 +25,8 @@ type post struct {
 	term     *store.Term
 	tables   *records.Tables
 	contacts *Contacts
+	// listening couriers send nothing.
+	listening bool
 }
 
 type dispatcher struct {
@@ -40,7 +42,16 @@ type run struct {
 
 // Run keeps one courier for each registered location, for one term.
 func Run(ctx context.Context, shell *server.Shell, term *store.Term, tables *records.Tables, contacts *Contacts) error {
-	d := &dispatcher{post: post{shell: shell, term: term, tables: tables, contacts: contacts}, running: map[string]*run{}}
+	return post{shell: shell, term: term, tables: tables, contacts: contacts}.dispatch(ctx)
+}
+
+// Listen is Run with couriers that only bring reports back.
+func Listen(ctx context.Context, shell *server.Shell, term *store.Term, tables *records.Tables, contacts *Contacts) error {
+	return post{shell: shell, term: term, tables: tables, contacts: contacts, listening: true}.dispatch(ctx)
+}
+
+func (p post) dispatch(ctx context.Context) error {
+	d, term, tables := &dispatcher{post: p, running: map[string]*run{}}, p.term, p.tables
 	defer func() {
 		for name := range d.running {
 			d.stop(name)

@@ -9,6 +9,7 @@ import (
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/tier"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -28,10 +29,18 @@ type Tables struct {
 	// QuotaGuards is keyed by the project's name.
 	QuotaGuards *store.Cached[*pb.QuotaGuard]
 
+	// DependencyGuards has at most one record.
+	DependencyGuards *store.Cached[*pb.DependencyGuard]
+	// Uptimes is keyed like Rollouts.
+	Uptimes *store.Cached[*pb.Uptime]
+	// Drills is keyed by numbers that grow, and Impacts by ImpactsKey.
+	Drills  *store.Cached[*pb.Drill]
+	Impacts *store.Table[*pb.StageImpacts]
 	// Reckonings has at most one record.
 	Reckonings *store.Cached[*pb.Reckoning]
 
 	withSecrets store.Subset[*pb.Rollout]
+	dependents  store.Subset[*pb.Rollout]
 	unfinished  store.Subset[*pb.Rollout]
 	unexplained store.Subset[*pb.Report]
 }
@@ -48,6 +57,11 @@ func Declare(s *store.Store) *Tables {
 		Reports:           reports,
 		ReportsByLocation: reports.Index((*pb.Report).GetLocation),
 		QuotaGuards:       store.NewCached[*pb.QuotaGuard](s, "quota-guards"),
+		DependencyGuards:  store.NewCached[*pb.DependencyGuard](s, "dependency-guard"),
+		Uptimes:           store.NewCached[*pb.Uptime](s, "uptimes"),
+		Drills:            store.NewCached[*pb.Drill](s, "drills"),
+		Impacts:           store.NewTable[*pb.StageImpacts](s, "impacts"),
+		dependents:        rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetProfile().GetDependsOn()) > 0 }),
 		Reckonings:        store.NewCached[*pb.Reckoning](s, "reckoning"),
 		withSecrets:       rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetTarget().GetSecrets()) > 0 }),
 		unfinished:        rollouts.Subset(planner.Unfinished),
@@ -131,4 +145,21 @@ func PinOf(revision *pb.Revision, secret string) *pb.SecretPin {
 		}
 	}
 	return nil
+}
+
+// Dependents returns the rollouts of the stages that depend on any other.
+func (t *Tables) Dependents() []store.Row[*pb.Rollout] { return t.dependents.List() }
+
+// Policy returns the one in force for a tier.
+func (t *Tables) Policy(of pb.Tier) *pb.TierPolicy { return tier.Policy(t.InForce, of) }
+
+// ImpactsKey returns the key of a share of a drill's stages.
+func ImpactsKey(drill string, share int) string { return keys.Numbered(drill, uint64(share)) }
+
+// LatestDrill returns a row that does not exist if there has been none.
+func (t *Tables) LatestDrill() (latest store.Row[*pb.Drill]) {
+	if rows := t.Drills.List(""); len(rows) > 0 {
+		latest = rows[len(rows)-1]
+	}
+	return latest
 }

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,8 @@ type Runner interface {
 	// halt is closed just after stop, or else earlier and alone. Then the pod ends as failed and
 	// keeps its logs until stop is closed, unless it has never run, when halt is as good as stop.
 	Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error)
+	// Suspend stops a pod's containers, keeps all else of it, and returns when ctx ends. A later Run starts them again.
+	Suspend(ctx context.Context, pod *pb.StoredAssignment, report func(*pb.PodStatus))
 	// Answer carries out a user's call. pod is nil for a call about a volume. Following logs ends after gone is closed.
 	Answer(ctx context.Context, request *pb.Call, pod *pb.StoredAssignment, gone <-chan struct{}, user call.Stream) error
 	// Usage measures pods, by id.
@@ -53,6 +56,9 @@ type Disk interface {
 	Save(position *pb.Position, assignments []*pb.StoredAssignment) error
 	// Forget removes a pod's assignment.
 	Forget(pod string) error
+	// LoadOutage returns the last that was saved, or nil.
+	LoadOutage() *pb.StoredOutage
+	SaveOutage(*pb.StoredOutage) error
 }
 
 // A Directory is the host's copy of its location's.
@@ -66,6 +72,7 @@ type Directory interface {
 	Apply(*pb.DirectoryUpdate)
 	// Subnet returns the host's own, or nothing.
 	Subnet() string
+	SetTraffic(discovery.Traffic)
 }
 
 // Access is the host's copy of its location's access list.
@@ -119,6 +126,9 @@ type agent struct {
 	unstored map[string]*pb.StoredAssignment
 	// deleting holds the ids of the volumes that are being deleted.
 	deleting map[string]bool
+	// outage is nil until there has been one. deadline fires at its drill's.
+	outage   *pb.StoredOutage
+	deadline *time.Timer
 }
 
 // A pod is an assignment that is being carried out.
@@ -128,6 +138,9 @@ type pod struct {
 	stop       chan struct{} // closed by one that does not keep the logs
 	reported   chan struct{} // closed by the first report
 	gone       chan struct{} // closed when nothing is left of it
+	// A pod runs or is suspended in turns.
+	suspended bool
+	endTurn   context.CancelFunc
 }
 
 // Run runs the pods on the disk, whether or not the location can be reached, and keeps
@@ -139,6 +152,9 @@ func Run(ctx context.Context, config Config) error {
 	}
 	a := &agent{Config: config, reports: newReports(), position: seen, pods: map[string]*pod{}, unstored: map[string]*pb.StoredAssignment{}, deleting: map[string]bool{}}
 	defer a.runs.Wait()
+	a.outage, a.deadline = config.Disk.LoadOutage(), time.AfterFunc(math.MaxInt64, a.reviewOutage)
+	defer a.deadline.Stop()
+	a.reviewOutage()
 	a.publish(ctx)
 	a.resume(ctx, assignments)
 	a.stayConnected(ctx)
@@ -182,7 +198,9 @@ func (a *agent) apply(ctx context.Context, update *pb.Update) error {
 	if len(problems) > 0 {
 		a.Log.Error().Err(errors.Join(problems...)).Msg("ignoring part of an update")
 	}
-	a.position = update.GetPosition()
+	if a.position = update.GetPosition(); update.GetOutage() != nil {
+		a.takeOutage(update.GetOutage())
+	}
 	a.store(ctx, changed)
 	for _, id := range update.GetDeleteVolumes() {
 		if !a.deleting[id] && !a.inUse(id) {
@@ -243,6 +261,7 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 		close(p.halt)
 	}
 	p.assignment = assignment
+	a.review(p)
 	if !known {
 		a.reports.expect(assignment)
 		a.runs.Go(func() { a.run(ctx, p, assignment) })
@@ -253,7 +272,7 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment) {
 	identity := assignment.GetPod()
 	markReported := sync.OnceFunc(func() { close(p.reported) })
-	neverRan, err := a.Runner.Run(ctx, assignment, p.halt, p.stop, func(status *pb.PodStatus) {
+	neverRan, err := a.takeTurns(ctx, p, assignment, func(status *pb.PodStatus) {
 		a.reports.observe(identity, status)
 		markReported()
 	})

@@ -92,6 +92,11 @@ func (r *rig) Run(ctx context.Context, pod *pb.StoredAssignment, _, stop <-chan 
 	}
 }
 
+func (r *rig) Suspend(ctx context.Context, _ *pb.StoredAssignment, report func(*pb.PodStatus)) {
+	report(&pb.PodStatus{State: pb.PodState_POD_STATE_SUSPENDED})
+	<-ctx.Done()
+}
+
 func (r *rig) Usage([]*pb.StoredAssignment) map[string]*pb.Usage { return nil }
 
 func (r *rig) DeleteVolume(string) error { return nil }

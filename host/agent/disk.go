@@ -26,6 +26,7 @@ type Files struct {
 }
 
 func (f Files) positionPath() string   { return filepath.Join(f.Dir, "position") }
+func (f Files) outagePath() string     { return filepath.Join(f.Dir, "outage") }
 func (f Files) assignmentsDir() string { return filepath.Join(f.Dir, "assignments") }
 
 // Load implements Disk. The next snapshot replaces whatever it has to skip.
@@ -74,3 +75,17 @@ func (f Files) Save(position *pb.Position, assignments []*pb.StoredAssignment) e
 
 // Forget implements Disk.
 func (f Files) Forget(pod string) error { return os.Remove(filepath.Join(f.assignmentsDir(), pod)) }
+
+// LoadOutage implements Disk. If the file is damaged, pods run until the location says otherwise.
+func (f Files) LoadOutage() *pb.StoredOutage {
+	outage := &pb.StoredOutage{}
+	if datadir.ReadRecord(f.outagePath(), outage) != nil {
+		return nil
+	}
+	return outage
+}
+
+// SaveOutage implements Disk.
+func (f Files) SaveOutage(outage *pb.StoredOutage) error {
+	return datadir.WriteRecord(f.outagePath(), outage)
+}

@@ -64,6 +64,12 @@ func (r *reports) finished(pod string) bool {
 	return spec.Finished(r.latest[pod].GetStatus())
 }
 
+func (r *reports) ready(pod string) (ready, known bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.latest[pod].GetStatus().GetReady(), r.latest[pod] != nil
+}
+
 func (r *reports) statuses() (all []*pb.PodStatus) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -31,7 +31,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, errSilent) {
+		if a.reviewOutage(); errors.Is(err, errSilent) {
 			a.Conn.Abandon()
 		}
 		if s.synced || err.Error() != complaint {
@@ -147,6 +147,7 @@ func (s *session) receive(life context.Context, called func(*pb.Call)) error {
 			if !s.synced {
 				s.synced = true
 				s.connected.Store(true)
+				s.reviewOutage()
 				s.Log.Info().Msg("connected to the location")
 			}
 		case *pb.SessionResponse_Heartbeat:

@@ -29,13 +29,14 @@ func environment(config *pb.PodAgentConfig, spec *pb.Container, ports map[string
 	maps.Copy(env, spec.GetEnv())
 	pod := config.GetPod()
 	maps.Copy(env, map[string]string{
-		"ATOLL_PROJECT":  pod.GetProject(),
-		"ATOLL_STAGE":    pod.GetStage(),
-		"ATOLL_UNIT":     pod.GetUnit(),
-		"ATOLL_SLOT":     fmt.Sprint(pod.GetSlot()),
-		"ATOLL_POD":      pod.GetId(),
-		"ATOLL_HOST":     config.GetHost(),
-		"ATOLL_LOCATION": config.GetLocation(),
+		"ATOLL_PROJECT":      pod.GetProject(),
+		"ATOLL_STAGE":        pod.GetStage(),
+		"ATOLL_UNIT":         pod.GetUnit(),
+		"ATOLL_SLOT":         fmt.Sprint(pod.GetSlot()),
+		"ATOLL_POD":          pod.GetId(),
+		"ATOLL_HOST":         config.GetHost(),
+		"ATOLL_LOCATION":     config.GetLocation(),
+		"ATOLL_INSTALLATION": config.GetInstallation(),
 	})
 	if pod.GetRun() != 0 {
 		env["ATOLL_RUN"] = fmt.Sprint(pod.GetRun())

@@ -29,12 +29,13 @@ type folder string
 
 // The files in a folder.
 const (
-	configFile  = "config"    // a PodAgentConfig
-	recordFile  = "record"    // a PodAgentRecord
-	lockFile    = "lock"      // held for as long as a pod agent exists
-	socketFile  = "socket"    // where it answers
-	stderrFile  = "agent.log" // its own complaints
-	evictedFile = "evicted"   // why the host agent evicted the pod, if it has
+	configFile    = "config"    // a PodAgentConfig
+	recordFile    = "record"    // a PodAgentRecord
+	lockFile      = "lock"      // held for as long as a pod agent exists
+	socketFile    = "socket"    // where it answers
+	stderrFile    = "agent.log" // its own complaints
+	suspendedFile = "suspended" // there while a drill has stopped it
+	evictedFile   = "evicted"   // why the host agent evicted the pod, if it has
 )
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }

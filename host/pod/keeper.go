@@ -87,6 +87,13 @@ func (k *keeper) attend(ctx context.Context) error {
 	return err
 }
 
+// letGo is for a keeper that is done while its pod agent may not be. It leaves no zombie.
+func (k *keeper) letGo() {
+	if child := k.unreaped; child != nil {
+		go func() { _ = child.Wait() }() // It ends with the pod agent, which outlives every keeper.
+	}
+}
+
 // vacate kills whatever is left of the pod, and frees all that it holds but its folder.
 func (k *keeper) vacate(ctx context.Context) error {
 	if err := k.folder.clear(ctx); err != nil {

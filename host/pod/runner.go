@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -34,6 +35,8 @@ const (
 type Runner struct {
 	// Dir holds a folder for each pod. It is absolute, with no symbolic links.
 	Dir string
+	// Installation is the fingerprint of the root.
+	Installation string
 	// Location and Host say where the pods are, and Offer what they may be.
 	Location, Host string
 	Offer          *pb.HostOffer
@@ -87,6 +90,7 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <
 	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), volumes: pod.GetVolumes(), halt: halt, stop: stop, report: report}
 	log := r.Log.With().Str("pod", pod.GetPod().GetId()).Logger()
 
+	defer k.letGo()
 	template := k.config.GetTemplate()
 	tenancy, evict := context.WithCancelCause(ctx)
 	defer evict(nil)
@@ -126,6 +130,10 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <
 				return neverRan, nil
 			}
 			log.Error().Err(err).Msg("cannot remove the pod")
+		case k.folder.suspended():
+			if err := k.wake(ctx); err != nil && ctx.Err() == nil {
+				log.Error().Err(k.failed(fmt.Errorf("cannot start again after a drill: %w", err))).Send()
+			}
 		case evicted:
 			leave()
 			if err := k.evict(ctx, why, log); err != nil {
@@ -166,8 +174,8 @@ func (r *Runner) config(pod *pb.StoredAssignment) *pb.PodAgentConfig {
 	config := &pb.PodAgentConfig{
 		Pod: pod.GetPod(),
 		// If the assignment was lost, the pod may still be there, and deserves an orderly stop.
-		Template: cmp.Or(pod.GetTemplate(), saved.GetTemplate()),
-		Location: r.Location, Host: r.Host, Address: r.Offer.GetAddress(),
+		Template:     cmp.Or(pod.GetTemplate(), saved.GetTemplate()),
+		Installation: r.Installation, Location: r.Location, Host: r.Host, Address: r.Offer.GetAddress(),
 		Binary: r.Binary, Build: r.Build,
 		Volumes: map[string]string{}, Images: map[string]*pb.PulledImage{},
 		OciRuntime: saved.GetOciRuntime(), CgroupParent: saved.GetCgroupParent(),

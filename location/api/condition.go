@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
@@ -40,6 +41,9 @@ func (a *API) GetCondition(ctx context.Context, _ *pb.GetConditionRequest) (*pb.
 	condition := a.tables.Condition().Value
 	info := &pb.ConditionInfo{Location: a.name, Hold: condition.GetHold(), Brake: condition.GetBrake(), Damaged: a.shell.Store.Damaged(), BreakGlass: a.shell.BrokenGlass()}
 
+	if info.Drain, info.Drill = condition.GetDrain(), proto.CloneOf(condition.GetDrill()); info.GetDrill() != nil {
+		info.Drill.Unready, info.Drill.Late = nil, nil // They name other projects' stages.
+	}
 	stages := map[string]bool{}
 	for _, row := range a.tables.Orphans() {
 		stages[records.StageKey(row.Value)] = true

@@ -13,6 +13,7 @@ import (
 
 	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/ledger"
+	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/keys"
@@ -114,12 +115,15 @@ type follower struct {
 func (f *follower) heartbeat() *pb.FollowResponse {
 	condition := f.live.Tables.Condition().Value
 	return &pb.FollowResponse{
-		Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch(),
+		Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch(), Drained: records.Withdrawn(condition),
 		Clock: timestamppb.Now(), Release: version.Release, BreakGlass: f.shell.BrokenGlass(),
 	}
 }
 
 func (f *follower) sendChanges() error {
+	if err := refusal(f.live.Tables.Condition().Value); err != nil {
+		return err
+	}
 	for keys := range slices.Chunk(f.dirty.Take(math.MaxInt), summariesPerMessage) {
 		var changed []*pb.Summary
 		for _, key := range keys {
@@ -152,9 +156,11 @@ func (f *follower) summarize(key string) *pb.Summary {
 	if wait := snapshot.Recheck(); wait > 0 {
 		f.dirty.MarkAfter(key, wait)
 	}
+	health := planner.Assess(snapshot)
+	health.Drained = records.Withdrawn(snapshot.Condition)
 	var exporting []*pb.PodListing
 	for _, pod := range snapshot.Pods {
-		if slices.ContainsFunc(pod.GetStatus().GetAddress().GetPorts(), (*pb.PodPort).GetExport) {
+		if !health.GetDrained() && slices.ContainsFunc(pod.GetStatus().GetAddress().GetPorts(), (*pb.PodPort).GetExport) {
 			exporting = append(exporting, directory.Pod(f.live.Tables, pod.Pod))
 		}
 	}
@@ -171,7 +177,8 @@ func (f *follower) summarize(key string) *pb.Summary {
 		LastEnd:     row.Value.GetLastEnd(),
 		Ended:       row.Value.GetEnded(),
 		FixPosition: row.Value.GetFixPosition(),
-		Health:      planner.Assess(snapshot),
+		Health:      health,
+		Spared:      base.GetSpared(),
 		Prelude:     prelude,
 		WorkDone:    ledger.WorkDone(row.Value, snapshot.Jobs, prelude.GetState()),
 		Exported:    discovery.Exported(exporting),

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/location/directory"
+	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -18,6 +19,9 @@ func (a *API) ListEndpoints(ctx context.Context, request *pb.ListEndpointsReques
 	live, err := a.live.Current(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if records.Withdrawn(a.tables.Condition().Value) {
+		return &pb.ListEndpointsResponse{Drained: true}, nil
 	}
 	// The directory itself may be a moment behind the store, and a caller may have just seen a rollout complete.
 	var pods []*pb.PodListing

@@ -61,9 +61,11 @@ func Rules(tables *records.Tables) server.Rules {
 		pb.LocationService_Rebalance_FullMethodName:      server.InProject(onCall).Audited(),
 		pb.LocationService_Resume_FullMethodName:         server.Needing(resume).Audited(),
 
-		pb.LocationService_DrainHost_FullMethodName:   operate,
-		pb.LocationService_RemoveHost_FullMethodName:  operate,
-		pb.LocationService_CreateToken_FullMethodName: operate,
+		pb.LocationService_DrainLocation_FullMethodName: server.Everywhere(onCall).Audited(),
+		pb.LocationService_EndDrill_FullMethodName:      server.AnyProject(onCall).Audited(),
+		pb.LocationService_DrainHost_FullMethodName:     operate,
+		pb.LocationService_RemoveHost_FullMethodName:    operate,
+		pb.LocationService_CreateToken_FullMethodName:   operate,
 
 		pb.FleetService_Join_FullMethodName:       server.For(rpc.TokenHolders).Audited(),
 		pb.FleetService_Renew_FullMethodName:      server.For(rpc.LapsedHosts),
@@ -73,10 +75,12 @@ func Rules(tables *records.Tables) server.Rules {
 		pb.TrackerService_Announce_FullMethodName: server.For(rpc.Hosts),
 		pb.TrackerService_Locate_FullMethodName:   server.For(rpc.Hosts),
 
-		pb.CourierService_Follow_FullMethodName:  server.For(rpc.GlobalServers),
-		pb.CourierService_Import_FullMethodName:  server.For(rpc.GlobalServers),
-		pb.CourierService_Vouch_FullMethodName:   server.For(rpc.GlobalServers),
-		pb.CourierService_Recall_FullMethodName:  server.For(rpc.GlobalServers),
-		pb.CourierService_Deliver_FullMethodName: server.For(rpc.GlobalServers),
+		pb.CourierService_Follow_FullMethodName:     server.For(rpc.GlobalServers),
+		pb.CourierService_Import_FullMethodName:     server.For(rpc.GlobalServers),
+		pb.CourierService_OrderDrill_FullMethodName: server.For(rpc.GlobalServers),
+		pb.CourierService_WhatIf_FullMethodName:     server.For(rpc.GlobalServers),
+		pb.CourierService_Vouch_FullMethodName:      server.For(rpc.GlobalServers),
+		pb.CourierService_Recall_FullMethodName:     server.For(rpc.GlobalServers),
+		pb.CourierService_Deliver_FullMethodName:    server.For(rpc.GlobalServers),
 	})
 }

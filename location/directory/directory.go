@@ -60,6 +60,9 @@ func (d *Directory) Run(ctx context.Context) error {
 			dirty.Mark(subject{pod: row.Key})
 		}
 	})()
+	defer d.tables.Conditions.Subscribe(func(_, after store.Row[*pb.Condition]) {
+		d.SetTraffic(discovery.Traffic{Withdrawn: records.Withdrawn(after.Value), Wholly: true})
+	})()
 	d.derive(dirty.Take(math.MaxInt))
 	close(d.Built)
 	return dirty.Run(ctx, math.MaxInt, d.derive)
@@ -103,6 +106,8 @@ func Pod(tables *records.Tables, pod *pb.Pod) *pb.PodListing {
 		presence = pb.Presence_PRESENCE_LEAVING
 	} else if pod.GetStatus().GetReady() {
 		presence = pb.Presence_PRESENCE_READY
+	} else if pod.GetStatus().GetState() == pb.PodState_POD_STATE_SUSPENDED {
+		presence = pb.Presence_PRESENCE_SUSPENDED
 	}
 	return &pb.PodListing{
 		Id: id.GetId(), Project: id.GetProject(), Stage: id.GetStage(), Unit: id.GetUnit(), Slot: id.GetSlot(),

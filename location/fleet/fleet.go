@@ -36,6 +36,7 @@ type Fleet struct {
 	// updates paces the assignments that go to hosts.
 	updates  *pace
 	entrants *entrants
+	outages  *outages
 	over     chan struct{} // closed when the term ends
 
 	mu     sync.Mutex
@@ -85,6 +86,7 @@ func New(shell *server.Shell, term *store.Term, tables *records.Tables, listings
 		dirty:       queue.New[string](),
 		updates:     newPace(),
 		entrants:    &entrants{shell: shell, tables: tables, changed: make(chan struct{})},
+		outages:     &outages{tables: tables},
 		over:        make(chan struct{}),
 		hosts:       map[string]*presence{},
 		census:      census{counted: map[string]bool{}, absent: map[string]bool{}, silent: map[string]bool{}},

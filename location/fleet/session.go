@@ -32,7 +32,10 @@ type session struct {
 	publicKey *ecdsa.PublicKey
 	// accessDigest is that of the access list that the host holds.
 	accessDigest string
-	offer        *pb.HostOffer
+	// outage is the last that it was sent, less the time, and drillPhase what that was about.
+	outage     *pb.Outage
+	drillPhase pb.DrillPhase
+	offer      *pb.HostOffer
 	// subnet is the one that the host claims.
 	subnet   string
 	listings *listingSender
@@ -159,6 +162,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	f.assign(snapshot, s, f.tables.PodsByHost.Get(s.host)...)
 	var accessChanged <-chan struct{}
 	snapshot.Access, accessChanged = f.entrants.newsFor(s)
+	snapshot.Outage = f.outages.newsFor(s)
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
 	// Either there may be news, or there is some and it waits for its turn.
 	news, turn := s.unsent.Ready(), (<-chan time.Time)(nil)
@@ -186,9 +190,10 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			}
 			delta.DeleteVolumes = f.deletions(s.host)
 			next.Message = &pb.SessionResponse_Update{Update: delta}
-		case <-accessChanged:
+		case <-accessChanged: // So it is after any change of the condition.
 			delta := &pb.Update{Position: f.position()}
-			if delta.Access, accessChanged = f.entrants.newsFor(s); delta.GetAccess() != nil {
+			delta.Access, accessChanged = f.entrants.newsFor(s)
+			if delta.Outage = f.outages.newsFor(s); delta.GetAccess() != nil || delta.GetOutage() != nil {
 				next.Message = &pb.SessionResponse_Update{Update: delta}
 			}
 		case <-s.revocations.Due:

@@ -28,7 +28,7 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	if err != nil {
 		return err
 	}
-	base.Outcome, base.Attempt = delivery.GetOutcome(), delivery.GetAttempt()
+	base.Outcome, base.Attempt, base.Spared = delivery.GetOutcome(), delivery.GetAttempt(), delivery.GetSpared()
 	if delivery.GetRevertTo() != nil {
 		if base.RevertedTo, _, err = d.open(delivery.GetRevertTo(), delivery.GetVocabulary()); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/deps"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
@@ -152,7 +153,7 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, v vault) erro
 	for _, set := range d.Object.GetReplicaSets() {
 		generations[set.GetUnit()] = set.GetGeneration()
 	}
-	d.Object.ReplicaSets, d.Object.Labels = nil, content.GetStage().GetLabels()
+	d.Object.ReplicaSets, d.Object.Labels, d.Object.DependsOn = nil, content.GetStage().GetLabels(), deps.Hard(spec.Dependencies(content.GetStage()))
 	for _, unit := range spec.Resolve(content.GetStage(), d.ledger.location) {
 		set, template := spec.ReplicaSet(unit), v.fill(change, spec.Template(unit), d.Object.GetRef(), d.Object.GetSecrets())
 		if template.GetSecretsVersion() != "" {

@@ -3,11 +3,13 @@ package placement
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/location/checkpoint"
 	"github.com/atoll-platform/atoll/location/scheduler"
+	"github.com/atoll-platform/atoll/location/sim/study"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -135,4 +137,33 @@ func (l *Loop) annotate(pod *checkpoint.Pod) {
 	if pod.Needs.Host = ""; record.GetForHost() != "" || l.setOf(record).GetKeep() {
 		pod.Needs.Host = pod.Host
 	}
+}
+
+// Room tries further pods on a copy of the cell.
+func (l *Loop) Room(ctx context.Context, more []*pb.MorePods) (*pb.Room, error) {
+	var scenario study.Scenario
+	for _, m := range more {
+		id := &pb.PodIdentity{Project: m.GetProject(), Stage: m.GetStage(), Unit: m.GetUnit()}
+		set := l.setOf(&pb.Pod{Identity: id})
+		if set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
+			continue
+		}
+		id.Template, id.Generation = set.GetTemplate(), set.GetGeneration()
+		for range m.GetCount() {
+			id.Id = fmt.Sprint("more/", len(scenario.More))
+			scenario.More = append(scenario.More, model(&pb.Pod{Identity: id, Needs: set.GetNeeds()}))
+		}
+	}
+	cell, err := l.Checkpoint(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := study.WhatIf(cell, scheduler.Default(), scenario)
+	room := &pb.Room{Location: cell.Location, Answered: true, Pods: uint32(len(scenario.More)), Evicted: uint32(len(answer.Evicted))}
+	for _, fate := range answer.Units {
+		if fate.Added > 0 && fate.Pending > 0 {
+			room.Unplaced, room.Reason = room.GetUnplaced()+uint32(fate.Pending), cmp.Or(room.GetReason(), fate.Unit+": "+fate.Reason)
+		}
+	}
+	return room, err
 }

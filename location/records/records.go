@@ -13,8 +13,8 @@ import (
 // Tables are a location's records.
 type Tables struct {
 	// Objects is keyed by keys.Object.
-	Objects                              *store.Cached[*pb.LocalObject]
-	withDaemons, withSecrets, overridden store.Subset[*pb.LocalObject]
+	Objects                                          *store.Cached[*pb.LocalObject]
+	withDaemons, withSecrets, overridden, dependents store.Subset[*pb.LocalObject]
 	// SecretGuards is keyed by the project's name.
 	SecretGuards *store.Cached[*pb.SecretGuard]
 	// History is keyed by keys.Numbered, with the object's version.
@@ -63,6 +63,7 @@ func Declare(s *store.Store) *Tables {
 		withDaemons:   objects.Subset(HasDaemon),
 		withSecrets:   objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetSecretsUsed()) > 0 }),
 		overridden:    objects.Subset(func(o *pb.LocalObject) bool { return o.GetOverride() != nil }),
+		dependents:    objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetDependsOn()) > 0 }),
 		SecretGuards:  store.NewCached[*pb.SecretGuard](s, "secret-guards"),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
 		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),

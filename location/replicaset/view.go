@@ -60,7 +60,9 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
 	snapshot.Attempt, snapshot.Deleted = object.Value.GetBase().GetAttempt(), object.Value.GetBase().GetDeleted()
-	snapshot.NoSpec = !ledger.HasSpec(object.Value)
+	if snapshot.NoSpec = !ledger.HasSpec(object.Value); object.Value.GetOverride() == nil {
+		snapshot.Spared = object.Value.GetBase().GetSpared()
+	}
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
 	if ref := object.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_STAGE {
 		snapshot.Condition = v.Tables.Condition().Value
@@ -80,6 +82,12 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 		snapshot.Pods[i] = v.Pod(row.Value)
 	}
 	return snapshot, rows
+}
+
+// Health assesses a stage as it is now.
+func (v View) Health(object store.Row[*pb.LocalObject]) *pb.Health {
+	snapshot, _ := v.Snapshot(object, time.Now())
+	return planner.Assess(snapshot)
 }
 
 // Pod joins a pod's record to the state of its host.

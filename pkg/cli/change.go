@@ -142,18 +142,20 @@ func (c *change) proposal() view.Proposal {
 func (c *change) review() error {
 	proposal := c.proposal()
 	proposal.Brief = true
-	unshown := 0
+	const maxWarned = 10
+	created, warned := 0, 0
 	for _, plan := range c.plans() {
-		switch remarkable := len(plan.GetConflicts())+len(plan.GetWarnings()) > 0; {
+		warned += min(len(plan.GetWarnings()), 1)
+		switch remarkable := len(plan.GetConflicts()) > 0 || len(plan.GetWarnings()) > 0 && warned <= maxWarned; {
 		case !remarkable && plan.GetUnchanged():
 		case !remarkable && plan.GetBefore() == nil && len(c.batches) > 1:
-			unshown++
+			created++
 		default:
 			proposal.Plan(c.inv.stderr, plan)
 		}
 	}
-	if unshown > 0 {
-		c.inv.stderr.Linef("%d to create", unshown)
+	if created > 0 {
+		c.inv.stderr.Linef(`%d more to create; %d in all have warnings, which "atoll plan" shows`, created, warned)
 	}
 	return c.refusal()
 }

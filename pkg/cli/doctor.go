@@ -49,7 +49,10 @@ func (l layer) interview(ctx context.Context, answers *doctor.Layer) (err error)
 	}
 	if l.site == nil {
 		list, err := ask(ctx, l.target, l.inv.client.Global().ListLocations, &pb.ListLocationsRequest{})
-		answers.Locations = list.GetLocations()
+		if answers.Locations = list.GetLocations(); err != nil {
+			return err
+		}
+		answers.Overdue, err = l.inv.stageReports(ctx, &pb.ListStageReportsRequest{OnlyOverdue: true})
 		return err
 	}
 	if answers.Hosts, err = l.site.hosts(ctx); err != nil {

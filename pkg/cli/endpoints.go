@@ -31,6 +31,9 @@ func listEndpoints(ctx context.Context, inv *invocation) error {
 	}
 	endpoints, err := survey(ctx, sites, func(ctx context.Context, s site) ([]*pb.Endpoint, error) {
 		response, err := ask(ctx, s.target, s.api.ListEndpoints, &pb.ListEndpointsRequest{Project: ref.GetProject(), Stage: ref.GetName(), Unit: unit})
+		if response.GetDrained() {
+			inv.stderr.Linef("%s is drained, and lists none", s.location)
+		}
 		return response.GetEndpoints(), err
 	})
 	if err != nil {

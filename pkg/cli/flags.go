@@ -24,6 +24,16 @@ func outputFlag() cli.Flag {
 	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print the result as `FORMAT`: json or yaml"}
 }
 
+// A formatFlag is an outputFlag with one more format, which its command prints itself.
+type formatFlag struct {
+	*cli.StringFlag
+	more string
+}
+
+func outputFlagWith(more string) cli.Flag {
+	return formatFlag{&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print the result as `FORMAT`: json, yaml or " + more}, more}
+}
+
 func locationFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "location", Usage: usage} }
 
 func oneLocationFlag() cli.Flag {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -65,8 +66,8 @@ func (inv *invocation) checkFlags() error {
 	switch {
 	case badSelector != nil:
 		return inv.misuse("--selector: %v", badSelector)
-	case format != "" && format != "json" && format != "yaml":
-		return inv.misuse("-o takes json or yaml, not %q", format)
+	case format != "" && !slices.Contains(inv.formats(), format):
+		return inv.misuse("-o takes %s, not %q", strings.Join(inv.formats(), " or "), format)
 	case inv.IsSet("project") && len(inv.StringSlice("project")) == 0 && spec.ValidName(project) != nil:
 		return inv.misuse("-p: %v", spec.ValidName(project))
 	case inv.IsSet("location") && inv.String("location") == "":
@@ -79,6 +80,16 @@ func (inv *invocation) checkFlags() error {
 		return inv.misuse("--overwrite and --keep-overrides are for writes to global, not with --location")
 	}
 	return nil
+}
+
+func (inv *invocation) formats() []string {
+	formats := []string{"json", "yaml"}
+	for _, flag := range inv.Command.Flags {
+		if f, ok := flag.(formatFlag); ok {
+			formats = append(formats, f.more)
+		}
+	}
+	return formats
 }
 
 func (inv *invocation) misuse(format string, args ...any) error {

@@ -38,7 +38,7 @@ func locationCommand() *cli.Command {
 			Usage:  "list the locations, and whether global can reach them",
 			Flags:  []cli.Flag{outputFlag()},
 			Action: action(listLocations),
-		}, locationStatusCommand(), locationResumeCommand(), {
+		}, locationStatusCommand(), locationResumeCommand(), locationDrainCommand(), locationUndrainCommand(), {
 			Name:      "remove",
 			Usage:     "make global forget a location; nothing stops there",
 			ArgsUsage: "NAME",

@@ -33,6 +33,7 @@ var ErrUnknownLocation = errors.New("unknown location")
 type Global struct {
 	pb.ObjectServiceClient
 	pb.GlobalServiceClient
+	pb.DrillServiceClient
 	pb.StoreServiceClient
 	pb.CertificateServiceClient
 	pb.AccessServiceClient
@@ -73,7 +74,10 @@ func New(config *Config) (*Client, error) {
 	maps.Copy(c.addresses, config.Locations)
 	conn := globalConn{c.dial(pki.Global, config.Global)}
 	c.globalConn = conn
-	c.global = &Global{pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn), pb.NewAccessServiceClient(conn)}
+	c.global = &Global{
+		pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewDrillServiceClient(conn),
+		pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn), pb.NewAccessServiceClient(conn),
+	}
 	return c, nil
 }
 

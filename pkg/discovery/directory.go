@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -29,7 +30,8 @@ func ExportsKey(e *pb.Exports) string {
 type Directory struct {
 	location string
 	// source is nil if the directory is always whole.
-	source Source
+	source  Source
+	traffic atomic.Pointer[Traffic]
 
 	mu       sync.RWMutex
 	listings map[string]*pb.Listing

@@ -65,7 +65,7 @@ func (d *Directory) answer(response *dns.Msg, question dns.Question, view View) 
 func (d *Directory) find(labels []string, view View) ([]*pb.PodListing, View) {
 	selector := func(l []string) Selector { return d.need(Selector{Unit: l[0], Stage: l[1], Project: l[2]}) }
 	if len(labels) == 3 {
-		return slices.DeleteFunc(d.Pods(selector(labels)), func(pod *pb.PodListing) bool { return !ready(pod) }), view
+		return d.serving(selector(labels), false), view
 	}
 	if len(labels) != 4 {
 		return nil, view
@@ -76,7 +76,7 @@ func (d *Directory) find(labels []string, view View) ([]*pb.PodListing, View) {
 		}
 	}
 	if labels[3] == d.location {
-		return d.find(labels[:3], Outside)
+		return d.serving(selector(labels), view == Outside), Outside
 	}
 	return d.imported(labels[3], selector(labels)), Outside
 }

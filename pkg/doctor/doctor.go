@@ -29,8 +29,9 @@ type Layer struct {
 	Members *pb.ListMembersResponse
 	Asked   time.Time
 
-	// Locations is only global's, and the rest only a location's.
+	// Locations and Overdue are only global's, and the rest only a location's.
 	Locations []*pb.LocationInfo
+	Overdue   []*pb.StageReport
 	Condition *pb.ConditionInfo
 	Hosts     []*pb.HostInfo
 	Overrides []*pb.LocatedOverride
@@ -66,9 +67,11 @@ func Examine(in Installation) []*pb.Finding {
 		}
 		checkCouriers(found, l)
 		checkRecovery(found, l, in.Layers)
+		checkDrills(found, l)
 		if l.Condition != nil {
 			checkHosts(found, l)
 			checkStandstill(found, l)
+			checkTraffic(found, l)
 			checkOverrides(found, l)
 			checkBreakGlass(found, l)
 		}

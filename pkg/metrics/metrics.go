@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -31,6 +32,8 @@ func Flags() []cli.Flag {
 type Endpoint struct {
 	Address string
 	Pprof   bool
+	// Ready, unless it is nil, answers /ready.
+	Ready func(context.Context) error
 }
 
 // EndpointFrom reads Flags.
@@ -54,6 +57,13 @@ func (e Endpoint) Start(registry *Registry) (stop func(), err error) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, prometheus.DefaultGatherer}, promhttp.HandlerOpts{}))
+	if e.Ready != nil {
+		mux.HandleFunc("GET /ready", func(w http.ResponseWriter, r *http.Request) {
+			if err := e.Ready(r.Context()); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		})
+	}
 	if e.Pprof { // Without /cmdline, which may hold a token.
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

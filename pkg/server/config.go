@@ -91,6 +91,9 @@ func Flags(defaultListen string) []cli.Flag {
 // ConfigFrom reads Flags. Its errors exit with the code for bad usage.
 func ConfigFrom(c *cli.Context) (Config, error) {
 	config, err := parseFlags(c)
+	if err == nil && os.Getenv(spec.InstallationVariable) == pki.Fingerprint(config.Authority.Root()) {
+		err = errors.New("this server is in a pod of its own installation, which could not mend it; run it from another")
+	}
 	if err != nil {
 		return Config{}, cli.Exit(err, 2)
 	}

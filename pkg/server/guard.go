@@ -59,12 +59,16 @@ func (s *Shell) catchUp(ctx context.Context) {
 // A guard applies the rules to users' roles, and audits, once package rpc has judged the certificate.
 type guard struct {
 	*Shell
-	rules Rules
+	rules  Rules
+	closed func(method string) error
 }
 
 // NewAPI returns a server of a layer's services, which applies its rules.
 func (s *Shell) NewAPI(layer Layer) *grpc.Server {
-	calls, g, gates := newCallMetrics(s.Metrics), guard{s, layer.Rules}, newAdmission()
+	calls, g, gates := newCallMetrics(s.Metrics), guard{s, layer.Rules, layer.Closed}, newAdmission()
+	if g.closed == nil {
+		g.closed = func(string) error { return nil }
+	}
 	api := rpc.NewServer(s.Credentials, layer.Rules.Callers(), rpc.OnRefusal(s.Audit.noteRefusal),
 		grpc.ChainUnaryInterceptor(calls.unary, g.unary, gates.unary), grpc.ChainStreamInterceptor(calls.stream, g.stream, gates.stream))
 	layer.Register(api)
@@ -88,6 +92,9 @@ func (g guard) admit(ctx context.Context, rule Rule, request proto.Message) ([]a
 }
 
 func (g guard) unary(ctx context.Context, message any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
+	if err := g.closed(info.FullMethod); err != nil {
+		return nil, err
+	}
 	c := &auditedCall{guard: g, rule: g.rules[info.FullMethod], method: info.FullMethod}
 	c.request, _ = message.(proto.Message)
 	if c.needs, err = g.admit(ctx, c.rule, c.request); err == nil {
@@ -98,6 +105,9 @@ func (g guard) unary(ctx context.Context, message any, info *grpc.UnaryServerInf
 }
 
 func (g guard) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if err := g.closed(info.FullMethod); err != nil {
+		return err
+	}
 	c := &auditedCall{guard: g, rule: g.rules[info.FullMethod], method: info.FullMethod}
 	if c.rule.callers == rpc.Users {
 		stream = &guardedStream{ServerStream: stream, call: c}

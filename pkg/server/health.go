@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -105,4 +106,25 @@ func (s *Shell) describe(ctx context.Context) *pb.DescribeMemberResponse {
 		CertificateLifetime: durationpb.New(s.CertificateLifetime()),
 	}
 	return description
+}
+
+// ready returns nil if the member serves, votes and reaches a quorum, so that another can be spared.
+func (s *Shell) ready(ctx context.Context) error {
+	if !s.serving.Load() {
+		return errors.New("it is starting")
+	}
+	if problem := s.describe(ctx).GetProblem(); problem != "" {
+		return errors.New(problem)
+	}
+	return nil
+}
+
+// Datacenters returns where each voting member runs, which is "" for one that does not say.
+func (s *Shell) Datacenters() (datacenters []string) {
+	for _, m := range s.roll() {
+		if m.role() == pb.MemberRole_MEMBER_ROLE_VOTER {
+			datacenters = append(datacenters, m.record.Value.GetDatacenter())
+		}
+	}
+	return datacenters
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/access"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -59,6 +60,10 @@ func (s *Shell) PrepareEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
 		return err
 	}
 	for _, edit := range edits {
+		if edit.GetApply().GetStage().GetControlPlaneOf() == pki.Fingerprint(s.Authority.Root()) {
+			return status.Errorf(codes.FailedPrecondition, "%s runs this installation's own servers, and a bad release of them could not be undone; apply it to the admin installation",
+				keys.Describe(edit.GetRef()))
+		}
 		if edit.GetApply().GetSecret() == nil {
 			continue
 		}

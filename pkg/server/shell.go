@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -50,6 +51,7 @@ type Shell struct {
 	revocations *store.Cached[*pb.SignedRevocation]
 	migrations  map[uint32]Migration
 	records     access.Records
+	serving     atomic.Bool
 }
 
 // A Layer is what global or a location puts in the shell.
@@ -57,6 +59,8 @@ type Layer struct {
 	// Rules says who may call each of the methods that Register adds.
 	Rules    Rules
 	Register func(grpc.ServiceRegistrar)
+	// Closed, unless it is nil, returns why a method is not served for now, or nil.
+	Closed func(method string) error
 	// Records hold the layer's users. Without them, it has only the first.
 	Records access.Records
 	// Serve, unless it is nil, runs on every member until its context ends.
@@ -96,6 +100,7 @@ func Run(ctx context.Context, config Config, build func(*Shell) Layer) error {
 	shell := newShell(s, config, keys)
 	layer := shell.Complete(build(shell))
 	shell.publishStore(ctx)
+	config.Metrics.Ready = shell.ready
 	stopMetrics, err := config.Metrics.Start(shell.Metrics)
 	if err != nil {
 		return err
@@ -147,6 +152,7 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	api := s.NewAPI(layer)
+	s.serving.Store(true)
 	s.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 
 	group, ctx := errgroup.WithContext(ctx)

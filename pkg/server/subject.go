@@ -44,6 +44,10 @@ func subjectOf(request proto.Message) string {
 		return fmt.Sprintf("%s, drain: %t", r.GetName(), r.GetDrain())
 	case *pb.AddLocationRequest:
 		return fmt.Sprintf("%s at %s", r.GetLocation().GetName(), strings.Join(r.GetLocation().GetAddresses(), ", "))
+	case *pb.DrainLocationRequest:
+		return fmt.Sprintf("drain: %t", r.GetDrain())
+	case *pb.StartDrillRequest:
+		return fmt.Sprintf("%s, %s for %s, force: %t", r.GetLocation(), spec.Word(r.GetMode()), r.GetLength().AsDuration(), r.GetForce())
 	case *pb.ResumeRequest:
 		return r.GetStage().GetName()
 	case *pb.RecoverRequest:

@@ -129,7 +129,7 @@ func Rollout(stage *pb.Stage, locations []string) *pb.RolloutPolicy {
 	for _, step := range policy.GetSteps() {
 		step.Soak = cmp.Or(step.GetSoak(), durationpb.New(0))
 		for _, check := range step.GetChecks() {
-			check.Name = cmp.Or(check.GetName(), urlUser.ReplaceAllString(check.GetHttp().GetUrl(), "$1"), check.GetPrometheus().GetQuery())
+			check.Name = cmp.Or(check.GetName(), WithoutUser(check.GetHttp().GetUrl()), check.GetPrometheus().GetQuery())
 			check.Period = cmp.Or(check.GetPeriod(), durationpb.New(defaultCheckPeriod))
 			check.Timeout = cmp.Or(check.GetTimeout(), durationpb.New(defaultCheckTimeout))
 			check.FailureThreshold = cmp.Or(check.FailureThreshold, proto.Uint32(defaultCheckFailures))
@@ -137,3 +137,6 @@ func Rollout(stage *pb.Stage, locations []string) *pb.RolloutPolicy {
 	}
 	return policy
 }
+
+// WithoutUser returns a URL as it can be shown, without any user or password.
+func WithoutUser(url string) string { return urlUser.ReplaceAllString(url, "$1") }

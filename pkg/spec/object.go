@@ -41,6 +41,8 @@ func bodyOf(object *pb.Object) (pb.Kind, body) {
 		return pb.Kind_KIND_PROJECT, kind.Project
 	case *pb.Object_IdentityProvider:
 		return pb.Kind_KIND_IDENTITY_PROVIDER, kind.IdentityProvider
+	case *pb.Object_TierPolicy:
+		return pb.Kind_KIND_TIER_POLICY, kind.TierPolicy
 	}
 	return pb.Kind_KIND_UNSPECIFIED, object.GetStage()
 }

@@ -23,6 +23,9 @@ const (
 	AmountMessage    protoreflect.FullName = "atoll.v1.Amount"
 )
 
+// DependencyMessage can be written as one word, or as fields.
+const DependencyMessage protoreflect.FullName = "atoll.v1.Dependency"
+
 // IsScalar reports whether each value of a field is written as one word or number.
 func IsScalar(field protoreflect.FieldDescriptor) bool {
 	message := Element(field).Message()
@@ -94,6 +97,8 @@ func EnumWord(enum protoreflect.EnumDescriptor, number protoreflect.EnumNumber) 
 		return ""
 	case value == nil:
 		return fmt.Sprint(number)
+	case enum.Name() == "Tier": // People write these as capitals.
+		return strings.TrimPrefix(string(value.Name()), enumPrefix(enum))
 	}
 	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(string(value.Name()), enumPrefix(enum)), "_", "-"))
 }

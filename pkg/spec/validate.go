@@ -129,6 +129,8 @@ func (ps *Problems) checkBody(b body) {
 		ps.checkRoles(b.GetRoles())
 	case *pb.IdentityProvider:
 		ps.checkIdentityProvider(b)
+	case *pb.TierPolicy:
+		ps.checkTierPolicy(b)
 	}
 }
 
@@ -139,6 +141,8 @@ func (ps *Problems) checkStage(stage *pb.Stage) {
 	ps.checkLocationList("locations", stage.GetLocations(), nameSet{})
 	ps.checkRollout(stage.GetRollout())
 	ps.checkUnits(stage)
+	ps.checkDependencies(stage)
+	ps.checkControlPlane(stage)
 	if used := secretsNamed(stage); len(used) > maxSecretsUsed {
 		ps.addf("units", "they use %d secrets, and the limit is %d; put more keys in each", len(used), maxSecretsUsed)
 	}

@@ -66,6 +66,9 @@ func (ps *Problems) checkPatch(path Path, unit *pb.Unit, location string) {
 	if patch.GetName() != "" || patch.GetType() != pb.UnitType_UNIT_TYPE_UNSPECIFIED || len(patch.GetLocations()) > 0 || len(patch.GetPerLocation()) > 0 {
 		ps.addf(path, "name, type, locations and per_location cannot differ by location")
 	}
+	if patch.MinAvailable != nil {
+		ps.addf(path.Field("min_available"), "it counts all locations together; put it in the unit")
+	}
 	ps.checkWritten(path, unit, patch)
 }
 
@@ -91,7 +94,7 @@ func (ps *Problems) checkWritten(path Path, unit, part *pb.Unit) {
 func (ps *Problems) checkEnv(path Path, env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		switch name {
-		case "ATOLL_PROJECT", "ATOLL_STAGE", "ATOLL_UNIT", "ATOLL_SLOT", "ATOLL_POD", "ATOLL_HOST", "ATOLL_LOCATION", "ATOLL_BIN", "ATOLL_RUN", "ATOLL_ADDRESS", "ATOLL_DNS":
+		case "ATOLL_PROJECT", "ATOLL_STAGE", "ATOLL_UNIT", "ATOLL_SLOT", "ATOLL_POD", "ATOLL_HOST", "ATOLL_LOCATION", "ATOLL_BIN", "ATOLL_RUN", "ATOLL_ADDRESS", "ATOLL_DNS", InstallationVariable:
 			ps.addf(path.Field(name), "Atoll sets this variable; choose another name")
 		}
 		if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r == '=' || unicode.IsSpace(r) || unicode.IsControl(r) }) {

@@ -38,6 +38,11 @@ func (r *runner) Run(ctx context.Context, pod *pb.StoredAssignment, _, stop <-ch
 	}
 }
 
+func (*runner) Suspend(ctx context.Context, _ *pb.StoredAssignment, report func(*pb.PodStatus)) {
+	report(&pb.PodStatus{State: pb.PodState_POD_STATE_SUSPENDED, HasRun: true})
+	<-ctx.Done()
+}
+
 func (r *runner) addressFor(template *pb.PodTemplate) *pb.PodAddress {
 	address := &pb.PodAddress{Ip: r.address, HostIp: r.address}
 	for _, port := range spec.Ports(template) {
@@ -75,4 +80,6 @@ type disk struct{}
 
 func (disk) Load() (*pb.Position, []*pb.StoredAssignment, error) { return nil, nil, nil }
 func (disk) Save(*pb.Position, []*pb.StoredAssignment) error     { return nil }
+func (disk) LoadOutage() *pb.StoredOutage                        { return nil }
+func (disk) SaveOutage(*pb.StoredOutage) error                   { return nil }
 func (disk) Forget(string) error                                 { return nil }

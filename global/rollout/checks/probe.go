@@ -11,6 +11,9 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -19,6 +22,21 @@ const maxAnswerBytes = 4 << 20
 
 // errNoData marks an attempt that says nothing about the revision. It is neither a pass nor a failure.
 var errNoData = errors.New("no data")
+
+// newClient connects afresh for each attempt, as a new client of the service would.
+func newClient() *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
+		// A redirect to a login or a maintenance page is not the service answering.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// Get makes one attempt at an HTTP check, and returns nil if it passes.
+func Get(ctx context.Context, address string, timeout time.Duration) error {
+	check := &pb.Check{Kind: &pb.Check_Http{Http: &pb.HttpCheck{Url: address}}, Timeout: durationpb.New(timeout)}
+	return attempt(ctx, newClient(), check, strings.NewReplacer())
+}
 
 // attempt runs a check once, and returns nil if it passes.
 func attempt(ctx context.Context, client *http.Client, check *pb.Check, expand *strings.Replacer) error {

@@ -44,12 +44,7 @@ type state struct {
 // NewRunner returns a runner that calls changed when an object's results do.
 func NewRunner(now func() time.Time, changed func(objectKey string)) *Runner {
 	return &Runner{
-		// Each attempt connects afresh, as a new client of the service would.
-		client: &http.Client{
-			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
-			// A redirect to a login or a maintenance page is not the service answering.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
+		client:  newClient(),
 		now:     now,
 		changed: changed,
 		trials:  map[string]map[planner.Trial]*trial{},

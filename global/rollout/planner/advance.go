@@ -67,6 +67,7 @@ func Advance(rollout *pb.Rollout, evidence Evidence) Decision {
 			l.Stall, l.Absence = nil, nil
 		}
 	}
+	p.r.Spared = p.spared()
 	return p.Decision
 }
 
@@ -108,7 +109,7 @@ func (p *pass) roll() {
 }
 
 func (p *pass) complete() {
-	p.r.Outcome = pb.Outcome_OUTCOME_COMPLETED
+	p.r.Outcome, p.r.ProvenProfile = pb.Outcome_OUTCOME_COMPLETED, nil
 	if !isTombstone(p.r) {
 		p.r.LastCompleted = number(p.r)
 	}
@@ -165,6 +166,13 @@ func locate(r *pb.Rollout, e Evidence, name string) location {
 }
 
 func (l location) health() *pb.Health { return l.report.GetSummary().GetHealth() }
+
+func (l location) whyHalted() string {
+	if l.health().GetStandstill() == pb.Standstill_STANDSTILL_UNSPECIFIED {
+		return "it is drained"
+	}
+	return l.health().GetReason()
+}
 
 func (p *pass) locations() []location {
 	if p.located == nil {

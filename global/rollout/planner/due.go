@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"slices"
+
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -25,7 +27,8 @@ func Due(r *pb.Rollout, reports Reports, location string) Parcel {
 	}
 	if summary.GetRevisionId() == r.GetTarget().GetInfo().GetId() {
 		// It has the target, but may not know what became of it.
-		if summary.GetOutcome() == r.GetOutcome() && summary.GetRevertedTo() == progress.GetRevertTo() && summary.GetAttempt() >= progress.GetAttempt() {
+		if summary.GetOutcome() == r.GetOutcome() && summary.GetRevertedTo() == progress.GetRevertTo() && summary.GetAttempt() >= progress.GetAttempt() &&
+			slices.Equal(summary.GetSpared(), r.GetSpared()) {
 			return Parcel{}
 		}
 		return Parcel{Revision: number(r), RevertTo: progress.GetRevertTo(), Attempt: progress.GetAttempt()}

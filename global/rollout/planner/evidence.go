@@ -39,6 +39,8 @@ type Contact struct {
 	Problem string
 	// Standstill is the hold or the brake, if the location last said that it has one.
 	Standstill pb.Standstill
+	// Drained is as it last said too.
+	Drained bool
 }
 
 // A Trial is one location's turn under one step's checks.
@@ -70,7 +72,7 @@ const (
 	ahead
 	// held: it has an override that the target does not end.
 	held
-	// halted: it is on hold or braked, or the stage waits there for an operator.
+	// halted: it is on hold, braked or drained, or the stage waits there for an operator.
 	halted
 	refused
 	reverted
@@ -87,7 +89,7 @@ func standingOf(target *pb.Revision, report *pb.Report) standing {
 		return ahead
 	case summary.GetOverride() != nil && (arrived || EndOf(target, report) == nil):
 		return held
-	case summary.GetHealth().GetStandstill() != pb.Standstill_STANDSTILL_UNSPECIFIED:
+	case summary.GetHealth().GetStandstill() != pb.Standstill_STANDSTILL_UNSPECIFIED || summary.GetHealth().GetDrained():
 		return halted
 	case !arrived && report.GetRefusal().GetRevision() == target.GetInfo().GetNumber():
 		return refused

@@ -41,8 +41,8 @@ func (p *pass) failure(l location) string {
 		l.Stall = nil
 	}
 	// Being ready only stops the stopwatch, so that a location which keeps losing readiness runs out of time too.
-	// Nor is it the revision's fault that a higher band has taken its pods' room.
-	if (l.standing == ready && checks.Problem == "") || (l.standing == rolling && l.health().GetDisplaced()) {
+	// Nor is it the revision's fault that a higher band has taken its pods' room, or that they are spared.
+	if (l.standing == ready && checks.Problem == "") || (l.standing == rolling && (l.health().GetDisplaced() || l.health().GetSparing())) {
 		l.Stall = stoppedAt(l.GetStall(), p.e.Now)
 		return ""
 	}

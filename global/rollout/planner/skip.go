@@ -21,7 +21,7 @@ func (p *pass) skip(name string) bool {
 	case l.standing == held:
 		why = "it is held by override " + l.report.GetSummary().GetOverride().GetInfo().GetId()
 	case l.standing == halted:
-		why = l.health().GetReason()
+		why = l.whyHalted()
 	case l.GetRevertTo() != 0:
 		why = "the revision's content is known to fail there"
 	case p.absentTooLong(l):

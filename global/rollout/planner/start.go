@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -24,8 +25,11 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 		OnFailure:        policy.GetOnFailure(),
 		Locations:        map[string]*pb.LocationProgress{},
 	}
-	if pausable(r) {
-		r.Target.Object = nil
+	if stage := target.GetObject().GetStage(); stage != nil {
+		r.Target.Object, r.Profile, r.ProvenProfile = nil, spec.Profile(stage, target.GetLocations()), previous.GetProvenProfile()
+		if previous.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED {
+			r.ProvenProfile = previous.GetProfile()
+		}
 	}
 	r.State = stateOf(r)
 

@@ -99,7 +99,7 @@ func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
 	case l.report.GetSummary().GetOverride() != nil:
 		return pb.LocationState_LOCATION_STATE_HELD, fmt.Sprintf("the override ends when revision %d arrives", number(r))
 	case l.standing == halted:
-		return pb.LocationState_LOCATION_STATE_WAITING, l.health().GetReason()
+		return pb.LocationState_LOCATION_STATE_WAITING, l.whyHalted()
 	case l.LocationProgress == nil:
 		return pb.LocationState_LOCATION_STATE_WAITING, fmt.Sprintf("it was not registered when revision %d was made; apply or delete again", number(r))
 	case l.standing == refused:

@@ -16,6 +16,10 @@ import (
 func (p *pass) runStep() bool {
 	step := p.r.GetSteps()[p.r.GetStep()]
 	names := step.GetStep().GetLocations()
+	if why := p.shrinks(); why != "" {
+		p.r.Reason = why
+		return false
+	}
 	if !step.GetStarted() {
 		if !p.approved(p.r.GetStep()) {
 			return false

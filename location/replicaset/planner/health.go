@@ -16,7 +16,7 @@ func Assess(s Snapshot) *pb.Health {
 			health.Placed++
 		}
 	}
-	var crashing, waiting, displaced, leaving, nowhere string
+	var crashing, waiting, displaced, sparing, leaving, nowhere string
 	units := s.units()
 	for _, u := range units {
 		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
@@ -40,11 +40,14 @@ func Assess(s Snapshot) *pb.Health {
 			nowhere = cmp.Or(nowhere, fmt.Sprintf(`no host suits the daemon %s; see "atoll explain"`, u.set.GetUnit()))
 		}
 		slots := u.sortIntoSlots(s.Now)
+		here := &pb.UnitHealth{Name: u.set.GetUnit(), Replicas: u.set.GetReplicas()}
+		health.Units, sparing = append(health.Units, here), cmp.Or(sparing, slots.sparing())
 		health.Replicas += u.set.GetReplicas()
 		health.Outdated += uint32(slots.existing - len(slots.holders))
 		for _, pod := range u.pods {
 			if pod.Ready() && !pod.unconfirmed() {
 				health.Ready++
+				here.Ready++
 			}
 			switch {
 			case slots.holders[pod.slot()].Pod != pod.Pod:
@@ -80,7 +83,8 @@ func Assess(s Snapshot) *pb.Health {
 		health.Reason = nowhere
 	} else {
 		health.ReadySince = nil
-		health.Reason = cmp.Or(why, crashing, waiting, displaced, leaving, "pods are being created")
+		health.Reason = cmp.Or(why, crashing, waiting, displaced, sparing, leaving, "pods are being created")
+		health.Sparing = sparing != "" && why == "" && crashing == "" && waiting == ""
 		health.Displaced = displaced != "" && why == "" && crashing == "" && waiting == ""
 	}
 	return health

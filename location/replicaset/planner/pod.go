@@ -24,6 +24,8 @@ type Snapshot struct {
 	Deleted bool
 	// NoSpec means that none is in force, as after a deletion in the location alone.
 	NoSpec bool
+	// Spared names the units that may give up no available pod.
+	Spared []string
 	// Pods are in order of id, which settles ties.
 	Pods []Pod
 	// Hosts are in order of name. Only a daemon needs them.
@@ -172,6 +174,9 @@ func (s Snapshot) units() []unit {
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
 		}
+		if slices.Contains(s.Spared, units[i].set.GetUnit()) {
+			units[i].spare()
+		}
 		units[i].noteEvictions(s.Now)
 	}
 	return units
@@ -190,6 +195,8 @@ type unit struct {
 	evictionNews []string
 	// runsSomewhere means that some host has started that template.
 	runsSomewhere bool
+	// spared is as in the snapshot.
+	spared bool
 	// hosts are a daemon's, by slot.
 	hosts []string
 	// job is nil unless a batch unit has run.

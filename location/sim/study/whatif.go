@@ -14,6 +14,8 @@ import (
 type Scenario struct {
 	LoseHosts, LoseRacks []string
 	Add                  []Unit
+	// More are added beside whatever their stages have.
+	More []scheduler.Pod
 }
 
 // An Answer is what would follow.
@@ -85,6 +87,10 @@ func WhatIf(from *checkpoint.Checkpoint, config scheduler.Config, s Scenario) (A
 			l.note(pod).Added++
 			homeless = append(homeless, pod)
 		}
+	}
+	for _, pod := range s.More {
+		l.note(pod).Added++
+		homeless = append(homeless, pod)
 	}
 	// Those that can go to one host only come first, so that no other takes the room that they had.
 	for _, pinned := range []bool{true, false} {

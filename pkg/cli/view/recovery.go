@@ -29,7 +29,17 @@ func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
 		w.Linef("%s: braked (%s), since %d of %s fell silent. Their pods are not replaced.", name, ago(brake.GetSince(), now), brake.GetSilent(), Count(brake.GetHosts(), "host"))
 		w.Linef(`  It waits for them to return. If they are dead, run "atoll location resume %s".`, name)
 	}
-	if c.GetHold() == nil && c.GetBrake() == nil {
+	if drain := c.GetDrain(); drain != nil {
+		w.Linef("%s: drained (%s) by %s%s", name, ago(drain.GetSince(), now), drain.GetAuthor(), when(drain.GetReason() != "", ": "+drain.GetReason()))
+		w.Linef(`  Balancers get none of its pods until "atoll location undrain %s".`, name)
+	}
+	drill := c.GetDrill()
+	drilling := drill != nil && drill.GetPhase() != pb.DrillPhase_DRILL_PHASE_OVER
+	if drilling {
+		w.Linef("%s: %s, in drill %s by %s, whose deadline is %s", name, spec.Word(drill.GetPhase()), drill.GetId(), drill.GetAuthor(), clock(drill.GetDeadline()))
+		w.Linef(`  "atoll drill abort --location %s" ends it now.`, name)
+	}
+	if c.GetHold() == nil && c.GetBrake() == nil && c.GetDrain() == nil && !drilling {
 		w.Linef("%s: running", name)
 	}
 	BreakGlass(w, c.GetBreakGlass()...)

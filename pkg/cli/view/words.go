@@ -66,11 +66,11 @@ func Count[N int | uint32](n N, noun string) string {
 // state colours an enum's word by whether it is good news.
 func state(value protoreflect.Enum) term.Styled {
 	switch word := spec.Word(value); word {
-	case "complete", "completed", "ready", "running":
+	case "complete", "completed", "ready", "running", "passed":
 		return term.Green.Of(word)
 	case "failed", "failing", "degraded", "unreachable", "lost", "rolled-back", "rolling-back":
 		return term.Red.Of(word)
-	case "awaiting-approval", "paused", "held", "ahead", "pending", "silent", "skipped", "local":
+	case "awaiting-approval", "paused", "held", "ahead", "pending", "silent", "skipped", "local", "accepted", "aborted", "suspended":
 		return term.Yellow.Of(word)
 	default:
 		return term.Plain.Of(word)

@@ -6,6 +6,7 @@ package encode
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 	"unicode"
@@ -46,6 +47,10 @@ func message(m protoreflect.Message, include filter) *yaml.Node {
 			node.Content = append(node.Content, message(body.Message(), spec.Written).Content...)
 		}
 		return node
+	}
+	// A spec leaves soft out unless it is set, and can then do with one word.
+	if d, ok := m.Interface().(*pb.Dependency); ok && !include(m, m.Descriptor().Fields().ByName("soft")) {
+		return text(path.Join(d.GetProject(), d.GetStage()))
 	}
 	for field := range spec.Fields(m.Descriptor()) {
 		if include(m, field) {

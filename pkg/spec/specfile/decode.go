@@ -133,7 +133,7 @@ func (d *decoder) mapEntries(path spec.Path, node *yaml.Node, m protoreflect.Map
 func (d *decoder) listItems(path spec.Path, node *yaml.Node, list protoreflect.List, field protoreflect.FieldDescriptor) {
 	if node.Kind != yaml.SequenceNode {
 		cure := `start each item with "- "`
-		if words := strings.Fields(strings.ReplaceAll(node.Value, ",", " ")); spec.IsScalar(field) && len(words) > 0 {
+		if words := strings.Fields(strings.ReplaceAll(node.Value, ",", " ")); (spec.IsScalar(field) || field.Message().FullName() == spec.DependencyMessage) && len(words) > 0 {
 			cure = "write [" + strings.Join(words, ", ") + "]"
 		}
 		d.errorf(node, path, "expected a list, but found %s; %s", describe(node), cure)
@@ -154,6 +154,8 @@ func (d *decoder) value(path spec.Path, node *yaml.Node, field protoreflect.Fiel
 		d.errorf(node, path, `has no value; give it one, in quotes if it is text such as "" or %q`, cmp.Or(node.Value, "null"))
 	case !scalar && node.Kind == yaml.MappingNode:
 		d.fields(path, d.entries(path, node, fold), empty.Message())
+	case !scalar && node.Kind == yaml.ScalarNode && spec.Element(field).Message().FullName() == spec.DependencyMessage:
+		return protoreflect.ValueOfMessage(parseDependency(node.Value).ProtoReflect())
 	case !scalar:
 		example := spec.Element(field).Message().Fields().Get(0).Name()
 		d.errorf(node, path, "expected fields, as in {%s: ...}, but found %s", example, describe(node))

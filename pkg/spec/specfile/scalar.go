@@ -154,3 +154,10 @@ func parseAmount(text string) (*pb.Amount, error) {
 	}
 	return &pb.Amount{Value: &pb.Amount_Count{Count: n}}, nil
 }
+
+func parseDependency(text string) *pb.Dependency {
+	if project, stage, both := strings.Cut(text, "/"); both && project != "" {
+		return &pb.Dependency{Project: project, Stage: stage}
+	}
+	return &pb.Dependency{Stage: text}
+}

@@ -219,8 +219,11 @@ type ConditionInfo struct {
 	// At most 2,000.
 	Undecided []*Undecided `protobuf:"bytes,4,rep,name=undecided,proto3" json:"undecided,omitempty"`
 	// The keys of the records that cannot be decoded.
-	Damaged       []string      `protobuf:"bytes,5,rep,name=damaged,proto3" json:"damaged,omitempty"`
-	BreakGlass    []*BreakGlass `protobuf:"bytes,6,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	Damaged    []string      `protobuf:"bytes,5,rep,name=damaged,proto3" json:"damaged,omitempty"`
+	BreakGlass []*BreakGlass `protobuf:"bytes,6,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	Drain      *Drain        `protobuf:"bytes,7,opt,name=drain,proto3" json:"drain,omitempty"`
+	// The latest, which may be over.
+	Drill         *LocalDrill `protobuf:"bytes,8,opt,name=drill,proto3" json:"drill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -293,6 +296,20 @@ func (x *ConditionInfo) GetDamaged() []string {
 func (x *ConditionInfo) GetBreakGlass() []*BreakGlass {
 	if x != nil {
 		return x.BreakGlass
+	}
+	return nil
+}
+
+func (x *ConditionInfo) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+func (x *ConditionInfo) GetDrill() *LocalDrill {
+	if x != nil {
+		return x.Drill
 	}
 	return nil
 }
@@ -371,7 +388,7 @@ var File_atoll_v1_condition_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_condition_proto_rawDesc = "" +
 	"\n" +
-	"\x18atoll/v1/condition.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n" +
+	"\x18atoll/v1/condition.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/drill.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n" +
 	"\x04Hold\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12&\n" +
@@ -381,7 +398,7 @@ const file_atoll_v1_condition_proto_rawDesc = "" +
 	"\x05Brake\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06silent\x18\x02 \x01(\rR\x06silent\x12\x14\n" +
-	"\x05hosts\x18\x03 \x01(\rR\x05hosts\"\xfa\x01\n" +
+	"\x05hosts\x18\x03 \x01(\rR\x05hosts\"\xcd\x02\n" +
 	"\rConditionInfo\x12\x1a\n" +
 	"\blocation\x18\x01 \x01(\tR\blocation\x12\"\n" +
 	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
@@ -389,7 +406,9 @@ const file_atoll_v1_condition_proto_rawDesc = "" +
 	"\tundecided\x18\x04 \x03(\v2\x13.atoll.v1.UndecidedR\tundecided\x12\x18\n" +
 	"\adamaged\x18\x05 \x03(\tR\adamaged\x125\n" +
 	"\vbreak_glass\x18\x06 \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
-	"breakGlass\"m\n" +
+	"breakGlass\x12%\n" +
+	"\x05drain\x18\a \x01(\v2\x0f.atoll.v1.DrainR\x05drain\x12*\n" +
+	"\x05drill\x18\b \x01(\v2\x14.atoll.v1.LocalDrillR\x05drill\"m\n" +
 	"\tUndecided\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x16\n" +
@@ -424,6 +443,8 @@ var file_atoll_v1_condition_proto_goTypes = []any{
 	(*Undecided)(nil),             // 4: atoll.v1.Undecided
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 	(*BreakGlass)(nil),            // 6: atoll.v1.BreakGlass
+	(*Drain)(nil),                 // 7: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 8: atoll.v1.LocalDrill
 }
 var file_atoll_v1_condition_proto_depIdxs = []int32{
 	5, // 0: atoll.v1.Hold.since:type_name -> google.protobuf.Timestamp
@@ -432,11 +453,13 @@ var file_atoll_v1_condition_proto_depIdxs = []int32{
 	2, // 3: atoll.v1.ConditionInfo.brake:type_name -> atoll.v1.Brake
 	4, // 4: atoll.v1.ConditionInfo.undecided:type_name -> atoll.v1.Undecided
 	6, // 5: atoll.v1.ConditionInfo.break_glass:type_name -> atoll.v1.BreakGlass
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 6: atoll.v1.ConditionInfo.drain:type_name -> atoll.v1.Drain
+	8, // 7: atoll.v1.ConditionInfo.drill:type_name -> atoll.v1.LocalDrill
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_condition_proto_init() }
@@ -445,6 +468,7 @@ func file_atoll_v1_condition_proto_init() {
 		return
 	}
 	file_atoll_v1_access_proto_init()
+	file_atoll_v1_drill_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -9,6 +9,7 @@ package atollv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -75,7 +76,9 @@ type FollowResponse struct {
 	Clock   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
 	Release uint32                 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
 	// With each heartbeat: those that are in force.
-	BreakGlass    []*BreakGlass `protobuf:"bytes,10,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	BreakGlass []*BreakGlass `protobuf:"bytes,10,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	// With each heartbeat: as in Health.
+	Drained       bool `protobuf:"varint,11,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,6 +183,13 @@ func (x *FollowResponse) GetBreakGlass() []*BreakGlass {
 	return nil
 }
 
+func (x *FollowResponse) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
 // A Summary is all that global learns about an object in a location.
 type Summary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -208,7 +218,9 @@ type Summary struct {
 	// The attempt that came with the base.
 	Attempt uint32 `protobuf:"varint,14,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Absent unless a batch unit has succeeded.
-	WorkDone      *WorkDone `protobuf:"bytes,15,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
+	WorkDone *WorkDone `protobuf:"bytes,15,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
+	// As they came with the base.
+	Spared        []string `protobuf:"bytes,16,rep,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -344,6 +356,13 @@ func (x *Summary) GetAttempt() uint32 {
 func (x *Summary) GetWorkDone() *WorkDone {
 	if x != nil {
 		return x.WorkDone
+	}
+	return nil
+}
+
+func (x *Summary) GetSpared() []string {
+	if x != nil {
+		return x.Spared
 	}
 	return nil
 }
@@ -509,7 +528,13 @@ type Health struct {
 	// Whether all that it waits for is room for pods that were evicted for a higher band.
 	Displaced bool `protobuf:"varint,11,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	// As in LocationStatus.
-	Placed        uint32 `protobuf:"varint,12,opt,name=placed,proto3" json:"placed,omitempty"`
+	Placed uint32 `protobuf:"varint,12,opt,name=placed,proto3" json:"placed,omitempty"`
+	// One for each service and daemon.
+	Units []*UnitHealth `protobuf:"bytes,13,rep,name=units,proto3" json:"units,omitempty"`
+	// Whether the location is withdrawn from balancers, by a drain or a drill.
+	Drained bool `protobuf:"varint,14,opt,name=drained,proto3" json:"drained,omitempty"`
+	// Whether all that it waits for is leave to stop a pod that is spared.
+	Sparing       bool `protobuf:"varint,15,opt,name=sparing,proto3" json:"sparing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +653,27 @@ func (x *Health) GetPlaced() uint32 {
 	return 0
 }
 
+func (x *Health) GetUnits() []*UnitHealth {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+func (x *Health) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+func (x *Health) GetSparing() bool {
+	if x != nil {
+		return x.Sparing
+	}
+	return false
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -693,7 +739,9 @@ type Delivery struct {
 	// Counts the times that a person has had that job, or else the revision's failed batch units, tried again.
 	Attempt uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// The secrets that the stage uses in this location: those of prelude, or else of revert_to, or else of revision.
-	Secrets       []*CarriedSecret `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []*CarriedSecret `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// As in the Rollout.
+	Spared        []string `protobuf:"bytes,12,rep,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,6 +849,13 @@ func (x *Delivery) GetAttempt() uint32 {
 func (x *Delivery) GetSecrets() []*CarriedSecret {
 	if x != nil {
 		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Delivery) GetSpared() []string {
+	if x != nil {
+		return x.Spared
 	}
 	return nil
 }
@@ -1300,12 +1355,360 @@ func (x *RecalledRevision) GetOutcome() Outcome {
 	return Outcome_OUTCOME_UNSPECIFIED
 }
 
+// UnitHealth is one unit's part of the fields of Health with the same names.
+type UnitHealth struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Replicas      uint32                 `protobuf:"varint,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Ready         uint32                 `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnitHealth) Reset() {
+	*x = UnitHealth{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnitHealth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnitHealth) ProtoMessage() {}
+
+func (x *UnitHealth) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnitHealth.ProtoReflect.Descriptor instead.
+func (*UnitHealth) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *UnitHealth) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UnitHealth) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *UnitHealth) GetReady() uint32 {
+	if x != nil {
+		return x.Ready
+	}
+	return 0
+}
+
+type OrderDrillRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// These count only the first time. The durations run from then.
+	Author   string               `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	Stop     bool                 `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
+	DrainFor *durationpb.Duration `protobuf:"bytes,4,opt,name=drain_for,json=drainFor,proto3" json:"drain_for,omitempty"`
+	Left     *durationpb.Duration `protobuf:"bytes,5,opt,name=left,proto3" json:"left,omitempty"`
+	// Begins the return.
+	End           bool `protobuf:"varint,6,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderDrillRequest) Reset() {
+	*x = OrderDrillRequest{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderDrillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderDrillRequest) ProtoMessage() {}
+
+func (x *OrderDrillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderDrillRequest.ProtoReflect.Descriptor instead.
+func (*OrderDrillRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *OrderDrillRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *OrderDrillRequest) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *OrderDrillRequest) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+func (x *OrderDrillRequest) GetDrainFor() *durationpb.Duration {
+	if x != nil {
+		return x.DrainFor
+	}
+	return nil
+}
+
+func (x *OrderDrillRequest) GetLeft() *durationpb.Duration {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+func (x *OrderDrillRequest) GetEnd() bool {
+	if x != nil {
+		return x.End
+	}
+	return false
+}
+
+type OrderDrillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Drill         *LocalDrill            `protobuf:"bytes,1,opt,name=drill,proto3" json:"drill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderDrillResponse) Reset() {
+	*x = OrderDrillResponse{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderDrillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderDrillResponse) ProtoMessage() {}
+
+func (x *OrderDrillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderDrillResponse.ProtoReflect.Descriptor instead.
+func (*OrderDrillResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *OrderDrillResponse) GetDrill() *LocalDrill {
+	if x != nil {
+		return x.Drill
+	}
+	return nil
+}
+
+type WhatIfRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pods          []*MorePods            `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhatIfRequest) Reset() {
+	*x = WhatIfRequest{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhatIfRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhatIfRequest) ProtoMessage() {}
+
+func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhatIfRequest.ProtoReflect.Descriptor instead.
+func (*WhatIfRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *WhatIfRequest) GetPods() []*MorePods {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+// MorePods are further replicas of a service that the location runs. Those of any other unit are left out.
+type MorePods struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Stage         string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit          string                 `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
+	Count         uint32                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MorePods) Reset() {
+	*x = MorePods{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MorePods) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MorePods) ProtoMessage() {}
+
+func (x *MorePods) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MorePods.ProtoReflect.Descriptor instead.
+func (*MorePods) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *MorePods) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *MorePods) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *MorePods) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *MorePods) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type WhatIfResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Room          *Room                  `protobuf:"bytes,1,opt,name=room,proto3" json:"room,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhatIfResponse) Reset() {
+	*x = WhatIfResponse{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhatIfResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhatIfResponse) ProtoMessage() {}
+
+func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhatIfResponse.ProtoReflect.Descriptor instead.
+func (*WhatIfResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *WhatIfResponse) GetRoom() *Room {
+	if x != nil {
+		return x.Room
+	}
+	return nil
+}
+
 var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rFollowRequest\"\xa7\x03\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\rFollowRequest\"\xc1\x03\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
@@ -1319,7 +1722,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\arelease\x18\t \x01(\rR\arelease\x125\n" +
 	"\vbreak_glass\x18\n" +
 	" \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
-	"breakGlass\"\xf1\x04\n" +
+	"breakGlass\x12\x18\n" +
+	"\adrained\x18\v \x01(\bR\adrained\"\x89\x05\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1338,7 +1742,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\bexported\x18\v \x03(\v2\x14.atoll.v1.PodListingR\bexported\x121\n" +
 	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\x12\x18\n" +
 	"\aattempt\x18\x0e \x01(\rR\aattempt\x12/\n" +
-	"\twork_done\x18\x0f \x01(\v2\x12.atoll.v1.WorkDoneR\bworkDone\"\xb1\x01\n" +
+	"\twork_done\x18\x0f \x01(\v2\x12.atoll.v1.WorkDoneR\bworkDone\x12\x16\n" +
+	"\x06spared\x18\x10 \x03(\tR\x06spared\"\xb1\x01\n" +
 	"\bWorkDone\x120\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x1c.atoll.v1.WorkDone.JobsEntryR\x04jobs\x12+\n" +
 	"\aprelude\x18\x02 \x01(\v2\x11.atoll.v1.PreludeR\aprelude\x1aF\n" +
@@ -1351,7 +1756,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\x89\x03\n" +
+	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xe9\x03\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -1370,11 +1775,14 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	" \x01(\x0e2\x14.atoll.v1.StandstillR\n" +
 	"standstill\x12\x1c\n" +
 	"\tdisplaced\x18\v \x01(\bR\tdisplaced\x12\x16\n" +
-	"\x06placed\x18\f \x01(\rR\x06placed\"D\n" +
+	"\x06placed\x18\f \x01(\rR\x06placed\x12*\n" +
+	"\x05units\x18\r \x03(\v2\x14.atoll.v1.UnitHealthR\x05units\x12\x18\n" +
+	"\adrained\x18\x0e \x01(\bR\adrained\x12\x18\n" +
+	"\asparing\x18\x0f \x01(\bR\asparing\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\xec\x03\n" +
+	"deliveries\"\x84\x04\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
@@ -1389,7 +1797,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aprelude\x18\t \x01(\v2\x18.atoll.v1.SignedRevisionR\aprelude\x12\x18\n" +
 	"\aattempt\x18\n" +
 	" \x01(\rR\aattempt\x121\n" +
-	"\asecrets\x18\v \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\"\x81\x02\n" +
+	"\asecrets\x18\v \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\x12\x16\n" +
+	"\x06spared\x18\f \x03(\tR\x06spared\"\x81\x02\n" +
 	"\x06Refill\x12.\n" +
 	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
 	"\blast_end\x18\x02 \x01(\v2\x15.atoll.v1.OverrideEndR\alastEnd\x12-\n" +
@@ -1416,13 +1825,39 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\boverride\x18\x05 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\"q\n" +
 	"\x10RecalledRevision\x120\n" +
 	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12+\n" +
-	"\aoutcome\x18\x02 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome2\xc5\x02\n" +
+	"\aoutcome\x18\x02 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\"R\n" +
+	"\n" +
+	"UnitHealth\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\breplicas\x18\x02 \x01(\rR\breplicas\x12\x14\n" +
+	"\x05ready\x18\x03 \x01(\rR\x05ready\"\xc8\x01\n" +
+	"\x11OrderDrillRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x12\n" +
+	"\x04stop\x18\x03 \x01(\bR\x04stop\x126\n" +
+	"\tdrain_for\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bdrainFor\x12-\n" +
+	"\x04left\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04left\x12\x10\n" +
+	"\x03end\x18\x06 \x01(\bR\x03end\"@\n" +
+	"\x12OrderDrillResponse\x12*\n" +
+	"\x05drill\x18\x01 \x01(\v2\x14.atoll.v1.LocalDrillR\x05drill\"7\n" +
+	"\rWhatIfRequest\x12&\n" +
+	"\x04pods\x18\x01 \x03(\v2\x12.atoll.v1.MorePodsR\x04pods\"d\n" +
+	"\bMorePods\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\rR\x05count\"4\n" +
+	"\x0eWhatIfResponse\x12\"\n" +
+	"\x04room\x18\x01 \x01(\v2\x0e.atoll.v1.RoomR\x04room2\xcb\x03\n" +
 	"\x0eCourierService\x12=\n" +
 	"\x06Follow\x12\x17.atoll.v1.FollowRequest\x1a\x18.atoll.v1.FollowResponse0\x01\x12>\n" +
 	"\aDeliver\x12\x18.atoll.v1.DeliverRequest\x1a\x19.atoll.v1.DeliverResponse\x12;\n" +
 	"\x06Import\x12\x17.atoll.v1.ImportRequest\x1a\x18.atoll.v1.ImportResponse\x128\n" +
 	"\x05Vouch\x12\x16.atoll.v1.VouchRequest\x1a\x17.atoll.v1.VouchResponse\x12=\n" +
-	"\x06Recall\x12\x17.atoll.v1.RecallRequest\x1a\x18.atoll.v1.RecallResponse0\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x06Recall\x12\x17.atoll.v1.RecallRequest\x1a\x18.atoll.v1.RecallResponse0\x01\x12G\n" +
+	"\n" +
+	"OrderDrill\x12\x1b.atoll.v1.OrderDrillRequest\x1a\x1c.atoll.v1.OrderDrillResponse\x12;\n" +
+	"\x06WhatIf\x12\x17.atoll.v1.WhatIfRequest\x1a\x18.atoll.v1.WhatIfResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_courier_service_proto_rawDescOnce sync.Once
@@ -1436,7 +1871,7 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
@@ -1456,86 +1891,105 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*RecallResponse)(nil),        // 15: atoll.v1.RecallResponse
 	(*Recollection)(nil),          // 16: atoll.v1.Recollection
 	(*RecalledRevision)(nil),      // 17: atoll.v1.RecalledRevision
-	nil,                           // 18: atoll.v1.WorkDone.JobsEntry
-	(*Exports)(nil),               // 19: atoll.v1.Exports
-	(*Hold)(nil),                  // 20: atoll.v1.Hold
-	(*Brake)(nil),                 // 21: atoll.v1.Brake
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*BreakGlass)(nil),            // 23: atoll.v1.BreakGlass
-	(*Ref)(nil),                   // 24: atoll.v1.Ref
-	(Outcome)(0),                  // 25: atoll.v1.Outcome
-	(*Override)(nil),              // 26: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 27: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 28: atoll.v1.EndedOverride
-	(*Position)(nil),              // 29: atoll.v1.Position
-	(*PodListing)(nil),            // 30: atoll.v1.PodListing
-	(*Prelude)(nil),               // 31: atoll.v1.Prelude
-	(RunState)(0),                 // 32: atoll.v1.RunState
-	(Standstill)(0),               // 33: atoll.v1.Standstill
-	(*SignedRevision)(nil),        // 34: atoll.v1.SignedRevision
-	(*CarriedSecret)(nil),         // 35: atoll.v1.CarriedSecret
-	(*OverrideInfo)(nil),          // 36: atoll.v1.OverrideInfo
-	(*Job)(nil),                   // 37: atoll.v1.Job
+	(*UnitHealth)(nil),            // 18: atoll.v1.UnitHealth
+	(*OrderDrillRequest)(nil),     // 19: atoll.v1.OrderDrillRequest
+	(*OrderDrillResponse)(nil),    // 20: atoll.v1.OrderDrillResponse
+	(*WhatIfRequest)(nil),         // 21: atoll.v1.WhatIfRequest
+	(*MorePods)(nil),              // 22: atoll.v1.MorePods
+	(*WhatIfResponse)(nil),        // 23: atoll.v1.WhatIfResponse
+	nil,                           // 24: atoll.v1.WorkDone.JobsEntry
+	(*Exports)(nil),               // 25: atoll.v1.Exports
+	(*Hold)(nil),                  // 26: atoll.v1.Hold
+	(*Brake)(nil),                 // 27: atoll.v1.Brake
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*BreakGlass)(nil),            // 29: atoll.v1.BreakGlass
+	(*Ref)(nil),                   // 30: atoll.v1.Ref
+	(Outcome)(0),                  // 31: atoll.v1.Outcome
+	(*Override)(nil),              // 32: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 33: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 34: atoll.v1.EndedOverride
+	(*Position)(nil),              // 35: atoll.v1.Position
+	(*PodListing)(nil),            // 36: atoll.v1.PodListing
+	(*Prelude)(nil),               // 37: atoll.v1.Prelude
+	(RunState)(0),                 // 38: atoll.v1.RunState
+	(Standstill)(0),               // 39: atoll.v1.Standstill
+	(*SignedRevision)(nil),        // 40: atoll.v1.SignedRevision
+	(*CarriedSecret)(nil),         // 41: atoll.v1.CarriedSecret
+	(*OverrideInfo)(nil),          // 42: atoll.v1.OverrideInfo
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*LocalDrill)(nil),            // 44: atoll.v1.LocalDrill
+	(*Room)(nil),                  // 45: atoll.v1.Room
+	(*Job)(nil),                   // 46: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	19, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	20, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
-	21, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
-	22, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
-	23, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	24, // 6: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	25, // 7: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	26, // 8: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	27, // 9: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	25, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	26, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
+	27, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
+	28, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
+	29, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	30, // 6: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	31, // 7: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	32, // 8: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	33, // 9: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
 	5,  // 10: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	28, // 11: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	29, // 12: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	30, // 13: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	34, // 11: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	35, // 12: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	36, // 13: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
 	4,  // 14: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
 	3,  // 15: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
-	18, // 16: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
-	31, // 17: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
-	32, // 18: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	22, // 19: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	33, // 20: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	7,  // 21: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	24, // 22: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	34, // 23: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	25, // 24: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	34, // 25: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	8,  // 26: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	25, // 27: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	34, // 28: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	35, // 29: atoll.v1.Delivery.secrets:type_name -> atoll.v1.CarriedSecret
-	26, // 30: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	27, // 31: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	28, // 32: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	29, // 33: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 34: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	19, // 35: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	16, // 36: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	24, // 37: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	17, // 38: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	36, // 39: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	34, // 40: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	25, // 41: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	37, // 42: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 43: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	6,  // 44: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	10, // 45: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	12, // 46: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	14, // 47: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	1,  // 48: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	9,  // 49: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	11, // 50: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	13, // 51: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	15, // 52: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	48, // [48:53] is the sub-list for method output_type
-	43, // [43:48] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	24, // 16: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	37, // 17: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	38, // 18: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	28, // 19: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	39, // 20: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	18, // 21: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
+	7,  // 22: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	30, // 23: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	40, // 24: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	31, // 25: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	40, // 26: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	8,  // 27: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	31, // 28: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	40, // 29: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	41, // 30: atoll.v1.Delivery.secrets:type_name -> atoll.v1.CarriedSecret
+	32, // 31: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	33, // 32: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	34, // 33: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	35, // 34: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 35: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	25, // 36: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	16, // 37: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	30, // 38: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	17, // 39: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	42, // 40: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	40, // 41: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	31, // 42: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	43, // 43: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
+	43, // 44: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
+	44, // 45: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
+	22, // 46: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
+	45, // 47: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
+	46, // 48: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 49: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	6,  // 50: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	10, // 51: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	12, // 52: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	14, // 53: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	19, // 54: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
+	21, // 55: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
+	1,  // 56: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	9,  // 57: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	11, // 58: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	13, // 59: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	15, // 60: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	20, // 61: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
+	23, // 62: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
+	56, // [56:63] is the sub-list for method output_type
+	49, // [49:56] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -1546,6 +2000,7 @@ func file_atoll_v1_courier_service_proto_init() {
 	file_atoll_v1_access_proto_init()
 	file_atoll_v1_condition_proto_init()
 	file_atoll_v1_directory_proto_init()
+	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_location_records_proto_init()
 	file_atoll_v1_revision_proto_init()
@@ -1555,7 +2010,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,11 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	CourierService_Follow_FullMethodName  = "/atoll.v1.CourierService/Follow"
-	CourierService_Deliver_FullMethodName = "/atoll.v1.CourierService/Deliver"
-	CourierService_Import_FullMethodName  = "/atoll.v1.CourierService/Import"
-	CourierService_Vouch_FullMethodName   = "/atoll.v1.CourierService/Vouch"
-	CourierService_Recall_FullMethodName  = "/atoll.v1.CourierService/Recall"
+	CourierService_Follow_FullMethodName     = "/atoll.v1.CourierService/Follow"
+	CourierService_Deliver_FullMethodName    = "/atoll.v1.CourierService/Deliver"
+	CourierService_Import_FullMethodName     = "/atoll.v1.CourierService/Import"
+	CourierService_Vouch_FullMethodName      = "/atoll.v1.CourierService/Vouch"
+	CourierService_Recall_FullMethodName     = "/atoll.v1.CourierService/Recall"
+	CourierService_OrderDrill_FullMethodName = "/atoll.v1.CourierService/OrderDrill"
+	CourierService_WhatIf_FullMethodName     = "/atoll.v1.CourierService/WhatIf"
 )
 
 // CourierServiceClient is the client API for CourierService service.
@@ -43,6 +45,10 @@ type CourierServiceClient interface {
 	Vouch(ctx context.Context, in *VouchRequest, opts ...grpc.CallOption) (*VouchResponse, error)
 	// Recall sends every revision that the location holds, for a global that has lost them.
 	Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error)
+	// OrderDrill begins a drill, ends it, or only asks how it stands. It alone is served while the location refuses global.
+	OrderDrill(ctx context.Context, in *OrderDrillRequest, opts ...grpc.CallOption) (*OrderDrillResponse, error)
+	// WhatIf asks the scheduler whether more pods would fit. It changes nothing.
+	WhatIf(ctx context.Context, in *WhatIfRequest, opts ...grpc.CallOption) (*WhatIfResponse, error)
 }
 
 type courierServiceClient struct {
@@ -121,6 +127,26 @@ func (c *courierServiceClient) Recall(ctx context.Context, in *RecallRequest, op
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type CourierService_RecallClient = grpc.ServerStreamingClient[RecallResponse]
 
+func (c *courierServiceClient) OrderDrill(ctx context.Context, in *OrderDrillRequest, opts ...grpc.CallOption) (*OrderDrillResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderDrillResponse)
+	err := c.cc.Invoke(ctx, CourierService_OrderDrill_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *courierServiceClient) WhatIf(ctx context.Context, in *WhatIfRequest, opts ...grpc.CallOption) (*WhatIfResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WhatIfResponse)
+	err := c.cc.Invoke(ctx, CourierService_WhatIf_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // CourierServiceServer is the server API for CourierService service.
 // All implementations must embed UnimplementedCourierServiceServer
 // for forward compatibility.
@@ -138,6 +164,10 @@ type CourierServiceServer interface {
 	Vouch(context.Context, *VouchRequest) (*VouchResponse, error)
 	// Recall sends every revision that the location holds, for a global that has lost them.
 	Recall(*RecallRequest, grpc.ServerStreamingServer[RecallResponse]) error
+	// OrderDrill begins a drill, ends it, or only asks how it stands. It alone is served while the location refuses global.
+	OrderDrill(context.Context, *OrderDrillRequest) (*OrderDrillResponse, error)
+	// WhatIf asks the scheduler whether more pods would fit. It changes nothing.
+	WhatIf(context.Context, *WhatIfRequest) (*WhatIfResponse, error)
 	mustEmbedUnimplementedCourierServiceServer()
 }
 
@@ -162,6 +192,12 @@ func (UnimplementedCourierServiceServer) Vouch(context.Context, *VouchRequest) (
 }
 func (UnimplementedCourierServiceServer) Recall(*RecallRequest, grpc.ServerStreamingServer[RecallResponse]) error {
 	return status.Error(codes.Unimplemented, "method Recall not implemented")
+}
+func (UnimplementedCourierServiceServer) OrderDrill(context.Context, *OrderDrillRequest) (*OrderDrillResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OrderDrill not implemented")
+}
+func (UnimplementedCourierServiceServer) WhatIf(context.Context, *WhatIfRequest) (*WhatIfResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WhatIf not implemented")
 }
 func (UnimplementedCourierServiceServer) mustEmbedUnimplementedCourierServiceServer() {}
 func (UnimplementedCourierServiceServer) testEmbeddedByValue()                        {}
@@ -260,6 +296,42 @@ func _CourierService_Recall_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type CourierService_RecallServer = grpc.ServerStreamingServer[RecallResponse]
 
+func _CourierService_OrderDrill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OrderDrillRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CourierServiceServer).OrderDrill(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CourierService_OrderDrill_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CourierServiceServer).OrderDrill(ctx, req.(*OrderDrillRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _CourierService_WhatIf_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WhatIfRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CourierServiceServer).WhatIf(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CourierService_WhatIf_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CourierServiceServer).WhatIf(ctx, req.(*WhatIfRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // CourierService_ServiceDesc is the grpc.ServiceDesc for CourierService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -278,6 +350,14 @@ var CourierService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Vouch",
 			Handler:    _CourierService_Vouch_Handler,
+		},
+		{
+			MethodName: "OrderDrill",
+			Handler:    _CourierService_OrderDrill_Handler,
+		},
+		{
+			MethodName: "WhatIf",
+			Handler:    _CourierService_WhatIf_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

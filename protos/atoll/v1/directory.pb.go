@@ -32,6 +32,8 @@ const (
 	// Only its slot's name leads to it.
 	Presence_PRESENCE_UNREADY Presence = 2
 	Presence_PRESENCE_READY   Presence = 3
+	// No name leads to it, unless the drill is over and no server has said how it is.
+	Presence_PRESENCE_SUSPENDED Presence = 4
 )
 
 // Enum value maps for Presence.
@@ -41,12 +43,14 @@ var (
 		1: "PRESENCE_LEAVING",
 		2: "PRESENCE_UNREADY",
 		3: "PRESENCE_READY",
+		4: "PRESENCE_SUSPENDED",
 	}
 	Presence_value = map[string]int32{
 		"PRESENCE_UNSPECIFIED": 0,
 		"PRESENCE_LEAVING":     1,
 		"PRESENCE_UNREADY":     2,
 		"PRESENCE_READY":       3,
+		"PRESENCE_SUSPENDED":   4,
 	}
 )
 
@@ -578,12 +582,13 @@ const file_atoll_v1_directory_proto_rawDesc = "" +
 	"\x04more\x18\x04 \x01(\bR\x04more\x1aN\n" +
 	"\rListingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
-	"\x05value\x18\x02 \x01(\v2\x11.atoll.v1.ListingR\x05value:\x028\x01*d\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.atoll.v1.ListingR\x05value:\x028\x01*|\n" +
 	"\bPresence\x12\x18\n" +
 	"\x14PRESENCE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10PRESENCE_LEAVING\x10\x01\x12\x14\n" +
 	"\x10PRESENCE_UNREADY\x10\x02\x12\x12\n" +
-	"\x0ePRESENCE_READY\x10\x03B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x0ePRESENCE_READY\x10\x03\x12\x16\n" +
+	"\x12PRESENCE_SUSPENDED\x10\x04B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_directory_proto_rawDescOnce sync.Once

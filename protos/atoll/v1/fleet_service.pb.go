@@ -1218,6 +1218,8 @@ type Update struct {
 	DeleteVolumes []string         `protobuf:"bytes,5,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
 	Directory     *DirectoryUpdate `protobuf:"bytes,6,opt,name=directory,proto3" json:"directory,omitempty"`
 	Access        *AccessList      `protobuf:"bytes,7,opt,name=access,proto3" json:"access,omitempty"`
+	// In a snapshot, and whenever it changes.
+	Outage        *Outage `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1297,6 +1299,13 @@ func (x *Update) GetDirectory() *DirectoryUpdate {
 func (x *Update) GetAccess() *AccessList {
 	if x != nil {
 		return x.Access
+	}
+	return nil
+}
+
+func (x *Update) GetOutage() *Outage {
+	if x != nil {
+		return x.Outage
 	}
 	return nil
 }
@@ -1572,7 +1581,7 @@ var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/audit.proto\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x18atoll/v1/directory.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/audit.proto\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
@@ -1663,7 +1672,7 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityB\x06\xbaH\x03\xc8\x01\x01R\x03pod\x12+\n" +
 	"\x06status\x18\x02 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12\x12\n" +
 	"\x04gone\x18\x03 \x01(\bR\x04gone\x12\x1b\n" +
-	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xae\x03\n" +
+	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xd8\x03\n" +
 	"\x06Update\x12.\n" +
 	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\bR\bsnapshot\x126\n" +
@@ -1671,7 +1680,8 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\ttemplates\x18\x04 \x03(\v2\x1f.atoll.v1.Update.TemplatesEntryR\ttemplates\x12%\n" +
 	"\x0edelete_volumes\x18\x05 \x03(\tR\rdeleteVolumes\x127\n" +
 	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x12,\n" +
-	"\x06access\x18\a \x01(\v2\x14.atoll.v1.AccessListR\x06access\x1aS\n" +
+	"\x06access\x18\a \x01(\v2\x14.atoll.v1.AccessListR\x06access\x12(\n" +
+	"\x06outage\x18\b \x01(\v2\x10.atoll.v1.OutageR\x06outage\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
 	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\xb3\x01\n" +
@@ -1755,12 +1765,13 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*PodStatus)(nil),             // 40: atoll.v1.PodStatus
 	(*DirectoryUpdate)(nil),       // 41: atoll.v1.DirectoryUpdate
 	(*AccessList)(nil),            // 42: atoll.v1.AccessList
-	(*VolumeBinding)(nil),         // 43: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),            // 44: atoll.v1.CallOutput
-	(*CallInput)(nil),             // 45: atoll.v1.CallInput
-	(*AuditEntry)(nil),            // 46: atoll.v1.AuditEntry
-	(*PodTemplate)(nil),           // 47: atoll.v1.PodTemplate
-	(*Usage)(nil),                 // 48: atoll.v1.Usage
+	(*Outage)(nil),                // 43: atoll.v1.Outage
+	(*VolumeBinding)(nil),         // 44: atoll.v1.VolumeBinding
+	(*CallOutput)(nil),            // 45: atoll.v1.CallOutput
+	(*CallInput)(nil),             // 46: atoll.v1.CallInput
+	(*AuditEntry)(nil),            // 47: atoll.v1.AuditEntry
+	(*PodTemplate)(nil),           // 48: atoll.v1.PodTemplate
+	(*Usage)(nil),                 // 49: atoll.v1.Usage
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	6,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1805,29 +1816,30 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	27, // 39: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
 	41, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
 	42, // 41: atoll.v1.Update.access:type_name -> atoll.v1.AccessList
-	39, // 42: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	43, // 43: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	44, // 44: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	45, // 45: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	46, // 46: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
-	47, // 47: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	48, // 48: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	47, // 49: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 50: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 51: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
-	4,  // 52: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	18, // 53: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	20, // 54: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
-	1,  // 55: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 56: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
-	5,  // 57: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	19, // 58: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	21, // 59: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
-	55, // [55:60] is the sub-list for method output_type
-	50, // [50:55] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	43, // 42: atoll.v1.Update.outage:type_name -> atoll.v1.Outage
+	39, // 43: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	44, // 44: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	45, // 45: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	46, // 46: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	47, // 47: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
+	48, // 48: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	49, // 49: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	48, // 50: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	0,  // 51: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 52: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 53: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 54: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	20, // 55: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
+	1,  // 56: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 57: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 58: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 59: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	21, // 60: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
+	56, // [56:61] is the sub-list for method output_type
+	51, // [51:56] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1840,6 +1852,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 	file_atoll_v1_call_proto_init()
 	file_atoll_v1_certificate_service_proto_init()
 	file_atoll_v1_directory_proto_init()
+	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_fleet_service_proto_msgTypes[4].OneofWrappers = []any{

@@ -393,7 +393,13 @@ type Rollout struct {
 	// Absent unless the target has a before job to run.
 	Before *BeforeProgress `protobuf:"bytes,17,opt,name=before,proto3" json:"before,omitempty"`
 	// Those of the target's spec. Written with the target.
-	Labels        map[string]string `protobuf:"bytes,18,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Labels map[string]string `protobuf:"bytes,18,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A stage's, from the target's spec. Written with the target.
+	Profile *Profile `protobuf:"bytes,19,opt,name=profile,proto3" json:"profile,omitempty"`
+	// That of the last revision that completed, until the target has.
+	ProvenProfile *Profile `protobuf:"bytes,20,opt,name=proven_profile,json=provenProfile,proto3" json:"proven_profile,omitempty"`
+	// The units that may give up no available pod, since a location is down and they are near their min_available.
+	Spared        []string `protobuf:"bytes,21,rep,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +556,27 @@ func (x *Rollout) GetBefore() *BeforeProgress {
 func (x *Rollout) GetLabels() map[string]string {
 	if x != nil {
 		return x.Labels
+	}
+	return nil
+}
+
+func (x *Rollout) GetProfile() *Profile {
+	if x != nil {
+		return x.Profile
+	}
+	return nil
+}
+
+func (x *Rollout) GetProvenProfile() *Profile {
+	if x != nil {
+		return x.ProvenProfile
+	}
+	return nil
+}
+
+func (x *Rollout) GetSpared() []string {
+	if x != nil {
+		return x.Spared
 	}
 	return nil
 }
@@ -971,11 +998,146 @@ func (x *Reckoning) GetRestoredEpoch() uint64 {
 	return 0
 }
 
+// An Uptime is a stage's record of availability. It is written only when that changes, and after a drill.
+type Uptime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The stage's, since one that is made again starts afresh.
+	ObjectId string `protobuf:"bytes,1,opt,name=object_id,json=objectId,proto3" json:"object_id,omitempty"`
+	// When it was first available.
+	Since *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	// Absent while it is available.
+	DownSince *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=down_since,json=downSince,proto3" json:"down_since,omitempty"`
+	// Its outages that have ended, by day in UTC, as 2006-01-02.
+	Down map[string]*durationpb.Duration `protobuf:"bytes,4,rep,name=down,proto3" json:"down,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Written by the drill's conductor, as in a StageReport.
+	LastDrilled   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_drilled,json=lastDrilled,proto3" json:"last_drilled,omitempty"`
+	LastDrill     string                 `protobuf:"bytes,6,opt,name=last_drill,json=lastDrill,proto3" json:"last_drill,omitempty"`
+	Survived      bool                   `protobuf:"varint,7,opt,name=survived,proto3" json:"survived,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Uptime) Reset() {
+	*x = Uptime{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Uptime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Uptime) ProtoMessage() {}
+
+func (x *Uptime) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Uptime.ProtoReflect.Descriptor instead.
+func (*Uptime) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Uptime) GetObjectId() string {
+	if x != nil {
+		return x.ObjectId
+	}
+	return ""
+}
+
+func (x *Uptime) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Uptime) GetDownSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DownSince
+	}
+	return nil
+}
+
+func (x *Uptime) GetDown() map[string]*durationpb.Duration {
+	if x != nil {
+		return x.Down
+	}
+	return nil
+}
+
+func (x *Uptime) GetLastDrilled() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastDrilled
+	}
+	return nil
+}
+
+func (x *Uptime) GetLastDrill() string {
+	if x != nil {
+		return x.LastDrill
+	}
+	return ""
+}
+
+func (x *Uptime) GetSurvived() bool {
+	if x != nil {
+		return x.Survived
+	}
+	return false
+}
+
+// A DependencyGuard puts in order the writes that change dependencies or tiers. There is one, and only its version matters.
+type DependencyGuard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DependencyGuard) Reset() {
+	*x = DependencyGuard{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DependencyGuard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DependencyGuard) ProtoMessage() {}
+
+func (x *DependencyGuard) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DependencyGuard.ProtoReflect.Descriptor instead.
+func (*DependencyGuard) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{12}
+}
+
 var File_atoll_v1_global_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/global_records.proto\x12\batoll.v1\x1a\x1eatoll/v1/courier_service.proto\x1a\x1datoll/v1/global_service.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x15atoll/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
+	"\x1datoll/v1/global_records.proto\x12\batoll.v1\x1a\x1eatoll/v1/courier_service.proto\x1a\x1datoll/v1/global_service.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x15atoll/v1/status.proto\x1a\x13atoll/v1/tier.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
 	"\fRegistration\x12.\n" +
 	"\blocation\x18\x01 \x01(\v2\x12.atoll.v1.LocationR\blocation\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\"Z\n" +
@@ -998,7 +1160,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa6\a\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa5\b\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -1021,7 +1183,10 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\vfix_adopted\x18\x10 \x01(\bR\n" +
 	"fixAdopted\x120\n" +
 	"\x06before\x18\x11 \x01(\v2\x18.atoll.v1.BeforeProgressR\x06before\x125\n" +
-	"\x06labels\x18\x12 \x03(\v2\x1d.atoll.v1.Rollout.LabelsEntryR\x06labels\x1aX\n" +
+	"\x06labels\x18\x12 \x03(\v2\x1d.atoll.v1.Rollout.LabelsEntryR\x06labels\x12+\n" +
+	"\aprofile\x18\x13 \x01(\v2\x11.atoll.v1.ProfileR\aprofile\x128\n" +
+	"\x0eproven_profile\x18\x14 \x01(\v2\x11.atoll.v1.ProfileR\rprovenProfile\x12\x16\n" +
+	"\x06spared\x18\x15 \x03(\tR\x06spared\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\x1a9\n" +
@@ -1062,7 +1227,21 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x03R\x04term\"2\n" +
 	"\tReckoning\x12%\n" +
-	"\x0erestored_epoch\x18\x01 \x01(\x04R\rrestoredEpochB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x0erestored_epoch\x18\x01 \x01(\x04R\rrestoredEpoch\"\x90\x03\n" +
+	"\x06Uptime\x12\x1b\n" +
+	"\tobject_id\x18\x01 \x01(\tR\bobjectId\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x129\n" +
+	"\n" +
+	"down_since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tdownSince\x12.\n" +
+	"\x04down\x18\x04 \x03(\v2\x1a.atoll.v1.Uptime.DownEntryR\x04down\x12=\n" +
+	"\flast_drilled\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastDrilled\x12\x1d\n" +
+	"\n" +
+	"last_drill\x18\x06 \x01(\tR\tlastDrill\x12\x1a\n" +
+	"\bsurvived\x18\a \x01(\bR\bsurvived\x1aR\n" +
+	"\tDownEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05value:\x028\x01\"\x11\n" +
+	"\x0fDependencyGuardB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_global_records_proto_rawDescOnce sync.Once
@@ -1076,7 +1255,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -1089,56 +1268,67 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*LocationProgress)(nil),      // 8: atoll.v1.LocationProgress
 	(*Stopwatch)(nil),             // 9: atoll.v1.Stopwatch
 	(*Reckoning)(nil),             // 10: atoll.v1.Reckoning
-	nil,                           // 11: atoll.v1.Rollout.LocationsEntry
-	nil,                           // 12: atoll.v1.Rollout.LabelsEntry
-	(*Location)(nil),              // 13: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 15: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 16: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 17: atoll.v1.Outcome
-	(*Summary)(nil),               // 18: atoll.v1.Summary
-	(*Ref)(nil),                   // 19: atoll.v1.Ref
-	(*Revision)(nil),              // 20: atoll.v1.Revision
-	(StageState)(0),               // 21: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(OnFailure)(0),                // 23: atoll.v1.OnFailure
-	(*Before)(nil),                // 24: atoll.v1.Before
-	(*Step)(nil),                  // 25: atoll.v1.Step
+	(*Uptime)(nil),                // 11: atoll.v1.Uptime
+	(*DependencyGuard)(nil),       // 12: atoll.v1.DependencyGuard
+	nil,                           // 13: atoll.v1.Rollout.LocationsEntry
+	nil,                           // 14: atoll.v1.Rollout.LabelsEntry
+	nil,                           // 15: atoll.v1.Uptime.DownEntry
+	(*Location)(nil),              // 16: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 18: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 19: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 20: atoll.v1.Outcome
+	(*Summary)(nil),               // 21: atoll.v1.Summary
+	(*Ref)(nil),                   // 22: atoll.v1.Ref
+	(*Revision)(nil),              // 23: atoll.v1.Revision
+	(StageState)(0),               // 24: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(OnFailure)(0),                // 26: atoll.v1.OnFailure
+	(*Profile)(nil),               // 27: atoll.v1.Profile
+	(*Before)(nil),                // 28: atoll.v1.Before
+	(*Step)(nil),                  // 29: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	13, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	14, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	15, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	16, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	17, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	18, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	14, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	16, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	17, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	18, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	19, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	20, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	21, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	17, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	19, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	20, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	21, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	17, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	22, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	23, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	24, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	20, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
 	7,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	22, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	22, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	23, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
-	11, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
+	25, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	25, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	26, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	13, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
 	6,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
-	12, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
-	24, // 19: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	25, // 20: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	9,  // 21: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	14, // 22: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	9,  // 23: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	9,  // 24: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	22, // 25: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	14, // 26: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	8,  // 27: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	14, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
+	27, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
+	27, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
+	28, // 21: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	29, // 22: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	9,  // 23: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	17, // 24: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	9,  // 25: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	9,  // 26: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	25, // 27: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	17, // 28: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	17, // 29: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
+	17, // 30: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
+	15, // 31: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
+	17, // 32: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
+	8,  // 33: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	25, // 34: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -1151,6 +1341,7 @@ func file_atoll_v1_global_records_proto_init() {
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_stage_proto_init()
 	file_atoll_v1_status_proto_init()
+	file_atoll_v1_tier_proto_init()
 	file_atoll_v1_global_records_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1158,7 +1349,7 @@ func file_atoll_v1_global_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -548,7 +548,9 @@ type LocationInfo struct {
 	// Empty until global has been in contact.
 	PodRange string `protobuf:"bytes,6,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
 	// How many of its objects have a base that global does not know.
-	Ahead         uint32 `protobuf:"varint,7,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	Ahead uint32 `protobuf:"varint,7,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// Whether it is withdrawn from balancers, by a drain or a drill, as last heard.
+	Drained       bool `protobuf:"varint,8,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,6 +632,13 @@ func (x *LocationInfo) GetAhead() uint32 {
 		return x.Ahead
 	}
 	return 0
+}
+
+func (x *LocationInfo) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
 }
 
 type GetQuotaUseRequest struct {
@@ -1011,11 +1020,213 @@ func (x *RecoveredObject) GetPaused() string {
 	return ""
 }
 
+type ListTiersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTiersRequest) Reset() {
+	*x = ListTiersRequest{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTiersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTiersRequest) ProtoMessage() {}
+
+func (x *ListTiersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTiersRequest.ProtoReflect.Descriptor instead.
+func (*ListTiersRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{16}
+}
+
+type ListTiersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Policies      []*TierPolicy          `protobuf:"bytes,1,rep,name=policies,proto3" json:"policies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTiersResponse) Reset() {
+	*x = ListTiersResponse{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTiersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTiersResponse) ProtoMessage() {}
+
+func (x *ListTiersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTiersResponse.ProtoReflect.Descriptor instead.
+func (*ListTiersResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListTiersResponse) GetPolicies() []*TierPolicy {
+	if x != nil {
+		return x.Policies
+	}
+	return nil
+}
+
+type ListStageReportsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for every project.
+	Project string `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	// How many days to cover before today, in UTC. Default: 30.
+	Days          uint32 `protobuf:"varint,2,opt,name=days,proto3" json:"days,omitempty"`
+	OnlyOverdue   bool   `protobuf:"varint,3,opt,name=only_overdue,json=onlyOverdue,proto3" json:"only_overdue,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStageReportsRequest) Reset() {
+	*x = ListStageReportsRequest{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStageReportsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStageReportsRequest) ProtoMessage() {}
+
+func (x *ListStageReportsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStageReportsRequest.ProtoReflect.Descriptor instead.
+func (*ListStageReportsRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListStageReportsRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ListStageReportsRequest) GetDays() uint32 {
+	if x != nil {
+		return x.Days
+	}
+	return 0
+}
+
+func (x *ListStageReportsRequest) GetOnlyOverdue() bool {
+	if x != nil {
+		return x.OnlyOverdue
+	}
+	return false
+}
+
+func (x *ListStageReportsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListStageReportsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stages        []*StageReport         `protobuf:"bytes,1,rep,name=stages,proto3" json:"stages,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStageReportsResponse) Reset() {
+	*x = ListStageReportsResponse{}
+	mi := &file_atoll_v1_global_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStageReportsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStageReportsResponse) ProtoMessage() {}
+
+func (x *ListStageReportsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStageReportsResponse.ProtoReflect.Descriptor instead.
+func (*ListStageReportsResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListStageReportsResponse) GetStages() []*StageReport {
+	if x != nil {
+		return x.Stages
+	}
+	return nil
+}
+
+func (x *ListStageReportsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_atoll_v1_global_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/global_service.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x02\n" +
+	"\x1datoll/v1/global_service.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x17atoll/v1/revision.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x02\n" +
 	"\fSteerRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12'\n" +
@@ -1045,7 +1256,7 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\x16RemoveLocationResponse\"\x16\n" +
 	"\x14ListLocationsRequest\"M\n" +
 	"\x15ListLocationsResponse\x124\n" +
-	"\tlocations\x18\x01 \x03(\v2\x16.atoll.v1.LocationInfoR\tlocations\"\xe2\x01\n" +
+	"\tlocations\x18\x01 \x03(\v2\x16.atoll.v1.LocationInfoR\tlocations\"\xfc\x01\n" +
 	"\fLocationInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\tR\taddresses\x12\x1c\n" +
@@ -1053,7 +1264,8 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1b\n" +
 	"\tpod_range\x18\x06 \x01(\tR\bpodRange\x12\x14\n" +
-	"\x05ahead\x18\a \x01(\rR\x05ahead\"[\n" +
+	"\x05ahead\x18\a \x01(\rR\x05ahead\x12\x18\n" +
+	"\adrained\x18\b \x01(\bR\adrained\"[\n" +
 	"\x12GetQuotaUseRequest\x12E\n" +
 	"\aproject\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\aproject\"=\n" +
 	"\x13GetQuotaUseResponse\x12&\n" +
@@ -1078,19 +1290,33 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\bimported\x18\x04 \x03(\x04R\bimported\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x18\n" +
 	"\adeleted\x18\x06 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06paused\x18\a \x01(\tR\x06paused*c\n" +
+	"\x06paused\x18\a \x01(\tR\x06paused\"\x12\n" +
+	"\x10ListTiersRequest\"E\n" +
+	"\x11ListTiersResponse\x120\n" +
+	"\bpolicies\x18\x01 \x03(\v2\x14.atoll.v1.TierPolicyR\bpolicies\"\xc3\x01\n" +
+	"\x17ListStageReportsRequest\x12H\n" +
+	"\aproject\x18\x01 \x01(\tB.\xbaH+r)2'^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$R\aproject\x12\x1c\n" +
+	"\x04days\x18\x02 \x01(\rB\b\xbaH\x05*\x03\x18\xee\x02R\x04days\x12!\n" +
+	"\fonly_overdue\x18\x03 \x01(\bR\vonlyOverdue\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"q\n" +
+	"\x18ListStageReportsResponse\x12-\n" +
+	"\x06stages\x18\x01 \x03(\v2\x15.atoll.v1.StageReportR\x06stages\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken*c\n" +
 	"\bSteering\x12\x18\n" +
 	"\x14STEERING_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STEERING_APPROVE\x10\x01\x12\x12\n" +
 	"\x0eSTEERING_PAUSE\x10\x02\x12\x13\n" +
-	"\x0fSTEERING_RESUME\x10\x032\xc8\x03\n" +
+	"\x0fSTEERING_RESUME\x10\x032\xe9\x04\n" +
 	"\rGlobalService\x128\n" +
 	"\x05Steer\x12\x16.atoll.v1.SteerRequest\x1a\x17.atoll.v1.SteerResponse\x12J\n" +
 	"\vAddLocation\x12\x1c.atoll.v1.AddLocationRequest\x1a\x1d.atoll.v1.AddLocationResponse\x12S\n" +
 	"\x0eRemoveLocation\x12\x1f.atoll.v1.RemoveLocationRequest\x1a .atoll.v1.RemoveLocationResponse\x12P\n" +
 	"\rListLocations\x12\x1e.atoll.v1.ListLocationsRequest\x1a\x1f.atoll.v1.ListLocationsResponse\x12J\n" +
 	"\vGetQuotaUse\x12\x1c.atoll.v1.GetQuotaUseRequest\x1a\x1d.atoll.v1.GetQuotaUseResponse\x12>\n" +
-	"\aRecover\x12\x18.atoll.v1.RecoverRequest\x1a\x19.atoll.v1.RecoverResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\aRecover\x12\x18.atoll.v1.RecoverRequest\x1a\x19.atoll.v1.RecoverResponse\x12D\n" +
+	"\tListTiers\x12\x1a.atoll.v1.ListTiersRequest\x1a\x1b.atoll.v1.ListTiersResponse\x12Y\n" +
+	"\x10ListStageReports\x12!.atoll.v1.ListStageReportsRequest\x1a\".atoll.v1.ListStageReportsResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_global_service_proto_rawDescOnce sync.Once
@@ -1105,58 +1331,70 @@ func file_atoll_v1_global_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_global_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_global_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_atoll_v1_global_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_atoll_v1_global_service_proto_goTypes = []any{
-	(Steering)(0),                  // 0: atoll.v1.Steering
-	(*SteerRequest)(nil),           // 1: atoll.v1.SteerRequest
-	(*SteerResponse)(nil),          // 2: atoll.v1.SteerResponse
-	(*Location)(nil),               // 3: atoll.v1.Location
-	(*AddLocationRequest)(nil),     // 4: atoll.v1.AddLocationRequest
-	(*AddLocationResponse)(nil),    // 5: atoll.v1.AddLocationResponse
-	(*RemoveLocationRequest)(nil),  // 6: atoll.v1.RemoveLocationRequest
-	(*RemoveLocationResponse)(nil), // 7: atoll.v1.RemoveLocationResponse
-	(*ListLocationsRequest)(nil),   // 8: atoll.v1.ListLocationsRequest
-	(*ListLocationsResponse)(nil),  // 9: atoll.v1.ListLocationsResponse
-	(*LocationInfo)(nil),           // 10: atoll.v1.LocationInfo
-	(*GetQuotaUseRequest)(nil),     // 11: atoll.v1.GetQuotaUseRequest
-	(*GetQuotaUseResponse)(nil),    // 12: atoll.v1.GetQuotaUseResponse
-	(*RecoverRequest)(nil),         // 13: atoll.v1.RecoverRequest
-	(*RecoverResponse)(nil),        // 14: atoll.v1.RecoverResponse
-	(*RecoveredLocation)(nil),      // 15: atoll.v1.RecoveredLocation
-	(*RecoveredObject)(nil),        // 16: atoll.v1.RecoveredObject
-	(*Ref)(nil),                    // 17: atoll.v1.Ref
-	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
-	(*QuotaUse)(nil),               // 19: atoll.v1.QuotaUse
-	(Kind)(0),                      // 20: atoll.v1.Kind
+	(Steering)(0),                    // 0: atoll.v1.Steering
+	(*SteerRequest)(nil),             // 1: atoll.v1.SteerRequest
+	(*SteerResponse)(nil),            // 2: atoll.v1.SteerResponse
+	(*Location)(nil),                 // 3: atoll.v1.Location
+	(*AddLocationRequest)(nil),       // 4: atoll.v1.AddLocationRequest
+	(*AddLocationResponse)(nil),      // 5: atoll.v1.AddLocationResponse
+	(*RemoveLocationRequest)(nil),    // 6: atoll.v1.RemoveLocationRequest
+	(*RemoveLocationResponse)(nil),   // 7: atoll.v1.RemoveLocationResponse
+	(*ListLocationsRequest)(nil),     // 8: atoll.v1.ListLocationsRequest
+	(*ListLocationsResponse)(nil),    // 9: atoll.v1.ListLocationsResponse
+	(*LocationInfo)(nil),             // 10: atoll.v1.LocationInfo
+	(*GetQuotaUseRequest)(nil),       // 11: atoll.v1.GetQuotaUseRequest
+	(*GetQuotaUseResponse)(nil),      // 12: atoll.v1.GetQuotaUseResponse
+	(*RecoverRequest)(nil),           // 13: atoll.v1.RecoverRequest
+	(*RecoverResponse)(nil),          // 14: atoll.v1.RecoverResponse
+	(*RecoveredLocation)(nil),        // 15: atoll.v1.RecoveredLocation
+	(*RecoveredObject)(nil),          // 16: atoll.v1.RecoveredObject
+	(*ListTiersRequest)(nil),         // 17: atoll.v1.ListTiersRequest
+	(*ListTiersResponse)(nil),        // 18: atoll.v1.ListTiersResponse
+	(*ListStageReportsRequest)(nil),  // 19: atoll.v1.ListStageReportsRequest
+	(*ListStageReportsResponse)(nil), // 20: atoll.v1.ListStageReportsResponse
+	(*Ref)(nil),                      // 21: atoll.v1.Ref
+	(*timestamppb.Timestamp)(nil),    // 22: google.protobuf.Timestamp
+	(*QuotaUse)(nil),                 // 23: atoll.v1.QuotaUse
+	(Kind)(0),                        // 24: atoll.v1.Kind
+	(*TierPolicy)(nil),               // 25: atoll.v1.TierPolicy
+	(*StageReport)(nil),              // 26: atoll.v1.StageReport
 }
 var file_atoll_v1_global_service_proto_depIdxs = []int32{
-	17, // 0: atoll.v1.SteerRequest.ref:type_name -> atoll.v1.Ref
+	21, // 0: atoll.v1.SteerRequest.ref:type_name -> atoll.v1.Ref
 	0,  // 1: atoll.v1.SteerRequest.steering:type_name -> atoll.v1.Steering
 	3,  // 2: atoll.v1.AddLocationRequest.location:type_name -> atoll.v1.Location
 	10, // 3: atoll.v1.ListLocationsResponse.locations:type_name -> atoll.v1.LocationInfo
-	18, // 4: atoll.v1.LocationInfo.last_seen:type_name -> google.protobuf.Timestamp
-	19, // 5: atoll.v1.GetQuotaUseResponse.uses:type_name -> atoll.v1.QuotaUse
+	22, // 4: atoll.v1.LocationInfo.last_seen:type_name -> google.protobuf.Timestamp
+	23, // 5: atoll.v1.GetQuotaUseResponse.uses:type_name -> atoll.v1.QuotaUse
 	3,  // 6: atoll.v1.RecoverRequest.locations:type_name -> atoll.v1.Location
 	15, // 7: atoll.v1.RecoverResponse.locations:type_name -> atoll.v1.RecoveredLocation
 	16, // 8: atoll.v1.RecoverResponse.objects:type_name -> atoll.v1.RecoveredObject
-	20, // 9: atoll.v1.RecoveredObject.kind:type_name -> atoll.v1.Kind
-	1,  // 10: atoll.v1.GlobalService.Steer:input_type -> atoll.v1.SteerRequest
-	4,  // 11: atoll.v1.GlobalService.AddLocation:input_type -> atoll.v1.AddLocationRequest
-	6,  // 12: atoll.v1.GlobalService.RemoveLocation:input_type -> atoll.v1.RemoveLocationRequest
-	8,  // 13: atoll.v1.GlobalService.ListLocations:input_type -> atoll.v1.ListLocationsRequest
-	11, // 14: atoll.v1.GlobalService.GetQuotaUse:input_type -> atoll.v1.GetQuotaUseRequest
-	13, // 15: atoll.v1.GlobalService.Recover:input_type -> atoll.v1.RecoverRequest
-	2,  // 16: atoll.v1.GlobalService.Steer:output_type -> atoll.v1.SteerResponse
-	5,  // 17: atoll.v1.GlobalService.AddLocation:output_type -> atoll.v1.AddLocationResponse
-	7,  // 18: atoll.v1.GlobalService.RemoveLocation:output_type -> atoll.v1.RemoveLocationResponse
-	9,  // 19: atoll.v1.GlobalService.ListLocations:output_type -> atoll.v1.ListLocationsResponse
-	12, // 20: atoll.v1.GlobalService.GetQuotaUse:output_type -> atoll.v1.GetQuotaUseResponse
-	14, // 21: atoll.v1.GlobalService.Recover:output_type -> atoll.v1.RecoverResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	24, // 9: atoll.v1.RecoveredObject.kind:type_name -> atoll.v1.Kind
+	25, // 10: atoll.v1.ListTiersResponse.policies:type_name -> atoll.v1.TierPolicy
+	26, // 11: atoll.v1.ListStageReportsResponse.stages:type_name -> atoll.v1.StageReport
+	1,  // 12: atoll.v1.GlobalService.Steer:input_type -> atoll.v1.SteerRequest
+	4,  // 13: atoll.v1.GlobalService.AddLocation:input_type -> atoll.v1.AddLocationRequest
+	6,  // 14: atoll.v1.GlobalService.RemoveLocation:input_type -> atoll.v1.RemoveLocationRequest
+	8,  // 15: atoll.v1.GlobalService.ListLocations:input_type -> atoll.v1.ListLocationsRequest
+	11, // 16: atoll.v1.GlobalService.GetQuotaUse:input_type -> atoll.v1.GetQuotaUseRequest
+	13, // 17: atoll.v1.GlobalService.Recover:input_type -> atoll.v1.RecoverRequest
+	17, // 18: atoll.v1.GlobalService.ListTiers:input_type -> atoll.v1.ListTiersRequest
+	19, // 19: atoll.v1.GlobalService.ListStageReports:input_type -> atoll.v1.ListStageReportsRequest
+	2,  // 20: atoll.v1.GlobalService.Steer:output_type -> atoll.v1.SteerResponse
+	5,  // 21: atoll.v1.GlobalService.AddLocation:output_type -> atoll.v1.AddLocationResponse
+	7,  // 22: atoll.v1.GlobalService.RemoveLocation:output_type -> atoll.v1.RemoveLocationResponse
+	9,  // 23: atoll.v1.GlobalService.ListLocations:output_type -> atoll.v1.ListLocationsResponse
+	12, // 24: atoll.v1.GlobalService.GetQuotaUse:output_type -> atoll.v1.GetQuotaUseResponse
+	14, // 25: atoll.v1.GlobalService.Recover:output_type -> atoll.v1.RecoverResponse
+	18, // 26: atoll.v1.GlobalService.ListTiers:output_type -> atoll.v1.ListTiersResponse
+	20, // 27: atoll.v1.GlobalService.ListStageReports:output_type -> atoll.v1.ListStageReportsResponse
+	20, // [20:28] is the sub-list for method output_type
+	12, // [12:20] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_service_proto_init() }
@@ -1166,6 +1404,7 @@ func file_atoll_v1_global_service_proto_init() {
 	}
 	file_atoll_v1_quota_proto_init()
 	file_atoll_v1_revision_proto_init()
+	file_atoll_v1_tier_proto_init()
 	file_atoll_v1_global_service_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1173,7 +1412,7 @@ func file_atoll_v1_global_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_service_proto_rawDesc), len(file_atoll_v1_global_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,12 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	GlobalService_Steer_FullMethodName          = "/atoll.v1.GlobalService/Steer"
-	GlobalService_AddLocation_FullMethodName    = "/atoll.v1.GlobalService/AddLocation"
-	GlobalService_RemoveLocation_FullMethodName = "/atoll.v1.GlobalService/RemoveLocation"
-	GlobalService_ListLocations_FullMethodName  = "/atoll.v1.GlobalService/ListLocations"
-	GlobalService_GetQuotaUse_FullMethodName    = "/atoll.v1.GlobalService/GetQuotaUse"
-	GlobalService_Recover_FullMethodName        = "/atoll.v1.GlobalService/Recover"
+	GlobalService_Steer_FullMethodName            = "/atoll.v1.GlobalService/Steer"
+	GlobalService_AddLocation_FullMethodName      = "/atoll.v1.GlobalService/AddLocation"
+	GlobalService_RemoveLocation_FullMethodName   = "/atoll.v1.GlobalService/RemoveLocation"
+	GlobalService_ListLocations_FullMethodName    = "/atoll.v1.GlobalService/ListLocations"
+	GlobalService_GetQuotaUse_FullMethodName      = "/atoll.v1.GlobalService/GetQuotaUse"
+	GlobalService_Recover_FullMethodName          = "/atoll.v1.GlobalService/Recover"
+	GlobalService_ListTiers_FullMethodName        = "/atoll.v1.GlobalService/ListTiers"
+	GlobalService_ListStageReports_FullMethodName = "/atoll.v1.GlobalService/ListStageReports"
 )
 
 // GlobalServiceClient is the client API for GlobalService service.
@@ -45,6 +47,10 @@ type GlobalServiceClient interface {
 	// Recover compares what the locations hold with what global does, and imports the revisions that it
 	// lacks and once signed. It can take minutes. Repeating it changes nothing, so it needs no request id.
 	Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*RecoverResponse, error)
+	// ListTiers returns the policy in force for each tier, built in or written.
+	ListTiers(ctx context.Context, in *ListTiersRequest, opts ...grpc.CallOption) (*ListTiersResponse, error)
+	// ListStageReports returns a page of stages, each with its dependencies and its measured availability.
+	ListStageReports(ctx context.Context, in *ListStageReportsRequest, opts ...grpc.CallOption) (*ListStageReportsResponse, error)
 }
 
 type globalServiceClient struct {
@@ -115,6 +121,26 @@ func (c *globalServiceClient) Recover(ctx context.Context, in *RecoverRequest, o
 	return out, nil
 }
 
+func (c *globalServiceClient) ListTiers(ctx context.Context, in *ListTiersRequest, opts ...grpc.CallOption) (*ListTiersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTiersResponse)
+	err := c.cc.Invoke(ctx, GlobalService_ListTiers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *globalServiceClient) ListStageReports(ctx context.Context, in *ListStageReportsRequest, opts ...grpc.CallOption) (*ListStageReportsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStageReportsResponse)
+	err := c.cc.Invoke(ctx, GlobalService_ListStageReports_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GlobalServiceServer is the server API for GlobalService service.
 // All implementations must embed UnimplementedGlobalServiceServer
 // for forward compatibility.
@@ -133,6 +159,10 @@ type GlobalServiceServer interface {
 	// Recover compares what the locations hold with what global does, and imports the revisions that it
 	// lacks and once signed. It can take minutes. Repeating it changes nothing, so it needs no request id.
 	Recover(context.Context, *RecoverRequest) (*RecoverResponse, error)
+	// ListTiers returns the policy in force for each tier, built in or written.
+	ListTiers(context.Context, *ListTiersRequest) (*ListTiersResponse, error)
+	// ListStageReports returns a page of stages, each with its dependencies and its measured availability.
+	ListStageReports(context.Context, *ListStageReportsRequest) (*ListStageReportsResponse, error)
 	mustEmbedUnimplementedGlobalServiceServer()
 }
 
@@ -160,6 +190,12 @@ func (UnimplementedGlobalServiceServer) GetQuotaUse(context.Context, *GetQuotaUs
 }
 func (UnimplementedGlobalServiceServer) Recover(context.Context, *RecoverRequest) (*RecoverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Recover not implemented")
+}
+func (UnimplementedGlobalServiceServer) ListTiers(context.Context, *ListTiersRequest) (*ListTiersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTiers not implemented")
+}
+func (UnimplementedGlobalServiceServer) ListStageReports(context.Context, *ListStageReportsRequest) (*ListStageReportsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStageReports not implemented")
 }
 func (UnimplementedGlobalServiceServer) mustEmbedUnimplementedGlobalServiceServer() {}
 func (UnimplementedGlobalServiceServer) testEmbeddedByValue()                       {}
@@ -290,6 +326,42 @@ func _GlobalService_Recover_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _GlobalService_ListTiers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTiersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GlobalServiceServer).ListTiers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GlobalService_ListTiers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GlobalServiceServer).ListTiers(ctx, req.(*ListTiersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _GlobalService_ListStageReports_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStageReportsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GlobalServiceServer).ListStageReports(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GlobalService_ListStageReports_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GlobalServiceServer).ListStageReports(ctx, req.(*ListStageReportsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // GlobalService_ServiceDesc is the grpc.ServiceDesc for GlobalService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +392,14 @@ var GlobalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Recover",
 			Handler:    _GlobalService_Recover_Handler,
+		},
+		{
+			MethodName: "ListTiers",
+			Handler:    _GlobalService_ListTiers_Handler,
+		},
+		{
+			MethodName: "ListStageReports",
+			Handler:    _GlobalService_ListStageReports_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -135,8 +135,10 @@ type PodAgentConfig struct {
 	// Where the host answers names, as IP:PORT.
 	Dns string `protobuf:"bytes,13,opt,name=dns,proto3" json:"dns,omitempty"`
 	// As in the Assignment, and the file that holds the key which opens them.
-	Secrets       []byte `protobuf:"bytes,14,opt,name=secrets,proto3" json:"secrets,omitempty"`
-	KeyFile       string `protobuf:"bytes,15,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	Secrets []byte `protobuf:"bytes,14,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	KeyFile string `protobuf:"bytes,15,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	// The fingerprint of the root.
+	Installation  string `protobuf:"bytes,16,opt,name=installation,proto3" json:"installation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -272,6 +274,13 @@ func (x *PodAgentConfig) GetSecrets() []byte {
 func (x *PodAgentConfig) GetKeyFile() string {
 	if x != nil {
 		return x.KeyFile
+	}
+	return ""
+}
+
+func (x *PodAgentConfig) GetInstallation() string {
+	if x != nil {
+		return x.Installation
 	}
 	return ""
 }
@@ -858,18 +867,81 @@ func (x *PodAgentReport) GetStatus() *PodStatus {
 	return nil
 }
 
+// A StoredOutage is a host's own copy of the latest. The host agent writes it.
+type StoredOutage struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Outage *Outage                `protobuf:"bytes,1,opt,name=outage,proto3" json:"outage,omitempty"`
+	// The drill's, on the host's clock.
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// The id of the last drill that the host has ended alone. That one suspends no pod again.
+	Ended         string `protobuf:"bytes,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredOutage) Reset() {
+	*x = StoredOutage{}
+	mi := &file_atoll_v1_host_records_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredOutage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredOutage) ProtoMessage() {}
+
+func (x *StoredOutage) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_host_records_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredOutage.ProtoReflect.Descriptor instead.
+func (*StoredOutage) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *StoredOutage) GetOutage() *Outage {
+	if x != nil {
+		return x.Outage
+	}
+	return nil
+}
+
+func (x *StoredOutage) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+func (x *StoredOutage) GetEnded() string {
+	if x != nil {
+		return x.Ended
+	}
+	return ""
+}
+
 var File_atoll_v1_host_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x01\n" +
+	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x01\n" +
 	"\x10StoredAssignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x12\n" +
 	"\x04stop\x18\x03 \x01(\bR\x04stop\x121\n" +
 	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x12\n" +
 	"\x04halt\x18\x05 \x01(\bR\x04halt\x12\x18\n" +
-	"\asecrets\x18\x06 \x01(\fR\asecrets\"\xae\x05\n" +
+	"\asecrets\x18\x06 \x01(\fR\asecrets\"\xd2\x05\n" +
 	"\x0ePodAgentConfig\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x1a\n" +
@@ -887,7 +959,8 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\anetwork\x18\f \x01(\v2\x14.atoll.v1.PodNetworkR\anetwork\x12\x10\n" +
 	"\x03dns\x18\r \x01(\tR\x03dns\x12\x18\n" +
 	"\asecrets\x18\x0e \x01(\fR\asecrets\x12\x19\n" +
-	"\bkey_file\x18\x0f \x01(\tR\akeyFile\x1a:\n" +
+	"\bkey_file\x18\x0f \x01(\tR\akeyFile\x12\"\n" +
+	"\finstallation\x18\x10 \x01(\tR\finstallation\x1a:\n" +
 	"\fVolumesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aP\n" +
@@ -950,7 +1023,11 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\rPodAgentOrder\x12\x12\n" +
 	"\x04stop\x18\x01 \x01(\bR\x04stop\"=\n" +
 	"\x0ePodAgentReport\x12+\n" +
-	"\x06status\x18\x01 \x01(\v2\x13.atoll.v1.PodStatusR\x06statusB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x06status\x18\x01 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\"\x86\x01\n" +
+	"\fStoredOutage\x12(\n" +
+	"\x06outage\x18\x01 \x01(\v2\x10.atoll.v1.OutageR\x06outage\x126\n" +
+	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x14\n" +
+	"\x05ended\x18\x03 \x01(\tR\x05endedB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_host_records_proto_rawDescOnce sync.Once
@@ -964,7 +1041,7 @@ func file_atoll_v1_host_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_host_records_proto_rawDescData
 }
 
-var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*StoredAssignment)(nil),      // 0: atoll.v1.StoredAssignment
 	(*PodAgentConfig)(nil),        // 1: atoll.v1.PodAgentConfig
@@ -976,39 +1053,43 @@ var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*ProcessRecord)(nil),         // 7: atoll.v1.ProcessRecord
 	(*PodAgentOrder)(nil),         // 8: atoll.v1.PodAgentOrder
 	(*PodAgentReport)(nil),        // 9: atoll.v1.PodAgentReport
-	nil,                           // 10: atoll.v1.PodAgentConfig.VolumesEntry
-	nil,                           // 11: atoll.v1.PodAgentConfig.ImagesEntry
-	nil,                           // 12: atoll.v1.PodAgentRecord.PortsEntry
-	nil,                           // 13: atoll.v1.PodAgentRecord.ContainersEntry
-	(*PodIdentity)(nil),           // 14: atoll.v1.PodIdentity
-	(*PodTemplate)(nil),           // 15: atoll.v1.PodTemplate
-	(*VolumeBinding)(nil),         // 16: atoll.v1.VolumeBinding
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*PodStatus)(nil),             // 18: atoll.v1.PodStatus
+	(*StoredOutage)(nil),          // 10: atoll.v1.StoredOutage
+	nil,                           // 11: atoll.v1.PodAgentConfig.VolumesEntry
+	nil,                           // 12: atoll.v1.PodAgentConfig.ImagesEntry
+	nil,                           // 13: atoll.v1.PodAgentRecord.PortsEntry
+	nil,                           // 14: atoll.v1.PodAgentRecord.ContainersEntry
+	(*PodIdentity)(nil),           // 15: atoll.v1.PodIdentity
+	(*PodTemplate)(nil),           // 16: atoll.v1.PodTemplate
+	(*VolumeBinding)(nil),         // 17: atoll.v1.VolumeBinding
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*PodStatus)(nil),             // 19: atoll.v1.PodStatus
+	(*Outage)(nil),                // 20: atoll.v1.Outage
 }
 var file_atoll_v1_host_records_proto_depIdxs = []int32{
-	14, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
-	15, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
-	16, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
-	14, // 3: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
-	15, // 4: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
-	10, // 5: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
-	11, // 6: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
+	15, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
+	16, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
+	17, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
+	15, // 3: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
+	16, // 4: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
+	11, // 5: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
+	12, // 6: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
 	2,  // 7: atoll.v1.PodAgentConfig.network:type_name -> atoll.v1.PodNetwork
-	12, // 8: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
-	13, // 9: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
-	17, // 10: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
+	13, // 8: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
+	14, // 9: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
+	18, // 10: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
 	6,  // 11: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
 	7,  // 12: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
-	17, // 13: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
-	18, // 14: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
-	3,  // 15: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
-	5,  // 16: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	18, // 13: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
+	19, // 14: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
+	20, // 15: atoll.v1.StoredOutage.outage:type_name -> atoll.v1.Outage
+	18, // 16: atoll.v1.StoredOutage.deadline:type_name -> google.protobuf.Timestamp
+	3,  // 17: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
+	5,  // 18: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_host_records_proto_init() }
@@ -1016,6 +1097,7 @@ func file_atoll_v1_host_records_proto_init() {
 	if File_atoll_v1_host_records_proto != nil {
 		return
 	}
+	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_pod_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1023,7 +1105,7 @@ func file_atoll_v1_host_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_host_records_proto_rawDesc), len(file_atoll_v1_host_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -107,7 +107,9 @@ type LocalObject struct {
 	// What global has delivered with a stage. One stays for as long as the base or the spec in force uses it.
 	Secrets []*CarriedSecret `protobuf:"bytes,14,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// The names of those that the spec in force uses. Written with replica_sets.
-	SecretsUsed   []string `protobuf:"bytes,15,rep,name=secrets_used,json=secretsUsed,proto3" json:"secrets_used,omitempty"`
+	SecretsUsed []string `protobuf:"bytes,15,rep,name=secrets_used,json=secretsUsed,proto3" json:"secrets_used,omitempty"`
+	// The keys of the hard dependencies of the spec in force. Written with replica_sets.
+	DependsOn     []string `protobuf:"bytes,16,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +249,13 @@ func (x *LocalObject) GetSecretsUsed() []string {
 	return nil
 }
 
+func (x *LocalObject) GetDependsOn() []string {
+	if x != nil {
+		return x.DependsOn
+	}
+	return nil
+}
+
 // The Condition of a location says whether it distrusts its store or its network. There is one.
 // Written by the fleet, and by the API for global and for an operator.
 type Condition struct {
@@ -259,8 +268,12 @@ type Condition struct {
 	Brake     *Brake `protobuf:"bytes,4,opt,name=brake,proto3" json:"brake,omitempty"`
 	// Whether an operator has released the brake while its cause lasts. It then stays off until that has passed.
 	BrakeOverruled bool `protobuf:"varint,5,opt,name=brake_overruled,json=brakeOverruled,proto3" json:"brake_overruled,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Written by the API.
+	Drain *Drain `protobuf:"bytes,6,opt,name=drain,proto3" json:"drain,omitempty"`
+	// Begun and cut short by the API, and moved on by the drill keeper.
+	Drill         *LocalDrill `protobuf:"bytes,7,opt,name=drill,proto3" json:"drill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Condition) Reset() {
@@ -326,6 +339,20 @@ func (x *Condition) GetBrakeOverruled() bool {
 		return x.BrakeOverruled
 	}
 	return false
+}
+
+func (x *Condition) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+func (x *Condition) GetDrill() *LocalDrill {
+	if x != nil {
+		return x.Drill
+	}
+	return nil
 }
 
 // A Prelude is the before job of the latest revision that asked this location for one.
@@ -401,7 +428,9 @@ type Base struct {
 	// An earlier revision that runs instead, because this one failed here.
 	RevertedTo *Base `protobuf:"bytes,5,opt,name=reverted_to,json=revertedTo,proto3" json:"reverted_to,omitempty"`
 	// Counts the times that a person has had its failed batch units tried again here.
-	Attempt       uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// As in the Rollout. It does not bind an override.
+	Spared        []string `protobuf:"bytes,7,rep,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +505,13 @@ func (x *Base) GetAttempt() uint32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Base) GetSpared() []string {
+	if x != nil {
+		return x.Spared
+	}
+	return nil
 }
 
 // A PastSpec is a spec that was in force in a location.
@@ -1832,7 +1868,7 @@ var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdb\x05\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x05\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -1851,10 +1887,12 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x06labels\x18\f \x03(\v2!.atoll.v1.LocalObject.LabelsEntryR\x06labels\x12*\n" +
 	"\acontent\x18\r \x01(\v2\x10.atoll.v1.ObjectR\acontent\x121\n" +
 	"\asecrets\x18\x0e \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\x12!\n" +
-	"\fsecrets_used\x18\x0f \x03(\tR\vsecretsUsed\x1a9\n" +
+	"\fsecrets_used\x18\x0f \x03(\tR\vsecretsUsed\x12\x1d\n" +
+	"\n" +
+	"depends_on\x18\x10 \x03(\tR\tdependsOn\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x02\n" +
 	"\tCondition\x12\x1f\n" +
 	"\vfirst_epoch\x18\x01 \x01(\x04R\n" +
 	"firstEpoch\x12\x1d\n" +
@@ -1862,12 +1900,14 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"loss_epoch\x18\x02 \x01(\x04R\tlossEpoch\x12\"\n" +
 	"\x04hold\x18\x03 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\x12%\n" +
 	"\x05brake\x18\x04 \x01(\v2\x0f.atoll.v1.BrakeR\x05brake\x12'\n" +
-	"\x0fbrake_overruled\x18\x05 \x01(\bR\x0ebrakeOverruled\"l\n" +
+	"\x0fbrake_overruled\x18\x05 \x01(\bR\x0ebrakeOverruled\x12%\n" +
+	"\x05drain\x18\x06 \x01(\v2\x0f.atoll.v1.DrainR\x05drain\x12*\n" +
+	"\x05drill\x18\a \x01(\v2\x14.atoll.v1.LocalDrillR\x05drill\"l\n" +
 	"\aPrelude\x12\x1f\n" +
 	"\vrevision_id\x18\x01 \x01(\tR\n" +
 	"revisionId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12&\n" +
-	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\xf6\x01\n" +
+	"\x03set\x18\x03 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\"\x8e\x02\n" +
 	"\x04Base\x120\n" +
 	"\x06signed\x18\x01 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x18\n" +
@@ -1875,7 +1915,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12/\n" +
 	"\vreverted_to\x18\x05 \x01(\v2\x0e.atoll.v1.BaseR\n" +
 	"revertedTo\x12\x18\n" +
-	"\aattempt\x18\x06 \x01(\rR\aattempt\"l\n" +
+	"\aattempt\x18\x06 \x01(\rR\aattempt\x12\x16\n" +
+	"\x06spared\x18\a \x03(\tR\x06spared\"l\n" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
@@ -2050,21 +2091,23 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*CarriedSecret)(nil),         // 31: atoll.v1.CarriedSecret
 	(*Hold)(nil),                  // 32: atoll.v1.Hold
 	(*Brake)(nil),                 // 33: atoll.v1.Brake
-	(*SignedRevision)(nil),        // 34: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 35: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 36: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*Needs)(nil),                 // 38: atoll.v1.Needs
-	(UnitType)(0),                 // 39: atoll.v1.UnitType
-	(*Schedule)(nil),              // 40: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
-	(*Run)(nil),                   // 42: atoll.v1.Run
-	(*PodIdentity)(nil),           // 43: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 44: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 45: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 46: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 47: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 48: atoll.v1.HostOffer
+	(*Drain)(nil),                 // 34: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 35: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 36: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 37: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 38: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*Needs)(nil),                 // 40: atoll.v1.Needs
+	(UnitType)(0),                 // 41: atoll.v1.UnitType
+	(*Schedule)(nil),              // 42: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
+	(*Run)(nil),                   // 44: atoll.v1.Run
+	(*PodIdentity)(nil),           // 45: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 46: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 47: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 48: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 49: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 50: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
 	25, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
@@ -2080,53 +2123,55 @@ var file_atoll_v1_location_records_proto_depIdxs = []int32{
 	31, // 10: atoll.v1.LocalObject.secrets:type_name -> atoll.v1.CarriedSecret
 	32, // 11: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
 	33, // 12: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	6,  // 13: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	34, // 14: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	35, // 15: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	36, // 16: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	4,  // 17: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	4,  // 18: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	26, // 19: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	37, // 20: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	38, // 21: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	39, // 22: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	7,  // 23: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	37, // 24: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	40, // 25: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	23, // 26: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	11, // 27: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	40, // 28: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	41, // 29: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	10, // 30: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	42, // 31: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	6,  // 32: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	41, // 33: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	43, // 34: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	38, // 35: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	41, // 36: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	44, // 37: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	13, // 38: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	45, // 39: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	41, // 40: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	41, // 41: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 42: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	41, // 43: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	24, // 44: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	41, // 45: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	16, // 46: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	41, // 47: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	46, // 48: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	41, // 49: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	47, // 50: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	48, // 51: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	43, // 52: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	9,  // 53: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	15, // 54: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	34, // 13: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	35, // 14: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	6,  // 15: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	36, // 16: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	37, // 17: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	38, // 18: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 19: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 20: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	26, // 21: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	39, // 22: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	40, // 23: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	41, // 24: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	7,  // 25: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	39, // 26: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	42, // 27: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	23, // 28: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	11, // 29: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	42, // 30: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	43, // 31: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	10, // 32: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	44, // 33: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	6,  // 34: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	43, // 35: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	45, // 36: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	40, // 37: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	43, // 38: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	46, // 39: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	13, // 40: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	47, // 41: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	43, // 42: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	43, // 43: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 44: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	43, // 45: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	24, // 46: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	43, // 47: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	16, // 48: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	43, // 49: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	48, // 50: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	43, // 51: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	49, // 52: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	50, // 53: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	45, // 54: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	9,  // 55: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	15, // 56: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2135,6 +2180,7 @@ func file_atoll_v1_location_records_proto_init() {
 		return
 	}
 	file_atoll_v1_condition_proto_init()
+	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_fleet_service_proto_init()
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_pod_proto_init()

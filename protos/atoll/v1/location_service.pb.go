@@ -732,8 +732,10 @@ func (x *ListEndpointsRequest) GetUnit() string {
 }
 
 type ListEndpointsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Endpoints     []*Endpoint            `protobuf:"bytes,1,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Endpoints []*Endpoint            `protobuf:"bytes,1,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	// Whether there are none because the location is withdrawn from balancers.
+	Drained       bool `protobuf:"varint,2,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -773,6 +775,13 @@ func (x *ListEndpointsResponse) GetEndpoints() []*Endpoint {
 		return x.Endpoints
 	}
 	return nil
+}
+
+func (x *ListEndpointsResponse) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
 }
 
 // An Endpoint is one port of one ready pod.
@@ -3447,6 +3456,207 @@ func (x *CreateTokenResponse) GetExpires() *timestamppb.Timestamp {
 	return nil
 }
 
+type DrainLocationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Drain         bool                   `protobuf:"varint,2,opt,name=drain,proto3" json:"drain,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainLocationRequest) Reset() {
+	*x = DrainLocationRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainLocationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainLocationRequest) ProtoMessage() {}
+
+func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainLocationRequest.ProtoReflect.Descriptor instead.
+func (*DrainLocationRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *DrainLocationRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DrainLocationRequest) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
+}
+
+func (x *DrainLocationRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type DrainLocationResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainLocationResponse) Reset() {
+	*x = DrainLocationResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainLocationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainLocationResponse) ProtoMessage() {}
+
+func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainLocationResponse.ProtoReflect.Descriptor instead.
+func (*DrainLocationResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *DrainLocationResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type EndDrillRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// As in an AbortDrillRequest.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndDrillRequest) Reset() {
+	*x = EndDrillRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndDrillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndDrillRequest) ProtoMessage() {}
+
+func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndDrillRequest.ProtoReflect.Descriptor instead.
+func (*EndDrillRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *EndDrillRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *EndDrillRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type EndDrillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndDrillResponse) Reset() {
+	*x = EndDrillResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndDrillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndDrillResponse) ProtoMessage() {}
+
+func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndDrillResponse.ProtoReflect.Descriptor instead.
+func (*EndDrillResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *EndDrillResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
@@ -3520,9 +3730,10 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x14ListEndpointsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
-	"\x04unit\x18\x03 \x01(\tR\x04unit\"I\n" +
+	"\x04unit\x18\x03 \x01(\tR\x04unit\"c\n" +
 	"\x15ListEndpointsResponse\x120\n" +
-	"\tendpoints\x18\x01 \x03(\v2\x12.atoll.v1.EndpointR\tendpoints\"\xce\x02\n" +
+	"\tendpoints\x18\x01 \x03(\v2\x12.atoll.v1.EndpointR\tendpoints\x12\x18\n" +
+	"\adrained\x18\x02 \x01(\bR\adrained\"\xce\x02\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
@@ -3714,12 +3925,25 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x12\xbaH\x0f\xc8\x01\x01\xaa\x01\t\"\x05\b\x80\x9a\x9e\x01*\x00R\x03ttl\"a\n" +
 	"\x13CreateTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x124\n" +
-	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires*i\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"\x8b\x01\n" +
+	"\x14DrainLocationRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x14\n" +
+	"\x05drain\x18\x02 \x01(\bR\x05drain\x12 \n" +
+	"\x06reason\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"1\n" +
+	"\x15DrainLocationResponse\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\"^\n" +
+	"\x0fEndDrillRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\"\n" +
+	"\x10EndDrillResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id*i\n" +
 	"\tHostState\x12\x1a\n" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\x89\r\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\x9e\x0e\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12F\n" +
 	"\tWatchPods\x12\x1a.atoll.v1.WatchPodsRequest\x1a\x1b.atoll.v1.WatchPodsResponse0\x01\x12P\n" +
@@ -3745,7 +3969,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x06Resume\x12\x17.atoll.v1.ResumeRequest\x1a\x18.atoll.v1.ResumeResponse\x12G\n" +
 	"\n" +
 	"RemoveHost\x12\x1b.atoll.v1.RemoveHostRequest\x1a\x1c.atoll.v1.RemoveHostResponse\x12J\n" +
-	"\vCreateToken\x12\x1c.atoll.v1.CreateTokenRequest\x1a\x1d.atoll.v1.CreateTokenResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\vCreateToken\x12\x1c.atoll.v1.CreateTokenRequest\x1a\x1d.atoll.v1.CreateTokenResponse\x12P\n" +
+	"\rDrainLocation\x12\x1e.atoll.v1.DrainLocationRequest\x1a\x1f.atoll.v1.DrainLocationResponse\x12A\n" +
+	"\bEndDrill\x12\x19.atoll.v1.EndDrillRequest\x1a\x1a.atoll.v1.EndDrillResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_location_service_proto_rawDescOnce sync.Once
@@ -3760,7 +3986,7 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
@@ -3815,89 +4041,93 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*RemoveHostResponse)(nil),     // 50: atoll.v1.RemoveHostResponse
 	(*CreateTokenRequest)(nil),     // 51: atoll.v1.CreateTokenRequest
 	(*CreateTokenResponse)(nil),    // 52: atoll.v1.CreateTokenResponse
-	nil,                            // 53: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 54: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 55: atoll.v1.PodInfo.PublishedEntry
-	nil,                            // 56: atoll.v1.HostInfo.LabelsEntry
-	nil,                            // 57: atoll.v1.HostInfo.CountedEntry
-	(PodState)(0),                  // 58: atoll.v1.PodState
-	(*WatchProgress)(nil),          // 59: atoll.v1.WatchProgress
-	(*timestamppb.Timestamp)(nil),  // 60: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 61: atoll.v1.Capacity
-	(*Usage)(nil),                  // 62: atoll.v1.Usage
-	(Priority)(0),                  // 63: atoll.v1.Priority
-	(Protocol)(0),                  // 64: atoll.v1.Protocol
-	(Runtime)(0),                   // 65: atoll.v1.Runtime
-	(Feature)(0),                   // 66: atoll.v1.Feature
-	(*durationpb.Duration)(nil),    // 67: google.protobuf.Duration
-	(*LogQuery)(nil),               // 68: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 69: atoll.v1.LogLine
-	(*Exec)(nil),                   // 70: atoll.v1.Exec
-	(*CallInput)(nil),              // 71: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 72: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 73: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 74: atoll.v1.VolumeState
-	(*Run)(nil),                    // 75: atoll.v1.Run
-	(*Explanation)(nil),            // 76: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 77: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),          // 78: atoll.v1.ConditionInfo
-	(*Ref)(nil),                    // 79: atoll.v1.Ref
+	(*DrainLocationRequest)(nil),   // 53: atoll.v1.DrainLocationRequest
+	(*DrainLocationResponse)(nil),  // 54: atoll.v1.DrainLocationResponse
+	(*EndDrillRequest)(nil),        // 55: atoll.v1.EndDrillRequest
+	(*EndDrillResponse)(nil),       // 56: atoll.v1.EndDrillResponse
+	nil,                            // 57: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 58: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 59: atoll.v1.PodInfo.PublishedEntry
+	nil,                            // 60: atoll.v1.HostInfo.LabelsEntry
+	nil,                            // 61: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                  // 62: atoll.v1.PodState
+	(*WatchProgress)(nil),          // 63: atoll.v1.WatchProgress
+	(*timestamppb.Timestamp)(nil),  // 64: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 65: atoll.v1.Capacity
+	(*Usage)(nil),                  // 66: atoll.v1.Usage
+	(Priority)(0),                  // 67: atoll.v1.Priority
+	(Protocol)(0),                  // 68: atoll.v1.Protocol
+	(Runtime)(0),                   // 69: atoll.v1.Runtime
+	(Feature)(0),                   // 70: atoll.v1.Feature
+	(*durationpb.Duration)(nil),    // 71: google.protobuf.Duration
+	(*LogQuery)(nil),               // 72: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 73: atoll.v1.LogLine
+	(*Exec)(nil),                   // 74: atoll.v1.Exec
+	(*CallInput)(nil),              // 75: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 76: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 77: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 78: atoll.v1.VolumeState
+	(*Run)(nil),                    // 79: atoll.v1.Run
+	(*Explanation)(nil),            // 80: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 81: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),          // 82: atoll.v1.ConditionInfo
+	(*Ref)(nil),                    // 83: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
-	58, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
+	62, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	58, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
+	62, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 3: atoll.v1.WatchPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	59, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
-	58, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	53, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	54, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	60, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	61, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	62, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	55, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	63, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	63, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
+	62, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	57, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	58, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	64, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	65, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	66, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	59, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	67, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
 	8,  // 13: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	64, // 14: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	68, // 14: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
 	11, // 15: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
 	0,  // 16: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	65, // 17: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	61, // 18: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	61, // 19: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	60, // 20: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	66, // 21: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	56, // 22: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	57, // 23: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	67, // 24: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	60, // 25: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	68, // 26: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	69, // 27: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	70, // 28: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	71, // 29: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	72, // 30: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	73, // 31: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	72, // 32: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	73, // 33: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	71, // 34: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	72, // 35: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	69, // 17: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	65, // 18: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	65, // 19: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	64, // 20: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	70, // 21: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	60, // 22: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	61, // 23: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	71, // 24: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	64, // 25: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	72, // 26: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	73, // 27: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	74, // 28: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	75, // 29: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	76, // 30: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	77, // 31: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	76, // 32: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	77, // 33: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	75, // 34: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	76, // 35: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
 	22, // 36: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
 	0,  // 37: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	74, // 38: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	60, // 39: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	72, // 40: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	78, // 38: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	64, // 39: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	76, // 40: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	26, // 41: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	71, // 42: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	72, // 43: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	75, // 42: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	76, // 43: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	32, // 44: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	75, // 45: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	76, // 46: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	77, // 47: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	72, // 48: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	79, // 45: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	80, // 46: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	81, // 47: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	76, // 48: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
 	5,  // 49: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	78, // 50: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	79, // 51: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	67, // 52: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	60, // 53: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	82, // 50: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	83, // 51: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	71, // 52: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	64, // 53: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	1,  // 54: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
 	3,  // 55: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
 	6,  // 56: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
@@ -3921,31 +4151,35 @@ var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	47, // 74: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
 	49, // 75: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
 	51, // 76: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	2,  // 77: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	4,  // 78: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
-	7,  // 79: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	10, // 80: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	13, // 81: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	15, // 82: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	17, // 83: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	19, // 84: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	21, // 85: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	24, // 86: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	27, // 87: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	29, // 88: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	31, // 89: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	34, // 90: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	42, // 91: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	44, // 92: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	36, // 93: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	38, // 94: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	40, // 95: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	46, // 96: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	48, // 97: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	50, // 98: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	52, // 99: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	77, // [77:100] is the sub-list for method output_type
-	54, // [54:77] is the sub-list for method input_type
+	53, // 77: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
+	55, // 78: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
+	2,  // 79: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	4,  // 80: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
+	7,  // 81: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	10, // 82: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	13, // 83: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	15, // 84: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	17, // 85: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	19, // 86: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	21, // 87: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	24, // 88: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	27, // 89: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	29, // 90: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	31, // 91: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	34, // 92: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	42, // 93: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	44, // 94: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	36, // 95: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	38, // 96: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	40, // 97: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	46, // 98: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	48, // 99: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	50, // 100: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	52, // 101: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	54, // 102: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
+	56, // 103: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
+	79, // [79:104] is the sub-list for method output_type
+	54, // [54:79] is the sub-list for method input_type
 	54, // [54:54] is the sub-list for extension type_name
 	54, // [54:54] is the sub-list for extension extendee
 	0,  // [0:54] is the sub-list for field type_name
@@ -3971,7 +4205,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   57,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

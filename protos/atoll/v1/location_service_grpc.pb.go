@@ -42,6 +42,8 @@ const (
 	LocationService_Resume_FullMethodName         = "/atoll.v1.LocationService/Resume"
 	LocationService_RemoveHost_FullMethodName     = "/atoll.v1.LocationService/RemoveHost"
 	LocationService_CreateToken_FullMethodName    = "/atoll.v1.LocationService/CreateToken"
+	LocationService_DrainLocation_FullMethodName  = "/atoll.v1.LocationService/DrainLocation"
+	LocationService_EndDrill_FullMethodName       = "/atoll.v1.LocationService/EndDrill"
 )
 
 // LocationServiceClient is the client API for LocationService service.
@@ -96,6 +98,10 @@ type LocationServiceClient interface {
 	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
+	// DrainLocation withdraws the location from balancers, or ends that. Its pods run on.
+	DrainLocation(ctx context.Context, in *DrainLocationRequest, opts ...grpc.CallOption) (*DrainLocationResponse, error)
+	// EndDrill begins the location's return from a drill, with no help from global.
+	EndDrill(ctx context.Context, in *EndDrillRequest, opts ...grpc.CallOption) (*EndDrillResponse, error)
 }
 
 type locationServiceClient struct {
@@ -390,6 +396,26 @@ func (c *locationServiceClient) CreateToken(ctx context.Context, in *CreateToken
 	return out, nil
 }
 
+func (c *locationServiceClient) DrainLocation(ctx context.Context, in *DrainLocationRequest, opts ...grpc.CallOption) (*DrainLocationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrainLocationResponse)
+	err := c.cc.Invoke(ctx, LocationService_DrainLocation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) EndDrill(ctx context.Context, in *EndDrillRequest, opts ...grpc.CallOption) (*EndDrillResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EndDrillResponse)
+	err := c.cc.Invoke(ctx, LocationService_EndDrill_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LocationServiceServer is the server API for LocationService service.
 // All implementations must embed UnimplementedLocationServiceServer
 // for forward compatibility.
@@ -442,6 +468,10 @@ type LocationServiceServer interface {
 	RemoveHost(context.Context, *RemoveHostRequest) (*RemoveHostResponse, error)
 	// CreateToken makes a token with which hosts join the location.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// DrainLocation withdraws the location from balancers, or ends that. Its pods run on.
+	DrainLocation(context.Context, *DrainLocationRequest) (*DrainLocationResponse, error)
+	// EndDrill begins the location's return from a drill, with no help from global.
+	EndDrill(context.Context, *EndDrillRequest) (*EndDrillResponse, error)
 	mustEmbedUnimplementedLocationServiceServer()
 }
 
@@ -520,6 +550,12 @@ func (UnimplementedLocationServiceServer) RemoveHost(context.Context, *RemoveHos
 }
 func (UnimplementedLocationServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
+}
+func (UnimplementedLocationServiceServer) DrainLocation(context.Context, *DrainLocationRequest) (*DrainLocationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DrainLocation not implemented")
+}
+func (UnimplementedLocationServiceServer) EndDrill(context.Context, *EndDrillRequest) (*EndDrillResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndDrill not implemented")
 }
 func (UnimplementedLocationServiceServer) mustEmbedUnimplementedLocationServiceServer() {}
 func (UnimplementedLocationServiceServer) testEmbeddedByValue()                         {}
@@ -888,6 +924,42 @@ func _LocationService_CreateToken_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LocationService_DrainLocation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainLocationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).DrainLocation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_DrainLocation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).DrainLocation(ctx, req.(*DrainLocationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_EndDrill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndDrillRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).EndDrill(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_EndDrill_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).EndDrill(ctx, req.(*EndDrillRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // LocationService_ServiceDesc is the grpc.ServiceDesc for LocationService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -954,6 +1026,14 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateToken",
 			Handler:    _LocationService_CreateToken_Handler,
+		},
+		{
+			MethodName: "DrainLocation",
+			Handler:    _LocationService_DrainLocation_Handler,
+		},
+		{
+			MethodName: "EndDrill",
+			Handler:    _LocationService_EndDrill_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -37,6 +37,8 @@ const (
 	// A batch pod that has ended. It holds nothing but its logs.
 	PodState_POD_STATE_SUCCEEDED PodState = 6
 	PodState_POD_STATE_FAILED    PodState = 7
+	// A drill has stopped it. It keeps its host, its address and its volumes.
+	PodState_POD_STATE_SUSPENDED PodState = 8
 )
 
 // Enum value maps for PodState.
@@ -50,6 +52,7 @@ var (
 		5: "POD_STATE_LOST",
 		6: "POD_STATE_SUCCEEDED",
 		7: "POD_STATE_FAILED",
+		8: "POD_STATE_SUSPENDED",
 	}
 	PodState_value = map[string]int32{
 		"POD_STATE_UNSPECIFIED": 0,
@@ -60,6 +63,7 @@ var (
 		"POD_STATE_LOST":        5,
 		"POD_STATE_SUCCEEDED":   6,
 		"POD_STATE_FAILED":      7,
+		"POD_STATE_SUSPENDED":   8,
 	}
 )
 
@@ -523,7 +527,7 @@ func (x *PodIdentity) GetRun() uint64 {
 // PodStatus is what a host observes of a pod.
 type PodStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Starting, running or stopping; or, for good, succeeded or failed.
+	// Starting, running, stopping or suspended; or, for good, succeeded or failed.
 	State PodState `protobuf:"varint,1,opt,name=state,proto3,enum=atoll.v1.PodState" json:"state,omitempty"`
 	Ready bool     `protobuf:"varint,2,opt,name=ready,proto3" json:"ready,omitempty"`
 	// Restarts of all its containers.
@@ -1274,7 +1278,7 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x04name\x18\x06 \x01(\tR\x04name\"W\n" +
 	"\rVolumeBinding\x120\n" +
 	"\x06volume\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\x06volume\x12\x14\n" +
-	"\x05fresh\x18\x02 \x01(\bR\x05fresh*\xc6\x01\n" +
+	"\x05fresh\x18\x02 \x01(\bR\x05fresh*\xdf\x01\n" +
 	"\bPodState\x12\x19\n" +
 	"\x15POD_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11POD_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -1283,7 +1287,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x12POD_STATE_STOPPING\x10\x04\x12\x12\n" +
 	"\x0ePOD_STATE_LOST\x10\x05\x12\x17\n" +
 	"\x13POD_STATE_SUCCEEDED\x10\x06\x12\x14\n" +
-	"\x10POD_STATE_FAILED\x10\a*H\n" +
+	"\x10POD_STATE_FAILED\x10\a\x12\x17\n" +
+	"\x13POD_STATE_SUSPENDED\x10\b*H\n" +
 	"\aRuntime\x12\x17\n" +
 	"\x13RUNTIME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRUNTIME_PROCESS\x10\x01\x12\x0f\n" +

@@ -36,6 +36,7 @@ const (
 	Kind_KIND_GROUP             Kind = 5
 	Kind_KIND_PROJECT           Kind = 6
 	Kind_KIND_IDENTITY_PROVIDER Kind = 7
+	Kind_KIND_TIER_POLICY       Kind = 8
 )
 
 // Enum value maps for Kind.
@@ -49,6 +50,7 @@ var (
 		5: "KIND_GROUP",
 		6: "KIND_PROJECT",
 		7: "KIND_IDENTITY_PROVIDER",
+		8: "KIND_TIER_POLICY",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -59,6 +61,7 @@ var (
 		"KIND_GROUP":             5,
 		"KIND_PROJECT":           6,
 		"KIND_IDENTITY_PROVIDER": 7,
+		"KIND_TIER_POLICY":       8,
 	}
 )
 
@@ -402,6 +405,7 @@ type Object struct {
 	//	*Object_Group
 	//	*Object_Project
 	//	*Object_IdentityProvider
+	//	*Object_TierPolicy
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -507,6 +511,15 @@ func (x *Object) GetIdentityProvider() *IdentityProvider {
 	return nil
 }
 
+func (x *Object) GetTierPolicy() *TierPolicy {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_TierPolicy); ok {
+			return x.TierPolicy
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -539,6 +552,10 @@ type Object_IdentityProvider struct {
 	IdentityProvider *IdentityProvider `protobuf:"bytes,7,opt,name=identity_provider,json=identityProvider,proto3,oneof"`
 }
 
+type Object_TierPolicy struct {
+	TierPolicy *TierPolicy `protobuf:"bytes,8,opt,name=tier_policy,json=tierPolicy,proto3,oneof"`
+}
+
 func (*Object_Stage) isObject_Kind() {}
 
 func (*Object_Quota) isObject_Kind() {}
@@ -552,6 +569,8 @@ func (*Object_Group) isObject_Kind() {}
 func (*Object_Project) isObject_Kind() {}
 
 func (*Object_IdentityProvider) isObject_Kind() {}
+
+func (*Object_TierPolicy) isObject_Kind() {}
 
 // A Revision is an immutable, numbered version of an object.
 type Revision struct {
@@ -1365,11 +1384,11 @@ var File_atoll_v1_revision_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
-	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
+	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\x03Ref\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\x04kind\x12H\n" +
 	"\aproject\x18\x02 \x01(\tB.\xbaH+r)2'^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$R\aproject\x12?\n" +
-	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"\xd7\x02\n" +
+	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"\x90\x03\n" +
 	"\x06Object\x12'\n" +
 	"\x05stage\x18\x01 \x01(\v2\x0f.atoll.v1.StageH\x00R\x05stage\x12'\n" +
 	"\x05quota\x18\x02 \x01(\v2\x0f.atoll.v1.QuotaH\x00R\x05quota\x12*\n" +
@@ -1377,7 +1396,9 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\x04user\x18\x04 \x01(\v2\x0e.atoll.v1.UserH\x00R\x04user\x12'\n" +
 	"\x05group\x18\x05 \x01(\v2\x0f.atoll.v1.GroupH\x00R\x05group\x12-\n" +
 	"\aproject\x18\x06 \x01(\v2\x11.atoll.v1.ProjectH\x00R\aproject\x12I\n" +
-	"\x11identity_provider\x18\a \x01(\v2\x1a.atoll.v1.IdentityProviderH\x00R\x10identityProviderB\x06\n" +
+	"\x11identity_provider\x18\a \x01(\v2\x1a.atoll.v1.IdentityProviderH\x00R\x10identityProvider\x127\n" +
+	"\vtier_policy\x18\b \x01(\v2\x14.atoll.v1.TierPolicyH\x00R\n" +
+	"tierPolicyB\x06\n" +
 	"\x04kind\"\xa4\x04\n" +
 	"\bRevision\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
@@ -1450,7 +1471,7 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\tobject_id\x18\x03 \x01(\tR\bobjectId\":\n" +
 	"\bPosition\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion*\x9a\x01\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion*\xb0\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1462,7 +1483,8 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
 	"KIND_GROUP\x10\x05\x12\x10\n" +
 	"\fKIND_PROJECT\x10\x06\x12\x1a\n" +
-	"\x16KIND_IDENTITY_PROVIDER\x10\a*\xa3\x01\n" +
+	"\x16KIND_IDENTITY_PROVIDER\x10\a\x12\x14\n" +
+	"\x10KIND_TIER_POLICY\x10\b*\xa3\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_APPLY\x10\x01\x12\x12\n" +
@@ -1530,8 +1552,9 @@ var file_atoll_v1_revision_proto_goTypes = []any{
 	(*Group)(nil),                 // 22: atoll.v1.Group
 	(*Project)(nil),               // 23: atoll.v1.Project
 	(*IdentityProvider)(nil),      // 24: atoll.v1.IdentityProvider
-	(*SecretPin)(nil),             // 25: atoll.v1.SecretPin
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*TierPolicy)(nil),            // 25: atoll.v1.TierPolicy
+	(*SecretPin)(nil),             // 26: atoll.v1.SecretPin
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_atoll_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Ref.kind:type_name -> atoll.v1.Kind
@@ -1542,31 +1565,32 @@ var file_atoll_v1_revision_proto_depIdxs = []int32{
 	22, // 5: atoll.v1.Object.group:type_name -> atoll.v1.Group
 	23, // 6: atoll.v1.Object.project:type_name -> atoll.v1.Project
 	24, // 7: atoll.v1.Object.identity_provider:type_name -> atoll.v1.IdentityProvider
-	5,  // 8: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
-	8,  // 9: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
-	6,  // 10: atoll.v1.Revision.object:type_name -> atoll.v1.Object
-	14, // 11: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
-	17, // 12: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
-	25, // 13: atoll.v1.Revision.secrets:type_name -> atoll.v1.SecretPin
-	1,  // 14: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
-	10, // 15: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
-	26, // 16: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
-	20, // 17: atoll.v1.CarriedSecret.secret:type_name -> atoll.v1.Secret
-	11, // 18: atoll.v1.CarriedSecret.signed:type_name -> atoll.v1.SignedRevision
-	2,  // 19: atoll.v1.Origin.source:type_name -> atoll.v1.Source
-	13, // 20: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
-	6,  // 21: atoll.v1.Override.object:type_name -> atoll.v1.Object
-	6,  // 22: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
-	26, // 23: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
-	1,  // 24: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
-	10, // 25: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
-	4,  // 26: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
-	12, // 27: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	25, // 8: atoll.v1.Object.tier_policy:type_name -> atoll.v1.TierPolicy
+	5,  // 9: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
+	8,  // 10: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
+	6,  // 11: atoll.v1.Revision.object:type_name -> atoll.v1.Object
+	14, // 12: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
+	17, // 13: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
+	26, // 14: atoll.v1.Revision.secrets:type_name -> atoll.v1.SecretPin
+	1,  // 15: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
+	10, // 16: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
+	27, // 17: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	20, // 18: atoll.v1.CarriedSecret.secret:type_name -> atoll.v1.Secret
+	11, // 19: atoll.v1.CarriedSecret.signed:type_name -> atoll.v1.SignedRevision
+	2,  // 20: atoll.v1.Origin.source:type_name -> atoll.v1.Source
+	13, // 21: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
+	6,  // 22: atoll.v1.Override.object:type_name -> atoll.v1.Object
+	6,  // 23: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
+	27, // 24: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
+	1,  // 25: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
+	10, // 26: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
+	4,  // 27: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
+	12, // 28: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_revision_proto_init() }
@@ -1578,6 +1602,7 @@ func file_atoll_v1_revision_proto_init() {
 	file_atoll_v1_quota_proto_init()
 	file_atoll_v1_secret_proto_init()
 	file_atoll_v1_stage_proto_init()
+	file_atoll_v1_tier_proto_init()
 	file_atoll_v1_revision_proto_msgTypes[1].OneofWrappers = []any{
 		(*Object_Stage)(nil),
 		(*Object_Quota)(nil),
@@ -1586,6 +1611,7 @@ func file_atoll_v1_revision_proto_init() {
 		(*Object_Group)(nil),
 		(*Object_Project)(nil),
 		(*Object_IdentityProvider)(nil),
+		(*Object_TierPolicy)(nil),
 	}
 	file_atoll_v1_revision_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

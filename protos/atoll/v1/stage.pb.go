@@ -586,9 +586,21 @@ type Stage struct {
 	// How a new revision travels through the locations.
 	Rollout *RolloutPolicy `protobuf:"bytes,5,opt,name=rollout,proto3" json:"rollout,omitempty"`
 	// What runs.
-	Units         []*Unit `protobuf:"bytes,6,rep,name=units,proto3" json:"units,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Units []*Unit `protobuf:"bytes,6,rep,name=units,proto3" json:"units,omitempty"`
+	// How important it is, which decides the policy that it is held to. Default: C.
+	Tier Tier `protobuf:"varint,7,opt,name=tier,proto3,enum=atoll.v1.Tier" json:"tier,omitempty"`
+	// How to reach whoever is on call for it.
+	OnCall string `protobuf:"bytes,8,opt,name=on_call,json=onCall,proto3" json:"on_call,omitempty"`
+	// Where to read what to do when it fails.
+	Runbook string `protobuf:"bytes,9,opt,name=runbook,proto3" json:"runbook,omitempty"`
+	// Whether it may be down while a location is.
+	AcceptOutage bool `protobuf:"varint,10,opt,name=accept_outage,json=acceptOutage,proto3" json:"accept_outage,omitempty"`
+	// The stages that it uses.
+	DependsOn []*Dependency `protobuf:"bytes,11,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
+	// The fingerprint of the root of the installation whose servers it runs. That installation refuses it.
+	ControlPlaneOf string `protobuf:"bytes,12,opt,name=control_plane_of,json=controlPlaneOf,proto3" json:"control_plane_of,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Stage) Reset() {
@@ -661,6 +673,48 @@ func (x *Stage) GetUnits() []*Unit {
 		return x.Units
 	}
 	return nil
+}
+
+func (x *Stage) GetTier() Tier {
+	if x != nil {
+		return x.Tier
+	}
+	return Tier_TIER_UNSPECIFIED
+}
+
+func (x *Stage) GetOnCall() string {
+	if x != nil {
+		return x.OnCall
+	}
+	return ""
+}
+
+func (x *Stage) GetRunbook() string {
+	if x != nil {
+		return x.Runbook
+	}
+	return ""
+}
+
+func (x *Stage) GetAcceptOutage() bool {
+	if x != nil {
+		return x.AcceptOutage
+	}
+	return false
+}
+
+func (x *Stage) GetDependsOn() []*Dependency {
+	if x != nil {
+		return x.DependsOn
+	}
+	return nil
+}
+
+func (x *Stage) GetControlPlaneOf() string {
+	if x != nil {
+		return x.ControlPlaneOf
+	}
+	return ""
 }
 
 // A RolloutPolicy orders the locations of a release and says what to do when it goes wrong.
@@ -1248,7 +1302,9 @@ type Unit struct {
 	// Which hosts its pods go to.
 	Placement *Placement `protobuf:"bytes,23,opt,name=placement,proto3" json:"placement,omitempty"`
 	// A secret with the keys registry, username and password, with which its images are pulled from that registry.
-	PullSecret    string `protobuf:"bytes,24,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
+	PullSecret string `protobuf:"bytes,24,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
+	// How many of a service's or daemon's pods must be ready over all locations, even with one of them lost.
+	MinAvailable  *uint32 `protobuf:"varint,25,opt,name=min_available,json=minAvailable,proto3,oneof" json:"min_available,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1449,6 +1505,13 @@ func (x *Unit) GetPullSecret() string {
 		return x.PullSecret
 	}
 	return ""
+}
+
+func (x *Unit) GetMinAvailable() uint32 {
+	if x != nil && x.MinAvailable != nil {
+		return *x.MinAvailable
+	}
+	return 0
 }
 
 // A Placement narrows the choice of hosts.
@@ -2725,14 +2788,22 @@ var File_atoll_v1_stage_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\n" +
-	"\x14atoll/v1/stage.proto\x12\batoll.v1\x1a\x16atoll/v1/options.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"\xba\x02\n" +
+	"\x14atoll/v1/stage.proto\x12\batoll.v1\x1a\x16atoll/v1/options.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbd\x04\n" +
 	"\x05Stage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12=\n" +
 	"\x06labels\x18\x03 \x03(\v2\x1b.atoll.v1.Stage.LabelsEntryB\b\xbaH\x05\x9a\x01\x02\x10@R\x06labels\x12&\n" +
 	"\tlocations\x18\x04 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10dR\tlocations\x121\n" +
 	"\arollout\x18\x05 \x01(\v2\x17.atoll.v1.RolloutPolicyR\arollout\x12.\n" +
-	"\x05units\x18\x06 \x03(\v2\x0e.atoll.v1.UnitB\b\xbaH\x05\x92\x01\x02\x10@R\x05units\x1a9\n" +
+	"\x05units\x18\x06 \x03(\v2\x0e.atoll.v1.UnitB\b\xbaH\x05\x92\x01\x02\x10@R\x05units\x12,\n" +
+	"\x04tier\x18\a \x01(\x0e2\x0e.atoll.v1.TierB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04tier\x12!\n" +
+	"\aon_call\x18\b \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06onCall\x12\"\n" +
+	"\arunbook\x18\t \x01(\tB\b\xbaH\x05r\x03(\x80\bR\arunbook\x12#\n" +
+	"\raccept_outage\x18\n" +
+	" \x01(\bR\facceptOutage\x12=\n" +
+	"\n" +
+	"depends_on\x18\v \x03(\v2\x14.atoll.v1.DependencyB\b\xbaH\x05\x92\x01\x02\x10@R\tdependsOn\x12(\n" +
+	"\x10control_plane_of\x18\f \x01(\tR\x0econtrolPlaneOf\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x02\n" +
@@ -2777,7 +2848,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\xc5\v\n" +
+	"\x05limit\"\x8f\f\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -2808,7 +2879,8 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x11latency_sensitive\x18\x16 \x01(\bR\x10latencySensitive\x121\n" +
 	"\tplacement\x18\x17 \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x12\x1f\n" +
 	"\vpull_secret\x18\x18 \x01(\tR\n" +
-	"pullSecret\x1aN\n" +
+	"pullSecret\x126\n" +
+	"\rmin_available\x18\x19 \x01(\rB\f\xbaH\t*\a\x18\x80\xad\xe2\x04(\x01H\x04R\fminAvailable\x88\x01\x01\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
@@ -2819,7 +2891,8 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\f_completionsB\x0e\n" +
 	"\f_parallelismB\n" +
 	"\n" +
-	"\b_retries\"\x8d\x03\n" +
+	"\b_retriesB\x10\n" +
+	"\x0e_min_available\"\x8d\x03\n" +
 	"\tPlacement\x12D\n" +
 	"\arequire\x18\x01 \x03(\v2 .atoll.v1.Placement.RequireEntryB\b\xbaH\x05\x9a\x01\x02\x10 R\arequire\x12A\n" +
 	"\x06prefer\x18\x02 \x03(\v2\x1f.atoll.v1.Placement.PreferEntryB\b\xbaH\x05\x9a\x01\x02\x10 R\x06prefer\x12.\n" +
@@ -3052,72 +3125,76 @@ var file_atoll_v1_stage_proto_goTypes = []any{
 	nil,                         // 39: atoll.v1.Container.EnvEntry
 	nil,                         // 40: atoll.v1.Container.SecretEnvEntry
 	nil,                         // 41: atoll.v1.Resources.CountedEntry
-	(*durationpb.Duration)(nil), // 42: google.protobuf.Duration
+	(Tier)(0),                   // 42: atoll.v1.Tier
+	(*Dependency)(nil),          // 43: atoll.v1.Dependency
+	(*durationpb.Duration)(nil), // 44: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
 	34, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
 	11, // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
 	18, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
-	13, // 3: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
-	17, // 4: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	42, // 5: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
-	0,  // 6: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
-	12, // 7: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
-	42, // 8: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
-	14, // 9: atoll.v1.Step.checks:type_name -> atoll.v1.Check
-	15, // 10: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
-	16, // 11: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	42, // 12: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	42, // 13: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	42, // 14: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
-	8,  // 15: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	23, // 16: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	35, // 17: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	36, // 18: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	25, // 19: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	42, // 20: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	42, // 21: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	25, // 22: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
-	21, // 23: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
-	5,  // 24: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
-	6,  // 25: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
-	4,  // 26: atoll.v1.Unit.network:type_name -> atoll.v1.Network
-	42, // 27: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
-	20, // 28: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
-	1,  // 29: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
-	19, // 30: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
-	37, // 31: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
-	38, // 32: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
-	2,  // 33: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
-	3,  // 34: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
-	7,  // 35: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
-	24, // 36: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	24, // 37: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	42, // 38: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	39, // 39: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	26, // 40: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	27, // 41: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	29, // 42: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	29, // 43: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	29, // 44: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	22, // 45: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	40, // 46: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
-	41, // 47: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
-	9,  // 48: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
-	28, // 49: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
-	30, // 50: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	31, // 51: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	32, // 52: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	33, // 53: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	42, // 54: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	42, // 55: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	42, // 56: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	18, // 57: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	42, // 3: atoll.v1.Stage.tier:type_name -> atoll.v1.Tier
+	43, // 4: atoll.v1.Stage.depends_on:type_name -> atoll.v1.Dependency
+	13, // 5: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
+	17, // 6: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
+	44, // 7: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	0,  // 8: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
+	12, // 9: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
+	44, // 10: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	14, // 11: atoll.v1.Step.checks:type_name -> atoll.v1.Check
+	15, // 12: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
+	16, // 13: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
+	44, // 14: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	44, // 15: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	44, // 16: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	8,  // 17: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
+	23, // 18: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	35, // 19: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	36, // 20: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	25, // 21: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	44, // 22: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	44, // 23: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	25, // 24: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	21, // 25: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	5,  // 26: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
+	6,  // 27: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
+	4,  // 28: atoll.v1.Unit.network:type_name -> atoll.v1.Network
+	44, // 29: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
+	20, // 30: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
+	1,  // 31: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
+	19, // 32: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
+	37, // 33: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
+	38, // 34: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
+	2,  // 35: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
+	3,  // 36: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
+	7,  // 37: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	24, // 38: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	24, // 39: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	44, // 40: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	39, // 41: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	26, // 42: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	27, // 43: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	29, // 44: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	29, // 45: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	29, // 46: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	22, // 47: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	40, // 48: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
+	41, // 49: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
+	9,  // 50: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	28, // 51: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	30, // 52: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	31, // 53: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	32, // 54: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	33, // 55: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	44, // 56: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	44, // 57: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	44, // 58: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	18, // 59: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -3126,6 +3203,7 @@ func file_atoll_v1_stage_proto_init() {
 		return
 	}
 	file_atoll_v1_options_proto_init()
+	file_atoll_v1_tier_proto_init()
 	file_atoll_v1_stage_proto_msgTypes[4].OneofWrappers = []any{
 		(*Check_Http)(nil),
 		(*Check_Prometheus)(nil),

@@ -97,6 +97,8 @@ func (b builder) value(field protoreflect.FieldDescriptor) schema {
 		return schema{"type": []string{"string", "integer"}, "pattern": "^(" + durationPattern + ")$", "minimum": 0, "maximum": 0}
 	case spec.PatienceMessage:
 		return schema{"type": "string", "pattern": "^(never|" + durationPattern + ")$"}
+	case spec.DependencyMessage:
+		return schema{"anyOf": []schema{{"type": []string{"string", "number", "boolean"}}, b.message(field.Message())}}
 	case spec.AmountMessage:
 		return schema{"type": []string{"string", "integer"}, "pattern": `^[0-9]+%?$`, "minimum": 0}
 	}

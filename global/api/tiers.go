@@ -1,0 +1,155 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/global/availability"
+	"github.com/atoll-platform/atoll/pkg/deps"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/tier"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const reportsPerPage = 1000
+
+// profileOf returns a stage's as it will be after the request, or nil.
+func (b *batch) profileOf(stage string) *pb.Profile {
+	if p := b.proposed[stage]; p != nil {
+		return p.Rollout.GetProfile()
+	}
+	return b.api.tables.Rollouts.Get(stage).Value.GetProfile()
+}
+
+// policyOf returns a tier's as it will be after the request.
+func (b *batch) policyOf(of pb.Tier) *pb.TierPolicy {
+	return tier.Policy(func(ref *pb.Ref) *pb.Object { return b.headOf(ref).GetObject() }, of)
+}
+
+// meetPolicy refuses a stage that its tier does not allow, or that would make a cycle, and adds warnings to its plan.
+// A rollback or a restart is for an incident, and is held to nothing.
+func (p *proposal) meetPolicy() error {
+	cause, key := p.next.GetInfo().GetCause(), keys.Object(p.Ref)
+	if p.Ref.GetKind() != pb.Kind_KIND_STAGE || p.plan.GetUnchanged() || cause != pb.Cause_CAUSE_APPLY && cause != pb.Cause_CAUSE_DELETE {
+		return nil
+	}
+	refusals := p.meetDependents()
+	if stage := p.plan.GetAfter().GetStage(); stage != nil {
+		graph := deps.Graph(func(stage string) []string { return deps.Hard(p.profileOf(stage).GetDependsOn()) })
+		if cycle := graph.Cycle(key); cycle != nil {
+			return status.Errorf(codes.FailedPrecondition, "%s would make a cycle of hard dependencies, which could never start: %s\nMake one of them soft.",
+				keys.Describe(p.Ref), strings.Join(names(cycle), " -> "))
+		}
+		own := p.profileOf(key).GetTier()
+		subject := tier.Subject{Stage: stage, Locations: p.next.GetLocations(), TierOf: func(other string) pb.Tier { return p.profileOf(other).GetTier() }}
+		for _, breach := range subject.Breaches(p.policyOf(own).GetErrors()) {
+			refusals = append(refusals, fmt.Sprintf("tier %s: %s", spec.Word(own), breach))
+		}
+		for _, breach := range subject.Breaches(p.policyOf(own).GetWarnings()) {
+			p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf("tier %s: %s", spec.Word(own), breach))
+		}
+		for _, d := range spec.Dependencies(stage) {
+			if p.profileOf(deps.Key(d)) == nil {
+				p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf("it depends on %s, and there is no such stage", deps.Name(deps.Key(d))))
+			}
+		}
+	}
+	if len(refusals) == 0 {
+		return nil
+	}
+	return status.Errorf(codes.FailedPrecondition, "%s breaks the policy:\n  %s\nSee \"atoll tier list\".", keys.Describe(p.Ref), strings.Join(refusals[:min(len(refusals), 2*maxNamed)], "\n  "))
+}
+
+// meetDependents looks at the stages that need this one, if it is new, going, or of a lower tier than it was.
+func (p *proposal) meetDependents() (refusals []string) {
+	key := keys.Object(p.Ref)
+	was, is := p.api.tables.Rollouts.Get(key).Value.GetProfile(), p.profileOf(key)
+	if is != nil && is.GetTier() <= was.GetTier() {
+		return nil
+	}
+	for _, other := range p.dependentsOf(key) {
+		profile := p.profileOf(other)
+		policy, breach := p.policyOf(profile.GetTier()), fmt.Sprintf("%s, of the higher tier %s, has a hard dependency on it", deps.Name(other), spec.Word(profile.GetTier()))
+		switch {
+		case !slices.Contains(deps.Hard(profile.GetDependsOn()), key) || len(p.plan.GetWarnings()) >= maxNamed && is == nil:
+		case is == nil:
+			p.plan.Warnings = append(p.plan.Warnings, deps.Name(other)+" depends on it")
+		case is.GetTier() <= profile.GetTier():
+		case slices.Contains(policy.GetErrors(), pb.TierRule_TIER_RULE_DEPENDENCY_TIER):
+			refusals = append(refusals, breach)
+		case slices.Contains(policy.GetWarnings(), pb.TierRule_TIER_RULE_DEPENDENCY_TIER):
+			p.plan.Warnings = append(p.plan.Warnings, breach)
+		}
+	}
+	return refusals
+}
+
+// dependentsOf returns the stages whose stored specs have a hard dependency on one. They are gathered once for the request.
+func (b *batch) dependentsOf(stage string) []string {
+	if b.dependents == nil {
+		b.dependents = map[string][]string{}
+		for _, row := range b.api.tables.Dependents() {
+			for _, needed := range deps.Hard(row.Value.GetProfile().GetDependsOn()) {
+				b.dependents[needed] = append(b.dependents[needed], row.Key)
+			}
+		}
+	}
+	return b.dependents[stage]
+}
+
+// guardDependencies keeps two writes from each making half of a cycle. The guard must have been read before the stages were.
+func (a *API) guardDependencies(change *store.Change, guard store.Row[*pb.DependencyGuard], proposals []*proposal) {
+	for _, p := range proposals {
+		was, is := p.plan.GetBefore().GetStage(), p.plan.GetAfter().GetStage()
+		if was.GetTier() != is.GetTier() || !slices.Equal(deps.Hard(spec.Dependencies(was)), deps.Hard(spec.Dependencies(is))) {
+			a.tables.DependencyGuards.Swap(change, guard, &pb.DependencyGuard{})
+			return
+		}
+	}
+}
+
+func names(stages []string) (spelled []string) {
+	for _, stage := range stages {
+		spelled = append(spelled, deps.Name(stage))
+	}
+	return spelled
+}
+
+// ListTiers implements GlobalService.
+func (a *API) ListTiers(ctx context.Context, _ *pb.ListTiersRequest) (*pb.ListTiersResponse, error) {
+	response, err := &pb.ListTiersResponse{}, a.shell.Sync(ctx)
+	for _, each := range tier.All {
+		response.Policies = append(response.Policies, a.tables.Policy(each))
+	}
+	return response, err
+}
+
+// ListStageReports implements GlobalService.
+func (a *API) ListStageReports(ctx context.Context, request *pb.ListStageReportsRequest) (*pb.ListStageReportsResponse, error) {
+	const defaultDays = 30
+	if err := a.shell.Sync(ctx); err != nil {
+		return nil, err
+	}
+	rows := a.tables.Rollouts.Page(keys.Project(pb.Kind_KIND_STAGE, request.GetProject()), request.GetPageToken(), reportsPerPage)
+	response, days := &pb.ListStageReportsResponse{NextPageToken: store.NextPage(rows, reportsPerPage)}, int(cmp.Or(request.GetDays(), defaultDays))
+	for _, row := range rows {
+		profile := row.Value.GetProfile()
+		if profile == nil {
+			continue
+		}
+		report := availability.Report(row.Value.GetRef(), profile, a.tables.Policy(profile.GetTier()), a.tables.Uptimes.Get(row.Key).Value, days, time.Now())
+		if report.GetOverdue() || !request.GetOnlyOverdue() {
+			response.Stages = append(response.Stages, report)
+		}
+	}
+	return response, nil
+}

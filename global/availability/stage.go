@@ -1,0 +1,102 @@
+// Package availability says whether stages are up, going by what the locations report, and what the
+// loss of a location would do to them. It is internal to Atoll, and does no I/O.
+package availability
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Stage is what global knows of one.
+type Stage struct {
+	Ref *pb.Ref
+	// Rollout is nil for one that exists only in locations.
+	Rollout *pb.Rollout
+	Reports planner.Reports
+}
+
+// Profile returns that of the newest spec or, if global has none, of an override.
+func (s Stage) Profile() *pb.Profile {
+	if profile := s.Rollout.GetProfile(); profile != nil {
+		return profile
+	}
+	for _, location := range slices.Sorted(maps.Keys(s.Reports)) {
+		if stage := s.Reports[location].GetSummary().GetOverride().GetObject().GetStage(); stage != nil {
+			return spec.Profile(stage, nil)
+		}
+	}
+	return nil
+}
+
+// RunsIn reports whether a location has a spec of the stage in force.
+func (s Stage) RunsIn(location string) bool {
+	summary := s.Reports[location].GetSummary()
+	if override := summary.GetOverride(); override != nil {
+		return override.GetObject() != nil
+	}
+	return summary.GetRevision() != 0 && !summary.GetDeleted()
+}
+
+// Serving says which locations take traffic. One that is out of contact may, but nobody can vouch for that.
+type Serving func(location string) bool
+
+// InContact takes the locations that are.
+func InContact(contacts map[string]planner.Contact) Serving {
+	return func(location string) bool { return contacts[location].Connected }
+}
+
+// Without leaves one more out.
+func (serving Serving) Without(lost string) Serving {
+	return func(location string) bool { return location != lost && serving(location) }
+}
+
+// Shortfall returns how the stage itself falls short, and why.
+func (s Stage) Shortfall(serving Serving) (pb.Impact, string) {
+	var away []string
+	wanted, ready, anywhere := map[string]uint32{}, map[string]uint32{}, false
+	for location, report := range s.Reports {
+		if !s.RunsIn(location) {
+			continue
+		}
+		health := report.GetSummary().GetHealth()
+		serves := serving(location) && !health.GetDrained()
+		if anywhere = anywhere || serves; !serves {
+			away = append(away, location)
+		}
+		for _, unit := range health.GetUnits() {
+			if wanted[unit.GetName()] += unit.GetReplicas(); serves {
+				ready[unit.GetName()] += unit.GetReady()
+			}
+		}
+	}
+	if slices.Sort(away); !anywhere && len(away) > 0 && (len(wanted) == 0 || slices.Max(slices.Collect(maps.Values(wanted))) > 0) {
+		return pb.Impact_IMPACT_VANISHES, "it runs only in " + strings.Join(away, ", ")
+	}
+	impact, reason := pb.Impact_IMPACT_NONE, ""
+	for _, unit := range slices.Sorted(maps.Keys(wanted)) {
+		switch least, counts := s.floor(unit); {
+		case !counts || wanted[unit] == 0:
+		case ready[unit] == 0:
+			return pb.Impact_IMPACT_VANISHES, fmt.Sprintf("unit %s has no ready pod", unit)
+		case ready[unit] < least && reason == "":
+			impact, reason = pb.Impact_IMPACT_BELOW_MINIMUM, fmt.Sprintf("unit %s has %d ready, and its min_available is %d", unit, ready[unit], least)
+		}
+	}
+	return impact, reason
+}
+
+// floor returns a unit's min_available. What a revision adds to that, or a unit that it adds or drops, counts only once it has completed.
+func (s Stage) floor(unit string) (least uint32, counts bool) {
+	now := spec.FloorOf(s.Profile(), unit)
+	if proven := s.Rollout.GetProvenProfile(); proven != nil {
+		was := spec.FloorOf(proven, unit)
+		return min(now.GetMinAvailable(), was.GetMinAvailable()), now != nil && was != nil
+	}
+	return now.GetMinAvailable(), now != nil
+}

@@ -1,0 +1,70 @@
+package availability
+
+import (
+	"maps"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	day = 24 * time.Hour
+	// keptDays is the longest that a report can cover.
+	keptDays = 366
+)
+
+// Note returns a stage's record after it has been seen up or down, which is the same one if that is no news. It is nil until the stage is first up.
+func Note(record *pb.Uptime, objectID string, down bool, now time.Time) *pb.Uptime {
+	switch {
+	case record.GetObjectId() != objectID && down:
+		return nil
+	case record.GetObjectId() != objectID:
+		return &pb.Uptime{ObjectId: objectID, Since: timestamppb.New(now)}
+	case down == (record.GetDownSince() != nil):
+		return record
+	}
+	next := proto.CloneOf(record)
+	if next.DownSince = timestamppb.New(now); !down {
+		next.DownSince, next.Down = nil, downByDay(record, now)
+	}
+	return next
+}
+
+// downByDay includes any outage that is going on.
+func downByDay(record *pb.Uptime, now time.Time) map[string]*durationpb.Duration {
+	days := map[string]*durationpb.Duration{}
+	maps.Copy(days, record.GetDown())
+	for from := record.GetDownSince().AsTime(); record.GetDownSince() != nil && from.Before(now); from = from.Truncate(day).Add(day) {
+		days[date(from)] = durationpb.New(days[date(from)].AsDuration() + min(now.Sub(from), from.Truncate(day).Add(day).Sub(from)))
+	}
+	maps.DeleteFunc(days, func(name string, _ *durationpb.Duration) bool { return name < date(now.Add(-keptDays*day)) })
+	return days
+}
+
+func date(t time.Time) string { return t.UTC().Format(time.DateOnly) }
+
+// Report compares a stage with its tier, over today and some days before.
+func Report(ref *pb.Ref, profile *pb.Profile, policy *pb.TierPolicy, record *pb.Uptime, days int, now time.Time) *pb.StageReport {
+	r := &pb.StageReport{
+		Name: ref.GetName(), Project: ref.GetProject(), Tier: profile.GetTier(), DependsOn: profile.GetDependsOn(), Target: policy.GetAvailability(),
+		LastDrilled: record.GetLastDrilled(), LastDrill: record.GetLastDrill(), Survived: record.GetSurvived(),
+		Overdue: policy.GetDrillEvery() != nil && now.Sub(record.GetLastDrilled().AsTime()) > policy.GetDrillEvery().AsDuration(),
+	}
+	from := now.Truncate(day).Add(-time.Duration(days) * day)
+	measured, down := min(now.Sub(from), now.Sub(record.GetSince().AsTime())), time.Duration(0)
+	if record == nil || measured <= 0 {
+		return r
+	}
+	for name, length := range downByDay(record, now) {
+		if name >= date(from) {
+			down += length.AsDuration()
+		}
+	}
+	r.Measured, r.Down = durationpb.New(measured.Round(time.Millisecond)), durationpb.New(down.Round(time.Millisecond))
+	r.Availability = new(100 * max(0, 1-down.Seconds()/measured.Seconds()))
+	return r
+}

@@ -1,0 +1,92 @@
+package drill
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/global/courier"
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// An answer is a location's. Both parts are empty if it gave none.
+type answer struct {
+	drill   *pb.LocalDrill
+	refusal string
+}
+
+// dial returns nil for a name that is not a registered location's.
+func dial(shell *server.Shell, tables *records.Tables, location string) *rpc.Conn {
+	registration := tables.Locations.Get(location).Value
+	if registration == nil {
+		return nil
+	}
+	return rpc.Dial(shell.Credentials, pki.Scope(location), courier.Addresses(registration.GetLocation()))
+}
+
+// order keeps telling a location what the record asks of it, until ctx ends.
+func (p *performance) order(ctx context.Context, location string) {
+	conn := dial(p.Shell, p.Tables, location)
+	if conn == nil {
+		return
+	}
+	defer conn.Close()
+	for again := true; again; again = rest(ctx, watchPeriod) {
+		call, cancel := context.WithTimeout(ctx, orderTimeout)
+		response, err := pb.NewCourierServiceClient(conn).OrderDrill(call, orderFor(p.Tables.LatestDrill().Value, p.Contacts.Now()))
+		cancel()
+		next := &answer{drill: response.GetDrill()}
+		switch status.Code(err) {
+		case codes.FailedPrecondition, codes.Unimplemented:
+			next.refusal = location + " will not have the drill: " + status.Convert(err).Message()
+		case codes.DeadlineExceeded:
+			conn.Abandon()
+		}
+		p.answer.Store(next)
+	}
+}
+
+func orderFor(d *pb.Drill, now time.Time) *pb.OrderDrillRequest {
+	order := &pb.OrderDrillRequest{
+		Id: d.GetId(), Author: d.GetAuthor(), Stop: d.GetMode() == pb.DrillMode_DRILL_MODE_STOP, DrainFor: d.GetDrainFor(), Left: d.GetLength(),
+		End: d.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING,
+	}
+	if d.GetDeadline() != nil { // For a location that has lost its store since. Balancers may have found it again.
+		order.Left = durationpb.New(d.GetDeadline().AsTime().Sub(now))
+	}
+	return order
+}
+
+// askRoom has each location's own scheduler try its share of a lost one's pods.
+func (s *Service) askRoom(ctx context.Context, shares map[string][]*pb.MorePods) []*pb.Room {
+	const timeout = 20 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	rooms := make([]*pb.Room, len(shares))
+	for i, location := range slices.Sorted(maps.Keys(shares)) {
+		rooms[i] = &pb.Room{Location: location, Reason: "it has been removed"}
+		if conn := dial(s.shell, s.tables, location); conn != nil {
+			asking.Go(func() {
+				defer conn.Close()
+				if response, err := pb.NewCourierServiceClient(conn).WhatIf(ctx, &pb.WhatIfRequest{Pods: shares[location]}); err != nil {
+					rooms[i].Reason = courier.Explain(err)
+				} else {
+					rooms[i] = response.GetRoom()
+				}
+			})
+		}
+	}
+	asking.Wait()
+	return rooms
+}

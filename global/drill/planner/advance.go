@@ -1,0 +1,197 @@
+// Package planner takes a drill through its phases, and judges it. It is internal to Atoll, and pure.
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/deps"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// orderPatience is how long a location has to take the order.
+	orderPatience = 15 * time.Second
+	// absencePatience lets another location elect a leader before it counts as down.
+	absencePatience = 10 * time.Second
+	// FailuresInARow of a check make an outage.
+	FailuresInARow = 3
+	// gapLimit is the longest pause in the watch that goes unmentioned.
+	gapLimit = 5 * time.Second
+	// maxTimeline and maxProblems bound the record.
+	maxTimeline, maxProblems = 500, 20
+)
+
+// OfGlobal reports whether a drill is of global itself.
+func OfGlobal(d *pb.Drill) bool { return d.GetLocation() == "global" }
+
+// UnderWay reports whether a drill, which may be nil, has yet to end.
+func UnderWay(d *pb.Drill) bool { return d != nil && d.GetPhase() != pb.DrillPhase_DRILL_PHASE_OVER }
+
+// Evidence is what has been seen since the last pass.
+type Evidence struct {
+	Now      time.Time
+	Contacts map[string]planner.Contact
+	// Local is the location's answer to the latest order, or nil if it gave none. Refusal is set if it will not have the drill.
+	Local   *pb.LocalDrill
+	Refusal string
+	// Impacts says how the stages are now, by key.
+	Impacts map[string]*pb.StageImpact
+	// EndsDrills is as in the tier's policy.
+	EndsDrills func(pb.Tier) bool
+}
+
+type pass struct {
+	*pb.Drill
+	Evidence
+}
+
+// Advance returns a drill as it is after some evidence. It replaces those of the stages that have changed.
+func Advance(drill *pb.Drill, stages []*pb.StageImpact, e Evidence) *pb.Drill {
+	p := pass{proto.CloneOf(drill), e}
+	if gap := e.Now.Sub(p.GetWatched().AsTime()); p.GetWatched() != nil && gap > gapLimit {
+		p.record("global has not been watching for %s", gap.Round(time.Second))
+	}
+	p.Watched = timestamppb.New(e.Now)
+	if p.GetPhase() == pb.DrillPhase_DRILL_PHASE_STARTING {
+		p.start()
+		return p.Drill
+	}
+	p.watchLocations()
+	p.watchChecks()
+	for i, stage := range stages {
+		stages[i] = p.watchStage(stage)
+	}
+	if p.GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
+		p.stayOut()
+	} else if p.awaitReturn() {
+		p.conclude(stages)
+	}
+	return p.Drill
+}
+
+func (p pass) start() {
+	switch {
+	case OfGlobal(p.Drill):
+		p.Phase, p.OutAt, p.Deadline = pb.DrillPhase_DRILL_PHASE_OUT, timestamppb.New(p.Now), timestamppb.New(p.Now.Add(p.GetLength().AsDuration()))
+		p.record("global refuses its users, and sends nothing to the locations")
+	case p.Local != nil:
+		p.Phase = pb.DrillPhase_DRILL_PHASE_DRAINING
+		p.OutAt, p.Deadline = timestamppb.New(p.Now.Add(p.GetDrainFor().AsDuration())), timestamppb.New(p.Now.Add(p.GetLength().AsDuration()))
+		p.record("%s is withdrawn from balancers", p.GetLocation())
+	case p.Refusal != "":
+		p.fail("%s", p.Refusal)
+		p.CutShort = true
+		p.conclude(nil)
+	case p.Now.Sub(p.GetStarted().AsTime()) > orderPatience:
+		p.fail("%s did not answer the order", p.GetLocation())
+		p.bringBack(true) // It may have taken it all the same.
+	}
+}
+
+var outs = map[pb.DrillMode]string{
+	pb.DrillMode_DRILL_MODE_DRAIN:    "%s has had time to drain, and its pods run on",
+	pb.DrillMode_DRILL_MODE_STOP:     "%s stops its pods, and refuses global",
+	pb.DrillMode_DRILL_MODE_EXTERNAL: "%s has had time to drain; cut its power or its network now",
+}
+
+func (p pass) stayOut() {
+	p.AbortedBy = cmp.Or(p.GetAbortedBy(), p.Local.GetAbortedBy())
+	switch {
+	case p.GetCutShort():
+		p.bringBack(true)
+	case p.GetAbortedBy() != "":
+		p.record("%s aborted the drill", p.GetAbortedBy())
+		p.bringBack(true)
+	case !p.Now.Before(p.GetDeadline().AsTime()):
+		if p.GetMode() == pb.DrillMode_DRILL_MODE_EXTERNAL && !p.GetWasSilent() {
+			p.fail("%s never went out of contact, so nothing was cut", p.GetLocation())
+		}
+		p.bringBack(false)
+	case p.Local.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING && p.Now.Before(p.Local.GetDeadline().AsTime().Add(-gapLimit)):
+		p.fail("%s has ended the drill by itself; see its status", p.GetLocation())
+		p.bringBack(true)
+	case p.GetPhase() == pb.DrillPhase_DRILL_PHASE_DRAINING && !p.Now.Before(p.GetOutAt().AsTime()):
+		p.Phase = pb.DrillPhase_DRILL_PHASE_OUT
+		p.record(outs[p.GetMode()], p.GetLocation())
+	}
+}
+
+func (p pass) bringBack(early bool) {
+	p.Phase, p.ReturningSince, p.CutShort = pb.DrillPhase_DRILL_PHASE_RETURNING, timestamppb.New(p.Now), early
+	p.record("%s; %s is to return", map[bool]string{true: "the drill ends early", false: "the time is up"}[early], p.GetLocation())
+}
+
+// awaitReturn reports whether there is nothing more to wait for.
+func (p pass) awaitReturn() bool {
+	contact, waited := p.Contacts[p.GetLocation()], p.Now.Sub(p.GetReturningSince().AsTime())
+	back := p.Local.GetPhase() == pb.DrillPhase_DRILL_PHASE_OVER && contact.Connected && !contact.Drained
+	if OfGlobal(p.Drill) {
+		back = !slices.ContainsFunc(slices.Collect(maps.Values(p.Contacts)), func(c planner.Contact) bool { return !c.Connected })
+	}
+	switch {
+	case back:
+		for _, stage := range p.Local.GetLate() {
+			p.fail("%s did not become ready again in %s", deps.Name(stage), p.GetLocation())
+		}
+		p.TimeToRecover = durationpb.New(waited.Round(time.Millisecond))
+		p.record("%s is back, after %s", p.GetLocation(), waited.Round(time.Second/10))
+	case waited > p.GetReturnWithin().AsDuration():
+		p.fail("%s is not back in service after %s", p.GetLocation(), p.GetReturnWithin().AsDuration())
+	default:
+		return false
+	}
+	return true
+}
+
+func (p pass) conclude(stages []*pb.StageImpact) {
+	failed := 0
+	for i, stage := range stages {
+		if stages[i] = recovered(stage, p.Now); stage.GetVerdict() == pb.Verdict_VERDICT_FAILED {
+			failed++
+		}
+	}
+	if failed > 0 {
+		p.Problems = append(p.Problems, fmt.Sprintf("%d of the stages went down, and do not say accept_outage", failed))
+	}
+	for _, check := range p.GetChecks() {
+		if check.GetFailedRequests() > 0 && !accepts(stages, check) {
+			p.Problems = append(p.Problems, fmt.Sprintf("%d of %d requests to %s failed: %s", check.GetFailedRequests(), check.GetRequests(), Shown(check), check.GetLastFailure()))
+		}
+	}
+	switch p.Phase, p.Ended, p.Verdict = pb.DrillPhase_DRILL_PHASE_OVER, timestamppb.New(p.Now), pb.Verdict_VERDICT_PASSED; {
+	case len(p.GetProblems()) > 0:
+		p.Verdict = pb.Verdict_VERDICT_FAILED
+	case p.GetCutShort():
+		p.Verdict = pb.Verdict_VERDICT_ABORTED
+	}
+}
+
+func (p pass) fail(format string, args ...any) {
+	if problem := fmt.Sprintf(format, args...); len(p.GetProblems()) < maxProblems && !slices.Contains(p.GetProblems(), problem) {
+		p.Problems = append(p.Problems, problem)
+		p.record("%s", problem)
+	}
+}
+
+func (p pass) record(format string, args ...any) {
+	p.Timeline = append(p.Timeline, &pb.DrillEvent{Time: timestamppb.New(p.Now), Message: fmt.Sprintf(format, args...)})
+}
+
+// remark is record for what can happen any number of times.
+func (p pass) remark(format string, args ...any) {
+	switch count := len(p.GetTimeline()); {
+	case count < maxTimeline:
+		p.record(format, args...)
+	case count == maxTimeline:
+		p.record("further details are left out")
+	}
+}

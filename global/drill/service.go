@@ -1,0 +1,247 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/global/availability"
+	"github.com/atoll-platform/atoll/global/courier"
+	"github.com/atoll-platform/atoll/global/drill/planner"
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/global/rollout/checks"
+	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	keptDrills          = 50
+	defaultReturnWithin = 30 * time.Minute
+)
+
+// A Service implements DrillService.
+type Service struct {
+	pb.UnsafeDrillServiceServer
+	shell  *server.Shell
+	tables *records.Tables
+	live   *server.Leading[courier.Contacts]
+}
+
+// NewService returns that of global's shell.
+func NewService(shell *server.Shell, tables *records.Tables, live *server.Leading[courier.Contacts]) *Service {
+	return &Service{shell: shell, tables: tables, live: live}
+}
+
+// Rules says who may call each method. Anyone who is on call can stop a drill that hurts.
+func Rules() server.Rules {
+	read := server.Everywhere(pb.Role_ROLE_VIEWER)
+	return server.Rules{
+		pb.DrillService_PlanDrill_FullMethodName:       read,
+		pb.DrillService_GetDrill_FullMethodName:        read,
+		pb.DrillService_ListDrills_FullMethodName:      read,
+		pb.DrillService_ListDrillStages_FullMethodName: read,
+		pb.DrillService_StartDrill_FullMethodName:      server.Everywhere(pb.Role_ROLE_OPERATOR).Audited(),
+		pb.DrillService_AbortDrill_FullMethodName:      server.AnyProject(pb.Role_ROLE_ON_CALL).Audited(),
+	}
+}
+
+// Closed turns users away while global is being drilled. Each member goes by the deadline, so that no leader is needed to end that.
+func (s *Service) Closed(method string) error {
+	service := path.Dir(method)[1:]
+	if service != pb.ObjectService_ServiceDesc.ServiceName && service != pb.GlobalService_ServiceDesc.ServiceName || !HasGlobalOut(s.tables) {
+		return nil
+	}
+	if d := s.tables.LatestDrill().Value; d.GetAbortedBy() == "" && time.Now().Before(d.GetDeadline().AsTime()) {
+		return status.Errorf(codes.Unavailable, `it is stopped for drill %s until %s; see "atoll drill abort"`, d.GetId(), d.GetDeadline().AsTime().Format(time.RFC3339))
+	}
+	return nil
+}
+
+func (s *Service) installation(ctx context.Context, location string) (planner.Installation, error) {
+	contacts, err := s.live.Current(ctx)
+	if err != nil {
+		return planner.Installation{}, err
+	}
+	if location != string(pki.Global) && !s.tables.Locations.Get(location).Exists() {
+		return planner.Installation{}, status.Errorf(codes.NotFound, "location %q is not registered; there are %q, and global itself", location, s.tables.RegisteredNames())
+	}
+	return planner.Installation{Contacts: contacts.Evidence().Contacts, Stages: s.tables.Stages(), Datacenters: s.shell.Datacenters(), Latest: s.tables.LatestDrill().Value}, nil
+}
+
+// PlanDrill implements DrillService.
+func (s *Service) PlanDrill(ctx context.Context, request *pb.PlanDrillRequest) (*pb.PlanDrillResponse, error) {
+	in, err := s.installation(ctx, request.GetLocation())
+	if err != nil {
+		return nil, err
+	}
+	plan := planner.Plan(in, request.GetLocation())
+	plan.Room = s.askRoom(ctx, availability.Shares(in.Stages, availability.InContact(in.Contacts), request.GetLocation()))
+	return &pb.PlanDrillResponse{Plan: plan}, nil
+}
+
+// StartDrill implements DrillService.
+func (s *Service) StartDrill(ctx context.Context, request *pb.StartDrillRequest) (*pb.StartDrillResponse, error) {
+	d, err := s.draft(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, s.shell, request, func(change *store.Change) (*pb.StartDrillResponse, error) {
+		earlier := s.tables.Drills.List("") // Two that start at once then collide on the next key.
+		in, err := s.installation(ctx, d.GetLocation())
+		if err != nil {
+			return nil, err
+		}
+		plan := planner.Plan(in, d.GetLocation())
+		if d.Forced = !plan.GetPasses(); len(plan.GetObstacles()) > 0 {
+			return nil, status.Error(codes.FailedPrecondition, "no drill can start now: "+strings.Join(plan.GetObstacles(), "; "))
+		} else if d.GetForced() && !request.GetForce() {
+			return nil, status.Errorf(codes.FailedPrecondition, "the plan fails: %d of the stages would break, and do not say accept_outage; mend them, or add --force", plan.GetBreaking())
+		}
+		number := 0
+		for i, row := range earlier {
+			if number, _ = strconv.Atoi(row.Key); len(earlier)-i >= keptDrills {
+				err = cmp.Or(err, s.forget(ctx, change, row))
+			}
+		}
+		d.Started = timestamppb.Now()
+		s.tables.Drills.Swap(change, store.Row[*pb.Drill]{Key: fmt.Sprintf("%010d", number+1)}, d)
+		return &pb.StartDrillResponse{Id: d.GetId()}, err
+	})
+}
+
+func (s *Service) forget(ctx context.Context, change *store.Change, drill store.Row[*pb.Drill]) error {
+	rows, err := s.tables.Impacts.List(ctx, keys.Under(drill.Value.GetId()))
+	for _, row := range rows {
+		s.tables.Impacts.Delete(change, row.Key)
+	}
+	s.tables.Drills.Delete(change, drill.Key)
+	return err
+}
+
+// draft checks a request, and fills in its defaults.
+func (s *Service) draft(ctx context.Context, request *pb.StartDrillRequest) (*pb.Drill, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	length := request.GetLength().AsDuration()
+	d := &pb.Drill{
+		Id: ids.Short(), Location: request.GetLocation(), Mode: request.GetMode(), Author: caller.Name, Reason: request.GetReason(),
+		Phase: pb.DrillPhase_DRILL_PHASE_STARTING, Length: request.GetLength(),
+		DrainFor:     cmp.Or(request.GetDrainFor(), durationpb.New(min(max(length/4, 3*time.Second), 30*time.Second, length/2))),
+		ReturnWithin: cmp.Or(request.GetReturnWithin(), durationpb.New(defaultReturnWithin)),
+	}
+	switch {
+	case planner.OfGlobal(d) && d.GetMode() != pb.DrillMode_DRILL_MODE_STOP:
+		return nil, status.Error(codes.InvalidArgument, "global has no traffic to drain, and must be alive to watch; its only mode is stop")
+	case d.GetDrainFor().AsDuration() >= length:
+		return nil, status.Error(codes.InvalidArgument, "the time for draining is part of the drill's, and must be shorter")
+	}
+	for _, check := range request.GetChecks() {
+		if u, err := url.Parse(check.GetUrl()); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, status.Errorf(codes.InvalidArgument, "check %q is not an http or https URL", planner.Shown(check))
+		}
+		if ref := spec.RefIn(pb.Kind_KIND_STAGE, check.GetProject(), check.GetStage()); check.GetStage() != "" && s.tables.Stage(keys.Object(ref)).Profile() == nil {
+			return nil, server.NotFound(ref)
+		}
+		d.Checks = append(d.Checks, &pb.DrillCheck{Url: check.GetUrl(), Project: check.GetProject(), Stage: check.GetStage()})
+	}
+	return d, tryChecks(ctx, d)
+}
+
+// tryChecks keeps a mistyped URL from being blamed on the drill.
+func tryChecks(ctx context.Context, d *pb.Drill) error {
+	var trials errgroup.Group
+	for _, check := range d.GetChecks() {
+		trials.Go(func() error {
+			if err := checks.Get(ctx, check.GetUrl(), checkTimeout); err != nil {
+				return status.Errorf(codes.FailedPrecondition, "check %s fails already, as global sees it: %v", planner.Shown(check), err)
+			}
+			return nil
+		})
+	}
+	return trials.Wait()
+}
+
+// AbortDrill implements DrillService.
+func (s *Service) AbortDrill(ctx context.Context, request *pb.AbortDrillRequest) (*pb.AbortDrillResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, s.shell, request, func(change *store.Change) (*pb.AbortDrillResponse, error) {
+		row := s.tables.LatestDrill()
+		d := proto.CloneOf(row.Value)
+		if !planner.UnderWay(d) || cmp.Or(request.GetId(), d.GetId()) != d.GetId() {
+			return nil, status.Error(codes.NotFound, `no such drill is under way; see "atoll drill list"`)
+		}
+		if d.GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
+			d.AbortedBy = cmp.Or(d.GetAbortedBy(), caller.Name)
+			s.tables.Drills.Swap(change, row, d)
+		}
+		return &pb.AbortDrillResponse{Id: d.GetId(), Location: d.GetLocation()}, nil
+	})
+}
+
+// shown returns the drills as users may see them.
+func (s *Service) shown(ctx context.Context) (drills []*pb.Drill, _ error) {
+	err := s.shell.Sync(ctx)
+	for _, row := range s.tables.Drills.List("") {
+		d := proto.CloneOf(row.Value)
+		for _, check := range d.GetChecks() {
+			check.Url = planner.Shown(check)
+		}
+		drills = append(drills, d)
+	}
+	return drills, err
+}
+
+// GetDrill implements DrillService.
+func (s *Service) GetDrill(ctx context.Context, request *pb.GetDrillRequest) (*pb.GetDrillResponse, error) {
+	drills, err := s.shown(ctx)
+	for _, d := range slices.Backward(drills) {
+		if cmp.Or(request.GetId(), d.GetId()) == d.GetId() {
+			return &pb.GetDrillResponse{Drill: d}, err
+		}
+	}
+	return nil, cmp.Or(err, status.Error(codes.NotFound, `there is no such drill; see "atoll drill list"`))
+}
+
+// ListDrills implements DrillService.
+func (s *Service) ListDrills(ctx context.Context, _ *pb.ListDrillsRequest) (*pb.ListDrillsResponse, error) {
+	drills, err := s.shown(ctx)
+	for _, d := range drills {
+		d.Timeline = nil
+	}
+	return &pb.ListDrillsResponse{Drills: drills}, err
+}
+
+// ListDrillStages implements DrillService.
+func (s *Service) ListDrillStages(ctx context.Context, request *pb.ListDrillStagesRequest) (*pb.ListDrillStagesResponse, error) {
+	prefix := keys.Under(request.GetId())
+	rows, next, err := s.tables.Impacts.Page(ctx, prefix, max(prefix, request.GetPageToken()), 1)
+	response := &pb.ListDrillStagesResponse{NextPageToken: next}
+	for _, row := range rows {
+		response.Stages = append(response.Stages, row.Value.GetStages()...)
+	}
+	return response, server.ForCaller(err)
+}

@@ -1,0 +1,35 @@
+package records
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/atoll-platform/atoll/global/availability"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Stage returns what is known of one, by its key.
+func (t *Tables) Stage(key string) availability.Stage {
+	return availability.Stage{Ref: keys.Ref(key), Rollout: t.Rollouts.Get(key).Value, Reports: t.ReportsOn(key)}
+}
+
+// Stages returns all that are not deleted, those that exist only in locations too, in order of key.
+func (t *Tables) Stages() (stages []availability.Stage) {
+	known, prefix := map[string]bool{}, keys.Kind(pb.Kind_KIND_STAGE)
+	for _, row := range t.Rollouts.List(prefix) {
+		known[row.Key] = true
+	}
+	for _, row := range t.Unexplained() {
+		if key := ObjectKey(row.Value); strings.HasPrefix(key, prefix) {
+			known[key] = true
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(known)) {
+		if stage := t.Stage(key); stage.Profile() != nil {
+			stages = append(stages, stage)
+		}
+	}
+	return stages
+}

@@ -1,0 +1,81 @@
+package planner
+
+import (
+	"fmt"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// serving reports whether a location's ready pods count towards a unit's min_available.
+func (l location) serving() bool { return l.contact.Connected && !l.health().GetDrained() }
+
+// absentee returns one of the target's locations that is down, or nothing.
+func (p *pass) absentee() string {
+	for _, l := range p.locations() {
+		if l.registered && !l.serving() {
+			return l.name
+		}
+	}
+	return ""
+}
+
+func (l location) unit(name string) *pb.UnitHealth {
+	for _, unit := range l.health().GetUnits() {
+		if unit.GetName() == name {
+			return unit
+		}
+	}
+	return nil
+}
+
+// spared returns the units that their own update policies could take below min_available, while a location is down.
+func (p *pass) spared() (units []string) {
+	if !Unfinished(p.r) || p.absentee() == "" {
+		return nil
+	}
+	for _, floor := range p.r.GetProfile().GetFloors() {
+		worst := uint32(0)
+		for _, l := range p.locations() {
+			if l.serving() {
+				worst += p.fewestReady(l, floor)
+			}
+		}
+		if worst < floor.GetMinAvailable() {
+			units = append(units, floor.GetUnit())
+		}
+	}
+	return units
+}
+
+// fewestReady returns how low a unit may go in a location, with what has been released there.
+func (p *pass) fewestReady(l location, floor *pb.Floor) uint32 {
+	now := l.unit(floor.GetUnit())
+	if l.GetReleased() != number(p.r) || l.standing == ready || l.standing == held || l.standing == ahead {
+		return now.GetReady()
+	}
+	replicas := floor.GetReplicas()[l.name]
+	if floor.GetDaemon() {
+		replicas = now.GetReplicas()
+	}
+	return min(now.GetReady(), replicas-min(replicas, floor.GetMaxUnavailable()[l.name]))
+}
+
+// shrinks returns why the target must wait for a location that is down: it has fewer pods in the others, and too few. A rollback never waits.
+func (p *pass) shrinks() string {
+	absentee := p.absentee()
+	if absentee == "" || isRollback(p.r) {
+		return ""
+	}
+	for _, floor := range p.r.GetProfile().GetFloors() {
+		var before, after uint32
+		for _, l := range p.locations() {
+			if l.serving() {
+				before, after = before+l.unit(floor.GetUnit()).GetReplicas(), after+floor.GetReplicas()[l.name]
+			}
+		}
+		if !floor.GetDaemon() && after < min(before, floor.GetMinAvailable()) {
+			return fmt.Sprintf("waiting for %s: without it, the revision would leave %s with %d pods, and its min_available is %d", absentee, floor.GetUnit(), after, floor.GetMinAvailable())
+		}
+	}
+	return ""
+}

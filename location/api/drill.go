@@ -1,0 +1,134 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/drill"
+	"github.com/atoll-platform/atoll/location/drill/planner"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// maxExcused keeps the condition small. The return waits in vain for any further stages that were not ready beforehand.
+const maxExcused = 5000
+
+// Closed refuses global while a drill has the location stopped.
+func (a *API) Closed(method string) error {
+	if strings.HasPrefix(method, "/"+pb.CourierService_ServiceDesc.ServiceName+"/") && method != pb.CourierService_OrderDrill_FullMethodName {
+		return refusal(a.tables.Condition().Value)
+	}
+	return nil
+}
+
+func refusal(condition *pb.Condition) error {
+	if drill := condition.GetDrill(); records.Stopped(drill) {
+		return status.Errorf(codes.FailedPrecondition, "it is stopped for drill %s", drill.GetId())
+	}
+	return nil
+}
+
+// OrderDrill implements CourierService.
+func (a *API) OrderDrill(ctx context.Context, order *pb.OrderDrillRequest) (*pb.OrderDrillResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.OrderDrillResponse{}
+	return response, a.shell.Transact(ctx, func(change *store.Change) (refused error) {
+		a.tables.AmendCondition(change, func(condition *pb.Condition) {
+			switch now := time.Now(); {
+			case condition.GetDrill().GetId() == order.GetId() && order.GetEnd():
+				condition.Drill = planner.Return(condition.GetDrill(), now)
+			case condition.GetDrill().GetId() == order.GetId():
+			case order.GetEnd():
+				// It never began, or was lost with the store.
+				response.Drill = &pb.LocalDrill{Id: order.GetId(), Phase: pb.DrillPhase_DRILL_PHASE_OVER}
+				return
+			case records.Withdrawn(condition) || condition.GetHold() != nil:
+				refused = status.Errorf(codes.FailedPrecondition, "%s is drained, on hold or in another drill", a.name)
+			default:
+				condition.Drill = begin(live, order, now)
+			}
+			response.Drill = condition.GetDrill()
+		})
+		return refused
+	})
+}
+
+func begin(live *Live, order *pb.OrderDrillRequest, now time.Time) *pb.LocalDrill {
+	unready := slices.Collect(drill.Unready(live.View, func(string) bool { return true }))
+	return &pb.LocalDrill{
+		Id: order.GetId(), Author: order.GetAuthor(), Phase: pb.DrillPhase_DRILL_PHASE_DRAINING, Stop: order.GetStop(),
+		OutAt: timestamppb.New(now.Add(order.GetDrainFor().AsDuration())), Deadline: timestamppb.New(now.Add(order.GetLeft().AsDuration())),
+		Unready: unready[:min(len(unready), maxExcused)],
+	}
+}
+
+// EndDrill implements LocationService.
+func (a *API) EndDrill(ctx context.Context, request *pb.EndDrillRequest) (*pb.EndDrillResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.EndDrillResponse, error) {
+		under := a.tables.Condition().Value.GetDrill()
+		if !records.Drilling(under) || cmp.Or(request.GetId(), under.GetId()) != under.GetId() {
+			return nil, status.Errorf(codes.NotFound, "%s is in no such drill", a.name)
+		}
+		a.tables.AmendCondition(change, func(condition *pb.Condition) {
+			if condition.GetDrill().GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
+				condition.Drill = planner.Return(condition.GetDrill(), time.Now())
+				condition.Drill.AbortedBy = caller.Name
+			}
+		})
+		return &pb.EndDrillResponse{Id: under.GetId()}, nil
+	})
+}
+
+// DrainLocation implements LocationService.
+func (a *API) DrainLocation(ctx context.Context, request *pb.DrainLocationRequest) (*pb.DrainLocationResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.DrainLocationResponse, error) {
+		var message string
+		a.tables.AmendCondition(change, func(condition *pb.Condition) {
+			switch was := condition.GetDrain(); {
+			case request.GetDrain() && was != nil:
+				message = "was drained already, by " + was.GetAuthor()
+			case request.GetDrain():
+				condition.Drain = &pb.Drain{Author: caller.Name, Reason: request.GetReason(), Since: timestamppb.Now()}
+				message = "is withdrawn from balancers until it is undrained; its pods run on"
+			case records.Drilling(condition.GetDrill()):
+				condition.Drain, message = nil, `takes traffic again when its drill ends; see "atoll drill abort"`
+			case was == nil:
+				message = "was not drained"
+			default:
+				condition.Drain, message = nil, "takes traffic again"
+			}
+		})
+		return &pb.DrainLocationResponse{Message: a.name + " " + message}, nil
+	})
+}
+
+// WhatIf implements CourierService.
+func (a *API) WhatIf(ctx context.Context, request *pb.WhatIfRequest) (*pb.WhatIfResponse, error) {
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	room, err := live.Placement.Room(ctx, request.GetPods())
+	return &pb.WhatIfResponse{Room: room}, server.ForCaller(err)
+}

@@ -1,0 +1,88 @@
+// Package planner moves a location's own part in a drill through its phases. It is internal to Atoll, and pure.
+package planner
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// wavePatience is how long the return waits for one wave of stages, before it goes on without them.
+	wavePatience = 5 * time.Minute
+	// pollPeriod is how often it looks at them.
+	pollPeriod = 200 * time.Millisecond
+	maxLate    = 20
+)
+
+// A Snapshot is the location at one moment.
+type Snapshot struct {
+	Now time.Time
+	// OnHold means that the store may have gone back in time, and the drill with it.
+	OnHold bool
+	// LastWave is the highest that any stage is in.
+	LastWave uint32
+	// Unready yields the keys of the stages in a wave that have pods yet to become ready.
+	Unready func(wave uint32) iter.Seq[string]
+}
+
+// Advance returns a drill as it should be now, and how soon to ask again, which is 0 once it is over.
+func Advance(drill *pb.LocalDrill, s Snapshot) (*pb.LocalDrill, time.Duration) {
+	d := proto.CloneOf(drill)
+	outAt, deadline := d.GetOutAt().AsTime(), d.GetDeadline().AsTime()
+	switch {
+	case s.OnHold:
+		d.Phase = pb.DrillPhase_DRILL_PHASE_OVER
+	case d.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING:
+	case !s.Now.Before(deadline):
+		d = Return(d, s.Now)
+	case s.Now.Before(outAt) && d.GetPhase() == pb.DrillPhase_DRILL_PHASE_DRAINING:
+		return d, outAt.Sub(s.Now)
+	default:
+		d.Phase = pb.DrillPhase_DRILL_PHASE_OUT
+		return d, deadline.Sub(s.Now)
+	}
+	for d.GetPhase() == pb.DrillPhase_DRILL_PHASE_RETURNING {
+		if !waveIsDone(d, s) {
+			return d, pollPeriod
+		}
+		if d.GetWave() >= s.LastWave {
+			d.Phase, d.Unready = pb.DrillPhase_DRILL_PHASE_OVER, nil
+		} else {
+			d.Wave, d.WaveSince = d.GetWave()+1, timestamppb.New(s.Now)
+		}
+	}
+	return d, 0
+}
+
+// waveIsDone notes the stages that it has given up on.
+func waveIsDone(d *pb.LocalDrill, s Snapshot) bool {
+	for stage := range s.Unready(d.GetWave()) {
+		if _, excused := slices.BinarySearch(d.GetUnready(), stage); excused {
+			continue
+		}
+		if s.Now.Sub(d.GetWaveSince().AsTime()) < wavePatience {
+			return false
+		}
+		if len(d.GetLate()) < maxLate {
+			d.Late = append(d.Late, stage)
+		}
+	}
+	return true
+}
+
+// Return begins a drill's return, unless that has begun.
+func Return(drill *pb.LocalDrill, now time.Time) *pb.LocalDrill {
+	if drill.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING {
+		return drill
+	}
+	d := proto.CloneOf(drill)
+	d.Stop = d.GetStop() && d.GetPhase() == pb.DrillPhase_DRILL_PHASE_OUT // Otherwise nothing has stopped, and nothing is to wait its turn.
+	d.Phase, d.WaveSince = pb.DrillPhase_DRILL_PHASE_RETURNING, timestamppb.New(now)
+	return d
+}

@@ -1,0 +1,61 @@
+package spec
+
+import (
+	"cmp"
+	"math"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// DefaultTier is that of a stage which names none.
+const DefaultTier = pb.Tier_TIER_C
+
+// Dependencies returns a stage's, each with its project.
+func Dependencies(stage *pb.Stage) (all []*pb.Dependency) {
+	for _, d := range stage.GetDependsOn() {
+		all = append(all, &pb.Dependency{Stage: d.GetStage(), Project: cmp.Or(d.GetProject(), stage.GetProject(), DefaultProject), Soft: d.GetSoft()})
+	}
+	return all
+}
+
+// Profile returns what a stage that runs in some locations says about its availability.
+func Profile(stage *pb.Stage, locations []string) *pb.Profile {
+	profile := &pb.Profile{Tier: cmp.Or(stage.GetTier(), DefaultTier), DependsOn: Dependencies(stage), AcceptOutage: stage.GetAcceptOutage()}
+	for _, unit := range stage.GetUnits() {
+		if unit.GetType() == pb.UnitType_UNIT_TYPE_BATCH {
+			continue
+		}
+		floor := &pb.Floor{Unit: unit.GetName(), MinAvailable: unit.GetMinAvailable(), Daemon: unit.GetType() == pb.UnitType_UNIT_TYPE_DAEMON}
+		if profile.Floors = append(profile.Floors, floor); floor.GetMinAvailable() == 0 {
+			continue
+		}
+		floor.Replicas, floor.MaxUnavailable = map[string]uint32{}, map[string]uint32{}
+		for _, location := range locations {
+			if !RunsIn(unit, location) {
+				continue
+			}
+			set := ReplicaSet(resolve(unit, unit.GetPerLocation()[location]))
+			floor.Replicas[location], floor.MaxUnavailable[location] = set.GetReplicas(), set.GetMaxUnavailable()
+			if set.GetMaxUnavailablePercent() > 0 {
+				floor.MaxUnavailable[location] = math.MaxUint32 // Of a number of hosts that is not known here.
+			}
+		}
+	}
+	return profile
+}
+
+// FloorOf returns a unit's, or nil.
+func FloorOf(profile *pb.Profile, unit string) *pb.Floor {
+	for _, floor := range profile.GetFloors() {
+		if floor.GetUnit() == unit {
+			return floor
+		}
+	}
+	return nil
+}
+
+// WorstFirst orders the stages of a drill or its plan: those that fail it, and then by impact and by tier.
+func WorstFirst(a, b *pb.StageImpact) int {
+	failing := map[pb.Verdict]int{pb.Verdict_VERDICT_FAILED: -1}
+	return cmp.Or(cmp.Compare(failing[a.GetVerdict()], failing[b.GetVerdict()]), cmp.Compare(b.GetImpact(), a.GetImpact()), cmp.Compare(a.GetTier(), b.GetTier()))
+}

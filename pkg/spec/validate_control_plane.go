@@ -1,0 +1,41 @@
+package spec
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// InstallationVariable tells a container the fingerprint of the root of the installation that runs it.
+const InstallationVariable = "ATOLL_INSTALLATION"
+
+var fingerprintPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// checkControlPlane has a stage that runs Atoll's servers say whose they are, so that their own installation can refuse it.
+func (ps *Problems) checkControlPlane(stage *pb.Stage) {
+	const cure = `write the fingerprint of their root's key, which "atoll certificate show" prints`
+	if of := stage.GetControlPlaneOf(); of != "" {
+		if !fingerprintPattern.MatchString(of) {
+			ps.addf("control_plane_of", "%s", cure)
+		}
+		return
+	}
+	for _, unit := range stage.GetUnits() {
+		for _, part := range append(slices.Collect(maps.Values(unit.GetPerLocation())), unit) {
+			if slices.ContainsFunc(part.GetContainers(), servesAtoll) {
+				ps.addf("control_plane_of", "required, because %s runs an installation's servers; %s", unit.GetName(), cure)
+				return
+			}
+		}
+	}
+}
+
+// servesAtoll sees only what is plain. A server that was started some other way checks InstallationVariable itself.
+func servesAtoll(container *pb.Container) bool {
+	line := strings.ToLower(strings.Join(slices.Concat([]string{container.GetImage()}, container.GetCommand(), container.GetArgs()), " "))
+	_, rest, named := strings.Cut(line, "atoll")
+	return named && (strings.Contains(rest, " global serve") || strings.Contains(rest, " location serve"))
+}
