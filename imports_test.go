@@ -30,6 +30,8 @@ func TestNoPackageDependsOnWhatItMustDoWithout(t *testing.T) {
 		"pkg":                         {module + "global", module + "location", module + "host", module + "testbed"},
 		"pkg/client":                  {etcd},
 		"global/rollout/planner":      pure,
+		"global/drill/planner":        pure,
+		"location/drill/planner":      pure,
 		"location/replicaset/planner": pure,
 		"location/scheduler":          pure,
 	}

@@ -1,0 +1,97 @@
+package planner
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/global/rollout/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// play takes a drill of east, of a minute, through a script. Each word changes the evidence, and a second then passes.
+func play(t *testing.T, script string) *pb.Drill {
+	e := Evidence{
+		Now: time.Unix(1e9, 0), Contacts: map[string]planner.Contact{"east": {Connected: true}, "west": {Connected: true}},
+		Impacts: map[string]*pb.StageImpact{}, EndsDrills: func(of pb.Tier) bool { return of == pb.Tier_TIER_A },
+	}
+	d := &pb.Drill{
+		Location: "east", Mode: pb.DrillMode_DRILL_MODE_STOP, Phase: pb.DrillPhase_DRILL_PHASE_STARTING, Started: timestamppb.New(e.Now),
+		Length: durationpb.New(time.Minute), ReturnWithin: durationpb.New(time.Minute), Checks: []*pb.DrillCheck{{Url: "http://front"}},
+	}
+	stages := []*pb.StageImpact{{Name: "a", Tier: pb.Tier_TIER_A}, {Name: "c", Tier: pb.Tier_TIER_C}, {Name: "spare", Tier: pb.Tier_TIER_A, AcceptOutage: true}}
+	for word := range strings.FieldsSeq(script) {
+		switch word {
+		case "takes":
+			e.Local = &pb.LocalDrill{Phase: pb.DrillPhase_DRILL_PHASE_DRAINING}
+		case "refuses":
+			e.Refusal = "no"
+		case "back":
+			e.Local = &pb.LocalDrill{Phase: pb.DrillPhase_DRILL_PHASE_OVER}
+		case "late":
+			e.Local = &pb.LocalDrill{Phase: pb.DrillPhase_DRILL_PHASE_OVER, Late: []string{keys.Stage("default", "db")}}
+		case "wait":
+			e.Now = e.Now.Add(time.Minute)
+		case "abort":
+			d.AbortedBy = "someone"
+		case "west-silent":
+			e.Contacts["west"] = planner.Contact{Since: e.Now}
+		case "blip":
+			d.Checks[0].FailedRequests++
+		case "outage":
+			d.Checks[0].FailedRequests, d.Checks[0].FailedInARow = FailuresInARow, FailuresInARow
+		case "a", "c", "spare":
+			e.Impacts[keys.Stage("", word)] = &pb.StageImpact{Impact: pb.Impact_IMPACT_VANISHES}
+		default:
+			t.Fatalf("unknown word %q", word)
+		}
+		e.Now = e.Now.Add(time.Second)
+		d = Advance(d, stages, e)
+	}
+	return d
+}
+
+func TestADrillEndsAndIsJudgedByWhatWasSeen(t *testing.T) {
+	for script, want := range map[string]string{
+		"takes wait back":        "over passed",
+		"takes spare wait back":  "over passed",
+		"takes c":                "out",
+		"takes c wait back":      "over failed: 1 of the stages",
+		"takes a":                "returning early: a, of tier A, suffers",
+		"takes blip":             "out",
+		"takes blip wait back":   "over failed: 1 of 0 requests",
+		"takes outage":           "returning early: http://front fails",
+		"takes west-silent":      "out",
+		"takes west-silent wait": "returning early: west is down",
+		"takes abort back":       "over aborted early",
+		"takes wait wait":        "over failed: east is not back",
+		"takes wait late":        "over failed: db did not become ready",
+		"refuses":                "over failed early: no",
+		"wait":                   "returning early: east did not answer",
+	} {
+		d := play(t, script)
+		got := strings.TrimSpace(spec.Word(d.GetPhase()) + " " + spec.Word(d.GetVerdict()))
+		if d.GetCutShort() {
+			got += " early"
+		}
+		for _, problem := range d.GetProblems() {
+			got += ": " + strings.TrimPrefix(problem, "/")
+		}
+		if !strings.HasPrefix(got, want) || !strings.Contains(want, ":") && got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestGlobalsQuorumIsKnownOnlyIfItsMembersSayWhereTheyAre(t *testing.T) {
+	for datacenters, want := range map[string]string{"east,west,north": "kept", "east,east,west": "lost", "east": "lost", "west": "kept", "": "unknown", "east,,west": "unknown", "west,,north": "kept"} {
+		if got := Plan(Installation{Datacenters: strings.Split(datacenters, ",")}, "east").GetQuorum(); spec.Word(got) != want {
+			t.Errorf("%q: got %v, want %s", datacenters, got, want)
+		}
+	}
+}

@@ -1,0 +1,368 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/miekg/dns"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/host/ports"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+	"github.com/atoll-platform/atoll/testbed"
+	"github.com/atoll-platform/atoll/testbed/app"
+	"github.com/atoll-platform/atoll/testbed/traffic"
+)
+
+var everyDrill = flag.Bool("every-drill", false, "drill each location in each mode, with three members, instead of two drills with one")
+
+// critical is a shop that meets the built-in policy of tier A in three locations.
+func critical(release string) shop {
+	return shop{
+		release: release, replicas: 2, rollout: impatient, unit: "min_available: 4\n    update: {max_surge: 2}",
+		stage: "tier: A\non_call: pager@example.com\nrunbook: https://wiki.example.com/shop",
+	}
+}
+
+// idler is a stage whose one service does nothing.
+func idler(name, fields string) string {
+	return fmt.Sprintf("--- {kind: Stage, name: %s, units: [{name: main, containers: [{command: [sleep, '1000'], readiness: {exec: {command: ['true']}}}]}], %s}\n", name, fields)
+}
+
+// startDrill runs the command in the background, and returns once the drill has come to a phase. finish waits for an exit code.
+func (s *scene) startDrill(phase string, args ...string) (command *exec.Cmd, finish func(code int) output) {
+	s.Helper()
+	before := len(decode[[]record](s.atoll("drill", "list", "-o", "json")))
+	var stdout, stderr strings.Builder
+	command = s.command(append([]string{"drill", "run"}, args...)...)
+	command.Stdout, command.Stderr = &stdout, &stderr
+	s.check(command.Start())
+	s.await(func(ctx context.Context) error {
+		list, err := s.api.Global().ListDrills(ctx, &pb.ListDrillsRequest{})
+		drills := list.GetDrills()
+		return cmp.Or(err, unless(len(drills) > before && spec.Word(drills[before].GetPhase()) == phase, "the drills are %v", drills))
+	})
+	return command, func(code int) output {
+		s.Helper()
+		if err := command.Wait(); command.ProcessState.ExitCode() != code {
+			s.Fatalf("the drill ended with %v, want exit %d\n%s%s", err, code, &stdout, &stderr)
+		}
+		return output{s, stdout.String(), stderr.String()}
+	}
+}
+
+// verdicts returns those of the latest drill, as in "passed: shop passed, ledger accepted".
+func (s *scene) verdicts() string {
+	s.Helper()
+	report := decode[struct {
+		Verdict string
+		Stages  []struct{ Name, Verdict string }
+	}](s.atoll("drill", "show", "-o", "json"))
+	var stages []string
+	for _, stage := range report.Stages {
+		stages = append(stages, stage.Name+" "+stage.Verdict)
+	}
+	return report.Verdict + ": " + strings.Join(stages, ", ")
+}
+
+// resolves holds when a process's DNS leads a name of the shop to so many pods.
+func (s *scene) resolves(process, name string, want int) func(context.Context) error {
+	address := s.processes(process)[0].DNS
+	return func(ctx context.Context) error {
+		answer, err := dns.ExchangeContext(ctx, new(dns.Msg).SetQuestion("_http._tcp.web.shop.default."+name+".", dns.TypeSRV), address)
+		if err != nil {
+			return err
+		}
+		return unless(len(answer.Answer) == want, "%s answers %v for %s, want %d records", process, answer.Answer, name, want)
+	}
+}
+
+func (s *scene) freePort() int {
+	claim, err := ports.Pick()
+	s.check(err)
+	s.Cleanup(claim.Release)
+	return claim.Port
+}
+
+// A balancer is HAProxy in front of the shop, under steady load. It retries nothing, so that it hides no failure.
+type balancer struct {
+	*scene
+	url string
+
+	mu       sync.Mutex
+	answers  map[string]int // by release and location
+	failures []error
+	total    int
+}
+
+func (s *scene) balance() *balancer {
+	config, err := os.ReadFile("../examples/haproxy.cfg")
+	s.check(err)
+	address := fmt.Sprint("127.0.0.1:", s.freePort())
+	haproxy := exec.CommandContext(s.Context(), "haproxy", "-db", "-f", s.file(strings.Replace(string(config), "retries 2", "retries 0", 1)))
+	haproxy.Env = append(os.Environ(), "SHOP_ADDRESS="+address)
+	for _, location := range []string{"east", "west", "north"} {
+		for i, kind := range []string{"/host", "/server"} {
+			haproxy.Env = append(haproxy.Env, fmt.Sprintf("%s_DNS_%d=%s", strings.ToUpper(location), i+1, s.processes(location + kind)[0].DNS))
+		}
+	}
+	s.check(haproxy.Start())
+	b := &balancer{scene: s, url: "http://" + address, answers: map[string]int{}}
+	s.await(func(ctx context.Context) error { _, err := b.ask(ctx); return err })
+	var load sync.WaitGroup
+	load.Go(func() {
+		for ; s.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+			answer, err := b.ask(s.Context())
+			b.mu.Lock()
+			if b.answers[answer.Release+" "+answer.Location]++; err != nil {
+				b.failures = append(b.failures, err)
+			}
+			b.total++
+			b.mu.Unlock()
+		}
+	})
+	s.Cleanup(func() { load.Wait(); _ = haproxy.Wait() }) // The test's context has ended both.
+	return b
+}
+
+func (b *balancer) ask(ctx context.Context) (answer app.Answer, _ error) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, b.url, nil)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	return answer, cmp.Or(unless(response.StatusCode == http.StatusOK, "HAProxy answered %s", response.Status), json.NewDecoder(response.Body).Decode(&answer))
+}
+
+// allServe waits for every location to answer with a release, and fails if any request has.
+func (b *balancer) allServe(release string) {
+	b.Helper()
+	b.mu.Lock()
+	clear(b.answers)
+	b.mu.Unlock()
+	b.await(func(context.Context) error {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.check(errors.Join(b.failures...))
+		return unless(min(b.answers[release+" east"], b.answers[release+" west"], b.answers[release+" north"]) > 10, "the answers are %v", b.answers)
+	})
+}
+
+func TestDrillsCostACompliantStageNoRequestAndAReleaseCatchesUp(t *testing.T) {
+	hosttest.Need(t, "haproxy")
+	options, drills := testbed.Options{}, []string{"east stop", "west kill"}
+	if *everyDrill {
+		options, drills = testbed.Options{Members: 3, Hosts: 2}, []string{"east stop", "west stop", "north stop", "east kill", "west kill", "north kill"}
+	}
+	s := setUp(t, options)
+	release := func(name string) {
+		stage := strings.Replace(critical(name).yaml(), "drain_delay: 1s", "drain_delay: 4s", 1)
+		s.atoll("apply", "-f", s.file(stage), "--wait")
+	}
+	release("v0")
+	s.atoll("apply", "--wait", "-f", s.file(idler("ledger", "locations: [east], accept_outage: true")))
+	s.atoll("doctor").says("overdue for a drill, by their tiers: shop")
+	front := s.balance()
+	front.allServe("v0")
+
+	for i, drill := range drills {
+		location, mode, _ := strings.Cut(drill, " ")
+		plan, verdicts := s.atoll("drill", "plan", location), "passed: shop passed, ledger passed"
+		if plan.says("The plan passes", "keeps its quorum", "has room"); location == "east" {
+			plan.says("ledger", "it runs only in east")
+			verdicts = "passed: ledger accepted, shop passed"
+		}
+		old := s.serving(fmt.Sprint("v", i), 2, location)
+		_, finish := s.startDrill("out", location, "--mode", mode, "--for", "20s", "--drain-for", "5s", "--check", "shop="+front.url)
+		s.awaitDeath(old...)
+		next := fmt.Sprint("v", i+1)
+		release(next)
+		finish(0).says("0 of ", "to recover")
+		s.equal(s.verdicts(), verdicts)
+		front.allServe(next)
+		s.awaitStatus(fmt.Sprintf("complete %d: east ready %[1]d, west ready %[1]d, north ready %[1]d", i+2))
+		t.Logf("%s: recovered in %s", drill, decode[record](s.atoll("drill", "show", "-o", "json"))["time_to_recover"])
+	}
+	s.equal(s.column("name survived overdue", "report"), "ledger false false, shop true false")
+	if reports := decode[[]struct{ Availability float64 }](s.atoll("report", "-o", "json")); reports[0].Availability > 99 || reports[1].Availability != 100 {
+		t.Errorf("the availabilities of the ledger and the shop are %v", reports)
+	}
+	front.mu.Lock()
+	defer front.mu.Unlock()
+	t.Logf("%d requests, and none failed", front.total)
+}
+
+// journalling is a stage that notes each of its starts and when it is ready, after a delay.
+func journalling(journal, name, delay, fields, unit string) string {
+	script := fmt.Sprintf("rm -f up; echo %[1]s starts >> %[2]s; sleep %[3]s; echo %[1]s is up >> %[2]s; touch up; exec sleep 1000", name, journal, delay)
+	return fmt.Sprintf("--- {kind: Stage, name: %s, accept_outage: true, locations: [east], %s units: [{name: main, %s containers: [{command: [sh, -c, '%s'], readiness: {exec: {command: [test, -e, up]}, period: 100ms}}]}]}\n",
+		name, fields, unit, script)
+}
+
+func TestPodsReturnInOrderToTheirHostsAndTrafficOnlyAfterThem(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east"}, Hosts: 2})
+	journal, proceed := s.file(""), filepath.Join(t.TempDir(), "proceed")
+	s.apply(shop{release: "v1", stage: "accept_outage: true"}, "--wait")
+	s.atoll("apply", "--wait", "-f", s.file(journalling(journal, "db", "1", "", "")+journalling(journal, "api", "1", "depends_on: [db],", "")+
+		journalling(journal, "site", "0", "depends_on: [api, {stage: shop, soft: true}],", "")+journalling(journal, "agent", "0", "", "priority: system,")))
+	s.atoll("apply", "-f", s.file(fmt.Sprintf("{kind: Stage, name: job, accept_outage: true, units: [{name: main, type: batch, containers: [{command: [sh, -c, 'until [ -e %s ]; do sleep 0.1; done']}]}]}", proceed)))
+	s.awaitColumn("running", "state", "pods", "job")
+	before := s.column("id host", "pods")
+	s.check(os.Truncate(journal, 0))
+
+	_, finish := s.startDrill("out", "east", "--mode", "stop", "--for", "10m", "--drain-for", "0s")
+	s.awaitColumn("agent running, api suspended, db suspended, job suspended, shop suspended, site suspended", "stage state", "pods")
+	s.awaitSays("it is stopped for drill", "location", "list")
+	s.atoll("location", "status").says("out, in drill")
+	s.exits(1, "drill", "run", "east", "--force").says("is under way")
+
+	s.atoll("drill", "abort", "--location", "east")
+	s.await(s.resolves("east/host-1", "east.atoll", 1))
+	starts, err := os.ReadFile(journal)
+	s.check(err)
+	s.equal(strings.ReplaceAll(string(starts), "\n", ", "), "db starts, db is up, api starts, api is up, site starts, site is up, ")
+	finish(1).says("admin aborted the drill", ": aborted")
+	s.equal(s.column("id host", "pods"), before)
+	s.check(os.WriteFile(proceed, nil, 0o600))
+	s.awaitColumn("succeeded", "state", "pods", "job")
+	s.equal(s.column("last_drill", "report", "shop"), "")
+}
+
+func TestALocationComesBackOnTimeWithGlobalAndTheCommandKilled(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.apply(shop{release: "v1"}, "--wait")
+	old := s.serving("v1", 1, "east")
+	command, _ := s.startDrill("out", "east", "--mode", "stop", "--for", "12s", "--drain-for", "1s")
+	s.awaitDeath(old...)
+	s.check(command.Process.Kill())
+	_ = command.Wait() // It was killed.
+	s.kill("global")
+
+	s.await(s.resolves("east/server", "east.atoll", 1))
+	condition := decode[[]struct{ Drill struct{ Deadline time.Time } }](s.atoll("location", "status", "east", "-o", "json"))
+	if early := time.Until(condition[0].Drill.Deadline); early > 0 {
+		t.Errorf("east came back %s early", early)
+	}
+	s.equal(s.serving("v1", 1, "east")[0].GetId(), old[0].GetId())
+	s.start("global")
+	s.awaitColumn("over passed", "phase verdict", "drill", "list")
+	s.atoll("drill", "show").says("global has not been watching")
+}
+
+func TestHostsEndADrillAloneAndKeepTheirVolumes(t *testing.T) {
+	s := setUp(t, in("east"))
+	stage := shop{release: "v1", stage: "accept_outage: true\nlocations: [east]", unit: "volumes: [{name: data, type: persistent}]"}
+	s.atoll("apply", "--wait", "-f", s.file(stage.yaml()+"        mounts: [{volume: data, path: data}]\n"))
+	s.atoll("exec", "shop", "--", "touch", "data/kept")
+	old := s.serving("v1", 1, "east")
+	_, finish := s.startDrill("out", "east", "--mode", "stop", "--for", "15s", "--drain-for", "1s")
+	s.awaitColumn("suspended", "state", "pods")
+	deadline := decode[struct{ Deadline time.Time }](s.atoll("drill", "show", "-o", "json")).Deadline
+	s.kill("global", "east")
+	s.start("east/host-1")
+
+	s.await(s.resolves("east/host-1", "east.atoll", 1))
+	if early := time.Until(deadline); early > time.Second { // The host heard of it a moment before global did.
+		t.Errorf("the host ended the drill %s early", early)
+	}
+	_, err := traffic.Ask(t.Context(), old[0].PodInfo)
+	s.check(err)
+	s.start("east/servers")
+	back := s.serving("v1", 1, "east")
+	s.start("global")
+	finish(0).says("global is not answering")
+	s.stillServing("v1", back)
+	s.atoll("exec", "shop", "--", "ls", "data/").says("kept")
+}
+
+func TestADrillIsRefusedOrEndedWhenItWouldHurt(t *testing.T) {
+	s := setUp(t, testbed.Options{})
+	s.apply(critical("v1"), "--wait")
+	s.atoll("apply", "--wait", "-f", s.file(idler("db", "locations: [east]")+idler("api", "depends_on: [db]")+idler("site", "depends_on: [{stage: api, soft: true}]")))
+	s.exits(1, "drill", "plan", "east").says("2 stages would break", "it runs only in east", "it depends on db", "it does without api")
+	s.exits(1, "drill", "run", "east").says("--force")
+	s.exits(2, "drill", "plan", "south").says("not registered")
+	s.exits(1, "drill", "run", "west", "--check", "http://user:hunter2@127.0.0.1:1/").says("http://127.0.0.1:1/ fails already")
+	s.equal(s.column("id", "drill", "list"), "")
+
+	s.exits(1, "drill", "run", "east", "--force", "--for", "3s", "--reason", "<b>bold</b>").says("db is down", "the time is up")
+	s.equal(s.verdicts(), "failed: db failed, api failed, site passed, shop passed")
+	s.atoll("drill", "show", "-o", "html").says("&lt;b&gt;bold", "<td>db<td>C")
+	s.exits(1, "drill", "run", "west", "--mode", "external", "--for", "2s").says("nothing was cut")
+
+	_, finish := s.startDrill("out", "west", "--mode", "stop", "--for", "10m", "--drain-for", "0s")
+	s.kill("north/host-1")
+	finish(1).says("shop, of tier A, suffers", "the drill ends early")
+	s.serving("v1", 2, "west")
+	s.kill("north")
+	s.awaitColumn("true, true, false", "reachable", "location", "list")
+	s.exits(1, "drill", "run", "west", "--force").says("north is down")
+}
+
+func TestADrainNeedsNoGlobalOutlastsRestartsAndStopsNoPod(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.apply(shop{release: "v1"}, "--wait")
+	pods := s.serving("v1", 1, "east")
+	s.kill("global")
+	s.atoll("location", "drain", "east", "--reason", "flood")
+	s.await(s.resolves("east/host-1", "east.atoll", 0))
+	s.kill("east/servers", "east/host-1/agent")
+	s.start("east/host-1/agent")
+	s.await(s.resolves("east/host-1", "atoll", 1))
+	s.check(s.resolves("east/host-1", "east.atoll", 0)(t.Context()))
+	s.start("east/servers", "global")
+	s.check(s.resolves("east/server", "atoll", 0)(t.Context()))
+	s.equal(s.column("location", "endpoints", "shop"), "west")
+	s.stillServing("v1", pods)
+
+	s.awaitColumn("true, false", "drained", "location", "list")
+	s.apply(shop{release: "v2"}, "--wait").says("skipped east")
+	s.exits(1, "drill", "run", "west", "--force").says("east is drained")
+	s.hotfix("east", shop{release: "fixed"})
+	s.atoll("location", "undrain", "east")
+	s.await(s.resolves("east/host-1", "east.atoll", 1))
+}
+
+func TestADrillOfGlobalLeavesTheLocationsToOnCall(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.apply(shop{release: "v1"}, "--wait")
+	s.apply(shop{release: "v2", rollout: "steps: [{locations: [east], soak: 3s}, {locations: [west]}]"})
+	_, finish := s.startDrill("out", "global", "--for", "10m")
+	s.exits(4, "status", "shop").says("it is stopped for drill", "--location east")
+	s.atoll("apply", "-f", s.file(idler("fix", "")), "--location", "west", "--reason", "global is out", "--wait")
+	s.throughout(4*time.Second, func(context.Context) error { return unless(s.ran("west") == "1", "global released to west") })
+	s.atoll("drill", "abort")
+	finish(1).says("global is back")
+	s.awaitStatus("complete 2: east ready 2, west ready 2")
+	s.atoll("drill", "run", "global", "--for", "2s").says(": passed")
+	s.exits(2, "drill", "run", "global", "--mode", "kill").says("its only mode is stop")
+}
+
+func TestAContainerComesBackFromADrill(t *testing.T) {
+	s := setUpContainers(t, in("east"))
+	s.applyImage(s.push("shop:v1", v1.Config{}, page("v1")), 1, "--wait")
+	old := s.serving("v1", 1, "east")
+	_, finish := s.startDrill("out", "east", "--mode", "stop", "--force", "--drain-for", "0s")
+	s.awaitColumn("suspended", "state", "pods")
+	s.awaitDeath(old...)
+	s.atoll("drill", "abort")
+	finish(1).says("east is back")
+	s.equal(s.serving("v1", 1, "east")[0].GetId(), old[0].GetId())
+}
