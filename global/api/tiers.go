@@ -39,13 +39,19 @@ func (b *batch) policyOf(of pb.Tier) *pb.TierPolicy {
 // A rollback or a restart is for an incident, and is held to nothing.
 func (p *proposal) meetPolicy() error {
 	cause, key := p.next.GetInfo().GetCause(), keys.Object(p.Ref)
-	if p.Ref.GetKind() != pb.Kind_KIND_STAGE || p.plan.GetUnchanged() || cause != pb.Cause_CAUSE_APPLY && cause != pb.Cause_CAUSE_DELETE {
+	if p.Ref.GetKind() != pb.Kind_KIND_STAGE || p.plan.GetUnchanged() {
+		return nil
+	}
+	cycle := deps.Graph(func(stage string) []string { return deps.Hard(p.profileOf(stage).GetDependsOn()) }).Cycle(key)
+	if cause != pb.Cause_CAUSE_APPLY && cause != pb.Cause_CAUSE_DELETE {
+		if cycle != nil {
+			p.plan.Warnings = append(p.plan.Warnings, "it is in a cycle of hard dependencies, which could never start from cold: "+strings.Join(names(cycle), " -> "))
+		}
 		return nil
 	}
 	refusals := p.meetDependents()
 	if stage := p.plan.GetAfter().GetStage(); stage != nil {
-		graph := deps.Graph(func(stage string) []string { return deps.Hard(p.profileOf(stage).GetDependsOn()) })
-		if cycle := graph.Cycle(key); cycle != nil {
+		if cycle != nil {
 			return status.Errorf(codes.FailedPrecondition, "%s would make a cycle of hard dependencies, which could never start: %s\nMake one of them soft.",
 				keys.Describe(p.Ref), strings.Join(names(cycle), " -> "))
 		}

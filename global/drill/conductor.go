@@ -137,7 +137,8 @@ func (p *performance) look(ctx context.Context) (bool, error) {
 	}
 	stages := slices.Clone(p.stages)
 	d = planner.Advance(d, stages, planner.Evidence{
-		Now: evidence.Now, Contacts: evidence.Contacts, Local: answer.drill, Refusal: answer.refusal, Impacts: impacts,
+		Now: evidence.Now, Contacts: evidence.Contacts, Impacts: impacts, Refusal: answer.refusal,
+		Local: answer.response.GetDrill(), Drained: answer.response.GetDrained(), AbsentHosts: answer.response.GetAbsentHosts(),
 		EndsDrills: func(of pb.Tier) bool { return p.Tables.Policy(of).GetEndsDrills() },
 	})
 	news := len(d.GetTimeline()) != len(row.Value.GetTimeline()) || !slices.Equal(stages, p.stages)
@@ -179,9 +180,9 @@ func (p *performance) saveStages(ctx context.Context, d *pb.Drill) error {
 	return nil
 }
 
-// noteDrilled credits the stages that a drill has put to the test. One that was cut short, or cut nothing, has not.
+// noteDrilled credits the stages that a drill has put to the test. One that was cut short, or turned nothing off, has not.
 func (p *performance) noteDrilled(ctx context.Context, d *pb.Drill) error {
-	if d.GetCutShort() || d.GetMode() == pb.DrillMode_DRILL_MODE_EXTERNAL && !d.GetWasSilent() {
+	if d.GetCutShort() || d.GetMode() == pb.DrillMode_DRILL_MODE_DRAIN || d.GetMode() == pb.DrillMode_DRILL_MODE_EXTERNAL && !d.GetWasSilent() {
 		return nil
 	}
 	var changes []*store.Change

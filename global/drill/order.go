@@ -21,8 +21,8 @@ import (
 
 // An answer is a location's. Both parts are empty if it gave none.
 type answer struct {
-	drill   *pb.LocalDrill
-	refusal string
+	response *pb.OrderDrillResponse
+	refusal  string
 }
 
 // dial returns nil for a name that is not a registered location's.
@@ -45,7 +45,7 @@ func (p *performance) order(ctx context.Context, location string) {
 		call, cancel := context.WithTimeout(ctx, orderTimeout)
 		response, err := pb.NewCourierServiceClient(conn).OrderDrill(call, orderFor(p.Tables.LatestDrill().Value, p.Contacts.Now()))
 		cancel()
-		next := &answer{drill: response.GetDrill()}
+		next := &answer{response: response}
 		switch status.Code(err) {
 		case codes.FailedPrecondition, codes.Unimplemented:
 			next.refusal = location + " will not have the drill: " + status.Convert(err).Message()
@@ -59,6 +59,7 @@ func (p *performance) order(ctx context.Context, location string) {
 func orderFor(d *pb.Drill, now time.Time) *pb.OrderDrillRequest {
 	order := &pb.OrderDrillRequest{
 		Id: d.GetId(), Author: d.GetAuthor(), Stop: d.GetMode() == pb.DrillMode_DRILL_MODE_STOP, DrainFor: d.GetDrainFor(), Left: d.GetLength(),
+		External: d.GetMode() == pb.DrillMode_DRILL_MODE_EXTERNAL, Hurried: d.GetHurried(),
 		End: d.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING,
 	}
 	if d.GetDeadline() != nil { // For a location that has lost its store since. Balancers may have found it again.

@@ -196,8 +196,10 @@ func (s *Service) AbortDrill(ctx context.Context, request *pb.AbortDrillRequest)
 		}
 		if d.GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
 			d.AbortedBy = cmp.Or(d.GetAbortedBy(), caller.Name)
-			s.tables.Drills.Swap(change, row, d)
+		} else {
+			d.Hurried = true
 		}
+		s.tables.Drills.Swap(change, row, d)
 		return &pb.AbortDrillResponse{Id: d.GetId(), Location: d.GetLocation()}, nil
 	})
 }

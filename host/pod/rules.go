@@ -35,7 +35,7 @@ func summarize(config *pb.PodAgentConfig, record *pb.PodAgentRecord) *pb.PodStat
 		name, once := wanted.GetName(), i < len(config.GetTemplate().GetInitContainers())
 		container := record.GetContainers()[name]
 		run := container.GetRun()
-		status.Restarts += max(container.GetRuns(), 1) - 1
+		status.Restarts += max(container.GetRuns()-container.GetSuspensions(), 1) - 1
 		status.HasRun = status.GetHasRun() || container.GetRuns() > 0
 		if run != nil {
 			status.Pids[name] = run.GetProcess().GetPid()

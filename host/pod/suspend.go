@@ -75,9 +75,13 @@ func (k *keeper) wake(ctx context.Context) error {
 		return err
 	}
 	record := k.folder.record()
-	record.DrainUntil, record.Failure = nil, ""
+	record.DrainUntil, record.Failure, record.LastExit = nil, "", ""
 	for name, container := range record.GetContainers() {
-		record.Containers[name] = &pb.ContainerRecord{Runs: container.GetRuns(), Completed: container.GetCompleted()}
+		suspensions := container.GetSuspensions()
+		if !container.GetCompleted() {
+			suspensions = min(suspensions+1, container.GetRuns())
+		}
+		record.Containers[name] = &pb.ContainerRecord{Runs: container.GetRuns(), Suspensions: suspensions, Completed: container.GetCompleted()}
 	}
 	if err := k.folder.write(recordFile, record); err != nil {
 		return err

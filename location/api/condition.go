@@ -42,7 +42,7 @@ func (a *API) GetCondition(ctx context.Context, _ *pb.GetConditionRequest) (*pb.
 	info := &pb.ConditionInfo{Location: a.name, Hold: condition.GetHold(), Brake: condition.GetBrake(), Damaged: a.shell.Store.Damaged(), BreakGlass: a.shell.BrokenGlass()}
 
 	if info.Drain, info.Drill = condition.GetDrain(), proto.CloneOf(condition.GetDrill()); info.GetDrill() != nil {
-		info.Drill.Unready, info.Drill.Late = nil, nil // They name other projects' stages.
+		info.Drill.Lacked, info.Drill.Late = nil, nil // They name other projects' stages.
 	}
 	stages := map[string]bool{}
 	for _, row := range a.tables.Orphans() {

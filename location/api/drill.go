@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// maxExcused keeps the condition small. The return waits in vain for any further stages that were not ready beforehand.
+// maxExcused keeps the condition small. The return waits in vain for any further units that were not ready beforehand.
 const maxExcused = 5000
 
 // Closed refuses global while a drill has the location stopped.
@@ -44,12 +43,18 @@ func (a *API) OrderDrill(ctx context.Context, order *pb.OrderDrillRequest) (*pb.
 	if err != nil {
 		return nil, err
 	}
-	response := &pb.OrderDrillResponse{}
+	response := &pb.OrderDrillResponse{Drained: a.tables.Condition().Value.GetDrain() != nil}
+	for _, host := range a.tables.Hosts.List("") {
+		if host.Value.GetOffer() != nil && live.View.Fleet.State(host.Key) == pb.HostState_HOST_STATE_SILENT {
+			response.AbsentHosts++
+		}
+	}
 	return response, a.shell.Transact(ctx, func(change *store.Change) (refused error) {
 		a.tables.AmendCondition(change, func(condition *pb.Condition) {
 			switch now := time.Now(); {
 			case condition.GetDrill().GetId() == order.GetId() && order.GetEnd():
 				condition.Drill = planner.Return(condition.GetDrill(), now)
+				condition.Drill.Hurried = condition.GetDrill().GetHurried() || order.GetHurried()
 			case condition.GetDrill().GetId() == order.GetId():
 			case order.GetEnd():
 				// It never began, or was lost with the store.
@@ -67,11 +72,14 @@ func (a *API) OrderDrill(ctx context.Context, order *pb.OrderDrillRequest) (*pb.
 }
 
 func begin(live *Live, order *pb.OrderDrillRequest, now time.Time) *pb.LocalDrill {
-	unready := slices.Collect(drill.Unready(live.View, func(string) bool { return true }))
+	lacked := map[string]uint32{}
+	for lack := range drill.Lacks(live.View, func(string) bool { return len(lacked) < maxExcused }) {
+		lacked[lack.Key()] = lack.Pods
+	}
 	return &pb.LocalDrill{
 		Id: order.GetId(), Author: order.GetAuthor(), Phase: pb.DrillPhase_DRILL_PHASE_DRAINING, Stop: order.GetStop(),
 		OutAt: timestamppb.New(now.Add(order.GetDrainFor().AsDuration())), Deadline: timestamppb.New(now.Add(order.GetLeft().AsDuration())),
-		Unready: unready[:min(len(unready), maxExcused)],
+		External: order.GetExternal(), Lacked: lacked,
 	}
 }
 
@@ -90,6 +98,8 @@ func (a *API) EndDrill(ctx context.Context, request *pb.EndDrillRequest) (*pb.En
 			if condition.GetDrill().GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
 				condition.Drill = planner.Return(condition.GetDrill(), time.Now())
 				condition.Drill.AbortedBy = caller.Name
+			} else {
+				condition.Drill.Hurried = true
 			}
 		})
 		return &pb.EndDrillResponse{Id: under.GetId()}, nil
@@ -110,7 +120,7 @@ func (a *API) DrainLocation(ctx context.Context, request *pb.DrainLocationReques
 				message = "was drained already, by " + was.GetAuthor()
 			case request.GetDrain():
 				condition.Drain = &pb.Drain{Author: caller.Name, Reason: request.GetReason(), Since: timestamppb.Now()}
-				message = "is withdrawn from balancers until it is undrained; its pods run on"
+				message = "is withdrawn from balancers until it is undrained; the drain stops no pod"
 			case records.Drilling(condition.GetDrill()):
 				condition.Drain, message = nil, `takes traffic again when its drill ends; see "atoll drill abort"`
 			case was == nil:

@@ -5,7 +5,6 @@ package drill
 import (
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/location/drill/planner"
@@ -45,8 +44,8 @@ func Run(ctx context.Context, shell *server.Shell, term *store.Term, view replic
 
 func snapshot(view replicaset.View, condition *pb.Condition) planner.Snapshot {
 	waves := view.Tables.Waves()
-	s := planner.Snapshot{Now: time.Now(), OnHold: condition.GetHold() != nil, Unready: func(wave uint32) iter.Seq[string] {
-		return Unready(view, func(stage string) bool { return waves[stage] == wave })
+	s := planner.Snapshot{Now: time.Now(), OnHold: condition.GetHold() != nil, Lacks: func(wave uint32) iter.Seq[planner.Lack] {
+		return Lacks(view, func(stage string) bool { return waves[stage] == wave })
 	}}
 	for _, wave := range waves {
 		s.LastWave = max(s.LastWave, wave)
@@ -54,13 +53,17 @@ func snapshot(view replicaset.View, condition *pb.Condition) planner.Snapshot {
 	return s
 }
 
-// Unready yields, in order, the keys of those of some stages whose services or daemons lack ready pods.
-func Unready(view replicaset.View, among func(stage string) bool) iter.Seq[string] {
-	lacking := func(unit *pb.UnitHealth) bool { return unit.GetReady() < unit.GetReplicas() }
-	return func(yield func(string) bool) {
+// Lacks yields the services and daemons of some stages that lack ready pods.
+func Lacks(view replicaset.View, among func(stage string) bool) iter.Seq[planner.Lack] {
+	return func(yield func(planner.Lack) bool) {
 		for _, row := range view.Tables.Objects.List(keys.Kind(pb.Kind_KIND_STAGE)) {
-			if among(row.Key) && slices.ContainsFunc(view.Health(row).GetUnits(), lacking) && !yield(row.Key) {
-				return
+			if !among(row.Key) {
+				continue
+			}
+			for _, unit := range view.Health(row).GetUnits() {
+				if unit.GetReady() < unit.GetReplicas() && !yield(planner.Lack{Stage: row.Key, Unit: unit.GetName(), Pods: unit.GetReplicas() - unit.GetReady()}) {
+					return
+				}
 			}
 		}
 	}

@@ -34,6 +34,6 @@ func (d *Directory) serving(s Selector, balanced bool) []*pb.PodListing {
 			return !isReady
 		}
 		// Other hosts have ended the drill too. Pods must find theirs to become ready, but balancers get none on trust.
-		return !ready(pod) && (balanced || pod.GetPresence() != pb.Presence_PRESENCE_SUSPENDED)
+		return balanced || pod.GetPresence() == pb.Presence_PRESENCE_UNREADY
 	})
 }

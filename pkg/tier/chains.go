@@ -43,7 +43,7 @@ func Chains(wanted, known []*pb.StageReport) (chains []*pb.StageChain) {
 		whole := Chained(targets...)
 		chains = append(chains, &pb.StageChain{
 			Name: ref.GetName(), Project: ref.GetProject(), Tier: byKey[stage].GetTier(), DependsOn: byKey[stage].GetDependsOn(),
-			Wave: waves[stage] + 1, Parts: uint32(len(parts)), UnknownParts: uint32(len(parts) - len(targets)),
+			Wave: waves[stage] + 1, InCycle: graph.Cycle(stage) != nil, Parts: uint32(len(parts)), UnknownParts: uint32(len(parts) - len(targets)),
 			Availability: math.Round(whole*1e6) / 1e6, HoursAYear: math.Round(Downtime(whole).Hours()*100) / 100,
 		})
 	}

@@ -95,7 +95,10 @@ func (s Subject) fragile(floor *pb.Floor) string {
 		}
 	}
 	left := total - floor.GetReplicas()[largest]
-	if left >= floor.GetMinAvailable() || floor.GetDaemon() && len(floor.GetReplicas()) > 1 {
+	if floor.GetDaemon() && len(floor.GetReplicas()) == 1 {
+		return fmt.Sprintf("unit %s runs only in %s; add a location", floor.GetUnit(), largest)
+	}
+	if left >= floor.GetMinAvailable() || floor.GetDaemon() {
 		return ""
 	}
 	return fmt.Sprintf("without %s, unit %s has %d of the %d pods that its min_available asks for; add replicas or locations", largest, floor.GetUnit(), left, floor.GetMinAvailable())

@@ -49,6 +49,7 @@ units:
 // fixtureOthers has one of each other kind.
 const fixtureOthers = `[
   {kind: Quota, name: main, limits: [{cpu: 100}]},
+  {kind: TierPolicy, name: b, availability: 99.9, errors: [runbook]},
   {kind: Secret, name: db, data: {password: example}},
   {kind: Group, name: pager, roles: [{role: on-call, projects: [default], locations: [east]}]},
   {kind: User, name: dev, groups: [pager], logins: [{email: dev@example.com}]},

@@ -43,6 +43,9 @@ type Evidence struct {
 	// Local is the location's answer to the latest order, or nil if it gave none. Refusal is set if it will not have the drill.
 	Local   *pb.LocalDrill
 	Refusal string
+	// Drained and AbsentHosts came with the answer.
+	Drained     bool
+	AbsentHosts uint32
 	// Impacts says how the stages are now, by key.
 	Impacts map[string]*pb.StageImpact
 	// EndsDrills is as in the tier's policy.
@@ -105,6 +108,10 @@ var outs = map[pb.DrillMode]string{
 
 func (p pass) stayOut() {
 	p.AbortedBy = cmp.Or(p.GetAbortedBy(), p.Local.GetAbortedBy())
+	if p.GetMode() == pb.DrillMode_DRILL_MODE_STOP && p.Evidence.AbsentHosts > p.GetAbsentHosts() {
+		p.Drill.AbsentHosts = p.Evidence.AbsentHosts
+		p.remark("%s is out of contact with %d of its hosts, whose pods may run on", p.GetLocation(), p.GetAbsentHosts())
+	}
 	switch {
 	case p.GetCutShort():
 		p.bringBack(true)
@@ -133,7 +140,7 @@ func (p pass) bringBack(early bool) {
 // awaitReturn reports whether there is nothing more to wait for.
 func (p pass) awaitReturn() bool {
 	contact, waited := p.Contacts[p.GetLocation()], p.Now.Sub(p.GetReturningSince().AsTime())
-	back := p.Local.GetPhase() == pb.DrillPhase_DRILL_PHASE_OVER && contact.Connected && !contact.Drained
+	back := p.Local.GetPhase() == pb.DrillPhase_DRILL_PHASE_OVER && contact.Connected && (!contact.Drained || p.Drained)
 	if OfGlobal(p.Drill) {
 		back = !slices.ContainsFunc(slices.Collect(maps.Values(p.Contacts)), func(c planner.Contact) bool { return !c.Connected })
 	}
@@ -141,6 +148,9 @@ func (p pass) awaitReturn() bool {
 	case back:
 		for _, stage := range p.Local.GetLate() {
 			p.fail("%s did not become ready again in %s", deps.Name(stage), p.GetLocation())
+		}
+		if p.Drained {
+			p.record("%s has been drained by hand, and stays so", p.GetLocation())
 		}
 		p.TimeToRecover = durationpb.New(waited.Round(time.Millisecond))
 		p.record("%s is back, after %s", p.GetLocation(), waited.Round(time.Second/10))

@@ -16,11 +16,11 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// endEarly fails a drill, and has it return if it has yet to.
+// endEarly fails a drill, and has it return in a hurry if it has yet to.
 func (p pass) endEarly(format string, args ...any) {
 	if p.GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
 		p.fail(format, args...)
-		p.CutShort = true
+		p.CutShort, p.Hurried = true, true
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 const (
 	// wavePatience is how long the return waits for one wave of stages, before it goes on without them.
 	wavePatience = 5 * time.Minute
+	// hurriedPatience takes its place when the location is needed.
+	hurriedPatience = 3 * time.Second
 	// pollPeriod is how often it looks at them.
 	pollPeriod = 200 * time.Millisecond
 	maxLate    = 20
@@ -27,9 +29,18 @@ type Snapshot struct {
 	OnHold bool
 	// LastWave is the highest that any stage is in.
 	LastWave uint32
-	// Unready yields the keys of the stages in a wave that have pods yet to become ready.
-	Unready func(wave uint32) iter.Seq[string]
+	// Lacks yields the units in a wave that have pods yet to become ready.
+	Lacks func(wave uint32) iter.Seq[Lack]
 }
+
+// A Lack is how many more ready pods a unit should have.
+type Lack struct {
+	Stage, Unit string
+	Pods        uint32
+}
+
+// Key is the unit's in a drill's record.
+func (l Lack) Key() string { return l.Stage + "/" + l.Unit }
 
 // Advance returns a drill as it should be now, and how soon to ask again, which is 0 once it is over.
 func Advance(drill *pb.LocalDrill, s Snapshot) (*pb.LocalDrill, time.Duration) {
@@ -47,12 +58,15 @@ func Advance(drill *pb.LocalDrill, s Snapshot) (*pb.LocalDrill, time.Duration) {
 		d.Phase = pb.DrillPhase_DRILL_PHASE_OUT
 		return d, deadline.Sub(s.Now)
 	}
+	if !d.GetStop() && !d.GetExternal() {
+		d.Phase, d.Lacked = pb.DrillPhase_DRILL_PHASE_OVER, nil
+	}
 	for d.GetPhase() == pb.DrillPhase_DRILL_PHASE_RETURNING {
 		if !waveIsDone(d, s) {
 			return d, pollPeriod
 		}
 		if d.GetWave() >= s.LastWave {
-			d.Phase, d.Unready = pb.DrillPhase_DRILL_PHASE_OVER, nil
+			d.Phase, d.Lacked = pb.DrillPhase_DRILL_PHASE_OVER, nil
 		} else {
 			d.Wave, d.WaveSince = d.GetWave()+1, timestamppb.New(s.Now)
 		}
@@ -62,15 +76,19 @@ func Advance(drill *pb.LocalDrill, s Snapshot) (*pb.LocalDrill, time.Duration) {
 
 // waveIsDone notes the stages that it has given up on.
 func waveIsDone(d *pb.LocalDrill, s Snapshot) bool {
-	for stage := range s.Unready(d.GetWave()) {
-		if _, excused := slices.BinarySearch(d.GetUnready(), stage); excused {
+	waited := s.Now.Sub(d.GetWaveSince().AsTime())
+	if d.GetHurried() && waited >= hurriedPatience {
+		return true
+	}
+	for lack := range s.Lacks(d.GetWave()) {
+		if lack.Pods <= d.GetLacked()[lack.Key()] {
 			continue
 		}
-		if s.Now.Sub(d.GetWaveSince().AsTime()) < wavePatience {
+		if waited < wavePatience {
 			return false
 		}
-		if len(d.GetLate()) < maxLate {
-			d.Late = append(d.Late, stage)
+		if len(d.GetLate()) < maxLate && !slices.Contains(d.GetLate(), lack.Stage) {
+			d.Late = append(d.Late, lack.Stage)
 		}
 	}
 	return true
@@ -83,6 +101,7 @@ func Return(drill *pb.LocalDrill, now time.Time) *pb.LocalDrill {
 	}
 	d := proto.CloneOf(drill)
 	d.Stop = d.GetStop() && d.GetPhase() == pb.DrillPhase_DRILL_PHASE_OUT // Otherwise nothing has stopped, and nothing is to wait its turn.
+	d.External = d.GetExternal() && !now.Before(d.GetOutAt().AsTime())
 	d.Phase, d.WaveSince = pb.DrillPhase_DRILL_PHASE_RETURNING, timestamppb.New(now)
 	return d
 }

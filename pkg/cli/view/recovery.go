@@ -37,7 +37,7 @@ func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
 	drilling := drill != nil && drill.GetPhase() != pb.DrillPhase_DRILL_PHASE_OVER
 	if drilling {
 		w.Linef("%s: %s, in drill %s by %s, whose deadline is %s", name, spec.Word(drill.GetPhase()), drill.GetId(), drill.GetAuthor(), clock(drill.GetDeadline()))
-		w.Linef(`  "atoll drill abort --location %s" ends it now.`, name)
+		w.Linef(`  "atoll drill abort --location %s" %s.`, name, cmp.Or(when(drill.GetPhase() == pb.DrillPhase_DRILL_PHASE_RETURNING, "hurries its return"), "brings it back now"))
 	}
 	if c.GetHold() == nil && c.GetBrake() == nil && c.GetDrain() == nil && !drilling {
 		w.Linef("%s: running", name)

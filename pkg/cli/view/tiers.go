@@ -78,13 +78,15 @@ func Chains(w *term.Writer, chains []*pb.StageChain) {
 		if c.GetTier() == pb.Tier_TIER_UNSPECIFIED {
 			row = term.Row{name, term.Yellow.Of("unknown"), "", "", "", ""}
 		}
-		rows, waves[c.GetWave()-1] = append(rows, row), append(waves[c.GetWave()-1], name)
+		rows, waves[c.GetWave()-1] = append(rows, row), append(waves[c.GetWave()-1], name+when(c.GetInCycle(), " (in a cycle)"))
 	}
 	w.Table([]string{"STAGE", "TIER", "PARTS", "CHAIN ALLOWS", "DOWN A YEAR", "DEPENDS ON"}, rows)
 	w.Linef("")
 	w.Linef("From cold, start:")
 	for i, wave := range waves {
-		w.Linef("  %d. %s", i+1, strings.Join(wave, ", "))
+		if len(wave) > 0 { // A cycle leaves a gap.
+			w.Linef("  %d. %s", i+1, strings.Join(wave, ", "))
+		}
 	}
 }
 

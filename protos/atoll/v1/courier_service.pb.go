@@ -1425,7 +1425,10 @@ type OrderDrillRequest struct {
 	DrainFor *durationpb.Duration `protobuf:"bytes,4,opt,name=drain_for,json=drainFor,proto3" json:"drain_for,omitempty"`
 	Left     *durationpb.Duration `protobuf:"bytes,5,opt,name=left,proto3" json:"left,omitempty"`
 	// Begins the return.
-	End           bool `protobuf:"varint,6,opt,name=end,proto3" json:"end,omitempty"`
+	End bool `protobuf:"varint,6,opt,name=end,proto3" json:"end,omitempty"`
+	// As in a LocalDrill.
+	External      bool `protobuf:"varint,7,opt,name=external,proto3" json:"external,omitempty"`
+	Hurried       bool `protobuf:"varint,8,opt,name=hurried,proto3" json:"hurried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1502,9 +1505,27 @@ func (x *OrderDrillRequest) GetEnd() bool {
 	return false
 }
 
+func (x *OrderDrillRequest) GetExternal() bool {
+	if x != nil {
+		return x.External
+	}
+	return false
+}
+
+func (x *OrderDrillRequest) GetHurried() bool {
+	if x != nil {
+		return x.Hurried
+	}
+	return false
+}
+
 type OrderDrillResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Drill         *LocalDrill            `protobuf:"bytes,1,opt,name=drill,proto3" json:"drill,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Drill *LocalDrill            `protobuf:"bytes,1,opt,name=drill,proto3" json:"drill,omitempty"`
+	// Whether a person has drained the location as well.
+	Drained bool `protobuf:"varint,2,opt,name=drained,proto3" json:"drained,omitempty"`
+	// How many of its hosts are out of contact, and not yet lost.
+	AbsentHosts   uint32 `protobuf:"varint,3,opt,name=absent_hosts,json=absentHosts,proto3" json:"absent_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1544,6 +1565,20 @@ func (x *OrderDrillResponse) GetDrill() *LocalDrill {
 		return x.Drill
 	}
 	return nil
+}
+
+func (x *OrderDrillResponse) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+func (x *OrderDrillResponse) GetAbsentHosts() uint32 {
+	if x != nil {
+		return x.AbsentHosts
+	}
+	return 0
 }
 
 type WhatIfRequest struct {
@@ -1830,16 +1865,20 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"UnitHealth\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\breplicas\x18\x02 \x01(\rR\breplicas\x12\x14\n" +
-	"\x05ready\x18\x03 \x01(\rR\x05ready\"\xc8\x01\n" +
+	"\x05ready\x18\x03 \x01(\rR\x05ready\"\xfe\x01\n" +
 	"\x11OrderDrillRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x12\n" +
 	"\x04stop\x18\x03 \x01(\bR\x04stop\x126\n" +
 	"\tdrain_for\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bdrainFor\x12-\n" +
 	"\x04left\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04left\x12\x10\n" +
-	"\x03end\x18\x06 \x01(\bR\x03end\"@\n" +
+	"\x03end\x18\x06 \x01(\bR\x03end\x12\x1a\n" +
+	"\bexternal\x18\a \x01(\bR\bexternal\x12\x18\n" +
+	"\ahurried\x18\b \x01(\bR\ahurried\"}\n" +
 	"\x12OrderDrillResponse\x12*\n" +
-	"\x05drill\x18\x01 \x01(\v2\x14.atoll.v1.LocalDrillR\x05drill\"7\n" +
+	"\x05drill\x18\x01 \x01(\v2\x14.atoll.v1.LocalDrillR\x05drill\x12\x18\n" +
+	"\adrained\x18\x02 \x01(\bR\adrained\x12!\n" +
+	"\fabsent_hosts\x18\x03 \x01(\rR\vabsentHosts\"7\n" +
 	"\rWhatIfRequest\x12&\n" +
 	"\x04pods\x18\x01 \x03(\v2\x12.atoll.v1.MorePodsR\x04pods\"d\n" +
 	"\bMorePods\x12\x18\n" +

@@ -363,7 +363,11 @@ type Drill struct {
 	Silent    bool `protobuf:"varint,25,opt,name=silent,proto3" json:"silent,omitempty"`
 	WasSilent bool `protobuf:"varint,26,opt,name=was_silent,json=wasSilent,proto3" json:"was_silent,omitempty"`
 	// When global last wrote this.
-	Watched       *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=watched,proto3" json:"watched,omitempty"`
+	Watched *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=watched,proto3" json:"watched,omitempty"`
+	// Whether the location is needed back at once: something suffers, or a person aborted the drill during its return.
+	Hurried bool `protobuf:"varint,28,opt,name=hurried,proto3" json:"hurried,omitempty"`
+	// The most hosts that were out of contact with the location while it was stopped.
+	AbsentHosts   uint32 `protobuf:"varint,29,opt,name=absent_hosts,json=absentHosts,proto3" json:"absent_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -585,6 +589,20 @@ func (x *Drill) GetWatched() *timestamppb.Timestamp {
 		return x.Watched
 	}
 	return nil
+}
+
+func (x *Drill) GetHurried() bool {
+	if x != nil {
+		return x.Hurried
+	}
+	return false
+}
+
+func (x *Drill) GetAbsentHosts() uint32 {
+	if x != nil {
+		return x.AbsentHosts
+	}
+	return 0
 }
 
 // A DrillCheck is a URL that global asks ten times a second. It passes on a 2xx answer.
@@ -1110,12 +1128,16 @@ type LocalDrill struct {
 	// While it returns: the stages whose chains of hard dependencies are at most this long may run, and have since this time.
 	Wave      uint32                 `protobuf:"varint,7,opt,name=wave,proto3" json:"wave,omitempty"`
 	WaveSince *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=wave_since,json=waveSince,proto3" json:"wave_since,omitempty"`
-	// The keys of the stages that were not ready beforehand, and are not waited for.
-	Unready []string `protobuf:"bytes,9,rep,name=unready,proto3" json:"unready,omitempty"`
+	// How many ready pods each unit lacked beforehand, by STAGE KEY/UNIT. So many are not waited for.
+	Lacked map[string]uint32 `protobuf:"bytes,9,rep,name=lacked,proto3" json:"lacked,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Some of those that were waited for in vain.
 	Late []string `protobuf:"bytes,10,rep,name=late,proto3" json:"late,omitempty"`
 	// Set if a person ended it here.
-	AbortedBy     string `protobuf:"bytes,11,opt,name=aborted_by,json=abortedBy,proto3" json:"aborted_by,omitempty"`
+	AbortedBy string `protobuf:"bytes,11,opt,name=aborted_by,json=abortedBy,proto3" json:"aborted_by,omitempty"`
+	// Whether its power or its network is to be cut, or may have been.
+	External bool `protobuf:"varint,12,opt,name=external,proto3" json:"external,omitempty"`
+	// Whether it is needed back at once, so that no wave is waited for long.
+	Hurried       bool `protobuf:"varint,13,opt,name=hurried,proto3" json:"hurried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1206,9 +1228,9 @@ func (x *LocalDrill) GetWaveSince() *timestamppb.Timestamp {
 	return nil
 }
 
-func (x *LocalDrill) GetUnready() []string {
+func (x *LocalDrill) GetLacked() map[string]uint32 {
 	if x != nil {
-		return x.Unready
+		return x.Lacked
 	}
 	return nil
 }
@@ -1225,6 +1247,20 @@ func (x *LocalDrill) GetAbortedBy() string {
 		return x.AbortedBy
 	}
 	return ""
+}
+
+func (x *LocalDrill) GetExternal() bool {
+	if x != nil {
+		return x.External
+	}
+	return false
+}
+
+func (x *LocalDrill) GetHurried() bool {
+	if x != nil {
+		return x.Hurried
+	}
+	return false
 }
 
 // A Drain withdraws a location from balancers until someone ends it.
@@ -1424,7 +1460,7 @@ var File_atoll_v1_drill_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_drill_proto_rawDesc = "" +
 	"\n" +
-	"\x14atoll/v1/drill.proto\x12\batoll.v1\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\b\n" +
+	"\x14atoll/v1/drill.proto\x12\batoll.v1\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaa\t\n" +
 	"\x05Drill\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12'\n" +
@@ -1455,7 +1491,9 @@ const file_atoll_v1_drill_proto_rawDesc = "" +
 	"\x06silent\x18\x19 \x01(\bR\x06silent\x12\x1d\n" +
 	"\n" +
 	"was_silent\x18\x1a \x01(\bR\twasSilent\x124\n" +
-	"\awatched\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\awatched\"\xe7\x01\n" +
+	"\awatched\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\awatched\x12\x18\n" +
+	"\ahurried\x18\x1c \x01(\bR\ahurried\x12!\n" +
+	"\fabsent_hosts\x18\x1d \x01(\rR\vabsentHosts\"\xe7\x01\n" +
 	"\n" +
 	"DrillCheck\x12\x1a\n" +
 	"\x03url\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x03url\x12\x18\n" +
@@ -1501,7 +1539,7 @@ const file_atoll_v1_drill_proto_rawDesc = "" +
 	"\bunplaced\x18\x03 \x01(\rR\bunplaced\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\rR\aevicted\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1a\n" +
-	"\banswered\x18\x06 \x01(\bR\banswered\"\xfb\x02\n" +
+	"\banswered\x18\x06 \x01(\bR\banswered\"\x8c\x04\n" +
 	"\n" +
 	"LocalDrill\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
@@ -1512,12 +1550,17 @@ const file_atoll_v1_drill_proto_rawDesc = "" +
 	"\bdeadline\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x12\n" +
 	"\x04wave\x18\a \x01(\rR\x04wave\x129\n" +
 	"\n" +
-	"wave_since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\twaveSince\x12\x18\n" +
-	"\aunready\x18\t \x03(\tR\aunready\x12\x12\n" +
+	"wave_since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\twaveSince\x128\n" +
+	"\x06lacked\x18\t \x03(\v2 .atoll.v1.LocalDrill.LackedEntryR\x06lacked\x12\x12\n" +
 	"\x04late\x18\n" +
 	" \x03(\tR\x04late\x12\x1d\n" +
 	"\n" +
-	"aborted_by\x18\v \x01(\tR\tabortedBy\"i\n" +
+	"aborted_by\x18\v \x01(\tR\tabortedBy\x12\x1a\n" +
+	"\bexternal\x18\f \x01(\bR\bexternal\x12\x18\n" +
+	"\ahurried\x18\r \x01(\bR\ahurried\x1a9\n" +
+	"\vLackedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"i\n" +
 	"\x05Drain\x12\x16\n" +
 	"\x06author\x18\x01 \x01(\tR\x06author\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x120\n" +
@@ -1578,7 +1621,7 @@ func file_atoll_v1_drill_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_drill_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_atoll_v1_drill_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_atoll_v1_drill_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_atoll_v1_drill_proto_goTypes = []any{
 	(DrillMode)(0),                // 0: atoll.v1.DrillMode
 	(DrillPhase)(0),               // 1: atoll.v1.DrillPhase
@@ -1596,49 +1639,51 @@ var file_atoll_v1_drill_proto_goTypes = []any{
 	(*Drain)(nil),                 // 13: atoll.v1.Drain
 	(*Outage)(nil),                // 14: atoll.v1.Outage
 	(*DrillReport)(nil),           // 15: atoll.v1.DrillReport
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(Tier)(0),                     // 18: atoll.v1.Tier
+	nil,                           // 16: atoll.v1.LocalDrill.LackedEntry
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(Tier)(0),                     // 19: atoll.v1.Tier
 }
 var file_atoll_v1_drill_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Drill.mode:type_name -> atoll.v1.DrillMode
 	1,  // 1: atoll.v1.Drill.phase:type_name -> atoll.v1.DrillPhase
 	2,  // 2: atoll.v1.Drill.verdict:type_name -> atoll.v1.Verdict
-	16, // 3: atoll.v1.Drill.length:type_name -> google.protobuf.Duration
-	16, // 4: atoll.v1.Drill.drain_for:type_name -> google.protobuf.Duration
-	16, // 5: atoll.v1.Drill.return_within:type_name -> google.protobuf.Duration
-	17, // 6: atoll.v1.Drill.started:type_name -> google.protobuf.Timestamp
-	17, // 7: atoll.v1.Drill.out_at:type_name -> google.protobuf.Timestamp
-	17, // 8: atoll.v1.Drill.deadline:type_name -> google.protobuf.Timestamp
-	17, // 9: atoll.v1.Drill.returning_since:type_name -> google.protobuf.Timestamp
-	17, // 10: atoll.v1.Drill.ended:type_name -> google.protobuf.Timestamp
-	16, // 11: atoll.v1.Drill.time_to_recover:type_name -> google.protobuf.Duration
+	17, // 3: atoll.v1.Drill.length:type_name -> google.protobuf.Duration
+	17, // 4: atoll.v1.Drill.drain_for:type_name -> google.protobuf.Duration
+	17, // 5: atoll.v1.Drill.return_within:type_name -> google.protobuf.Duration
+	18, // 6: atoll.v1.Drill.started:type_name -> google.protobuf.Timestamp
+	18, // 7: atoll.v1.Drill.out_at:type_name -> google.protobuf.Timestamp
+	18, // 8: atoll.v1.Drill.deadline:type_name -> google.protobuf.Timestamp
+	18, // 9: atoll.v1.Drill.returning_since:type_name -> google.protobuf.Timestamp
+	18, // 10: atoll.v1.Drill.ended:type_name -> google.protobuf.Timestamp
+	17, // 11: atoll.v1.Drill.time_to_recover:type_name -> google.protobuf.Duration
 	6,  // 12: atoll.v1.Drill.checks:type_name -> atoll.v1.DrillCheck
 	7,  // 13: atoll.v1.Drill.timeline:type_name -> atoll.v1.DrillEvent
-	17, // 14: atoll.v1.Drill.watched:type_name -> google.protobuf.Timestamp
-	17, // 15: atoll.v1.DrillEvent.time:type_name -> google.protobuf.Timestamp
-	18, // 16: atoll.v1.StageImpact.tier:type_name -> atoll.v1.Tier
+	18, // 14: atoll.v1.Drill.watched:type_name -> google.protobuf.Timestamp
+	18, // 15: atoll.v1.DrillEvent.time:type_name -> google.protobuf.Timestamp
+	19, // 16: atoll.v1.StageImpact.tier:type_name -> atoll.v1.Tier
 	3,  // 17: atoll.v1.StageImpact.impact:type_name -> atoll.v1.Impact
 	2,  // 18: atoll.v1.StageImpact.verdict:type_name -> atoll.v1.Verdict
-	16, // 19: atoll.v1.StageImpact.down:type_name -> google.protobuf.Duration
-	17, // 20: atoll.v1.StageImpact.down_since:type_name -> google.protobuf.Timestamp
+	17, // 19: atoll.v1.StageImpact.down:type_name -> google.protobuf.Duration
+	18, // 20: atoll.v1.StageImpact.down_since:type_name -> google.protobuf.Timestamp
 	8,  // 21: atoll.v1.StageImpacts.stages:type_name -> atoll.v1.StageImpact
 	8,  // 22: atoll.v1.DrillPlan.stages:type_name -> atoll.v1.StageImpact
 	4,  // 23: atoll.v1.DrillPlan.quorum:type_name -> atoll.v1.Quorum
 	11, // 24: atoll.v1.DrillPlan.room:type_name -> atoll.v1.Room
 	1,  // 25: atoll.v1.LocalDrill.phase:type_name -> atoll.v1.DrillPhase
-	17, // 26: atoll.v1.LocalDrill.out_at:type_name -> google.protobuf.Timestamp
-	17, // 27: atoll.v1.LocalDrill.deadline:type_name -> google.protobuf.Timestamp
-	17, // 28: atoll.v1.LocalDrill.wave_since:type_name -> google.protobuf.Timestamp
-	17, // 29: atoll.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	16, // 30: atoll.v1.Outage.left:type_name -> google.protobuf.Duration
-	5,  // 31: atoll.v1.DrillReport.drill:type_name -> atoll.v1.Drill
-	8,  // 32: atoll.v1.DrillReport.stages:type_name -> atoll.v1.StageImpact
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	18, // 26: atoll.v1.LocalDrill.out_at:type_name -> google.protobuf.Timestamp
+	18, // 27: atoll.v1.LocalDrill.deadline:type_name -> google.protobuf.Timestamp
+	18, // 28: atoll.v1.LocalDrill.wave_since:type_name -> google.protobuf.Timestamp
+	16, // 29: atoll.v1.LocalDrill.lacked:type_name -> atoll.v1.LocalDrill.LackedEntry
+	18, // 30: atoll.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	17, // 31: atoll.v1.Outage.left:type_name -> google.protobuf.Duration
+	5,  // 32: atoll.v1.DrillReport.drill:type_name -> atoll.v1.Drill
+	8,  // 33: atoll.v1.DrillReport.stages:type_name -> atoll.v1.StageImpact
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_drill_proto_init() }
@@ -1653,7 +1698,7 @@ func file_atoll_v1_drill_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_drill_proto_rawDesc), len(file_atoll_v1_drill_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

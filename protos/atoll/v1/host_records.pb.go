@@ -548,7 +548,9 @@ type ContainerRecord struct {
 	// Failed starts in a row.
 	FailedStarts uint32 `protobuf:"varint,5,opt,name=failed_starts,json=failedStarts,proto3" json:"failed_starts,omitempty"`
 	// Whether an init container, or any of a batch pod, has exited with 0. It runs again if a reboot empties the pod's memory volumes.
-	Completed     bool `protobuf:"varint,6,opt,name=completed,proto3" json:"completed,omitempty"`
+	Completed bool `protobuf:"varint,6,opt,name=completed,proto3" json:"completed,omitempty"`
+	// How many of its runs a drill has ended. The starts after those are no restarts.
+	Suspensions   uint32 `protobuf:"varint,7,opt,name=suspensions,proto3" json:"suspensions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,6 +625,13 @@ func (x *ContainerRecord) GetCompleted() bool {
 		return x.Completed
 	}
 	return false
+}
+
+func (x *ContainerRecord) GetSuspensions() uint32 {
+	if x != nil {
+		return x.Suspensions
+	}
+	return 0
 }
 
 // A ContainerRun lasts from one start of a container to its exit.
@@ -1000,14 +1009,15 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1aX\n" +
 	"\x0fContainersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.atoll.v1.ContainerRecordR\x05value:\x028\x01\"\xd1\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.atoll.v1.ContainerRecordR\x05value:\x028\x01\"\xf3\x01\n" +
 	"\x0fContainerRecord\x12(\n" +
 	"\x03run\x18\x01 \x01(\v2\x16.atoll.v1.ContainerRunR\x03run\x12\x12\n" +
 	"\x04runs\x18\x02 \x01(\rR\x04runs\x12\x1a\n" +
 	"\bfailures\x18\x03 \x01(\rR\bfailures\x12!\n" +
 	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\x12#\n" +
 	"\rfailed_starts\x18\x05 \x01(\rR\ffailedStarts\x12\x1c\n" +
-	"\tcompleted\x18\x06 \x01(\bR\tcompleted\"\xd9\x01\n" +
+	"\tcompleted\x18\x06 \x01(\bR\tcompleted\x12 \n" +
+	"\vsuspensions\x18\a \x01(\rR\vsuspensions\"\xd9\x01\n" +
 	"\fContainerRun\x121\n" +
 	"\aprocess\x18\x01 \x01(\v2\x17.atoll.v1.ProcessRecordR\aprocess\x126\n" +
 	"\blaunched\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blaunched\x12\x18\n" +

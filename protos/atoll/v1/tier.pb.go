@@ -609,8 +609,10 @@ type StageChain struct {
 	Parts        uint32 `protobuf:"varint,6,opt,name=parts,proto3" json:"parts,omitempty"`
 	UnknownParts uint32 `protobuf:"varint,7,opt,name=unknown_parts,json=unknownParts,proto3" json:"unknown_parts,omitempty"`
 	// The product of the others' tiers' availabilities, in percent, and the downtime that this leaves.
-	Availability  float64 `protobuf:"fixed64,8,opt,name=availability,proto3" json:"availability,omitempty"`
-	HoursAYear    float64 `protobuf:"fixed64,9,opt,name=hours_a_year,json=hoursAYear,proto3" json:"hours_a_year,omitempty"`
+	Availability float64 `protobuf:"fixed64,8,opt,name=availability,proto3" json:"availability,omitempty"`
+	HoursAYear   float64 `protobuf:"fixed64,9,opt,name=hours_a_year,json=hoursAYear,proto3" json:"hours_a_year,omitempty"`
+	// Whether it needs itself, as a rollback can make it. No order of a cold start is then right.
+	InCycle       bool `protobuf:"varint,10,opt,name=in_cycle,json=inCycle,proto3" json:"in_cycle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -708,6 +710,13 @@ func (x *StageChain) GetHoursAYear() float64 {
 	return 0
 }
 
+func (x *StageChain) GetInCycle() bool {
+	if x != nil {
+		return x.InCycle
+	}
+	return false
+}
+
 var File_atoll_v1_tier_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_tier_proto_rawDesc = "" +
@@ -763,7 +772,7 @@ const file_atoll_v1_tier_proto_rawDesc = "" +
 	" \x01(\tR\tlastDrill\x12\x1a\n" +
 	"\bsurvived\x18\v \x01(\bR\bsurvived\x12\x18\n" +
 	"\aoverdue\x18\f \x01(\bR\aoverdueB\x0f\n" +
-	"\r_availability\"\xa8\x02\n" +
+	"\r_availability\"\xc3\x02\n" +
 	"\n" +
 	"StageChain\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -776,7 +785,9 @@ const file_atoll_v1_tier_proto_rawDesc = "" +
 	"\runknown_parts\x18\a \x01(\rR\funknownParts\x12\"\n" +
 	"\favailability\x18\b \x01(\x01R\favailability\x12 \n" +
 	"\fhours_a_year\x18\t \x01(\x01R\n" +
-	"hoursAYear*L\n" +
+	"hoursAYear\x12\x19\n" +
+	"\bin_cycle\x18\n" +
+	" \x01(\bR\ainCycle*L\n" +
 	"\x04Tier\x12\x14\n" +
 	"\x10TIER_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
