@@ -41,9 +41,9 @@ func Run(ctx context.Context, term *store.Term, tables *records.Tables, contacts
 	})
 	return term.Reconcile(ctx, dirty, func(key string) ([]*store.Change, error) {
 		row, change := tables.Uptimes.Get(key).Discarding(), &store.Change{}
-		switch next := note(tables, contacts, key, row.Value); {
-		case next == row.Value:
-		case next == nil:
+		switch next := note(tables, contacts, key, row.Value); next {
+		case row.Value:
+		case nil:
 			tables.Uptimes.Remove(change, row)
 		default:
 			tables.Uptimes.Swap(change, row, next)

@@ -45,7 +45,7 @@ func (a *API) OrderDrill(ctx context.Context, order *pb.OrderDrillRequest) (*pb.
 	}
 	response := &pb.OrderDrillResponse{Drained: a.tables.Condition().Value.GetDrain() != nil}
 	for _, host := range a.tables.Hosts.List("") {
-		if host.Value.GetOffer() != nil && live.View.Fleet.State(host.Key) == pb.HostState_HOST_STATE_SILENT {
+		if host.Value.GetOffer() != nil && live.Fleet.State(host.Key) == pb.HostState_HOST_STATE_SILENT {
 			response.AbsentHosts++
 		}
 	}

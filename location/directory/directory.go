@@ -102,11 +102,12 @@ func Pod(tables *records.Tables, pod *pb.Pod) *pb.PodListing {
 		return nil
 	}
 	presence := pb.Presence_PRESENCE_UNREADY
-	if pod.GetStop() != nil || pod.GetOrphan() == pb.Orphan_ORPHAN_STRAY || tables.Hosts.Get(pod.GetHost()).Value.GetLost() {
+	switch {
+	case pod.GetStop() != nil || pod.GetOrphan() == pb.Orphan_ORPHAN_STRAY || tables.Hosts.Get(pod.GetHost()).Value.GetLost():
 		presence = pb.Presence_PRESENCE_LEAVING
-	} else if pod.GetStatus().GetReady() {
+	case pod.GetStatus().GetReady():
 		presence = pb.Presence_PRESENCE_READY
-	} else if pod.GetStatus().GetState() == pb.PodState_POD_STATE_SUSPENDED {
+	case pod.GetStatus().GetState() == pb.PodState_POD_STATE_SUSPENDED:
 		presence = pb.Presence_PRESENCE_SUSPENDED
 	}
 	return &pb.PodListing{

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"regexp"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -140,3 +141,9 @@ func Rollout(stage *pb.Stage, locations []string) *pb.RolloutPolicy {
 
 // WithoutUser returns a URL as it can be shown, without any user or password.
 func WithoutUser(url string) string { return urlUser.ReplaceAllString(url, "$1") }
+
+// Bare is WithoutUser, less any query too, which may hold a token or a signature.
+func Bare(url string) string {
+	url, _, _ = strings.Cut(WithoutUser(url), "?")
+	return url
+}

@@ -12,7 +12,11 @@ import (
 // InstallationVariable tells a container the fingerprint of the root of the installation that runs it.
 const InstallationVariable = "ATOLL_INSTALLATION"
 
-var fingerprintPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
+var (
+	fingerprintPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
+	// servePattern matches a program or an image that is named after Atoll, or by a variable, and is told to serve.
+	servePattern = regexp.MustCompile(`(atoll[^/ ]*|\$[({]?\w+[)}]?)"? +(global|location) serve\b`)
+)
 
 // checkControlPlane has a stage that runs Atoll's servers say whose they are, so that their own installation can refuse it.
 func (ps *Problems) checkControlPlane(stage *pb.Stage) {
@@ -36,6 +40,5 @@ func (ps *Problems) checkControlPlane(stage *pb.Stage) {
 // servesAtoll sees only what is plain. A server that was started some other way checks InstallationVariable itself.
 func servesAtoll(container *pb.Container) bool {
 	line := strings.ToLower(strings.Join(slices.Concat([]string{container.GetImage()}, container.GetCommand(), container.GetArgs()), " "))
-	_, rest, named := strings.Cut(line, "atoll")
-	return named && (strings.Contains(rest, " global serve") || strings.Contains(rest, " location serve"))
+	return servePattern.MatchString(line)
 }

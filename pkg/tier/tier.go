@@ -2,6 +2,7 @@
 package tier
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ func Policy(inForce func(*pb.Ref) *pb.Object, tier pb.Tier) *pb.TierPolicy {
 	policy := &pb.TierPolicy{Name: Ref(tier).GetName(), Availability: 99, Warnings: []pb.TierRule{pb.TierRule_TIER_RULE_SEVERAL_LOCATIONS}}
 	switch tier {
 	case pb.Tier_TIER_A:
-		policy.Availability, policy.Warnings, policy.Errors = 99.99, nil, append(resilient, pb.TierRule_TIER_RULE_DEPENDENCY_TIER)
+		policy.Availability, policy.Warnings, policy.Errors = 99.99, nil, slices.Concat(resilient, []pb.TierRule{pb.TierRule_TIER_RULE_DEPENDENCY_TIER})
 		policy.DrillEvery, policy.EndsDrills = durationpb.New(90*day), true
 	case pb.Tier_TIER_B:
 		policy.Availability, policy.Warnings = 99.9, resilient

@@ -23,7 +23,6 @@ import (
 
 	"github.com/atoll-platform/atoll/host/hosttest"
 	"github.com/atoll-platform/atoll/host/ports"
-	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed"
 	"github.com/atoll-platform/atoll/testbed/app"
@@ -45,8 +44,8 @@ func idler(name, fields string) string {
 	return fmt.Sprintf("--- {kind: Stage, name: %s, units: [{name: main, containers: [{command: [sleep, '1000'], readiness: {exec: {command: ['true']}}}]}], %s}\n", name, fields)
 }
 
-// startDrill runs the command in the background, and returns once the drill has come to a phase. finish waits for an exit code.
-func (s *scene) startDrill(phase string, args ...string) (command *exec.Cmd, finish func(code int) output) {
+// startDrill runs the command in the background, and returns once the drill is out. finish waits for an exit code.
+func (s *scene) startDrill(args ...string) (command *exec.Cmd, finish func(code int) output) {
 	s.Helper()
 	before := len(decode[[]record](s.atoll("drill", "list", "-o", "json")))
 	var stdout, stderr strings.Builder
@@ -56,7 +55,7 @@ func (s *scene) startDrill(phase string, args ...string) (command *exec.Cmd, fin
 	s.await(func(ctx context.Context) error {
 		list, err := s.api.Global().ListDrills(ctx, &pb.ListDrillsRequest{})
 		drills := list.GetDrills()
-		return cmp.Or(err, unless(len(drills) > before && spec.Word(drills[before].GetPhase()) == phase, "the drills are %v", drills))
+		return cmp.Or(err, unless(len(drills) > before && drills[before].GetPhase() == pb.DrillPhase_DRILL_PHASE_OUT, "the drills are %v", drills))
 	})
 	return command, func(code int) output {
 		s.Helper()
@@ -190,7 +189,7 @@ func TestDrillsCostACompliantStageNoRequestAndAReleaseCatchesUp(t *testing.T) {
 			verdicts = "passed: ledger accepted, shop passed"
 		}
 		old := s.serving(fmt.Sprint("v", i), 2, location)
-		_, finish := s.startDrill("out", location, "--mode", mode, "--for", "20s", "--drain-for", "5s", "--check", "shop="+front.url)
+		_, finish := s.startDrill(location, "--mode", mode, "--for", "20s", "--drain-for", "5s", "--check", "shop="+front.url)
 		s.awaitDeath(old...)
 		next := fmt.Sprint("v", i+1)
 		release(next)
@@ -227,7 +226,7 @@ func TestPodsReturnInOrderToTheirHostsAndTrafficOnlyAfterThem(t *testing.T) {
 	before := s.column("id host", "pods")
 	s.check(os.Truncate(journal, 0))
 
-	_, finish := s.startDrill("out", "east", "--mode", "stop", "--for", "10m", "--drain-for", "0s")
+	_, finish := s.startDrill("east", "--mode", "stop", "--for", "10m", "--drain-for", "0s")
 	s.awaitColumn("agent running, api suspended, db suspended, job suspended, shop suspended, site suspended", "stage state", "pods")
 	s.awaitSays("it is stopped for drill", "location", "list")
 	s.atoll("location", "status").says("out, in drill")
@@ -249,7 +248,7 @@ func TestALocationComesBackOnTimeWithGlobalAndTheCommandKilled(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	s.apply(shop{release: "v1"}, "--wait")
 	old := s.serving("v1", 1, "east")
-	command, _ := s.startDrill("out", "east", "--mode", "stop", "--for", "12s", "--drain-for", "1s")
+	command, _ := s.startDrill("east", "--mode", "stop", "--for", "12s", "--drain-for", "1s")
 	s.awaitDeath(old...)
 	s.check(command.Process.Kill())
 	_ = command.Wait() // It was killed.
@@ -262,7 +261,7 @@ func TestALocationComesBackOnTimeWithGlobalAndTheCommandKilled(t *testing.T) {
 	}
 	s.equal(s.serving("v1", 1, "east")[0].GetId(), old[0].GetId())
 	s.start("global")
-	s.awaitColumn("over passed", "phase verdict", "drill", "list")
+	s.awaitColumn("over not-judged", "phase verdict", "drill", "list")
 	s.atoll("drill", "show").says("global has not been watching")
 }
 
@@ -272,7 +271,7 @@ func TestHostsEndADrillAloneAndKeepTheirVolumes(t *testing.T) {
 	s.atoll("apply", "--wait", "-f", s.file(stage.yaml()+"        mounts: [{volume: data, path: data}]\n"))
 	s.atoll("exec", "shop", "--", "touch", "data/kept")
 	old := s.serving("v1", 1, "east")
-	_, finish := s.startDrill("out", "east", "--mode", "stop", "--for", "15s", "--drain-for", "1s")
+	_, finish := s.startDrill("east", "--mode", "stop", "--for", "15s", "--drain-for", "1s")
 	s.awaitColumn("suspended", "state", "pods")
 	deadline := decode[struct{ Deadline time.Time }](s.atoll("drill", "show", "-o", "json")).Deadline
 	s.kill("global", "east")
@@ -287,7 +286,7 @@ func TestHostsEndADrillAloneAndKeepTheirVolumes(t *testing.T) {
 	s.start("east/servers")
 	back := s.serving("v1", 1, "east")
 	s.start("global")
-	finish(0).says("global is not answering")
+	finish(1).says("global is not answering", "not-judged")
 	s.stillServing("v1", back)
 	s.atoll("exec", "shop", "--", "ls", "data/").says("kept")
 }
@@ -307,7 +306,7 @@ func TestADrillIsRefusedOrEndedWhenItWouldHurt(t *testing.T) {
 	s.atoll("drill", "show", "-o", "html").says("&lt;b&gt;bold", "<td>db<td>C")
 	s.exits(1, "drill", "run", "west", "--mode", "external", "--for", "2s").says("nothing was cut")
 
-	_, finish := s.startDrill("out", "west", "--mode", "stop", "--for", "10m", "--drain-for", "0s")
+	_, finish := s.startDrill("west", "--mode", "stop", "--for", "10m", "--drain-for", "0s")
 	s.kill("north/host-1")
 	finish(1).says("shop, of tier A, suffers", "the drill ends early")
 	s.serving("v1", 2, "west")
@@ -344,7 +343,7 @@ func TestADrillOfGlobalLeavesTheLocationsToOnCall(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	s.apply(shop{release: "v1"}, "--wait")
 	s.apply(shop{release: "v2", rollout: "steps: [{locations: [east], soak: 3s}, {locations: [west]}]"})
-	_, finish := s.startDrill("out", "global", "--for", "10m")
+	_, finish := s.startDrill("global", "--for", "10m")
 	s.exits(4, "status", "shop").says("it is stopped for drill", "--location east")
 	s.atoll("apply", "-f", s.file(idler("fix", "")), "--location", "west", "--reason", "global is out", "--wait")
 	s.throughout(4*time.Second, func(context.Context) error { return unless(s.ran("west") == "1", "global released to west") })
@@ -359,7 +358,7 @@ func TestAContainerComesBackFromADrill(t *testing.T) {
 	s := setUpContainers(t, in("east"))
 	s.applyImage(s.push("shop:v1", v1.Config{}, page("v1")), 1, "--wait")
 	old := s.serving("v1", 1, "east")
-	_, finish := s.startDrill("out", "east", "--mode", "stop", "--force", "--drain-for", "0s")
+	_, finish := s.startDrill("east", "--mode", "stop", "--force", "--drain-for", "0s")
 	s.awaitColumn("suspended", "state", "pods")
 	s.awaitDeath(old...)
 	s.atoll("drill", "abort")

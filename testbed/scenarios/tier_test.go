@@ -37,11 +37,11 @@ func TestAStageIsHeldToItsTiersPolicyButOnCallIsNot(t *testing.T) {
 
 func TestDependenciesMakeNoCycleLeanOnNoLowerTierAndMultiply(t *testing.T) {
 	s := setUp(t, simulated(1))
-	chain := "{kind: TierPolicy, name: a, availability: 99.99, errors: [dependency-tier]}\n" + idler("part-0", "tier: A")
+	chain := []string{"{kind: TierPolicy, name: a, availability: 99.99, errors: [dependency-tier]}\n", idler("part-0", "tier: A")}
 	for i := 1; i < 8; i++ {
-		chain += idler(fmt.Sprint("part-", i), fmt.Sprintf("tier: A, depends_on: [part-%d, {stage: ads, project: growth, soft: true}]", i-1))
+		chain = append(chain, idler(fmt.Sprint("part-", i), fmt.Sprintf("tier: A, depends_on: [part-%d, {stage: ads, project: growth, soft: true}]", i-1)))
 	}
-	s.atoll("apply", "-f", s.file(chain)).says("it depends on growth/ads, and there is no such stage")
+	s.atoll("apply", "-f", s.file(strings.Join(chain, ""))).says("it depends on growth/ads, and there is no such stage")
 	s.atoll("apply", "-f", s.file(idler("ads", "project: growth, depends_on: [default/part-7]")))
 	s.atoll("deps").says("99.92%", "7.0 h", "1. part-0", "9. growth/ads")
 	s.atoll("deps", "part-1", "-o", "dot").says(`"part-1" -> "part-0";`, `"part-1" -> "growth/ads" [style=dashed];`)
@@ -64,12 +64,12 @@ func TestARolloutKeepsMinAvailableWhileALocationIsDown(t *testing.T) {
 	s.awaitColumn("true, true, false", "reachable", "location", "list")
 	enough := func(ctx context.Context) error {
 		response, err := s.api.Global().GetStatus(ctx, &pb.GetStatusRequest{Ref: shopRef})
-		s.check(cmp.Or(err, unless(response.GetStatus().GetReady() >= 4, "too few are ready: %v", response)))
-		return nil
+		return cmp.Or(err, unless(response.GetStatus().GetReady() >= 4, "too few are ready: %v", response))
 	}
 	s.apply(reckless("v2", 2, ""))
 	s.await(func(ctx context.Context) error {
-		return cmp.Or(enough(ctx), s.is("complete 2: east ready 2, west ready 2, north unreachable 1")(ctx))
+		s.check(enough(ctx))
+		return s.is("complete 2: east ready 2, west ready 2, north unreachable 1")(ctx)
 	})
 
 	s.apply(reckless("v2", 1, ""))

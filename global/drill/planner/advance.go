@@ -62,6 +62,9 @@ func Advance(drill *pb.Drill, stages []*pb.StageImpact, e Evidence) *pb.Drill {
 	p := pass{proto.CloneOf(drill), e}
 	if gap := e.Now.Sub(p.GetWatched().AsTime()); p.GetWatched() != nil && gap > gapLimit {
 		p.record("global has not been watching for %s", gap.Round(time.Second))
+		out := p.GetDeadline().AsTime().Sub(p.GetOutAt().AsTime())
+		since, until := p.GetWatched().AsTime().Sub(p.GetOutAt().AsTime()), e.Now.Sub(p.GetOutAt().AsTime())
+		p.Unwatched = durationpb.New(p.GetUnwatched().AsDuration() + max(0, min(until, out)-max(since, 0)))
 	}
 	p.Watched = timestamppb.New(e.Now)
 	if p.GetPhase() == pb.DrillPhase_DRILL_PHASE_STARTING {
@@ -120,12 +123,13 @@ func (p pass) stayOut() {
 		p.bringBack(true)
 	case !p.Now.Before(p.GetDeadline().AsTime()):
 		if p.GetMode() == pb.DrillMode_DRILL_MODE_EXTERNAL && !p.GetWasSilent() {
-			p.fail("%s never went out of contact, so nothing was cut", p.GetLocation())
+			p.fail("%s was not out of contact for long, so nothing was cut", p.GetLocation())
 		}
 		p.bringBack(false)
 	case p.Local.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING && p.Now.Before(p.Local.GetDeadline().AsTime().Add(-gapLimit)):
 		p.fail("%s has ended the drill by itself; see its status", p.GetLocation())
 		p.bringBack(true)
+	case p.Local == nil || p.Local.GetPhase() >= pb.DrillPhase_DRILL_PHASE_RETURNING: // Nobody is told to cut off a location that may be in service.
 	case p.GetPhase() == pb.DrillPhase_DRILL_PHASE_DRAINING && !p.Now.Before(p.GetOutAt().AsTime()):
 		p.Phase = pb.DrillPhase_DRILL_PHASE_OUT
 		p.record(outs[p.GetMode()], p.GetLocation())
@@ -163,10 +167,14 @@ func (p pass) awaitReturn() bool {
 }
 
 func (p pass) conclude(stages []*pb.StageImpact) {
-	failed := 0
+	failed, unseen := 0, p.GetUnwatched().AsDuration() > p.halfOfOutage()
 	for i, stage := range stages {
-		if stages[i] = recovered(stage, p.Now); stage.GetVerdict() == pb.Verdict_VERDICT_FAILED {
+		switch stages[i] = recovered(stage, p.Now); {
+		case stage.GetVerdict() == pb.Verdict_VERDICT_FAILED:
 			failed++
+		case stage.GetVerdict() == pb.Verdict_VERDICT_PASSED && unseen:
+			stages[i] = proto.CloneOf(stages[i])
+			stages[i].Verdict, stages[i].Reason = pb.Verdict_VERDICT_NOT_JUDGED, "global was not watching"
 		}
 	}
 	if failed > 0 {
@@ -182,7 +190,13 @@ func (p pass) conclude(stages []*pb.StageImpact) {
 		p.Verdict = pb.Verdict_VERDICT_FAILED
 	case p.GetCutShort():
 		p.Verdict = pb.Verdict_VERDICT_ABORTED
+	case unseen:
+		p.Verdict = pb.Verdict_VERDICT_NOT_JUDGED
 	}
+}
+
+func (p pass) halfOfOutage() time.Duration {
+	return p.GetDeadline().AsTime().Sub(p.GetOutAt().AsTime()) / 2
 }
 
 func (p pass) fail(format string, args ...any) {

@@ -37,6 +37,15 @@ func play(t *testing.T, script string) *pb.Drill {
 			e.Local = &pb.LocalDrill{Phase: pb.DrillPhase_DRILL_PHASE_OVER, Late: []string{keys.Stage("default", "db")}}
 		case "wait":
 			e.Now = e.Now.Add(time.Minute)
+			d.Watched = timestamppb.New(e.Now)
+		case "global-down":
+			e.Now = e.Now.Add(time.Minute)
+		case "unheard":
+			e.Local = nil
+		case "external":
+			d.Mode = pb.DrillMode_DRILL_MODE_EXTERNAL
+		case "east-silent", "east-heard":
+			e.Contacts["east"] = planner.Contact{Connected: word == "east-heard", Since: e.Now}
 		case "abort":
 			d.AbortedBy = "someone"
 		case "west-silent":
@@ -71,16 +80,20 @@ func TestADrillEndsAndIsJudgedByWhatWasSeen(t *testing.T) {
 		"takes abort back":       "over aborted early",
 		"takes wait wait":        "over failed: east is not back",
 		"takes wait late":        "over failed: db did not become ready",
-		"refuses":                "over failed early: no",
-		"wait":                   "returning early: east did not answer",
+		"takes unheard":          "draining",
+		"takes global-down back": "over not-judged",
+		"takes external east-silent wait east-heard back": "over passed",
+		"takes external east-silent east-heard wait back": "over failed: east was not out of contact for long",
+		"refuses": "over failed early: no",
+		"wait":    "returning early: east did not answer",
 	} {
 		d := play(t, script)
 		got := strings.TrimSpace(spec.Word(d.GetPhase()) + " " + spec.Word(d.GetVerdict()))
 		if d.GetCutShort() {
 			got += " early"
 		}
-		for _, problem := range d.GetProblems() {
-			got += ": " + strings.TrimPrefix(problem, "/")
+		if problems := d.GetProblems(); len(problems) > 0 {
+			got += ": " + strings.TrimPrefix(problems[0], "/")
 		}
 		if !strings.HasPrefix(got, want) || !strings.Contains(want, ":") && got != want {
 			t.Errorf("%s: got %q, want %q", script, got, want)

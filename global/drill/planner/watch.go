@@ -28,17 +28,18 @@ func (p pass) watchLocations() {
 	for _, name := range slices.Sorted(maps.Keys(p.Contacts)) {
 		switch contact := p.Contacts[name]; {
 		case name == p.GetLocation() && contact.Connected == p.GetSilent():
-			p.Silent, p.WasSilent = !contact.Connected, true
+			p.Silent = !contact.Connected
 			p.remark(map[bool]string{true: "%s is in contact with global again", false: "%s is out of contact with global"}[contact.Connected], name)
 		case name == p.GetLocation():
+			p.WasSilent = p.GetWasSilent() || !contact.Connected && p.Now.Sub(contact.Since) >= min(absencePatience, p.halfOfOutage())
 		case contact.Drained || !contact.Connected && p.Now.Sub(contact.Since) > absencePatience:
 			p.endEarly("%s is down or drained too", name)
 		}
 	}
 }
 
-// Shown returns a check's URL without any user or password.
-func Shown(check *pb.DrillCheck) string { return spec.WithoutUser(check.GetUrl()) }
+// Shown returns a check's URL without what may be a password or a token.
+func Shown(check *pb.DrillCheck) string { return spec.Bare(check.GetUrl()) }
 
 // Failing says why a check fails, by the key of the stage that it speaks for.
 func Failing(d *pb.Drill) map[string]string {

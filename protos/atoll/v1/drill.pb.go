@@ -152,7 +152,7 @@ const (
 	Verdict_VERDICT_ABORTED Verdict = 3
 	// The stage was down, and says accept_outage.
 	Verdict_VERDICT_ACCEPTED Verdict = 4
-	// The stage was down before the drill began.
+	// The stage was down before the drill began, or global did not watch most of the drill.
 	Verdict_VERDICT_NOT_JUDGED Verdict = 5
 )
 
@@ -359,7 +359,7 @@ type Drill struct {
 	Requests       uint64        `protobuf:"varint,22,opt,name=requests,proto3" json:"requests,omitempty"`
 	FailedRequests uint64        `protobuf:"varint,23,opt,name=failed_requests,json=failedRequests,proto3" json:"failed_requests,omitempty"`
 	Timeline       []*DrillEvent `protobuf:"bytes,24,rep,name=timeline,proto3" json:"timeline,omitempty"`
-	// Whether global is out of contact with the location, and whether it has been.
+	// Whether global is out of contact with the location, and whether it has been for longer than an election takes.
 	Silent    bool `protobuf:"varint,25,opt,name=silent,proto3" json:"silent,omitempty"`
 	WasSilent bool `protobuf:"varint,26,opt,name=was_silent,json=wasSilent,proto3" json:"was_silent,omitempty"`
 	// When global last wrote this.
@@ -367,7 +367,9 @@ type Drill struct {
 	// Whether the location is needed back at once: something suffers, or a person aborted the drill during its return.
 	Hurried bool `protobuf:"varint,28,opt,name=hurried,proto3" json:"hurried,omitempty"`
 	// The most hosts that were out of contact with the location while it was stopped.
-	AbsentHosts   uint32 `protobuf:"varint,29,opt,name=absent_hosts,json=absentHosts,proto3" json:"absent_hosts,omitempty"`
+	AbsentHosts uint32 `protobuf:"varint,29,opt,name=absent_hosts,json=absentHosts,proto3" json:"absent_hosts,omitempty"`
+	// For how much of the time that it was out global was not watching.
+	Unwatched     *durationpb.Duration `protobuf:"bytes,30,opt,name=unwatched,proto3" json:"unwatched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -603,6 +605,13 @@ func (x *Drill) GetAbsentHosts() uint32 {
 		return x.AbsentHosts
 	}
 	return 0
+}
+
+func (x *Drill) GetUnwatched() *durationpb.Duration {
+	if x != nil {
+		return x.Unwatched
+	}
+	return nil
 }
 
 // A DrillCheck is a URL that global asks ten times a second. It passes on a 2xx answer.
@@ -1460,7 +1469,7 @@ var File_atoll_v1_drill_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_drill_proto_rawDesc = "" +
 	"\n" +
-	"\x14atoll/v1/drill.proto\x12\batoll.v1\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaa\t\n" +
+	"\x14atoll/v1/drill.proto\x12\batoll.v1\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\t\n" +
 	"\x05Drill\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12'\n" +
@@ -1493,7 +1502,8 @@ const file_atoll_v1_drill_proto_rawDesc = "" +
 	"was_silent\x18\x1a \x01(\bR\twasSilent\x124\n" +
 	"\awatched\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\awatched\x12\x18\n" +
 	"\ahurried\x18\x1c \x01(\bR\ahurried\x12!\n" +
-	"\fabsent_hosts\x18\x1d \x01(\rR\vabsentHosts\"\xe7\x01\n" +
+	"\fabsent_hosts\x18\x1d \x01(\rR\vabsentHosts\x127\n" +
+	"\tunwatched\x18\x1e \x01(\v2\x19.google.protobuf.DurationR\tunwatched\"\xe7\x01\n" +
 	"\n" +
 	"DrillCheck\x12\x1a\n" +
 	"\x03url\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x03url\x12\x18\n" +
@@ -1660,30 +1670,31 @@ var file_atoll_v1_drill_proto_depIdxs = []int32{
 	6,  // 12: atoll.v1.Drill.checks:type_name -> atoll.v1.DrillCheck
 	7,  // 13: atoll.v1.Drill.timeline:type_name -> atoll.v1.DrillEvent
 	18, // 14: atoll.v1.Drill.watched:type_name -> google.protobuf.Timestamp
-	18, // 15: atoll.v1.DrillEvent.time:type_name -> google.protobuf.Timestamp
-	19, // 16: atoll.v1.StageImpact.tier:type_name -> atoll.v1.Tier
-	3,  // 17: atoll.v1.StageImpact.impact:type_name -> atoll.v1.Impact
-	2,  // 18: atoll.v1.StageImpact.verdict:type_name -> atoll.v1.Verdict
-	17, // 19: atoll.v1.StageImpact.down:type_name -> google.protobuf.Duration
-	18, // 20: atoll.v1.StageImpact.down_since:type_name -> google.protobuf.Timestamp
-	8,  // 21: atoll.v1.StageImpacts.stages:type_name -> atoll.v1.StageImpact
-	8,  // 22: atoll.v1.DrillPlan.stages:type_name -> atoll.v1.StageImpact
-	4,  // 23: atoll.v1.DrillPlan.quorum:type_name -> atoll.v1.Quorum
-	11, // 24: atoll.v1.DrillPlan.room:type_name -> atoll.v1.Room
-	1,  // 25: atoll.v1.LocalDrill.phase:type_name -> atoll.v1.DrillPhase
-	18, // 26: atoll.v1.LocalDrill.out_at:type_name -> google.protobuf.Timestamp
-	18, // 27: atoll.v1.LocalDrill.deadline:type_name -> google.protobuf.Timestamp
-	18, // 28: atoll.v1.LocalDrill.wave_since:type_name -> google.protobuf.Timestamp
-	16, // 29: atoll.v1.LocalDrill.lacked:type_name -> atoll.v1.LocalDrill.LackedEntry
-	18, // 30: atoll.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	17, // 31: atoll.v1.Outage.left:type_name -> google.protobuf.Duration
-	5,  // 32: atoll.v1.DrillReport.drill:type_name -> atoll.v1.Drill
-	8,  // 33: atoll.v1.DrillReport.stages:type_name -> atoll.v1.StageImpact
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	17, // 15: atoll.v1.Drill.unwatched:type_name -> google.protobuf.Duration
+	18, // 16: atoll.v1.DrillEvent.time:type_name -> google.protobuf.Timestamp
+	19, // 17: atoll.v1.StageImpact.tier:type_name -> atoll.v1.Tier
+	3,  // 18: atoll.v1.StageImpact.impact:type_name -> atoll.v1.Impact
+	2,  // 19: atoll.v1.StageImpact.verdict:type_name -> atoll.v1.Verdict
+	17, // 20: atoll.v1.StageImpact.down:type_name -> google.protobuf.Duration
+	18, // 21: atoll.v1.StageImpact.down_since:type_name -> google.protobuf.Timestamp
+	8,  // 22: atoll.v1.StageImpacts.stages:type_name -> atoll.v1.StageImpact
+	8,  // 23: atoll.v1.DrillPlan.stages:type_name -> atoll.v1.StageImpact
+	4,  // 24: atoll.v1.DrillPlan.quorum:type_name -> atoll.v1.Quorum
+	11, // 25: atoll.v1.DrillPlan.room:type_name -> atoll.v1.Room
+	1,  // 26: atoll.v1.LocalDrill.phase:type_name -> atoll.v1.DrillPhase
+	18, // 27: atoll.v1.LocalDrill.out_at:type_name -> google.protobuf.Timestamp
+	18, // 28: atoll.v1.LocalDrill.deadline:type_name -> google.protobuf.Timestamp
+	18, // 29: atoll.v1.LocalDrill.wave_since:type_name -> google.protobuf.Timestamp
+	16, // 30: atoll.v1.LocalDrill.lacked:type_name -> atoll.v1.LocalDrill.LackedEntry
+	18, // 31: atoll.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	17, // 32: atoll.v1.Outage.left:type_name -> google.protobuf.Duration
+	5,  // 33: atoll.v1.DrillReport.drill:type_name -> atoll.v1.Drill
+	8,  // 34: atoll.v1.DrillReport.stages:type_name -> atoll.v1.StageImpact
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_drill_proto_init() }
