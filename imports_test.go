@@ -31,6 +31,7 @@ func TestNoPackageDependsOnWhatItMustDoWithout(t *testing.T) {
 		"pkg/client":                  {etcd},
 		"global/rollout/planner":      pure,
 		"global/drill/planner":        pure,
+		"location/autoscaler/planner": pure,
 		"location/drill/planner":      pure,
 		"location/replicaset/planner": pure,
 		"location/scheduler":          pure,

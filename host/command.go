@@ -54,7 +54,7 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
 			&cli.StringFlag{Name: "ssh-listen", Usage: "let users into pods by SSH on `HOST:PORT`, or \"off\" (default: --address, and port " + sshcert.Port + ")"},
 			logging.Flag(),
-		}, slices.Concat(offerFlags(), discovery.Flags(), metrics.Flags(), ociFlags(), networkFlags())...),
+		}, slices.Concat(offerFlags(), discovery.Flags(), metrics.Flags(), imageFlags(), ociFlags(), networkFlags())...),
 		Action: func(c *cli.Context) error {
 			log, err := logging.New(c)
 			if err != nil {
@@ -78,8 +78,9 @@ type options struct {
 	// name is empty unless it was given.
 	name string
 	// token is called only by a host that has not joined, so a token's file can be deleted afterwards.
-	token func() (string, error)
-	offer *pb.HostOffer
+	token  func() (string, error)
+	offer  *pb.HostOffer
+	images *imageOptions
 	// oci is nil unless that runtime is offered.
 	oci *ociOptions
 	// network is nil unless pods get networks of their own.
@@ -125,6 +126,9 @@ func parseOptions(c *cli.Context) (options, error) {
 	var err error
 	if o.offer, err = parseOffer(c); err == nil && slices.Contains(o.offer.GetRuntimes(), pb.Runtime_RUNTIME_OCI) {
 		o.oci, err = parseOCI(c, o.offer)
+	}
+	if err == nil {
+		o.images, err = parseImages(c)
 	}
 	if err == nil {
 		o.network, err = parseNetwork(c, o.offer)

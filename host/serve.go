@@ -92,10 +92,11 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	if runner.DNS, err = o.startDiscovery(ctx, group, listings, log); err != nil {
 		return err
 	}
+	if runner.Images, err = o.images.open(ctx, group, dir, o.offer.GetAddress(), keys, conn, log); err != nil {
+		return err
+	}
 	if o.oci != nil {
-		if runner.OCI, err = o.oci.openImages(ctx, group, dir, o.offer.GetAddress(), keys, conn, log); err != nil {
-			return err
-		}
+		runner.OCI = &o.oci.OCI
 	}
 	entrants, auditLog := trust.OpenAccessList(dir, log), auditlog.Open(dir, creds.Identity, log)
 	sshListener, err := o.listenForSSH(ctx, log)
@@ -104,7 +105,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	}
 	if n := o.network; n != nil {
 		n.Dir, n.Log = filepath.Join(dir, networkFolder), log
-		n.keepOpen(network.TCP, o.oci.listen, o.discovery.DNS, o.discovery.Targets, o.metrics.Address, o.offer.GetSshAddress())
+		n.keepOpen(network.TCP, o.images.listen, o.discovery.DNS, o.discovery.Targets, o.metrics.Address, o.offer.GetSshAddress())
 		n.keepOpen(network.UDP, o.discovery.DNS)
 		runner.Fabric = fabric.New(n.Config, listings, n.upstreamsNow)
 		group.Go(func() error { runner.Fabric.Run(ctx); return nil })

@@ -1,5 +1,5 @@
 // Package location assembles a datacenter's server: its store, API, fleet,
-// replica-set controller and scheduler. It is internal to Atoll. A location needs
+// replica-set controller, autoscaler and scheduler. It is internal to Atoll. A location needs
 // nothing outside itself, and never dials global.
 package location
 
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-platform/atoll/location/api"
+	"github.com/atoll-platform/atoll/location/autoscaler"
 	"github.com/atoll-platform/atoll/location/directory"
 	"github.com/atoll-platform/atoll/location/drill"
 	"github.com/atoll-platform/atoll/location/fleet"
@@ -107,6 +108,7 @@ func (o options) layer(shell *server.Shell) server.Layer {
 			group.Go(func() error { return hosts.Run(ctx) })
 			group.Go(func() error { return blobs.Run(ctx) })
 			group.Go(func() error { return replicaset.Run(ctx, shell, term, view) })
+			group.Go(func() error { return autoscaler.Run(ctx, shell, term, view) })
 			group.Go(func() error { return placer.Run(ctx) })
 			group.Go(func() error { return drill.Run(ctx, shell, term, view) })
 			group.Go(func() error { publishLeader(ctx, shell, view); return nil })

@@ -22,7 +22,7 @@ func TestAHostThatClaimsAnothersPodIsNotSentItsSecrets(t *testing.T) {
 	stage.GetObject().GetStage().GetUnits()[0].GetContainers()[0].SecretEnv = map[string]string{"PASSWORD": "db/password"}
 	signed, err := e.Installation.Authority(pki.Global).SignRevision(stage)
 	e.check(err)
-	_, err = e.courier.Deliver(t.Context(), &pb.DeliverRequest{Deliveries: []*pb.Delivery{{Ref: shop, Revision: signed, Secrets: []*pb.CarriedSecret{{Revision: 1, Secret: secret}}}}})
+	_, err = e.courier.Deliver(t.Context(), &pb.DeliverRequest{Deliveries: []*pb.Delivery{{Ref: shop, Revision: signed, Inputs: []*pb.CarriedInput{{Kind: pb.Kind_KIND_SECRET, Name: "db", Revision: 1, Secret: secret}}}}})
 	e.check(err)
 	update := owner.next(func(r *pb.SessionResponse) bool { return len(r.GetUpdate().GetAssignments()) > 0 }).GetUpdate()
 	assigned, templates := update.GetAssignments()[0], update.GetTemplates()

@@ -41,21 +41,21 @@ func examine(tables *records.Tables, found *finding.List) {
 			units[unit.GetName()] = unit
 		}
 		for _, stored := range row.Value.GetReplicaSets() {
-			compare(tables, row.Key, stored, derive(tables, row.Key, stored, units[stored.GetUnit()]), found)
+			compare(tables, row.Key, stored, derive(tables, row, content.GetStage(), stored, units[stored.GetUnit()]), found)
 		}
 	}
 	found.Otherwise("pods", fmt.Sprintf("no pod would restart (%d checked)", len(tables.Pods.List(""))))
 }
 
-// derive takes the values of the unit's secrets from its stored template. It returns nil for no unit.
-func derive(tables *records.Tables, stageKey string, stored *pb.ReplicaSet, unit *pb.Unit) *pb.ReplicaSet {
+// derive takes the values of the unit's secrets from its stored template, and the versions of its data from its stored set. It returns nil for no unit.
+func derive(tables *records.Tables, object store.Row[*pb.LocalObject], stage *pb.Stage, stored *pb.ReplicaSet, unit *pb.Unit) *pb.ReplicaSet {
 	if unit == nil {
 		return nil
 	}
-	set, sealed := spec.ReplicaSet(unit), tables.Templates.Get(records.TemplateKey(stageKey, stored.GetTemplate())).Value.GetSealedSecrets()
-	if template := spec.WithSecrets(spec.Template(unit), func(name string) map[string]string { return spec.KeysOf(name, sealed) }); template.GetSecretsVersion() != "" {
-		set.Template = spec.Digest(spec.WithoutSecrets(template))
-	}
+	set, sealed := ledger.ReplicaSet(object.Value, stage, unit), tables.Templates.Get(records.TemplateKey(object.Key, stored.GetTemplate())).Value.GetSealedSecrets()
+	template := spec.WithSecrets(spec.Template(unit), func(name string) map[string]string { return spec.KeysOf(name, sealed) })
+	set.Data = stored.GetData()
+	spec.SetTemplate(set, spec.WithData(template, set.GetData()))
 	return set
 }
 

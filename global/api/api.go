@@ -34,7 +34,7 @@ func (a *API) Register(registrar grpc.ServiceRegistrar) {
 	pb.RegisterGlobalServiceServer(registrar, a)
 }
 
-// writer is the role that writes stages and secrets at global.
+// writer is the role that writes stages, secrets and data at global.
 const writer = pb.Role_ROLE_DEVELOPER
 
 // Rules says who may call each method.

@@ -51,7 +51,7 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 		return nil, err
 	}
 	p.plan.After = p.next.GetObject()
-	if err := cmp.Or(p.meetSecrets(edit), p.meetManualFix(ctx)); err != nil {
+	if err := cmp.Or(p.meetInputs(ctx, edit), p.meetManualFix(ctx)); err != nil {
 		return nil, err
 	}
 	p.meetDeletedUser()
@@ -59,7 +59,7 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 
 	same := head != nil && spec.Same(p.plan.GetBefore(), p.plan.GetAfter()) && slices.Equal(head.GetLocations(), p.next.GetLocations())
 	stray := slices.ContainsFunc(p.next.GetLeaving(), func(name string) bool { return !slices.Contains(head.GetLeaving(), name) })
-	p.plan.Unchanged = same && !stray && !p.decides && len(p.plan.GetRestarts()) == 0 && len(p.plan.GetSecrets()) == 0
+	p.plan.Unchanged = same && !stray && !p.decides && len(p.plan.GetRestarts()) == 0 && len(p.plan.GetInputs()) == 0
 	switch {
 	case !p.plan.GetUnchanged() && p.plan.GetAfter() == nil:
 		p.Add(p.next, p.plan.GetBefore().GetStage())
@@ -132,10 +132,10 @@ func (p *proposal) restart(edit *pb.Edit, info *pb.RevisionInfo) (_ *pb.Revision
 	return next, nil
 }
 
-// locationsOf returns where an object is to go. Any kind but a stage or a secret goes everywhere.
+// locationsOf returns where an object is to go. Any kind but a stage, a secret or data goes everywhere.
 func (p *proposal) locationsOf(object *pb.Object) ([]string, error) {
-	if object.GetSecret() != nil {
-		return p.locationsOfSecret(), nil
+	if spec.IsInput(p.Ref.GetKind()) {
+		return p.locationsOfInput(), nil
 	}
 	stage, registered := object.GetStage(), p.api.tables.RegisteredNames()
 	if len(registered) == 0 {

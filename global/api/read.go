@@ -112,10 +112,10 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 	response.Status.BreakGlass = a.shell.BrokenGlass()
 	for _, location := range response.GetStatus().GetLocations() {
 		response.Status.BreakGlass = append(response.Status.BreakGlass, contacts.BrokenGlass(location.GetName())...)
-		for _, pin := range rollout.GetTarget().GetSecrets() {
-			secret := keys.Object(spec.RefIn(pb.Kind_KIND_SECRET, request.GetRef().GetProject(), pin.GetName()))
-			if a.tables.Reports.Get(records.ReportKey(secret, location.GetName())).Value.GetSummary().GetOverride() != nil {
-				location.OverriddenSecrets = append(location.OverriddenSecrets, pin.GetName())
+		for _, input := range rollout.GetTarget().GetInputs() {
+			ref := spec.Beside(request.GetRef(), input)
+			if a.tables.Reports.Get(records.ReportKey(keys.Object(ref), location.GetName())).Value.GetSummary().GetOverride() != nil {
+				location.OverriddenInputs = append(location.OverriddenInputs, ref)
 			}
 		}
 	}

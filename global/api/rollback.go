@@ -67,11 +67,17 @@ func (p *proposal) lastGood(ctx context.Context) (uint64, error) {
 		if row.Value.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
 			continue
 		}
-		content, err := p.content(ctx, info.GetNumber())
-		if err != nil || !spec.Same(content, p.plan.GetBefore()) || p.RestoresOverride(info.GetNumber()) {
+		old, err := p.api.ledger.Revision(ctx, p.Ref, info.GetNumber())
+		if err != nil || !spec.Same(old.GetObject(), p.plan.GetBefore()) || p.hasOtherData(old) || p.RestoresOverride(info.GetNumber()) {
 			return info.GetNumber(), err
 		}
 	}
 	return 0, status.Errorf(codes.FailedPrecondition,
 		"%s has no earlier revision that completed with another spec; see its history", keys.Describe(p.Ref))
+}
+
+func (p *proposal) hasOtherData(old *pb.Revision) bool {
+	return slices.ContainsFunc(old.GetInputs(), func(input *pb.Input) bool {
+		return input.GetKind() == pb.Kind_KIND_DATA && input.GetRevision() != spec.Find(p.Rollout.GetTarget().GetInputs(), input).GetRevision()
+	})
 }

@@ -57,7 +57,7 @@ func (c *courier) deliver(ctx context.Context) error {
 			}
 			delivery, err := c.pack(ctx, key)
 			if delivery != nil {
-				delivery.Secrets, err = c.packSecrets(ctx, delivery)
+				delivery.Inputs, err = c.packInputs(ctx, delivery)
 			}
 			if delivery == nil || err != nil {
 				c.done(ctx, dirty, key, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -140,6 +141,12 @@ func (d *Draft) needs(number uint64) bool {
 	}
 	for _, report := range d.Reports {
 		needed = append(needed, report.GetSummary().GetRevision(), report.GetLostRevision(), report.GetLostRevertedTo())
+	}
+	if spec.IsInput(d.Ref.GetKind()) {
+		for _, user := range d.ledger.tables.UsersOf(d.Ref) {
+			input := spec.Find(user.Value.GetTarget().GetInputs(), d.Ref)
+			needed = append(needed, input.GetRevision(), input.GetProven())
+		}
 	}
 	return slices.Contains(needed, number)
 }

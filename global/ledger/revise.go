@@ -40,7 +40,7 @@ func (d *Draft) Next(content *pb.Object, locations []string, info *pb.RevisionIn
 		Restarts:  maps.Clone(head.GetRestarts()),
 	}
 	if content != nil {
-		next.Secrets = head.GetSecrets()
+		next.Inputs = head.GetInputs()
 	}
 	if head == nil || head.GetInfo().GetCause() == pb.Cause_CAUSE_DELETE {
 		next.ObjectId, next.Restarts = ids.New(), nil
@@ -85,7 +85,7 @@ func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.Revision
 	next := d.Next(old.GetObject(), old.GetLocations(), info)
 	next.RestoreOverridesAfter = &number
 	d.dropUnprovenRestarts(next)
-	next.Secrets = d.secretsAfterRollback(old, info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC)
+	next.Inputs = d.inputsAfterRollback(old, info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC)
 	if info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC {
 		info.FixOver = pipelineOf(old.GetInfo()) // Nobody's fix: CI is free to try again.
 		if info.UnprovenFix = d.Head().GetUnprovenFix(); info.GetUnprovenFix() != 0 {

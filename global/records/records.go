@@ -8,6 +8,7 @@ import (
 
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	"github.com/atoll-platform/atoll/pkg/tier"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -39,7 +40,7 @@ type Tables struct {
 	// Reckonings has at most one record.
 	Reckonings *store.Cached[*pb.Reckoning]
 
-	withSecrets store.Subset[*pb.Rollout]
+	withInputs  store.Subset[*pb.Rollout]
 	dependents  store.Subset[*pb.Rollout]
 	unfinished  store.Subset[*pb.Rollout]
 	unexplained store.Subset[*pb.Report]
@@ -63,7 +64,7 @@ func Declare(s *store.Store) *Tables {
 		Impacts:           store.NewTable[*pb.StageImpacts](s, "impacts"),
 		dependents:        rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetProfile().GetDependsOn()) > 0 }),
 		Reckonings:        store.NewCached[*pb.Reckoning](s, "reckoning"),
-		withSecrets:       rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetTarget().GetSecrets()) > 0 }),
+		withInputs:        rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetTarget().GetInputs()) > 0 }),
 		unfinished:        rollouts.Subset(planner.Unfinished),
 		unexplained:       reports.Subset(func(r *pb.Report) bool { return r.GetSummary().GetOverride() != nil || r.GetAhead() }),
 	}
@@ -130,21 +131,11 @@ func (t *Tables) AllInForce(kind pb.Kind) (objects []*pb.Object) {
 	return objects
 }
 
-// UsersOf returns the rollouts of the stages whose newest revisions use a secret.
-func (t *Tables) UsersOf(secret *pb.Ref) []store.Row[*pb.Rollout] {
-	return slices.DeleteFunc(t.withSecrets.List(), func(row store.Row[*pb.Rollout]) bool {
-		return row.Value.GetRef().GetProject() != secret.GetProject() || PinOf(row.Value.GetTarget(), secret.GetName()) == nil
+// UsersOf returns the rollouts of the stages whose newest revisions use a secret or a data set.
+func (t *Tables) UsersOf(input *pb.Ref) []store.Row[*pb.Rollout] {
+	return slices.DeleteFunc(t.withInputs.List(), func(row store.Row[*pb.Rollout]) bool {
+		return row.Value.GetRef().GetProject() != input.GetProject() || spec.Find(row.Value.GetTarget().GetInputs(), input) == nil
 	})
-}
-
-// PinOf returns nil for a secret that a revision does not use.
-func PinOf(revision *pb.Revision, secret string) *pb.SecretPin {
-	for _, pin := range revision.GetSecrets() {
-		if pin.GetName() == secret {
-			return pin
-		}
-	}
-	return nil
 }
 
 // Dependents returns the rollouts of the stages that depend on any other.

@@ -104,7 +104,7 @@ func (r *recovery) recall(ctx context.Context, location *pb.Location) (all []*pb
 func (r *recovery) take(verifier *pki.Verifier, location string, recollection *pb.Recollection) {
 	key := keys.Object(recollection.GetRef())
 	o := cmp.Or(r.objects[key], &object{ref: recollection.GetRef(), revisions: map[string]*revision{}, holders: map[string]holder{}})
-	h := o.holders[location] // A secret comes once for each stage that uses it.
+	h := o.holders[location] // A secret or a data set comes once for each stage that uses it.
 	h.base, h.revertedTo = cmp.Or(h.base, recollection.GetBaseId()), cmp.Or(h.revertedTo, recollection.GetRevertedToId())
 	for _, recalled := range recollection.GetRevisions() {
 		opened, err := verifier.Open(recalled.GetSigned())
@@ -112,8 +112,9 @@ func (r *recovery) take(verifier *pki.Verifier, location string, recollection *p
 		case err != nil:
 		case !proto.Equal(opened.GetRef(), o.ref):
 			err = errors.New("the revision is of another object")
-		case o.ref.GetKind() == pb.Kind_KIND_SECRET: // It goes wherever a stage takes it.
+		case o.ref.GetKind() == pb.Kind_KIND_SECRET:
 			_, err = r.shell.Sealer.Secret(opened.GetObject().GetSecret())
+		case o.ref.GetKind() == pb.Kind_KIND_DATA: // Like a secret, it goes wherever a stage takes it.
 		case !slices.Contains(opened.GetLocations(), location) && !slices.Contains(opened.GetLeaving(), location):
 			err = errors.New("the revision was never meant for that location")
 		}

@@ -41,7 +41,7 @@ func Run(ctx context.Context, shell *server.Shell, term *store.Term, tables *rec
 	defer tables.Reports.Subscribe(func(before, after store.Row[*pb.Report]) {
 		c.dirty.Mark(records.ObjectKey(store.Latest(before, after)))
 	})()
-	defer tables.Rollouts.OnChange(c.secretChanged)()
+	defer tables.Rollouts.OnChange(c.inputChanged)()
 	defer tables.Locations.OnChange(c.locationChanged)()
 	contacts.OnChange(func(location string) {
 		for _, row := range tables.Unfinished() {
@@ -53,8 +53,8 @@ func Run(ctx context.Context, shell *server.Shell, term *store.Term, tables *rec
 	return term.Reconcile(ctx, c.dirty, func(key string) ([]*store.Change, error) { return c.reconcile(ctx, key) })
 }
 
-func (c *controller) secretChanged(_, after store.Row[*pb.Rollout]) {
-	if ref := after.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_SECRET {
+func (c *controller) inputChanged(_, after store.Row[*pb.Rollout]) {
+	if ref := after.Value.GetRef(); spec.IsInput(ref.GetKind()) {
 		for _, row := range c.tables.UsersOf(ref) {
 			c.dirty.Mark(row.Key)
 		}

@@ -31,7 +31,8 @@ import (
 type Runner interface {
 	// Run starts or adopts a pod, and reports its real status: promptly at first, then as it
 	// changes. Once stop is closed it stops the pod, and returns no error when nothing is left of it.
-	// Otherwise it returns only when ctx ends, and the pod runs on. neverRan is as in a PodReport.
+	// Otherwise it returns only when ctx ends, and the pod runs on; a later call may bring other data.
+	// neverRan is as in a PodReport.
 	//
 	// halt is closed just after stop, or else earlier and alone. Then the pod ends as failed and
 	// keeps its logs until stop is closed, unless it has never run, when halt is as good as stop.
@@ -138,7 +139,8 @@ type pod struct {
 	stop       chan struct{} // closed by one that does not keep the logs
 	reported   chan struct{} // closed by the first report
 	gone       chan struct{} // closed when nothing is left of it
-	// A pod runs or is suspended in turns.
+	// A pod runs or is suspended in turns, each with the assignment toRun. That changes with its data, and not with a stop order.
+	toRun     *pb.StoredAssignment
 	suspended bool
 	endTurn   context.CancelFunc
 }
@@ -243,7 +245,7 @@ func (a *agent) assignments() (all []*pb.StoredAssignment) {
 	return all
 }
 
-// carryOut acts on a new assignment or a new stop order. The caller holds mu.
+// carryOut acts on a new assignment, other data or a new stop order. The caller holds mu.
 func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *pod {
 	id := assignment.GetPod().GetId()
 	p, known := a.pods[id]
@@ -254,11 +256,16 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 	if assignment.GetStop() {
 		close(p.stop)
 	}
-	if !halted(assignment) {
-		a.Log.Info().Str("pod", id).Msg("running a pod")
-	} else if !halted(p.assignment) {
+	if halted(assignment) && !halted(p.assignment) {
 		a.Log.Info().Str("pod", id).Msg("stopping a pod")
 		close(p.halt)
+	} else if !halted(assignment) && !known {
+		a.Log.Info().Str("pod", id).Msg("running a pod")
+	}
+	if !known || (!halted(assignment) && p.toRun != assignment) {
+		if p.toRun = assignment; p.endTurn != nil {
+			p.endTurn()
+		}
 	}
 	p.assignment = assignment
 	a.review(p)
@@ -272,7 +279,7 @@ func (a *agent) carryOut(ctx context.Context, assignment *pb.StoredAssignment) *
 func (a *agent) run(ctx context.Context, p *pod, assignment *pb.StoredAssignment) {
 	identity := assignment.GetPod()
 	markReported := sync.OnceFunc(func() { close(p.reported) })
-	neverRan, err := a.takeTurns(ctx, p, assignment, func(status *pb.PodStatus) {
+	neverRan, err := a.takeTurns(ctx, p, func(status *pb.PodStatus) {
 		a.reports.observe(identity, status)
 		markReported()
 	})

@@ -21,7 +21,11 @@ func (a *agent) holdings(inquiry *pb.Inquiry) *pb.Holdings {
 		if stored == nil {
 			continue
 		}
-		holdings.Assignments = append(holdings.Assignments, &pb.Assignment{Pod: stored.GetPod(), Stop: stored.GetStop(), Volumes: stored.GetVolumes()})
+		assignment := &pb.Assignment{Pod: stored.GetPod(), Stop: stored.GetStop(), Volumes: stored.GetVolumes()}
+		for _, data := range stored.GetData() {
+			assignment.Data = append(assignment.Data, &pb.DataVersion{Name: data.GetName(), Id: data.GetId()})
+		}
+		holdings.Assignments = append(holdings.Assignments, assignment)
 		if stored.GetTemplate() != nil {
 			holdings.Templates[stored.GetPod().GetTemplate()] = stored.GetTemplate()
 		}

@@ -80,19 +80,19 @@ func (a *agent) review(p *pod) {
 	}
 }
 
-// beginTurn says whether a pod is suspended, and returns a context that lasts until that changes.
-func (a *agent) beginTurn(ctx context.Context, p *pod) (turn context.Context, end context.CancelFunc, suspended bool) {
+// beginTurn says whether a pod is suspended, and returns a context that lasts until that or its data changes.
+func (a *agent) beginTurn(ctx context.Context, p *pod) (turn context.Context, end context.CancelFunc, assignment *pb.StoredAssignment, suspended bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	turn, p.endTurn = context.WithCancel(ctx)
 	p.suspended = a.suspends(p.assignment)
-	return turn, p.endTurn, p.suspended
+	return turn, p.endTurn, p.toRun, p.suspended
 }
 
 // takeTurns runs a pod, but for the times when it is suspended. It returns as Runner.Run does.
-func (a *agent) takeTurns(ctx context.Context, p *pod, assignment *pb.StoredAssignment, report func(*pb.PodStatus)) (neverRan bool, err error) {
+func (a *agent) takeTurns(ctx context.Context, p *pod, report func(*pb.PodStatus)) (neverRan bool, err error) {
 	for ctx.Err() == nil {
-		turn, end, suspended := a.beginTurn(ctx, p)
+		turn, end, assignment, suspended := a.beginTurn(ctx, p)
 		if suspended {
 			a.Runner.Suspend(turn, assignment, report)
 		} else {

@@ -35,8 +35,10 @@ func (a *agent) store(ctx context.Context, changed []*pb.StoredAssignment) {
 			a.carryOut(ctx, assignment)
 			continue
 		}
-		if assignment.GetHalt() {
-			a.carryOut(ctx, assignment) // It stays due, since the location stops repeating it once the pod has failed.
+		// A halt stays due, since the location stops repeating it once the pod has failed. So does
+		// other data for a pod that runs: that may be on the disk already, and otherwise the pod says why not.
+		if assignment.GetHalt() || a.pods[assignment.GetPod().GetId()] != nil {
+			a.carryOut(ctx, assignment)
 			continue
 		}
 		a.reports.observe(assignment.GetPod(), &pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Refused: true, Reason: "its host cannot store it: " + cause(err)})

@@ -5,7 +5,10 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -15,7 +18,7 @@ func halted(assignment *pb.StoredAssignment) bool {
 	return assignment.GetStop() || assignment.GetHalt()
 }
 
-// changes returns what an update adds to the assignments held: new pods and new stop orders.
+// changes returns what an update adds to the assignments held: new pods, other data and new stop orders.
 // There is no other kind of change, since a pod's template is fixed, a stop order is final,
 // and absence never deletes. An assignment that cannot be used affects no other.
 func changes(update *pb.Update, held func(id string) *pb.StoredAssignment) (changed []*pb.StoredAssignment, problems []error) {
@@ -32,15 +35,40 @@ func changes(update *pb.Update, held func(id string) *pb.StoredAssignment) (chan
 			next = &pb.StoredAssignment{Pod: identity, Template: before.GetTemplate(), Halt: true, Volumes: assignment.GetVolumes()}
 		case assignment.GetStop():
 			next = &pb.StoredAssignment{Pod: identity, Template: before.GetTemplate(), Stop: true, Volumes: assignment.GetVolumes()}
+		case halted(before):
 		case before != nil:
+			data, ahead := withContent(assignment.GetData(), update, before), withContent(assignment.GetNextData(), update, before)
+			if len(data) > 0 && (!sameData(data, before.GetData()) || !sameData(ahead, before.GetNextData())) {
+				next = proto.CloneOf(before)
+				next.Data, next.NextData = data, ahead
+			}
 		case len(template.GetContainers()) == 0:
 			problems = append(problems, fmt.Errorf("pod %s came without its template", id))
 		default:
 			next = &pb.StoredAssignment{Pod: identity, Template: template, Volumes: assignment.GetVolumes(), Secrets: assignment.GetSecrets()}
+			next.Data, next.NextData = withContent(assignment.GetData(), update, nil), withContent(assignment.GetNextData(), update, nil)
 		}
 		if next != nil {
 			earlier[id], changed = next, append(changed, next)
 		}
 	}
 	return changed, problems
+}
+
+// withContent takes each version's from the update or, if the location has lost it, from what the pod had before.
+func withContent(versions []*pb.DataVersion, update *pb.Update, before *pb.StoredAssignment) (assigned []*pb.AssignedData) {
+	for _, version := range versions {
+		data := &pb.AssignedData{Name: version.GetName(), Id: version.GetId(), Content: update.GetData()[version.GetId()]}
+		for _, had := range slices.Concat(before.GetData(), before.GetNextData()) {
+			if had.GetId() == data.GetId() {
+				data.Content = cmp.Or(data.GetContent(), had.GetContent())
+			}
+		}
+		assigned = append(assigned, data)
+	}
+	return assigned
+}
+
+func sameData(a, b []*pb.AssignedData) bool {
+	return slices.EqualFunc(a, b, func(a, b *pb.AssignedData) bool { return proto.Equal(a, b) })
 }

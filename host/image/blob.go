@@ -16,7 +16,10 @@ import (
 	"github.com/atoll-platform/atoll/pkg/registry"
 )
 
-var errCorrupt = errors.New("the content does not match its digest")
+// ErrCorrupt means that what arrived, whole, is not what was asked for.
+var ErrCorrupt = errors.New("the content does not match its digest")
+
+var errTooLarge = errors.New("the content is larger")
 
 // A blob is content to fetch.
 type blob struct {
@@ -80,7 +83,12 @@ func (p *pull) download(ctx context.Context, b blob, receive func(io.Reader) err
 			return context.Cause(ctx)
 		}
 	}
-	fromRegistry := func() error { return p.registry.Fetch(ctx, p.reference, b.kind, b.digest, receive) }
+	fromRegistry := func() error {
+		if p.url != "" {
+			return p.get(ctx, receive)
+		}
+		return p.registry.Fetch(ctx, p.reference, b.kind, b.digest, receive)
+	}
 	if p.config.Peers == nil {
 		return fromRegistry()
 	}
@@ -94,9 +102,9 @@ func (b blob) copy(w io.Writer, source io.Reader) error {
 	case err != nil:
 		return err
 	case size > b.limit:
-		return fmt.Errorf("the content is larger than %d bytes", b.limit)
+		return fmt.Errorf("%w than %d bytes", errTooLarge, b.limit)
 	case digest != b.digest:
-		return errCorrupt
+		return ErrCorrupt
 	}
 	return nil
 }

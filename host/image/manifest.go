@@ -107,6 +107,10 @@ func (d document) check() error {
 	if d.Config.Size < 0 || d.Config.Size > maxConfigBytes {
 		return fmt.Errorf("the config has %d bytes, and the limit is %d MiB", d.Config.Size, maxConfigBytes>>20)
 	}
+	return d.checkLayers()
+}
+
+func (d document) checkLayers() error {
 	if len(d.Layers) > maxLayers {
 		return fmt.Errorf("the image has %d layers, and the limit is %d", len(d.Layers), maxLayers)
 	}

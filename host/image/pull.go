@@ -32,13 +32,15 @@ type Image struct {
 	Layers []string
 }
 
-// A pull is one call of Pull.
+// A pull is one call of Pull, or of another method that fetches.
 type pull struct {
 	*Store
 	hold      *hold
 	reference string
 	registry  *registry.Client
-	progress  func(string)
+	// url, unless it is empty, takes the place of the registry.
+	url      string
+	progress func(string)
 }
 
 // Pull returns an image, fetching what the store lacks, and keeps it for holder until
@@ -51,39 +53,45 @@ func (s *Store) Pull(ctx context.Context, holder, image string, progress func(st
 }
 
 // PullAs is Pull with a login, which may be nil, in place of the host's own for that registry.
-func (s *Store) PullAs(ctx context.Context, login *registry.Login, holder, image string, progress func(string)) (Image, error) {
+func (s *Store) PullAs(ctx context.Context, login *registry.Login, holder, image string, progress func(string)) (pulled Image, err error) {
 	if err := reference.Check(image); err != nil {
 		return Image{}, fmt.Errorf("pull %.300q: %w", image, err)
 	}
-	h, err := s.join(holder)
+	p := &pull{Store: s, reference: image, registry: s.config.Registry.As(login), progress: progress}
+	err = p.as(ctx, holder, func(ctx context.Context) (err error) {
+		pulled, err = p.run(ctx)
+		return err
+	})
 	if err != nil {
-		return Image{}, err
-	}
-	defer h.pulls.Done()
-	defer s.wakeCollector()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(h.released, func() { cancel(errReleased) })()
-	if progress == nil {
-		progress = func(string) {}
-	}
-
-	p := &pull{Store: s, hold: h, reference: image, registry: s.config.Registry.As(login), progress: progress}
-	pulled, err := p.runMakingRoom(ctx)
-	if err != nil {
-		if h.released.Err() != nil {
-			err = errReleased
-		}
 		name, _, _ := strings.Cut(image, "@")
 		return Image{}, fmt.Errorf("pull %s: %w", name, err)
 	}
 	return pulled, nil
 }
 
-// runMakingRoom answers a full disk with the usual collection, and then with collecting all that it may.
-func (p *pull) runMakingRoom(ctx context.Context) (Image, error) {
+// as does a pull's work for a holder, whose release ends it.
+func (p *pull) as(ctx context.Context, holder string, work func(context.Context) error) (err error) {
+	if p.hold, err = p.join(holder); err != nil {
+		return err
+	}
+	defer p.hold.pulls.Done()
+	defer p.wakeCollector()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.hold.released, func() { cancel(errReleased) })()
+	if p.progress == nil {
+		p.progress = func(string) {}
+	}
+	if err = p.makingRoom(ctx, work); err != nil && p.hold.released.Err() != nil {
+		return errReleased
+	}
+	return err
+}
+
+// makingRoom answers a full disk with the usual collection, and then with collecting all that it may.
+func (p *pull) makingRoom(ctx context.Context, work func(context.Context) error) error {
 	collected := p.collected.Load()
-	pulled, err := p.run(ctx)
+	err := work(ctx)
 	for _, goal := range []goal{toLowMark, toNothing} {
 		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
 			break
@@ -93,10 +101,10 @@ func (p *pull) runMakingRoom(ctx context.Context) (Image, error) {
 		// A concurrent pass may have been the one that made room.
 		if now := p.collected.Load(); now != collected {
 			collected = now
-			pulled, err = p.run(ctx)
+			err = work(ctx)
 		}
 	}
-	return pulled, err
+	return err
 }
 
 func (p *pull) run(ctx context.Context) (Image, error) {

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package image is a host's store of container images: it turns a reference into
-// folders that overlayfs can stack. It is internal to Atoll, and mounts nothing.
+// folders that overlayfs can stack. It also fetches the files of data sets. It is internal to Atoll, and mounts nothing.
 //
 // Whatever has a name in the store is whole, verified and durable. It is made
 // in a temporary folder and renamed into place, and leaves the same way.

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -70,17 +71,9 @@ func expand(words []string, env map[string]string) []string {
 }
 
 // portName returns the name of the port that a probe means by a name, a number or nothing.
-func portName(spec *pb.Container, wanted string) (string, error) {
-	ports := spec.GetPorts()
-	for _, port := range ports {
-		if port.GetName() == wanted || wanted == "" && len(ports) == 1 {
-			return port.GetName(), nil
-		}
-	}
-	for _, port := range ports {
-		if fmt.Sprint(port.GetPort()) == wanted {
-			return port.GetName(), nil
-		}
+func portName(container *pb.Container, wanted string) (string, error) {
+	if port := spec.PortNamed(container.GetPorts(), wanted); port != nil {
+		return port.GetName(), nil
 	}
 	return "", fmt.Errorf("the container has no port %q", wanted)
 }

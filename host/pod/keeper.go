@@ -42,6 +42,9 @@ type keeper struct {
 	config *pb.PodAgentConfig
 	// volumes are the persistent ones.
 	volumes []*pb.VolumeBinding
+	data    *tender
+	// stopTending returns once nothing more is done to the pod's data.
+	stopTending func()
 	// opened is what the firewall has been told.
 	opened *pb.PodAddress
 	// failures counts the attempts in a row that gave the pod no agent.
@@ -96,6 +99,7 @@ func (k *keeper) letGo() {
 
 // vacate kills whatever is left of the pod, and frees all that it holds but its folder.
 func (k *keeper) vacate(ctx context.Context) error {
+	k.stopTending()
 	if err := k.folder.clear(ctx); err != nil {
 		return err
 	}
@@ -111,7 +115,7 @@ func (k *keeper) vacate(ctx context.Context) error {
 
 // rest keeps only the logs of a finished or evicted pod, until an order comes, or ctx ends.
 func (k *keeper) rest(ctx context.Context, order <-chan struct{}) error {
-	if err := cmp.Or(k.vacate(ctx), datadir.RemoveAll(k.folder.volumeDir(""))); err != nil {
+	if err := cmp.Or(k.vacate(ctx), datadir.RemoveAll(k.folder.volumeDir("")), datadir.RemoveAll(k.folder.dataDir())); err != nil {
 		return err
 	}
 	select {
@@ -142,10 +146,10 @@ func (k *keeper) remove(ctx context.Context) error {
 	if err := k.vacate(ctx); err != nil {
 		return err
 	}
-	if err := datadir.RemoveAll(string(k.folder)); err != nil || k.runner.OCI == nil {
+	if err := datadir.RemoveAll(string(k.folder)); err != nil {
 		return err
 	}
-	return k.runner.OCI.Images.Release(k.config.GetPod().GetId())
+	return k.runner.release(k.config.GetPod().GetId())
 }
 
 func (k *keeper) adopt(ctx context.Context) error {

@@ -22,10 +22,11 @@ const firstPrepareDelay = 500 * time.Millisecond
 // A lastingError is one that waiting will not cure, so that it counts against the revision like a crash.
 type lastingError struct{ error }
 
-// prepare gets the pod its images, volumes and network, and reports whether it did before it was told to stop, or ctx ended.
+// prepare gets the pod its images, data, volumes and network, and reports whether it did before it was told to stop, or ctx ended.
 func (k *keeper) prepare(ctx context.Context) bool {
 	running := len(k.folder.running()) > 0
 	if running && !k.lacksImages() {
+		k.data.supply() // Whatever it lacks is fetched while it runs.
 		return true
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -43,6 +44,9 @@ func (k *keeper) prepare(ctx context.Context) bool {
 		values, err := k.checkSecrets()
 		if err == nil {
 			err = k.pullImages(ctx, values.login(k.config.GetTemplate()))
+		}
+		if err == nil {
+			err = k.data.start(ctx)
 		}
 		if err == nil && !running {
 			err = k.checkVolumes()
@@ -88,7 +92,7 @@ func (k *keeper) pullImages(ctx context.Context, login *registry.Login) error {
 				k.report(&pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Reason: printable(step)})
 			}
 		}
-		image, err := k.runner.OCI.Images.PullAs(ctx, login, k.config.GetPod().GetId(), reference, progress)
+		image, err := k.runner.Images.PullAs(ctx, login, k.config.GetPod().GetId(), reference, progress)
 		if err != nil {
 			if err = fmt.Errorf("cannot pull its image: %w", err); errors.Is(err, registry.ErrUnreachable) {
 				return err

@@ -19,6 +19,7 @@ import (
 	"github.com/atoll-platform/atoll/host/fabric"
 	"github.com/atoll-platform/atoll/host/image"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
+	"github.com/atoll-platform/atoll/host/scrape"
 	"github.com/atoll-platform/atoll/host/volume"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -41,6 +42,8 @@ type Runner struct {
 	Location, Host string
 	Offer          *pb.HostOffer
 	Volumes        volume.Store
+	// Images fetches and shares images and data.
+	Images *image.Store
 	// OCI is nil unless that runtime is offered.
 	OCI *OCI
 	// Fabric is nil unless pods get networks of their own. DNS is where those that do not can ask about names, if anywhere.
@@ -59,12 +62,12 @@ type Runner struct {
 	setup    sync.Once
 	starting chan struct{} // holds a value for each pod agent that is starting
 	meter    meter
+	counters scrape.Counters
 	tenants  tenants
 }
 
 // OCI is what a host needs to run images.
 type OCI struct {
-	Images *image.Store
 	// Sandbox is nil unless that feature is offered.
 	Program, Sandbox oci.Program
 	CgroupParent     string
@@ -87,7 +90,8 @@ func (r *Runner) admit(ctx context.Context) (done func(), err error) {
 // is left of it. If ctx ends first it returns ctx's error, and the pod runs on.
 // halt is as in agent.Runner.
 func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <-chan struct{}, report func(*pb.PodStatus)) (neverRan bool, err error) {
-	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), volumes: pod.GetVolumes(), halt: halt, stop: stop, report: report}
+	tender := r.newTender(pod, report)
+	k := &keeper{runner: r, folder: r.folder(pod), config: r.config(pod), volumes: pod.GetVolumes(), data: tender, halt: halt, stop: stop, report: tender.observe}
 	log := r.Log.With().Str("pod", pod.GetPod().GetId()).Logger()
 
 	defer k.letGo()
@@ -111,6 +115,14 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <
 		case <-patience.Done():
 		}
 	})
+
+	tending, endTending := context.WithCancel(patience)
+	var tenders sync.WaitGroup
+	k.stopTending = func() { endTending(); tenders.Wait() }
+	defer k.stopTending()
+	for _, mount := range tender.mounts() {
+		tenders.Go(func() { tender.tend(tending, mount) })
+	}
 
 	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
 		backoff.WithMultiplier(2), backoff.WithMaxInterval(maxRelaunchDelay), backoff.WithMaxElapsedTime(0))

@@ -27,8 +27,8 @@ const defaultPids = 4096
 func (f folder) runtimeFor(config *pb.PodAgentConfig, container *pb.Container, ports map[string]uint32, values secrets) (runtime.Container, map[string]string) {
 	image := config.GetImages()[container.GetImage()]
 	env := environment(config, container, ports, os.Getenv("PATH"))
-	common := runtime.Spec{Dir: f.containerDir(container.GetName()), Command: commandOf(container, image, env), Env: values.addTo(env, container), Mounts: f.mounts(config, container)}
-	common.Class = classOf(config.GetTemplate())
+	common := runtime.Spec{Dir: f.containerDir(container.GetName()), Command: commandOf(container, image, env), Env: values.addTo(env, container), Class: classOf(config.GetTemplate())}
+	common.Mounts = append(f.mounts(config, container), f.dataMounts(config.GetTemplate(), container)...)
 	if container.GetImage() == "" {
 		return &process.Container{Spec: common}, env
 	}

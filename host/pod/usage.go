@@ -10,6 +10,8 @@ import (
 	"github.com/atoll-platform/atoll/host/proc"
 	"github.com/atoll-platform/atoll/host/runtime"
 	"github.com/atoll-platform/atoll/host/runtime/oci"
+	"github.com/atoll-platform/atoll/host/scrape"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -23,7 +25,21 @@ type meter struct {
 
 // Usage measures the pods that have a container running, by id. It needs no pod agent.
 func (r *Runner) Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage {
-	return r.measure(&r.meter, pods)
+	usage := r.measure(&r.meter, pods)
+	targets := map[string]scrape.Target{}
+	for _, pod := range pods {
+		if id, metric := pod.GetPod().GetId(), pod.GetTemplate().GetMetric(); metric != nil && usage[id] != nil {
+			config, _ := r.folder(pod).config() // Without it, the scrape fails and says so.
+			port := spec.PortNamed(spec.Ports(pod.GetTemplate()), metric.GetPort())
+			targets[id] = scrape.Target{Address: endpoint(addressOf(config, r.folder(pod).record().GetPorts()), port.GetName()), Metric: metric}
+		}
+	}
+	for id, reading := range r.counters.Read(targets) {
+		if usage[id].Metric = reading.Value; reading.Err != nil {
+			usage[id].MetricProblem = printable("cannot read its metric: " + reading.Err.Error())
+		}
+	}
+	return usage
 }
 
 // measure gives the CPU that pods have used since m was last read.

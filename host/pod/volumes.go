@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/atoll-platform/atoll/host/data"
 	"github.com/atoll-platform/atoll/host/runtime"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -76,6 +78,21 @@ func (f folder) mounts(config *pb.PodAgentConfig, container *pb.Container) (moun
 			mount.Source, mount.Host = volume.GetHostPath(), true
 		}
 		mounts = append(mounts, mount)
+	}
+	return mounts
+}
+
+// dataMounts returns what gives a container its pod's data. A mount cannot change what it shows,
+// so a container with a root of its own gets every version, and a link to the link to the current one.
+func (f folder) dataMounts(template *pb.PodTemplate, container *pb.Container) (mounts []runtime.Mount) {
+	for i, wanted := range template.GetData() {
+		versions := f.data(wanted.GetName())
+		if container.GetImage() != "" {
+			if versions = data.Folder(filepath.Join(spec.DataRoot, wanted.GetName())); i == 0 {
+				mounts = append(mounts, runtime.Mount{Source: f.dataDir(), Path: spec.DataRoot, ReadOnly: true})
+			}
+		}
+		mounts = append(mounts, runtime.Mount{Source: versions.Link(), Path: wanted.GetPath(), Link: true})
 	}
 	return mounts
 }

@@ -8,14 +8,15 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // The defaults that stage.proto states.
 const (
-	defaultPeriod           = 2 * time.Second
-	defaultTimeout          = time.Second
-	defaultThreshold        = 3
+	defaultPeriod           = spec.DefaultProbePeriod
+	defaultTimeout          = spec.DefaultProbeTimeout
+	defaultThreshold        = spec.DefaultProbeFailures
 	defaultStartupThreshold = 30
 )
 

@@ -58,6 +58,8 @@ type Mount struct {
 	Own bool
 	// Host says that it is not a folder of Atoll's own.
 	Host bool
+	// Link says to make a symbolic link instead. Source is then as the container sees it.
+	Link bool
 }
 
 // A Command is for Exec.

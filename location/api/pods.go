@@ -66,35 +66,37 @@ func (a *API) podFilter(live *Live, request *pb.ListPodsRequest) (func(*pb.Pod) 
 
 func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 	id, reported := pod.GetIdentity(), pod.GetStatus()
-	sets := records.Sets(a.tables.Objects.Get(records.StageKey(pod.Pod)).Value)
+	set := a.setOf(records.StageKey(pod.Pod), id.GetUnit())
 	info := &pb.PodInfo{
-		Id:         id.GetId(),
-		Project:    id.GetProject(),
-		Stage:      id.GetStage(),
-		Unit:       id.GetUnit(),
-		Slot:       id.GetSlot(),
-		Location:   a.name,
-		Host:       pod.GetHost(),
-		State:      cmp.Or(reported.GetState(), pb.PodState_POD_STATE_STARTING),
-		Ready:      pod.Ready(),
-		Restarts:   reported.GetRestarts(),
-		Endpoints:  discovery.Inside.Addresses(reported.GetAddress()),
-		Published:  discovery.Outside.Addresses(reported.GetAddress()),
-		Address:    reported.GetAddress().GetIp(),
-		Reason:     reported.GetReason(),
-		Pids:       reported.GetPids(),
-		Template:   id.GetTemplate(),
-		Updated:    slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return planner.Matches(set, id) }),
-		Stale:      pod.GetHost() != "" && pod.HostState != pb.HostState_HOST_STATE_READY,
-		Created:    pod.GetCreated(),
-		Run:        id.GetRun(),
-		Stays:      planner.Stays(pod.Pod),
-		Orphan:     records.IsOrphan(pod.Pod),
-		Priority:   pod.GetNeeds().GetPriority(),
-		LastExit:   reported.GetLastExit(),
-		Requests:   pod.GetNeeds().GetRequests(),
-		SshAddress: a.tables.Hosts.Get(pod.GetHost()).Value.GetOffer().GetSshAddress(),
-		Usage:      live.Fleet.Usage(pod.GetHost(), id.GetId()),
+		Id:          id.GetId(),
+		Project:     id.GetProject(),
+		Stage:       id.GetStage(),
+		Unit:        id.GetUnit(),
+		Slot:        id.GetSlot(),
+		Location:    a.name,
+		Host:        pod.GetHost(),
+		State:       cmp.Or(reported.GetState(), pb.PodState_POD_STATE_STARTING),
+		Ready:       pod.Ready(),
+		Restarts:    reported.GetRestarts(),
+		Endpoints:   discovery.Inside.Addresses(reported.GetAddress()),
+		Published:   discovery.Outside.Addresses(reported.GetAddress()),
+		Address:     reported.GetAddress().GetIp(),
+		Reason:      reported.GetReason(),
+		Pids:        reported.GetPids(),
+		Template:    id.GetTemplate(),
+		Updated:     set != nil && planner.Matches(set, id),
+		Stale:       pod.GetHost() != "" && pod.HostState != pb.HostState_HOST_STATE_READY,
+		Created:     pod.GetCreated(),
+		Run:         id.GetRun(),
+		Stays:       planner.Stays(pod.Pod),
+		Orphan:      records.IsOrphan(pod.Pod),
+		Priority:    pod.GetNeeds().GetPriority(),
+		LastExit:    reported.GetLastExit(),
+		Requests:    pod.GetNeeds().GetRequests(),
+		SshAddress:  a.tables.Hosts.Get(pod.GetHost()).Value.GetOffer().GetSshAddress(),
+		Data:        planner.SeenData(pod.Pod, set),
+		DataSwapped: pod.GetSwapped(),
+		Usage:       live.Fleet.Usage(pod.GetHost(), id.GetId()),
 	}
 	switch {
 	case pod.GetHost() == "":
@@ -107,6 +109,8 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		info.State, info.Reason = pb.PodState_POD_STATE_STOPPING, pod.GetStop().GetReason()
 	case info.GetOrphan():
 		info.Reason = "it is an orphan: no spec in force asks for it"
+	case info.GetReason() == "":
+		info.Reason = cmp.Or(planner.DataProblem(pod.Pod, set.GetData()).GetReason(), info.GetUsage().GetMetricProblem())
 	}
 	return info
 }

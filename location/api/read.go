@@ -24,10 +24,13 @@ func (a *API) Get(ctx context.Context, request *pb.GetRequest) (*pb.GetResponse,
 		return nil, err
 	}
 	row, err := a.object(request.GetRef())
+	object := row.Value
+	if data := a.ledger.CarriedData(request.GetRef()).Newest; data != nil && object.GetOverride() == nil && request.GetRevision() == 0 {
+		return &pb.GetResponse{Object: data.GetObject(), Revision: data.GetInfo(), Version: object.GetVersion()}, nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	object := row.Value
 	source := ledger.InForce(object)
 	if number := request.GetRevision(); number != 0 {
 		if source, err = a.ledger.Revision(ctx, object, number); err != nil {
@@ -81,8 +84,8 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 	}
 	response := a.status(live, row)
 	response.Status.BreakGlass = a.shell.BrokenGlass()
-	response.Status.Locations[0].OverriddenSecrets = slices.DeleteFunc(slices.Clone(row.Value.GetSecretsUsed()), func(name string) bool {
-		return a.tables.Objects.Get(keys.Object(spec.RefIn(pb.Kind_KIND_SECRET, request.GetRef().GetProject(), name))).Value.GetOverride() == nil
+	response.Status.Locations[0].OverriddenInputs = slices.DeleteFunc(slices.Clone(row.Value.GetInputsUsed()), func(input *pb.Ref) bool {
+		return a.tables.Objects.Get(keys.Object(input)).Value.GetOverride() == nil
 	})
 	if response.GetStatus().GetState() == pb.StageState_STAGE_STATE_DELETED && request.GetRevision() == 0 {
 		return nil, server.NotFound(request.GetRef())
@@ -95,8 +98,8 @@ func (a *API) object(ref *pb.Ref) (store.Row[*pb.LocalObject], error) {
 	switch row := a.tables.Objects.Get(keys.Object(ref)); {
 	case row.Damage != nil:
 		return row, status.Errorf(codes.DataLoss, "%v\nIts pods run on. Global replaces the record when it is in contact, and so does an apply with --location.", row.Damage)
-	case !row.Exists() && ref.GetKind() == pb.Kind_KIND_SECRET && len(a.tables.UsersOf(ref)) > 0:
-		return row, status.Errorf(codes.NotFound, "%s has no override in %s; its stages have global's values, and their specs name the keys", keys.Describe(ref), a.name)
+	case !row.Exists() && spec.IsInput(ref.GetKind()) && len(a.tables.UsersOf(ref)) > 0:
+		return row, status.Errorf(codes.NotFound, "%s has no override in %s; its stages have what global delivered", keys.Describe(ref), a.name)
 	case !row.Exists():
 		return row, server.NotFound(ref)
 	default:
@@ -119,6 +122,7 @@ func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusRe
 		Ready:    health.GetReady(),
 		Updated:  health.GetUpdated(),
 		Placed:   health.GetPlaced(),
+		Data:     health.GetData(),
 		LastSeen: timestamppb.New(now),
 		Override: object.GetOverride().GetInfo(),
 		Reason:   health.GetReason(),

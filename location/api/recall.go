@@ -26,9 +26,9 @@ func (a *API) Recall(_ *pb.RecallRequest, stream pb.CourierService_RecallServer)
 				return server.ForCaller(err)
 			}
 			response.Objects = append(response.Objects, recollect(row.Value, past))
-			for _, carried := range row.Value.GetSecrets() {
+			for _, carried := range row.Value.GetInputs() {
 				response.Objects = append(response.Objects, &pb.Recollection{
-					Ref:       spec.RefIn(pb.Kind_KIND_SECRET, row.Value.GetRef().GetProject(), carried.GetSecret().GetName()),
+					Ref:       spec.Beside(row.Value.GetRef(), carried),
 					Revisions: []*pb.RecalledRevision{{Signed: carried.GetSigned(), Outcome: pb.Outcome_OUTCOME_COMPLETED}},
 				})
 			}

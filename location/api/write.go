@@ -79,7 +79,7 @@ func (a *API) draftAll(ctx context.Context, edits []*pb.Edit, options *pb.WriteO
 	return drafts, plans, nil
 }
 
-// admit refuses edits whose pods would lack a grant or a secret. Nothing keeps on-call from scaling, restarting or stopping what runs.
+// admit refuses edits whose pods would lack a grant, a secret or data. Nothing keeps on-call from scaling, restarting or stopping what runs.
 func (a *API) admit(ctx context.Context, edits []*pb.Edit, drafts []*ledger.Draft, plans []*pb.ObjectPlan) error {
 	written := map[string]*pb.Object{}
 	for _, plan := range plans {
@@ -91,9 +91,9 @@ func (a *API) admit(ctx context.Context, edits []*pb.Edit, drafts []*ledger.Draf
 				return err
 			}
 		}
-		if server.BringsSpec(edit) || edit.GetRef().GetKind() == pb.Kind_KIND_SECRET {
-			if err := a.ledger.CheckSecrets(drafts[i], drafts); err != nil {
-				return status.Errorf(codes.FailedPrecondition, `%v in %s; write it there with "atoll secret set --location %[2]s"`, err, a.name)
+		if server.BringsSpec(edit) || spec.IsInput(edit.GetRef().GetKind()) {
+			if err := a.ledger.CheckInputs(drafts[i], drafts); err != nil {
+				return status.Error(codes.FailedPrecondition, err.Error())
 			}
 		}
 	}
@@ -121,13 +121,19 @@ func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions
 	if plan.Before, err = ledger.Content(ledger.InForce(object)); err != nil {
 		return nil, nil, err
 	}
+	// Data that has no override runs as it came with its stages, whatever its own base says.
+	if carried := a.ledger.CarriedData(edit.GetRef()); carried.Newest != nil && object.GetOverride() == nil && server.BringsSpec(edit) {
+		if plan.Before = nil; carried.Everywhere {
+			plan.Before = carried.Newest.GetObject()
+		}
+	}
 	if err := a.perform(ctx, draft, edit, options, plan); err != nil {
 		return nil, nil, err
 	}
 	if plan.After, err = ledger.Content(ledger.InForce(object)); err != nil {
 		return nil, nil, err
 	}
-	if plan.Unchanged = !draft.Changed(); edit.GetRef().GetKind() == pb.Kind_KIND_SECRET {
+	if plan.Unchanged = !draft.Changed(); spec.IsInput(edit.GetRef().GetKind()) {
 		for _, row := range a.tables.UsersOf(edit.GetRef()) {
 			plan.UsedBy = append(plan.UsedBy, row.Value.GetRef().GetName())
 		}

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"slices"
+
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -28,8 +30,22 @@ func (f *Fleet) assign(update *pb.Update, s *session, rows ...store.Row[*pb.Pod]
 				update.Templates = map[string]*pb.PodTemplate{}
 			}
 			update.Templates[digest], assignment.Secrets = spec.WithoutSecrets(template.Value), f.secretsFor(s, row.Value, template.Value)
+			f.addData(update, assignment, row.Value)
 		}
 		update.Assignments = append(update.Assignments, assignment)
+	}
+}
+
+// addData leaves out any content that the location has lost. The host then keeps its own copy.
+func (f *Fleet) addData(update *pb.Update, assignment *pb.Assignment, pod *pb.Pod) {
+	assignment.Data, assignment.NextData = pod.GetData(), pod.GetNextData()
+	for _, version := range slices.Concat(pod.GetData(), pod.GetNextData()) {
+		if content := f.tables.Data.Get(records.TemplateKey(records.StageKey(pod), version.GetId())); content.Exists() {
+			if update.Data == nil {
+				update.Data = map[string]*pb.Data{}
+			}
+			update.Data[version.GetId()] = content.Value
+		}
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -146,6 +147,9 @@ func (f *Fleet) LastSeen(host string) time.Time {
 	return time.Time{}
 }
 
+// HeartbeatPeriod is how often hosts measure their pods.
+func (f *Fleet) HeartbeatPeriod() time.Duration { return f.timing.heartbeat }
+
 // Usage returns what a pod was last seen to use, or nil.
 func (f *Fleet) Usage(host, pod string) *pb.Usage { return f.UsageOn(host)[pod] }
 
@@ -213,7 +217,8 @@ func (f *Fleet) podChanged(before, after store.Row[*pb.Pod]) {
 	assigned := before.Value.GetHost() == ""
 	ordered := (before.Value.GetStop() == nil || before.Value.GetStop().GetKeepLogs()) && after.Value.GetStop() != nil
 	freesVolumes := !after.Exists() && len(before.Value.GetVolumes()) > 0
-	if p.session != nil && (assigned || ordered || freesVolumes) {
+	newData := !spec.SameData(before.Value.GetData(), after.Value.GetData()) || !spec.SameData(before.Value.GetNextData(), after.Value.GetNextData())
+	if p.session != nil && (assigned || ordered || freesVolumes || newData) {
 		p.session.unsent.Mark(after.Key)
 	}
 }

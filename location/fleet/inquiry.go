@@ -103,7 +103,7 @@ func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
 func (a account) record(assignment *pb.Assignment, template *pb.PodTemplate) *pb.Pod {
 	pod := &pb.Pod{
 		Identity: assignment.GetPod(), Needs: spec.Needs(template), Host: a.host, Volumes: assignment.GetVolumes(),
-		PlacementReason: "it was found there", Orphan: pb.Orphan_ORPHAN_STRAY,
+		PlacementReason: "it was found there", Orphan: pb.Orphan_ORPHAN_STRAY, Data: assignment.GetData(),
 	}
 	if assignment.GetStop() {
 		pod.Orphan, pod.Stop = pb.Orphan_ORPHAN_UNSPECIFIED, &pb.StopOrder{Reason: "it was found stopping", Time: timestamppb.Now()}

@@ -57,6 +57,12 @@ func withStatus(old *pb.Pod, status *pb.PodStatus, now time.Time) *pb.Pod {
 		// From now on the volume may hold data, and a host that has lost it must not make another.
 		binding.Fresh = binding.GetFresh() && !status.GetHasRun()
 	}
+	for _, held := range status.GetData() {
+		was := spec.ByName(old.GetStatus().GetData(), held.GetName())
+		if was.GetCurrent() != "" && held.GetCurrent() != "" && (was.GetCurrent() != held.GetCurrent() || was.GetUntold() != held.GetUntold()) {
+			pod.Swapped = timestamppb.New(now)
+		}
+	}
 	// A restart between two ready reports is a lapse too.
 	lapsed := !old.GetStatus().GetReady() || status.GetRestarts() != old.GetStatus().GetRestarts()
 	if !status.GetReady() {

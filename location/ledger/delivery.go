@@ -43,7 +43,9 @@ func (d *Draft) Deliver(delivery *pb.Delivery) error {
 	if offered.GetNumber() == has.GetNumber() && offered.GetId() != has.GetId() {
 		return fmt.Errorf("the base is another revision with the number %d", has.GetNumber())
 	}
-	d.takeSecrets(delivery.GetSecrets())
+	if err := d.takeInputs(delivery.GetInputs()); err != nil {
+		return err
+	}
 	if d.Object.Base = base; delivery.GetRefill() != nil {
 		if offered.GetNumber() > has.GetNumber() {
 			d.takeWorkDone(delivery.GetRefill().GetWorkDone())
@@ -108,7 +110,7 @@ func (d *Draft) takePrelude(delivery *pb.Delivery) error {
 	d.Object.Generation++
 	set.Generation = d.Object.GetGeneration()
 	d.Object.Prelude, d.prelude = &pb.Prelude{RevisionId: info.GetId(), Attempt: delivery.GetAttempt(), Set: set}, spec.Template(unit)
-	d.preludeSecrets = delivery.GetSecrets()
+	d.preludeInputs = delivery.GetInputs()
 	d.record(pb.EventType_EVENT_TYPE_DELIVERED, info.GetAuthor(), "global delivered %s, the before job of revision %d", unit.GetName(), info.GetNumber())
 	return nil
 }

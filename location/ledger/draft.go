@@ -54,8 +54,8 @@ type Draft struct {
 	// replacedOutcome is what became of the base that this draft replaces, if that is news.
 	replacedOutcome pb.Outcome
 	// prelude is the template of a before job that has just been asked for.
-	prelude        *pb.PodTemplate
-	preludeSecrets []*pb.CarriedSecret
+	prelude       *pb.PodTemplate
+	preludeInputs []*pb.CarriedInput
 	// jobs is nil unless it is to replace jobsRow.
 	jobs    *pb.Jobs
 	jobsRow store.Row[*pb.Jobs]
@@ -89,18 +89,18 @@ func (d *Draft) Changed() bool {
 }
 
 // Save adds drafts to a change, which will conflict if any of their objects has changed since Open.
-// A stage that uses a secret whose override they change is derived again with them.
+// A stage that uses a secret or data whose override they change is derived again with them.
 func (l *Ledger) Save(change *store.Change, drafts ...*Draft) error {
-	v := l.vault(drafts)
-	for _, d := range v.withUsers(change) {
-		if err := d.save(change, v); err != nil {
+	inputs := l.supply(drafts)
+	for _, d := range inputs.withUsers(change) {
+		if err := d.save(change, inputs); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *Draft) save(change *store.Change, v vault) error {
+func (d *Draft) save(change *store.Change, inputs supply) error {
 	tables := d.ledger.tables
 	tables.Objects.Expect(change, d.row)
 	if !d.Changed() {
@@ -108,7 +108,7 @@ func (d *Draft) save(change *store.Change, v vault) error {
 	}
 	before, after := InForce(d.row.Value), InForce(d.Object)
 	if d.rederive || sourceID(before) != sourceID(after) {
-		if err := d.derive(change, after, v); err != nil {
+		if err := d.derive(change, after, inputs); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,8 @@ func (d *Draft) save(change *store.Change, v vault) error {
 		tables.Jobs.Swap(change, d.jobsRow, d.jobs)
 	}
 	if d.prelude != nil {
-		tables.Templates.Put(change, records.TemplateKey(d.row.Key, d.Object.GetPrelude().GetSet().GetTemplate()), v.fill(change, d.prelude, d.Object.GetRef(), d.preludeSecrets))
+		set := d.Object.GetPrelude().GetSet()
+		tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), inputs.fill(change, set, d.prelude, d.Object.GetRef(), d.preludeInputs))
 	}
 	tables.Objects.Put(change, d.row.Key, d.Object)
 	d.ledger.events.Append(change, d.Object.GetRef(), d.now, d.events...)
@@ -137,7 +138,7 @@ func (d *Draft) save(change *store.Change, v vault) error {
 }
 
 // derive writes all that follows from the spec in force.
-func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, v vault) error {
+func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, inputs supply) error {
 	content, err := Content(inForce)
 	if err != nil {
 		return err
@@ -146,7 +147,7 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, v vault) erro
 		d.Object.Content = content
 		return nil
 	}
-	if err := d.keepSecretsOf(content); err != nil {
+	if err := d.keepInputsOf(content); err != nil {
 		return err
 	}
 	generations := map[string]uint64{}
@@ -155,10 +156,8 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, v vault) erro
 	}
 	d.Object.ReplicaSets, d.Object.Labels, d.Object.DependsOn = nil, content.GetStage().GetLabels(), deps.Hard(spec.Dependencies(content.GetStage()))
 	for _, unit := range spec.Resolve(content.GetStage(), d.ledger.location) {
-		set, template := spec.ReplicaSet(unit), v.fill(change, spec.Template(unit), d.Object.GetRef(), d.Object.GetSecrets())
-		if template.GetSecretsVersion() != "" {
-			set.Template = spec.Digest(spec.WithoutSecrets(template))
-		}
+		set := ReplicaSet(d.Object, content.GetStage(), unit)
+		template := inputs.fill(change, set, spec.Template(unit), d.Object.GetRef(), d.Object.GetInputs())
 		set.Generation = generations[set.GetUnit()]
 		d.Object.ReplicaSets = append(d.Object.ReplicaSets, set)
 		// Written even if it is there: the controller may be collecting it at this moment.

@@ -44,6 +44,9 @@ func (l *Ledger) Revision(ctx context.Context, object *pb.LocalObject, number ui
 // RollbackTarget returns the content of a revision or, for number 0, of the latest spec
 // that differs from the one in force and is not known to have failed. That search stops at a tombstone.
 func (l *Ledger) RollbackTarget(ctx context.Context, object *pb.LocalObject, number uint64) (*pb.Object, error) {
+	if object.GetRef().GetKind() == pb.Kind_KIND_DATA {
+		return l.earlierData(object.GetRef(), number)
+	}
 	if number != 0 {
 		source, err := l.Revision(ctx, object, number)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -58,4 +59,13 @@ func DescribeRevert(base *pb.Base) string {
 
 func sourceID(source *pb.PastSpec) string {
 	return source.GetOverride().GetInfo().GetId() + source.GetBase().GetInfo().GetId()
+}
+
+// ReplicaSet returns that of a resolved unit of an object's stage. Only the base says where a stage runs that lists no locations.
+func ReplicaSet(object *pb.LocalObject, stage *pb.Stage, unit *pb.Unit) *pb.ReplicaSet {
+	locations := stage.GetLocations()
+	if len(locations) == 0 && unit.GetAutoscale() != nil {
+		locations = decode(object.GetBase().GetSigned()).GetLocations()
+	}
+	return spec.ReplicaSetAmong(unit, stage, locations)
 }

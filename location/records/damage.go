@@ -13,7 +13,8 @@ import (
 // StageDamage returns one of the damaged records that a stage's pods depend on, or nil.
 func (t *Tables) StageDamage(stage *pb.Ref) *store.Damage {
 	key := keys.Object(stage)
-	return cmp.Or(t.Jobs.Get(key).Damage, first(t.damagedPods(stage)), first(t.Volumes.Damaged(keys.Under(key))), first(t.Templates.Damaged(keys.Under(key))))
+	return cmp.Or(t.Jobs.Get(key).Damage, first(t.damagedPods(stage)), first(t.Volumes.Damaged(keys.Under(key))),
+		first(t.Templates.Damaged(keys.Under(key))), first(t.Data.Damaged(keys.Under(key))))
 }
 
 // DiscardStageDamage removes all of those records.
@@ -25,6 +26,7 @@ func (t *Tables) DiscardStageDamage(change *store.Change, stage *pb.Ref) {
 	discard(change, t.Pods, t.damagedPods(stage))
 	discard(change, t.Volumes, t.Volumes.Damaged(keys.Under(key)))
 	discard(change, t.Templates, t.Templates.Damaged(keys.Under(key)))
+	discard(change, t.Data, t.Data.Damaged(keys.Under(key)))
 }
 
 // damagedPods goes by the pods' ids, which is all that can be read. A stage with a similar name may share the blame.

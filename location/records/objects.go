@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -28,9 +29,9 @@ func (t *Tables) Overridden(after string, limit int) []store.Row[*pb.LocalObject
 	return t.overridden.Page(after, limit)
 }
 
-// UsersOf returns the stages whose specs in force use a secret.
-func (t *Tables) UsersOf(secret *pb.Ref) []store.Row[*pb.LocalObject] {
-	return slices.DeleteFunc(t.withSecrets.List(), func(row store.Row[*pb.LocalObject]) bool {
-		return row.Value.GetRef().GetProject() != secret.GetProject() || !slices.Contains(row.Value.GetSecretsUsed(), secret.GetName())
+// UsersOf returns the stages whose specs in force use a secret or a data set.
+func (t *Tables) UsersOf(input *pb.Ref) []store.Row[*pb.LocalObject] {
+	return slices.DeleteFunc(t.withInputs.List(), func(row store.Row[*pb.LocalObject]) bool {
+		return row.Value.GetRef().GetProject() != input.GetProject() || spec.Find(row.Value.GetInputsUsed(), input) == nil
 	})
 }

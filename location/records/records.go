@@ -13,14 +13,15 @@ import (
 // Tables are a location's records.
 type Tables struct {
 	// Objects is keyed by keys.Object.
-	Objects                                          *store.Cached[*pb.LocalObject]
-	withDaemons, withSecrets, overridden, dependents store.Subset[*pb.LocalObject]
-	// SecretGuards is keyed by the project's name.
-	SecretGuards *store.Cached[*pb.SecretGuard]
+	Objects                                                     *store.Cached[*pb.LocalObject]
+	withDaemons, withInputs, overridden, dependents, autoscaled store.Subset[*pb.LocalObject]
+	// InputGuards is keyed by the project's name.
+	InputGuards *store.Cached[*pb.InputGuard]
 	// History is keyed by keys.Numbered, with the object's version.
 	History *store.Table[*pb.PastSpec]
-	// Templates is keyed by TemplateKey.
+	// Templates is keyed by TemplateKey, and so is Data, with a version's id.
 	Templates *store.Cached[*pb.PodTemplate]
+	Data      *store.Cached[*pb.Data]
 
 	// Pods is keyed by id.
 	Pods *store.Cached[*pb.Pod]
@@ -31,9 +32,10 @@ type Tables struct {
 
 	orphans store.Subset[*pb.Pod]
 
-	// Jobs and Refusals are keyed like Objects.
+	// Jobs, Refusals and Scales are keyed like Objects.
 	Jobs     *store.Cached[*pb.Jobs]
 	Refusals *store.Cached[*pb.Refusals]
+	Scales   *store.Cached[*pb.Scales]
 
 	// Volumes is keyed by VolumeKey.
 	Volumes       *store.Cached[*pb.PersistentVolume]
@@ -61,12 +63,15 @@ func Declare(s *store.Store) *Tables {
 	return &Tables{
 		Objects:       objects,
 		withDaemons:   objects.Subset(HasDaemon),
-		withSecrets:   objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetSecretsUsed()) > 0 }),
+		withInputs:    objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetInputsUsed()) > 0 }),
 		overridden:    objects.Subset(func(o *pb.LocalObject) bool { return o.GetOverride() != nil }),
 		dependents:    objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetDependsOn()) > 0 }),
-		SecretGuards:  store.NewCached[*pb.SecretGuard](s, "secret-guards"),
+		InputGuards:   store.NewCached[*pb.InputGuard](s, "input-guards"),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
 		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
+		Data:          store.NewCached[*pb.Data](s, "data"),
+		Scales:        store.NewCached[*pb.Scales](s, "scales"),
+		autoscaled:    objects.Subset(IsAutoscaled),
 		Pods:          pods,
 		PodsByStage:   pods.Index(StageKey),
 		PodsByHost:    pods.Index((*pb.Pod).GetHost),
@@ -99,6 +104,14 @@ func HasDaemon(object *pb.LocalObject) bool {
 
 // WithDaemons returns those objects.
 func (t *Tables) WithDaemons() []store.Row[*pb.LocalObject] { return t.withDaemons.List() }
+
+// IsAutoscaled reports whether any of an object's units is.
+func IsAutoscaled(object *pb.LocalObject) bool {
+	return slices.ContainsFunc(object.GetReplicaSets(), func(set *pb.ReplicaSet) bool { return set.GetAutoscale() != nil })
+}
+
+// Autoscaled returns those objects.
+func (t *Tables) Autoscaled() []store.Row[*pb.LocalObject] { return t.autoscaled.List() }
 
 // IsOrphan reports whether a pod is left running although no spec asks for it.
 func IsOrphan(pod *pb.Pod) bool {

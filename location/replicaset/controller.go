@@ -12,10 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/ids"
-	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -62,15 +60,17 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	adopted := c.adopt(change, object, rows, actions, condition.Value.GetLossEpoch())
 	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
 	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
+	swapped := c.orderData(change, rows, actions.Data[:min(len(actions.Data), actionsPerPass)])
 	c.remember(change, key, &pb.Refusals{Units: actions.Refusals})
 	c.recordJobs(change, jobs, &pb.Jobs{Units: actions.Jobs})
-	c.collectTemplates(change, key, snapshot)
+	c.collect(change, key, snapshot)
 	c.shell.Events.Append(change, object.Value.GetRef(), now, slices.Concat(
 		c.event(object.Value, pb.EventType_EVENT_TYPE_RECOVERED, "adopted ", adopted),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_RUN, "", actions.News),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_EVICTED, "", actions.Evictions),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_STOPPED, "stopping ", stopped),
 		c.event(object.Value, pb.EventType_EVENT_TYPE_PODS_CREATED, "created ", created),
+		c.event(object.Value, pb.EventType_EVENT_TYPE_DATA_SWAPPED, "swapping the data of ", swapped),
 	)...)
 	return []*store.Change{change}, nil
 }
@@ -87,6 +87,18 @@ func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops
 		notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))
 	}
 	return notes
+}
+
+func (c *controller) orderData(change *store.Change, rows []store.Row[*pb.Pod], orders []planner.DataOrder) (swapped []string) {
+	for _, order := range orders {
+		row := find(rows, order.Pod)
+		pod := proto.CloneOf(row.Value)
+		pod.Data, pod.NextData = order.Data, order.Next
+		if c.Tables.Pods.Swap(change, row, pod); order.Swap {
+			swapped = append(swapped, order.Pod)
+		}
+	}
+	return swapped
 }
 
 func find(rows []store.Row[*pb.Pod], id string) store.Row[*pb.Pod] {
@@ -129,31 +141,12 @@ func (c *controller) create(change *store.Change, stage *pb.Ref, creates []plann
 			},
 			ForHost: create.Host,
 			Needs:   set.GetNeeds(),
+			Data:    set.GetData(),
 			Created: timestamppb.New(now),
 		})
 		notes = append(notes, fmt.Sprintf("%s (%s)", id, create.Reason))
 	}
 	return notes
-}
-
-func (c *controller) collectTemplates(change *store.Change, key string, snapshot planner.Snapshot) {
-	used := map[string]bool{}
-	for _, set := range snapshot.Sets {
-		used[set.GetTemplate()] = true
-	}
-	for _, job := range snapshot.Jobs.GetUnits() {
-		for _, run := range job.GetRuns() {
-			used[run.GetSet().GetTemplate()] = true
-		}
-	}
-	for _, pod := range snapshot.Pods {
-		used[pod.GetIdentity().GetTemplate()] = true
-	}
-	for _, row := range c.Tables.Templates.List(keys.Under(key)) {
-		if !used[strings.TrimPrefix(row.Key, records.TemplateKey(key, ""))] {
-			c.Tables.Templates.Remove(change, row)
-		}
-	}
 }
 
 // event sums up a pass in at most one event, however many pods it touched.

@@ -28,6 +28,7 @@ func (v View) Watch(mark func(stageKey string)) (cancel func()) {
 			progress.mark(records.StageKey(store.Latest(before, after)), after.Exists() && onItsWayUp(before.Value, after.Value))
 		}),
 		v.Tables.Jobs.Subscribe(func(_, after store.Row[*pb.Jobs]) { mark(after.Key) }),
+		v.Tables.Scales.OnChange(func(_, after store.Row[*pb.Scales]) { mark(after.Key) }),
 		v.Tables.Conditions.OnChange(func(_, _ store.Row[*pb.Condition]) {
 			for _, row := range v.Tables.Objects.List("") {
 				mark(row.Key)
@@ -64,6 +65,7 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 		snapshot.Spared = object.Value.GetBase().GetSpared()
 	}
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value
+	snapshot.Scales = v.Tables.Scales.Get(object.Key).Value
 	if ref := object.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_STAGE {
 		snapshot.Condition = v.Tables.Condition().Value
 		if object.Value.GetAccountedEpoch() < snapshot.Condition.GetLossEpoch() {

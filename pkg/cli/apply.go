@@ -113,7 +113,7 @@ func (inv *invocation) planFiles(ctx context.Context) (*change, error) {
 	for _, document := range documents {
 		edits = append(edits, &pb.Edit{Ref: spec.RefOf(document.Object), Action: &pb.Edit_Apply{Apply: document.Object}})
 	}
-	// Stages go last, since they may need the secrets and grants that come with them.
+	// Stages go last, since they may need the secrets, data and grants that come with them.
 	isStage := func(edit *pb.Edit) bool { return edit.GetRef().GetKind() == pb.Kind_KIND_STAGE }
 	stages := slices.DeleteFunc(slices.Clone(edits), func(edit *pb.Edit) bool { return !isStage(edit) })
 	return inv.planChange(ctx, append(slices.DeleteFunc(edits, isStage), stages...)...)

@@ -192,8 +192,8 @@ func (c *change) show(results []*pb.WriteResult) {
 		switch override := result.GetOverride(); {
 		case override != nil:
 			what = fmt.Sprintf("override %s is in force in %s", override.GetId(), c.location)
-		case c.location != "" && result.GetKind() == pb.Kind_KIND_SECRET:
-			what = "global's values are in force in " + c.location
+		case c.location != "" && spec.IsInput(result.GetKind()):
+			what = "what global delivered is in force in " + c.location
 		case c.location != "" && result.GetRevision() == 0:
 			what = "nothing runs in " + c.location
 		case c.location != "":

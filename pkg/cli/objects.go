@@ -92,7 +92,7 @@ func listObjects(ctx context.Context, inv *invocation, kind pb.Kind) error {
 	}
 	none := "there are none"
 	switch {
-	case kind == pb.Kind_KIND_SECRET && t.location != "":
+	case spec.IsInput(kind) && t.location != "":
 		none = "none is overridden here; a location lists no others"
 	case kind == pb.Kind_KIND_USER:
 		if err := inv.noteRevoked(ctx, statuses); err != nil {

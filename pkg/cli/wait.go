@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +23,7 @@ const (
 	silenceLimit = 2 * time.Minute
 )
 
-// wait follows each write to its outcome in turn, if --wait or --timeout asks for that. That of a secret is its stages'.
+// wait follows each write to its outcome in turn, if --wait or --timeout asks for that. That of a secret or of data is its stages'.
 func (c *change) wait(ctx context.Context, results ...*pb.WriteResult) error {
 	timeout := c.inv.Duration("timeout")
 	if !c.inv.Bool("wait") && timeout == 0 {
@@ -40,7 +39,7 @@ func (c *change) wait(ctx context.Context, results ...*pb.WriteResult) error {
 	followed := c.progress("waited for")
 	for i, result := range results {
 		err := c.follow(ctx, result)
-		if err == nil && result.GetKind() == pb.Kind_KIND_SECRET {
+		if err == nil && spec.IsInput(result.GetKind()) {
 			err = c.followUsers(ctx, result)
 		}
 		if failures = append(failures, err); err != nil && (ctx.Err() != nil || exitCode(err) != exitFailed) {
@@ -54,41 +53,39 @@ func (c *change) wait(ctx context.Context, results ...*pb.WriteResult) error {
 	return errors.Join(failures...)
 }
 
-// followUsers follows a secret's new revision through each stage that uses it.
-func (c *change) followUsers(ctx context.Context, secret *pb.WriteResult) (failures error) {
+// followUsers follows a new revision of a secret or of data through each stage that uses it.
+func (c *change) followUsers(ctx context.Context, input *pb.WriteResult) (failures error) {
 	for _, plan := range c.plans() {
-		if ref := plan.GetRef(); ref.GetKind() != secret.GetKind() || ref.GetProject() != secret.GetProject() || ref.GetName() != secret.GetName() {
+		if ref := plan.GetRef(); ref.GetKind() != input.GetKind() || ref.GetProject() != input.GetProject() || ref.GetName() != input.GetName() {
 			continue
 		}
 		for _, stage := range plan.GetUsedBy() {
-			failures = errors.Join(failures, c.followUser(ctx, secret, stage))
+			failures = errors.Join(failures, c.followUser(ctx, input, stage))
 		}
 	}
 	return failures
 }
 
-func (t *target) followUser(ctx context.Context, secret *pb.WriteResult, stage string) error {
-	ref, live := spec.RefIn(pb.Kind_KIND_STAGE, secret.GetProject(), stage), t.inv.stderr.Live()
+func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage string) error {
+	ref, live := spec.RefIn(pb.Kind_KIND_STAGE, input.GetProject(), stage), t.inv.stderr.Live()
 	var last *pb.Status
-	var pin *pb.SecretPin
+	var pin *pb.Input
+	noun := spec.Word(input.GetKind())
 	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref}, live, func(response *pb.GetStatusResponse) (bool, error) {
-		last, pin = response.GetStatus(), nil
-		if at := slices.IndexFunc(last.GetSecrets(), func(p *pb.SecretPin) bool { return p.GetName() == secret.GetName() }); at >= 0 {
-			pin = last.GetSecrets()[at]
-		}
-		if pin == nil || pin.GetTried() >= secret.GetRevision() {
+		last, pin = response.GetStatus(), spec.Find(response.GetStatus().GetInputs(), input)
+		if pin == nil || pin.GetTried() >= input.GetRevision() {
 			return true, nil
 		}
-		live.Show(term.Row{fmt.Sprintf("%s is %s; it takes the secret once revision %d has completed", stage, spec.Word(last.GetState()), last.GetRevision())}, nil)
+		live.Show(term.Row{fmt.Sprintf("%s is %s; it takes the %s once revision %d has completed", stage, spec.Word(last.GetState()), noun, last.GetRevision())}, nil)
 		return false, nil
 	})
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return exitf(exitFailed, "%s: %v before it took the secret; it will once revision %d has completed", stage, context.Cause(ctx), last.GetRevision())
+		return exitf(exitFailed, "%s: %v before it took the %s; it will once revision %d has completed", stage, context.Cause(ctx), noun, last.GetRevision())
 	case err != nil:
 		return err
-	case pin != nil && pin.GetRevision() < secret.GetRevision():
-		return exitf(exitFailed, "%s: it failed with revision %d of secret %s: %s", stage, secret.GetRevision(), secret.GetName(), term.Clean(last.GetReason()))
+	case pin != nil && pin.GetRevision() < input.GetRevision():
+		return exitf(exitFailed, "%s: it failed with revision %d of %s %s: %s", stage, input.GetRevision(), noun, input.GetName(), term.Clean(last.GetReason()))
 	}
 	return t.follow(ctx, &pb.WriteResult{Kind: ref.GetKind(), Project: ref.GetProject(), Name: stage, Revision: last.GetRevision()})
 }

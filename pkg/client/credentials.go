@@ -35,7 +35,7 @@ func (c *Client) credentialsFor(scope pki.Scope) *pki.Credentials {
 	c.certified.Lock()
 	defer c.certified.Unlock()
 	main, own := c.credentials[pki.Global], c.credentials[scope]
-	if own != nil && (own.Expires().After(main.Expires()) || !main.Identity.ValidIn(scope)) {
+	if own != nil && (!own.Expires().Before(main.Expires()) || !main.Identity.ValidIn(scope)) {
 		return own
 	}
 	return main

@@ -49,11 +49,11 @@ func UseOf(stage *pb.Stage, locations []string) Use {
 	use := Use{}
 	for _, location := range locations {
 		for _, unit := range spec.Resolve(stage, location) {
-			use.addSet(location, spec.ReplicaSet(unit))
+			use.AddSet(location, spec.ReplicaSetAmong(unit, stage, locations))
 		}
 	}
 	if _, set := spec.Before(stage); set != nil {
-		use.addSet(stage.GetRollout().GetBefore().GetLocation(), set)
+		use.AddSet(stage.GetRollout().GetBefore().GetLocation(), set)
 	}
 	return use
 }
@@ -65,7 +65,8 @@ func (u Use) Add(other Use) {
 	}
 }
 
-func (u Use) addSet(location string, set *pb.ReplicaSet) {
+// AddSet adds what a replica set requests in a location.
+func (u Use) AddSet(location string, set *pb.ReplicaSet) {
 	needs := set.GetNeeds()
 	each := map[Resource]int64{
 		CPU:    needs.GetRequests().GetCpuMillis(),

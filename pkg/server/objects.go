@@ -30,7 +30,7 @@ func checkEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
 		}
 		seen[key] = true
 		if spec.InProject(edit.GetRef().GetKind()) == (edit.GetRef().GetProject() == "") {
-			return status.Errorf(codes.InvalidArgument, "%s: stages, secrets and quotas have a project, and no other kind has", name)
+			return status.Errorf(codes.InvalidArgument, "%s: stages, secrets, data and quotas have a project, and no other kind has", name)
 		}
 		if size += proto.Size(edit); size > maxEditBytes {
 			return status.Errorf(codes.InvalidArgument, "the request is over %d MiB; send its objects in several", maxEditBytes>>20)

@@ -100,7 +100,7 @@ func WriteNeed(ref *pb.Ref, writer pb.Role) access.Need {
 	switch ref.GetKind() {
 	case pb.Kind_KIND_STAGE:
 		return access.Need{Role: writer, Project: ref.GetProject(), Locations: []string{}}
-	case pb.Kind_KIND_SECRET:
+	case pb.Kind_KIND_SECRET, pb.Kind_KIND_DATA:
 		return access.Need{Role: writer, Project: ref.GetProject()}
 	default:
 		return access.Need{Role: pb.Role_ROLE_ADMINISTRATOR}

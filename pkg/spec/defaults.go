@@ -23,6 +23,13 @@ const (
 	defaultCheckFailures    = 1
 )
 
+// The defaults of a readiness or liveness probe.
+const (
+	DefaultProbePeriod   = 2 * time.Second
+	DefaultProbeTimeout  = time.Second
+	DefaultProbeFailures = 3
+)
+
 // urlUser matches up to the end of a URL's user and password, which must not reach statuses and webhooks.
 var urlUser = regexp.MustCompile(`^(\w+://)[^/?#]*@`)
 
@@ -42,6 +49,8 @@ func Template(resolved *pb.Unit) *pb.PodTemplate {
 		LatencySensitive: resolved.GetLatencySensitive(),
 		Placement:        resolved.GetPlacement(),
 		PullSecret:       resolved.GetPullSecret(),
+		Data:             resolved.GetData(),
+		Metric:           metricSource(resolved.GetAutoscale().GetMetric()),
 	}
 }
 
@@ -81,10 +90,24 @@ func ReplicaSet(resolved *pb.Unit) *pb.ReplicaSet {
 	} else if surge := update.GetMaxSurge(); surge != nil {
 		set.MaxSurge = share(surge, count, roundUp)
 	}
-	if set.GetMaxSurge() == 0 && set.GetMaxUnavailable() == 0 {
-		set.MaxUnavailable = 1 // Otherwise no pod could ever be replaced.
+	if len(resolved.GetData()) > 0 {
+		set.DataSettles = durationpb.New(dataSettles(resolved))
 	}
-	return set
+	if set.Autoscale = autoscale(resolved); set.GetAutoscale() == nil {
+		allowProgress(set)
+		return set
+	}
+	if set.MaxUnavailablePercent = update.GetMaxUnavailable().GetPercent(); !Exclusive(set) {
+		set.MaxSurgePercent = update.GetMaxSurge().GetPercent()
+	}
+	return Scaled(set, count)
+}
+
+// allowProgress mends an update policy under which no pod could ever be replaced.
+func allowProgress(set *pb.ReplicaSet) {
+	if set.GetMaxSurge() == 0 && set.GetMaxUnavailable() == 0 {
+		set.MaxUnavailable = 1
+	}
 }
 
 // Exclusive reports whether a slot's old pod must be gone before its new one is made.

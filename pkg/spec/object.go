@@ -33,6 +33,8 @@ func bodyOf(object *pb.Object) (pb.Kind, body) {
 		return pb.Kind_KIND_QUOTA, kind.Quota
 	case *pb.Object_Secret:
 		return pb.Kind_KIND_SECRET, kind.Secret
+	case *pb.Object_Data:
+		return pb.Kind_KIND_DATA, kind.Data
 	case *pb.Object_User:
 		return pb.Kind_KIND_USER, kind.User
 	case *pb.Object_Group:
@@ -63,12 +65,12 @@ func RefIn(kind pb.Kind, project, name string) *pb.Ref {
 
 // InProject reports whether objects of a kind belong to projects.
 func InProject(kind pb.Kind) bool {
-	return kind == pb.Kind_KIND_STAGE || kind == pb.Kind_KIND_QUOTA || kind == pb.Kind_KIND_SECRET
+	return kind == pb.Kind_KIND_STAGE || kind == pb.Kind_KIND_QUOTA || IsInput(kind)
 }
 
 // GoesEverywhere reports whether every location gets the objects of a kind.
 func GoesEverywhere(kind pb.Kind) bool {
-	return kind != pb.Kind_KIND_STAGE && kind != pb.Kind_KIND_SECRET
+	return kind != pb.Kind_KIND_STAGE && !IsInput(kind)
 }
 
 // projectOf returns the project as it is written.

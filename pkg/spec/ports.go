@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"strconv"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -45,4 +46,14 @@ func ParseCIDR(text string) (netip.Prefix, error) {
 		return prefix, fmt.Errorf("%s does not start its range; write %s, or %s/32 for that address alone", text, prefix.Masked(), prefix.Addr())
 	}
 	return prefix, nil
+}
+
+// PortNamed returns the port that a probe means by a name, a number or nothing, or nil.
+func PortNamed(ports []*pb.Port, wanted string) *pb.Port {
+	for _, port := range ports {
+		if wanted == port.GetName() || (port.GetPort() != 0 && wanted == strconv.Itoa(int(port.GetPort()))) || (wanted == "" && len(ports) == 1) {
+			return port
+		}
+	}
+	return nil
 }

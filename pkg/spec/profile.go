@@ -34,9 +34,12 @@ func Profile(stage *pb.Stage, locations []string) *pb.Profile {
 			if !RunsIn(unit, location) {
 				continue
 			}
-			set := ReplicaSet(resolve(unit, unit.GetPerLocation()[location]))
+			set := ReplicaSetAmong(resolve(unit, unit.GetPerLocation()[location]), stage, locations)
+			if set.GetAutoscale() != nil {
+				set = Scaled(set, 0) // Only its minimum can be counted on.
+			}
 			floor.Replicas[location], floor.MaxUnavailable[location] = set.GetReplicas(), set.GetMaxUnavailable()
-			if set.GetMaxUnavailablePercent() > 0 {
+			if set.GetMaxUnavailablePercent() > 0 && set.GetAutoscale() == nil {
 				floor.MaxUnavailable[location] = math.MaxUint32 // Of a number of hosts that is not known here.
 			}
 		}

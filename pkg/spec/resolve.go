@@ -118,9 +118,15 @@ func WithReplicas(stage *pb.Stage, unit, location string, n uint32) (*pb.Stage, 
 		stage.GetName(), unit, location, cmp.Or(strings.Join(others, ", "), "none"))
 }
 
-// setReplicas leaves no trace of a count that is scaled and then scaled back.
+// setReplicas leaves no trace of a count that is scaled and then scaled back. An autoscaled unit is held at the count by its bounds.
 func setReplicas(unit *pb.Unit, location string, n uint32) {
 	patch := cmp.Or(unit.GetPerLocation()[location], &pb.Unit{})
+	if resolve(unit, patch).GetAutoscale() != nil {
+		patch.Autoscale = cmp.Or(patch.GetAutoscale(), &pb.Autoscale{})
+		patch.Autoscale.Min, patch.Autoscale.Max = new(n), new(n)
+		setPatch(unit, location, patch)
+		return
+	}
 	if replicas(resolve(unit, patch)) == n {
 		return
 	}

@@ -112,10 +112,6 @@ func (uses SecretUses) addPod(containers []*pb.Container, volumes []*pb.Volume, 
 	}
 }
 
-func (uses SecretUses) addUnit(unit *pb.Unit) {
-	uses.addPod(slices.Concat(unit.GetInitContainers(), unit.GetContainers()), unit.GetVolumes(), unit.GetPullSecret())
-}
-
 // SecretsOf returns what a template's pods use.
 func SecretsOf(template *pb.PodTemplate) SecretUses {
 	uses := SecretUses{}
@@ -123,30 +119,12 @@ func SecretsOf(template *pb.PodTemplate) SecretUses {
 	return uses
 }
 
-// SecretsIn returns what a stage's units use in some locations, its before job included.
-func SecretsIn(stage *pb.Stage, locations ...string) SecretUses {
-	uses := SecretUses{}
-	if len(secretsNamed(stage)) == 0 {
-		return uses // As for most stages, which need not be resolved.
-	}
-	for _, location := range locations {
-		for _, unit := range Resolve(stage, location) {
-			uses.addUnit(unit)
-		}
-		if stage.GetRollout().GetBefore().GetLocation() == location {
-			uses.addUnit(beforeUnit(stage))
-		}
-	}
-	return uses
-}
+func secretsNamed(stage *pb.Stage) SecretUses { return secretsOf(unitsAndPatches(stage)) }
 
-func secretsNamed(stage *pb.Stage) SecretUses {
+func secretsOf(units []*pb.Unit) SecretUses {
 	uses := SecretUses{}
-	for _, unit := range stage.GetUnits() {
-		uses.addUnit(unit)
-		for _, patch := range unit.GetPerLocation() {
-			uses.addUnit(patch)
-		}
+	for _, unit := range units {
+		uses.addPod(slices.Concat(unit.GetInitContainers(), unit.GetContainers()), unit.GetVolumes(), unit.GetPullSecret())
 	}
 	return uses
 }

@@ -29,6 +29,8 @@ func Validate(object *pb.Object) error {
 	switch {
 	case kind == pb.Kind_KIND_UNSPECIFIED:
 		ps.addf("kind", "required, such as Stage")
+	case kind == pb.Kind_KIND_DATA && proto.Size(object) > MaxBytes:
+		ps.addf("files", "they take over %d KiB, which is the limit; give larger ones by url or artifact", MaxInlineBytes>>10)
 	case proto.Size(object) > MaxBytes:
 		ps.addf("", "the spec takes %d KiB, and the limit is %d KiB", proto.Size(object)>>10+1, MaxBytes>>10)
 	default:
@@ -123,6 +125,8 @@ func (ps *Problems) checkBody(b body) {
 		ps.checkQuota(b)
 	case *pb.Secret:
 		ps.checkSecret(b)
+	case *pb.Data:
+		ps.checkData(b)
 	case *pb.User:
 		ps.checkUser(b)
 	case *pb.Group:
@@ -145,6 +149,9 @@ func (ps *Problems) checkStage(stage *pb.Stage) {
 	ps.checkControlPlane(stage)
 	if used := secretsNamed(stage); len(used) > maxSecretsUsed {
 		ps.addf("units", "they use %d secrets, and the limit is %d; put more keys in each", len(used), maxSecretsUsed)
+	}
+	if used := dataNamed(stage); len(used) > maxDataUsed {
+		ps.addf("units", "they use %d data sets, and the limit is %d; put more files in each", len(used), maxDataUsed)
 	}
 	if len(stage.GetLocations()) > 0 {
 		ps.checkAgainst(stage, stage.GetLocations())

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -30,6 +29,8 @@ func podProblems(unit *pb.Unit) (ps Problems) {
 	ps.checkPlacement(unit)
 	ps.checkStorage(unit)
 	ps.checkSecretUse(unit, plain)
+	ps.checkDataMounts(unit, plain)
+	ps.checkAutoscale(unit)
 
 	variables, names := ps.checkPorts(unit, plain), nameSet{}
 	check := func(path Path, container *pb.Container) {
@@ -87,17 +88,17 @@ func (ps *Problems) checkProbe(path Path, probe *pb.Probe, ports []*pb.Port) {
 }
 
 func (ps *Problems) checkProbePort(path Path, wanted string, ports []*pb.Port) {
+	if PortNamed(ports, wanted) != nil {
+		return
+	}
 	var names []string
 	for _, port := range ports {
-		if wanted == port.GetName() || port.GetPort() != 0 && wanted == strconv.Itoa(int(port.GetPort())) {
-			return
-		}
 		names = append(names, port.GetName())
 	}
 	choice := cmp.Or(strings.Join(names, ", "), "it has none; declare one under ports")
 	if wanted != "" {
 		ps.addf(path.Field("port"), "%q is not one of the container's ports (%s)", wanted, choice)
-	} else if len(ports) != 1 {
+	} else {
 		ps.addf(path.Field("port"), "must name one of the container's ports (%s)", choice)
 	}
 }

@@ -23,12 +23,12 @@ func (ps *Problems) checkType(unit *pb.Unit) {
 	}
 	switch unit.GetType() {
 	case pb.UnitType_UNIT_TYPE_DAEMON:
-		refuse("a daemon has one pod on each host", "replicas", "when_host_lost")
+		refuse("a daemon has one pod on each host", "replicas", "autoscale", "when_host_lost")
 		if len(Needs(Template(unit)).GetVolumes()) > 0 {
 			ps.addf("volumes", "a daemon has no slots for a persistent volume to belong to; use a host volume")
 		}
 	case pb.UnitType_UNIT_TYPE_BATCH:
-		refuse("a batch unit has completions and parallelism instead", "replicas", "update")
+		refuse("a batch unit has completions and parallelism instead", "replicas", "autoscale", "update")
 		refuse("a batch unit has no pods that stay available", "min_available")
 		if schedule := unit.GetSchedule(); schedule != nil {
 			if _, err := ParseSchedule(schedule); err != nil {

@@ -1,6 +1,8 @@
 package spec
 
 import (
+	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -67,13 +69,9 @@ func (ps *Problems) checkMounts(list Path, container *pb.Container, volumes []*p
 			ps.addf(at.Field("volume"), "%q is not one of the unit's volumes", mount.GetVolume())
 		}
 		plain := container.GetImage() == ""
-		switch {
-		case place == "." || place == "/" || slices.Contains(strings.Split(place, "/"), ".."):
-			ps.addf(at.Field("path"), "must name a folder, such as /data")
-		case within(place, "/proc") || within(place, "/sys") || place == "/dev":
-			ps.addf(at.Field("path"), "%s is the kernel's", place)
-		case plain && path.IsAbs(place):
-			ps.addf(at.Field("path"), "a plain process has no root of its own; give a relative path, such as %s", place[1:])
+		switch err := validMountPath(place, plain); {
+		case err != nil:
+			ps.addf(at.Field("path"), "%v", err)
 		case slices.ContainsFunc(paths, func(other string) bool {
 			return other == place || plain && (within(place, other) || within(other, place))
 		}):
@@ -84,6 +82,18 @@ func (ps *Problems) checkMounts(list Path, container *pb.Container, volumes []*p
 		}
 		paths = append(paths, place)
 	}
+}
+
+func validMountPath(place string, plain bool) error {
+	switch {
+	case place == "." || place == "/" || slices.Contains(strings.Split(place, "/"), ".."):
+		return errors.New("must name a folder, such as /data")
+	case within(place, "/proc") || within(place, "/sys") || place == "/dev":
+		return fmt.Errorf("%s is the kernel's", place)
+	case plain && path.IsAbs(place):
+		return fmt.Errorf("a plain process has no root of its own; give a relative path, such as %s", place[1:])
+	}
+	return nil
 }
 
 func within(place, folder string) bool { return strings.HasPrefix(place+"/", folder+"/") }

@@ -9,7 +9,10 @@
 //	UNREADY_FILE  /healthz fails while this file exists
 //	CRASH         if set, it fails at once
 //	JOURNAL       if set, it adds a line of JSON to this file when it starts, and when it is told to stop
+//	DATA          if set, it reads the files a and b in this folder again and again, and /healthz fails while a says "bad"
 //	TICK          if set to a duration, it prints "tick 1", "tick 2" and so on at that period
+//
+// Each request for /work uses 5ms of CPU, and /metrics counts those as work_total.
 package app
 
 import (
@@ -22,16 +25,20 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
-// An Answer is the body of every response but those of /healthz.
+// An Answer is the body of every response but those of /healthz and /metrics.
 type Answer struct {
-	Release  string `json:"release"`
-	Location string `json:"location"`
-	Pod      string `json:"pod"`
+	Release  string  `json:"release"`
+	Location string  `json:"location"`
+	Pod      string  `json:"pod"`
+	Data     Reading `json:"data,omitzero"`
 }
 
 // Run serves until ctx ends, and then finishes the requests in flight. With no PORT_HTTP it only ticks.
@@ -46,8 +53,12 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 	if period := getenv("TICK"); period != "" {
 		group.Go(func() error { return tick(ctx, period, stdout) })
 	}
+	data := &reader{folder: getenv("DATA")}
+	if data.folder != "" {
+		group.Go(func() error { data.run(ctx); return nil })
+	}
 	address := net.JoinHostPort(cmp.Or(getenv("ATOLL_ADDRESS"), "127.0.0.1"), getenv("PORT_HTTP"))
-	server := &http.Server{Addr: address, Handler: handler(getenv), ReadHeaderTimeout: 5 * time.Second}
+	server := &http.Server{Addr: address, Handler: handler(getenv, data), ReadHeaderTimeout: 5 * time.Second}
 	if getenv("PORT_HTTP") != "" {
 		group.Go(func() error {
 			if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
@@ -60,18 +71,42 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 	return errors.Join(note(getenv, Stopped), server.Shutdown(context.WithoutCancel(ctx)), group.Wait())
 }
 
-func handler(getenv func(string) string) http.Handler {
+func handler(getenv func(string) string, data *reader) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(Answer{Release: getenv("RELEASE"), Location: getenv("ATOLL_LOCATION"), Pod: getenv("ATOLL_POD")})
+		_ = json.NewEncoder(w).Encode(Answer{Release: getenv("RELEASE"), Location: getenv("ATOLL_LOCATION"), Pod: getenv("ATOLL_POD"), Data: data.reading()})
 	})
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if _, err := os.Stat(getenv("UNREADY_FILE")); err == nil || getenv("UNREADY") != "" {
+		if _, err := os.Stat(getenv("UNREADY_FILE")); err == nil || getenv("UNREADY") != "" || data.reading().Version == "bad" {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 		}
 	})
+	mux.HandleFunc("POST /reload", func(w http.ResponseWriter, _ *http.Request) {
+		if data.told() == "refused" {
+			http.Error(w, "refused", http.StatusUnprocessableEntity)
+		}
+	})
+	var work atomic.Int64
+	mux.HandleFunc("/work", func(http.ResponseWriter, *http.Request) { burn(5 * time.Millisecond); work.Add(1) })
+	mux.HandleFunc("/metrics", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "# TYPE work_total counter\nwork_total %d\n", work.Load())
+	})
 	return mux
+}
+
+// burn uses CPU time, however busy the machine is.
+func burn(amount time.Duration) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	used := func() time.Duration {
+		var now unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // Linux always has this clock.
+		return time.Duration(now.Nano())
+	}
+	for start := used(); used()-start < amount; {
+		runtime.KeepAlive(start)
+	}
 }
 
 func tick(ctx context.Context, text string, stdout io.Writer) error {

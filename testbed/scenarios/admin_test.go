@@ -46,7 +46,7 @@ func rootOf(s *scene, config string) string {
 
 // stage returns a file that holds one of the examples, filled in.
 func (m mainInstallation) stage(example, peerPort, program, root string) string {
-	text, err := os.ReadFile("../examples/admin/" + example + ".yaml")
+	text, err := os.ReadFile("../admin/" + example + ".yaml")
 	m.check(err)
 	var peers []string
 	for i, address := range m.addresses(peerPort) {

@@ -28,7 +28,11 @@ func (r *runner) Run(ctx context.Context, pod *pb.StoredAssignment, _, stop <-ch
 	case pod.GetPod().GetRun() != 0:
 		report(&pb.PodStatus{State: pb.PodState_POD_STATE_SUCCEEDED, HasRun: true})
 	default:
-		report(&pb.PodStatus{State: pb.PodState_POD_STATE_RUNNING, Ready: true, HasRun: true, Address: r.addressFor(pod.GetTemplate())})
+		status := &pb.PodStatus{State: pb.PodState_POD_STATE_RUNNING, Ready: true, HasRun: true, Address: r.addressFor(pod.GetTemplate())}
+		for _, data := range pod.GetData() {
+			status.Data = append(status.Data, &pb.HeldData{Name: data.GetName(), Current: data.GetId(), Fetched: spec.ByName(pod.GetNextData(), data.GetName()).GetId()})
+		}
+		report(status)
 	}
 	select {
 	case <-stop:

@@ -26,7 +26,7 @@ func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
 		Origin:   info.GetOrigin(),
 		Time:     info.GetTime(),
 		Labels:   r.GetLabels(),
-		Secrets:  r.GetTarget().GetSecrets(),
+		Inputs:   r.GetTarget().GetInputs(),
 	}
 	for _, name := range shown(r, e) {
 		here := describe(r, e, locate(r, e, name))
@@ -77,6 +77,7 @@ func describe(r *pb.Rollout, e Evidence, l location) *pb.LocationStatus {
 		Replicas: l.health().GetReplicas(),
 		Override: summary.GetOverride().GetInfo(),
 		Skipped:  l.GetSkipped() != "",
+		Data:     l.health().GetData(),
 	}
 	if !l.contact.LastSeen.IsZero() {
 		here.LastSeen = timestamppb.New(l.contact.LastSeen)

@@ -124,6 +124,9 @@ func bind(source, path string, options ...string) specs.Mount {
 // volumes returns the container's own mounts, each before those inside it.
 func (c *Container) volumes(account *user.ExecUser) (mounts []specs.Mount, err error) {
 	for _, mount := range c.Mounts {
+		if mount.Link {
+			continue
+		}
 		if _, err := os.Stat(mount.Source); err != nil {
 			return nil, fmt.Errorf("the volume for %s: %w", mount.Path, err)
 		}

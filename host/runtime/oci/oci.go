@@ -101,7 +101,7 @@ func (c *Container) launch(ctx context.Context, output *os.File) (proc.ID, error
 	if err := b.mountRoot(c.Layers); err != nil {
 		return proc.ID{}, err
 	}
-	if err := c.linkMemory(); err != nil {
+	if err := cmp.Or(c.makeLinks(), c.linkMemory()); err != nil {
 		return proc.ID{}, err
 	}
 	if err := c.writeConfig(group); err != nil {

@@ -3,9 +3,11 @@
 package oci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +45,32 @@ func (b bundle) mountRoot(layers []string) error {
 		return fmt.Errorf("mount an overlay on %s: %w", b.path(rootDir), err)
 	}
 	return nil
+}
+
+// makeLinks puts the container's links in its root, in place of whatever the image has there. Nothing runs in it yet.
+func (c *Container) makeLinks() error {
+	for _, mount := range c.Mounts {
+		if !mount.Link {
+			continue
+		}
+		folder, err := c.resolve(filepath.Dir(filepath.Clean(mount.Path)))
+		if err != nil {
+			return err
+		}
+		link := filepath.Join(c.bundle().path(rootDir), folder, filepath.Base(mount.Path))
+		if err := cmp.Or(makeOpenFolders(filepath.Dir(link)), os.RemoveAll(link), os.Symlink(mount.Source, link)); err != nil {
+			return fmt.Errorf("the link at %s: %w", mount.Path, err)
+		}
+	}
+	return nil
+}
+
+// makeOpenFolders is os.MkdirAll for folders that any user can enter, whatever the caller's umask.
+func makeOpenFolders(path string) error {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return cmp.Or(makeOpenFolders(filepath.Dir(path)), os.Mkdir(path, 0o755), os.Chmod(path, 0o755))
 }
 
 // resolve returns a path of the container's root with its links followed, and without its leading slash.

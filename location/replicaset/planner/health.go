@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -16,7 +17,8 @@ func Assess(s Snapshot) *pb.Health {
 			health.Placed++
 		}
 	}
-	var crashing, waiting, displaced, sparing, leaving, nowhere string
+	var crashing, waiting, queued, displaced, sparing, leaving, nowhere string
+	var coming, going uint32
 	units := s.units()
 	for _, u := range units {
 		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
@@ -44,26 +46,35 @@ func Assess(s Snapshot) *pb.Health {
 		health.Units, sparing = append(health.Units, here), cmp.Or(sparing, slots.sparing())
 		health.Replicas += u.set.GetReplicas()
 		health.Outdated += uint32(slots.existing - len(slots.holders))
+		up, down := slots.scaling()
+		coming, going = coming+up, going+down
 		for _, pod := range u.pods {
 			if pod.Ready() && !pod.unconfirmed() {
 				health.Ready++
 				here.Ready++
 			}
-			switch {
+			switch problem := DataProblem(pod.Pod, u.set.GetData()); {
 			case slots.holders[pod.slot()].Pod != pod.Pod:
 				if pod.lost() && u.set.GetKeep() && pod.slot() < u.set.GetReplicas() && !pod.GetStop().GetAbandoned() {
 					waiting = fmt.Sprintf("%s keeps its slot until %s, which is lost, returns or is removed", pod.id(), pod.GetHost())
 				} else if !pod.lost() && leaving == "" {
 					leaving = pod.id() + " has yet to stop"
 				}
-			case pod.available(u.set, s.Now):
+			case pod.available(u.set, s.Now) && pod.sees(u.set.GetData()) && spec.SameData(pod.GetData(), u.set.GetData()):
 				health.Updated++
-				if pod.GetReadySince().AsTime().After(health.GetReadySince().AsTime()) {
+				if pod.slot() < u.lowest && pod.GetReadySince().AsTime().After(health.GetReadySince().AsTime()) {
 					health.ReadySince = pod.GetReadySince()
 				}
 			case u.crashing(pod):
 				health.CrashLoop = true
 				crashing = cmp.Or(crashing, pod.id()+": "+pod.GetStatus().GetReason())
+			case problem.GetLasting() && !pod.unconfirmed() && pod.GetStatus().GetHasRun():
+				health.CrashLoop, crashing = true, cmp.Or(crashing, pod.id()+": "+problem.GetReason())
+			case slots.joining(pod):
+			case problem != nil:
+				waiting = pod.id() + ": " + problem.GetReason()
+			case pod.Ready() && !pod.unconfirmed() && !spec.SameData(pod.GetData(), u.set.GetData()):
+				queued = cmp.Or(queued, pod.id()+" has yet to swap its data")
 			case pod.GetDisplaced():
 				displaced = cmp.Or(displaced, pod.id()+": "+whyUnavailable(pod))
 			case waiting == "":
@@ -71,7 +82,8 @@ func Assess(s Snapshot) *pb.Health {
 			}
 		}
 	}
-	health.Settled = health.GetUpdated() == health.GetReplicas() && health.GetOutdated() == 0
+	health.Data, waiting = tallyData(units), cmp.Or(waiting, queued)
+	health.Settled = health.GetUpdated()+coming == health.GetReplicas() && health.GetOutdated() == going && !health.GetCrashLoop()
 	if _, heldBack := s.setsToPlan(); len(slices.DeleteFunc(heldBack, isBefore)) > 0 {
 		health.Settled, waiting = false, waitsFor(s.beforeUnderWay())
 	}
@@ -102,6 +114,10 @@ func whyUnavailable(pod Pod) string {
 		return cmp.Or(pod.GetPendingReason(), "waiting for a host")
 	case pod.unconfirmed():
 		return fmt.Sprintf("%s is out of contact", pod.GetHost())
+	case pod.Ready() && !pod.sees(pod.GetData()):
+		return "swapping its data"
+	case pod.Ready() && pod.GetSwapped() != nil:
+		return "ready, but its data has only just changed"
 	case pod.Ready():
 		return "ready, but not yet for min_ready"
 	}

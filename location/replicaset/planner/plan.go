@@ -13,6 +13,7 @@ import (
 type Actions struct {
 	Stop   []Stop
 	Create []Create
+	Data   []DataOrder
 	// Adopt holds the orphans that fit.
 	Adopt []Adoption
 	// Accounted says that Snapshot.Unaccounted is needed no longer.
@@ -76,6 +77,7 @@ func (u unit) planSlots(now time.Time, actions *Actions) {
 	slots := u.sortIntoSlots(now)
 	slots.stop(actions)
 	slots.create(actions)
+	slots.orderData(actions)
 	settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
 	u.stopRefused(slots.refused, settled, now, actions)
 }
@@ -109,7 +111,7 @@ func (u unit) sortIntoSlots(now time.Time) *slots {
 		case pod.stopping():
 		case pod.lost():
 			s.lost = append(s.lost, pod)
-		case !u.matches(pod) || pod.moving() != "":
+		case !u.matches(pod) || pod.moving() != "" || pod.brokenByOtherData(u.set):
 			s.unwanted = append(s.unwanted, pod)
 		case pod.refused() && u.untilMove(pod, now) == 0:
 			s.refused = append(s.refused, pod)
@@ -192,6 +194,8 @@ func (s *slots) whyUnwanted(pod Pod) string {
 	switch {
 	case pod.slot() >= s.set.GetReplicas():
 		return "its slot is no longer wanted"
+	case s.matches(pod) && pod.brokenByOtherData(s.set):
+		return "it fails on data that is no longer wanted"
 	case s.matches(pod):
 		return cmp.Or(pod.moving(), "its slot has another pod")
 	case pod.GetIdentity().GetTemplate() == s.set.GetTemplate():

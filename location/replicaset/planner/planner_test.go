@@ -62,6 +62,7 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 		}
 		pod.Status.Refused, pod.Status.HasRun, pod.LastResort = has("refused"), has("ready"), has("again")
 		pod.Status.Evicted, pod.Displaced = has("evicted"), has("displaced")
+		giveData(pod, words)
 		snapshot.Pods = append(snapshot.Pods, pod)
 	}
 	return snapshot
@@ -77,6 +78,9 @@ func describe(actions planner.Actions) string {
 	}
 	for _, create := range actions.Create {
 		words = append(words, strings.TrimSuffix(fmt.Sprintf("create %s%d@%s", create.Set.GetTemplate(), create.Slot, create.Host), "@"))
+	}
+	for _, order := range actions.Data {
+		words = append(words, describeOrder(order))
 	}
 	return strings.Join(words, ", ")
 }

@@ -33,7 +33,9 @@ type Snapshot struct {
 	Jobs  *pb.Jobs
 	// Refusals is nil unless a host has refused some pod.
 	Refusals *pb.Refusals
-	Now      time.Time
+	// Scales is nil unless the autoscaler has chosen some count.
+	Scales *pb.Scales
+	Now    time.Time
 
 	// Condition is the location's.
 	Condition *pb.Condition
@@ -56,12 +58,12 @@ type Pod struct {
 	seat uint32
 }
 
-// Matches reports whether a pod is one that a replica set asks for.
+// Matches reports whether a pod is one that a replica set asks for, at any count that the autoscaler may choose.
 func Matches(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
 	return pod.GetUnit() == set.GetUnit() &&
 		pod.GetTemplate() == set.GetTemplate() &&
 		pod.GetGeneration() >= set.GetGeneration() &&
-		(pod.GetSlot() < set.GetReplicas() || set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON)
+		(pod.GetSlot() < max(set.GetReplicas(), set.GetAutoscale().GetMax()) || set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON)
 }
 
 // Stays returns why a drain leaves a pod where it is, or nothing.
@@ -109,18 +111,20 @@ func (p Pod) lost() bool     { return p.HostState == pb.HostState_HOST_STATE_LOS
 // unconfirmed means that the pod's host is out of contact, so its status may be wrong either way.
 func (p Pod) unconfirmed() bool { return p.HostState == pb.HostState_HOST_STATE_SILENT }
 
-// available means that the pod is known to be ready now, and has been for the set's min_ready.
+// available means that the pod is known to be ready now, and has been for the set's min_ready, and with the data that it was last told to see.
 func (p Pod) available(set *pb.ReplicaSet, now time.Time) bool {
-	return p.Ready() && !p.unconfirmed() && p.untilAvailable(set, now) == 0
+	return p.Ready() && !p.unconfirmed() && p.sees(p.GetData()) && p.untilAvailable(set, now) == 0
 }
 
-// untilAvailable is what remains of a ready pod's min_ready.
-func (p Pod) untilAvailable(set *pb.ReplicaSet, now time.Time) time.Duration {
-	minReady := set.GetMinReady().AsDuration()
-	if !p.Ready() || minReady == 0 {
-		return 0
+// untilAvailable is what remains of a ready pod's min_ready, and of the time that its probes need after a swap.
+func (p Pod) untilAvailable(set *pb.ReplicaSet, now time.Time) (wait time.Duration) {
+	if minReady := set.GetMinReady().AsDuration(); p.Ready() && minReady > 0 {
+		wait = max(0, p.GetReadySince().AsTime().Add(minReady).Sub(now))
 	}
-	return max(0, p.GetReadySince().AsTime().Add(minReady).Sub(now))
+	if p.Ready() && p.GetSwapped() != nil {
+		wait = max(wait, p.GetSwapped().AsTime().Add(set.GetDataSettles().AsDuration()).Sub(now))
+	}
+	return wait
 }
 
 // untilGivenUp is how much longer an unready pod counts as one that is only restarting.
@@ -138,7 +142,8 @@ func (s Snapshot) units() []unit {
 	units := make([]unit, len(sets))
 	positions := map[string]int{}
 	for i, set := range sets {
-		units[i].set, positions[set.GetUnit()] = set, i
+		units[i].set, positions[set.GetUnit()] = s.Count(set), i
+		units[i].lowest = s.Lowest(units[i].set)
 		if refusals := s.Refusals.GetUnits()[set.GetUnit()]; refusals.GetTemplate() == set.GetTemplate() {
 			units[i].refusals = refusals
 		}
@@ -173,6 +178,7 @@ func (s Snapshot) units() []unit {
 		}
 		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			units[i].seatOn(s.Hosts)
+			units[i].lowest = units[i].set.GetReplicas()
 		}
 		if slices.Contains(s.Spared, units[i].set.GetUnit()) {
 			units[i].spare()
@@ -195,6 +201,8 @@ type unit struct {
 	evictionNews []string
 	// runsSomewhere means that some host has started that template.
 	runsSomewhere bool
+	// lowest is as from Snapshot.Lowest.
+	lowest uint32
 	// spared is as in the snapshot.
 	spared bool
 	// hosts are a daemon's, by slot.

@@ -27,12 +27,12 @@ func Pods(w *term.Writer, pods []*pb.PodInfo, now time.Time) {
 		}
 		rows = append(rows, term.Row{
 			when(pod.GetProject() != spec.DefaultProject, pod.GetProject()), pod.GetId(), pod.GetLocation(), pod.GetHost(), state(pod.GetState()),
-			ready, pod.GetRestarts(), age(pod.GetCreated(), now), strings.Join(endpoints, " "),
+			ready, pod.GetRestarts(), age(pod.GetCreated(), now), strings.Join(endpoints, " "), podData(pod, now),
 			notes(when(pod.GetStale(), "as last reported: its host is silent"), when(!pod.GetUpdated(), "old spec"),
 				cmp.Or(pod.GetReason(), when(pod.GetLastExit() != "", "earlier, "+pod.GetLastExit()))),
 		})
 	}
-	w.Table([]string{"PROJECT", "POD", "LOCATION", "HOST", "STATE", "READY", "RESTARTS", "AGE", "ENDPOINTS", "NOTE"}, rows)
+	w.Table([]string{"PROJECT", "POD", "LOCATION", "HOST", "STATE", "READY", "RESTARTS", "AGE", "ENDPOINTS", "DATA", "NOTE"}, rows)
 }
 
 // Endpoints shows one line for each port of each pod.

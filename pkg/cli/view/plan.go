@@ -40,8 +40,8 @@ func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
 		p.other(w, plan)
 		return
 	}
-	for _, secret := range plan.GetSecrets() {
-		w.Linef("  secret %s: another revision; the pods that use a value which differs will restart", secret)
+	for _, input := range plan.GetInputs() {
+		w.Linef("  %s %s: revision %d; %s", spec.Word(input.GetKind()), input.GetName(), input.GetRevision(), effectOf(input.GetKind()))
 	}
 	if plan.GetAfter() != nil && (plan.GetBefore() != nil || !p.Brief) {
 		Changes(w, "  ", slices.DeleteFunc(spec.DiffObjects(plan.GetBefore(), plan.GetAfter()), func(change spec.Change) bool {
@@ -83,11 +83,19 @@ func (p Proposal) other(w *term.Writer, plan *pb.ObjectPlan) {
 		}
 	}
 	if users := plan.GetUsedBy(); len(users) > 0 {
-		w.Linef("  goes to %s, where the pods that use a value which differs will restart", strings.Join(users, ", "))
+		w.Linef("  goes to %s, where %s", strings.Join(users, ", "), effectOf(plan.GetRef().GetKind()))
 	}
 	for _, conflict := range plan.GetConflicts() {
 		p.conflict(w, conflict)
 	}
+}
+
+// effectOf says what another revision of an input does to pods.
+func effectOf(kind pb.Kind) string {
+	if kind == pb.Kind_KIND_DATA {
+		return "pods will swap it in, and restart only if their mount says so"
+	}
+	return "the pods that use a value which differs will restart"
 }
 
 // beforeJob shows a change to the before job, which is among no location's units.
@@ -108,8 +116,8 @@ func (p Proposal) beforeJob(w *term.Writer, plan *pb.ObjectPlan) {
 func (p Proposal) summary(plan *pb.ObjectPlan) string {
 	what := "update"
 	switch {
-	case plan.GetAfter() == nil && p.Location != "" && plan.GetRef().GetKind() == pb.Kind_KIND_SECRET:
-		what = "return to global's values"
+	case plan.GetAfter() == nil && p.Location != "" && spec.IsInput(plan.GetRef().GetKind()):
+		what = "return to what global delivered"
 	case plan.GetAfter() == nil:
 		what = "delete"
 	case plan.GetBefore() == nil:

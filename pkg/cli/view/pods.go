@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 type podChange struct {
 	unit                 string
 	restart, start, stop uint32
-	// words stands in for the counts of a daemon or a batch unit.
+	// words stands in for the counts of a daemon, a batch unit or an autoscaled one.
 	words string
 }
 
@@ -29,7 +30,9 @@ func podChanges(inForce, after *pb.Object, location string, restarts []string) (
 		if was[unit].GetTemplate() != will[unit].GetTemplate() || slices.Contains(restarts, unit) {
 			change.restart = staying
 		}
-		if set := cmp.Or(will[unit], was[unit]); set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
+		if set := cmp.Or(will[unit], was[unit]); was[unit] != nil && cmp.Or(set.GetAutoscale(), was[unit].GetAutoscale()) != nil {
+			change = podChange{unit: unit, words: autoscaled(was[unit], will[unit], slices.Contains(restarts, unit))}
+		} else if set.GetType() != pb.UnitType_UNIT_TYPE_SERVICE {
 			changed := was[unit].GetTemplate() != will[unit].GetTemplate() || was[unit].GetReplicas() != will[unit].GetReplicas() || slices.Contains(restarts, unit)
 			change = podChange{unit: unit, words: when(changed, uncounted(was[unit], will[unit], slices.Contains(restarts, unit)))}
 		}
@@ -38,6 +41,20 @@ func podChanges(inForce, after *pb.Object, location string, restarts []string) (
 		}
 	}
 	return changes
+}
+
+// autoscaled is for a unit whose count, before or after, only its location knows.
+func autoscaled(was, will *pb.ReplicaSet, restarted bool) string {
+	if will == nil {
+		return "its pods will stop"
+	}
+	bounds := func(set *pb.ReplicaSet) string {
+		if policy := set.GetAutoscale(); policy.GetMin() != policy.GetMax() {
+			return fmt.Sprintf("its count will stay between %d and %d", policy.GetMin(), policy.GetMax())
+		}
+		return "it will have " + Count(set.GetReplicas(), "pod")
+	}
+	return notes(when(restarted || was.GetTemplate() != will.GetTemplate(), "its pods will restart"), when(bounds(was) != bounds(will), bounds(will)))
 }
 
 func uncounted(was, will *pb.ReplicaSet, restarted bool) string {

@@ -21,8 +21,9 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 	if reason := status.GetReason(); reason != "" {
 		w.Linef("%s", reason)
 	}
-	for _, pin := range status.GetSecrets() {
-		w.Linef("secret %s is at revision %d%s", pin.GetName(), pin.GetRevision(), when(pin.GetTried() > pin.GetRevision(), fmt.Sprintf("; revision %d failed", pin.GetTried())))
+	for _, input := range status.GetInputs() {
+		w.Linef("%s %s is at revision %d%s", spec.Word(input.GetKind()), input.GetName(), input.GetRevision(),
+			when(input.GetTried() > input.GetRevision(), fmt.Sprintf("; revision %d was rolled back", input.GetTried())))
 	}
 	BreakGlass(w, status.GetBreakGlass()...)
 	var rows []term.Row
@@ -34,6 +35,7 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 	}
 	w.Linef("")
 	w.Table([]string{"LOCATION", "STATE", "REVISION", "READY", "UPDATED", "SEEN", "NOTE"}, rows)
+	dataTallies(w, status.GetLocations(), now)
 }
 
 // Progress is Status for a live display, where each line must make sense alone.
@@ -56,8 +58,11 @@ func locationNote(l *pb.LocationStatus, now time.Time) string {
 	if l.GetOverride() != nil {
 		override = Override(l.GetOverride(), now)
 	}
-	secrets := when(len(l.GetOverriddenSecrets()) > 0, "overrides secret "+strings.Join(l.GetOverriddenSecrets(), ", "))
-	return notes(when(l.GetSkipped(), "skipped"), override, secrets, l.GetReason())
+	var inputs []string
+	for _, input := range l.GetOverriddenInputs() {
+		inputs = append(inputs, spec.Word(input.GetKind())+" "+input.GetName())
+	}
+	return notes(when(l.GetSkipped(), "skipped"), override, when(len(inputs) > 0, "overrides "+strings.Join(inputs, ", ")), l.GetReason())
 }
 
 // Stages shows one line for each stage.

@@ -119,7 +119,7 @@ var mistakes = map[string]string{
 	"shop.yaml:8: units[0].replica: unknown field; did you mean replicas?":  with("replicas", "replica"),
 	"shop.yaml:2: nam: unknown field; did you mean name?":                   with("name: shop", "nam: shop"),
 	"shop.yaml:11: units[0].containers[0].comand: unknown field; did you":   with("command", "comand"),
-	"shop.yaml:3: tier: unknown field; this version knows name, project":    with("rollout:", "tier: C\nrollout:"),
+	"shop.yaml:3: colour: unknown field; this version knows name, project":  with("rollout:", "colour: C\nrollout:"),
 	"shop.yaml:9: units[0].replicas: already set on line 8":                 with("replicas: 3", "replicas: 3\n    replicas: 4"),
 	"shop.yaml:9: units[0].update.maxSurge: already set on line 9":          with("25%", "25%, maxSurge: 1"),
 	"shop.yaml:12: units[0].containers[0].env.FAST: already set on line 12": with("FACE", "FAST"),
@@ -146,7 +146,7 @@ var mistakes = map[string]string{
 
 	"shop.yaml:1: this is a Kubernetes manifest":               "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\n",
 	"shop.yaml:1: this is a Compose file":                      "services:\n  web: {image: web}\n",
-	`shop.yaml:15: kind: unknown kind "Data"`:                  clean + "---\nkind: Data\nname: prices\n",
+	`shop.yaml:15: kind: unknown kind "Task"`:                  clean + "---\nkind: Task\nname: prices\n",
 	"shop.yaml:15: stage default/shop is also at shop.yaml:1":  clean + "---\n" + clean,
 	"shop.yaml:14: kind: already set on line 1; put a line of": clean + "kind: Stage\n",
 

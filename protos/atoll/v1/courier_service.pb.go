@@ -534,7 +534,9 @@ type Health struct {
 	// Whether the location is withdrawn from balancers, by a drain or a drill.
 	Drained bool `protobuf:"varint,14,opt,name=drained,proto3" json:"drained,omitempty"`
 	// Whether all that it waits for is leave to stop a pod that is spared.
-	Sparing       bool `protobuf:"varint,15,opt,name=sparing,proto3" json:"sparing,omitempty"`
+	Sparing bool `protobuf:"varint,15,opt,name=sparing,proto3" json:"sparing,omitempty"`
+	// The versions of data that its pods see.
+	Data          []*DataTally `protobuf:"bytes,16,rep,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -674,6 +676,13 @@ func (x *Health) GetSparing() bool {
 	return false
 }
 
+func (x *Health) GetData() []*DataTally {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -738,8 +747,8 @@ type Delivery struct {
 	Prelude *SignedRevision `protobuf:"bytes,9,opt,name=prelude,proto3" json:"prelude,omitempty"`
 	// Counts the times that a person has had that job, or else the revision's failed batch units, tried again.
 	Attempt uint32 `protobuf:"varint,10,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// The secrets that the stage uses in this location: those of prelude, or else of revert_to, or else of revision.
-	Secrets []*CarriedSecret `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// The secrets and data that the stage uses in this location: those of prelude, or else of revert_to, or else of revision.
+	Inputs []*CarriedInput `protobuf:"bytes,11,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// As in the Rollout.
 	Spared        []string `protobuf:"bytes,12,rep,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -846,9 +855,9 @@ func (x *Delivery) GetAttempt() uint32 {
 	return 0
 }
 
-func (x *Delivery) GetSecrets() []*CarriedSecret {
+func (x *Delivery) GetInputs() []*CarriedInput {
 	if x != nil {
-		return x.Secrets
+		return x.Inputs
 	}
 	return nil
 }
@@ -1742,7 +1751,7 @@ var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x18atoll/v1/condition.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rFollowRequest\"\xc1\x03\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
@@ -1791,7 +1800,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xe9\x03\n" +
+	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\x92\x04\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -1813,11 +1822,12 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x06placed\x18\f \x01(\rR\x06placed\x12*\n" +
 	"\x05units\x18\r \x03(\v2\x14.atoll.v1.UnitHealthR\x05units\x12\x18\n" +
 	"\adrained\x18\x0e \x01(\bR\adrained\x12\x18\n" +
-	"\asparing\x18\x0f \x01(\bR\asparing\"D\n" +
+	"\asparing\x18\x0f \x01(\bR\asparing\x12'\n" +
+	"\x04data\x18\x10 \x03(\v2\x13.atoll.v1.DataTallyR\x04data\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
-	"deliveries\"\x84\x04\n" +
+	"deliveries\"\x81\x04\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x124\n" +
 	"\brevision\x18\x02 \x01(\v2\x18.atoll.v1.SignedRevisionR\brevision\x12+\n" +
@@ -1831,8 +1841,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\tabandoned\x18\b \x01(\bR\tabandoned\x122\n" +
 	"\aprelude\x18\t \x01(\v2\x18.atoll.v1.SignedRevisionR\aprelude\x12\x18\n" +
 	"\aattempt\x18\n" +
-	" \x01(\rR\aattempt\x121\n" +
-	"\asecrets\x18\v \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\x12\x16\n" +
+	" \x01(\rR\aattempt\x12.\n" +
+	"\x06inputs\x18\v \x03(\v2\x16.atoll.v1.CarriedInputR\x06inputs\x12\x16\n" +
 	"\x06spared\x18\f \x03(\tR\x06spared\"\x81\x02\n" +
 	"\x06Refill\x12.\n" +
 	"\boverride\x18\x01 \x01(\v2\x12.atoll.v1.OverrideR\boverride\x120\n" +
@@ -1952,13 +1962,14 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*Prelude)(nil),               // 37: atoll.v1.Prelude
 	(RunState)(0),                 // 38: atoll.v1.RunState
 	(Standstill)(0),               // 39: atoll.v1.Standstill
-	(*SignedRevision)(nil),        // 40: atoll.v1.SignedRevision
-	(*CarriedSecret)(nil),         // 41: atoll.v1.CarriedSecret
-	(*OverrideInfo)(nil),          // 42: atoll.v1.OverrideInfo
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*LocalDrill)(nil),            // 44: atoll.v1.LocalDrill
-	(*Room)(nil),                  // 45: atoll.v1.Room
-	(*Job)(nil),                   // 46: atoll.v1.Job
+	(*DataTally)(nil),             // 40: atoll.v1.DataTally
+	(*SignedRevision)(nil),        // 41: atoll.v1.SignedRevision
+	(*CarriedInput)(nil),          // 42: atoll.v1.CarriedInput
+	(*OverrideInfo)(nil),          // 43: atoll.v1.OverrideInfo
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*LocalDrill)(nil),            // 45: atoll.v1.LocalDrill
+	(*Room)(nil),                  // 46: atoll.v1.Room
+	(*Job)(nil),                   // 47: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
@@ -1983,52 +1994,53 @@ var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	28, // 19: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
 	39, // 20: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
 	18, // 21: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
-	7,  // 22: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	30, // 23: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	40, // 24: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	31, // 25: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	40, // 26: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	8,  // 27: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	31, // 28: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	40, // 29: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	41, // 30: atoll.v1.Delivery.secrets:type_name -> atoll.v1.CarriedSecret
-	32, // 31: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	33, // 32: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	34, // 33: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	35, // 34: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 35: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	25, // 36: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	16, // 37: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	30, // 38: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	17, // 39: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	42, // 40: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	40, // 41: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	31, // 42: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	43, // 43: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
-	43, // 44: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
-	44, // 45: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
-	22, // 46: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
-	45, // 47: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
-	46, // 48: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 49: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	6,  // 50: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	10, // 51: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	12, // 52: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	14, // 53: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	19, // 54: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
-	21, // 55: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
-	1,  // 56: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	9,  // 57: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	11, // 58: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	13, // 59: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	15, // 60: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	20, // 61: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
-	23, // 62: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
-	56, // [56:63] is the sub-list for method output_type
-	49, // [49:56] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	40, // 22: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
+	7,  // 23: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	30, // 24: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	41, // 25: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	31, // 26: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	41, // 27: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	8,  // 28: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	31, // 29: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	41, // 30: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	42, // 31: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
+	32, // 32: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	33, // 33: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	34, // 34: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	35, // 35: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 36: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	25, // 37: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	16, // 38: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	30, // 39: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	17, // 40: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	43, // 41: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	41, // 42: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	31, // 43: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	44, // 44: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
+	44, // 45: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
+	45, // 46: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
+	22, // 47: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
+	46, // 48: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
+	47, // 49: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 50: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	6,  // 51: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	10, // 52: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	12, // 53: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	14, // 54: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	19, // 55: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
+	21, // 56: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
+	1,  // 57: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	9,  // 58: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	11, // 59: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	13, // 60: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	15, // 61: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	20, // 62: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
+	23, // 63: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
+	57, // [57:64] is the sub-list for method output_type
+	50, // [50:57] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -2038,6 +2050,7 @@ func file_atoll_v1_courier_service_proto_init() {
 	}
 	file_atoll_v1_access_proto_init()
 	file_atoll_v1_condition_proto_init()
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_job_proto_init()

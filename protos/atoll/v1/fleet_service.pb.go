@@ -1219,7 +1219,9 @@ type Update struct {
 	Directory     *DirectoryUpdate `protobuf:"bytes,6,opt,name=directory,proto3" json:"directory,omitempty"`
 	Access        *AccessList      `protobuf:"bytes,7,opt,name=access,proto3" json:"access,omitempty"`
 	// In a snapshot, and whenever it changes.
-	Outage        *Outage `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
+	Outage *Outage `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
+	// The content of the versions that this update's assignments name, by id. One that the location has lost is left out.
+	Data          map[string]*Data `protobuf:"bytes,9,rep,name=data,proto3" json:"data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1310,6 +1312,13 @@ func (x *Update) GetOutage() *Outage {
 	return nil
 }
 
+func (x *Update) GetData() map[string]*Data {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 // An Assignment tells a host to run a pod, or to stop it.
 type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1321,7 +1330,10 @@ type Assignment struct {
 	// A pod that has never run is removed all the same, as is any on a host that does not know this field.
 	KeepLogs bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
 	// SecretValues, sealed for the host's key.
-	Secrets       []byte `protobuf:"bytes,5,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []byte `protobuf:"bytes,5,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	// As in the Pod. These alone can change while the pod runs.
+	Data          []*DataVersion `protobuf:"bytes,6,rep,name=data,proto3" json:"data,omitempty"`
+	NextData      []*DataVersion `protobuf:"bytes,7,rep,name=next_data,json=nextData,proto3" json:"next_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1387,6 +1399,20 @@ func (x *Assignment) GetKeepLogs() bool {
 func (x *Assignment) GetSecrets() []byte {
 	if x != nil {
 		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Assignment) GetData() []*DataVersion {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Assignment) GetNextData() []*DataVersion {
+	if x != nil {
+		return x.NextData
 	}
 	return nil
 }
@@ -1581,7 +1607,7 @@ var File_atoll_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/audit.proto\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
+	"\x1catoll/v1/fleet_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/audit.proto\x1a\x13atoll/v1/call.proto\x1a\"atoll/v1/certificate_service.proto\x1a\x13atoll/v1/data.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
 	"\vJoinRequest\x12>\n" +
 	"\x04name\x18\x01 \x01(\tB*\xbaH'r%(\xfd\x012 ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$R\x04name\x12%\n" +
 	"\n" +
@@ -1672,7 +1698,7 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityB\x06\xbaH\x03\xc8\x01\x01R\x03pod\x12+\n" +
 	"\x06status\x18\x02 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12\x12\n" +
 	"\x04gone\x18\x03 \x01(\bR\x04gone\x12\x1b\n" +
-	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xd8\x03\n" +
+	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xd1\x04\n" +
 	"\x06Update\x12.\n" +
 	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\bR\bsnapshot\x126\n" +
@@ -1681,17 +1707,23 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x0edelete_volumes\x18\x05 \x03(\tR\rdeleteVolumes\x127\n" +
 	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x12,\n" +
 	"\x06access\x18\a \x01(\v2\x14.atoll.v1.AccessListR\x06access\x12(\n" +
-	"\x06outage\x18\b \x01(\v2\x10.atoll.v1.OutageR\x06outage\x1aS\n" +
+	"\x06outage\x18\b \x01(\v2\x10.atoll.v1.OutageR\x06outage\x12.\n" +
+	"\x04data\x18\t \x03(\v2\x1a.atoll.v1.Update.DataEntryR\x04data\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\xb3\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\x1aG\n" +
+	"\tDataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.DataR\x05value:\x028\x01\"\x92\x02\n" +
 	"\n" +
 	"Assignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\x121\n" +
 	"\avolumes\x18\x03 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x1b\n" +
 	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\x12\x18\n" +
-	"\asecrets\x18\x05 \x01(\fR\asecrets\"l\n" +
+	"\asecrets\x18\x05 \x01(\fR\asecrets\x12)\n" +
+	"\x04data\x18\x06 \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x122\n" +
+	"\tnext_data\x18\a \x03(\v2\x15.atoll.v1.DataVersionR\bnextData\"l\n" +
 	"\rAnswerRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12,\n" +
 	"\x06output\x18\x02 \x01(\v2\x14.atoll.v1.CallOutputR\x06output\x12\x14\n" +
@@ -1720,7 +1752,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),          // 1: atoll.v1.JoinResponse
@@ -1750,28 +1782,31 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	nil,                           // 25: atoll.v1.Holdings.TemplatesEntry
 	nil,                           // 26: atoll.v1.UsageReport.PodsEntry
 	nil,                           // 27: atoll.v1.Update.TemplatesEntry
-	(*Interests)(nil),             // 28: atoll.v1.Interests
-	(*Call)(nil),                  // 29: atoll.v1.Call
-	(*Revocations)(nil),           // 30: atoll.v1.Revocations
-	(*Position)(nil),              // 31: atoll.v1.Position
-	(*SignedRevocation)(nil),      // 32: atoll.v1.SignedRevocation
-	(*Capacity)(nil),              // 33: atoll.v1.Capacity
-	(Runtime)(0),                  // 34: atoll.v1.Runtime
-	(Feature)(0),                  // 35: atoll.v1.Feature
-	(*VolumeIdentity)(nil),        // 36: atoll.v1.VolumeIdentity
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
-	(*PodIdentity)(nil),           // 39: atoll.v1.PodIdentity
-	(*PodStatus)(nil),             // 40: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),       // 41: atoll.v1.DirectoryUpdate
-	(*AccessList)(nil),            // 42: atoll.v1.AccessList
-	(*Outage)(nil),                // 43: atoll.v1.Outage
-	(*VolumeBinding)(nil),         // 44: atoll.v1.VolumeBinding
-	(*CallOutput)(nil),            // 45: atoll.v1.CallOutput
-	(*CallInput)(nil),             // 46: atoll.v1.CallInput
-	(*AuditEntry)(nil),            // 47: atoll.v1.AuditEntry
-	(*PodTemplate)(nil),           // 48: atoll.v1.PodTemplate
-	(*Usage)(nil),                 // 49: atoll.v1.Usage
+	nil,                           // 28: atoll.v1.Update.DataEntry
+	(*Interests)(nil),             // 29: atoll.v1.Interests
+	(*Call)(nil),                  // 30: atoll.v1.Call
+	(*Revocations)(nil),           // 31: atoll.v1.Revocations
+	(*Position)(nil),              // 32: atoll.v1.Position
+	(*SignedRevocation)(nil),      // 33: atoll.v1.SignedRevocation
+	(*Capacity)(nil),              // 34: atoll.v1.Capacity
+	(Runtime)(0),                  // 35: atoll.v1.Runtime
+	(Feature)(0),                  // 36: atoll.v1.Feature
+	(*VolumeIdentity)(nil),        // 37: atoll.v1.VolumeIdentity
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
+	(*PodIdentity)(nil),           // 40: atoll.v1.PodIdentity
+	(*PodStatus)(nil),             // 41: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),       // 42: atoll.v1.DirectoryUpdate
+	(*AccessList)(nil),            // 43: atoll.v1.AccessList
+	(*Outage)(nil),                // 44: atoll.v1.Outage
+	(*VolumeBinding)(nil),         // 45: atoll.v1.VolumeBinding
+	(*DataVersion)(nil),           // 46: atoll.v1.DataVersion
+	(*CallOutput)(nil),            // 47: atoll.v1.CallOutput
+	(*CallInput)(nil),             // 48: atoll.v1.CallInput
+	(*AuditEntry)(nil),            // 49: atoll.v1.AuditEntry
+	(*PodTemplate)(nil),           // 50: atoll.v1.PodTemplate
+	(*Usage)(nil),                 // 51: atoll.v1.Usage
+	(*Data)(nil),                  // 52: atoll.v1.Data
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	6,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1779,67 +1814,71 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	13, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
 	14, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
 	9,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
-	28, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
+	29, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
 	10, // 6: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
 	11, // 7: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
 	16, // 8: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	29, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	30, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
 	8,  // 10: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
-	30, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
+	31, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
 	7,  // 12: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	31, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	32, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
 	15, // 14: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
 	22, // 15: atoll.v1.Hello.directory_marks:type_name -> atoll.v1.Hello.DirectoryMarksEntry
-	32, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
+	33, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
 	12, // 17: atoll.v1.Hello.vitals:type_name -> atoll.v1.Vitals
-	28, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
-	33, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	34, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	35, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	29, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
+	34, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	35, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	36, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
 	23, // 22: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
 	24, // 23: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
 	17, // 24: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
 	25, // 25: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
-	36, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
-	37, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	37, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
+	37, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
+	38, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	38, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
 	12, // 29: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
-	37, // 30: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
-	38, // 31: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
-	38, // 32: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
+	38, // 30: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
+	39, // 31: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
+	39, // 32: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
 	15, // 33: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
 	26, // 34: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	39, // 35: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	40, // 36: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	31, // 37: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	40, // 35: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	41, // 36: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	32, // 37: atoll.v1.Update.position:type_name -> atoll.v1.Position
 	17, // 38: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
 	27, // 39: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	41, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	42, // 41: atoll.v1.Update.access:type_name -> atoll.v1.AccessList
-	43, // 42: atoll.v1.Update.outage:type_name -> atoll.v1.Outage
-	39, // 43: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	44, // 44: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	45, // 45: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	46, // 46: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	47, // 47: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
-	48, // 48: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	49, // 49: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	48, // 50: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	0,  // 51: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 52: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
-	4,  // 53: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	18, // 54: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	20, // 55: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
-	1,  // 56: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 57: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
-	5,  // 58: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	19, // 59: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	21, // 60: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
-	56, // [56:61] is the sub-list for method output_type
-	51, // [51:56] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	42, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	43, // 41: atoll.v1.Update.access:type_name -> atoll.v1.AccessList
+	44, // 42: atoll.v1.Update.outage:type_name -> atoll.v1.Outage
+	28, // 43: atoll.v1.Update.data:type_name -> atoll.v1.Update.DataEntry
+	40, // 44: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	45, // 45: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	46, // 46: atoll.v1.Assignment.data:type_name -> atoll.v1.DataVersion
+	46, // 47: atoll.v1.Assignment.next_data:type_name -> atoll.v1.DataVersion
+	47, // 48: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	48, // 49: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	49, // 50: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
+	50, // 51: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	51, // 52: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	50, // 53: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	52, // 54: atoll.v1.Update.DataEntry.value:type_name -> atoll.v1.Data
+	0,  // 55: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 56: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 57: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 58: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	20, // 59: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
+	1,  // 60: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 61: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 62: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 63: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	21, // 64: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
+	60, // [60:65] is the sub-list for method output_type
+	55, // [55:60] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1851,6 +1890,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 	file_atoll_v1_audit_proto_init()
 	file_atoll_v1_call_proto_init()
 	file_atoll_v1_certificate_service_proto_init()
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_directory_proto_init()
 	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_pod_proto_init()
@@ -1877,7 +1917,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

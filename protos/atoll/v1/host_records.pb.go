@@ -33,7 +33,10 @@ type StoredAssignment struct {
 	// Whether it has had a stop order that keeps its logs. Only one that does not sets stop.
 	Halt bool `protobuf:"varint,5,opt,name=halt,proto3" json:"halt,omitempty"`
 	// As in the Assignment.
-	Secrets       []byte `protobuf:"bytes,6,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []byte `protobuf:"bytes,6,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	// The versions that the pod is to see, and those that it is to fetch ahead.
+	Data          []*AssignedData `protobuf:"bytes,7,rep,name=data,proto3" json:"data,omitempty"`
+	NextData      []*AssignedData `protobuf:"bytes,8,rep,name=next_data,json=nextData,proto3" json:"next_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +113,81 @@ func (x *StoredAssignment) GetSecrets() []byte {
 	return nil
 }
 
+func (x *StoredAssignment) GetData() []*AssignedData {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *StoredAssignment) GetNextData() []*AssignedData {
+	if x != nil {
+		return x.NextData
+	}
+	return nil
+}
+
+// AssignedData is a version, with what it takes to fetch it.
+type AssignedData struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Content       *Data                  `protobuf:"bytes,3,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AssignedData) Reset() {
+	*x = AssignedData{}
+	mi := &file_atoll_v1_host_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AssignedData) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AssignedData) ProtoMessage() {}
+
+func (x *AssignedData) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_host_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AssignedData.ProtoReflect.Descriptor instead.
+func (*AssignedData) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AssignedData) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AssignedData) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AssignedData) GetContent() *Data {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
 // A PodAgentConfig is what a pod agent was started with. The host agent writes
 // it, and replaces a pod agent whose config is not the one it would write now.
 type PodAgentConfig struct {
@@ -145,7 +223,7 @@ type PodAgentConfig struct {
 
 func (x *PodAgentConfig) Reset() {
 	*x = PodAgentConfig{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +235,7 @@ func (x *PodAgentConfig) String() string {
 func (*PodAgentConfig) ProtoMessage() {}
 
 func (x *PodAgentConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[1]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +248,7 @@ func (x *PodAgentConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentConfig.ProtoReflect.Descriptor instead.
 func (*PodAgentConfig) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PodAgentConfig) GetPod() *PodIdentity {
@@ -299,7 +377,7 @@ type PodNetwork struct {
 
 func (x *PodNetwork) Reset() {
 	*x = PodNetwork{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +389,7 @@ func (x *PodNetwork) String() string {
 func (*PodNetwork) ProtoMessage() {}
 
 func (x *PodNetwork) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[2]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +402,7 @@ func (x *PodNetwork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodNetwork.ProtoReflect.Descriptor instead.
 func (*PodNetwork) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PodNetwork) GetAddress() string {
@@ -366,7 +444,7 @@ type PulledImage struct {
 
 func (x *PulledImage) Reset() {
 	*x = PulledImage{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +456,7 @@ func (x *PulledImage) String() string {
 func (*PulledImage) ProtoMessage() {}
 
 func (x *PulledImage) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[3]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +469,7 @@ func (x *PulledImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PulledImage.ProtoReflect.Descriptor instead.
 func (*PulledImage) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PulledImage) GetLayers() []string {
@@ -464,7 +542,7 @@ type PodAgentRecord struct {
 
 func (x *PodAgentRecord) Reset() {
 	*x = PodAgentRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +554,7 @@ func (x *PodAgentRecord) String() string {
 func (*PodAgentRecord) ProtoMessage() {}
 
 func (x *PodAgentRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +567,7 @@ func (x *PodAgentRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentRecord.ProtoReflect.Descriptor instead.
 func (*PodAgentRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PodAgentRecord) GetPorts() map[string]uint32 {
@@ -557,7 +635,7 @@ type ContainerRecord struct {
 
 func (x *ContainerRecord) Reset() {
 	*x = ContainerRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +647,7 @@ func (x *ContainerRecord) String() string {
 func (*ContainerRecord) ProtoMessage() {}
 
 func (x *ContainerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +660,7 @@ func (x *ContainerRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRecord.ProtoReflect.Descriptor instead.
 func (*ContainerRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ContainerRecord) GetRun() *ContainerRun {
@@ -652,7 +730,7 @@ type ContainerRun struct {
 
 func (x *ContainerRun) Reset() {
 	*x = ContainerRun{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +742,7 @@ func (x *ContainerRun) String() string {
 func (*ContainerRun) ProtoMessage() {}
 
 func (x *ContainerRun) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +755,7 @@ func (x *ContainerRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRun.ProtoReflect.Descriptor instead.
 func (*ContainerRun) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ContainerRun) GetProcess() *ProcessRecord {
@@ -735,7 +813,7 @@ type ProcessRecord struct {
 
 func (x *ProcessRecord) Reset() {
 	*x = ProcessRecord{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +825,7 @@ func (x *ProcessRecord) String() string {
 func (*ProcessRecord) ProtoMessage() {}
 
 func (x *ProcessRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +838,7 @@ func (x *ProcessRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessRecord.ProtoReflect.Descriptor instead.
 func (*ProcessRecord) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ProcessRecord) GetBootId() string {
@@ -796,7 +874,7 @@ type PodAgentOrder struct {
 
 func (x *PodAgentOrder) Reset() {
 	*x = PodAgentOrder{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +886,7 @@ func (x *PodAgentOrder) String() string {
 func (*PodAgentOrder) ProtoMessage() {}
 
 func (x *PodAgentOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +899,7 @@ func (x *PodAgentOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentOrder.ProtoReflect.Descriptor instead.
 func (*PodAgentOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PodAgentOrder) GetStop() bool {
@@ -841,7 +919,7 @@ type PodAgentReport struct {
 
 func (x *PodAgentReport) Reset() {
 	*x = PodAgentReport{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +931,7 @@ func (x *PodAgentReport) String() string {
 func (*PodAgentReport) ProtoMessage() {}
 
 func (x *PodAgentReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +944,7 @@ func (x *PodAgentReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAgentReport.ProtoReflect.Descriptor instead.
 func (*PodAgentReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PodAgentReport) GetStatus() *PodStatus {
@@ -890,7 +968,7 @@ type StoredOutage struct {
 
 func (x *StoredOutage) Reset() {
 	*x = StoredOutage{}
-	mi := &file_atoll_v1_host_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +980,7 @@ func (x *StoredOutage) String() string {
 func (*StoredOutage) ProtoMessage() {}
 
 func (x *StoredOutage) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_host_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_host_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +993,7 @@ func (x *StoredOutage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredOutage.ProtoReflect.Descriptor instead.
 func (*StoredOutage) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StoredOutage) GetOutage() *Outage {
@@ -943,14 +1021,20 @@ var File_atoll_v1_host_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x01\n" +
+	"\x1batoll/v1/host_records.proto\x12\batoll.v1\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/pod.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x02\n" +
 	"\x10StoredAssignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x12\n" +
 	"\x04stop\x18\x03 \x01(\bR\x04stop\x121\n" +
 	"\avolumes\x18\x04 \x03(\v2\x17.atoll.v1.VolumeBindingR\avolumes\x12\x12\n" +
 	"\x04halt\x18\x05 \x01(\bR\x04halt\x12\x18\n" +
-	"\asecrets\x18\x06 \x01(\fR\asecrets\"\xd2\x05\n" +
+	"\asecrets\x18\x06 \x01(\fR\asecrets\x12*\n" +
+	"\x04data\x18\a \x03(\v2\x16.atoll.v1.AssignedDataR\x04data\x123\n" +
+	"\tnext_data\x18\b \x03(\v2\x16.atoll.v1.AssignedDataR\bnextData\"\\\n" +
+	"\fAssignedData\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
+	"\acontent\x18\x03 \x01(\v2\x0e.atoll.v1.DataR\acontent\"\xd2\x05\n" +
 	"\x0ePodAgentConfig\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x121\n" +
 	"\btemplate\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\btemplate\x12\x1a\n" +
@@ -1051,55 +1135,60 @@ func file_atoll_v1_host_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_host_records_proto_rawDescData
 }
 
-var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*StoredAssignment)(nil),      // 0: atoll.v1.StoredAssignment
-	(*PodAgentConfig)(nil),        // 1: atoll.v1.PodAgentConfig
-	(*PodNetwork)(nil),            // 2: atoll.v1.PodNetwork
-	(*PulledImage)(nil),           // 3: atoll.v1.PulledImage
-	(*PodAgentRecord)(nil),        // 4: atoll.v1.PodAgentRecord
-	(*ContainerRecord)(nil),       // 5: atoll.v1.ContainerRecord
-	(*ContainerRun)(nil),          // 6: atoll.v1.ContainerRun
-	(*ProcessRecord)(nil),         // 7: atoll.v1.ProcessRecord
-	(*PodAgentOrder)(nil),         // 8: atoll.v1.PodAgentOrder
-	(*PodAgentReport)(nil),        // 9: atoll.v1.PodAgentReport
-	(*StoredOutage)(nil),          // 10: atoll.v1.StoredOutage
-	nil,                           // 11: atoll.v1.PodAgentConfig.VolumesEntry
-	nil,                           // 12: atoll.v1.PodAgentConfig.ImagesEntry
-	nil,                           // 13: atoll.v1.PodAgentRecord.PortsEntry
-	nil,                           // 14: atoll.v1.PodAgentRecord.ContainersEntry
-	(*PodIdentity)(nil),           // 15: atoll.v1.PodIdentity
-	(*PodTemplate)(nil),           // 16: atoll.v1.PodTemplate
-	(*VolumeBinding)(nil),         // 17: atoll.v1.VolumeBinding
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*PodStatus)(nil),             // 19: atoll.v1.PodStatus
-	(*Outage)(nil),                // 20: atoll.v1.Outage
+	(*AssignedData)(nil),          // 1: atoll.v1.AssignedData
+	(*PodAgentConfig)(nil),        // 2: atoll.v1.PodAgentConfig
+	(*PodNetwork)(nil),            // 3: atoll.v1.PodNetwork
+	(*PulledImage)(nil),           // 4: atoll.v1.PulledImage
+	(*PodAgentRecord)(nil),        // 5: atoll.v1.PodAgentRecord
+	(*ContainerRecord)(nil),       // 6: atoll.v1.ContainerRecord
+	(*ContainerRun)(nil),          // 7: atoll.v1.ContainerRun
+	(*ProcessRecord)(nil),         // 8: atoll.v1.ProcessRecord
+	(*PodAgentOrder)(nil),         // 9: atoll.v1.PodAgentOrder
+	(*PodAgentReport)(nil),        // 10: atoll.v1.PodAgentReport
+	(*StoredOutage)(nil),          // 11: atoll.v1.StoredOutage
+	nil,                           // 12: atoll.v1.PodAgentConfig.VolumesEntry
+	nil,                           // 13: atoll.v1.PodAgentConfig.ImagesEntry
+	nil,                           // 14: atoll.v1.PodAgentRecord.PortsEntry
+	nil,                           // 15: atoll.v1.PodAgentRecord.ContainersEntry
+	(*PodIdentity)(nil),           // 16: atoll.v1.PodIdentity
+	(*PodTemplate)(nil),           // 17: atoll.v1.PodTemplate
+	(*VolumeBinding)(nil),         // 18: atoll.v1.VolumeBinding
+	(*Data)(nil),                  // 19: atoll.v1.Data
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*PodStatus)(nil),             // 21: atoll.v1.PodStatus
+	(*Outage)(nil),                // 22: atoll.v1.Outage
 }
 var file_atoll_v1_host_records_proto_depIdxs = []int32{
-	15, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
-	16, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
-	17, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
-	15, // 3: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
-	16, // 4: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
-	11, // 5: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
-	12, // 6: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
-	2,  // 7: atoll.v1.PodAgentConfig.network:type_name -> atoll.v1.PodNetwork
-	13, // 8: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
-	14, // 9: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
-	18, // 10: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
-	6,  // 11: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
-	7,  // 12: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
-	18, // 13: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
-	19, // 14: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
-	20, // 15: atoll.v1.StoredOutage.outage:type_name -> atoll.v1.Outage
-	18, // 16: atoll.v1.StoredOutage.deadline:type_name -> google.protobuf.Timestamp
-	3,  // 17: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
-	5,  // 18: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	16, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
+	17, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
+	18, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
+	1,  // 3: atoll.v1.StoredAssignment.data:type_name -> atoll.v1.AssignedData
+	1,  // 4: atoll.v1.StoredAssignment.next_data:type_name -> atoll.v1.AssignedData
+	19, // 5: atoll.v1.AssignedData.content:type_name -> atoll.v1.Data
+	16, // 6: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
+	17, // 7: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
+	12, // 8: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
+	13, // 9: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
+	3,  // 10: atoll.v1.PodAgentConfig.network:type_name -> atoll.v1.PodNetwork
+	14, // 11: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
+	15, // 12: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
+	20, // 13: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
+	7,  // 14: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
+	8,  // 15: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
+	20, // 16: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
+	21, // 17: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
+	22, // 18: atoll.v1.StoredOutage.outage:type_name -> atoll.v1.Outage
+	20, // 19: atoll.v1.StoredOutage.deadline:type_name -> google.protobuf.Timestamp
+	4,  // 20: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
+	6,  // 21: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_host_records_proto_init() }
@@ -1107,6 +1196,7 @@ func file_atoll_v1_host_records_proto_init() {
 	if File_atoll_v1_host_records_proto != nil {
 		return
 	}
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_pod_proto_init()
 	type x struct{}
@@ -1115,7 +1205,7 @@ func file_atoll_v1_host_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_host_records_proto_rawDesc), len(file_atoll_v1_host_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

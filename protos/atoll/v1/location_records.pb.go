@@ -105,9 +105,9 @@ type LocalObject struct {
 	// The spec in force, for any kind but a stage. Written with replica_sets.
 	Content *Object `protobuf:"bytes,13,opt,name=content,proto3" json:"content,omitempty"`
 	// What global has delivered with a stage. One stays for as long as the base or the spec in force uses it.
-	Secrets []*CarriedSecret `protobuf:"bytes,14,rep,name=secrets,proto3" json:"secrets,omitempty"`
-	// The names of those that the spec in force uses. Written with replica_sets.
-	SecretsUsed []string `protobuf:"bytes,15,rep,name=secrets_used,json=secretsUsed,proto3" json:"secrets_used,omitempty"`
+	Inputs []*CarriedInput `protobuf:"bytes,14,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// Those that the spec in force uses. Written with replica_sets.
+	InputsUsed []*Ref `protobuf:"bytes,15,rep,name=inputs_used,json=inputsUsed,proto3" json:"inputs_used,omitempty"`
 	// The keys of the hard dependencies of the spec in force. Written with replica_sets.
 	DependsOn     []string `protobuf:"bytes,16,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -235,16 +235,16 @@ func (x *LocalObject) GetContent() *Object {
 	return nil
 }
 
-func (x *LocalObject) GetSecrets() []*CarriedSecret {
+func (x *LocalObject) GetInputs() []*CarriedInput {
 	if x != nil {
-		return x.Secrets
+		return x.Inputs
 	}
 	return nil
 }
 
-func (x *LocalObject) GetSecretsUsed() []string {
+func (x *LocalObject) GetInputsUsed() []*Ref {
 	if x != nil {
-		return x.SecretsUsed
+		return x.InputsUsed
 	}
 	return nil
 }
@@ -614,12 +614,20 @@ type ReplicaSet struct {
 	Keep bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
 	// A daemon has no replicas of its own, and a batch unit has its completions.
 	Type UnitType `protobuf:"varint,10,opt,name=type,proto3,enum=atoll.v1.UnitType" json:"type,omitempty"`
-	// A daemon's max_unavailable, if that was given as a percentage.
+	// The max_unavailable of a daemon or an autoscaled unit, if that was given as a percentage.
 	MaxUnavailablePercent uint32 `protobuf:"varint,11,opt,name=max_unavailable_percent,json=maxUnavailablePercent,proto3" json:"max_unavailable_percent,omitempty"`
 	// Absent unless it is a batch unit.
-	Batch         *Batch `protobuf:"bytes,12,opt,name=batch,proto3" json:"batch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Batch *Batch `protobuf:"bytes,12,opt,name=batch,proto3" json:"batch,omitempty"`
+	// The versions that its pods are to see, in the order of their mounts.
+	Data []*DataVersion `protobuf:"bytes,13,rep,name=data,proto3" json:"data,omitempty"`
+	// How long after a swap a pod's readiness speaks for the new version.
+	DataSettles *durationpb.Duration `protobuf:"bytes,14,opt,name=data_settles,json=dataSettles,proto3" json:"data_settles,omitempty"`
+	// With its defaults filled in. If it is present, replicas is the count to start with.
+	Autoscale *Autoscale `protobuf:"bytes,15,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
+	// An autoscaled unit's max_surge, if that was given as a percentage.
+	MaxSurgePercent uint32 `protobuf:"varint,16,opt,name=max_surge_percent,json=maxSurgePercent,proto3" json:"max_surge_percent,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ReplicaSet) Reset() {
@@ -736,6 +744,149 @@ func (x *ReplicaSet) GetBatch() *Batch {
 	return nil
 }
 
+func (x *ReplicaSet) GetData() []*DataVersion {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ReplicaSet) GetDataSettles() *durationpb.Duration {
+	if x != nil {
+		return x.DataSettles
+	}
+	return nil
+}
+
+func (x *ReplicaSet) GetAutoscale() *Autoscale {
+	if x != nil {
+		return x.Autoscale
+	}
+	return nil
+}
+
+func (x *ReplicaSet) GetMaxSurgePercent() uint32 {
+	if x != nil {
+		return x.MaxSurgePercent
+	}
+	return 0
+}
+
+// Scales are the counts that the autoscaler has chosen for a stage's units. Only it writes them.
+type Scales struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Units map[string]*UnitScale  `protobuf:"bytes,1,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The Condition.loss_epoch under which they were written. After a later loss they may be out of date.
+	LossEpoch     uint64 `protobuf:"varint,2,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scales) Reset() {
+	*x = Scales{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scales) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scales) ProtoMessage() {}
+
+func (x *Scales) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scales.ProtoReflect.Descriptor instead.
+func (*Scales) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Scales) GetUnits() map[string]*UnitScale {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+func (x *Scales) GetLossEpoch() uint64 {
+	if x != nil {
+		return x.LossEpoch
+	}
+	return 0
+}
+
+type UnitScale struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The lowest count since the spec in force got this version. A release does not wait for the pods above it.
+	Lowest        uint32 `protobuf:"varint,2,opt,name=lowest,proto3" json:"lowest,omitempty"`
+	Version       uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnitScale) Reset() {
+	*x = UnitScale{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnitScale) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnitScale) ProtoMessage() {}
+
+func (x *UnitScale) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnitScale.ProtoReflect.Descriptor instead.
+func (*UnitScale) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UnitScale) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *UnitScale) GetLowest() uint32 {
+	if x != nil {
+		return x.Lowest
+	}
+	return 0
+}
+
+func (x *UnitScale) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 // Batch is the rest of a batch unit's spec, with its defaults filled in.
 type Batch struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -751,7 +902,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +914,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +927,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Batch) GetParallelism() uint32 {
@@ -825,7 +976,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +988,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +1001,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Jobs) GetUnits() map[string]*Job {
@@ -877,7 +1028,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1040,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1053,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Job) GetRuns() []*StoredRun {
@@ -951,7 +1102,7 @@ type Success struct {
 
 func (x *Success) Reset() {
 	*x = Success{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1114,7 @@ func (x *Success) String() string {
 func (*Success) ProtoMessage() {}
 
 func (x *Success) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1127,7 @@ func (x *Success) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Success.ProtoReflect.Descriptor instead.
 func (*Success) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Success) GetTemplate() string {
@@ -1019,7 +1170,7 @@ type StoredRun struct {
 
 func (x *StoredRun) Reset() {
 	*x = StoredRun{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1182,7 @@ func (x *StoredRun) String() string {
 func (*StoredRun) ProtoMessage() {}
 
 func (x *StoredRun) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1195,7 @@ func (x *StoredRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredRun.ProtoReflect.Descriptor instead.
 func (*StoredRun) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StoredRun) GetRun() *Run {
@@ -1129,14 +1280,19 @@ type Pod struct {
 	// written. Cleared by the replica-set controller if the pod fits, or by the API for an operator.
 	Orphan Orphan `protobuf:"varint,15,opt,name=orphan,proto3,enum=atoll.v1.Orphan" json:"orphan,omitempty"`
 	// Written by the scheduler: whether the pod waits for a host in place of one that was evicted for a higher band.
-	Displaced     bool `protobuf:"varint,16,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	Displaced bool `protobuf:"varint,16,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	// Written by the replica-set controller: the versions that the pod is to see, and those that it is to fetch ahead.
+	Data     []*DataVersion `protobuf:"bytes,17,rep,name=data,proto3" json:"data,omitempty"`
+	NextData []*DataVersion `protobuf:"bytes,18,rep,name=next_data,json=nextData,proto3" json:"next_data,omitempty"`
+	// Written by the fleet: when the pod last took another version, or was told of it.
+	Swapped       *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=swapped,proto3" json:"swapped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
 	*x = Pod{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1304,7 @@ func (x *Pod) String() string {
 func (*Pod) ProtoMessage() {}
 
 func (x *Pod) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1317,7 @@ func (x *Pod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pod.ProtoReflect.Descriptor instead.
 func (*Pod) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pod) GetIdentity() *PodIdentity {
@@ -1276,6 +1432,27 @@ func (x *Pod) GetDisplaced() bool {
 	return false
 }
 
+func (x *Pod) GetData() []*DataVersion {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Pod) GetNextData() []*DataVersion {
+	if x != nil {
+		return x.NextData
+	}
+	return nil
+}
+
+func (x *Pod) GetSwapped() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Swapped
+	}
+	return nil
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1291,7 +1468,7 @@ type StopOrder struct {
 
 func (x *StopOrder) Reset() {
 	*x = StopOrder{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1480,7 @@ func (x *StopOrder) String() string {
 func (*StopOrder) ProtoMessage() {}
 
 func (x *StopOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1493,7 @@ func (x *StopOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopOrder.ProtoReflect.Descriptor instead.
 func (*StopOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StopOrder) GetReason() string {
@@ -1358,7 +1535,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1547,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1560,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Refusals) GetUnits() map[string]*UnitRefusals {
@@ -1407,7 +1584,7 @@ type UnitRefusals struct {
 
 func (x *UnitRefusals) Reset() {
 	*x = UnitRefusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1596,7 @@ func (x *UnitRefusals) String() string {
 func (*UnitRefusals) ProtoMessage() {}
 
 func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1609,7 @@ func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitRefusals.ProtoReflect.Descriptor instead.
 func (*UnitRefusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UnitRefusals) GetTemplate() string {
@@ -1479,7 +1656,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1668,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1681,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Eviction) GetSlot() uint32 {
@@ -1559,7 +1736,7 @@ type PersistentVolume struct {
 
 func (x *PersistentVolume) Reset() {
 	*x = PersistentVolume{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1748,7 @@ func (x *PersistentVolume) String() string {
 func (*PersistentVolume) ProtoMessage() {}
 
 func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1761,7 @@ func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
 func (*PersistentVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
@@ -1643,7 +1820,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1832,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1845,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Host) GetName() string {
@@ -1731,7 +1908,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1920,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1933,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -1785,7 +1962,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1974,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1987,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -1827,28 +2004,28 @@ func (x *JoinToken) GetEpoch() uint64 {
 	return 0
 }
 
-// A SecretGuard puts in order the writes of one project's secrets and of the stages that use them. Only its version matters.
-type SecretGuard struct {
+// An InputGuard puts in order the writes of one project's secrets and data, and of the stages that use them. Only its version matters.
+type InputGuard struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SecretGuard) Reset() {
-	*x = SecretGuard{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+func (x *InputGuard) Reset() {
+	*x = InputGuard{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SecretGuard) String() string {
+func (x *InputGuard) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SecretGuard) ProtoMessage() {}
+func (*InputGuard) ProtoMessage() {}
 
-func (x *SecretGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+func (x *InputGuard) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,16 +2036,16 @@ func (x *SecretGuard) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SecretGuard.ProtoReflect.Descriptor instead.
-func (*SecretGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
+// Deprecated: Use InputGuard.ProtoReflect.Descriptor instead.
+func (*InputGuard) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
 }
 
 var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x05\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x06\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -1885,9 +2062,10 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	" \x01(\v2\x12.atoll.v1.PositionR\vfixPosition\x12'\n" +
 	"\x0faccounted_epoch\x18\v \x01(\x04R\x0eaccountedEpoch\x129\n" +
 	"\x06labels\x18\f \x03(\v2!.atoll.v1.LocalObject.LabelsEntryR\x06labels\x12*\n" +
-	"\acontent\x18\r \x01(\v2\x10.atoll.v1.ObjectR\acontent\x121\n" +
-	"\asecrets\x18\x0e \x03(\v2\x17.atoll.v1.CarriedSecretR\asecrets\x12!\n" +
-	"\fsecrets_used\x18\x0f \x03(\tR\vsecretsUsed\x12\x1d\n" +
+	"\acontent\x18\r \x01(\v2\x10.atoll.v1.ObjectR\acontent\x12.\n" +
+	"\x06inputs\x18\x0e \x03(\v2\x16.atoll.v1.CarriedInputR\x06inputs\x12.\n" +
+	"\vinputs_used\x18\x0f \x03(\v2\r.atoll.v1.RefR\n" +
+	"inputsUsed\x12\x1d\n" +
 	"\n" +
 	"depends_on\x18\x10 \x03(\tR\tdependsOn\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
@@ -1920,7 +2098,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
-	"\x06source\"\xb8\x03\n" +
+	"\x06source\"\x80\x05\n" +
 	"\n" +
 	"ReplicaSet\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
@@ -1937,7 +2115,23 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04type\x18\n" +
 	" \x01(\x0e2\x12.atoll.v1.UnitTypeR\x04type\x126\n" +
 	"\x17max_unavailable_percent\x18\v \x01(\rR\x15maxUnavailablePercent\x12%\n" +
-	"\x05batch\x18\f \x01(\v2\x0f.atoll.v1.BatchR\x05batch\"\xc2\x01\n" +
+	"\x05batch\x18\f \x01(\v2\x0f.atoll.v1.BatchR\x05batch\x12)\n" +
+	"\x04data\x18\r \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x12<\n" +
+	"\fdata_settles\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vdataSettles\x121\n" +
+	"\tautoscale\x18\x0f \x01(\v2\x13.atoll.v1.AutoscaleR\tautoscale\x12*\n" +
+	"\x11max_surge_percent\x18\x10 \x01(\rR\x0fmaxSurgePercent\"\xa9\x01\n" +
+	"\x06Scales\x121\n" +
+	"\x05units\x18\x01 \x03(\v2\x1b.atoll.v1.Scales.UnitsEntryR\x05units\x12\x1d\n" +
+	"\n" +
+	"loss_epoch\x18\x02 \x01(\x04R\tlossEpoch\x1aM\n" +
+	"\n" +
+	"UnitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.atoll.v1.UnitScaleR\x05value:\x028\x01\"S\n" +
+	"\tUnitScale\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\x16\n" +
+	"\x06lowest\x18\x02 \x01(\rR\x06lowest\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\"\xc2\x01\n" +
 	"\x05Batch\x12 \n" +
 	"\vparallelism\x18\x01 \x01(\rR\vparallelism\x12\x18\n" +
 	"\aretries\x18\x02 \x01(\rR\aretries\x125\n" +
@@ -1972,7 +2166,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
 	"\vended_under\x18\x06 \x01(\x04R\n" +
 	"endedUnder\x12(\n" +
-	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\"\xa0\x05\n" +
+	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\"\xb5\x06\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -1993,7 +2187,10 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\trebalance\x18\r \x01(\bR\trebalance\x12)\n" +
 	"\x10placement_reason\x18\x0e \x01(\tR\x0fplacementReason\x12(\n" +
 	"\x06orphan\x18\x0f \x01(\x0e2\x10.atoll.v1.OrphanR\x06orphan\x12\x1c\n" +
-	"\tdisplaced\x18\x10 \x01(\bR\tdisplaced\"\x8e\x01\n" +
+	"\tdisplaced\x18\x10 \x01(\bR\tdisplaced\x12)\n" +
+	"\x04data\x18\x11 \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x122\n" +
+	"\tnext_data\x18\x12 \x03(\v2\x15.atoll.v1.DataVersionR\bnextData\x124\n" +
+	"\aswapped\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\aswapped\"\x8e\x01\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -2035,8 +2232,9 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\">\n" +
 	"\tJoinToken\x12\x1b\n" +
 	"\tuses_left\x18\x01 \x01(\rR\busesLeft\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\r\n" +
-	"\vSecretGuard*J\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\f\n" +
+	"\n" +
+	"InputGuard*J\n" +
 	"\x06Orphan\x12\x16\n" +
 	"\x12ORPHAN_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12ORPHAN_UNEXPLAINED\x10\x01\x12\x10\n" +
@@ -2055,7 +2253,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -2064,114 +2262,128 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*Base)(nil),                  // 4: atoll.v1.Base
 	(*PastSpec)(nil),              // 5: atoll.v1.PastSpec
 	(*ReplicaSet)(nil),            // 6: atoll.v1.ReplicaSet
-	(*Batch)(nil),                 // 7: atoll.v1.Batch
-	(*Jobs)(nil),                  // 8: atoll.v1.Jobs
-	(*Job)(nil),                   // 9: atoll.v1.Job
-	(*Success)(nil),               // 10: atoll.v1.Success
-	(*StoredRun)(nil),             // 11: atoll.v1.StoredRun
-	(*Pod)(nil),                   // 12: atoll.v1.Pod
-	(*StopOrder)(nil),             // 13: atoll.v1.StopOrder
-	(*Refusals)(nil),              // 14: atoll.v1.Refusals
-	(*UnitRefusals)(nil),          // 15: atoll.v1.UnitRefusals
-	(*Eviction)(nil),              // 16: atoll.v1.Eviction
-	(*PersistentVolume)(nil),      // 17: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 18: atoll.v1.Host
-	(*Farewell)(nil),              // 19: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 20: atoll.v1.JoinToken
-	(*SecretGuard)(nil),           // 21: atoll.v1.SecretGuard
-	nil,                           // 22: atoll.v1.LocalObject.LabelsEntry
-	nil,                           // 23: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 24: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 25: atoll.v1.Ref
-	(*Override)(nil),              // 26: atoll.v1.Override
-	(*EndedOverride)(nil),         // 27: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 28: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 29: atoll.v1.Position
-	(*Object)(nil),                // 30: atoll.v1.Object
-	(*CarriedSecret)(nil),         // 31: atoll.v1.CarriedSecret
-	(*Hold)(nil),                  // 32: atoll.v1.Hold
-	(*Brake)(nil),                 // 33: atoll.v1.Brake
-	(*Drain)(nil),                 // 34: atoll.v1.Drain
-	(*LocalDrill)(nil),            // 35: atoll.v1.LocalDrill
-	(*SignedRevision)(nil),        // 36: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 37: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 38: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*Needs)(nil),                 // 40: atoll.v1.Needs
-	(UnitType)(0),                 // 41: atoll.v1.UnitType
-	(*Schedule)(nil),              // 42: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*Run)(nil),                   // 44: atoll.v1.Run
-	(*PodIdentity)(nil),           // 45: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 46: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 47: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 48: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 49: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 50: atoll.v1.HostOffer
+	(*Scales)(nil),                // 7: atoll.v1.Scales
+	(*UnitScale)(nil),             // 8: atoll.v1.UnitScale
+	(*Batch)(nil),                 // 9: atoll.v1.Batch
+	(*Jobs)(nil),                  // 10: atoll.v1.Jobs
+	(*Job)(nil),                   // 11: atoll.v1.Job
+	(*Success)(nil),               // 12: atoll.v1.Success
+	(*StoredRun)(nil),             // 13: atoll.v1.StoredRun
+	(*Pod)(nil),                   // 14: atoll.v1.Pod
+	(*StopOrder)(nil),             // 15: atoll.v1.StopOrder
+	(*Refusals)(nil),              // 16: atoll.v1.Refusals
+	(*UnitRefusals)(nil),          // 17: atoll.v1.UnitRefusals
+	(*Eviction)(nil),              // 18: atoll.v1.Eviction
+	(*PersistentVolume)(nil),      // 19: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 20: atoll.v1.Host
+	(*Farewell)(nil),              // 21: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 22: atoll.v1.JoinToken
+	(*InputGuard)(nil),            // 23: atoll.v1.InputGuard
+	nil,                           // 24: atoll.v1.LocalObject.LabelsEntry
+	nil,                           // 25: atoll.v1.Scales.UnitsEntry
+	nil,                           // 26: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 27: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 28: atoll.v1.Ref
+	(*Override)(nil),              // 29: atoll.v1.Override
+	(*EndedOverride)(nil),         // 30: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 31: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 32: atoll.v1.Position
+	(*Object)(nil),                // 33: atoll.v1.Object
+	(*CarriedInput)(nil),          // 34: atoll.v1.CarriedInput
+	(*Hold)(nil),                  // 35: atoll.v1.Hold
+	(*Brake)(nil),                 // 36: atoll.v1.Brake
+	(*Drain)(nil),                 // 37: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 38: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 39: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 40: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 41: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
+	(*Needs)(nil),                 // 43: atoll.v1.Needs
+	(UnitType)(0),                 // 44: atoll.v1.UnitType
+	(*DataVersion)(nil),           // 45: atoll.v1.DataVersion
+	(*Autoscale)(nil),             // 46: atoll.v1.Autoscale
+	(*Schedule)(nil),              // 47: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
+	(*Run)(nil),                   // 49: atoll.v1.Run
+	(*PodIdentity)(nil),           // 50: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 51: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 52: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 53: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 54: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 55: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	25, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	28, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	26, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	27, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	29, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	30, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	6,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	28, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	31, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	29, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	22, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
-	30, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
-	31, // 10: atoll.v1.LocalObject.secrets:type_name -> atoll.v1.CarriedSecret
-	32, // 11: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	33, // 12: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	34, // 13: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
-	35, // 14: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
-	6,  // 15: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	36, // 16: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	37, // 17: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	38, // 18: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	4,  // 19: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	4,  // 20: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	26, // 21: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	39, // 22: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	40, // 23: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	41, // 24: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	7,  // 25: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	39, // 26: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	42, // 27: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	23, // 28: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	11, // 29: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	42, // 30: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	43, // 31: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	10, // 32: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	44, // 33: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	6,  // 34: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	43, // 35: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	45, // 36: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	40, // 37: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	43, // 38: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	46, // 39: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	13, // 40: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	47, // 41: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	43, // 42: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	43, // 43: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 44: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	43, // 45: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	24, // 46: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	43, // 47: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	16, // 48: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	43, // 49: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	48, // 50: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	43, // 51: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	49, // 52: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	50, // 53: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	45, // 54: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	9,  // 55: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	15, // 56: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	32, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	24, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
+	33, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
+	34, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
+	28, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
+	35, // 12: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	36, // 13: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	37, // 14: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	38, // 15: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	6,  // 16: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	39, // 17: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	40, // 18: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	41, // 19: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 20: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 21: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	29, // 22: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	42, // 23: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	43, // 24: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	44, // 25: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	9,  // 26: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	45, // 27: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
+	42, // 28: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
+	46, // 29: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
+	25, // 30: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
+	42, // 31: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	47, // 32: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	26, // 33: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	13, // 34: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	47, // 35: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	48, // 36: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	12, // 37: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	49, // 38: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	6,  // 39: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	48, // 40: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	50, // 41: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	43, // 42: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	48, // 43: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	51, // 44: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	15, // 45: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	52, // 46: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	48, // 47: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	48, // 48: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 49: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	45, // 50: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
+	45, // 51: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
+	48, // 52: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
+	48, // 53: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	27, // 54: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	48, // 55: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	18, // 56: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	48, // 57: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	53, // 58: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	48, // 59: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	54, // 60: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	55, // 61: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	50, // 62: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	8,  // 63: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
+	11, // 64: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	17, // 65: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2180,6 +2392,7 @@ func file_atoll_v1_location_records_proto_init() {
 		return
 	}
 	file_atoll_v1_condition_proto_init()
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_drill_proto_init()
 	file_atoll_v1_fleet_service_proto_init()
 	file_atoll_v1_job_proto_init()
@@ -2190,14 +2403,14 @@ func file_atoll_v1_location_records_proto_init() {
 		(*PastSpec_Base)(nil),
 		(*PastSpec_Override)(nil),
 	}
-	file_atoll_v1_location_records_proto_msgTypes[8].OneofWrappers = []any{}
+	file_atoll_v1_location_records_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -446,7 +446,11 @@ type PodInfo struct {
 	// Whether the location learned of it from its host, and no spec in force asks for it.
 	Orphan bool `protobuf:"varint,26,opt,name=orphan,proto3" json:"orphan,omitempty"`
 	// Where its host's SSH server listens; empty if it has none.
-	SshAddress    string `protobuf:"bytes,27,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
+	SshAddress string `protobuf:"bytes,27,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
+	// The versions of data that it sees.
+	Data []*DataVersion `protobuf:"bytes,28,rep,name=data,proto3" json:"data,omitempty"`
+	// When it last took another version. Absent if it has only had those that it started with.
+	DataSwapped   *timestamppb.Timestamp `protobuf:"bytes,29,opt,name=data_swapped,json=dataSwapped,proto3" json:"data_swapped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -668,6 +672,20 @@ func (x *PodInfo) GetSshAddress() string {
 		return x.SshAddress
 	}
 	return ""
+}
+
+func (x *PodInfo) GetData() []*DataVersion {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *PodInfo) GetDataSwapped() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DataSwapped
+	}
+	return nil
 }
 
 type ListEndpointsRequest struct {
@@ -3661,7 +3679,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x02\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x02\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -3687,7 +3705,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x11WatchPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12\x18\n" +
 	"\aremoved\x18\x02 \x03(\tR\aremoved\x123\n" +
-	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"\x9c\b\n" +
+	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"\x86\t\n" +
 	"\aPodInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -3717,7 +3735,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\bpriority\x18\x19 \x01(\x0e2\x12.atoll.v1.PriorityR\bpriority\x12\x16\n" +
 	"\x06orphan\x18\x1a \x01(\bR\x06orphan\x12\x1f\n" +
 	"\vssh_address\x18\x1b \x01(\tR\n" +
-	"sshAddress\x1a<\n" +
+	"sshAddress\x12)\n" +
+	"\x04data\x18\x1c \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x12=\n" +
+	"\fdata_swapped\x18\x1d \x01(\v2\x1a.google.protobuf.TimestampR\vdataSwapped\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
@@ -4056,22 +4076,23 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*Capacity)(nil),               // 65: atoll.v1.Capacity
 	(*Usage)(nil),                  // 66: atoll.v1.Usage
 	(Priority)(0),                  // 67: atoll.v1.Priority
-	(Protocol)(0),                  // 68: atoll.v1.Protocol
-	(Runtime)(0),                   // 69: atoll.v1.Runtime
-	(Feature)(0),                   // 70: atoll.v1.Feature
-	(*durationpb.Duration)(nil),    // 71: google.protobuf.Duration
-	(*LogQuery)(nil),               // 72: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 73: atoll.v1.LogLine
-	(*Exec)(nil),                   // 74: atoll.v1.Exec
-	(*CallInput)(nil),              // 75: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 76: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 77: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 78: atoll.v1.VolumeState
-	(*Run)(nil),                    // 79: atoll.v1.Run
-	(*Explanation)(nil),            // 80: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 81: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),          // 82: atoll.v1.ConditionInfo
-	(*Ref)(nil),                    // 83: atoll.v1.Ref
+	(*DataVersion)(nil),            // 68: atoll.v1.DataVersion
+	(Protocol)(0),                  // 69: atoll.v1.Protocol
+	(Runtime)(0),                   // 70: atoll.v1.Runtime
+	(Feature)(0),                   // 71: atoll.v1.Feature
+	(*durationpb.Duration)(nil),    // 72: google.protobuf.Duration
+	(*LogQuery)(nil),               // 73: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 74: atoll.v1.LogLine
+	(*Exec)(nil),                   // 75: atoll.v1.Exec
+	(*CallInput)(nil),              // 76: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 77: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 78: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 79: atoll.v1.VolumeState
+	(*Run)(nil),                    // 80: atoll.v1.Run
+	(*Explanation)(nil),            // 81: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 82: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),          // 83: atoll.v1.ConditionInfo
+	(*Ref)(nil),                    // 84: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	62, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
@@ -4087,102 +4108,104 @@ var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	66, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
 	59, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
 	67, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
-	8,  // 13: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	68, // 14: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
-	11, // 15: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
-	0,  // 16: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	69, // 17: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	65, // 18: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	65, // 19: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	64, // 20: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	70, // 21: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	60, // 22: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	61, // 23: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	71, // 24: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	64, // 25: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	72, // 26: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	73, // 27: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	74, // 28: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	75, // 29: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	76, // 30: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	77, // 31: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	76, // 32: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	77, // 33: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	75, // 34: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	76, // 35: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	22, // 36: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 37: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	78, // 38: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	64, // 39: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	76, // 40: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	26, // 41: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	75, // 42: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	76, // 43: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	32, // 44: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	79, // 45: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	80, // 46: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	81, // 47: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	76, // 48: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
-	5,  // 49: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	82, // 50: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	83, // 51: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	71, // 52: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	64, // 53: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 54: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	3,  // 55: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
-	6,  // 56: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	9,  // 57: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	12, // 58: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	14, // 59: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	16, // 60: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	18, // 61: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	20, // 62: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	23, // 63: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	25, // 64: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	28, // 65: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	30, // 66: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	33, // 67: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	41, // 68: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	43, // 69: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	35, // 70: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	37, // 71: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	39, // 72: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	45, // 73: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	47, // 74: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	49, // 75: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	51, // 76: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	53, // 77: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
-	55, // 78: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
-	2,  // 79: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	4,  // 80: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
-	7,  // 81: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	10, // 82: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	13, // 83: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	15, // 84: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	17, // 85: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	19, // 86: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	21, // 87: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	24, // 88: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	27, // 89: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	29, // 90: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	31, // 91: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	34, // 92: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	42, // 93: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	44, // 94: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	36, // 95: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	38, // 96: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	40, // 97: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	46, // 98: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	48, // 99: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	50, // 100: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	52, // 101: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	54, // 102: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
-	56, // 103: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
-	79, // [79:104] is the sub-list for method output_type
-	54, // [54:79] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	68, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
+	64, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
+	8,  // 15: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
+	69, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	11, // 17: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
+	0,  // 18: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
+	70, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	65, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	65, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	64, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	71, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	60, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	61, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	72, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	64, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	73, // 28: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	74, // 29: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	75, // 30: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	76, // 31: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	77, // 32: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	78, // 33: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	77, // 34: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	78, // 35: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	76, // 36: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	77, // 37: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	22, // 38: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 39: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	79, // 40: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	64, // 41: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	77, // 42: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	26, // 43: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	76, // 44: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	77, // 45: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	32, // 46: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	80, // 47: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	81, // 48: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	82, // 49: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	77, // 50: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	5,  // 51: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	83, // 52: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	84, // 53: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	72, // 54: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	64, // 55: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 56: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	3,  // 57: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
+	6,  // 58: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	9,  // 59: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	12, // 60: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	14, // 61: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	16, // 62: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	18, // 63: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	20, // 64: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	23, // 65: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	25, // 66: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	28, // 67: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	30, // 68: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	33, // 69: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	41, // 70: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	43, // 71: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	35, // 72: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	37, // 73: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	39, // 74: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	45, // 75: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	47, // 76: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	49, // 77: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	51, // 78: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	53, // 79: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
+	55, // 80: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
+	2,  // 81: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	4,  // 82: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
+	7,  // 83: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	10, // 84: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	13, // 85: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	15, // 86: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	17, // 87: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	19, // 88: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	21, // 89: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	24, // 90: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	27, // 91: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	29, // 92: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	31, // 93: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	34, // 94: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	42, // 95: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	44, // 96: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	36, // 97: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	38, // 98: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	40, // 99: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	46, // 100: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	48, // 101: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	50, // 102: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	52, // 103: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	54, // 104: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
+	56, // 105: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
+	81, // [81:106] is the sub-list for method output_type
+	56, // [56:81] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -4192,6 +4215,7 @@ func file_atoll_v1_location_service_proto_init() {
 	}
 	file_atoll_v1_call_proto_init()
 	file_atoll_v1_condition_proto_init()
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_job_proto_init()
 	file_atoll_v1_log_proto_init()
 	file_atoll_v1_pod_proto_init()

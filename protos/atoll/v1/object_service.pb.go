@@ -560,7 +560,7 @@ type PlanRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Edits   []*Edit                `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
 	Options *WriteOptions          `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
-	// Says that earlier requests, which are yet to be written, may bring the secrets and grants that these edits need.
+	// Says that earlier requests, which are yet to be written, may bring the secrets, data and grants that these edits need.
 	Continued     bool `protobuf:"varint,3,opt,name=continued,proto3" json:"continued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -689,8 +689,8 @@ type ObjectPlan struct {
 	Conflicts []*Conflict `protobuf:"bytes,8,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
 	// The units that the edit restarts although their spec stays the same.
 	Restarts []string `protobuf:"bytes,9,rep,name=restarts,proto3" json:"restarts,omitempty"`
-	// For a stage: the secrets of which the edit brings another revision.
-	Secrets []string `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// For a stage: the secrets and data of which the edit brings another revision.
+	Inputs []*Input `protobuf:"bytes,10,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// For a secret: the stages that use it.
 	UsedBy []string `protobuf:"bytes,11,rep,name=used_by,json=usedBy,proto3" json:"used_by,omitempty"`
 	// What its author should know. None of it stands in the way.
@@ -792,9 +792,9 @@ func (x *ObjectPlan) GetRestarts() []string {
 	return nil
 }
 
-func (x *ObjectPlan) GetSecrets() []string {
+func (x *ObjectPlan) GetInputs() []*Input {
 	if x != nil {
-		return x.Secrets
+		return x.Inputs
 	}
 	return nil
 }
@@ -2233,7 +2233,7 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\tcontinued\x18\x03 \x01(\bR\tcontinued\"^\n" +
 	"\fPlanResponse\x12*\n" +
 	"\x05plans\x18\x01 \x03(\v2\x14.atoll.v1.ObjectPlanR\x05plans\x12\"\n" +
-	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\xa6\x03\n" +
+	"\x04hold\x18\x02 \x01(\v2\x0e.atoll.v1.HoldR\x04hold\"\xb5\x03\n" +
 	"\n" +
 	"ObjectPlan\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
@@ -2244,9 +2244,9 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x05after\x18\x06 \x01(\v2\x10.atoll.v1.ObjectR\x05after\x124\n" +
 	"\tlocations\x18\a \x03(\v2\x16.atoll.v1.LocationPlanR\tlocations\x120\n" +
 	"\tconflicts\x18\b \x03(\v2\x12.atoll.v1.ConflictR\tconflicts\x12\x1a\n" +
-	"\brestarts\x18\t \x03(\tR\brestarts\x12\x18\n" +
-	"\asecrets\x18\n" +
-	" \x03(\tR\asecrets\x12\x17\n" +
+	"\brestarts\x18\t \x03(\tR\brestarts\x12'\n" +
+	"\x06inputs\x18\n" +
+	" \x03(\v2\x0f.atoll.v1.InputR\x06inputs\x12\x17\n" +
 	"\aused_by\x18\v \x03(\tR\x06usedBy\x12\x1a\n" +
 	"\bwarnings\x18\f \x03(\tR\bwarnings\"\x85\x02\n" +
 	"\fLocationPlan\x12\x12\n" +
@@ -2418,17 +2418,18 @@ var file_atoll_v1_object_service_proto_goTypes = []any{
 	(*Object)(nil),                // 33: atoll.v1.Object
 	(*Origin)(nil),                // 34: atoll.v1.Origin
 	(*Hold)(nil),                  // 35: atoll.v1.Hold
-	(*Override)(nil),              // 36: atoll.v1.Override
-	(Fate)(0),                     // 37: atoll.v1.Fate
-	(*OverrideInfo)(nil),          // 38: atoll.v1.OverrideInfo
-	(Kind)(0),                     // 39: atoll.v1.Kind
-	(*RevisionInfo)(nil),          // 40: atoll.v1.RevisionInfo
-	(*Status)(nil),                // 41: atoll.v1.Status
-	(*WatchProgress)(nil),         // 42: atoll.v1.WatchProgress
-	(Outcome)(0),                  // 43: atoll.v1.Outcome
-	(Cause)(0),                    // 44: atoll.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 45: google.protobuf.Timestamp
-	(*Event)(nil),                 // 46: atoll.v1.Event
+	(*Input)(nil),                 // 36: atoll.v1.Input
+	(*Override)(nil),              // 37: atoll.v1.Override
+	(Fate)(0),                     // 38: atoll.v1.Fate
+	(*OverrideInfo)(nil),          // 39: atoll.v1.OverrideInfo
+	(Kind)(0),                     // 40: atoll.v1.Kind
+	(*RevisionInfo)(nil),          // 41: atoll.v1.RevisionInfo
+	(*Status)(nil),                // 42: atoll.v1.Status
+	(*WatchProgress)(nil),         // 43: atoll.v1.WatchProgress
+	(Outcome)(0),                  // 44: atoll.v1.Outcome
+	(Cause)(0),                    // 45: atoll.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
+	(*Event)(nil),                 // 47: atoll.v1.Event
 }
 var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	32, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
@@ -2448,64 +2449,65 @@ var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	33, // 14: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
 	11, // 15: atoll.v1.ObjectPlan.locations:type_name -> atoll.v1.LocationPlan
 	12, // 16: atoll.v1.ObjectPlan.conflicts:type_name -> atoll.v1.Conflict
-	33, // 17: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
-	36, // 18: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
-	37, // 19: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
-	0,  // 20: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
-	33, // 21: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
-	33, // 22: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
-	1,  // 23: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
-	7,  // 24: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
-	15, // 25: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
-	38, // 26: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
-	39, // 27: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
-	32, // 28: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
-	33, // 29: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
-	40, // 30: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
-	38, // 31: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
-	39, // 32: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	41, // 33: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	39, // 34: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
-	41, // 35: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
-	32, // 36: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
-	42, // 37: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
-	32, // 38: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	41, // 39: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	43, // 40: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	32, // 41: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
-	26, // 42: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	44, // 43: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	43, // 44: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	34, // 45: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	45, // 46: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	32, // 47: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	46, // 48: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
-	31, // 49: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	32, // 50: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	36, // 51: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	8,  // 52: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 53: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 54: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 55: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 56: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
-	22, // 57: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	24, // 58: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	27, // 59: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	29, // 60: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	9,  // 61: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 62: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 63: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 64: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 65: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
-	23, // 66: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	25, // 67: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	28, // 68: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	30, // 69: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	61, // [61:70] is the sub-list for method output_type
-	52, // [52:61] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	36, // 17: atoll.v1.ObjectPlan.inputs:type_name -> atoll.v1.Input
+	33, // 18: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
+	37, // 19: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
+	38, // 20: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
+	0,  // 21: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
+	33, // 22: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
+	33, // 23: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
+	1,  // 24: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
+	7,  // 25: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
+	15, // 26: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
+	39, // 27: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
+	40, // 28: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
+	32, // 29: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
+	33, // 30: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
+	41, // 31: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
+	39, // 32: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
+	40, // 33: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
+	42, // 34: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	40, // 35: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
+	42, // 36: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
+	32, // 37: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
+	43, // 38: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
+	32, // 39: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	42, // 40: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	44, // 41: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	32, // 42: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	26, // 43: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
+	45, // 44: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	44, // 45: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	34, // 46: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	46, // 47: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	32, // 48: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	47, // 49: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	31, // 50: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
+	32, // 51: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	37, // 52: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	8,  // 53: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 54: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 55: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 56: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 57: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
+	22, // 58: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	24, // 59: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	27, // 60: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	29, // 61: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	9,  // 62: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 63: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 64: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 65: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 66: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
+	23, // 67: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	25, // 68: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	28, // 69: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	30, // 70: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	62, // [62:71] is the sub-list for method output_type
+	53, // [53:62] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }

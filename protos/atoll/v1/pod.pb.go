@@ -287,6 +287,11 @@ type PodTemplate struct {
 	SecretsVersion string `protobuf:"bytes,13,opt,name=secrets_version,json=secretsVersion,proto3" json:"secrets_version,omitempty"`
 	// Those values, by NAME/KEY, sealed for the location. They are no part of the digest, and never go to a host in this form.
 	SealedSecrets map[string]string `protobuf:"bytes,14,rep,name=sealed_secrets,json=sealedSecrets,proto3" json:"sealed_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Data          []*DataMount      `protobuf:"bytes,15,rep,name=data,proto3" json:"data,omitempty"`
+	// Changes with the data whose mounts ask for a restart. No other data is part of the digest.
+	DataVersion string `protobuf:"bytes,16,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
+	// What its host reads for the autoscaler. It has no target.
+	Metric        *Metric `protobuf:"bytes,17,opt,name=metric,proto3" json:"metric,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -419,6 +424,27 @@ func (x *PodTemplate) GetSealedSecrets() map[string]string {
 	return nil
 }
 
+func (x *PodTemplate) GetData() []*DataMount {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *PodTemplate) GetDataVersion() string {
+	if x != nil {
+		return x.DataVersion
+	}
+	return ""
+}
+
+func (x *PodTemplate) GetMetric() *Metric {
+	if x != nil {
+		return x.Metric
+	}
+	return nil
+}
+
 // A PodIdentity says which pod this is. It never changes.
 type PodIdentity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -547,7 +573,9 @@ type PodStatus struct {
 	// How a container last ended, even if the pod has been ready since.
 	LastExit string `protobuf:"bytes,10,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
 	// Whether its host has killed it to free memory. It has not failed: it is stopping, and waits for its stop order.
-	Evicted       bool `protobuf:"varint,11,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	Evicted bool `protobuf:"varint,11,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	// In the order of its template's mounts.
+	Data          []*HeldData `protobuf:"bytes,12,rep,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -657,6 +685,13 @@ func (x *PodStatus) GetEvicted() bool {
 		return x.Evicted
 	}
 	return false
+}
+
+func (x *PodStatus) GetData() []*HeldData {
+	if x != nil {
+		return x.Data
+	}
+	return nil
 }
 
 // A PodAddress is where a pod is reached.
@@ -981,7 +1016,10 @@ type Usage struct {
 	// Without the page cache that could be given up at once.
 	MemoryBytes int64 `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// Processes and threads.
-	Pids          uint32 `protobuf:"varint,3,opt,name=pids,proto3" json:"pids,omitempty"`
+	Pids uint32 `protobuf:"varint,3,opt,name=pids,proto3" json:"pids,omitempty"`
+	// That of its template, unless it could not be read. Then metric_problem says why.
+	Metric        *float64 `protobuf:"fixed64,4,opt,name=metric,proto3,oneof" json:"metric,omitempty"`
+	MetricProblem string   `protobuf:"bytes,5,opt,name=metric_problem,json=metricProblem,proto3" json:"metric_problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1035,6 +1073,20 @@ func (x *Usage) GetPids() uint32 {
 		return x.Pids
 	}
 	return 0
+}
+
+func (x *Usage) GetMetric() float64 {
+	if x != nil && x.Metric != nil {
+		return *x.Metric
+	}
+	return 0
+}
+
+func (x *Usage) GetMetricProblem() string {
+	if x != nil {
+		return x.MetricProblem
+	}
+	return ""
 }
 
 // A VolumeIdentity says which persistent volume this is. It never changes.
@@ -1181,7 +1233,7 @@ var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\x89\x06\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xff\x06\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
@@ -1201,7 +1253,10 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\vpull_secret\x18\f \x01(\tR\n" +
 	"pullSecret\x12'\n" +
 	"\x0fsecrets_version\x18\r \x01(\tR\x0esecretsVersion\x12O\n" +
-	"\x0esealed_secrets\x18\x0e \x03(\v2(.atoll.v1.PodTemplate.SealedSecretsEntryR\rsealedSecrets\x1a@\n" +
+	"\x0esealed_secrets\x18\x0e \x03(\v2(.atoll.v1.PodTemplate.SealedSecretsEntryR\rsealedSecrets\x12'\n" +
+	"\x04data\x18\x0f \x03(\v2\x13.atoll.v1.DataMountR\x04data\x12!\n" +
+	"\fdata_version\x18\x10 \x01(\tR\vdataVersion\x12(\n" +
+	"\x06metric\x18\x11 \x01(\v2\x10.atoll.v1.MetricR\x06metric\x1a@\n" +
 	"\x12SealedSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc3\x01\n" +
@@ -1215,7 +1270,7 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03run\x18\b \x01(\x04R\x03run\"\xa4\x03\n" +
+	"\x03run\x18\b \x01(\x04R\x03run\"\xcc\x03\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
@@ -1229,7 +1284,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\ahas_run\x18\t \x01(\bR\x06hasRun\x12\x1b\n" +
 	"\tlast_exit\x18\n" +
 	" \x01(\tR\blastExit\x12\x18\n" +
-	"\aevicted\x18\v \x01(\bR\aevicted\x1a7\n" +
+	"\aevicted\x18\v \x01(\bR\aevicted\x12&\n" +
+	"\x04data\x18\f \x03(\v2\x12.atoll.v1.HeldDataR\x04data\x1a7\n" +
 	"\tPidsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"^\n" +
@@ -1263,12 +1319,15 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x06images\x18\t \x03(\tR\x06images\x1a:\n" +
 	"\fCountedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"]\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xac\x01\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x03R\tcpuMillis\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x12\n" +
-	"\x04pids\x18\x03 \x01(\rR\x04pids\"\x8c\x01\n" +
+	"\x04pids\x18\x03 \x01(\rR\x04pids\x12\x1b\n" +
+	"\x06metric\x18\x04 \x01(\x01H\x00R\x06metric\x88\x01\x01\x12%\n" +
+	"\x0emetric_problem\x18\x05 \x01(\tR\rmetricProblemB\t\n" +
+	"\a_metric\"\x8c\x01\n" +
 	"\x0eVolumeIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1346,7 +1405,10 @@ var file_atoll_v1_pod_proto_goTypes = []any{
 	(Network)(0),                // 21: atoll.v1.Network
 	(Priority)(0),               // 22: atoll.v1.Priority
 	(*Placement)(nil),           // 23: atoll.v1.Placement
-	(Protocol)(0),               // 24: atoll.v1.Protocol
+	(*DataMount)(nil),           // 24: atoll.v1.DataMount
+	(*Metric)(nil),              // 25: atoll.v1.Metric
+	(*HeldData)(nil),            // 26: atoll.v1.HeldData
+	(Protocol)(0),               // 27: atoll.v1.Protocol
 }
 var file_atoll_v1_pod_proto_depIdxs = []int32{
 	17, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
@@ -1359,23 +1421,26 @@ var file_atoll_v1_pod_proto_depIdxs = []int32{
 	22, // 7: atoll.v1.PodTemplate.priority:type_name -> atoll.v1.Priority
 	23, // 8: atoll.v1.PodTemplate.placement:type_name -> atoll.v1.Placement
 	14, // 9: atoll.v1.PodTemplate.sealed_secrets:type_name -> atoll.v1.PodTemplate.SealedSecretsEntry
-	0,  // 10: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
-	7,  // 11: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
-	15, // 12: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
-	8,  // 13: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
-	24, // 14: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
-	9,  // 15: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
-	1,  // 16: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
-	2,  // 17: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
-	22, // 18: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
-	16, // 19: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
-	23, // 20: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
-	12, // 21: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	24, // 10: atoll.v1.PodTemplate.data:type_name -> atoll.v1.DataMount
+	25, // 11: atoll.v1.PodTemplate.metric:type_name -> atoll.v1.Metric
+	0,  // 12: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
+	7,  // 13: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
+	15, // 14: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
+	26, // 15: atoll.v1.PodStatus.data:type_name -> atoll.v1.HeldData
+	8,  // 16: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
+	27, // 17: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
+	9,  // 18: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
+	1,  // 19: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
+	2,  // 20: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
+	22, // 21: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
+	16, // 22: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
+	23, // 23: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
+	12, // 24: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_pod_proto_init() }
@@ -1383,7 +1448,9 @@ func file_atoll_v1_pod_proto_init() {
 	if File_atoll_v1_pod_proto != nil {
 		return
 	}
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_stage_proto_init()
+	file_atoll_v1_pod_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

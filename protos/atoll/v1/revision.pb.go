@@ -31,6 +31,7 @@ const (
 	Kind_KIND_STAGE       Kind = 1
 	Kind_KIND_QUOTA       Kind = 2
 	Kind_KIND_SECRET      Kind = 3
+	Kind_KIND_DATA        Kind = 9
 	// These belong to no project.
 	Kind_KIND_USER              Kind = 4
 	Kind_KIND_GROUP             Kind = 5
@@ -46,6 +47,7 @@ var (
 		1: "KIND_STAGE",
 		2: "KIND_QUOTA",
 		3: "KIND_SECRET",
+		9: "KIND_DATA",
 		4: "KIND_USER",
 		5: "KIND_GROUP",
 		6: "KIND_PROJECT",
@@ -57,6 +59,7 @@ var (
 		"KIND_STAGE":             1,
 		"KIND_QUOTA":             2,
 		"KIND_SECRET":            3,
+		"KIND_DATA":              9,
 		"KIND_USER":              4,
 		"KIND_GROUP":             5,
 		"KIND_PROJECT":           6,
@@ -107,6 +110,8 @@ const (
 	Cause_CAUSE_SECRET Cause = 6
 	// A location has been added, and the object is of a kind that goes everywhere.
 	Cause_CAUSE_NEW_LOCATION Cause = 7
+	// Data that the stage uses has a new revision.
+	Cause_CAUSE_DATA Cause = 8
 )
 
 // Enum value maps for Cause.
@@ -120,6 +125,7 @@ var (
 		5: "CAUSE_SCALE",
 		6: "CAUSE_SECRET",
 		7: "CAUSE_NEW_LOCATION",
+		8: "CAUSE_DATA",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":  0,
@@ -130,6 +136,7 @@ var (
 		"CAUSE_SCALE":        5,
 		"CAUSE_SECRET":       6,
 		"CAUSE_NEW_LOCATION": 7,
+		"CAUSE_DATA":         8,
 	}
 )
 
@@ -406,6 +413,7 @@ type Object struct {
 	//	*Object_Project
 	//	*Object_IdentityProvider
 	//	*Object_TierPolicy
+	//	*Object_Data
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -520,6 +528,15 @@ func (x *Object) GetTierPolicy() *TierPolicy {
 	return nil
 }
 
+func (x *Object) GetData() *Data {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Data); ok {
+			return x.Data
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -556,6 +573,10 @@ type Object_TierPolicy struct {
 	TierPolicy *TierPolicy `protobuf:"bytes,8,opt,name=tier_policy,json=tierPolicy,proto3,oneof"`
 }
 
+type Object_Data struct {
+	Data *Data `protobuf:"bytes,9,opt,name=data,proto3,oneof"`
+}
+
 func (*Object_Stage) isObject_Kind() {}
 
 func (*Object_Quota) isObject_Kind() {}
@@ -571,6 +592,8 @@ func (*Object_Project) isObject_Kind() {}
 func (*Object_IdentityProvider) isObject_Kind() {}
 
 func (*Object_TierPolicy) isObject_Kind() {}
+
+func (*Object_Data) isObject_Kind() {}
 
 // A Revision is an immutable, numbered version of an object.
 type Revision struct {
@@ -593,8 +616,8 @@ type Revision struct {
 	Restarts map[string]uint64 `protobuf:"bytes,9,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// In a rollback: an override that was ended by a revision above this number comes back.
 	RestoreOverridesAfter *uint64 `protobuf:"varint,10,opt,name=restore_overrides_after,json=restoreOverridesAfter,proto3,oneof" json:"restore_overrides_after,omitempty"`
-	// The secrets that a stage uses, in order of name.
-	Secrets       []*SecretPin `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// Those that a stage uses: secrets and then data, each in order of name.
+	Inputs        []*Input `protobuf:"bytes,11,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -699,9 +722,97 @@ func (x *Revision) GetRestoreOverridesAfter() uint64 {
 	return 0
 }
 
-func (x *Revision) GetSecrets() []*SecretPin {
+func (x *Revision) GetInputs() []*Input {
 	if x != nil {
-		return x.Secrets
+		return x.Inputs
+	}
+	return nil
+}
+
+// An Input is a secret or a data set that a stage uses, and the revision of it that the stage runs with.
+type Input struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Kind     Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Revision uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The latest revision that has been tried. It is above revision once that one has been rolled back.
+	Tried uint64 `protobuf:"varint,4,opt,name=tried,proto3" json:"tried,omitempty"`
+	// The revision that the stage last completed with, before this one.
+	Proven uint64 `protobuf:"varint,5,opt,name=proven,proto3" json:"proven,omitempty"`
+	// The keys of a secret that the stage names.
+	Keys          []string `protobuf:"bytes,6,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Input) Reset() {
+	*x = Input{}
+	mi := &file_atoll_v1_revision_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Input) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Input) ProtoMessage() {}
+
+func (x *Input) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_revision_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Input.ProtoReflect.Descriptor instead.
+func (*Input) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Input) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *Input) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Input) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Input) GetTried() uint64 {
+	if x != nil {
+		return x.Tried
+	}
+	return 0
+}
+
+func (x *Input) GetProven() uint64 {
+	if x != nil {
+		return x.Proven
+	}
+	return 0
+}
+
+func (x *Input) GetKeys() []string {
+	if x != nil {
+		return x.Keys
 	}
 	return nil
 }
@@ -730,7 +841,7 @@ type RevisionInfo struct {
 
 func (x *RevisionInfo) Reset() {
 	*x = RevisionInfo{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[3]
+	mi := &file_atoll_v1_revision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +853,7 @@ func (x *RevisionInfo) String() string {
 func (*RevisionInfo) ProtoMessage() {}
 
 func (x *RevisionInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[3]
+	mi := &file_atoll_v1_revision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +866,7 @@ func (x *RevisionInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevisionInfo.ProtoReflect.Descriptor instead.
 func (*RevisionInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RevisionInfo) GetNumber() uint64 {
@@ -828,33 +939,37 @@ func (x *RevisionInfo) GetUnprovenFix() uint64 {
 	return 0
 }
 
-// A CarriedSecret is a revision of a secret, as it travels with a stage to a location where that stage uses it.
-type CarriedSecret struct {
+// A CarriedInput is a revision of a secret or of data, as it travels with a stage to a location where that stage uses it.
+type CarriedInput struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
-	Revision uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	// Sealed for the location.
-	Secret *Secret `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
-	// For a global that loses its store. The location cannot open its values.
-	Signed        *SignedRevision `protobuf:"bytes,3,opt,name=signed,proto3" json:"signed,omitempty"`
+	Kind     Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Revision uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// It also serves a global that loses its store. The location cannot open a secret's values in it.
+	Signed *SignedRevision `protobuf:"bytes,4,opt,name=signed,proto3" json:"signed,omitempty"`
+	// A secret, sealed for the location.
+	Secret *Secret `protobuf:"bytes,5,opt,name=secret,proto3" json:"secret,omitempty"`
+	// Added by the location: the revision of data that this one took over from, for on-call to return to.
+	Earlier       *SignedRevision `protobuf:"bytes,6,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *CarriedSecret) Reset() {
-	*x = CarriedSecret{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[4]
+func (x *CarriedInput) Reset() {
+	*x = CarriedInput{}
+	mi := &file_atoll_v1_revision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *CarriedSecret) String() string {
+func (x *CarriedInput) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*CarriedSecret) ProtoMessage() {}
+func (*CarriedInput) ProtoMessage() {}
 
-func (x *CarriedSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[4]
+func (x *CarriedInput) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_revision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,28 +980,49 @@ func (x *CarriedSecret) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use CarriedSecret.ProtoReflect.Descriptor instead.
-func (*CarriedSecret) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{4}
+// Deprecated: Use CarriedInput.ProtoReflect.Descriptor instead.
+func (*CarriedInput) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *CarriedSecret) GetRevision() uint64 {
+func (x *CarriedInput) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *CarriedInput) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CarriedInput) GetRevision() uint64 {
 	if x != nil {
 		return x.Revision
 	}
 	return 0
 }
 
-func (x *CarriedSecret) GetSecret() *Secret {
+func (x *CarriedInput) GetSigned() *SignedRevision {
+	if x != nil {
+		return x.Signed
+	}
+	return nil
+}
+
+func (x *CarriedInput) GetSecret() *Secret {
 	if x != nil {
 		return x.Secret
 	}
 	return nil
 }
 
-func (x *CarriedSecret) GetSigned() *SignedRevision {
+func (x *CarriedInput) GetEarlier() *SignedRevision {
 	if x != nil {
-		return x.Signed
+		return x.Earlier
 	}
 	return nil
 }
@@ -909,7 +1045,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[5]
+	mi := &file_atoll_v1_revision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1057,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[5]
+	mi := &file_atoll_v1_revision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1070,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Origin) GetSource() Source {
@@ -987,7 +1123,7 @@ type SignedRevision struct {
 
 func (x *SignedRevision) Reset() {
 	*x = SignedRevision{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[6]
+	mi := &file_atoll_v1_revision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1135,7 @@ func (x *SignedRevision) String() string {
 func (*SignedRevision) ProtoMessage() {}
 
 func (x *SignedRevision) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[6]
+	mi := &file_atoll_v1_revision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1148,7 @@ func (x *SignedRevision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedRevision.ProtoReflect.Descriptor instead.
 func (*SignedRevision) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SignedRevision) GetRevision() []byte {
@@ -1052,7 +1188,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	mi := &file_atoll_v1_revision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1200,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	mi := &file_atoll_v1_revision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1213,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Override) GetInfo() *OverrideInfo {
@@ -1125,7 +1261,7 @@ type OverrideInfo struct {
 
 func (x *OverrideInfo) Reset() {
 	*x = OverrideInfo{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[8]
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1273,7 @@ func (x *OverrideInfo) String() string {
 func (*OverrideInfo) ProtoMessage() {}
 
 func (x *OverrideInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[8]
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1286,7 @@ func (x *OverrideInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideInfo.ProtoReflect.Descriptor instead.
 func (*OverrideInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OverrideInfo) GetId() string {
@@ -1214,7 +1350,7 @@ type OverrideEnd struct {
 
 func (x *OverrideEnd) Reset() {
 	*x = OverrideEnd{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1362,7 @@ func (x *OverrideEnd) String() string {
 func (*OverrideEnd) ProtoMessage() {}
 
 func (x *OverrideEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1375,7 @@ func (x *OverrideEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideEnd.ProtoReflect.Descriptor instead.
 func (*OverrideEnd) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OverrideEnd) GetLocation() string {
@@ -1276,7 +1412,7 @@ type EndedOverride struct {
 
 func (x *EndedOverride) Reset() {
 	*x = EndedOverride{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	mi := &file_atoll_v1_revision_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1424,7 @@ func (x *EndedOverride) String() string {
 func (*EndedOverride) ProtoMessage() {}
 
 func (x *EndedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	mi := &file_atoll_v1_revision_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1437,7 @@ func (x *EndedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndedOverride.ProtoReflect.Descriptor instead.
 func (*EndedOverride) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EndedOverride) GetOverride() *Override {
@@ -1338,7 +1474,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[11]
+	mi := &file_atoll_v1_revision_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1486,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[11]
+	mi := &file_atoll_v1_revision_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1499,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Position) GetEpoch() uint64 {
@@ -1384,11 +1520,11 @@ var File_atoll_v1_revision_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
-	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
+	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\x03Ref\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\x04kind\x12H\n" +
 	"\aproject\x18\x02 \x01(\tB.\xbaH+r)2'^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$R\aproject\x12?\n" +
-	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"\x90\x03\n" +
+	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"\xb6\x03\n" +
 	"\x06Object\x12'\n" +
 	"\x05stage\x18\x01 \x01(\v2\x0f.atoll.v1.StageH\x00R\x05stage\x12'\n" +
 	"\x05quota\x18\x02 \x01(\v2\x0f.atoll.v1.QuotaH\x00R\x05quota\x12*\n" +
@@ -1398,8 +1534,9 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\aproject\x18\x06 \x01(\v2\x11.atoll.v1.ProjectH\x00R\aproject\x12I\n" +
 	"\x11identity_provider\x18\a \x01(\v2\x1a.atoll.v1.IdentityProviderH\x00R\x10identityProvider\x127\n" +
 	"\vtier_policy\x18\b \x01(\v2\x14.atoll.v1.TierPolicyH\x00R\n" +
-	"tierPolicyB\x06\n" +
-	"\x04kind\"\xa4\x04\n" +
+	"tierPolicy\x12$\n" +
+	"\x04data\x18\t \x01(\v2\x0e.atoll.v1.DataH\x00R\x04dataB\x06\n" +
+	"\x04kind\"\x9e\x04\n" +
 	"\bRevision\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\x04info\x12\x1b\n" +
@@ -1413,12 +1550,19 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"overwrites\x12<\n" +
 	"\brestarts\x18\t \x03(\v2 .atoll.v1.Revision.RestartsEntryR\brestarts\x12;\n" +
 	"\x17restore_overrides_after\x18\n" +
-	" \x01(\x04H\x00R\x15restoreOverridesAfter\x88\x01\x01\x12-\n" +
-	"\asecrets\x18\v \x03(\v2\x13.atoll.v1.SecretPinR\asecrets\x1a;\n" +
+	" \x01(\x04H\x00R\x15restoreOverridesAfter\x88\x01\x01\x12'\n" +
+	"\x06inputs\x18\v \x03(\v2\x0f.atoll.v1.InputR\x06inputs\x1a;\n" +
 	"\rRestartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\x1a\n" +
-	"\x18_restore_overrides_after\"\xc4\x02\n" +
+	"\x18_restore_overrides_after\"\x9d\x01\n" +
+	"\x05Input\x12\"\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x14\n" +
+	"\x05tried\x18\x04 \x01(\x04R\x05tried\x12\x16\n" +
+	"\x06proven\x18\x05 \x01(\x04R\x06proven\x12\x12\n" +
+	"\x04keys\x18\x06 \x03(\tR\x04keys\"\xc4\x02\n" +
 	"\fRevisionInfo\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12%\n" +
@@ -1431,11 +1575,14 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"returns_to\x18\b \x01(\x04R\treturnsTo\x12\x19\n" +
 	"\bfix_over\x18\t \x01(\x04R\afixOver\x12!\n" +
 	"\funproven_fix\x18\n" +
-	" \x01(\x04R\vunprovenFix\"\x87\x01\n" +
-	"\rCarriedSecret\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\x12(\n" +
-	"\x06secret\x18\x02 \x01(\v2\x10.atoll.v1.SecretR\x06secret\x120\n" +
-	"\x06signed\x18\x03 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\"\xb3\x01\n" +
+	" \x01(\x04R\vunprovenFix\"\xf2\x01\n" +
+	"\fCarriedInput\x12\"\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x120\n" +
+	"\x06signed\x18\x04 \x01(\v2\x18.atoll.v1.SignedRevisionR\x06signed\x12(\n" +
+	"\x06secret\x18\x05 \x01(\v2\x10.atoll.v1.SecretR\x06secret\x122\n" +
+	"\aearlier\x18\x06 \x01(\v2\x18.atoll.v1.SignedRevisionR\aearlier\"\xb3\x01\n" +
 	"\x06Origin\x122\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x10.atoll.v1.SourceB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06source\x12\x1f\n" +
 	"\x06commit\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x06commit\x12\x14\n" +
@@ -1471,7 +1618,7 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\tobject_id\x18\x03 \x01(\tR\bobjectId\":\n" +
 	"\bPosition\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion*\xb0\x01\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion*\xbf\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1479,12 +1626,13 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
 	"KIND_QUOTA\x10\x02\x12\x0f\n" +
 	"\vKIND_SECRET\x10\x03\x12\r\n" +
+	"\tKIND_DATA\x10\t\x12\r\n" +
 	"\tKIND_USER\x10\x04\x12\x0e\n" +
 	"\n" +
 	"KIND_GROUP\x10\x05\x12\x10\n" +
 	"\fKIND_PROJECT\x10\x06\x12\x1a\n" +
 	"\x16KIND_IDENTITY_PROVIDER\x10\a\x12\x14\n" +
-	"\x10KIND_TIER_POLICY\x10\b*\xa3\x01\n" +
+	"\x10KIND_TIER_POLICY\x10\b*\xb3\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_APPLY\x10\x01\x12\x12\n" +
@@ -1493,7 +1641,9 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\fCAUSE_DELETE\x10\x04\x12\x0f\n" +
 	"\vCAUSE_SCALE\x10\x05\x12\x10\n" +
 	"\fCAUSE_SECRET\x10\x06\x12\x16\n" +
-	"\x12CAUSE_NEW_LOCATION\x10\a*X\n" +
+	"\x12CAUSE_NEW_LOCATION\x10\a\x12\x0e\n" +
+	"\n" +
+	"CAUSE_DATA\x10\b*X\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSOURCE_MANUAL\x10\x01\x12\r\n" +
@@ -1525,7 +1675,7 @@ func file_atoll_v1_revision_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_revision_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_atoll_v1_revision_proto_goTypes = []any{
 	(Kind)(0),                     // 0: atoll.v1.Kind
 	(Cause)(0),                    // 1: atoll.v1.Cause
@@ -1535,62 +1685,67 @@ var file_atoll_v1_revision_proto_goTypes = []any{
 	(*Ref)(nil),                   // 5: atoll.v1.Ref
 	(*Object)(nil),                // 6: atoll.v1.Object
 	(*Revision)(nil),              // 7: atoll.v1.Revision
-	(*RevisionInfo)(nil),          // 8: atoll.v1.RevisionInfo
-	(*CarriedSecret)(nil),         // 9: atoll.v1.CarriedSecret
-	(*Origin)(nil),                // 10: atoll.v1.Origin
-	(*SignedRevision)(nil),        // 11: atoll.v1.SignedRevision
-	(*Override)(nil),              // 12: atoll.v1.Override
-	(*OverrideInfo)(nil),          // 13: atoll.v1.OverrideInfo
-	(*OverrideEnd)(nil),           // 14: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 15: atoll.v1.EndedOverride
-	(*Position)(nil),              // 16: atoll.v1.Position
-	nil,                           // 17: atoll.v1.Revision.RestartsEntry
-	(*Stage)(nil),                 // 18: atoll.v1.Stage
-	(*Quota)(nil),                 // 19: atoll.v1.Quota
-	(*Secret)(nil),                // 20: atoll.v1.Secret
-	(*User)(nil),                  // 21: atoll.v1.User
-	(*Group)(nil),                 // 22: atoll.v1.Group
-	(*Project)(nil),               // 23: atoll.v1.Project
-	(*IdentityProvider)(nil),      // 24: atoll.v1.IdentityProvider
-	(*TierPolicy)(nil),            // 25: atoll.v1.TierPolicy
-	(*SecretPin)(nil),             // 26: atoll.v1.SecretPin
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Input)(nil),                 // 8: atoll.v1.Input
+	(*RevisionInfo)(nil),          // 9: atoll.v1.RevisionInfo
+	(*CarriedInput)(nil),          // 10: atoll.v1.CarriedInput
+	(*Origin)(nil),                // 11: atoll.v1.Origin
+	(*SignedRevision)(nil),        // 12: atoll.v1.SignedRevision
+	(*Override)(nil),              // 13: atoll.v1.Override
+	(*OverrideInfo)(nil),          // 14: atoll.v1.OverrideInfo
+	(*OverrideEnd)(nil),           // 15: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 16: atoll.v1.EndedOverride
+	(*Position)(nil),              // 17: atoll.v1.Position
+	nil,                           // 18: atoll.v1.Revision.RestartsEntry
+	(*Stage)(nil),                 // 19: atoll.v1.Stage
+	(*Quota)(nil),                 // 20: atoll.v1.Quota
+	(*Secret)(nil),                // 21: atoll.v1.Secret
+	(*User)(nil),                  // 22: atoll.v1.User
+	(*Group)(nil),                 // 23: atoll.v1.Group
+	(*Project)(nil),               // 24: atoll.v1.Project
+	(*IdentityProvider)(nil),      // 25: atoll.v1.IdentityProvider
+	(*TierPolicy)(nil),            // 26: atoll.v1.TierPolicy
+	(*Data)(nil),                  // 27: atoll.v1.Data
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 }
 var file_atoll_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Ref.kind:type_name -> atoll.v1.Kind
-	18, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
-	19, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
-	20, // 3: atoll.v1.Object.secret:type_name -> atoll.v1.Secret
-	21, // 4: atoll.v1.Object.user:type_name -> atoll.v1.User
-	22, // 5: atoll.v1.Object.group:type_name -> atoll.v1.Group
-	23, // 6: atoll.v1.Object.project:type_name -> atoll.v1.Project
-	24, // 7: atoll.v1.Object.identity_provider:type_name -> atoll.v1.IdentityProvider
-	25, // 8: atoll.v1.Object.tier_policy:type_name -> atoll.v1.TierPolicy
-	5,  // 9: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
-	8,  // 10: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
-	6,  // 11: atoll.v1.Revision.object:type_name -> atoll.v1.Object
-	14, // 12: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
-	17, // 13: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
-	26, // 14: atoll.v1.Revision.secrets:type_name -> atoll.v1.SecretPin
-	1,  // 15: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
-	10, // 16: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
-	27, // 17: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
-	20, // 18: atoll.v1.CarriedSecret.secret:type_name -> atoll.v1.Secret
-	11, // 19: atoll.v1.CarriedSecret.signed:type_name -> atoll.v1.SignedRevision
-	2,  // 20: atoll.v1.Origin.source:type_name -> atoll.v1.Source
-	13, // 21: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
-	6,  // 22: atoll.v1.Override.object:type_name -> atoll.v1.Object
-	6,  // 23: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
-	27, // 24: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
-	1,  // 25: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
-	10, // 26: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
-	4,  // 27: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
-	12, // 28: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	19, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
+	20, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
+	21, // 3: atoll.v1.Object.secret:type_name -> atoll.v1.Secret
+	22, // 4: atoll.v1.Object.user:type_name -> atoll.v1.User
+	23, // 5: atoll.v1.Object.group:type_name -> atoll.v1.Group
+	24, // 6: atoll.v1.Object.project:type_name -> atoll.v1.Project
+	25, // 7: atoll.v1.Object.identity_provider:type_name -> atoll.v1.IdentityProvider
+	26, // 8: atoll.v1.Object.tier_policy:type_name -> atoll.v1.TierPolicy
+	27, // 9: atoll.v1.Object.data:type_name -> atoll.v1.Data
+	5,  // 10: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
+	9,  // 11: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
+	6,  // 12: atoll.v1.Revision.object:type_name -> atoll.v1.Object
+	15, // 13: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
+	18, // 14: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
+	8,  // 15: atoll.v1.Revision.inputs:type_name -> atoll.v1.Input
+	0,  // 16: atoll.v1.Input.kind:type_name -> atoll.v1.Kind
+	1,  // 17: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
+	11, // 18: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
+	28, // 19: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	0,  // 20: atoll.v1.CarriedInput.kind:type_name -> atoll.v1.Kind
+	12, // 21: atoll.v1.CarriedInput.signed:type_name -> atoll.v1.SignedRevision
+	21, // 22: atoll.v1.CarriedInput.secret:type_name -> atoll.v1.Secret
+	12, // 23: atoll.v1.CarriedInput.earlier:type_name -> atoll.v1.SignedRevision
+	2,  // 24: atoll.v1.Origin.source:type_name -> atoll.v1.Source
+	14, // 25: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
+	6,  // 26: atoll.v1.Override.object:type_name -> atoll.v1.Object
+	6,  // 27: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
+	28, // 28: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
+	1,  // 29: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
+	11, // 30: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
+	4,  // 31: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
+	13, // 32: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_revision_proto_init() }
@@ -1599,6 +1754,7 @@ func file_atoll_v1_revision_proto_init() {
 		return
 	}
 	file_atoll_v1_access_proto_init()
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_quota_proto_init()
 	file_atoll_v1_secret_proto_init()
 	file_atoll_v1_stage_proto_init()
@@ -1612,6 +1768,7 @@ func file_atoll_v1_revision_proto_init() {
 		(*Object_Project)(nil),
 		(*Object_IdentityProvider)(nil),
 		(*Object_TierPolicy)(nil),
+		(*Object_Data)(nil),
 	}
 	file_atoll_v1_revision_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -1620,7 +1777,7 @@ func file_atoll_v1_revision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_revision_proto_rawDesc), len(file_atoll_v1_revision_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -104,77 +104,6 @@ func (x *Secret) GetSealed() map[string]string {
 	return nil
 }
 
-// A SecretPin says which revision of a secret a stage's revision runs with.
-type SecretPin struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Revision uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	// The latest revision that has been tried. It is above revision once that one has been rolled back.
-	Tried uint64 `protobuf:"varint,3,opt,name=tried,proto3" json:"tried,omitempty"`
-	// The keys that the stage names.
-	Keys          []string `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SecretPin) Reset() {
-	*x = SecretPin{}
-	mi := &file_atoll_v1_secret_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SecretPin) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SecretPin) ProtoMessage() {}
-
-func (x *SecretPin) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_secret_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SecretPin.ProtoReflect.Descriptor instead.
-func (*SecretPin) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_secret_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *SecretPin) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *SecretPin) GetRevision() uint64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *SecretPin) GetTried() uint64 {
-	if x != nil {
-		return x.Tried
-	}
-	return 0
-}
-
-func (x *SecretPin) GetKeys() []string {
-	if x != nil {
-		return x.Keys
-	}
-	return nil
-}
-
 // SecretValues are those of one pod, by NAME/KEY. They are stored and sent only sealed for its host.
 type SecretValues struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -185,7 +114,7 @@ type SecretValues struct {
 
 func (x *SecretValues) Reset() {
 	*x = SecretValues{}
-	mi := &file_atoll_v1_secret_proto_msgTypes[2]
+	mi := &file_atoll_v1_secret_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -197,7 +126,7 @@ func (x *SecretValues) String() string {
 func (*SecretValues) ProtoMessage() {}
 
 func (x *SecretValues) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_secret_proto_msgTypes[2]
+	mi := &file_atoll_v1_secret_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -210,7 +139,7 @@ func (x *SecretValues) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretValues.ProtoReflect.Descriptor instead.
 func (*SecretValues) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_secret_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_secret_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *SecretValues) GetValues() map[string][]byte {
@@ -240,12 +169,7 @@ const file_atoll_v1_secret_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
 	"\vSealedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"e\n" +
-	"\tSecretPin\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
-	"\x05tried\x18\x03 \x01(\x04R\x05tried\x12\x12\n" +
-	"\x04keys\x18\x04 \x03(\tR\x04keys\"\x85\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x85\x01\n" +
 	"\fSecretValues\x12:\n" +
 	"\x06values\x18\x01 \x03(\v2\".atoll.v1.SecretValues.ValuesEntryR\x06values\x1a9\n" +
 	"\vValuesEntry\x12\x10\n" +
@@ -264,21 +188,20 @@ func file_atoll_v1_secret_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_secret_proto_rawDescData
 }
 
-var file_atoll_v1_secret_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_atoll_v1_secret_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_atoll_v1_secret_proto_goTypes = []any{
 	(*Secret)(nil),       // 0: atoll.v1.Secret
-	(*SecretPin)(nil),    // 1: atoll.v1.SecretPin
-	(*SecretValues)(nil), // 2: atoll.v1.SecretValues
-	nil,                  // 3: atoll.v1.Secret.DataEntry
-	nil,                  // 4: atoll.v1.Secret.Base64DataEntry
-	nil,                  // 5: atoll.v1.Secret.SealedEntry
-	nil,                  // 6: atoll.v1.SecretValues.ValuesEntry
+	(*SecretValues)(nil), // 1: atoll.v1.SecretValues
+	nil,                  // 2: atoll.v1.Secret.DataEntry
+	nil,                  // 3: atoll.v1.Secret.Base64DataEntry
+	nil,                  // 4: atoll.v1.Secret.SealedEntry
+	nil,                  // 5: atoll.v1.SecretValues.ValuesEntry
 }
 var file_atoll_v1_secret_proto_depIdxs = []int32{
-	3, // 0: atoll.v1.Secret.data:type_name -> atoll.v1.Secret.DataEntry
-	4, // 1: atoll.v1.Secret.base64_data:type_name -> atoll.v1.Secret.Base64DataEntry
-	5, // 2: atoll.v1.Secret.sealed:type_name -> atoll.v1.Secret.SealedEntry
-	6, // 3: atoll.v1.SecretValues.values:type_name -> atoll.v1.SecretValues.ValuesEntry
+	2, // 0: atoll.v1.Secret.data:type_name -> atoll.v1.Secret.DataEntry
+	3, // 1: atoll.v1.Secret.base64_data:type_name -> atoll.v1.Secret.Base64DataEntry
+	4, // 2: atoll.v1.Secret.sealed:type_name -> atoll.v1.Secret.SealedEntry
+	5, // 3: atoll.v1.SecretValues.values:type_name -> atoll.v1.SecretValues.ValuesEntry
 	4, // [4:4] is the sub-list for method output_type
 	4, // [4:4] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name
@@ -297,7 +220,7 @@ func file_atoll_v1_secret_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_secret_proto_rawDesc), len(file_atoll_v1_secret_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1304,7 +1304,11 @@ type Unit struct {
 	// A secret with the keys registry, username and password, with which its images are pulled from that registry.
 	PullSecret string `protobuf:"bytes,24,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
 	// How many of a service's or daemon's pods must be ready over all locations, even with one of them lost.
-	MinAvailable  *uint32 `protobuf:"varint,25,opt,name=min_available,json=minAvailable,proto3,oneof" json:"min_available,omitempty"`
+	MinAvailable *uint32 `protobuf:"varint,25,opt,name=min_available,json=minAvailable,proto3,oneof" json:"min_available,omitempty"`
+	// The data that its containers can read. A new version reaches them with no restart.
+	Data []*DataMount `protobuf:"bytes,26,rep,name=data,proto3" json:"data,omitempty"`
+	// Lets each location choose a service's count by its load. Then replicas is only the count to start with.
+	Autoscale     *Autoscale `protobuf:"bytes,27,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1514,6 +1518,293 @@ func (x *Unit) GetMinAvailable() uint32 {
 	return 0
 }
 
+func (x *Unit) GetData() []*DataMount {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Unit) GetAutoscale() *Autoscale {
+	if x != nil {
+		return x.Autoscale
+	}
+	return nil
+}
+
+// A DataMount puts a data set in every container of a pod, and says how the pod learns of a new version.
+type DataMount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the data, in the stage's project.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Where it appears, as a link to a folder. A relative path is in the working directory, and a plain process can have no other.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// A signal, such as SIGHUP, that a container's first process gets after each swap.
+	Signal string `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`
+	// A POST that a container gets after each swap. It must be answered with 2xx within 30s.
+	Http *HttpProbe `protobuf:"bytes,4,opt,name=http,proto3" json:"http,omitempty"`
+	// The container that gets those. Default: the unit's only one.
+	Container string `protobuf:"bytes,5,opt,name=container,proto3" json:"container,omitempty"`
+	// Whether a new version replaces the pods instead, as a release does.
+	Restart       bool `protobuf:"varint,6,opt,name=restart,proto3" json:"restart,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DataMount) Reset() {
+	*x = DataMount{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DataMount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DataMount) ProtoMessage() {}
+
+func (x *DataMount) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DataMount.ProtoReflect.Descriptor instead.
+func (*DataMount) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DataMount) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DataMount) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *DataMount) GetSignal() string {
+	if x != nil {
+		return x.Signal
+	}
+	return ""
+}
+
+func (x *DataMount) GetHttp() *HttpProbe {
+	if x != nil {
+		return x.Http
+	}
+	return nil
+}
+
+func (x *DataMount) GetContainer() string {
+	if x != nil {
+		return x.Container
+	}
+	return ""
+}
+
+func (x *DataMount) GetRestart() bool {
+	if x != nil {
+		return x.Restart
+	}
+	return false
+}
+
+// An Autoscale bounds a unit's count in each location, and sets what each pod should bear. With several targets, the one that needs most pods wins.
+type Autoscale struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fewest pods. It is raised to what min_available needs. Default: 1.
+	Min *uint32 `protobuf:"varint,1,opt,name=min,proto3,oneof" json:"min,omitempty"`
+	// The most pods.
+	Max *uint32 `protobuf:"varint,2,opt,name=max,proto3,oneof" json:"max,omitempty"`
+	// The average use of CPU to aim for, as a percentage of what a pod requests.
+	CpuPercent *uint32 `protobuf:"varint,3,opt,name=cpu_percent,json=cpuPercent,proto3,oneof" json:"cpu_percent,omitempty"`
+	// The same for memory.
+	MemoryPercent *uint32 `protobuf:"varint,4,opt,name=memory_percent,json=memoryPercent,proto3,oneof" json:"memory_percent,omitempty"`
+	// A number that the pods themselves expose.
+	Metric *Metric `protobuf:"bytes,5,opt,name=metric,proto3" json:"metric,omitempty"`
+	// How far from a target the pods may be before the count changes. Default: 10.
+	TolerancePercent *uint32 `protobuf:"varint,6,opt,name=tolerance_percent,json=tolerancePercent,proto3,oneof" json:"tolerance_percent,omitempty"`
+	// How long the load must have been low before each step down. Default: 5m.
+	ScaleDownAfter *durationpb.Duration `protobuf:"bytes,7,opt,name=scale_down_after,json=scaleDownAfter,proto3" json:"scale_down_after,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Autoscale) Reset() {
+	*x = Autoscale{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Autoscale) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Autoscale) ProtoMessage() {}
+
+func (x *Autoscale) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Autoscale.ProtoReflect.Descriptor instead.
+func (*Autoscale) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Autoscale) GetMin() uint32 {
+	if x != nil && x.Min != nil {
+		return *x.Min
+	}
+	return 0
+}
+
+func (x *Autoscale) GetMax() uint32 {
+	if x != nil && x.Max != nil {
+		return *x.Max
+	}
+	return 0
+}
+
+func (x *Autoscale) GetCpuPercent() uint32 {
+	if x != nil && x.CpuPercent != nil {
+		return *x.CpuPercent
+	}
+	return 0
+}
+
+func (x *Autoscale) GetMemoryPercent() uint32 {
+	if x != nil && x.MemoryPercent != nil {
+		return *x.MemoryPercent
+	}
+	return 0
+}
+
+func (x *Autoscale) GetMetric() *Metric {
+	if x != nil {
+		return x.Metric
+	}
+	return nil
+}
+
+func (x *Autoscale) GetTolerancePercent() uint32 {
+	if x != nil && x.TolerancePercent != nil {
+		return *x.TolerancePercent
+	}
+	return 0
+}
+
+func (x *Autoscale) GetScaleDownAfter() *durationpb.Duration {
+	if x != nil {
+		return x.ScaleDownAfter
+	}
+	return nil
+}
+
+// A Metric is read from each pod, in Prometheus's text format. Changing anything but its target replaces the pods.
+type Metric struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A gauge counts by its value, and a counter by its rate per second.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Only the series that have these labels count. They are added up.
+	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The name or number of one of the unit's ports. Default: its only port.
+	Port string `protobuf:"bytes,3,opt,name=port,proto3" json:"port,omitempty"`
+	// The request's path. Default: /metrics.
+	Path string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	// The average over the pods to aim for.
+	Target        *float64 `protobuf:"fixed64,5,opt,name=target,proto3,oneof" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Metric) Reset() {
+	*x = Metric{}
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Metric) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Metric) ProtoMessage() {}
+
+func (x *Metric) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Metric.ProtoReflect.Descriptor instead.
+func (*Metric) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Metric) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Metric) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Metric) GetPort() string {
+	if x != nil {
+		return x.Port
+	}
+	return ""
+}
+
+func (x *Metric) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Metric) GetTarget() float64 {
+	if x != nil && x.Target != nil {
+		return *x.Target
+	}
+	return 0
+}
+
 // A Placement narrows the choice of hosts.
 type Placement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1531,7 +1822,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1834,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[9]
+	mi := &file_atoll_v1_stage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1847,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Placement) GetRequire() map[string]string {
@@ -1604,7 +1895,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +1907,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[10]
+	mi := &file_atoll_v1_stage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +1920,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Schedule) GetCron() string {
@@ -1679,7 +1970,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +1982,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[11]
+	mi := &file_atoll_v1_stage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +1995,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Volume) GetName() string {
@@ -1757,7 +2048,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +2060,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[12]
+	mi := &file_atoll_v1_stage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +2073,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Mount) GetVolume() string {
@@ -1822,7 +2113,7 @@ type UpdatePolicy struct {
 
 func (x *UpdatePolicy) Reset() {
 	*x = UpdatePolicy{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +2125,7 @@ func (x *UpdatePolicy) String() string {
 func (*UpdatePolicy) ProtoMessage() {}
 
 func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[13]
+	mi := &file_atoll_v1_stage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +2138,7 @@ func (x *UpdatePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePolicy.ProtoReflect.Descriptor instead.
 func (*UpdatePolicy) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UpdatePolicy) GetMaxUnavailable() *Amount {
@@ -1885,7 +2176,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +2188,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[14]
+	mi := &file_atoll_v1_stage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +2201,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Amount) GetValue() isAmount_Value {
@@ -2002,7 +2293,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2305,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[15]
+	mi := &file_atoll_v1_stage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2318,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Container) GetName() string {
@@ -2184,7 +2475,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2487,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[16]
+	mi := &file_atoll_v1_stage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2500,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Resources) GetCpu() int64 {
@@ -2277,7 +2568,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2289,7 +2580,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[17]
+	mi := &file_atoll_v1_stage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2302,7 +2593,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Port) GetName() string {
@@ -2371,7 +2662,7 @@ type Client struct {
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2383,7 +2674,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[18]
+	mi := &file_atoll_v1_stage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2396,7 +2687,7 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Client) GetProject() string {
@@ -2451,7 +2742,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2754,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[19]
+	mi := &file_atoll_v1_stage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2767,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Probe) GetKind() isProbe_Kind {
@@ -2595,7 +2886,7 @@ type HttpProbe struct {
 
 func (x *HttpProbe) Reset() {
 	*x = HttpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[20]
+	mi := &file_atoll_v1_stage_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2607,7 +2898,7 @@ func (x *HttpProbe) String() string {
 func (*HttpProbe) ProtoMessage() {}
 
 func (x *HttpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[20]
+	mi := &file_atoll_v1_stage_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2620,7 +2911,7 @@ func (x *HttpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpProbe.ProtoReflect.Descriptor instead.
 func (*HttpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *HttpProbe) GetPort() string {
@@ -2648,7 +2939,7 @@ type TcpProbe struct {
 
 func (x *TcpProbe) Reset() {
 	*x = TcpProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[21]
+	mi := &file_atoll_v1_stage_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2660,7 +2951,7 @@ func (x *TcpProbe) String() string {
 func (*TcpProbe) ProtoMessage() {}
 
 func (x *TcpProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[21]
+	mi := &file_atoll_v1_stage_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2673,7 +2964,7 @@ func (x *TcpProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TcpProbe.ProtoReflect.Descriptor instead.
 func (*TcpProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TcpProbe) GetPort() string {
@@ -2696,7 +2987,7 @@ type GrpcProbe struct {
 
 func (x *GrpcProbe) Reset() {
 	*x = GrpcProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[22]
+	mi := &file_atoll_v1_stage_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2708,7 +2999,7 @@ func (x *GrpcProbe) String() string {
 func (*GrpcProbe) ProtoMessage() {}
 
 func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[22]
+	mi := &file_atoll_v1_stage_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2721,7 +3012,7 @@ func (x *GrpcProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrpcProbe.ProtoReflect.Descriptor instead.
 func (*GrpcProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GrpcProbe) GetPort() string {
@@ -2749,7 +3040,7 @@ type ExecProbe struct {
 
 func (x *ExecProbe) Reset() {
 	*x = ExecProbe{}
-	mi := &file_atoll_v1_stage_proto_msgTypes[23]
+	mi := &file_atoll_v1_stage_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2761,7 +3052,7 @@ func (x *ExecProbe) String() string {
 func (*ExecProbe) ProtoMessage() {}
 
 func (x *ExecProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_stage_proto_msgTypes[23]
+	mi := &file_atoll_v1_stage_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2774,7 +3065,7 @@ func (x *ExecProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecProbe.ProtoReflect.Descriptor instead.
 func (*ExecProbe) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_stage_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ExecProbe) GetCommand() []string {
@@ -2848,7 +3139,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05after\x12\x16\n" +
 	"\x05never\x18\x02 \x01(\bH\x00R\x05neverB\a\n" +
-	"\x05limit\"\x8f\f\n" +
+	"\x05limit\"\xf5\f\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x12.atoll.v1.UnitTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04type\x12*\n" +
@@ -2880,7 +3171,9 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\tplacement\x18\x17 \x01(\v2\x13.atoll.v1.PlacementR\tplacement\x12\x1f\n" +
 	"\vpull_secret\x18\x18 \x01(\tR\n" +
 	"pullSecret\x126\n" +
-	"\rmin_available\x18\x19 \x01(\rB\f\xbaH\t*\a\x18\x80\xad\xe2\x04(\x01H\x04R\fminAvailable\x88\x01\x01\x1aN\n" +
+	"\rmin_available\x18\x19 \x01(\rB\f\xbaH\t*\a\x18\x80\xad\xe2\x04(\x01H\x04R\fminAvailable\x88\x01\x01\x121\n" +
+	"\x04data\x18\x1a \x03(\v2\x13.atoll.v1.DataMountB\b\xbaH\x05\x92\x01\x02\x10\bR\x04data\x121\n" +
+	"\tautoscale\x18\x1b \x01(\v2\x13.atoll.v1.AutoscaleR\tautoscale\x1aN\n" +
 	"\x10PerLocationEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.UnitR\x05value:\x028\x01\x1a6\n" +
@@ -2892,7 +3185,40 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\f_parallelismB\n" +
 	"\n" +
 	"\b_retriesB\x10\n" +
-	"\x0e_min_available\"\x8d\x03\n" +
+	"\x0e_min_available\"\xac\x01\n" +
+	"\tDataMount\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
+	"\x06signal\x18\x03 \x01(\tR\x06signal\x12'\n" +
+	"\x04http\x18\x04 \x01(\v2\x13.atoll.v1.HttpProbeR\x04http\x12\x1c\n" +
+	"\tcontainer\x18\x05 \x01(\tR\tcontainer\x12\x18\n" +
+	"\arestart\x18\x06 \x01(\bR\arestart\"\xb7\x03\n" +
+	"\tAutoscale\x12 \n" +
+	"\x03min\x18\x01 \x01(\rB\t\xbaH\x06*\x04\x18\xa0\x8d\x06H\x00R\x03min\x88\x01\x01\x12 \n" +
+	"\x03max\x18\x02 \x01(\rB\t\xbaH\x06*\x04\x18\xa0\x8d\x06H\x01R\x03max\x88\x01\x01\x120\n" +
+	"\vcpu_percent\x18\x03 \x01(\rB\n" +
+	"\xbaH\a*\x05\x18\xe8\a(\x01H\x02R\n" +
+	"cpuPercent\x88\x01\x01\x125\n" +
+	"\x0ememory_percent\x18\x04 \x01(\rB\t\xbaH\x06*\x04\x18d(\x01H\x03R\rmemoryPercent\x88\x01\x01\x12(\n" +
+	"\x06metric\x18\x05 \x01(\v2\x10.atoll.v1.MetricR\x06metric\x129\n" +
+	"\x11tolerance_percent\x18\x06 \x01(\rB\a\xbaH\x04*\x02\x182H\x04R\x10tolerancePercent\x88\x01\x01\x12O\n" +
+	"\x10scale_down_after\x18\a \x01(\v2\x19.google.protobuf.DurationB\n" +
+	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x0escaleDownAfterB\x06\n" +
+	"\x04_minB\x06\n" +
+	"\x04_maxB\x0e\n" +
+	"\f_cpu_percentB\x11\n" +
+	"\x0f_memory_percentB\x14\n" +
+	"\x12_tolerance_percent\"\xf9\x01\n" +
+	"\x06Metric\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12>\n" +
+	"\x06labels\x18\x02 \x03(\v2\x1c.atoll.v1.Metric.LabelsEntryB\b\xbaH\x05\x9a\x01\x02\x10\x10R\x06labels\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\tR\x04port\x12\x12\n" +
+	"\x04path\x18\x04 \x01(\tR\x04path\x12-\n" +
+	"\x06target\x18\x05 \x01(\x01B\x10\xbaH\r\x12\v@\x01!\x00\x00\x00\x00\x00\x00\x00\x00H\x00R\x06target\x88\x01\x01\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
+	"\a_target\"\x8d\x03\n" +
 	"\tPlacement\x12D\n" +
 	"\arequire\x18\x01 \x03(\v2 .atoll.v1.Placement.RequireEntryB\b\xbaH\x05\x9a\x01\x02\x10 R\arequire\x12A\n" +
 	"\x06prefer\x18\x02 \x03(\v2\x1f.atoll.v1.Placement.PreferEntryB\b\xbaH\x05\x9a\x01\x02\x10 R\x06prefer\x12.\n" +
@@ -3081,7 +3407,7 @@ func file_atoll_v1_stage_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_atoll_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_atoll_v1_stage_proto_goTypes = []any{
 	(OnFailure)(0),              // 0: atoll.v1.OnFailure
 	(Priority)(0),               // 1: atoll.v1.Priority
@@ -3102,99 +3428,109 @@ var file_atoll_v1_stage_proto_goTypes = []any{
 	(*PrometheusCheck)(nil),     // 16: atoll.v1.PrometheusCheck
 	(*Patience)(nil),            // 17: atoll.v1.Patience
 	(*Unit)(nil),                // 18: atoll.v1.Unit
-	(*Placement)(nil),           // 19: atoll.v1.Placement
-	(*Schedule)(nil),            // 20: atoll.v1.Schedule
-	(*Volume)(nil),              // 21: atoll.v1.Volume
-	(*Mount)(nil),               // 22: atoll.v1.Mount
-	(*UpdatePolicy)(nil),        // 23: atoll.v1.UpdatePolicy
-	(*Amount)(nil),              // 24: atoll.v1.Amount
-	(*Container)(nil),           // 25: atoll.v1.Container
-	(*Resources)(nil),           // 26: atoll.v1.Resources
-	(*Port)(nil),                // 27: atoll.v1.Port
-	(*Client)(nil),              // 28: atoll.v1.Client
-	(*Probe)(nil),               // 29: atoll.v1.Probe
-	(*HttpProbe)(nil),           // 30: atoll.v1.HttpProbe
-	(*TcpProbe)(nil),            // 31: atoll.v1.TcpProbe
-	(*GrpcProbe)(nil),           // 32: atoll.v1.GrpcProbe
-	(*ExecProbe)(nil),           // 33: atoll.v1.ExecProbe
-	nil,                         // 34: atoll.v1.Stage.LabelsEntry
-	nil,                         // 35: atoll.v1.Unit.PerLocationEntry
-	nil,                         // 36: atoll.v1.Unit.EnvEntry
-	nil,                         // 37: atoll.v1.Placement.RequireEntry
-	nil,                         // 38: atoll.v1.Placement.PreferEntry
-	nil,                         // 39: atoll.v1.Container.EnvEntry
-	nil,                         // 40: atoll.v1.Container.SecretEnvEntry
-	nil,                         // 41: atoll.v1.Resources.CountedEntry
-	(Tier)(0),                   // 42: atoll.v1.Tier
-	(*Dependency)(nil),          // 43: atoll.v1.Dependency
-	(*durationpb.Duration)(nil), // 44: google.protobuf.Duration
+	(*DataMount)(nil),           // 19: atoll.v1.DataMount
+	(*Autoscale)(nil),           // 20: atoll.v1.Autoscale
+	(*Metric)(nil),              // 21: atoll.v1.Metric
+	(*Placement)(nil),           // 22: atoll.v1.Placement
+	(*Schedule)(nil),            // 23: atoll.v1.Schedule
+	(*Volume)(nil),              // 24: atoll.v1.Volume
+	(*Mount)(nil),               // 25: atoll.v1.Mount
+	(*UpdatePolicy)(nil),        // 26: atoll.v1.UpdatePolicy
+	(*Amount)(nil),              // 27: atoll.v1.Amount
+	(*Container)(nil),           // 28: atoll.v1.Container
+	(*Resources)(nil),           // 29: atoll.v1.Resources
+	(*Port)(nil),                // 30: atoll.v1.Port
+	(*Client)(nil),              // 31: atoll.v1.Client
+	(*Probe)(nil),               // 32: atoll.v1.Probe
+	(*HttpProbe)(nil),           // 33: atoll.v1.HttpProbe
+	(*TcpProbe)(nil),            // 34: atoll.v1.TcpProbe
+	(*GrpcProbe)(nil),           // 35: atoll.v1.GrpcProbe
+	(*ExecProbe)(nil),           // 36: atoll.v1.ExecProbe
+	nil,                         // 37: atoll.v1.Stage.LabelsEntry
+	nil,                         // 38: atoll.v1.Unit.PerLocationEntry
+	nil,                         // 39: atoll.v1.Unit.EnvEntry
+	nil,                         // 40: atoll.v1.Metric.LabelsEntry
+	nil,                         // 41: atoll.v1.Placement.RequireEntry
+	nil,                         // 42: atoll.v1.Placement.PreferEntry
+	nil,                         // 43: atoll.v1.Container.EnvEntry
+	nil,                         // 44: atoll.v1.Container.SecretEnvEntry
+	nil,                         // 45: atoll.v1.Resources.CountedEntry
+	(Tier)(0),                   // 46: atoll.v1.Tier
+	(*Dependency)(nil),          // 47: atoll.v1.Dependency
+	(*durationpb.Duration)(nil), // 48: google.protobuf.Duration
 }
 var file_atoll_v1_stage_proto_depIdxs = []int32{
-	34, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
+	37, // 0: atoll.v1.Stage.labels:type_name -> atoll.v1.Stage.LabelsEntry
 	11, // 1: atoll.v1.Stage.rollout:type_name -> atoll.v1.RolloutPolicy
 	18, // 2: atoll.v1.Stage.units:type_name -> atoll.v1.Unit
-	42, // 3: atoll.v1.Stage.tier:type_name -> atoll.v1.Tier
-	43, // 4: atoll.v1.Stage.depends_on:type_name -> atoll.v1.Dependency
+	46, // 3: atoll.v1.Stage.tier:type_name -> atoll.v1.Tier
+	47, // 4: atoll.v1.Stage.depends_on:type_name -> atoll.v1.Dependency
 	13, // 5: atoll.v1.RolloutPolicy.steps:type_name -> atoll.v1.Step
 	17, // 6: atoll.v1.RolloutPolicy.skip_unreachable_after:type_name -> atoll.v1.Patience
-	44, // 7: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
+	48, // 7: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 8: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
 	12, // 9: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
-	44, // 10: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	48, // 10: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
 	14, // 11: atoll.v1.Step.checks:type_name -> atoll.v1.Check
 	15, // 12: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
 	16, // 13: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	44, // 14: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	44, // 15: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	44, // 16: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	48, // 14: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	48, // 15: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	48, // 16: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
 	8,  // 17: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	23, // 18: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	35, // 19: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	36, // 20: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	25, // 21: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	44, // 22: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	44, // 23: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	25, // 24: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
-	21, // 25: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	26, // 18: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	38, // 19: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	39, // 20: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	28, // 21: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	48, // 22: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	48, // 23: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	28, // 24: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	24, // 25: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
 	5,  // 26: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
 	6,  // 27: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
 	4,  // 28: atoll.v1.Unit.network:type_name -> atoll.v1.Network
-	44, // 29: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
-	20, // 30: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
+	48, // 29: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
+	23, // 30: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
 	1,  // 31: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
-	19, // 32: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
-	37, // 33: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
-	38, // 34: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
-	2,  // 35: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
-	3,  // 36: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
-	7,  // 37: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
-	24, // 38: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	24, // 39: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	44, // 40: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	39, // 41: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	26, // 42: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	27, // 43: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	29, // 44: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	29, // 45: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	29, // 46: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	22, // 47: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	40, // 48: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
-	41, // 49: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
-	9,  // 50: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
-	28, // 51: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
-	30, // 52: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	31, // 53: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	32, // 54: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	33, // 55: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	44, // 56: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	44, // 57: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	44, // 58: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	18, // 59: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	22, // 32: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
+	19, // 33: atoll.v1.Unit.data:type_name -> atoll.v1.DataMount
+	20, // 34: atoll.v1.Unit.autoscale:type_name -> atoll.v1.Autoscale
+	33, // 35: atoll.v1.DataMount.http:type_name -> atoll.v1.HttpProbe
+	21, // 36: atoll.v1.Autoscale.metric:type_name -> atoll.v1.Metric
+	48, // 37: atoll.v1.Autoscale.scale_down_after:type_name -> google.protobuf.Duration
+	40, // 38: atoll.v1.Metric.labels:type_name -> atoll.v1.Metric.LabelsEntry
+	41, // 39: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
+	42, // 40: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
+	2,  // 41: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
+	3,  // 42: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
+	7,  // 43: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	27, // 44: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	27, // 45: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	48, // 46: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	43, // 47: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	29, // 48: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	30, // 49: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	32, // 50: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	32, // 51: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	32, // 52: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	25, // 53: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	44, // 54: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
+	45, // 55: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
+	9,  // 56: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	31, // 57: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	33, // 58: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	34, // 59: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	35, // 60: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	36, // 61: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	48, // 62: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	48, // 63: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	48, // 64: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	18, // 65: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }
@@ -3214,15 +3550,17 @@ func file_atoll_v1_stage_proto_init() {
 		(*Patience_Never)(nil),
 	}
 	file_atoll_v1_stage_proto_msgTypes[8].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[9].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[10].OneofWrappers = []any{}
 	file_atoll_v1_stage_proto_msgTypes[11].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[14].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[12].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[14].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[17].OneofWrappers = []any{
 		(*Amount_Count)(nil),
 		(*Amount_Percent)(nil),
 	}
-	file_atoll_v1_stage_proto_msgTypes[15].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[16].OneofWrappers = []any{}
-	file_atoll_v1_stage_proto_msgTypes[19].OneofWrappers = []any{
+	file_atoll_v1_stage_proto_msgTypes[18].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[19].OneofWrappers = []any{}
+	file_atoll_v1_stage_proto_msgTypes[22].OneofWrappers = []any{
 		(*Probe_Http)(nil),
 		(*Probe_Tcp)(nil),
 		(*Probe_Grpc)(nil),
@@ -3234,7 +3572,7 @@ func file_atoll_v1_stage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_stage_proto_rawDesc), len(file_atoll_v1_stage_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   32,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -204,6 +204,10 @@ const (
 	EventType_EVENT_TYPE_RECOVERED EventType = 22
 	// A pod has lost its place: to one of a higher band, or because its host ran short of memory.
 	EventType_EVENT_TYPE_EVICTED EventType = 23
+	// The autoscaler has changed a unit's count, or is kept from raising it.
+	EventType_EVENT_TYPE_SCALED EventType = 24
+	// Pods are changing to another version of data.
+	EventType_EVENT_TYPE_DATA_SWAPPED EventType = 25
 )
 
 // Enum value maps for EventType.
@@ -233,6 +237,8 @@ var (
 		21: "EVENT_TYPE_RUN",
 		22: "EVENT_TYPE_RECOVERED",
 		23: "EVENT_TYPE_EVICTED",
+		24: "EVENT_TYPE_SCALED",
+		25: "EVENT_TYPE_DATA_SWAPPED",
 	}
 	EventType_value = map[string]int32{
 		"EVENT_TYPE_UNSPECIFIED":       0,
@@ -259,6 +265,8 @@ var (
 		"EVENT_TYPE_RUN":               21,
 		"EVENT_TYPE_RECOVERED":         22,
 		"EVENT_TYPE_EVICTED":           23,
+		"EVENT_TYPE_SCALED":            24,
+		"EVENT_TYPE_DATA_SWAPPED":      25,
 	}
 )
 
@@ -309,8 +317,8 @@ type Status struct {
 	Time *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
 	// Those of the newest spec; from a location, of the one in force.
 	Labels map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// From global: the secrets that the newest revision runs with.
-	Secrets []*SecretPin `protobuf:"bytes,13,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// From global: the secrets and data that the newest revision runs with.
+	Inputs []*Input `protobuf:"bytes,13,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// Only from GetStatus: those in force at the layer that answers and, as last heard, in the object's locations.
 	BreakGlass    []*BreakGlass `protobuf:"bytes,14,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -431,9 +439,9 @@ func (x *Status) GetLabels() map[string]string {
 	return nil
 }
 
-func (x *Status) GetSecrets() []*SecretPin {
+func (x *Status) GetInputs() []*Input {
 	if x != nil {
-		return x.Secrets
+		return x.Inputs
 	}
 	return nil
 }
@@ -465,10 +473,12 @@ type LocationStatus struct {
 	Reason  string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Pods that have a host and are not on their way out; 0 while the location is unreachable.
 	Placed uint32 `protobuf:"varint,11,opt,name=placed,proto3" json:"placed,omitempty"`
-	// Only from GetStatus: the stage's secrets that have an override here.
-	OverriddenSecrets []string `protobuf:"bytes,12,rep,name=overridden_secrets,json=overriddenSecrets,proto3" json:"overridden_secrets,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Only from GetStatus: the stage's secrets and data that have an override here.
+	OverriddenInputs []*Ref `protobuf:"bytes,12,rep,name=overridden_inputs,json=overriddenInputs,proto3" json:"overridden_inputs,omitempty"`
+	// The versions of data that its pods see, as last reported.
+	Data          []*DataTally `protobuf:"bytes,13,rep,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocationStatus) Reset() {
@@ -578,9 +588,16 @@ func (x *LocationStatus) GetPlaced() uint32 {
 	return 0
 }
 
-func (x *LocationStatus) GetOverriddenSecrets() []string {
+func (x *LocationStatus) GetOverriddenInputs() []*Ref {
 	if x != nil {
-		return x.OverriddenSecrets
+		return x.OverriddenInputs
+	}
+	return nil
+}
+
+func (x *LocationStatus) GetData() []*DataTally {
+	if x != nil {
+		return x.Data
 	}
 	return nil
 }
@@ -692,7 +709,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/secret.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x04\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x04\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -706,13 +723,13 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x06origin\x18\n" +
 	" \x01(\v2\x10.atoll.v1.OriginR\x06origin\x12.\n" +
 	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x124\n" +
-	"\x06labels\x18\f \x03(\v2\x1c.atoll.v1.Status.LabelsEntryR\x06labels\x12-\n" +
-	"\asecrets\x18\r \x03(\v2\x13.atoll.v1.SecretPinR\asecrets\x125\n" +
+	"\x06labels\x18\f \x03(\v2\x1c.atoll.v1.Status.LabelsEntryR\x06labels\x12'\n" +
+	"\x06inputs\x18\r \x03(\v2\x0f.atoll.v1.InputR\x06inputs\x125\n" +
 	"\vbreak_glass\x18\x0e \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
 	"breakGlass\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd7\x03\n" +
 	"\x0eLocationStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.atoll.v1.LocationStateR\x05state\x12\x1a\n" +
@@ -725,8 +742,9 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\askipped\x18\t \x01(\bR\askipped\x12\x16\n" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x16\n" +
-	"\x06placed\x18\v \x01(\rR\x06placed\x12-\n" +
-	"\x12overridden_secrets\x18\f \x03(\tR\x11overriddenSecrets\"\xf8\x01\n" +
+	"\x06placed\x18\v \x01(\rR\x06placed\x12:\n" +
+	"\x11overridden_inputs\x18\f \x03(\v2\r.atoll.v1.RefR\x10overriddenInputs\x12'\n" +
+	"\x04data\x18\r \x03(\v2\x13.atoll.v1.DataTallyR\x04data\"\xf8\x01\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x13.atoll.v1.EventTypeR\x04type\x12\x18\n" +
@@ -760,7 +778,7 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x16LOCATION_STATE_FAILING\x10\x05\x12\x17\n" +
 	"\x13LOCATION_STATE_HELD\x10\x06\x12\x18\n" +
 	"\x14LOCATION_STATE_AHEAD\x10\a\x12\x1e\n" +
-	"\x1aLOCATION_STATE_UNREACHABLE\x10\b*\x91\x05\n" +
+	"\x1aLOCATION_STATE_UNREACHABLE\x10\b*\xc5\x05\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14EVENT_TYPE_COMMITTED\x10\x01\x12\x19\n" +
@@ -786,7 +804,9 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x17EVENT_TYPE_PODS_STOPPED\x10\x14\x12\x12\n" +
 	"\x0eEVENT_TYPE_RUN\x10\x15\x12\x18\n" +
 	"\x14EVENT_TYPE_RECOVERED\x10\x16\x12\x16\n" +
-	"\x12EVENT_TYPE_EVICTED\x10\x17B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x12EVENT_TYPE_EVICTED\x10\x17\x12\x15\n" +
+	"\x11EVENT_TYPE_SCALED\x10\x18\x12\x1b\n" +
+	"\x17EVENT_TYPE_DATA_SWAPPED\x10\x19B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_status_proto_rawDescOnce sync.Once
@@ -812,9 +832,11 @@ var file_atoll_v1_status_proto_goTypes = []any{
 	nil,                           // 6: atoll.v1.Status.LabelsEntry
 	(*Origin)(nil),                // 7: atoll.v1.Origin
 	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*SecretPin)(nil),             // 9: atoll.v1.SecretPin
+	(*Input)(nil),                 // 9: atoll.v1.Input
 	(*BreakGlass)(nil),            // 10: atoll.v1.BreakGlass
 	(*OverrideInfo)(nil),          // 11: atoll.v1.OverrideInfo
+	(*Ref)(nil),                   // 12: atoll.v1.Ref
+	(*DataTally)(nil),             // 13: atoll.v1.DataTally
 }
 var file_atoll_v1_status_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
@@ -822,18 +844,20 @@ var file_atoll_v1_status_proto_depIdxs = []int32{
 	7,  // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
 	8,  // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
 	6,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
-	9,  // 5: atoll.v1.Status.secrets:type_name -> atoll.v1.SecretPin
+	9,  // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
 	10, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
 	1,  // 7: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
 	8,  // 8: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
 	11, // 9: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	8,  // 10: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 11: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	12, // 10: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
+	13, // 11: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
+	8,  // 12: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	2,  // 13: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }
@@ -842,8 +866,8 @@ func file_atoll_v1_status_proto_init() {
 		return
 	}
 	file_atoll_v1_access_proto_init()
+	file_atoll_v1_data_proto_init()
 	file_atoll_v1_revision_proto_init()
-	file_atoll_v1_secret_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

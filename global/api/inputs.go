@@ -1,0 +1,120 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/global/ledger"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// meetInputs gives a stage the newest revision of each secret and data set that it uses. A rollback has chosen its own.
+func (p *proposal) meetInputs(ctx context.Context, edit *pb.Edit) error {
+	if stage := p.next.GetObject().GetStage(); stage != nil && server.BringsSpec(edit) {
+		inputs := spec.InputsIn(stage, p.next.GetLocations()...)
+		for i, input := range inputs {
+			newest := p.headOf(spec.Beside(p.Ref, input))
+			if chosen := spec.Find(p.next.GetInputs(), input); edit.GetRollback() != nil && p.canReturnTo(ctx, chosen, newest) {
+				inputs[i] = chosen
+				continue
+			}
+			if err := p.checkInput(input, newest.GetObject()); err != nil && !p.continued {
+				return err
+			}
+			inputs[i] = p.Pin(input, newest.GetInfo().GetNumber())
+		}
+		p.next.Inputs = inputs
+	}
+	for _, input := range p.next.GetInputs() {
+		if was := spec.Find(p.Rollout.GetTarget().GetInputs(), input); was != nil && was.GetRevision() != input.GetRevision() {
+			p.plan.Inputs = append(p.plan.Inputs, input)
+		}
+	}
+	return nil
+}
+
+// canReturnTo reports whether a rollback can have the revision that it has chosen: one that is in use, or any of data that is still kept.
+func (p *proposal) canReturnTo(ctx context.Context, chosen *pb.Input, newest *pb.Revision) bool {
+	if chosen.GetRevision() == spec.Find(p.Rollout.GetTarget().GetInputs(), chosen).GetRevision() {
+		return chosen != nil
+	}
+	if newest.GetObject().GetData() == nil {
+		return false
+	}
+	_, err := p.api.ledger.Revision(ctx, newest.GetRef(), chosen.GetRevision())
+	if err != nil {
+		p.plan.Warnings = append(p.plan.Warnings, status.Convert(err).Message()+"; the newest takes its place")
+	}
+	return err == nil
+}
+
+func (p *proposal) checkInput(input *pb.Input, object *pb.Object) error {
+	if object == nil {
+		return status.Errorf(codes.FailedPrecondition, `%s uses %s %q, which does not exist; apply it too, or make it with "atoll %[2]s set"`, keys.Describe(p.Ref), spec.Word(input.GetKind()), input.GetName())
+	}
+	if key := ledger.MissingKey(object.GetSecret(), input.GetKeys()); key != "" {
+		return status.Errorf(codes.FailedPrecondition, "%s uses key %q of secret %q, which has only %q", keys.Describe(p.Ref), key, input.GetName(), slices.Sorted(maps.Keys(object.GetSecret().GetSealed())))
+	}
+	return nil
+}
+
+// checkUsers names the stages that use a secret or data, and refuses to take from them what they use.
+func (p *proposal) checkUsers() error {
+	if !spec.IsInput(p.Ref.GetKind()) {
+		return nil
+	}
+	for _, row := range p.api.tables.UsersOf(p.Ref) {
+		stage := row.Value.GetRef()
+		input := spec.Find(p.headOf(stage).GetInputs(), p.Ref)
+		switch key := ledger.MissingKey(p.plan.GetAfter().GetSecret(), input.GetKeys()); {
+		case input == nil:
+		case p.plan.GetAfter() == nil:
+			return status.Errorf(codes.FailedPrecondition, "%s is used by %s; change that first", keys.Describe(p.Ref), keys.Describe(stage))
+		case key != "":
+			return status.Errorf(codes.FailedPrecondition, "key %q of %s is used by %s; keep it, or change that first", key, keys.Describe(p.Ref), keys.Describe(stage))
+		default:
+			p.plan.UsedBy = append(p.plan.UsedBy, stage.GetName())
+		}
+	}
+	return nil
+}
+
+// locationsOfInput returns those that have, or have had, an override of a secret or of data. Its content
+// travels with the stages that use them; its own revisions go only where they may have an override to end.
+func (p *proposal) locationsOfInput() (names []string) {
+	for _, name := range p.api.tables.RegisteredNames() {
+		if p.Reports[name].GetSummary().GetOverride() != nil || slices.Contains(p.locationsBefore, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// comparable returns an override as it compares with a spec at global. That of a
+// secret is sealed again with global's key, and laid over the keys that it leaves alone.
+func (p *proposal) comparable(override *pb.Override) *pb.Override {
+	if override.GetObject().GetSecret() == nil {
+		return override
+	}
+	secret, err := p.api.shell.Sealer.Secret(override.GetObject().GetSecret())
+	if err != nil {
+		return override // It then differs.
+	}
+	untouched := &pb.Secret{Name: secret.GetName(), Project: secret.GetProject(), Sealed: map[string]string{}}
+	for key, value := range p.next.GetObject().GetSecret().GetSealed() {
+		if secret.GetSealed()[key] == "" {
+			secret.Sealed[key], untouched.Sealed[key] = value, value
+		}
+	}
+	return &pb.Override{
+		Info: override.GetInfo(), BaseId: override.GetBaseId(),
+		Object: &pb.Object{Kind: &pb.Object_Secret{Secret: secret}}, WrittenOver: &pb.Object{Kind: &pb.Object_Secret{Secret: untouched}},
+	}
+}

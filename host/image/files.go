@@ -1,0 +1,76 @@
+//go:build linux
+
+package image
+
+import (
+	"context"
+	"os"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/atoll-platform/atoll/host/image/layer"
+	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/registry/reference"
+)
+
+// The annotations by which tools such as oras say what a layer of an artifact is.
+const (
+	titleAnnotation  = "org.opencontainers.image.title"
+	unpackAnnotation = "io.deis.oras.content.unpack"
+)
+
+// A File is a verified blob, open for reading. Nothing may write to it.
+type File struct {
+	*os.File
+	// Title is the name that an artifact gives it. Archive says that it has none, or is to be unpacked all the same.
+	Title   string
+	Archive bool
+}
+
+// Download gives take the content that a digest names, and keeps it for holder as Pull does. It
+// asks the URL only for what neither the store nor a peer has. After a full disk, take may be called again.
+func (s *Store) Download(ctx context.Context, holder, url, digest string, take func(File) error) error {
+	hash, err := v1.NewHash(digest)
+	if err != nil {
+		return err
+	}
+	p := &pull{Store: s, url: url}
+	return p.as(ctx, holder, func(ctx context.Context) error {
+		return p.hand(ctx, blob{registry.Blobs, hash, layer.MaxBytes}, File{}, take)
+	})
+}
+
+// PullArtifact is Download for each layer of an OCI artifact, whose name has a digest.
+func (s *Store) PullArtifact(ctx context.Context, login *registry.Login, holder, artifact string, take func(File) error) error {
+	hash, err := v1.NewHash(reference.Digest(artifact))
+	if err != nil {
+		return err
+	}
+	p := &pull{Store: s, reference: artifact, registry: s.config.Registry.As(login)}
+	return p.as(ctx, holder, func(ctx context.Context) error {
+		manifest, err := p.manifest(ctx, hash)
+		if err == nil {
+			err = manifest.checkLayers()
+		}
+		for _, l := range manifest.Layers {
+			if title := l.Annotations[titleAnnotation]; err == nil {
+				err = p.hand(ctx, blob{registry.Blobs, l.Digest, l.Size}, File{Title: title, Archive: title == "" || l.Annotations[unpackAnnotation] == "true"}, take)
+			}
+		}
+		return err
+	})
+}
+
+// hand verifies even a blob that the store has, since pods have links to it.
+func (p *pull) hand(ctx context.Context, b blob, file File, take func(File) error) error {
+	err := p.use(ctx, b, func(opened *os.File) error {
+		if file.File = opened; b.differsFrom(opened) {
+			return ErrCorrupt
+		}
+		return take(file)
+	})
+	if err != nil {
+		return err
+	}
+	return p.save(p.hold)
+}

@@ -1,0 +1,90 @@
+//go:build linux
+
+package image
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/atoll-platform/atoll/host/image/layer"
+	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/stall"
+)
+
+// stallAfter is how long a server may send nothing.
+const stallAfter = 30 * time.Second
+
+// get gives receive what the pull's URL answers. Its errors are of the registry package's kinds, and never hold the URL, which may be signed.
+func (p *pull) get(ctx context.Context, receive func(io.Reader) error) error {
+	ctx, watch := stall.Start(ctx, stallAfter)
+	defer watch.Stop()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	// The digest is of the bytes as they are stored.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Control: refuseLinkLocal}).DialContext, DisableCompression: true, DisableKeepAlives: true}
+	response, err := (&http.Client{Transport: transport}).Do(request)
+	if err != nil {
+		return interrupted(ctx, "the server is", err)
+	}
+	defer response.Body.Close()
+	switch code := response.StatusCode; code {
+	case http.StatusOK:
+	case http.StatusNotFound, http.StatusGone:
+		return registry.ErrNotFound
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return registry.ErrDenied
+	default:
+		return fmt.Errorf("the server is %w: it answered %d %s", registry.ErrUnreachable, code, http.StatusText(code))
+	}
+	if err := p.checkRoom(response.ContentLength); err != nil {
+		return err
+	}
+	if err = receive(watch.Reader(response.Body)); errors.Is(err, ErrCorrupt) || errors.Is(err, errTooLarge) || isDiskError(err) || err == nil {
+		return err
+	}
+	return interrupted(ctx, "the download was cut short, and the server is", err)
+}
+
+func interrupted(ctx context.Context, what string, err error) error {
+	err = cmp.Or(context.Cause(ctx), err)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		err = failure.Err // The rest names the local port, and would differ each time.
+	}
+	return fmt.Errorf("%s %w: %w", what, registry.ErrUnreachable, err)
+}
+
+// checkRoom spares the host's pods a disk that is filled in vain.
+func (p *pull) checkRoom(size int64) error {
+	if size > layer.MaxBytes {
+		return fmt.Errorf("%w than the limit, %d GiB", errTooLarge, layer.MaxBytes>>30)
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(p.config.Dir, &disk) == nil && size > 0 && uint64(size) > disk.Bavail*uint64(disk.Frsize) {
+		return fmt.Errorf("it takes %d bytes: %w", size, syscall.ENOSPC)
+	}
+	return nil
+}
+
+// refuseLinkLocal keeps a spec from reading what a cloud serves only to the machine itself.
+func refuseLinkLocal(_, address string, _ syscall.RawConn) error {
+	if to, err := netip.ParseAddrPort(address); err != nil || to.Addr().Unmap().IsLinkLocalUnicast() {
+		return errors.New("data is never fetched from a link-local address")
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+
+	"github.com/rs/zerolog"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll-platform/atoll/host/image"
+	"github.com/atoll-platform/atoll/host/image/peer"
+	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+const imagesFolder = "images"
+
+func imageFlags() []cli.Flag {
+	const category = "Images and data"
+	return []cli.Flag{
+		&cli.StringFlag{Category: category, Name: "listen", Usage: "share them with the location's other hosts on `HOST:PORT` (default: --address, and a free port)"},
+		&cli.StringSliceFlag{Category: category, Name: "registry-mirror", Usage: "try a mirror first, given as `REGISTRY=MIRROR`; may be repeated"},
+		&cli.StringSliceFlag{Category: category, Name: "plain-http-registry", Usage: "reach the registry at `HOST` without TLS; may be repeated"},
+		&cli.StringFlag{Category: category, Name: "image-cache", Usage: "keep those that are unused within `SIZE` (default: until the disk is 85% full)"},
+	}
+}
+
+type imageOptions struct {
+	registry *registry.Client
+	// listen is empty for the default.
+	listen     string
+	cacheBytes int64
+}
+
+func parseImages(c *cli.Context) (*imageOptions, error) {
+	o := &imageOptions{registry: &registry.Client{Mirrors: map[string][]string{}, PlainHTTP: c.StringSlice("plain-http-registry")}, listen: c.String("listen")}
+	for _, pair := range c.StringSlice("registry-mirror") {
+		origin, mirror, _ := strings.Cut(pair, "=")
+		if origin == "" || mirror == "" || strings.Contains(pair, "://") {
+			return nil, usage("--registry-mirror %q: write it as REGISTRY=MIRROR, such as docker.io=mirror.example.com", pair)
+		}
+		o.registry.Mirrors[origin] = append(o.registry.Mirrors[origin], mirror)
+	}
+	if err := parseAmount(c, "image-cache", spec.ParseBytes, &o.cacheBytes); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+// open opens the image store, and shares and collects it in a group. A host that cannot listen at the default address shares nothing.
+func (o *imageOptions) open(ctx context.Context, group *errgroup.Group, dir, address string, creds pki.Source, conn *rpc.Conn, log zerolog.Logger) (*image.Store, error) {
+	config := image.Config{Dir: filepath.Join(dir, imagesFolder), Registry: o.registry, MaxBytes: o.cacheBytes, Log: log}
+	var peers *peer.Node
+	switch listener, err := net.Listen("tcp", cmp.Or(o.listen, net.JoinHostPort(address, "0"))); {
+	case err == nil:
+		context.AfterFunc(ctx, func() { _ = listener.Close() }) // In case the store does not open.
+		o.listen = listener.Addr().String()
+		advertised := net.JoinHostPort(address, fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
+		peers = peer.New(peer.Config{Credentials: creds, Location: conn, Listener: listener, Address: advertised, Log: log})
+		config.Peers = peers
+	case o.listen != "":
+		return nil, usage("--listen: %v", err)
+	default:
+		log.Warn().Err(err).Msg("this host will fetch images and data alone; give it --listen")
+	}
+	store, err := image.Open(config)
+	if err != nil {
+		return nil, err
+	}
+	if group.Go(func() error { return store.Run(ctx) }); peers != nil {
+		group.Go(func() error { return peers.Run(ctx, store) })
+	}
+	return store, nil
+}

@@ -1,0 +1,152 @@
+// Package autoscaler sets the counts of a location's autoscaled units from what their hosts
+// measure. It is internal to Atoll, and needs nothing of global. The decisions are its planner's.
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/location/autoscaler/planner"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset"
+	replicas "github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/queue"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+type autoscaler struct {
+	replicaset.View
+	shell *server.Shell
+	// histories is by stage and unit. Only reconcile uses it.
+	histories map[string]map[string]planner.History
+	// sampled is when each project last was, so that a pass which is repeated does not count as another sample.
+	sampled map[string]time.Time
+}
+
+// Run is the autoscaler, for one term. It looks at each autoscaled unit as often as hosts measure, and writes only a change.
+func Run(ctx context.Context, shell *server.Shell, term *store.Term, view replicaset.View) error {
+	a := &autoscaler{View: view, shell: shell, histories: map[string]map[string]planner.History{}, sampled: map[string]time.Time{}}
+	dirty := queue.New[string]()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return term.Reconcile(ctx, dirty, a.reconcile) })
+	group.Go(func() error {
+		ticker := time.NewTicker(view.Fleet.HeartbeatPeriod())
+		defer ticker.Stop()
+		for {
+			for _, row := range view.Tables.Autoscaled() {
+				dirty.Mark(row.Value.GetRef().GetProject())
+			}
+			for _, row := range view.Tables.Scales.List("") {
+				dirty.Mark(keys.Ref(row.Key).GetProject())
+			}
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+	return group.Wait()
+}
+
+// reconcile takes a whole project at once, since its units share a quota.
+func (a *autoscaler) reconcile(project string) ([]*store.Change, error) {
+	now, condition := time.Now(), a.Tables.Condition()
+	if condition.Value.GetHold() != nil || now.Sub(a.sampled[project]) < a.Fleet.HeartbeatPeriod()/2 {
+		return nil, nil
+	}
+	a.sampled[project] = now
+	prefix, budget := keys.Project(pb.Kind_KIND_STAGE, project), a.budget(project)
+	var changes []*store.Change
+	for _, row := range a.Tables.Scales.List(prefix) {
+		if object := a.Tables.Objects.Get(row.Key); object.Exists() && !records.IsAutoscaled(object.Value) {
+			change := &store.Change{}
+			a.Tables.Objects.Expect(change, object)
+			a.Tables.Scales.Remove(change, row)
+			changes = append(changes, change)
+			delete(a.histories, row.Key)
+		}
+	}
+	for _, object := range a.Tables.Autoscaled() {
+		if !strings.HasPrefix(object.Key, prefix) {
+			continue
+		}
+		if change := a.scale(object, budget, now); change != nil {
+			a.Tables.Conditions.Expect(change, condition)
+			changes = append(changes, change)
+		}
+	}
+	return changes, nil
+}
+
+// scale returns the change that a stage needs, or nil.
+func (a *autoscaler) scale(object store.Row[*pb.LocalObject], budget *budget, now time.Time) *store.Change {
+	row := a.Tables.Scales.Get(object.Key).Discarding()
+	snapshot, _ := a.Snapshot(object, now)
+	snapshot.Scales = row.Value // The very version that the change will assume.
+	condition := snapshot.Condition
+	next, histories := &pb.Scales{Units: map[string]*pb.UnitScale{}, LossEpoch: condition.GetLossEpoch()}, map[string]planner.History{}
+	var events []*pb.Event
+	for _, set := range object.Value.GetReplicaSets() {
+		if set.GetAutoscale() == nil {
+			continue
+		}
+		set, unit := snapshot.Count(set), set.GetUnit()
+		situation := planner.Situation{Set: set, Sample: planner.Measure(set, a.serving(snapshot.Pods, unit, now), now), Unsteady: unsteady(condition)}
+		situation.Room, situation.Quota = budget.room(set)
+		var decision planner.Decision
+		decision, histories[unit] = planner.Decide(a.histories[object.Key][unit], situation)
+		budget.spend(set, decision.Count)
+
+		was := row.Value.GetUnits()[unit]
+		if next.Units[unit] = was; was == nil || was.GetCount() != decision.Count {
+			next.Units[unit] = &pb.UnitScale{Count: decision.Count, Lowest: min(snapshot.Lowest(set), decision.Count), Version: snapshot.Version}
+		}
+		if decision.Reason == "" && was != nil && was.GetCount() != decision.Count {
+			decision.Reason = fmt.Sprintf("from %d pods to %d: the spec in force has min %d and max %d", was.GetCount(), decision.Count, set.GetAutoscale().GetMin(), set.GetAutoscale().GetMax())
+		}
+		if decision.Reason != "" {
+			events = append(events, &pb.Event{
+				Type: pb.EventType_EVENT_TYPE_SCALED, Revision: object.Value.GetBase().GetInfo().GetNumber(), Location: string(a.shell.Scope()), Message: unit + " " + decision.Reason,
+			})
+		}
+	}
+	if a.histories[object.Key] = histories; len(events) == 0 && proto.Equal(next, row.Value) {
+		return nil
+	}
+	change := &store.Change{}
+	a.Tables.Objects.Expect(change, object)
+	a.Tables.Scales.Swap(change, row, next)
+	a.shell.Events.Append(change, object.Value.GetRef(), now, events...)
+	return change
+}
+
+// serving returns those of a unit's pods that bear its load, or that may: all but those that are starting or stopping.
+func (a *autoscaler) serving(pods []replicas.Pod, unit string, now time.Time) (serving []planner.Pod) {
+	// A host measures over one period, and its report stands for another.
+	age := 2 * a.Fleet.HeartbeatPeriod()
+	for _, pod := range pods {
+		starting := !pod.GetStatus().GetReady() && pod.GetReadyUntil() == nil
+		if pod.GetIdentity().GetUnit() != unit || pod.GetStop() != nil || starting {
+			continue
+		}
+		var usage *pb.Usage
+		if pod.Ready() && now.Sub(pod.GetReadySince().AsTime()) >= age && now.Sub(a.Fleet.LastSeen(pod.GetHost())) <= age {
+			usage = a.Fleet.Usage(pod.GetHost(), pod.GetIdentity().GetId())
+		}
+		serving = append(serving, planner.Pod{Usage: usage})
+	}
+	return serving
+}
+
+func unsteady(condition *pb.Condition) bool {
+	return condition.GetBrake() != nil || records.Withdrawn(condition)
+}

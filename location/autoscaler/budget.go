@@ -1,0 +1,70 @@
+package autoscaler
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/atoll-platform/atoll/location/records"
+	replicas "github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/quota"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A budget is what a project's quotas leave for its units to grow into, in this location.
+type budget struct {
+	location string
+	limits   []quota.Limit
+	// used counts every unit at its effective count.
+	used quota.Use
+}
+
+func (a *autoscaler) budget(project string) *budget {
+	b := &budget{location: string(a.shell.Scope()), used: quota.Use{}}
+	for _, row := range a.Tables.Objects.List(keys.Project(pb.Kind_KIND_QUOTA, project)) {
+		b.limits = append(b.limits, quota.Limits(row.Value.GetContent().GetQuota(), []string{b.location})...)
+	}
+	if len(b.limits) == 0 {
+		return b
+	}
+	for _, row := range a.Tables.Objects.List(keys.Project(pb.Kind_KIND_STAGE, project)) {
+		var snapshot replicas.Snapshot
+		if records.IsAutoscaled(row.Value) {
+			snapshot, _ = a.Snapshot(row, time.Time{})
+		}
+		for _, set := range records.Sets(row.Value) {
+			b.used.AddSet(b.location, snapshot.Count(set))
+		}
+	}
+	return b
+}
+
+// of returns what some of a set's pods request.
+func (b *budget) of(set *pb.ReplicaSet, pods uint32) quota.Use {
+	use := quota.Use{}
+	use.AddSet(b.location, &pb.ReplicaSet{Needs: set.GetNeeds(), Replicas: pods})
+	return use
+}
+
+// room returns the highest count that a set can have, and says which limit sets that.
+func (b *budget) room(set *pb.ReplicaSet) (most uint32, why string) {
+	most = math.MaxUint32
+	each := b.of(set, 1)
+	for _, limit := range b.limits {
+		if each[limit.Account] == 0 {
+			continue
+		}
+		if count := int64(set.GetReplicas()) + max(limit.Most-b.used[limit.Account], 0)/each[limit.Account]; count < int64(most) {
+			most, why = uint32(count), fmt.Sprintf("quota %q limits %s to %s", limit.Quota, limit.Resource, limit.Resource.Format(limit.Most))
+		}
+	}
+	return most, why
+}
+
+// spend takes a set's growth from what is left. What it gives up is free from the next pass.
+func (b *budget) spend(set *pb.ReplicaSet, count uint32) {
+	if count > set.GetReplicas() {
+		b.used.Add(b.of(set, count-set.GetReplicas()))
+	}
+}

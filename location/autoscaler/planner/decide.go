@@ -1,0 +1,102 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// leastStepUp lets a small unit grow by more than its own size at once.
+const leastStepUp = 4
+
+// A History is what is remembered of a unit's load. It is kept only in memory: a new leader starts
+// with none, which delays a step down and never hastens one.
+type History struct {
+	// samples were all taken at count, oldest first.
+	samples []Sample
+	count   uint32
+	// limit is what was last said to keep the unit from growing.
+	limit string
+}
+
+// A Situation is a unit at one moment.
+type Situation struct {
+	// Set has the present count.
+	Set    *pb.ReplicaSet
+	Sample Sample
+	// Room is the highest count that quota allows, and Quota says which one sets it.
+	Room  uint32
+	Quota string
+	// Unsteady says that the location is drained, drilled or braked, so that a low load says nothing of what is to come.
+	Unsteady bool
+}
+
+// A Decision is the count to have. Its reason is empty unless there is something to tell.
+type Decision struct {
+	Count  uint32
+	Reason string
+}
+
+// Decide goes up as soon as two samples in a row ask for it, and down only when none has for scale_down_after.
+//
+// Going up, it aims at the target; going down, it stays below it by the tolerance, even at the peak.
+// Either way, a step that is within the tolerance is not taken. So noise does not undo one.
+func Decide(h History, s Situation) (Decision, History) {
+	policy, count, latest := s.Set.GetAutoscale(), s.Set.GetReplicas(), s.Sample
+	tolerance, window := float64(policy.GetTolerancePercent())/100, policy.GetScaleDownAfter().AsDuration()
+	if h.count != count {
+		h = History{count: count}
+	}
+	latest.Whole = latest.Whole && !s.Unsteady
+	h.samples = append(slices.Clip(h.samples), latest)
+	for len(h.samples) > 2 && latest.At.Sub(h.samples[1].At) >= window {
+		h.samples = h.samples[1:]
+	}
+	if len(h.samples) < 2 {
+		return Decision{Count: count}, h
+	}
+	if sustained := slices.MinFunc(h.samples[len(h.samples)-2:], byNeed); sustained.Needed > float64(count)*(1+tolerance) {
+		return grow(h, s, sustained)
+	}
+	if latest.At.Sub(h.samples[0].At) < window || slices.ContainsFunc(h.samples, func(s Sample) bool { return !s.Whole }) {
+		return Decision{Count: count}, h
+	}
+	peak := slices.MaxFunc(h.samples, byNeed)
+	enough := pods(peak.Needed / (1 - tolerance))
+	if fewer := max(enough, (count+1)/2, policy.GetMin()); fewer < count && float64(enough) < float64(count)*(1-tolerance) {
+		return Decision{fewer, fmt.Sprintf("from %d pods to %d: at its peak in the last %s, %s", count, fewer, spec.FormatDuration(window), peak.Evidence)}, h
+	}
+	return Decision{Count: count}, h
+}
+
+func grow(h History, s Situation, sample Sample) (Decision, History) {
+	count, wanted := s.Set.GetReplicas(), pods(sample.Needed)
+	more, limit := min(wanted, max(2*count, count+leastStepUp)), ""
+	if most := s.Set.GetAutoscale().GetMax(); more > most {
+		more, limit = most, fmt.Sprintf("max is %d", most)
+	}
+	if more > s.Room {
+		more, limit = max(s.Room, count), s.Quota
+	}
+	evidence := sample.Evidence
+	if limit != "" {
+		evidence += fmt.Sprintf("; that needs %d, but %s", wanted, limit)
+	}
+	switch {
+	case more > count:
+		return Decision{more, fmt.Sprintf("from %d pods to %d: %s", count, more, evidence)}, h
+	case limit != h.limit:
+		h.limit = limit
+		return Decision{count, fmt.Sprintf("stays at %d: %s", count, evidence)}, h
+	}
+	return Decision{Count: count}, h
+}
+
+func byNeed(a, b Sample) int { return cmp.Compare(a.Needed, b.Needed) }
+
+// pods rounds up, but not for an error of rounding.
+func pods(needed float64) uint32 { return uint32(math.Ceil(min(needed-1e-9, math.MaxInt32))) }

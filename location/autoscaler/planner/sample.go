@@ -1,0 +1,97 @@
+// Package planner decides how many pods an autoscaled unit needs. It is internal
+// to Atoll, and pure: it uses no store, network, clock or random source.
+package planner
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A Pod is what is known of one that serves, or that did.
+type Pod struct {
+	// Usage is nil unless it is fresh, and all of it was measured while the pod was ready.
+	Usage *pb.Usage
+}
+
+// A Sample is the load on a unit at one moment. Pods that are starting bear none of it, and have no part in it.
+type Sample struct {
+	At time.Time
+	// Needed is how many pods would bear that load at their target. What was not measured counts as nothing.
+	Needed float64
+	// Whole says that nothing is missing from it.
+	Whole bool
+	// Evidence gives the numbers of the target that needs most.
+	Evidence string
+}
+
+// A target is one thing that a unit is scaled by.
+type target struct {
+	// perPod is what a pod should bear, in the unit of read.
+	perPod float64
+	read   func(*pb.Usage) (value float64, known bool)
+	spell  func(average float64) string
+}
+
+func targetsOf(set *pb.ReplicaSet) (targets []target) {
+	share := func(name string, percent uint32, request int64, used func(*pb.Usage) int64) {
+		if percent == 0 {
+			return
+		}
+		targets = append(targets, target{
+			perPod: float64(request) * float64(percent) / 100,
+			read:   func(usage *pb.Usage) (float64, bool) { return float64(used(usage)), true },
+			spell: func(average float64) string {
+				return fmt.Sprintf("%s is %.0f%% of the request, against a target of %d%%", name, 100*average/float64(request), percent)
+			},
+		})
+	}
+	policy, requests := set.GetAutoscale(), set.GetNeeds().GetRequests()
+	share("cpu", policy.GetCpuPercent(), requests.GetCpuMillis(), (*pb.Usage).GetCpuMillis)
+	share("memory", policy.GetMemoryPercent(), requests.GetMemoryBytes(), (*pb.Usage).GetMemoryBytes)
+	if metric := policy.GetMetric(); metric != nil {
+		targets = append(targets, target{
+			perPod: metric.GetTarget(),
+			// A host's word is not taken for a number that would make every sum meaningless.
+			read: func(usage *pb.Usage) (float64, bool) {
+				return usage.GetMetric(), usage.Metric != nil && usage.GetMetric() >= 0 && !math.IsInf(usage.GetMetric(), 0)
+			},
+			spell: func(average float64) string {
+				return fmt.Sprintf("%s is %s, against a target of %s", metric.GetName(), spell(average), spell(metric.GetTarget()))
+			},
+		})
+	}
+	return targets
+}
+
+// spell gives a number about three digits, and no exponent.
+func spell(number float64) string {
+	if number >= 100 {
+		return strconv.FormatFloat(number, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(number, 'g', 3, 64)
+}
+
+// Measure adds up what the pods of a set bear.
+func Measure(set *pb.ReplicaSet, pods []Pod, now time.Time) Sample {
+	sample := Sample{At: now, Whole: len(pods) > 0}
+	for _, t := range targetsOf(set) {
+		sum, measured := 0.0, 0
+		for _, pod := range pods {
+			if pod.Usage == nil {
+				continue
+			}
+			if value, known := t.read(pod.Usage); known {
+				sum, measured = sum+value, measured+1
+			}
+		}
+		sample.Whole = sample.Whole && measured == len(pods)
+		if needed := sum / t.perPod; measured > 0 && needed >= sample.Needed {
+			sample.Needed, sample.Evidence = needed, fmt.Sprintf("%s, averaged over %d", t.spell(sum/float64(measured)), measured)
+		}
+	}
+	return sample
+}

@@ -1,0 +1,169 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// takeInputs keeps what came with a revision. A held stage takes them too: its override is of the spec, not of its inputs.
+func (d *Draft) takeInputs(delivered []*pb.CarriedInput) error {
+	for _, carried := range delivered {
+		has := spec.Find(d.Object.GetInputs(), carried)
+		if carried.GetKind() == pb.Kind_KIND_DATA {
+			if err := checkData(carried); err != nil {
+				return err
+			}
+			carried = succeed(has, carried)
+		}
+		if !proto.Equal(has, carried) {
+			d.Object.Inputs = append(slices.DeleteFunc(d.Object.Inputs, func(c *pb.CarriedInput) bool { return c == has }), carried)
+			d.rederive = true
+		}
+	}
+	return nil
+}
+
+// keepInputsOf notes those of the spec in force, and lets go of any that neither it nor the base uses.
+func (d *Draft) keepInputsOf(inForce *pb.Object) error {
+	needed := spec.InputsIn(inForce.GetStage(), d.ledger.location)
+	d.Object.InputsUsed = nil
+	for _, input := range needed {
+		d.Object.InputsUsed = append(d.Object.InputsUsed, spec.Beside(d.Object.GetRef(), input))
+	}
+	if len(d.Object.GetInputs()) == 0 {
+		return nil
+	}
+	base, err := BaseContent(cmp.Or(d.Object.GetBase().GetRevertedTo(), d.Object.GetBase()))
+	needed = append(needed, spec.InputsIn(base.GetStage(), d.ledger.location)...)
+	d.Object.Inputs = slices.DeleteFunc(d.Object.Inputs, func(c *pb.CarriedInput) bool { return spec.Find(needed, c) == nil })
+	return err
+}
+
+// A supply gives stages their secrets and data, as those will be once some drafts are saved.
+type supply struct {
+	ledger *Ledger
+	drafts []*Draft
+	byKey  map[string]*Draft
+}
+
+func (l *Ledger) supply(drafts []*Draft) supply {
+	s := supply{ledger: l, drafts: drafts, byKey: map[string]*Draft{}}
+	for _, d := range drafts {
+		s.byKey[d.row.Key] = d
+	}
+	return s
+}
+
+// users returns a draft of each stage that uses an input.
+func (s supply) users(input *Draft) (stages []*Draft) {
+	for _, row := range s.ledger.tables.UsersOf(input.Object.GetRef()) {
+		stages = append(stages, cmp.Or(s.byKey[row.Key], s.ledger.Open(row.Value.GetRef(), input.now)))
+	}
+	return stages
+}
+
+// withUsers returns the drafts, and one for each further stage whose inputs they change. It reads
+// the project's guard before it looks for those, and a stage that takes an input touches that guard.
+func (s supply) withUsers(change *store.Change) []*Draft {
+	all, guards := slices.Clone(s.drafts), s.ledger.tables.InputGuards
+	for _, d := range s.drafts {
+		if !spec.IsInput(d.Object.GetRef().GetKind()) || !d.Changed() {
+			continue
+		}
+		guards.Expect(change, guards.Get(d.Object.GetRef().GetProject()).Discarding())
+		for _, stage := range s.users(d) {
+			if stage.rederive = true; s.byKey[stage.row.Key] == nil {
+				s.byKey[stage.row.Key], all = stage, append(all, stage)
+			}
+		}
+	}
+	return all
+}
+
+// fix returns the override that a stage is to have of an input, if any, and what came with the stage.
+//
+// The revision that ends an override arrives at once, and the stage's turn may come much later.
+// Until then the stage keeps the fix, and does not fall back to what had to be fixed.
+func (s supply) fix(change *store.Change, input *pb.Ref, all []*pb.CarriedInput) (*pb.Override, *pb.CarriedInput) {
+	tables := s.ledger.tables
+	row, carried := tables.Objects.Get(keys.Object(input)).Discarding(), spec.Find(all, input)
+	tables.Objects.Expect(change, row)
+	tables.InputGuards.Put(change, input.GetProject(), &pb.InputGuard{})
+	if d := s.byKey[row.Key]; d != nil {
+		row.Value = d.Object
+	}
+	if ended := row.Value.GetEnded(); row.Value.GetOverride() == nil && carried.GetRevision() < ended.GetByRevision() && !row.Value.GetBase().GetDeleted() {
+		return ended.GetOverride(), carried
+	}
+	return row.Value.GetOverride(), carried
+}
+
+// fill returns a template with the values of its secrets, and gives its set the versions of its data. An override
+// of a secret is laid over global's keys, and one of data replaces all of it.
+func (s supply) fill(change *store.Change, set *pb.ReplicaSet, template *pb.PodTemplate, stage *pb.Ref, all []*pb.CarriedInput) *pb.PodTemplate {
+	template = spec.WithSecrets(template, func(name string) map[string]string {
+		fix, carried := s.fix(change, spec.RefIn(pb.Kind_KIND_SECRET, stage.GetProject(), name), all)
+		values := map[string]string{}
+		maps.Copy(values, carried.GetSecret().GetSealed())
+		maps.Copy(values, fix.GetObject().GetSecret().GetSealed())
+		return values
+	})
+	set.Data = nil
+	for _, mount := range template.GetData() {
+		if version, data := dataOf(s.fix(change, spec.RefIn(pb.Kind_KIND_DATA, stage.GetProject(), mount.GetName()), all)); data != nil {
+			set.Data = append(set.Data, version)
+			// Written even if it is there: the controller may be collecting it at this moment.
+			s.ledger.tables.Data.Put(change, records.TemplateKey(keys.Object(stage), version.GetId()), data)
+		}
+	}
+	template = spec.WithData(template, set.GetData())
+	spec.SetTemplate(set, template)
+	return template
+}
+
+// CheckInputs returns what pods would lack after one of some drafts: a stage's own, or those of the stages that use an input.
+func (l *Ledger) CheckInputs(d *Draft, all []*Draft) error {
+	s, stages := l.supply(all), []*Draft{d}
+	if spec.IsInput(d.Object.GetRef().GetKind()) {
+		stages = s.users(d)
+	}
+	for _, stage := range stages {
+		content, err := Content(InForce(stage.Object))
+		if err != nil {
+			return err
+		}
+		// What else a user lacks must not stand in the way of mending this.
+		matters := func(kind pb.Kind, name string) bool {
+			return stage == d || (kind == d.Object.GetRef().GetKind() && name == d.Object.GetRef().GetName())
+		}
+		for _, unit := range spec.Resolve(content.GetStage(), l.location) {
+			set := &pb.ReplicaSet{}
+			template := s.fill(&store.Change{}, set, spec.Template(unit), stage.Object.GetRef(), stage.Object.GetInputs())
+			if kind, err := lacking(set, template, matters); err != nil {
+				return fmt.Errorf(`%s: %w in %s; write it there with "atoll %s set --location %[3]s"`, keys.Describe(stage.Object.GetRef()), err, l.location, spec.Word(kind))
+			}
+		}
+	}
+	return nil
+}
+
+func lacking(set *pb.ReplicaSet, template *pb.PodTemplate, matters func(pb.Kind, string) bool) (pb.Kind, error) {
+	for _, mount := range template.GetData() {
+		if spec.ByName(set.GetData(), mount.GetName()) == nil && matters(pb.Kind_KIND_DATA, mount.GetName()) {
+			return pb.Kind_KIND_DATA, fmt.Errorf("data %s is missing", mount.GetName())
+		}
+	}
+	uses := spec.SecretsOf(template)
+	maps.DeleteFunc(uses, func(name string, _ spec.SecretUse) bool { return !matters(pb.Kind_KIND_SECRET, name) })
+	return pb.Kind_KIND_SECRET, spec.Lacking(uses, template.GetSealedSecrets())
+}

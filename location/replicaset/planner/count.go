@@ -1,0 +1,64 @@
+package planner
+
+import (
+	"cmp"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Count returns a unit's set with its effective count: what the autoscaler has chosen, within the bounds of the spec in
+// force, or else the spec's. On-call's scale is an override of that spec, and so wins. A drill's stop keeps the pods, and suspends them.
+//
+// Where the autoscaler's choice is missing or may be out of date, the count covers the pods that exist, since absence never deletes.
+func (s Snapshot) Count(set *pb.ReplicaSet) *pb.ReplicaSet {
+	if set.GetAutoscale() == nil {
+		return set
+	}
+	chosen := s.Scales.GetUnits()[set.GetUnit()]
+	if chosen != nil && !s.scalesStale() {
+		return spec.Scaled(set, chosen.GetCount())
+	}
+	count := cmp.Or(chosen.GetCount(), set.GetReplicas())
+	for _, pod := range s.Pods {
+		if pod.GetIdentity().GetUnit() == set.GetUnit() && !pod.stopping() && pod.GetOrphan() != pb.Orphan_ORPHAN_STRAY {
+			count = max(count, pod.slot()+1)
+		}
+	}
+	return spec.Scaled(set, count)
+}
+
+func (s Snapshot) scalesStale() bool { return s.Scales.GetLossEpoch() < s.Condition.GetLossEpoch() }
+
+// Lowest returns the lowest count that a unit has had under the spec in force. counted is from Count.
+func (s Snapshot) Lowest(counted *pb.ReplicaSet) uint32 {
+	if chosen := s.Scales.GetUnits()[counted.GetUnit()]; counted.GetAutoscale() != nil && chosen != nil && chosen.GetVersion() == s.Version && !s.scalesStale() {
+		return min(chosen.GetLowest(), counted.GetReplicas())
+	}
+	return counted.GetReplicas()
+}
+
+// scaling returns how many of a unit's pods are on their way up, and how many on their way out, only because the
+// autoscaler has moved its count. They leave the unit settled, or a changing load would keep a release from ever soaking.
+func (s *slots) scaling() (coming, going uint32) {
+	if s.set.GetAutoscale() == nil {
+		return 0, 0
+	}
+	for slot := s.lowest; slot < s.set.GetReplicas(); slot++ {
+		if pod, held := s.holders[slot]; !held || s.joining(pod) {
+			coming++
+		}
+	}
+	for _, pod := range s.pods {
+		if s.holders[pod.slot()].Pod != pod.Pod && !pod.lost() && pod.slot() >= s.lowest && Matches(s.set, pod.GetIdentity()) {
+			going++
+		}
+	}
+	return coming, going
+}
+
+// joining reports whether a holder was added by the autoscaler, and has yet to be available, with nothing gone wrong.
+func (s *slots) joining(pod Pod) bool {
+	return pod.slot() >= s.lowest && !pod.available(s.set, s.now) && pod.GetReadyUntil() == nil && pod.GetSwapped() == nil &&
+		pod.GetStatus().GetRestarts() == 0 && spec.SameData(pod.GetData(), s.set.GetData())
+}

@@ -1,0 +1,178 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/atoll-platform/atoll/testbed/traffic"
+)
+
+var dataUpdates = flag.Int("data-updates", 5, "how many versions a running reader is given")
+
+// pricesUser is a shop that reads the data called prices. mount is YAML to add to its mount.
+func pricesUser(replicas int, mount, rollout string) string {
+	stage := shop{release: "v1", replicas: replicas, rollout: rollout, unit: "data: [{name: prices, path: prices, " + mount + "}]", env: "DATA: prices"}
+	return strings.Replace(stage.yaml(), "period: 500ms, timeout: 10s", "period: 200ms, timeout: 1500ms, failure_threshold: 1", 1)
+}
+
+func prices(version string) string {
+	return fmt.Sprintf("kind: Data\nname: prices\nfiles: {a: %q, b: %[1]q}\n", version)
+}
+
+func (s *scene) applyText(code int, text string, flags ...string) output {
+	s.Helper()
+	return s.exits(code, append([]string{"apply", "-f", s.file(text)}, flags...)...)
+}
+
+// reads holds while the very same processes see a version, and have never seen a mixed one.
+func reads(version string, pods ...pod) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for _, p := range pods {
+			if answer, err := traffic.Ask(ctx, p.PodInfo); err != nil || answer.Data.Version != version || answer.Data.Mixed > 0 {
+				return errors.Join(err, fmt.Errorf("%s in %s has read %+v, not %s alone", p.GetId(), p.GetLocation(), answer.Data, version))
+			}
+		}
+		return undisturbed(pods...)(ctx)
+	}
+}
+
+func (s *scene) awaitTold(version string, p pod) {
+	s.Helper()
+	s.await(func(ctx context.Context) error {
+		answer, err := traffic.Ask(ctx, p.PodInfo)
+		return errors.Join(err, unless(answer.Data.Told == version, "%s was last told of %q, not %q", p.GetId(), answer.Data.Told, version))
+	})
+}
+
+func TestAReaderKeepsItsProcessAndNeverSeesAMixedVersion(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.applyText(2, pricesUser(1, "signal: SIGHUP", "")).says(`data "prices", which does not exist`)
+	s.applyText(0, pricesUser(1, "signal: SIGHUP", "")+"---\n"+prices("1"), "--wait")
+	pods := s.serving("v1", 1, "east")
+	for n := 2; n <= *dataUpdates+1; n++ {
+		s.applyText(0, prices(fmt.Sprint(n)), "--wait").says(fmt.Sprintf("shop: revision %d completed", n))
+		s.check(s.try(reads(fmt.Sprint(n), pods...)))
+		s.awaitTold(fmt.Sprint(n), pods[0])
+	}
+	answer, err := traffic.Ask(t.Context(), pods[0].PodInfo)
+	s.check(err)
+	t.Logf("%d updates, %d reads, %d mixed", *dataUpdates, answer.Data.Reads, answer.Data.Mixed)
+	last := fmt.Sprint(*dataUpdates + 1)
+	s.atoll("pods", "shop").says("prices revision " + last + " (")
+	s.atoll("status", "shop").says("data prices is at revision "+last, "VERSION", "AGE")
+	s.applyText(0, s.atoll("data", "get", "prices").stdout).says("unchanged")
+	s.exits(2, "data", "delete", "prices", "--yes").says("is used by")
+
+	s.atoll("rollback", "shop", "--wait")
+	s.check(s.try(reads(fmt.Sprint(*dataUpdates), pods...)))
+	s.atoll("status", "shop").says("revision " + last + " was rolled back")
+}
+
+func TestDataThatMakesPodsUnreadyStopsInTheFirstLocationAndIsRolledBack(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.applyText(0, pricesUser(2, "http: {path: /reload}", "progress_deadline: 12s")+"---\n"+prices("1"), "--wait")
+	east, west := s.serving("v1", 2, "east"), s.serving("v1", 2, "west")
+
+	s.applyText(1, prices("bad"), "--wait").says("revision 2 failed", "east")
+	s.awaitStatus("rolled-back 3: east ready 3, west ready 3")
+	told := 0
+	for _, p := range slices.Concat(east, west) {
+		answer, err := traffic.Ask(t.Context(), p.PodInfo)
+		if s.check(err); answer.Data.Told != "" {
+			told++
+		}
+	}
+	s.equal(fmt.Sprint(told, " pod swapped"), "1 pod swapped")
+
+	s.applyText(1, prices("refused"), "--wait").says("data prices: POST /reload answered 422")
+	s.awaitStatus("rolled-back 5: east ready 5, west ready 5")
+	s.await(reads("1", slices.Concat(east, west)...))
+	s.equal(s.ran("west"), "1, 3, 5")
+
+	s.applyText(0, prices("2"), "--wait")
+	s.check(s.try(reads("2", slices.Concat(east, west)...)))
+}
+
+func TestOnCallOverridesDataAndAPodStartsFromItsHostsCopy(t *testing.T) {
+	s := setUp(t, in("east"))
+	inEast := []string{"--location", "east", "--reason", "wrong prices", "--wait"}
+	s.applyText(0, pricesUser(1, "", "")+"---\n"+prices("1"), "--wait")
+	s.applyText(0, prices("2"), "--wait")
+	pods := s.serving("v1", 1, "east")
+	s.kill("global")
+
+	s.applyText(0, prices("2"), inEast...).says("unchanged")
+	s.atoll(append([]string{"data", "rollback", "prices"}, inEast...)...)
+	s.check(s.try(reads("1", pods...)))
+	folder := t.TempDir()
+	for _, name := range []string{"a", "b"} {
+		s.check(os.WriteFile(filepath.Join(folder, name), []byte("fix"), 0o600))
+	}
+	s.atoll(append([]string{"data", "set", "prices", "--from", folder}, inEast...)...)
+	s.check(s.try(reads("fix", pods...)))
+	s.atoll("status", "shop", "--location", "east").says("overrides data prices")
+
+	s.kill("east")
+	s.awaitDeath(pods...)
+	s.start("east/host-1")
+	s.await(func(ctx context.Context) error {
+		answer, err := traffic.Ask(ctx, pods[0].PodInfo)
+		return errors.Join(err, unless(answer.Data.Version == "fix", "it reads %+v", answer.Data))
+	})
+
+	s.start("east/servers", "global")
+	s.awaitSays("prices", "override", "list")
+	pods = s.serving("v1", 1, "east")
+	s.applyText(3, prices("3")).says("wrong prices")
+	s.applyText(0, prices("fix"), "--wait")
+	s.check(s.try(reads("fix", pods...)))
+	s.equal(s.column("location", "override", "list"), "")
+	s.atoll("pods", "shop").says("prices revision 3")
+}
+
+func TestAUnitCanAskForARestartAndAJobGetsTheVersionOfItsStart(t *testing.T) {
+	s := setUp(t, in("east"))
+	const job = `  - name: report
+    type: batch
+    data: [{name: prices, path: in/prices}]
+    containers: [{command: [sh, -c, 'echo "<$(cat in/prices/a)>"']}]
+`
+	s.applyText(0, pricesUser(1, "restart: true", "")+job+"---\n"+prices("1"), "--wait")
+	web := func() string { return s.column("id", "pods", "shop/web") }
+	before, runs := web(), s.column("id", "pods", "shop/report")
+	s.applyText(0, prices("2"), "--wait")
+	if web() == before {
+		t.Errorf("%s was not replaced", before)
+	}
+	s.atoll("pods", "shop/web").says("prices revision 2")
+	s.equal(s.column("id", "pods", "shop/report"), runs)
+	s.awaitSays("<1>", "logs", runs)
+	s.atoll("run", "shop/report", "--location", "east", "--wait")
+	s.awaitSays("<2>", "logs", "shop/report")
+}
+
+func TestGlobalIsRebuiltWithTheDataThatItsLocationsHold(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.applyText(0, pricesUser(1, "", "")+"---\n"+prices("1"), "--wait")
+	s.applyText(0, prices("2"), "--wait")
+	pods := s.serving("v1", 1, "east")
+	s.wipe("global")
+	s.start("global")
+	s.atoll("recover", "--yes")
+	s.applyText(0, prices("2")).says("unchanged")
+
+	s.wipe("east/servers")
+	s.start("east/servers")
+	s.awaitStatus("complete 2: east ready 2")
+	s.applyText(0, prices("3"), "--wait")
+	s.check(s.try(reads("3", pods...)))
+}
