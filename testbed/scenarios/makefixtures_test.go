@@ -51,6 +51,7 @@ const fixtureOthers = `[
   {kind: Quota, name: main, limits: [{cpu: 100}]},
   {kind: TierPolicy, name: b, availability: 99.9, errors: [runbook]},
   {kind: Secret, name: db, data: {password: example}},
+  {kind: Data, name: prices, files: {list.txt: "apple 3"}},
   {kind: Group, name: pager, roles: [{role: on-call, projects: [default], locations: [east]}]},
   {kind: User, name: dev, groups: [pager], logins: [{email: dev@example.com}]},
   {kind: Project, name: default, grants: [plain-processes]},
