@@ -14,6 +14,7 @@ import (
 	"github.com/atoll-platform/atoll/global/api"
 	"github.com/atoll-platform/atoll/global/courier"
 	"github.com/atoll-platform/atoll/global/drill"
+	"github.com/atoll-platform/atoll/global/iac"
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/recovery"
@@ -53,7 +54,7 @@ func layer(shell *server.Shell) server.Layer {
 	l := leader{shell: shell, tables: tables, revisions: ledger.New(shell, tables), live: server.NewLeading[api.Live](shell), inContact: server.NewLeading[courier.Contacts](shell)}
 	drills := drill.NewService(shell, tables, l.inContact)
 	return server.Layer{
-		Rules:   api.Rules().With(drill.Rules()),
+		Rules:   api.Rules().With(drill.Rules()).With(iac.Rules()),
 		Records: tables,
 		Register: func(registrar grpc.ServiceRegistrar) {
 			api.New(shell, tables, l.revisions, l.live).Register(registrar)

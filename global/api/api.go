@@ -5,6 +5,7 @@ package api
 import (
 	"google.golang.org/grpc"
 
+	"github.com/atoll-platform/atoll/global/iac"
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/pkg/access"
@@ -12,7 +13,7 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// An API is global's two services.
+// An API is global's services, but for drills.
 type API struct {
 	pb.UnimplementedObjectServiceServer
 	pb.UnimplementedGlobalServiceServer
@@ -21,17 +22,19 @@ type API struct {
 	tables *records.Tables
 	ledger *ledger.Ledger
 	live   *server.Leading[Live]
+	kinds  *iac.Kinds
 }
 
 // New returns the API of global's shell.
 func New(shell *server.Shell, tables *records.Tables, revisions *ledger.Ledger, live *server.Leading[Live]) *API {
-	return &API{shell: shell, tables: tables, ledger: revisions, live: live}
+	return &API{shell: shell, tables: tables, ledger: revisions, live: live, kinds: iac.New(shell, tables)}
 }
 
 // Register adds the services to a server.
 func (a *API) Register(registrar grpc.ServiceRegistrar) {
 	pb.RegisterObjectServiceServer(registrar, a)
 	pb.RegisterGlobalServiceServer(registrar, a)
+	pb.RegisterKindServiceServer(registrar, a.kinds)
 }
 
 // writer is the role that writes stages, secrets and data at global.

@@ -12,9 +12,10 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision.
+// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision. A sync counts as CI, also when it prunes.
 func (p *proposal) meetManualFix(ctx context.Context) error {
-	if !p.fromCI() || p.next.GetInfo().GetCause() != pb.Cause_CAUSE_APPLY {
+	pruning := p.options.GetOrigin().GetSource() == pb.Source_SOURCE_SYNC && p.next.GetObject() == nil
+	if !p.fromCI() || (p.next.GetInfo().GetCause() != pb.Cause_CAUSE_APPLY && !pruning) {
 		return nil
 	}
 	head, outcome := p.Head(), p.Rollout.GetOutcome()
@@ -64,10 +65,10 @@ func (p *proposal) meetFix(ctx context.Context, number, since uint64, binding bo
 	case binding:
 		p.plan.Conflicts = append(p.plan.Conflicts, &pb.Conflict{
 			Id: id, Type: pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX, WrittenOver: unfixed, Fix: fix.GetObject(),
-			Message: fmt.Sprintf("revision %d holds a manual fix, made since revision %d came from CI, which this does not include", number, since),
+			Message: fmt.Sprintf("revision %d, by %s, holds a manual fix, made since revision %d came from CI or a sync, which this does not include", number, fix.GetInfo().GetAuthor(), since),
 		})
 	}
 	return false, nil
 }
 
-func (p *proposal) fromCI() bool { return p.options.GetOrigin().GetSource() == pb.Source_SOURCE_CI }
+func (p *proposal) fromCI() bool { return spec.FromPipeline(p.options.GetOrigin()) }

@@ -69,7 +69,7 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 		p.Rollout = proto.CloneOf(p.Rollout)
 		p.Rollout.FixAdopted = true
 	}
-	return p, nil
+	return p, p.meetSync(edit)
 }
 
 // revise returns the revision that an edit asks for.

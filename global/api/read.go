@@ -74,7 +74,7 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	}
 	evidence := contacts.Evidence()
 	for _, key := range page {
-		if s := a.status(refs[key], evidence); server.Listed(s, wanted) {
+		if s := a.status(refs[key], evidence); server.Listed(s, request, wanted) {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}
@@ -85,6 +85,7 @@ func (a *API) status(ref *pb.Ref, evidence planner.Evidence) *pb.Status {
 	head := a.tables.Rollouts.Get(keys.Object(ref))
 	evidence.Reports = a.tables.ReportsOn(head.Key)
 	s := planner.Status(ref, head.Value, evidence)
+	a.kinds.Describe(ref, s)
 	if head.Damage != nil {
 		s.State, s.Reason = pb.StageState_STAGE_STATE_FAILED, `its record is damaged; run "atoll recover"`
 	}
@@ -108,6 +109,9 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 		Status:  planner.Status(request.GetRef(), rollout, evidence),
 		Outcome: rollout.GetOutcome(),
 		Failure: rollout.GetFailure(),
+	}
+	if outcome, decided := a.kinds.Describe(request.GetRef(), response.GetStatus()); decided {
+		response.Outcome, response.Failure = outcome, response.GetStatus().GetReason()
 	}
 	response.Status.BreakGlass = a.shell.BrokenGlass()
 	for _, location := range response.GetStatus().GetLocations() {

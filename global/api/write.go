@@ -1,8 +1,8 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -36,10 +36,11 @@ func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRespon
 		}
 		response.Plans = append(response.Plans, p.plan)
 	}
-	if err := a.admit(ctx, &store.Change{}, proposals); err != nil {
+	caller, err := rpc.CallerOf(ctx)
+	if err := cmp.Or(err, a.admit(ctx, &store.Change{}, proposals)); err != nil {
 		return nil, server.ForCaller(err)
 	}
-	return response, nil
+	return response, a.kinds.Review(caller.Name, true).Admit(ctx, &store.Change{}, request.GetEdits(), response.GetPlans(), request.GetContinued())
 }
 
 // Write implements ObjectService. It waits for no location.
@@ -47,6 +48,11 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 	if err := a.shell.PrepareEdits(request.GetEdits(), request.GetOptions()); err != nil {
 		return nil, err
 	}
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	review := a.kinds.Review(caller.Name, false)
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.WriteResponse, error) {
 		guard := a.tables.DependencyGuards.Get("all").Discarding()
 		proposals, err := (&batch{api: a, options: request.GetOptions()}).proposeAll(ctx, request.GetEdits())
@@ -54,13 +60,14 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 			return nil, err
 		}
 		a.guardDependencies(change, guard, proposals)
-		response := &pb.WriteResponse{}
+		response, plans := &pb.WriteResponse{}, []*pb.ObjectPlan(nil)
 		for _, p := range proposals {
+			plans = append(plans, p.plan)
 			if err := a.authorize(ctx, p.Ref, p.next); err != nil {
 				return nil, err
 			}
 			if len(p.plan.GetConflicts()) > 0 {
-				return nil, conflictError(p.plan)
+				return nil, server.ConflictError(p.plan)
 			}
 			if contacts, err := a.live.Get(); err == nil {
 				p.TakeFirstStep(contacts.Evidence())
@@ -69,23 +76,19 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 				return nil, err
 			}
 			response.Results = append(response.Results, &pb.WriteResult{
-				Kind:     p.Ref.GetKind(),
-				Name:     p.Ref.GetName(),
-				Project:  p.Ref.GetProject(),
-				Revision: p.Head().GetNumber(),
-				Changed:  !p.plan.GetUnchanged(),
+				Kind:       p.Ref.GetKind(),
+				CustomKind: p.Ref.GetCustomKind(),
+				Name:       p.Ref.GetName(),
+				Project:    p.Ref.GetProject(),
+				Revision:   p.Head().GetNumber(),
+				Changed:    !p.plan.GetUnchanged(),
 			})
 		}
-		return response, a.admit(ctx, change, proposals)
+		if err := a.admit(ctx, change, proposals); err != nil {
+			return nil, err
+		}
+		return response, review.Admit(ctx, change, request.GetEdits(), plans, false)
 	})
-}
-
-func conflictError(plan *pb.ObjectPlan) error {
-	var messages []string
-	for _, conflict := range plan.GetConflicts() {
-		messages = append(messages, conflict.GetMessage())
-	}
-	return status.Errorf(codes.Aborted, "%s: %s", keys.Describe(plan.GetRef()), strings.Join(messages, "; "))
 }
 
 // Steer implements GlobalService.

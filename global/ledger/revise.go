@@ -27,7 +27,7 @@ func (d *Draft) Next(content *pb.Object, locations []string, info *pb.RevisionIn
 	for _, report := range d.Reports {
 		info.Number = max(info.GetNumber(), report.GetSummary().GetRevision()+1)
 	}
-	if info.GetOrigin().GetSource() != pb.Source_SOURCE_CI {
+	if !spec.FromPipeline(info.GetOrigin()) {
 		info.FixOver = d.Pipeline()
 	}
 	next := &pb.Revision{
@@ -157,7 +157,7 @@ func (d *Draft) Pipeline() uint64 {
 }
 
 func pipelineOf(info *pb.RevisionInfo) uint64 {
-	if info.GetOrigin().GetSource() == pb.Source_SOURCE_CI {
+	if spec.FromPipeline(info.GetOrigin()) {
 		return cmp.Or(info.GetFixOver(), info.GetNumber())
 	}
 	return info.GetFixOver()

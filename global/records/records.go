@@ -21,6 +21,8 @@ type Tables struct {
 	Contacts  *store.Cached[*pb.LastContact]
 	// Rollouts is keyed by keys.Object.
 	Rollouts *store.Cached[*pb.Rollout]
+	// Synced holds those that a sync has written.
+	Synced store.Subset[*pb.Rollout]
 	// Revisions is keyed by keys.Numbered.
 	Revisions *store.Table[*pb.StoredRevision]
 	// Reports is keyed by ReportKey.
@@ -32,6 +34,9 @@ type Tables struct {
 
 	// DependencyGuards has at most one record.
 	DependencyGuards *store.Cached[*pb.DependencyGuard]
+	// KindGuards is keyed by a custom kind's name, and Provisions like Rollouts.
+	KindGuards *store.Cached[*pb.KindGuard]
+	Provisions *store.Cached[*pb.Provision]
 	// Uptimes is keyed like Rollouts.
 	Uptimes *store.Cached[*pb.Uptime]
 	// Drills is keyed by numbers that grow, and Impacts by ImpactsKey.
@@ -59,6 +64,9 @@ func Declare(s *store.Store) *Tables {
 		ReportsByLocation: reports.Index((*pb.Report).GetLocation),
 		QuotaGuards:       store.NewCached[*pb.QuotaGuard](s, "quota-guards"),
 		DependencyGuards:  store.NewCached[*pb.DependencyGuard](s, "dependency-guard"),
+		KindGuards:        store.NewCached[*pb.KindGuard](s, "kind-guards"),
+		Provisions:        store.NewCached[*pb.Provision](s, "provisions"),
+		Synced:            rollouts.Subset(func(r *pb.Rollout) bool { return r.GetSynced() != nil }),
 		Uptimes:           store.NewCached[*pb.Uptime](s, "uptimes"),
 		Drills:            store.NewCached[*pb.Drill](s, "drills"),
 		Impacts:           store.NewTable[*pb.StageImpacts](s, "impacts"),

@@ -65,7 +65,7 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	rows := a.tables.Objects.Page(keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken(), size)
 	response := &pb.ListResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
-		if s := a.status(live, row).GetStatus(); server.Listed(s, wanted) {
+		if s := a.status(live, row).GetStatus(); server.Listed(s, request, wanted) {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}
@@ -128,17 +128,18 @@ func (a *API) status(live *Live, row store.Row[*pb.LocalObject]) *pb.GetStatusRe
 		Reason:   health.GetReason(),
 	}
 	s := &pb.Status{
-		Name:      object.GetRef().GetName(),
-		Project:   object.GetRef().GetProject(),
-		Revision:  base.GetNumber(),
-		Reason:    health.GetReason(),
-		Replicas:  health.GetReplicas(),
-		Ready:     health.GetReady(),
-		Locations: []*pb.LocationStatus{here},
-		Author:    base.GetAuthor(),
-		Origin:    base.GetOrigin(),
-		Time:      base.GetTime(),
-		Labels:    object.GetLabels(),
+		Name:       object.GetRef().GetName(),
+		Project:    object.GetRef().GetProject(),
+		CustomKind: object.GetRef().GetCustomKind(),
+		Revision:   base.GetNumber(),
+		Reason:     health.GetReason(),
+		Replicas:   health.GetReplicas(),
+		Ready:      health.GetReady(),
+		Locations:  []*pb.LocationStatus{here},
+		Author:     base.GetAuthor(),
+		Origin:     base.GetOrigin(),
+		Time:       base.GetTime(),
+		Labels:     object.GetLabels(),
 	}
 	response := &pb.GetStatusResponse{Status: s}
 	switch {

@@ -51,6 +51,9 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 		}
 		response := &pb.WriteResponse{}
 		for i, plan := range plans {
+			if len(plan.GetConflicts()) > 0 {
+				return nil, server.ConflictError(plan)
+			}
 			response.Results = append(response.Results, &pb.WriteResult{
 				Kind:     plan.GetRef().GetKind(),
 				Name:     plan.GetRef().GetName(),
@@ -102,6 +105,9 @@ func (a *API) admit(ctx context.Context, edits []*pb.Edit, drafts []*ledger.Draf
 
 // draft works an edit out, for Plan to show or for Write to save.
 func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*ledger.Draft, *pb.ObjectPlan, error) {
+	if spec.OfCustomKinds(edit.GetRef().GetKind()) {
+		return nil, nil, status.Errorf(codes.InvalidArgument, "%s can be written only at global, where its kind is checked and provided", keys.Describe(edit.GetRef()))
+	}
 	draft := a.ledger.Open(edit.GetRef(), time.Now())
 	object := draft.Object
 	here := &pb.LocationPlan{Name: a.name, Override: object.GetOverride()}
@@ -148,7 +154,7 @@ func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions
 			here.Fate = pb.Fate_FATE_DROPPED
 		}
 	}
-	return draft, plan, nil
+	return draft, plan, a.meetSync(object, here.GetOverride(), edit, options, plan)
 }
 
 func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, options *pb.WriteOptions, plan *pb.ObjectPlan) error {
@@ -198,10 +204,11 @@ func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, o
 		}
 		draft.Restart(plan.GetRestarts(), caller.Name)
 	case *pb.Edit_DropOverride:
-		if draft.Object.GetOverride() == nil {
+		if draft.Object.GetOverride() != nil {
+			draft.DropOverride(caller.Name)
+		} else if options.GetOrigin().GetSource() != pb.Source_SOURCE_SYNC { // A release may have ended what a sync comes to prune.
 			return status.Errorf(codes.NotFound, "%s has no override in %s", keys.Describe(ref), a.name)
 		}
-		draft.DropOverride(caller.Name)
 	}
 	return nil
 }

@@ -144,7 +144,7 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, inputs supply
 		return err
 	}
 	if d.Object.GetRef().GetKind() != pb.Kind_KIND_STAGE {
-		d.Object.Content = content
+		d.Object.Content, d.Object.Labels = content, spec.Labels(content)
 		return nil
 	}
 	if err := d.keepInputsOf(content); err != nil {

@@ -17,6 +17,8 @@ type Tables struct {
 	withDaemons, withInputs, overridden, dependents, autoscaled store.Subset[*pb.LocalObject]
 	// InputGuards is keyed by the project's name.
 	InputGuards *store.Cached[*pb.InputGuard]
+	// Synced holds the objects that a sync has written.
+	Synced store.Subset[*pb.LocalObject]
 	// History is keyed by keys.Numbered, with the object's version.
 	History *store.Table[*pb.PastSpec]
 	// Templates is keyed by TemplateKey, and so is Data, with a version's id.
@@ -67,6 +69,7 @@ func Declare(s *store.Store) *Tables {
 		overridden:    objects.Subset(func(o *pb.LocalObject) bool { return o.GetOverride() != nil }),
 		dependents:    objects.Subset(func(o *pb.LocalObject) bool { return len(o.GetDependsOn()) > 0 }),
 		InputGuards:   store.NewCached[*pb.InputGuard](s, "input-guards"),
+		Synced:        objects.Subset(func(o *pb.LocalObject) bool { return o.GetSynced() != nil }),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
 		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
 		Data:          store.NewCached[*pb.Data](s, "data"),

@@ -10,13 +10,16 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+func toFlag() cli.Flag {
+	return &cli.Uint64Flag{Name: "to", Usage: "return to revision `N`", DefaultText: "the last good one with other content"}
+}
+
 func rollbackCommand() *cli.Command {
-	to := &cli.Uint64Flag{Name: "to", Usage: "return to revision `N`", DefaultText: "the last good one with other content"}
 	return &cli.Command{
 		Name:      "rollback",
 		Usage:     "return a stage to earlier content, with no soaks or approvals",
 		ArgsUsage: "STAGE",
-		Flags:     writeFlags(conflictFlags(waitFlags(to)...)...),
+		Flags:     writeFlags(conflictFlags(waitFlags(toFlag())...)...),
 		Action:    objectAction(pb.Kind_KIND_STAGE, rollback),
 	}
 }

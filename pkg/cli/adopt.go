@@ -25,11 +25,11 @@ func adoptCommand() *cli.Command {
 		Usage:     "write a location's override into your own spec file",
 		ArgsUsage: "STAGE",
 		UsageText: "atoll adopt STAGE --from LOCATION -f FILE [FLAGS]",
-		Flags: []cli.Flag{
+		Flags: variableFlags(
 			&cli.StringFlag{Name: "from", Usage: "the `LOCATION` that has the override"},
 			&cli.GenericFlag{Name: "file", Aliases: []string{"f"}, Value: &repeated{}, Usage: "the `FILE` or folder that holds the stage's spec"},
 			projectFlag(),
-		},
+		),
 		Action: action(adopt),
 	}
 }

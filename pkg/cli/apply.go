@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -25,7 +26,7 @@ func validateCommand() *cli.Command {
 		Name:      "validate",
 		Usage:     "check spec files, with no server",
 		UsageText: "atoll validate -f FILE [FLAGS]",
-		Flags:     []cli.Flag{filesFlag(), projectFlag(), outputFlag()},
+		Flags:     variableFlags(filesFlag(), projectFlag(), outputFlag()),
 		Action:    action(validate),
 	}
 }
@@ -42,7 +43,7 @@ func validate(_ context.Context, inv *invocation) error {
 	return inv.print(encode.List(objects), func() {
 		for _, document := range documents {
 			ref := spec.RefOf(document.Object)
-			inv.stdout.Linef("%s:%d: %s %s is valid", document.File, document.Line, spec.Word(ref.GetKind()), view.Name(ref.GetProject(), ref.GetName()))
+			inv.stdout.Linef("%s:%d: %s %s is valid", document.File, document.Line, cmp.Or(ref.GetCustomKind(), spec.Word(ref.GetKind())), view.Name(ref.GetProject(), ref.GetName()))
 		}
 	})
 }
@@ -52,7 +53,7 @@ func planCommand() *cli.Command {
 		Name:      "plan",
 		Usage:     "show what apply would change, and which pods would restart",
 		UsageText: "atoll plan -f FILE [FLAGS]",
-		Flags:     readFlags(append(conflictFlags(filesFlag()), ifRevisionFlag(), reasonFlag())...),
+		Flags:     append(conflictFlags(variableFlags(filesFlag())...), ifRevisionFlag(), reasonFlag(), locationFlag("ask location `NAME` instead of global"), projectFlag(), outputFlagWith("markdown")),
 		Action:    action(plan),
 	}
 }
@@ -61,6 +62,10 @@ func plan(ctx context.Context, inv *invocation) error {
 	c, err := inv.planFiles(ctx)
 	if err != nil {
 		return err
+	}
+	if inv.String("output") == "markdown" {
+		_, err := io.WriteString(inv.stdout, c.proposal().Markdown(c.plans()))
+		return cmp.Or(err, c.refusal())
 	}
 	err = inv.print(encode.List(c.plans()), func() {
 		for _, plan := range c.plans() {
@@ -75,7 +80,7 @@ func applyCommand() *cli.Command {
 		Name:      "apply",
 		Usage:     "release spec files; with --location, override what runs there",
 		UsageText: "atoll apply -f FILE [FLAGS]",
-		Flags:     writeFlags(conflictFlags(waitFlags(filesFlag())...)...),
+		Flags:     writeFlags(conflictFlags(waitFlags(variableFlags(filesFlag())...)...)...),
 		Action:    action(apply),
 	}
 }
@@ -105,6 +110,14 @@ func apply(ctx context.Context, inv *invocation) error {
 }
 
 func (inv *invocation) planFiles(ctx context.Context) (*change, error) {
+	edits, err := inv.fileEdits()
+	if err != nil {
+		return nil, err
+	}
+	return inv.planChange(ctx, edits...)
+}
+
+func (inv *invocation) fileEdits() ([]*pb.Edit, error) {
 	documents, err := inv.documents()
 	if err != nil {
 		return nil, err
@@ -113,10 +126,7 @@ func (inv *invocation) planFiles(ctx context.Context) (*change, error) {
 	for _, document := range documents {
 		edits = append(edits, &pb.Edit{Ref: spec.RefOf(document.Object), Action: &pb.Edit_Apply{Apply: document.Object}})
 	}
-	// Stages go last, since they may need the secrets, data and grants that come with them.
-	isStage := func(edit *pb.Edit) bool { return edit.GetRef().GetKind() == pb.Kind_KIND_STAGE }
-	stages := slices.DeleteFunc(slices.Clone(edits), func(edit *pb.Edit) bool { return !isStage(edit) })
-	return inv.planChange(ctx, append(slices.DeleteFunc(edits, isStage), stages...)...)
+	return edits, nil
 }
 
 // confirm asks a person at a terminal before a file replaces what runs in a location: the file may be stale.

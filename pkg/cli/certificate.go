@@ -3,6 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/pem"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -33,6 +37,12 @@ func certificateCommand() *cli.Command {
 			Usage:  "renew your certificate now, as other commands do when it is due; one from a location is valid only there",
 			Flags:  []cli.Flag{layerFlag()},
 			Action: action(renewCertificate),
+		}, {
+			Name:      "export",
+			Usage:     "write your key and certificate as user.pem, and the root as root.pem, for programs such as curl",
+			ArgsUsage: "DIR",
+			Flags:     []cli.Flag{locationFlag("those that are shown to location `NAME`")},
+			Action:    action(exportCertificate),
 		}, {
 			Name:      "revoke",
 			Usage:     "shut out a key, a user or a host, for good",
@@ -82,6 +92,21 @@ func showCertificates(_ context.Context, inv *invocation) error {
 		return err
 	}
 	return inv.print(&list, func() { inv.stdout.Table([]string{"HOLDER", "KEY", "EXPIRES"}, rows) })
+}
+
+func exportCertificate(_ context.Context, inv *invocation) error {
+	if err := inv.connect(); err != nil {
+		return err
+	}
+	dir, layer := inv.Args().First(), cmp.Or(inv.String("location"), string(pki.Global))
+	own, err := inv.client.Credentials(layer)
+	chain := inv.client.Certificates(layer)
+	root := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: chain[len(chain)-1].Raw})
+	if err := cmp.Or(err, os.MkdirAll(dir, 0o700), datadir.WriteFile(filepath.Join(dir, "user.pem"), own), datadir.WriteFile(filepath.Join(dir, "root.pem"), root)); err != nil {
+		return err
+	}
+	inv.stdout.Linef("%s: user.pem serves until %s, and is not renewed; the servers' name is %s", dir, chain[0].NotAfter.Format(time.RFC3339), pki.Scope(layer).ServerName())
+	return nil
 }
 
 func renewCertificate(ctx context.Context, inv *invocation) error {

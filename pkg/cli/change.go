@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,6 +49,9 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 		}
 		edits[0].IfRevision = new(inv.Uint64("if-revision"))
 	}
+	if edits[0].GetApply() != nil {
+		slices.SortStableFunc(edits, func(a, b *pb.Edit) int { return spec.WriteOrder(a.GetRef(), b.GetRef()) })
+	}
 	t, err := inv.target(ctx)
 	if err != nil {
 		return nil, err
@@ -54,14 +59,17 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 	if err := inv.pinImages(ctx, edits); err != nil {
 		return nil, err
 	}
-	if len(edits) > 1 {
+	if len(edits) > 1 || spec.OfCustomKinds(edits[0].GetRef().GetKind()) {
 		// A small question first tells a server that is down from one that needs time.
 		if _, err := try(ctx, t, t.GetStatus, &pb.GetStatusRequest{Ref: edits[0].GetRef()}); unanswered(err) {
 			return nil, t.explain(err)
 		}
 		t.timeout = bulkTimeout
 	}
-	c := &change{target: t, origin: origin.Detect(ctx, inv.all("file")), batches: split(edits)}
+	c := &change{target: t, origin: inv.origin, batches: split(edits)}
+	if c.origin == nil {
+		c.origin = origin.Detect(ctx, slices.Concat(inv.all("file"), inv.all("values")))
+	}
 	planned := c.progress("planned")
 	for i, b := range c.batches {
 		continued := i > 0 && edits[0].GetRef().GetKind() != pb.Kind_KIND_STAGE
@@ -75,7 +83,7 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 	if c.hold != nil {
 		view.WriteOnHold(inv.stderr, c.location, c.hold)
 	}
-	return c, nil
+	return c, c.tryWebhooks(ctx)
 }
 
 // progress returns a function to call as edits are dealt with. It shows nothing if there is only one batch, and off a terminal a line for each tenth.
@@ -106,7 +114,7 @@ func split(edits []*pb.Edit) (batches []*batch) {
 
 // options overwrite only the conflicts of the batch's plans, so none before it is planned.
 func (c *change) options(b *batch) *pb.WriteOptions {
-	options := &pb.WriteOptions{Reason: c.inv.String("reason"), Origin: c.origin, KeepOverrides: c.inv.Bool("keep-overrides")}
+	options := &pb.WriteOptions{Reason: cmp.Or(c.inv.reason, c.inv.String("reason")), Origin: c.origin, KeepOverrides: c.inv.Bool("keep-overrides")}
 	var objects []proto.Message
 	for _, edit := range b.edits {
 		objects = append(objects, edit.GetApply())
@@ -175,7 +183,7 @@ func (c *change) write(ctx context.Context) (results []*pb.WriteResult, err erro
 	for _, b := range c.batches {
 		response, err := insist(ctx, c.target, c.Write, &pb.WriteRequest{RequestId: ids.New(), Edits: b.edits, Options: c.options(b)})
 		if err != nil && len(results) > 0 {
-			err = exitf(exitFailed, "only the first %d of %d stages were written: %s\nApply again to write the rest, or to see what stands in its way.", len(results), len(c.plans()), message(err))
+			err = exitf(exitFailed, "only the first %d of %d objects were written: %s\nApply again to write the rest, or to see what stands in its way.", len(results), len(c.plans()), message(err))
 		}
 		if err != nil {
 			return results, err
@@ -206,7 +214,7 @@ func (c *change) show(results []*pb.WriteResult) {
 		} else if c.hold != nil {
 			what += ", and waits for the hold to end"
 		}
-		c.inv.stdout.Linef("%s: %s", view.ObjectName(result.GetKind(), result.GetProject(), result.GetName()), what)
+		c.inv.stdout.Linef("%s: %s", view.ObjectName(result), what)
 	}
 }
 

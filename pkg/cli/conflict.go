@@ -19,7 +19,7 @@ func (c *change) refusal() error {
 	forced := "discard what is shown above, with --overwrite"
 	for _, plan := range c.plans() {
 		for _, conflict := range plan.GetConflicts() {
-			found = append(found, view.ObjectName(plan.GetRef().GetKind(), plan.GetRef().GetProject(), plan.GetRef().GetName())+": "+term.Clean(conflict.GetMessage()))
+			found = append(found, view.ObjectName(plan.GetRef())+": "+term.Clean(conflict.GetMessage()))
 			ways = union(ways, c.waysOut(plan, conflict))
 			if conflict.GetType() == pb.ConflictType_CONFLICT_TYPE_NAME_REUSED {
 				forced = "go ahead in spite of what is shown above, with --overwrite"

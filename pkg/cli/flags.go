@@ -58,6 +58,13 @@ func filesFlag() cli.Flag {
 	return &cli.GenericFlag{Name: "file", Aliases: []string{"f"}, Value: &repeated{}, Usage: "a spec `FILE`, a folder of them, or - for stdin; may be repeated"}
 }
 
+// variableFlags are those of a command that reads specs.
+func variableFlags(more ...cli.Flag) []cli.Flag {
+	return append(more,
+		&cli.GenericFlag{Name: "set", Value: &repeated{}, Usage: "put text in place of ((var.NAME)), given as `NAME=TEXT`; may be repeated, and wins over --values"},
+		&cli.GenericFlag{Name: "values", Value: &repeated{}, Usage: "take variables from a YAML or JSON `FILE`; may be repeated, and the last wins"})
+}
+
 func switchFlag(name, usage string, aliases ...string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
 }

@@ -30,6 +30,9 @@ type invocation struct {
 	*cli.Context
 	stdout, stderr *term.Writer
 	client         *client.Client // nil until connect
+	// origin and reason, if they are set, take the place of what a write would work out or be told.
+	origin *pb.Origin
+	reason string
 }
 
 // action adapts a command's function. It first checks the arguments against
@@ -149,11 +152,30 @@ func (inv *invocation) documents() ([]*specfile.Document, error) {
 	if len(inv.all("file")) == 0 {
 		return nil, inv.misuse("-f is missing; name a file, a folder, or - for stdin")
 	}
-	reader := specfile.Reader{Stdin: inv.App.Reader}
-	if inv.IsSet("project") {
-		reader.Project = inv.String("project")
+	reader := specfile.Reader{Stdin: inv.App.Reader, Project: inv.namedProject(), Except: inv.all("values")}
+	var err error
+	if reader.Variables, err = specfile.NewVariables(inv.all("values"), inv.all("set"), reader.ReadFile); err != nil {
+		return nil, err
 	}
-	return reader.Load(inv.all("file")...)
+	documents, err := reader.Load(inv.all("file")...)
+	if err == nil {
+		inv.warnUnused(reader.Variables.Unused())
+	}
+	return documents, err
+}
+
+// namedProject is empty unless -p was given.
+func (inv *invocation) namedProject() string {
+	if inv.IsSet("project") {
+		return inv.String("project")
+	}
+	return ""
+}
+
+func (inv *invocation) warnUnused(variables []string) {
+	for _, name := range variables {
+		inv.stderr.Linef("warning: --set %s: no spec has ((var.%[1]s))", name)
+	}
 }
 
 // print writes a result in the format that -o names, or has show lay it out for people.

@@ -33,13 +33,17 @@ func objectAction(kind pb.Kind, run func(context.Context, *invocation, *pb.Ref) 
 
 // readAction is objectAction for a command that asks global, or one location.
 func readAction(kind pb.Kind, run func(context.Context, *target, *pb.Ref) error) cli.ActionFunc {
-	return objectAction(kind, func(ctx context.Context, inv *invocation, ref *pb.Ref) error {
+	return objectAction(kind, onTarget(run))
+}
+
+func onTarget(run func(context.Context, *target, *pb.Ref) error) func(context.Context, *invocation, *pb.Ref) error {
+	return func(ctx context.Context, inv *invocation, ref *pb.Ref) error {
 		t, err := inv.target(ctx)
 		if err != nil {
 			return err
 		}
 		return run(ctx, t, ref)
-	})
+	}
 }
 
 // objectCommands returns the subcommands that every kind but a stage has. deletion says what deleting one does.
@@ -136,7 +140,7 @@ func (inv *invocation) editAndDeliver(ctx context.Context, edit *pb.Edit) error 
 	if err != nil {
 		return err
 	}
-	if c.location == "" && spec.GoesEverywhere(result.GetKind()) {
+	if c.location == "" && spec.GoesEverywhere(result.GetKind()) && !spec.OfCustomKinds(result.GetKind()) {
 		c.awaitDelivery(ctx, edit.GetRef(), result.GetRevision())
 	}
 	return c.wait(ctx, result)

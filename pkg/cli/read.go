@@ -83,8 +83,13 @@ func (t *target) stages(ctx context.Context, project string) ([]*pb.Status, erro
 }
 
 func (t *target) statuses(ctx context.Context, kind pb.Kind, project string) ([]*pb.Status, error) {
+	return t.list(ctx, &pb.ListRequest{Kind: kind, Project: project, LabelSelector: t.inv.selector()})
+}
+
+func (t *target) list(ctx context.Context, request *pb.ListRequest) ([]*pb.Status, error) {
 	return allPages(func(token string) ([]*pb.Status, string, error) {
-		page, err := ask(ctx, t, t.List, &pb.ListRequest{Kind: kind, Project: project, LabelSelector: t.inv.selector(), PageToken: token})
+		request.PageToken = token
+		page, err := ask(ctx, t, t.List, request)
 		return page.GetStatuses(), page.GetNextPageToken(), err
 	})
 }

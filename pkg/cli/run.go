@@ -29,13 +29,13 @@ const (
 func Commands() []*cli.Command {
 	return slices.Concat(
 		under(forDevelopers, validateCommand(), planCommand(), applyCommand(), rollbackCommand(), restartCommand(),
-			approveCommand(), pauseCommand(), resumeCommand(), deleteCommand(), adoptCommand(), secretCommand(), dataCommand(), depsCommand(), reportCommand(), schemaCommand(), loginCommand(), whoamiCommand()),
+			approveCommand(), pauseCommand(), resumeCommand(), deleteCommand(), adoptCommand(), secretCommand(), dataCommand(), syncCommand(), objectCommand(), depsCommand(), reportCommand(), schemaCommand(), loginCommand(), whoamiCommand()),
 		under(forOnCall, listCommand(), statusCommand(), getCommand(), historyCommand(), eventsCommand(),
 			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(),
 			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand(),
 			sshCommand(), sshConfigCommand(), sshHelperCommand(), breakGlassCommand()),
 		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(),
-			rebalanceCommand(), volumeCommand(), quotaCommand(), tierCommand(), memberCommand(), backupCommand(), recoverCommand(),
+			rebalanceCommand(), volumeCommand(), quotaCommand(), tierCommand(), kindCommand(), memberCommand(), backupCommand(), recoverCommand(),
 			userCommand(), groupCommand(), projectCommand(), identityProviderCommand(), auditCommand(),
 			certificateCommand(), doctorCommand(), versionCommand()))
 }

@@ -92,8 +92,8 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 
 // follow shows one rollout until it ends.
 func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
-	ref := &pb.Ref{Kind: cmp.Or(result.GetKind(), pb.Kind_KIND_STAGE), Project: result.GetProject(), Name: result.GetName()}
-	name, live := view.ObjectName(ref.GetKind(), ref.GetProject(), ref.GetName()), t.inv.stderr.Live()
+	ref := &pb.Ref{Kind: cmp.Or(result.GetKind(), pb.Kind_KIND_STAGE), CustomKind: result.GetCustomKind(), Project: result.GetProject(), Name: result.GetName()}
+	name, live := view.ObjectName(ref), t.inv.stderr.Live()
 	what := fmt.Sprintf("revision %d", result.GetRevision())
 	if t.location != "" {
 		what = "the change in " + t.location
@@ -101,12 +101,16 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 	var last *pb.GetStatusResponse
 	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref, Revision: result.GetRevision()}, live, func(response *pb.GetStatusResponse) (bool, error) {
 		last = response
-		if !t.quiet || !ended(response) {
+		if ref.GetKind() == pb.Kind_KIND_CUSTOM {
+			live.Show(term.Row{name, what, response.GetStatus().GetReason()}, nil)
+		} else if !t.quiet || !ended(response) {
 			live.Show(view.Progress(response.GetStatus(), time.Now()))
 		}
 		return ended(response), nil
 	})
 	switch {
+	case ref.GetKind() == pb.Kind_KIND_CUSTOM && (ctx.Err() != nil || last.GetOutcome() == pb.Outcome_OUTCOME_FAILED):
+		return exitf(exitFailed, "%s: %s is stored, but has not been carried out: %s", name, what, term.Clean(cmp.Or(last.GetStatus().GetReason(), "global did not answer")))
 	case ref.GetKind() != pb.Kind_KIND_STAGE && t.location == "" && (ctx.Err() != nil || last.GetOutcome() == pb.Outcome_OUTCOME_FAILED):
 		return exitf(exitFailed, "%s: %s is in force, but has not reached every location: %s",
 			name, what, term.Clean(cmp.Or(last.GetFailure(), last.GetStatus().GetReason(), "global did not answer")))

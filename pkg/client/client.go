@@ -34,6 +34,7 @@ type Global struct {
 	pb.ObjectServiceClient
 	pb.GlobalServiceClient
 	pb.DrillServiceClient
+	pb.KindServiceClient
 	pb.StoreServiceClient
 	pb.CertificateServiceClient
 	pb.AccessServiceClient
@@ -75,7 +76,7 @@ func New(config *Config) (*Client, error) {
 	conn := globalConn{c.dial(pki.Global, config.Global)}
 	c.globalConn = conn
 	c.global = &Global{
-		pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewDrillServiceClient(conn),
+		pb.NewObjectServiceClient(conn), pb.NewGlobalServiceClient(conn), pb.NewDrillServiceClient(conn), pb.NewKindServiceClient(conn),
 		pb.NewStoreServiceClient(conn), pb.NewCertificateServiceClient(conn), pb.NewAccessServiceClient(conn),
 	}
 	return c, nil

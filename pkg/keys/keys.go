@@ -3,14 +3,20 @@
 package keys
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// Object returns KIND/PROJECT/NAME.
-func Object(ref *pb.Ref) string { return Kind(ref.GetKind()) + ref.GetProject() + "/" + ref.GetName() }
+// Object returns KIND/PROJECT/NAME. The name of a custom object follows that of its kind, and a dot.
+func Object(ref *pb.Ref) string {
+	if ref.GetCustomKind() != "" {
+		return Kind(ref.GetKind()) + ref.GetProject() + "/" + ref.GetCustomKind() + "." + ref.GetName()
+	}
+	return Kind(ref.GetKind()) + ref.GetProject() + "/" + ref.GetName()
+}
 
 // Stage is Object for a stage.
 func Stage(project, name string) string {
@@ -24,7 +30,11 @@ func Ref(key string) *pb.Ref {
 	if len(parts) != 3 || kind == 0 {
 		return nil
 	}
-	return &pb.Ref{Kind: pb.Kind(kind), Project: parts[1], Name: parts[2]}
+	ref := &pb.Ref{Kind: pb.Kind(kind), Project: parts[1], Name: parts[2]}
+	if ref.GetKind() == pb.Kind_KIND_CUSTOM {
+		ref.CustomKind, ref.Name, _ = strings.Cut(parts[2], ".")
+	}
+	return ref
 }
 
 // Kind returns the prefix of all objects of a kind.
@@ -48,7 +58,7 @@ func Numbered(objectKey string, number uint64) string {
 
 // Describe names an object for a person, as in `stage "shop"`.
 func Describe(ref *pb.Ref) string {
-	kind := strings.ReplaceAll(word(ref.GetKind()), "_", " ")
+	kind := cmp.Or(ref.GetCustomKind(), strings.ReplaceAll(word(ref.GetKind()), "_", " "))
 	if ref.GetProject() == "default" || ref.GetProject() == "" {
 		return fmt.Sprintf("%s %q", kind, ref.GetName())
 	}

@@ -19,13 +19,17 @@ import (
 // checks each message against the constraints in its .proto file before a handler sees it.
 func NewServer(creds pki.Source, rules Rules, options ...grpc.ServerOption) *grpc.Server {
 	g := guard{scope: creds.Current().Identity.Scope, rules: rules, revoked: creds.Revoked(), refused: func(Refusal) {}}
+	config, web := serverTLS(creds, grpcProtocol), (*Web)(nil)
 	for _, option := range options {
-		if on, ok := option.(onRefusal); ok {
-			g.refused = on.tell
+		switch option := option.(type) {
+		case onRefusal:
+			g.refused = option.tell
+		case *Web:
+			config, web = serverTLS(creds, webProtocol, grpcProtocol), option
 		}
 	}
-	secured := transport(serverTLS(creds), creds)
-	secured.refused = g.refused
+	secured := transport(config, creds)
+	secured.refused, secured.serving, secured.web = g.refused, config, web
 	return grpc.NewServer(append([]grpc.ServerOption{
 		grpc.Creds(secured),
 		grpc.ChainUnaryInterceptor(g.unary),

@@ -24,8 +24,15 @@ const (
 	writeBufferBytes = 8 << 10
 )
 
-func serverTLS(source pki.Source) *tls.Config {
+// The protocols that a server speaks. A client of gRPC offers only the first.
+const (
+	grpcProtocol = "h2"
+	webProtocol  = "http/1.1"
+)
+
+func serverTLS(source pki.Source, protocols ...string) *tls.Config {
 	config := &tls.Config{
+		NextProtos:     protocols,
 		MinVersion:     tls.VersionTLS13,
 		GetCertificate: current[tls.ClientHelloInfo](source),
 		ClientAuth:     tls.RequireAndVerifyClientCert,

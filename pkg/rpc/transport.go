@@ -19,7 +19,12 @@ type revocable struct {
 	source pki.Source
 	// refused is nil at a client.
 	refused func(Refusal)
+	// serving is nil at a client too, and web at a server that speaks only gRPC.
+	serving *tls.Config
+	web     *Web
 }
+
+var private = credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}
 
 func transport(config *tls.Config, source pki.Source) revocable {
 	return revocable{TransportCredentials: credentials.NewTLS(config), source: source}
@@ -32,20 +37,30 @@ func (r revocable) Clone() credentials.TransportCredentials {
 
 // ServerHandshake lets in a caller who is revoked already, so that each call can be refused with the reason.
 func (r revocable) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := r.TransportCredentials.ServerHandshake(raw)
+	if inner, ok := raw.(innerConn); ok {
+		return raw, credentials.TLSInfo{State: inner.state, CommonAuthInfo: private}, nil
+	}
+	conn := tls.Server(raw, r.serving)
+	err := conn.Handshake() // gRPC has set a deadline.
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && len(bad.UnverifiedCertificates) > 0 {
 		r.refuse(raw, bad.UnverifiedCertificates[0], bad.Err)
 	}
 	if err != nil {
+		_ = conn.Close()
 		return nil, nil, err
 	}
-	secured, _ := info.(credentials.TLSInfo)
+	secured := credentials.TLSInfo{State: conn.ConnectionState(), CommonAuthInfo: private}
 	if chains := secured.State.VerifiedChains; len(chains) > 0 {
-		return r.watch(conn, raw, chains[0]), info, nil
+		watched := r.watch(conn, raw, chains[0])
+		if r.web != nil && secured.State.NegotiatedProtocol != grpcProtocol {
+			r.web.take(watched, secured.State)
+			return nil, nil, credentials.ErrConnDispatched
+		}
+		return watched, secured, nil
 	}
 	shown := secured.State.PeerCertificates
 	if len(shown) == 0 {
-		return ration(conn, raw), info, nil
+		return ration(conn, raw), secured, nil
 	}
 	chain, err := pki.VerifyLapsed(shown, r.source.Current().Roots())
 	if err != nil {

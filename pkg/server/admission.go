@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"runtime"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
@@ -17,6 +18,8 @@ import (
 type admission struct {
 	// single has whatever is about one object, and so an on-call engineer's writes.
 	single, bulk, lists, watches *gate
+	// custom has whatever may wait for a webhook.
+	custom *gate
 }
 
 func newAdmission() admission {
@@ -25,6 +28,7 @@ func newAdmission() admission {
 		single:  newGate(limits{what: "requests", runEach: 16, runAll: 64, holdEach: 256, holdAll: 2048}),
 		bulk:    newGate(limits{what: "writes of several objects", runEach: 1, runAll: max(1, cores/2), holdEach: 16, holdAll: 64}),
 		lists:   newGate(limits{what: "lists to make", runEach: 2, runAll: max(2, cores), holdEach: 64, holdAll: 512}),
+		custom:  newGate(limits{what: "writes of custom objects", runEach: 64, runAll: 512, holdEach: 256, holdAll: 2048}),
 		watches: newGate(limits{what: "watches", runEach: 256, runAll: 2048, holdEach: 256, holdAll: 2048}),
 	}
 }
@@ -32,14 +36,19 @@ func newAdmission() admission {
 func (a admission) gateFor(request any) *gate {
 	switch r := request.(type) {
 	case interface{ GetEdits() []*pb.Edit }:
+		if slices.ContainsFunc(r.GetEdits(), func(e *pb.Edit) bool { return e.GetRef().GetKind() == pb.Kind_KIND_CUSTOM }) {
+			return a.custom
+		}
 		if len(r.GetEdits()) > 1 {
 			return a.bulk
 		}
+	case *pb.TryWebhookRequest:
+		return a.custom
 	case *pb.ListPodsRequest:
 		if r.GetId() == "" && r.GetStage() == "" {
 			return a.lists
 		}
-	case *pb.ListRequest, *pb.ListHostsRequest, *pb.ListVolumesRequest, *pb.ListOverridesRequest, *pb.ListAuditRequest:
+	case *pb.ListRequest, *pb.ListHostsRequest, *pb.ListVolumesRequest, *pb.ListOverridesRequest, *pb.ListAuditRequest, *pb.ListSyncedRequest:
 		return a.lists
 	}
 	return a.single

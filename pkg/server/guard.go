@@ -64,13 +64,15 @@ type guard struct {
 }
 
 // NewAPI returns a server of a layer's services, which applies its rules.
-func (s *Shell) NewAPI(layer Layer) *grpc.Server {
+func (s *Shell) NewAPI(layer Layer, options ...grpc.ServerOption) *grpc.Server {
+	layer.Rules = layer.Rules.With(standardRules())
 	calls, g, gates := newCallMetrics(s.Metrics), guard{s, layer.Rules, layer.Closed}, newAdmission()
 	if g.closed == nil {
 		g.closed = func(string) error { return nil }
 	}
-	api := rpc.NewServer(s.Credentials, layer.Rules.Callers(), rpc.OnRefusal(s.Audit.noteRefusal),
-		grpc.ChainUnaryInterceptor(calls.unary, g.unary, gates.unary), grpc.ChainStreamInterceptor(calls.stream, g.stream, gates.stream))
+	api := rpc.NewServer(s.Credentials, layer.Rules.Callers(), append(options, rpc.OnRefusal(s.Audit.noteRefusal),
+		grpc.ChainUnaryInterceptor(calls.unary, g.unary, gates.unary), grpc.ChainStreamInterceptor(calls.stream, g.stream, gates.stream))...)
+	s.registerStandard(api)
 	layer.Register(api)
 	return api
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -22,6 +23,9 @@ const OverridesPerPage = 100
 const maxEditBytes = 4 << 20
 
 func checkEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
+	if origin := options.GetOrigin(); origin.GetSource() == pb.Source_SOURCE_SYNC && origin.GetRun() == "" {
+		return status.Error(codes.InvalidArgument, "a sync must give its name, as origin.run")
+	}
 	seen, size := map[string]bool{}, 0
 	for _, edit := range edits {
 		key, name := keys.Object(edit.GetRef()), keys.Describe(edit.GetRef())
@@ -30,7 +34,10 @@ func checkEdits(edits []*pb.Edit, options *pb.WriteOptions) error {
 		}
 		seen[key] = true
 		if spec.InProject(edit.GetRef().GetKind()) == (edit.GetRef().GetProject() == "") {
-			return status.Errorf(codes.InvalidArgument, "%s: stages, secrets, data and quotas have a project, and no other kind has", name)
+			return status.Errorf(codes.InvalidArgument, "%s: stages, secrets, data, quotas and custom objects have a project, and no other kind has", name)
+		}
+		if (edit.GetRef().GetKind() == pb.Kind_KIND_CUSTOM) == (edit.GetRef().GetCustomKind() == "") {
+			return status.Errorf(codes.InvalidArgument, "%s: a custom object has a custom_kind, and no other has", name)
 		}
 		if size += proto.Size(edit); size > maxEditBytes {
 			return status.Errorf(codes.InvalidArgument, "the request is over %d MiB; send its objects in several", maxEditBytes>>20)
@@ -113,11 +120,11 @@ func CheckPreconditions(edit *pb.Edit, revision, version uint64) error {
 	return nil
 }
 
-// OriginOf returns the origin to record. A write that does not say it is from CI is a person's.
+// OriginOf returns the origin to record. A write that does not say it is from CI or a sync is a person's.
 func OriginOf(options *pb.WriteOptions) *pb.Origin {
 	origin := &pb.Origin{}
 	proto.Merge(origin, options.GetOrigin())
-	if origin.GetSource() != pb.Source_SOURCE_CI {
+	if !spec.FromPipeline(origin) {
 		origin.Source = pb.Source_SOURCE_MANUAL
 	}
 	return origin
@@ -159,4 +166,13 @@ func HistoryEntry(info *pb.RevisionInfo, outcome pb.Outcome) *pb.HistoryEntry {
 // NotFound is the error for an object that does not exist.
 func NotFound(ref *pb.Ref) error {
 	return status.Errorf(codes.NotFound, "there is no %s", keys.Describe(ref))
+}
+
+// ConflictError is the error for a write whose plan has conflicts.
+func ConflictError(plan *pb.ObjectPlan) error {
+	var messages []string
+	for _, conflict := range plan.GetConflicts() {
+		messages = append(messages, conflict.GetMessage())
+	}
+	return status.Errorf(codes.Aborted, "%s: %s", keys.Describe(plan.GetRef()), strings.Join(messages, "; "))
 }

@@ -92,6 +92,7 @@ func ObjectRules(writer pb.Role) Rules {
 		pb.ObjectService_History_FullMethodName:       read,
 		pb.ObjectService_ListEvents_FullMethodName:    read,
 		pb.ObjectService_ListOverrides_FullMethodName: read,
+		pb.ObjectService_ListSynced_FullMethodName:    AnyProject(pb.Role_ROLE_VIEWER),
 	}
 }
 
@@ -100,7 +101,7 @@ func WriteNeed(ref *pb.Ref, writer pb.Role) access.Need {
 	switch ref.GetKind() {
 	case pb.Kind_KIND_STAGE:
 		return access.Need{Role: writer, Project: ref.GetProject(), Locations: []string{}}
-	case pb.Kind_KIND_SECRET, pb.Kind_KIND_DATA:
+	case pb.Kind_KIND_SECRET, pb.Kind_KIND_DATA, pb.Kind_KIND_CUSTOM:
 		return access.Need{Role: writer, Project: ref.GetProject()}
 	default:
 		return access.Need{Role: pb.Role_ROLE_ADMINISTRATOR}

@@ -15,8 +15,10 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/pkg/access"
+	"github.com/atoll-platform/atoll/pkg/httpapi"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
+	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/seal"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -151,12 +153,14 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	api := s.NewAPI(layer)
+	web := rpc.NewWeb(s.Credentials)
+	api := s.NewAPI(layer, web)
 	s.serving.Store(true)
 	s.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return api.Serve(listener) })
+	group.Go(func() error { return web.Serve(ctx, api, httpapi.Handler(web)) })
 	group.Go(func() error { return s.campaign(ctx, layer) })
 	group.Go(func() error { s.enrol(ctx); return nil })
 	group.Go(func() error { return s.followFormat(ctx) })

@@ -42,16 +42,18 @@ func (s Statuses) Watch(request *pb.WatchRequest, stream pb.ObjectService_WatchS
 		Log: s.Log, Object: keys.Project(request.GetKind(), request.GetProject()),
 		Read: func(key string) (*pb.Status, bool) {
 			found := s.Of(keys.Ref(key))
-			return found, Listed(found, wanted)
+			return found, Listed(found, request, wanted)
 		},
 		Page: func(token string) ([]*pb.Status, string, error) {
-			page, err := s.List(stream.Context(), &pb.ListRequest{Kind: request.GetKind(), Project: request.GetProject(), LabelSelector: request.GetLabelSelector(), PageToken: token})
+			page, err := s.List(stream.Context(), &pb.ListRequest{Kind: request.GetKind(), CustomKind: request.GetCustomKind(), Project: request.GetProject(), LabelSelector: request.GetLabelSelector(), PageToken: token})
 			return page.GetStatuses(), page.GetNextPageToken(), err
 		},
 		Send: func(statuses []*pb.Status, removed []string, progress *pb.WatchProgress) error {
 			response := &pb.WatchResponse{Statuses: statuses, Progress: progress}
 			for _, key := range removed {
-				response.Removed = append(response.Removed, keys.Ref(key))
+				if ref := keys.Ref(key); cmp.Or(request.GetCustomKind(), ref.GetCustomKind()) == ref.GetCustomKind() {
+					response.Removed = append(response.Removed, ref)
+				}
 			}
 			return stream.Send(response)
 		},
@@ -60,7 +62,7 @@ func (s Statuses) Watch(request *pb.WatchRequest, stream pb.ObjectService_WatchS
 		if err := cmp.Or(spec.ValidName(request.GetProject()), spec.ValidName(name)); err != nil {
 			return status.Errorf(codes.InvalidArgument, "a watch of one object needs its project and its name: %v", err)
 		}
-		w.Object += name
+		w.Object = keys.Object(&pb.Ref{Kind: request.GetKind(), CustomKind: request.GetCustomKind(), Project: request.GetProject(), Name: name})
 		w.Page = func(string) (statuses []*pb.Status, _ string, _ error) {
 			if found, matches := w.Read(w.Object); matches {
 				statuses = append(statuses, found)
@@ -72,6 +74,6 @@ func (s Statuses) Watch(request *pb.WatchRequest, stream pb.ObjectService_WatchS
 }
 
 // Listed reports whether a list or a watch shows a status.
-func Listed(s *pb.Status, wanted selector.Selector) bool {
-	return s.GetState() != pb.StageState_STAGE_STATE_DELETED && wanted.Matches(s.GetLabels())
+func Listed(s *pb.Status, request interface{ GetCustomKind() string }, wanted selector.Selector) bool {
+	return cmp.Or(request.GetCustomKind(), s.GetCustomKind()) == s.GetCustomKind() && s.GetState() != pb.StageState_STAGE_STATE_DELETED && wanted.Matches(s.GetLabels())
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -31,7 +32,7 @@ func DiffObjects(before, after *pb.Object) []Change {
 // DiffIn returns what differs between the units that two specs run in a location. Either may be nil. Any other kind is the same everywhere.
 func DiffIn(before, after *pb.Object, location string) []Change {
 	if before.GetStage() == nil && after.GetStage() == nil {
-		return slices.DeleteFunc(DiffObjects(before, after), func(change Change) bool { return change.Path == "name" })
+		return slices.DeleteFunc(DiffObjects(before, after), func(change Change) bool { return change.Path == "name" || change.Path == "kind" })
 	}
 	return diff(
 		flatten(&pb.Stage{Units: Resolve(before.GetStage(), location)}),
@@ -101,6 +102,14 @@ func (o *outline) addMessage(path Path, m protoreflect.Message) {
 }
 
 func (o *outline) addField(path Path, field protoreflect.FieldDescriptor, value protoreflect.Value) {
+	switch field.FullName() {
+	case "atoll.v1.Custom.spec":
+		_ = walkJSON(value.String(), o.add) // It was valid when it was written.
+		return
+	case "atoll.v1.Schema.descriptors", "atoll.v1.ValidationWebhook.ca":
+		o.add(path, fmt.Sprintf("(digest:%.4x)", sha256.Sum256([]byte(value.String()))))
+		return
+	}
 	if field.IsList() && IsScalar(field) {
 		var items []string
 		for _, item := range values(path, field, value) {

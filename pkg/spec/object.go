@@ -35,6 +35,12 @@ func bodyOf(object *pb.Object) (pb.Kind, body) {
 		return pb.Kind_KIND_SECRET, kind.Secret
 	case *pb.Object_Data:
 		return pb.Kind_KIND_DATA, kind.Data
+	case *pb.Object_Custom:
+		return pb.Kind_KIND_CUSTOM, kind.Custom
+	case *pb.Object_CustomKind:
+		return pb.Kind_KIND_CUSTOM_KIND, kind.CustomKind
+	case *pb.Object_KindPolicy:
+		return pb.Kind_KIND_KIND_POLICY, kind.KindPolicy
 	case *pb.Object_User:
 		return pb.Kind_KIND_USER, kind.User
 	case *pb.Object_Group:
@@ -52,7 +58,9 @@ func bodyOf(object *pb.Object) (pb.Kind, body) {
 // RefOf returns the kind, project and name of an object.
 func RefOf(object *pb.Object) *pb.Ref {
 	kind, b := bodyOf(object)
-	return RefIn(kind, cmp.Or(projectOf(b), DefaultProject), b.GetName())
+	ref := RefIn(kind, cmp.Or(projectOf(b), DefaultProject), b.GetName())
+	ref.CustomKind = object.GetCustom().GetKind()
+	return ref
 }
 
 // RefIn names an object, and leaves the project out if its kind belongs to none.
@@ -65,12 +73,20 @@ func RefIn(kind pb.Kind, project, name string) *pb.Ref {
 
 // InProject reports whether objects of a kind belong to projects.
 func InProject(kind pb.Kind) bool {
-	return kind == pb.Kind_KIND_STAGE || kind == pb.Kind_KIND_QUOTA || IsInput(kind)
+	return kind == pb.Kind_KIND_STAGE || kind == pb.Kind_KIND_QUOTA || kind == pb.Kind_KIND_CUSTOM || IsInput(kind)
 }
 
 // GoesEverywhere reports whether every location gets the objects of a kind.
 func GoesEverywhere(kind pb.Kind) bool {
 	return kind != pb.Kind_KIND_STAGE && !IsInput(kind)
+}
+
+// Labels returns those of a stage or a custom object.
+func Labels(object *pb.Object) map[string]string {
+	if custom := object.GetCustom(); custom != nil {
+		return custom.GetLabels()
+	}
+	return object.GetStage().GetLabels()
 }
 
 // projectOf returns the project as it is written.
@@ -113,4 +129,15 @@ func withoutDefaultProject(object *pb.Object) *pb.Object {
 	_, b := bodyOf(object)
 	b.ProtoReflect().Clear(b.ProtoReflect().Descriptor().Fields().ByName("project"))
 	return object
+}
+
+// FromPipeline reports whether a write is from CI or from a sync, and so must not undo a person's fix unseen.
+func FromPipeline(origin *pb.Origin) bool {
+	return origin.GetSource() == pb.Source_SOURCE_CI || origin.GetSource() == pb.Source_SOURCE_SYNC
+}
+
+// WriteOrder puts stages and custom objects after all that they may need: secrets, data, grants and kinds.
+func WriteOrder(a, b *pb.Ref) int {
+	rank := map[pb.Kind]int{pb.Kind_KIND_CUSTOM_KIND: -1, pb.Kind_KIND_CUSTOM: 1, pb.Kind_KIND_STAGE: 2}
+	return cmp.Compare(rank[a.GetKind()], rank[b.GetKind()])
 }

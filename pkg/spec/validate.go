@@ -127,6 +127,12 @@ func (ps *Problems) checkBody(b body) {
 		ps.checkSecret(b)
 	case *pb.Data:
 		ps.checkData(b)
+	case *pb.Custom:
+		ps.checkCustom(b)
+	case *pb.CustomKind:
+		ps.checkKindName("name", b.GetName())
+	case *pb.KindPolicy:
+		ps.checkKindPolicy(b)
 	case *pb.User:
 		ps.checkUser(b)
 	case *pb.Group:

@@ -17,16 +17,17 @@ import (
 func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
 	info := r.GetTarget().GetInfo()
 	status := &pb.Status{
-		Name:     ref.GetName(),
-		Project:  ref.GetProject(),
-		Revision: info.GetNumber(),
-		State:    r.GetState(),
-		Reason:   r.GetReason(),
-		Author:   info.GetAuthor(),
-		Origin:   info.GetOrigin(),
-		Time:     info.GetTime(),
-		Labels:   r.GetLabels(),
-		Inputs:   r.GetTarget().GetInputs(),
+		Name:       ref.GetName(),
+		Project:    ref.GetProject(),
+		CustomKind: ref.GetCustomKind(),
+		Revision:   info.GetNumber(),
+		State:      r.GetState(),
+		Reason:     r.GetReason(),
+		Author:     info.GetAuthor(),
+		Origin:     info.GetOrigin(),
+		Time:       info.GetTime(),
+		Labels:     r.GetLabels(),
+		Inputs:     r.GetTarget().GetInputs(),
 	}
 	for _, name := range shown(r, e) {
 		here := describe(r, e, locate(r, e, name))

@@ -27,7 +27,7 @@ type Proposal struct {
 
 // Plan shows what one edit would do, with planned and manual changes apart, and which pods it touches.
 func (p Proposal) Plan(w *term.Writer, plan *pb.ObjectPlan) {
-	name := term.Bold.Of(ObjectName(plan.GetRef().GetKind(), plan.GetRef().GetProject(), plan.GetRef().GetName()))
+	name := term.Bold.Of(ObjectName(plan.GetRef()))
 	if plan.GetUnchanged() && len(plan.GetConflicts()) == 0 {
 		w.Linef("%s: no change", name)
 		return
@@ -235,6 +235,11 @@ func implies(change, other spec.Change) bool {
 }
 
 // ObjectName is Name for an object of any kind. Only a stage goes without its kind.
-func ObjectName(kind pb.Kind, project, name string) string {
-	return when(kind > pb.Kind_KIND_STAGE, spec.Word(kind)+" ") + Name(project, name)
+func ObjectName(object interface {
+	spec.Named
+	GetProject() string
+	GetCustomKind() string
+},
+) string {
+	return when(object.GetKind() > pb.Kind_KIND_STAGE, cmp.Or(object.GetCustomKind(), spec.Word(object.GetKind()))+" ") + Name(object.GetProject(), object.GetName())
 }

@@ -113,7 +113,7 @@ func Overrides(w *term.Writer, overrides []*pb.LocatedOverride, now time.Time) {
 	for _, o := range overrides {
 		info := o.GetOverride().GetInfo()
 		rows = append(rows, term.Row{
-			ObjectName(o.GetRef().GetKind(), o.GetRef().GetProject(), o.GetRef().GetName()), o.GetLocation(), info.GetId(), spec.Word(info.GetCause()),
+			ObjectName(o.GetRef()), o.GetLocation(), info.GetId(), spec.Word(info.GetCause()),
 			number(info.GetBaseRevision()), info.GetAuthor(), ago(info.GetTime(), now), info.GetReason(),
 		})
 	}

@@ -31,6 +31,8 @@ func Origin(origin *pb.Origin) string {
 	switch origin.GetSource() {
 	case pb.Source_SOURCE_AUTOMATIC:
 		return "automatic"
+	case pb.Source_SOURCE_SYNC:
+		parts = append(parts, "sync "+origin.GetRun())
 	case pb.Source_SOURCE_CI:
 		parts = append(parts, strings.TrimSpace("CI "+origin.GetRun()))
 	default:

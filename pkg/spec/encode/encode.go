@@ -41,12 +41,8 @@ func withZeros(m protoreflect.Message, field protoreflect.FieldDescriptor) bool 
 
 func message(m protoreflect.Message, include filter) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode}
-	if _, isObject := m.Interface().(*pb.Object); isObject {
-		for kind, body := range m.Range {
-			node.Content = append(node.Content, text("kind"), text(string(kind.Message().Name())))
-			node.Content = append(node.Content, message(body.Message(), spec.Written).Content...)
-		}
-		return node
+	if o, isObject := m.Interface().(*pb.Object); isObject {
+		return object(o)
 	}
 	// A spec leaves soft out unless it is set, and can then do with one word.
 	if d, ok := m.Interface().(*pb.Dependency); ok && !include(m, m.Descriptor().Fields().ByName("soft")) {

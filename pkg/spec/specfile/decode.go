@@ -21,6 +21,9 @@ type decoder struct {
 	unread, spoiled map[spec.Path]bool
 	// discreet keeps errors from quoting what is written, which may be a secret's value.
 	discreet bool
+	// variables may be nil. expansion measures what they have added.
+	variables *Variables
+	expansion meter
 }
 
 func newDecoder(src *source, root *yaml.Node) *decoder {
@@ -123,7 +126,7 @@ func (d *decoder) mapEntries(path spec.Path, node *yaml.Node, m protoreflect.Map
 		d.errorf(node, path, "expected names with values, as in {NAME: value}, but found %s", describe(node))
 		return
 	}
-	for _, e := range d.entries(path, node, func(key string) string { return key }) {
+	for _, e := range d.entries(path, node, asWritten) {
 		at := path.Field(e.key.Value)
 		d.lines[at] = e.key.Line
 		m.Set(protoreflect.ValueOfString(e.key.Value).MapKey(), d.value(at, unalias(e.value), field, m.NewValue()))

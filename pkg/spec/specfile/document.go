@@ -14,7 +14,14 @@ import (
 
 // document decodes and validates one object. It is valid only if d.errs stays empty.
 func (d *decoder) document(root *yaml.Node, project string) *pb.Object {
-	if root = unalias(root); root.Kind != yaml.MappingNode {
+	if root = unalias(d.expand(root, map[*yaml.Node]*yaml.Node{})); d.errs != nil {
+		return nil
+	}
+	if line, err := checkLimits([]*yaml.Node{root}); err != nil {
+		d.errs = append(d.errs, errorAt(d.source.file, line, "%v", err))
+		return nil
+	}
+	if root.Kind != yaml.MappingNode {
 		d.errorf(root, "", "expected a spec, such as \"kind: Stage\" and its fields, but found %s", describe(root))
 		return nil
 	}
@@ -26,6 +33,9 @@ func (d *decoder) document(root *yaml.Node, project string) *pb.Object {
 	}
 	body := object.ProtoReflect().Mutable(kind).Message()
 	d.discreet = object.GetSecret() != nil
+	if custom := object.GetCustom(); custom != nil {
+		entries = d.custom(entries, custom)
+	}
 	d.fields("", slices.DeleteFunc(entries, isPreamble), body)
 	if project != "" && spec.InProject(spec.RefOf(object).GetKind()) {
 		d.placeIn(body, project)
@@ -52,9 +62,11 @@ func (d *decoder) kind(root *yaml.Node, entries []entry, object protoreflect.Mes
 	}
 	var kinds []string
 	for field := range spec.Fields(object) {
-		kinds = append(kinds, string(field.Message().Name()))
+		if field.Name() != "custom" {
+			kinds = append(kinds, string(field.Message().Name()))
+		}
 	}
-	const cure = `write "kind: Stage" with a name and units, each with its containers (see docs/spec.md)`
+	const cure = `"atoll import -f FILE" converts it`
 	switch kind := byName["kind"]; {
 	case byName["apiversion"] != nil:
 		d.errorf(byName["apiversion"], "", "this is a Kubernetes manifest, not an Atoll spec; %s", cure)
@@ -62,8 +74,10 @@ func (d *decoder) kind(root *yaml.Node, entries []entry, object protoreflect.Mes
 		d.errorf(root, "", "this is a Compose file, not an Atoll spec; %s", cure)
 	case kind == nil:
 		d.errorf(root, "kind", `required; add "kind: Stage"`)
-	case fieldNamed(object, kind.Value) == nil:
-		d.errorf(kind, "kind", "unknown kind %q; %s", kind.Value, suggest(kind.Value, kinds))
+	case fieldNamed(object, kind.Value) == nil && byName["spec"] != nil:
+		return object.Fields().ByName("custom")
+	case fieldNamed(object, kind.Value) == nil || fold(kind.Value) == "custom":
+		d.errorf(kind, "kind", "unknown kind %q; %s (an object of a custom kind has a spec)", kind.Value, suggest(kind.Value, kinds))
 	default:
 		return fieldNamed(object, kind.Value)
 	}

@@ -67,6 +67,8 @@ func unalias(node *yaml.Node) *yaml.Node {
 	return node
 }
 
+func asWritten(name string) string { return name }
+
 // fold makes max_surge, maxSurge and max-surge the same.
 func fold(name string) string {
 	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))

@@ -8,7 +8,7 @@ import (
 
 // The limits of one file. They count what aliases expand to, and so bound the reader's time and memory.
 const (
-	maxFileBytes     = 4 << 20
+	MaxFileBytes     = 4 << 20
 	maxExpandedBytes = 16 << 20
 	maxValues        = 500_000
 	maxDepth         = 32

@@ -10,6 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+const noSpec = `holds no spec; an empty file deletes nothing (for that, use "atoll delete")`
+
 // A source is a parsed file.
 type source struct {
 	file    string
@@ -22,8 +24,8 @@ type source struct {
 
 // parse returns the documents up to the first syntax error, or no source if the file is unusable.
 func parse(file string, data []byte) (*source, Errors) {
-	if len(data) > maxFileBytes {
-		return nil, Errors{errorAt(file, 0, "larger than the limit of %d MiB; split it into several files", maxFileBytes>>20)}
+	if len(data) > MaxFileBytes {
+		return nil, Errors{errorAt(file, 0, "larger than the limit of %d MiB; split it into several files", MaxFileBytes>>20)}
 	}
 	text, stored, errs := decodeText(file, data)
 	if errs != nil {
@@ -42,7 +44,7 @@ func parse(file string, data []byte) (*source, Errors) {
 		}
 	}
 	if len(src.roots) == 0 && errs == nil {
-		return nil, Errors{errorAt(file, 0, "holds no spec; an empty file deletes nothing (for that, use \"atoll delete\")")}
+		return nil, Errors{errorAt(file, 0, noSpec)}
 	}
 	return src, errs
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,9 +32,9 @@ type Document struct {
 	File   string
 	Line   int
 
-	source  *source
-	root    *yaml.Node
-	project string // of the Reader
+	source *source
+	root   *yaml.Node
+	reader Reader
 }
 
 // A Reader reads specs. Each of its methods returns every document, or Errors and none.
@@ -42,6 +43,10 @@ type Reader struct {
 	Project string
 	// Stdin is read for the path "-".
 	Stdin io.Reader
+	// Variables may be nil.
+	Variables *Variables
+	// Except holds files that are no specs, although they may be in a folder of them.
+	Except []string
 }
 
 // Load reads files and folders. A folder stands for the .yaml, .yml and .json
@@ -54,8 +59,8 @@ func (r Reader) Load(paths ...string) ([]*Document, error) {
 		if err != nil {
 			errs = append(errs, fileError(path, err))
 		}
-		for _, file := range files {
-			data, err := r.readFile(file)
+		for _, file := range slices.DeleteFunc(files, r.excepts) {
+			data, err := r.ReadFile(file)
 			if err != nil {
 				errs = append(errs, fileError(file, err))
 				continue
@@ -75,6 +80,30 @@ func (r Reader) Read(file string, data []byte) ([]*Document, error) {
 	return allOrNone(r.read(file, data))
 }
 
+// ReadAll is Read for several files, by name.
+func (r Reader) ReadAll(files map[string][]byte) ([]*Document, error) {
+	var documents []*Document
+	var errs Errors
+	for _, file := range slices.Sorted(maps.Keys(files)) {
+		found, problems := r.read(file, files[file])
+		documents, errs = append(documents, found...), append(errs, problems...)
+	}
+	return allOrNone(documents, errs)
+}
+
+func (r Reader) excepts(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && slices.ContainsFunc(r.Except, func(other string) bool {
+		excepted, err := os.Stat(other)
+		return err == nil && os.SameFile(info, excepted)
+	})
+}
+
+// InFolder reports whether a file in a folder of specs is one of them. Its path starts in that folder, and has slashes.
+func InFolder(name string) bool {
+	return !strings.Contains("/"+name, "/.") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+}
+
 func (r Reader) read(file string, data []byte) (documents []*Document, errs Errors) {
 	src, errs := parse(file, data)
 	if src == nil {
@@ -82,8 +111,9 @@ func (r Reader) read(file string, data []byte) (documents []*Document, errs Erro
 	}
 	for _, root := range src.roots {
 		d := newDecoder(src, root)
+		d.variables = r.Variables
 		if object := d.document(root, r.Project); len(d.errs) == 0 {
-			documents = append(documents, &Document{Object: object, File: file, Line: root.Line, source: src, root: root, project: r.Project})
+			documents = append(documents, &Document{Object: object, File: file, Line: root.Line, source: src, root: root, reader: r})
 		}
 		errs = append(errs, d.errs...)
 	}
@@ -95,7 +125,7 @@ func allOrNone(documents []*Document, errs Errors) ([]*Document, error) {
 	first := map[string]*Document{}
 	for _, document := range documents {
 		ref := spec.RefOf(document.Object)
-		name := fmt.Sprintf("%s %s/%s", spec.Word(ref.GetKind()), ref.GetProject(), ref.GetName())
+		name := fmt.Sprintf("%s %s/%s", cmp.Or(ref.GetCustomKind(), spec.Word(ref.GetKind())), ref.GetProject(), ref.GetName())
 		if other := first[name]; other != nil {
 			errs = append(errs, errorAt(document.File, document.Line, "%s is also at %s:%d; keep one", name, other.File, other.Line))
 			continue
@@ -108,7 +138,8 @@ func allOrNone(documents []*Document, errs Errors) ([]*Document, error) {
 	return documents, nil
 }
 
-func (r Reader) readFile(path string) ([]byte, error) {
+// ReadFile returns a file, or enough of it to show that it is too large.
+func (r Reader) ReadFile(path string) ([]byte, error) {
 	in := r.Stdin
 	if path != Stdin {
 		file, err := os.Open(path)
@@ -118,7 +149,7 @@ func (r Reader) readFile(path string) ([]byte, error) {
 		defer file.Close()
 		in = file
 	}
-	return io.ReadAll(io.LimitReader(in, maxFileBytes+1))
+	return io.ReadAll(io.LimitReader(in, MaxFileBytes+1))
 }
 
 func filesAt(path string) (files []string, err error) {
@@ -129,11 +160,10 @@ func filesAt(path string) (files []string, err error) {
 		if err != nil || name == "." {
 			return err
 		}
-		hidden := strings.HasPrefix(entry.Name(), ".")
-		if hidden && entry.IsDir() {
+		if strings.HasPrefix(entry.Name(), ".") && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+		if !entry.IsDir() && InFolder(name) {
 			files = append(files, filepath.Join(path, name))
 		}
 		return nil

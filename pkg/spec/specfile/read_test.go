@@ -155,7 +155,7 @@ var mistakes = map[string]string{
 	"shop.yaml:13: not valid YAML: did not find expected ',' or '}'":       strings.TrimSuffix(clean, "Gi}\n"),
 	"shop.yaml:7: units[0].containers: a unit needs at least one":          strings.Split(clean, "    replicas")[0],
 
-	"shop.yaml: larger than the limit of 4 MiB":   clean + strings.Repeat("#", maxFileBytes),
+	"shop.yaml: larger than the limit of 4 MiB":   clean + strings.Repeat("#", MaxFileBytes),
 	"shop.yaml:1: nested more than 32 levels":     "x-deep: " + strings.Repeat("[", 40) + strings.Repeat("]", 40),
 	"shop.yaml:2: nested more than 32 levels":     "\nx-loop: &loop {<<: *loop}",
 	"shop.yaml:6: with its aliases expanded, the": aliasBomb(),

@@ -31,7 +31,7 @@ func (d *Document) Rewrite(object *pb.Object) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader := Reader{Project: d.project}
+	reader := d.reader
 	before, beforeErr := reader.Read(d.File, []byte(strings.Join(d.source.lines, "\n")))
 	after, afterErr := reader.Read(d.File, data)
 	if beforeErr != nil || afterErr != nil {

@@ -399,7 +399,9 @@ type Rollout struct {
 	// That of the last revision that completed, until the target has.
 	ProvenProfile *Profile `protobuf:"bytes,20,opt,name=proven_profile,json=provenProfile,proto3" json:"proven_profile,omitempty"`
 	// The units that may give up no available pod, since a location is down and they are near their min_available.
-	Spared        []string `protobuf:"bytes,21,rep,name=spared,proto3" json:"spared,omitempty"`
+	Spared []string `protobuf:"bytes,21,rep,name=spared,proto3" json:"spared,omitempty"`
+	// Written by the API, and kept from one revision to the next.
+	Synced        *Synced `protobuf:"bytes,22,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -577,6 +579,13 @@ func (x *Rollout) GetProvenProfile() *Profile {
 func (x *Rollout) GetSpared() []string {
 	if x != nil {
 		return x.Spared
+	}
+	return nil
+}
+
+func (x *Rollout) GetSynced() *Synced {
+	if x != nil {
+		return x.Synced
 	}
 	return nil
 }
@@ -1133,11 +1142,48 @@ func (*DependencyGuard) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{12}
 }
 
+// A KindGuard puts in order the writes of a custom kind's objects, and those of its registration and policy. Only its version matters.
+type KindGuard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KindGuard) Reset() {
+	*x = KindGuard{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KindGuard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KindGuard) ProtoMessage() {}
+
+func (x *KindGuard) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KindGuard.ProtoReflect.Descriptor instead.
+func (*KindGuard) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{13}
+}
+
 var File_atoll_v1_global_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/global_records.proto\x12\batoll.v1\x1a\x1eatoll/v1/courier_service.proto\x1a\x1datoll/v1/global_service.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x15atoll/v1/status.proto\x1a\x13atoll/v1/tier.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
+	"\x1datoll/v1/global_records.proto\x12\batoll.v1\x1a\x1eatoll/v1/courier_service.proto\x1a\x15atoll/v1/custom.proto\x1a\x1datoll/v1/global_service.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x15atoll/v1/status.proto\x1a\x13atoll/v1/tier.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
 	"\fRegistration\x12.\n" +
 	"\blocation\x18\x01 \x01(\v2\x12.atoll.v1.LocationR\blocation\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\"Z\n" +
@@ -1160,7 +1206,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa5\b\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xcf\b\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -1186,7 +1232,8 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x06labels\x18\x12 \x03(\v2\x1d.atoll.v1.Rollout.LabelsEntryR\x06labels\x12+\n" +
 	"\aprofile\x18\x13 \x01(\v2\x11.atoll.v1.ProfileR\aprofile\x128\n" +
 	"\x0eproven_profile\x18\x14 \x01(\v2\x11.atoll.v1.ProfileR\rprovenProfile\x12\x16\n" +
-	"\x06spared\x18\x15 \x03(\tR\x06spared\x1aX\n" +
+	"\x06spared\x18\x15 \x03(\tR\x06spared\x12(\n" +
+	"\x06synced\x18\x16 \x01(\v2\x10.atoll.v1.SyncedR\x06synced\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\x1a9\n" +
@@ -1241,7 +1288,8 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\tDownEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
 	"\x05value\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05value:\x028\x01\"\x11\n" +
-	"\x0fDependencyGuardB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x0fDependencyGuard\"\v\n" +
+	"\tKindGuardB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_global_records_proto_rawDescOnce sync.Once
@@ -1255,7 +1303,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -1270,65 +1318,68 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Reckoning)(nil),             // 10: atoll.v1.Reckoning
 	(*Uptime)(nil),                // 11: atoll.v1.Uptime
 	(*DependencyGuard)(nil),       // 12: atoll.v1.DependencyGuard
-	nil,                           // 13: atoll.v1.Rollout.LocationsEntry
-	nil,                           // 14: atoll.v1.Rollout.LabelsEntry
-	nil,                           // 15: atoll.v1.Uptime.DownEntry
-	(*Location)(nil),              // 16: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 18: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 19: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 20: atoll.v1.Outcome
-	(*Summary)(nil),               // 21: atoll.v1.Summary
-	(*Ref)(nil),                   // 22: atoll.v1.Ref
-	(*Revision)(nil),              // 23: atoll.v1.Revision
-	(StageState)(0),               // 24: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(OnFailure)(0),                // 26: atoll.v1.OnFailure
-	(*Profile)(nil),               // 27: atoll.v1.Profile
-	(*Before)(nil),                // 28: atoll.v1.Before
-	(*Step)(nil),                  // 29: atoll.v1.Step
+	(*KindGuard)(nil),             // 13: atoll.v1.KindGuard
+	nil,                           // 14: atoll.v1.Rollout.LocationsEntry
+	nil,                           // 15: atoll.v1.Rollout.LabelsEntry
+	nil,                           // 16: atoll.v1.Uptime.DownEntry
+	(*Location)(nil),              // 17: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 19: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 20: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 21: atoll.v1.Outcome
+	(*Summary)(nil),               // 22: atoll.v1.Summary
+	(*Ref)(nil),                   // 23: atoll.v1.Ref
+	(*Revision)(nil),              // 24: atoll.v1.Revision
+	(StageState)(0),               // 25: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(OnFailure)(0),                // 27: atoll.v1.OnFailure
+	(*Profile)(nil),               // 28: atoll.v1.Profile
+	(*Synced)(nil),                // 29: atoll.v1.Synced
+	(*Before)(nil),                // 30: atoll.v1.Before
+	(*Step)(nil),                  // 31: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	16, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	17, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	18, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	19, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	20, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	21, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	17, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	17, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	18, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	19, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	20, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	21, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	22, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	18, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	22, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	23, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	24, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	20, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	23, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	24, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	25, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	21, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
 	7,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	25, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	25, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	26, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
-	13, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
+	26, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	26, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	27, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	14, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
 	6,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
-	14, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
-	27, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
-	27, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
-	28, // 21: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	29, // 22: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	9,  // 23: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	17, // 24: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	9,  // 25: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	9,  // 26: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	25, // 27: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	17, // 28: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	17, // 29: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
-	17, // 30: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
-	15, // 31: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
-	17, // 32: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
-	8,  // 33: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	25, // 34: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	15, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
+	28, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
+	28, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
+	29, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
+	30, // 22: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	31, // 23: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	9,  // 24: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	18, // 25: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	9,  // 26: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	9,  // 27: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	26, // 28: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	18, // 29: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	18, // 30: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
+	18, // 31: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
+	16, // 32: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
+	18, // 33: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
+	8,  // 34: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	26, // 35: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -1337,6 +1388,7 @@ func file_atoll_v1_global_records_proto_init() {
 		return
 	}
 	file_atoll_v1_courier_service_proto_init()
+	file_atoll_v1_custom_proto_init()
 	file_atoll_v1_global_service_proto_init()
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_stage_proto_init()
@@ -1349,7 +1401,7 @@ func file_atoll_v1_global_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

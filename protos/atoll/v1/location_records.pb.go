@@ -109,7 +109,9 @@ type LocalObject struct {
 	// Those that the spec in force uses. Written with replica_sets.
 	InputsUsed []*Ref `protobuf:"bytes,15,rep,name=inputs_used,json=inputsUsed,proto3" json:"inputs_used,omitempty"`
 	// The keys of the hard dependencies of the spec in force. Written with replica_sets.
-	DependsOn     []string `protobuf:"bytes,16,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
+	DependsOn []string `protobuf:"bytes,16,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
+	// Written only locally.
+	Synced        *Synced `protobuf:"bytes,17,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,6 +254,13 @@ func (x *LocalObject) GetInputsUsed() []*Ref {
 func (x *LocalObject) GetDependsOn() []string {
 	if x != nil {
 		return x.DependsOn
+	}
+	return nil
+}
+
+func (x *LocalObject) GetSynced() *Synced {
+	if x != nil {
+		return x.Synced
 	}
 	return nil
 }
@@ -2045,7 +2054,7 @@ var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x06\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x06\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -2067,7 +2076,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\vinputs_used\x18\x0f \x03(\v2\r.atoll.v1.RefR\n" +
 	"inputsUsed\x12\x1d\n" +
 	"\n" +
-	"depends_on\x18\x10 \x03(\tR\tdependsOn\x1a9\n" +
+	"depends_on\x18\x10 \x03(\tR\tdependsOn\x12(\n" +
+	"\x06synced\x18\x11 \x01(\v2\x10.atoll.v1.SyncedR\x06synced\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x02\n" +
@@ -2290,27 +2300,28 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*Position)(nil),              // 32: atoll.v1.Position
 	(*Object)(nil),                // 33: atoll.v1.Object
 	(*CarriedInput)(nil),          // 34: atoll.v1.CarriedInput
-	(*Hold)(nil),                  // 35: atoll.v1.Hold
-	(*Brake)(nil),                 // 36: atoll.v1.Brake
-	(*Drain)(nil),                 // 37: atoll.v1.Drain
-	(*LocalDrill)(nil),            // 38: atoll.v1.LocalDrill
-	(*SignedRevision)(nil),        // 39: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 40: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 41: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
-	(*Needs)(nil),                 // 43: atoll.v1.Needs
-	(UnitType)(0),                 // 44: atoll.v1.UnitType
-	(*DataVersion)(nil),           // 45: atoll.v1.DataVersion
-	(*Autoscale)(nil),             // 46: atoll.v1.Autoscale
-	(*Schedule)(nil),              // 47: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
-	(*Run)(nil),                   // 49: atoll.v1.Run
-	(*PodIdentity)(nil),           // 50: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 51: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 52: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 53: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 54: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 55: atoll.v1.HostOffer
+	(*Synced)(nil),                // 35: atoll.v1.Synced
+	(*Hold)(nil),                  // 36: atoll.v1.Hold
+	(*Brake)(nil),                 // 37: atoll.v1.Brake
+	(*Drain)(nil),                 // 38: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 39: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 40: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 41: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 42: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*Needs)(nil),                 // 44: atoll.v1.Needs
+	(UnitType)(0),                 // 45: atoll.v1.UnitType
+	(*DataVersion)(nil),           // 46: atoll.v1.DataVersion
+	(*Autoscale)(nil),             // 47: atoll.v1.Autoscale
+	(*Schedule)(nil),              // 48: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
+	(*Run)(nil),                   // 50: atoll.v1.Run
+	(*PodIdentity)(nil),           // 51: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 52: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 53: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 54: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 55: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 56: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
 	28, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
@@ -2325,65 +2336,66 @@ var file_atoll_v1_location_records_proto_depIdxs = []int32{
 	33, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
 	34, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
 	28, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
-	35, // 12: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	36, // 13: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	37, // 14: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
-	38, // 15: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
-	6,  // 16: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	39, // 17: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	40, // 18: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	41, // 19: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	4,  // 20: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	4,  // 21: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	29, // 22: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	42, // 23: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	43, // 24: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	44, // 25: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	9,  // 26: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	45, // 27: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
-	42, // 28: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
-	46, // 29: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
-	25, // 30: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
-	42, // 31: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	47, // 32: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	26, // 33: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	13, // 34: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	47, // 35: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	48, // 36: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	12, // 37: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	49, // 38: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	6,  // 39: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	48, // 40: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	50, // 41: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	43, // 42: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	48, // 43: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	51, // 44: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	15, // 45: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	52, // 46: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	48, // 47: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	48, // 48: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 49: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	45, // 50: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
-	45, // 51: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
-	48, // 52: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
-	48, // 53: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	27, // 54: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	48, // 55: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	18, // 56: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	48, // 57: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	53, // 58: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	48, // 59: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	54, // 60: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	55, // 61: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	50, // 62: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	8,  // 63: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
-	11, // 64: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	17, // 65: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	35, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
+	36, // 13: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	37, // 14: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	38, // 15: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	39, // 16: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	6,  // 17: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	40, // 18: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	41, // 19: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	42, // 20: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 21: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 22: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	29, // 23: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	43, // 24: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	44, // 25: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	45, // 26: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	9,  // 27: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	46, // 28: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
+	43, // 29: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
+	47, // 30: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
+	25, // 31: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
+	43, // 32: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	48, // 33: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	26, // 34: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	13, // 35: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	48, // 36: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	49, // 37: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	12, // 38: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	50, // 39: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	6,  // 40: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	49, // 41: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	51, // 42: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	44, // 43: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	49, // 44: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	52, // 45: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	15, // 46: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	53, // 47: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	49, // 48: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	49, // 49: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 50: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	46, // 51: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
+	46, // 52: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
+	49, // 53: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
+	49, // 54: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	27, // 55: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	49, // 56: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	18, // 57: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	49, // 58: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	54, // 59: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	49, // 60: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	55, // 61: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	56, // 62: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	51, // 63: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	8,  // 64: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
+	11, // 65: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	17, // 66: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }

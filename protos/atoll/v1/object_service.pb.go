@@ -32,6 +32,8 @@ const (
 	ConflictType_CONFLICT_TYPE_MANUAL_FIX  ConflictType = 3
 	// The name is that of a deleted user, whose certificates would work again.
 	ConflictType_CONFLICT_TYPE_NAME_REUSED ConflictType = 4
+	// Another sync writes the object.
+	ConflictType_CONFLICT_TYPE_OTHER_SYNC ConflictType = 5
 )
 
 // Enum value maps for ConflictType.
@@ -42,6 +44,7 @@ var (
 		2: "CONFLICT_TYPE_AHEAD",
 		3: "CONFLICT_TYPE_MANUAL_FIX",
 		4: "CONFLICT_TYPE_NAME_REUSED",
+		5: "CONFLICT_TYPE_OTHER_SYNC",
 	}
 	ConflictType_value = map[string]int32{
 		"CONFLICT_TYPE_UNSPECIFIED": 0,
@@ -49,6 +52,7 @@ var (
 		"CONFLICT_TYPE_AHEAD":       2,
 		"CONFLICT_TYPE_MANUAL_FIX":  3,
 		"CONFLICT_TYPE_NAME_REUSED": 4,
+		"CONFLICT_TYPE_OTHER_SYNC":  5,
 	}
 )
 
@@ -95,7 +99,9 @@ type Edit struct {
 	// Refuses the edit unless this is the newest revision (in a location, the base). 0 means none.
 	IfRevision *uint64 `protobuf:"varint,8,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
 	// Refuses the edit unless the object is at this version, from Get or Plan.
-	IfVersion     *uint64 `protobuf:"varint,9,opt,name=if_version,json=ifVersion,proto3,oneof" json:"if_version,omitempty"`
+	IfVersion *uint64 `protobuf:"varint,9,opt,name=if_version,json=ifVersion,proto3,oneof" json:"if_version,omitempty"`
+	// From a sync: something that changes when its source does, for ListSynced to give back.
+	SyncDigest    string `protobuf:"bytes,10,opt,name=sync_digest,json=syncDigest,proto3" json:"sync_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +216,13 @@ func (x *Edit) GetIfVersion() uint64 {
 		return *x.IfVersion
 	}
 	return 0
+}
+
+func (x *Edit) GetSyncDigest() string {
+	if x != nil {
+		return x.SyncDigest
+	}
+	return ""
 }
 
 type isEdit_Action interface {
@@ -1114,8 +1127,10 @@ type WriteResult struct {
 	// False if the object already was as asked.
 	Changed bool `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
 	// In a location: the override in force after the edit.
-	Override      *OverrideInfo `protobuf:"bytes,5,opt,name=override,proto3" json:"override,omitempty"`
-	Kind          Kind          `protobuf:"varint,6,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	Override *OverrideInfo `protobuf:"bytes,5,opt,name=override,proto3" json:"override,omitempty"`
+	Kind     Kind          `protobuf:"varint,6,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	// As in a Ref.
+	CustomKind    string `protobuf:"bytes,7,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1190,6 +1205,13 @@ func (x *WriteResult) GetKind() Kind {
 		return x.Kind
 	}
 	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *WriteResult) GetCustomKind() string {
+	if x != nil {
+		return x.CustomKind
+	}
+	return ""
 }
 
 type GetRequest struct {
@@ -1328,6 +1350,8 @@ type ListRequest struct {
 	PageSize uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// Such as "team=checkout,tier in (a,b),!legacy".
 	LabelSelector string `protobuf:"bytes,5,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
+	// With KIND_CUSTOM: the name of one registered kind. Empty means all of them.
+	CustomKind    string `protobuf:"bytes,6,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1397,6 +1421,13 @@ func (x *ListRequest) GetLabelSelector() string {
 	return ""
 }
 
+func (x *ListRequest) GetCustomKind() string {
+	if x != nil {
+		return x.CustomKind
+	}
+	return ""
+}
+
 type ListResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Statuses []*Status              `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
@@ -1460,7 +1491,9 @@ type WatchRequest struct {
 	// As in ListRequest.
 	LabelSelector string `protobuf:"bytes,4,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	// From an earlier response.
-	ResumeToken   string `protobuf:"bytes,5,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	ResumeToken string `protobuf:"bytes,5,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// With KIND_CUSTOM: the name of one registered kind. Empty means all of them.
+	CustomKind    string `protobuf:"bytes,6,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1526,6 +1559,13 @@ func (x *WatchRequest) GetLabelSelector() string {
 func (x *WatchRequest) GetResumeToken() string {
 	if x != nil {
 		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetCustomKind() string {
+	if x != nil {
+		return x.CustomKind
 	}
 	return ""
 }
@@ -2188,11 +2228,169 @@ func (x *LocatedOverride) GetOverride() *Override {
 	return nil
 }
 
+type ListSyncedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Sync  string                 `protobuf:"bytes,1,opt,name=sync,proto3" json:"sync,omitempty"`
+	// As in ListRequest.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSyncedRequest) Reset() {
+	*x = ListSyncedRequest{}
+	mi := &file_atoll_v1_object_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSyncedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSyncedRequest) ProtoMessage() {}
+
+func (x *ListSyncedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_object_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSyncedRequest.ProtoReflect.Descriptor instead.
+func (*ListSyncedRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ListSyncedRequest) GetSync() string {
+	if x != nil {
+		return x.Sync
+	}
+	return ""
+}
+
+func (x *ListSyncedRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListSyncedResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Objects []*SyncedObject        `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSyncedResponse) Reset() {
+	*x = ListSyncedResponse{}
+	mi := &file_atoll_v1_object_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSyncedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSyncedResponse) ProtoMessage() {}
+
+func (x *ListSyncedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_object_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSyncedResponse.ProtoReflect.Descriptor instead.
+func (*ListSyncedResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ListSyncedResponse) GetObjects() []*SyncedObject {
+	if x != nil {
+		return x.Objects
+	}
+	return nil
+}
+
+func (x *ListSyncedResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type SyncedObject struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Synced        *Synced                `protobuf:"bytes,2,opt,name=synced,proto3" json:"synced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncedObject) Reset() {
+	*x = SyncedObject{}
+	mi := &file_atoll_v1_object_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncedObject) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncedObject) ProtoMessage() {}
+
+func (x *SyncedObject) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_object_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncedObject.ProtoReflect.Descriptor instead.
+func (*SyncedObject) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_object_service_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *SyncedObject) GetRef() *Ref {
+	if x != nil {
+		return x.Ref
+	}
+	return nil
+}
+
+func (x *SyncedObject) GetSynced() *Synced {
+	if x != nil {
+		return x.Synced
+	}
+	return nil
+}
+
 var File_atoll_v1_object_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/object_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/status.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x03\n" +
+	"\x1datoll/v1/object_service.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x17atoll/v1/revision.proto\x1a\x15atoll/v1/status.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfc\x03\n" +
 	"\x04Edit\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x120\n" +
 	"\x05apply\x18\x02 \x01(\v2\x10.atoll.v1.ObjectB\x06\xbaH\x03\xd8\x01\x03H\x00R\x05apply\x12,\n" +
@@ -2204,7 +2402,10 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\vif_revision\x18\b \x01(\x04H\x01R\n" +
 	"ifRevision\x88\x01\x01\x12\"\n" +
 	"\n" +
-	"if_version\x18\t \x01(\x04H\x02R\tifVersion\x88\x01\x01B\x0f\n" +
+	"if_version\x18\t \x01(\x04H\x02R\tifVersion\x88\x01\x01\x12(\n" +
+	"\vsync_digest\x18\n" +
+	" \x01(\tB\a\xbaH\x04r\x02(@R\n" +
+	"syncDigestB\x0f\n" +
 	"\x06action\x12\x05\xbaH\x02\b\x01B\x0e\n" +
 	"\f_if_revisionB\r\n" +
 	"\v_if_version\"\n" +
@@ -2271,14 +2472,16 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\xbaH\a\x92\x01\x04\b\x01\x10dR\x05edits\x120\n" +
 	"\aoptions\x18\x03 \x01(\v2\x16.atoll.v1.WriteOptionsR\aoptions\"@\n" +
 	"\rWriteResponse\x12/\n" +
-	"\aresults\x18\x01 \x03(\v2\x15.atoll.v1.WriteResultR\aresults\"\xc9\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x15.atoll.v1.WriteResultR\aresults\"\xea\x01\n" +
 	"\vWriteResult\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanged\x18\x04 \x01(\bR\achanged\x122\n" +
 	"\boverride\x18\x05 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\"\n" +
-	"\x04kind\x18\x06 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\"Q\n" +
+	"\x04kind\x18\x06 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\x12\x1f\n" +
+	"\vcustom_kind\x18\a \x01(\tR\n" +
+	"customKind\"Q\n" +
 	"\n" +
 	"GetRequest\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
@@ -2287,23 +2490,27 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\v2\x10.atoll.v1.ObjectR\x06object\x122\n" +
 	"\brevision\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\brevision\x122\n" +
 	"\boverride\x18\x03 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"\xb6\x01\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\"\xd7\x01\n" +
 	"\vListRequest\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1b\n" +
 	"\tpage_size\x18\x04 \x01(\rR\bpageSize\x12%\n" +
-	"\x0elabel_selector\x18\x05 \x01(\tR\rlabelSelector\"d\n" +
+	"\x0elabel_selector\x18\x05 \x01(\tR\rlabelSelector\x12\x1f\n" +
+	"\vcustom_kind\x18\x06 \x01(\tR\n" +
+	"customKind\"d\n" +
 	"\fListResponse\x12,\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x10.atoll.v1.StatusR\bstatuses\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb2\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd3\x01\n" +
 	"\fWatchRequest\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12%\n" +
 	"\x0elabel_selector\x18\x04 \x01(\tR\rlabelSelector\x12!\n" +
-	"\fresume_token\x18\x05 \x01(\tR\vresumeToken\"\x9b\x01\n" +
+	"\fresume_token\x18\x05 \x01(\tR\vresumeToken\x12\x1f\n" +
+	"\vcustom_kind\x18\x06 \x01(\tR\n" +
+	"customKind\"\x9b\x01\n" +
 	"\rWatchResponse\x12,\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x10.atoll.v1.StatusR\bstatuses\x12'\n" +
 	"\aremoved\x18\x02 \x03(\v2\r.atoll.v1.RefR\aremoved\x123\n" +
@@ -2348,13 +2555,24 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x0fLocatedOverride\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12.\n" +
-	"\boverride\x18\x03 \x01(\v2\x12.atoll.v1.OverrideR\boverride*\x9f\x01\n" +
+	"\boverride\x18\x03 \x01(\v2\x12.atoll.v1.OverrideR\boverride\"N\n" +
+	"\x11ListSyncedRequest\x12\x1a\n" +
+	"\x04sync\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04sync\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"n\n" +
+	"\x12ListSyncedResponse\x120\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.atoll.v1.SyncedObjectR\aobjects\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"Y\n" +
+	"\fSyncedObject\x12\x1f\n" +
+	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12(\n" +
+	"\x06synced\x18\x02 \x01(\v2\x10.atoll.v1.SyncedR\x06synced*\xbd\x01\n" +
 	"\fConflictType\x12\x1d\n" +
 	"\x19CONFLICT_TYPE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CONFLICT_TYPE_OVERRIDE\x10\x01\x12\x17\n" +
 	"\x13CONFLICT_TYPE_AHEAD\x10\x02\x12\x1c\n" +
 	"\x18CONFLICT_TYPE_MANUAL_FIX\x10\x03\x12\x1d\n" +
-	"\x19CONFLICT_TYPE_NAME_REUSED\x10\x042\xc8\x04\n" +
+	"\x19CONFLICT_TYPE_NAME_REUSED\x10\x04\x12\x1c\n" +
+	"\x18CONFLICT_TYPE_OTHER_SYNC\x10\x052\x91\x05\n" +
 	"\rObjectService\x125\n" +
 	"\x04Plan\x12\x15.atoll.v1.PlanRequest\x1a\x16.atoll.v1.PlanResponse\x128\n" +
 	"\x05Write\x12\x16.atoll.v1.WriteRequest\x1a\x17.atoll.v1.WriteResponse\x122\n" +
@@ -2365,7 +2583,9 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\aHistory\x12\x18.atoll.v1.HistoryRequest\x1a\x19.atoll.v1.HistoryResponse\x12G\n" +
 	"\n" +
 	"ListEvents\x12\x1b.atoll.v1.ListEventsRequest\x1a\x1c.atoll.v1.ListEventsResponse\x12P\n" +
-	"\rListOverrides\x12\x1e.atoll.v1.ListOverridesRequest\x1a\x1f.atoll.v1.ListOverridesResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\rListOverrides\x12\x1e.atoll.v1.ListOverridesRequest\x1a\x1f.atoll.v1.ListOverridesResponse\x12G\n" +
+	"\n" +
+	"ListSynced\x12\x1b.atoll.v1.ListSyncedRequest\x1a\x1c.atoll.v1.ListSyncedResponseB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_object_service_proto_rawDescOnce sync.Once
@@ -2380,7 +2600,7 @@ func file_atoll_v1_object_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_object_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_object_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_atoll_v1_object_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_atoll_v1_object_service_proto_goTypes = []any{
 	(ConflictType)(0),             // 0: atoll.v1.ConflictType
 	(*Edit)(nil),                  // 1: atoll.v1.Edit
@@ -2414,100 +2634,109 @@ var file_atoll_v1_object_service_proto_goTypes = []any{
 	(*ListOverridesRequest)(nil),  // 29: atoll.v1.ListOverridesRequest
 	(*ListOverridesResponse)(nil), // 30: atoll.v1.ListOverridesResponse
 	(*LocatedOverride)(nil),       // 31: atoll.v1.LocatedOverride
-	(*Ref)(nil),                   // 32: atoll.v1.Ref
-	(*Object)(nil),                // 33: atoll.v1.Object
-	(*Origin)(nil),                // 34: atoll.v1.Origin
-	(*Hold)(nil),                  // 35: atoll.v1.Hold
-	(*Input)(nil),                 // 36: atoll.v1.Input
-	(*Override)(nil),              // 37: atoll.v1.Override
-	(Fate)(0),                     // 38: atoll.v1.Fate
-	(*OverrideInfo)(nil),          // 39: atoll.v1.OverrideInfo
-	(Kind)(0),                     // 40: atoll.v1.Kind
-	(*RevisionInfo)(nil),          // 41: atoll.v1.RevisionInfo
-	(*Status)(nil),                // 42: atoll.v1.Status
-	(*WatchProgress)(nil),         // 43: atoll.v1.WatchProgress
-	(Outcome)(0),                  // 44: atoll.v1.Outcome
-	(Cause)(0),                    // 45: atoll.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
-	(*Event)(nil),                 // 47: atoll.v1.Event
+	(*ListSyncedRequest)(nil),     // 32: atoll.v1.ListSyncedRequest
+	(*ListSyncedResponse)(nil),    // 33: atoll.v1.ListSyncedResponse
+	(*SyncedObject)(nil),          // 34: atoll.v1.SyncedObject
+	(*Ref)(nil),                   // 35: atoll.v1.Ref
+	(*Object)(nil),                // 36: atoll.v1.Object
+	(*Origin)(nil),                // 37: atoll.v1.Origin
+	(*Hold)(nil),                  // 38: atoll.v1.Hold
+	(*Input)(nil),                 // 39: atoll.v1.Input
+	(*Override)(nil),              // 40: atoll.v1.Override
+	(Fate)(0),                     // 41: atoll.v1.Fate
+	(*OverrideInfo)(nil),          // 42: atoll.v1.OverrideInfo
+	(Kind)(0),                     // 43: atoll.v1.Kind
+	(*RevisionInfo)(nil),          // 44: atoll.v1.RevisionInfo
+	(*Status)(nil),                // 45: atoll.v1.Status
+	(*WatchProgress)(nil),         // 46: atoll.v1.WatchProgress
+	(Outcome)(0),                  // 47: atoll.v1.Outcome
+	(Cause)(0),                    // 48: atoll.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
+	(*Event)(nil),                 // 50: atoll.v1.Event
+	(*Synced)(nil),                // 51: atoll.v1.Synced
 }
 var file_atoll_v1_object_service_proto_depIdxs = []int32{
-	32, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
-	33, // 1: atoll.v1.Edit.apply:type_name -> atoll.v1.Object
+	35, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
+	36, // 1: atoll.v1.Edit.apply:type_name -> atoll.v1.Object
 	2,  // 2: atoll.v1.Edit.delete:type_name -> atoll.v1.Deletion
 	3,  // 3: atoll.v1.Edit.rollback:type_name -> atoll.v1.Rollback
 	4,  // 4: atoll.v1.Edit.restart:type_name -> atoll.v1.Restart
 	5,  // 5: atoll.v1.Edit.scale:type_name -> atoll.v1.Scale
 	6,  // 6: atoll.v1.Edit.drop_override:type_name -> atoll.v1.DropOverride
-	34, // 7: atoll.v1.WriteOptions.origin:type_name -> atoll.v1.Origin
+	37, // 7: atoll.v1.WriteOptions.origin:type_name -> atoll.v1.Origin
 	1,  // 8: atoll.v1.PlanRequest.edits:type_name -> atoll.v1.Edit
 	7,  // 9: atoll.v1.PlanRequest.options:type_name -> atoll.v1.WriteOptions
 	10, // 10: atoll.v1.PlanResponse.plans:type_name -> atoll.v1.ObjectPlan
-	35, // 11: atoll.v1.PlanResponse.hold:type_name -> atoll.v1.Hold
-	32, // 12: atoll.v1.ObjectPlan.ref:type_name -> atoll.v1.Ref
-	33, // 13: atoll.v1.ObjectPlan.before:type_name -> atoll.v1.Object
-	33, // 14: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
+	38, // 11: atoll.v1.PlanResponse.hold:type_name -> atoll.v1.Hold
+	35, // 12: atoll.v1.ObjectPlan.ref:type_name -> atoll.v1.Ref
+	36, // 13: atoll.v1.ObjectPlan.before:type_name -> atoll.v1.Object
+	36, // 14: atoll.v1.ObjectPlan.after:type_name -> atoll.v1.Object
 	11, // 15: atoll.v1.ObjectPlan.locations:type_name -> atoll.v1.LocationPlan
 	12, // 16: atoll.v1.ObjectPlan.conflicts:type_name -> atoll.v1.Conflict
-	36, // 17: atoll.v1.ObjectPlan.inputs:type_name -> atoll.v1.Input
-	33, // 18: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
-	37, // 19: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
-	38, // 20: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
+	39, // 17: atoll.v1.ObjectPlan.inputs:type_name -> atoll.v1.Input
+	36, // 18: atoll.v1.LocationPlan.base:type_name -> atoll.v1.Object
+	40, // 19: atoll.v1.LocationPlan.override:type_name -> atoll.v1.Override
+	41, // 20: atoll.v1.LocationPlan.fate:type_name -> atoll.v1.Fate
 	0,  // 21: atoll.v1.Conflict.type:type_name -> atoll.v1.ConflictType
-	33, // 22: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
-	33, // 23: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
+	36, // 22: atoll.v1.Conflict.written_over:type_name -> atoll.v1.Object
+	36, // 23: atoll.v1.Conflict.fix:type_name -> atoll.v1.Object
 	1,  // 24: atoll.v1.WriteRequest.edits:type_name -> atoll.v1.Edit
 	7,  // 25: atoll.v1.WriteRequest.options:type_name -> atoll.v1.WriteOptions
 	15, // 26: atoll.v1.WriteResponse.results:type_name -> atoll.v1.WriteResult
-	39, // 27: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
-	40, // 28: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
-	32, // 29: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
-	33, // 30: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
-	41, // 31: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
-	39, // 32: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
-	40, // 33: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	42, // 34: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	40, // 35: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
-	42, // 36: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
-	32, // 37: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
-	43, // 38: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
-	32, // 39: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	42, // 40: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	44, // 41: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	32, // 42: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	42, // 27: atoll.v1.WriteResult.override:type_name -> atoll.v1.OverrideInfo
+	43, // 28: atoll.v1.WriteResult.kind:type_name -> atoll.v1.Kind
+	35, // 29: atoll.v1.GetRequest.ref:type_name -> atoll.v1.Ref
+	36, // 30: atoll.v1.GetResponse.object:type_name -> atoll.v1.Object
+	44, // 31: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
+	42, // 32: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
+	43, // 33: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
+	45, // 34: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	43, // 35: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
+	45, // 36: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
+	35, // 37: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
+	46, // 38: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
+	35, // 39: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	45, // 40: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	47, // 41: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	35, // 42: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
 	26, // 43: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	45, // 44: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	44, // 45: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	34, // 46: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	46, // 47: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	32, // 48: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	47, // 49: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	48, // 44: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	47, // 45: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	37, // 46: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	49, // 47: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	35, // 48: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	50, // 49: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
 	31, // 50: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	32, // 51: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	37, // 52: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	8,  // 53: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 54: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 55: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 56: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 57: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
-	22, // 58: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	24, // 59: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	27, // 60: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	29, // 61: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	9,  // 62: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 63: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 64: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 65: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 66: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
-	23, // 67: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	25, // 68: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	28, // 69: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	30, // 70: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	62, // [62:71] is the sub-list for method output_type
-	53, // [53:62] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	35, // 51: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	40, // 52: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	34, // 53: atoll.v1.ListSyncedResponse.objects:type_name -> atoll.v1.SyncedObject
+	35, // 54: atoll.v1.SyncedObject.ref:type_name -> atoll.v1.Ref
+	51, // 55: atoll.v1.SyncedObject.synced:type_name -> atoll.v1.Synced
+	8,  // 56: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 57: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 58: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 59: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 60: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
+	22, // 61: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	24, // 62: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	27, // 63: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	29, // 64: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	32, // 65: atoll.v1.ObjectService.ListSynced:input_type -> atoll.v1.ListSyncedRequest
+	9,  // 66: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 67: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 68: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 69: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 70: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
+	23, // 71: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	25, // 72: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	28, // 73: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	30, // 74: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	33, // 75: atoll.v1.ObjectService.ListSynced:output_type -> atoll.v1.ListSyncedResponse
+	66, // [66:76] is the sub-list for method output_type
+	56, // [56:66] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }
@@ -2533,7 +2762,7 @@ func file_atoll_v1_object_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_object_service_proto_rawDesc), len(file_atoll_v1_object_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

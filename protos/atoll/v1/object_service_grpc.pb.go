@@ -28,6 +28,7 @@ const (
 	ObjectService_History_FullMethodName       = "/atoll.v1.ObjectService/History"
 	ObjectService_ListEvents_FullMethodName    = "/atoll.v1.ObjectService/ListEvents"
 	ObjectService_ListOverrides_FullMethodName = "/atoll.v1.ObjectService/ListOverrides"
+	ObjectService_ListSynced_FullMethodName    = "/atoll.v1.ObjectService/ListSynced"
 )
 
 // ObjectServiceClient is the client API for ObjectService service.
@@ -61,6 +62,8 @@ type ObjectServiceClient interface {
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// ListOverrides returns the overrides in force, as last reported.
 	ListOverrides(ctx context.Context, in *ListOverridesRequest, opts ...grpc.CallOption) (*ListOverridesResponse, error)
+	// ListSynced returns what a sync has written, of all that the caller may read.
+	ListSynced(ctx context.Context, in *ListSyncedRequest, opts ...grpc.CallOption) (*ListSyncedResponse, error)
 }
 
 type objectServiceClient struct {
@@ -170,6 +173,16 @@ func (c *objectServiceClient) ListOverrides(ctx context.Context, in *ListOverrid
 	return out, nil
 }
 
+func (c *objectServiceClient) ListSynced(ctx context.Context, in *ListSyncedRequest, opts ...grpc.CallOption) (*ListSyncedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSyncedResponse)
+	err := c.cc.Invoke(ctx, ObjectService_ListSynced_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ObjectServiceServer is the server API for ObjectService service.
 // All implementations must embed UnimplementedObjectServiceServer
 // for forward compatibility.
@@ -201,6 +214,8 @@ type ObjectServiceServer interface {
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// ListOverrides returns the overrides in force, as last reported.
 	ListOverrides(context.Context, *ListOverridesRequest) (*ListOverridesResponse, error)
+	// ListSynced returns what a sync has written, of all that the caller may read.
+	ListSynced(context.Context, *ListSyncedRequest) (*ListSyncedResponse, error)
 	mustEmbedUnimplementedObjectServiceServer()
 }
 
@@ -237,6 +252,9 @@ func (UnimplementedObjectServiceServer) ListEvents(context.Context, *ListEventsR
 }
 func (UnimplementedObjectServiceServer) ListOverrides(context.Context, *ListOverridesRequest) (*ListOverridesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListOverrides not implemented")
+}
+func (UnimplementedObjectServiceServer) ListSynced(context.Context, *ListSyncedRequest) (*ListSyncedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSynced not implemented")
 }
 func (UnimplementedObjectServiceServer) mustEmbedUnimplementedObjectServiceServer() {}
 func (UnimplementedObjectServiceServer) testEmbeddedByValue()                       {}
@@ -414,6 +432,24 @@ func _ObjectService_ListOverrides_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ObjectService_ListSynced_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSyncedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ObjectServiceServer).ListSynced(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ObjectService_ListSynced_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ObjectServiceServer).ListSynced(ctx, req.(*ListSyncedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ObjectService_ServiceDesc is the grpc.ServiceDesc for ObjectService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -452,6 +488,10 @@ var ObjectService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListOverrides",
 			Handler:    _ObjectService_ListOverrides_Handler,
+		},
+		{
+			MethodName: "ListSynced",
+			Handler:    _ObjectService_ListSynced_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

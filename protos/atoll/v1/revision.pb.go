@@ -32,27 +32,34 @@ const (
 	Kind_KIND_QUOTA       Kind = 2
 	Kind_KIND_SECRET      Kind = 3
 	Kind_KIND_DATA        Kind = 9
+	// Any object of a registered kind.
+	Kind_KIND_CUSTOM Kind = 10
 	// These belong to no project.
 	Kind_KIND_USER              Kind = 4
 	Kind_KIND_GROUP             Kind = 5
 	Kind_KIND_PROJECT           Kind = 6
 	Kind_KIND_IDENTITY_PROVIDER Kind = 7
 	Kind_KIND_TIER_POLICY       Kind = 8
+	Kind_KIND_CUSTOM_KIND       Kind = 11
+	Kind_KIND_KIND_POLICY       Kind = 12
 )
 
 // Enum value maps for Kind.
 var (
 	Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "KIND_STAGE",
-		2: "KIND_QUOTA",
-		3: "KIND_SECRET",
-		9: "KIND_DATA",
-		4: "KIND_USER",
-		5: "KIND_GROUP",
-		6: "KIND_PROJECT",
-		7: "KIND_IDENTITY_PROVIDER",
-		8: "KIND_TIER_POLICY",
+		0:  "KIND_UNSPECIFIED",
+		1:  "KIND_STAGE",
+		2:  "KIND_QUOTA",
+		3:  "KIND_SECRET",
+		9:  "KIND_DATA",
+		10: "KIND_CUSTOM",
+		4:  "KIND_USER",
+		5:  "KIND_GROUP",
+		6:  "KIND_PROJECT",
+		7:  "KIND_IDENTITY_PROVIDER",
+		8:  "KIND_TIER_POLICY",
+		11: "KIND_CUSTOM_KIND",
+		12: "KIND_KIND_POLICY",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -60,11 +67,14 @@ var (
 		"KIND_QUOTA":             2,
 		"KIND_SECRET":            3,
 		"KIND_DATA":              9,
+		"KIND_CUSTOM":            10,
 		"KIND_USER":              4,
 		"KIND_GROUP":             5,
 		"KIND_PROJECT":           6,
 		"KIND_IDENTITY_PROVIDER": 7,
 		"KIND_TIER_POLICY":       8,
+		"KIND_CUSTOM_KIND":       11,
+		"KIND_KIND_POLICY":       12,
 	}
 )
 
@@ -177,6 +187,8 @@ const (
 	Source_SOURCE_CI     Source = 2
 	// Global itself.
 	Source_SOURCE_AUTOMATIC Source = 3
+	// A process that applies a git branch. Manual fixes stop it, as they do CI.
+	Source_SOURCE_SYNC Source = 4
 )
 
 // Enum value maps for Source.
@@ -186,12 +198,14 @@ var (
 		1: "SOURCE_MANUAL",
 		2: "SOURCE_CI",
 		3: "SOURCE_AUTOMATIC",
+		4: "SOURCE_SYNC",
 	}
 	Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
 		"SOURCE_MANUAL":      1,
 		"SOURCE_CI":          2,
 		"SOURCE_AUTOMATIC":   3,
+		"SOURCE_SYNC":        4,
 	}
 )
 
@@ -343,8 +357,10 @@ type Ref struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
 	// Empty for a kind that belongs to no project.
-	Project       string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
-	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Name    string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// Only with KIND_CUSTOM: the name of the registered kind.
+	CustomKind    string `protobuf:"bytes,4,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +416,13 @@ func (x *Ref) GetName() string {
 	return ""
 }
 
+func (x *Ref) GetCustomKind() string {
+	if x != nil {
+		return x.CustomKind
+	}
+	return ""
+}
+
 // An Object is one document of a spec file.
 type Object struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -414,6 +437,9 @@ type Object struct {
 	//	*Object_IdentityProvider
 	//	*Object_TierPolicy
 	//	*Object_Data
+	//	*Object_Custom
+	//	*Object_CustomKind
+	//	*Object_KindPolicy
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -537,6 +563,33 @@ func (x *Object) GetData() *Data {
 	return nil
 }
 
+func (x *Object) GetCustom() *Custom {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Custom); ok {
+			return x.Custom
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetCustomKind() *CustomKind {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_CustomKind); ok {
+			return x.CustomKind
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetKindPolicy() *KindPolicy {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_KindPolicy); ok {
+			return x.KindPolicy
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -577,6 +630,18 @@ type Object_Data struct {
 	Data *Data `protobuf:"bytes,9,opt,name=data,proto3,oneof"`
 }
 
+type Object_Custom struct {
+	Custom *Custom `protobuf:"bytes,10,opt,name=custom,proto3,oneof"`
+}
+
+type Object_CustomKind struct {
+	CustomKind *CustomKind `protobuf:"bytes,11,opt,name=custom_kind,json=customKind,proto3,oneof"`
+}
+
+type Object_KindPolicy struct {
+	KindPolicy *KindPolicy `protobuf:"bytes,12,opt,name=kind_policy,json=kindPolicy,proto3,oneof"`
+}
+
 func (*Object_Stage) isObject_Kind() {}
 
 func (*Object_Quota) isObject_Kind() {}
@@ -594,6 +659,12 @@ func (*Object_IdentityProvider) isObject_Kind() {}
 func (*Object_TierPolicy) isObject_Kind() {}
 
 func (*Object_Data) isObject_Kind() {}
+
+func (*Object_Custom) isObject_Kind() {}
+
+func (*Object_CustomKind) isObject_Kind() {}
+
+func (*Object_KindPolicy) isObject_Kind() {}
 
 // A Revision is an immutable, numbered version of an object.
 type Revision struct {
@@ -1035,7 +1106,7 @@ type Origin struct {
 	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Whether the files differed from that commit.
 	Dirty bool `protobuf:"varint,3,opt,name=dirty,proto3" json:"dirty,omitempty"`
-	// The CI run, as a URL or an id.
+	// The CI run, as a URL or an id; or the name of the sync.
 	Run string `protobuf:"bytes,4,opt,name=run,proto3" json:"run,omitempty"`
 	// The machine that the client ran on.
 	Machine       string `protobuf:"bytes,5,opt,name=machine,proto3" json:"machine,omitempty"`
@@ -1108,6 +1179,78 @@ func (x *Origin) GetMachine() string {
 	return ""
 }
 
+// Synced is what a layer remembers of the last sync that wrote an object, or found it as it should be.
+type Synced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Sync  string                 `protobuf:"bytes,1,opt,name=sync,proto3" json:"sync,omitempty"`
+	// The Edit.sync_digest of that write.
+	Digest string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Whether that sync made the object, so that it may prune it. A deletion by anyone else ends this.
+	Created bool `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
+	// In a location: the id of the override that the sync may replace.
+	Override      string `protobuf:"bytes,4,opt,name=override,proto3" json:"override,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Synced) Reset() {
+	*x = Synced{}
+	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Synced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Synced) ProtoMessage() {}
+
+func (x *Synced) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Synced.ProtoReflect.Descriptor instead.
+func (*Synced) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Synced) GetSync() string {
+	if x != nil {
+		return x.Sync
+	}
+	return ""
+}
+
+func (x *Synced) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *Synced) GetCreated() bool {
+	if x != nil {
+		return x.Created
+	}
+	return false
+}
+
+func (x *Synced) GetOverride() string {
+	if x != nil {
+		return x.Override
+	}
+	return ""
+}
+
 // A SignedRevision is how a revision is stored and carried. The signature covers
 // the encoded bytes, which are never encoded again.
 type SignedRevision struct {
@@ -1123,7 +1266,7 @@ type SignedRevision struct {
 
 func (x *SignedRevision) Reset() {
 	*x = SignedRevision{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	mi := &file_atoll_v1_revision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1278,7 @@ func (x *SignedRevision) String() string {
 func (*SignedRevision) ProtoMessage() {}
 
 func (x *SignedRevision) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[7]
+	mi := &file_atoll_v1_revision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1291,7 @@ func (x *SignedRevision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedRevision.ProtoReflect.Descriptor instead.
 func (*SignedRevision) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SignedRevision) GetRevision() []byte {
@@ -1188,7 +1331,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[8]
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1343,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[8]
+	mi := &file_atoll_v1_revision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1356,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Override) GetInfo() *OverrideInfo {
@@ -1261,7 +1404,7 @@ type OverrideInfo struct {
 
 func (x *OverrideInfo) Reset() {
 	*x = OverrideInfo{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1416,7 @@ func (x *OverrideInfo) String() string {
 func (*OverrideInfo) ProtoMessage() {}
 
 func (x *OverrideInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[9]
+	mi := &file_atoll_v1_revision_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1429,7 @@ func (x *OverrideInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideInfo.ProtoReflect.Descriptor instead.
 func (*OverrideInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OverrideInfo) GetId() string {
@@ -1350,7 +1493,7 @@ type OverrideEnd struct {
 
 func (x *OverrideEnd) Reset() {
 	*x = OverrideEnd{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	mi := &file_atoll_v1_revision_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1505,7 @@ func (x *OverrideEnd) String() string {
 func (*OverrideEnd) ProtoMessage() {}
 
 func (x *OverrideEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[10]
+	mi := &file_atoll_v1_revision_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1518,7 @@ func (x *OverrideEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideEnd.ProtoReflect.Descriptor instead.
 func (*OverrideEnd) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OverrideEnd) GetLocation() string {
@@ -1412,7 +1555,7 @@ type EndedOverride struct {
 
 func (x *EndedOverride) Reset() {
 	*x = EndedOverride{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[11]
+	mi := &file_atoll_v1_revision_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1567,7 @@ func (x *EndedOverride) String() string {
 func (*EndedOverride) ProtoMessage() {}
 
 func (x *EndedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[11]
+	mi := &file_atoll_v1_revision_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1580,7 @@ func (x *EndedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndedOverride.ProtoReflect.Descriptor instead.
 func (*EndedOverride) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EndedOverride) GetOverride() *Override {
@@ -1474,7 +1617,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_atoll_v1_revision_proto_msgTypes[12]
+	mi := &file_atoll_v1_revision_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1629,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_revision_proto_msgTypes[12]
+	mi := &file_atoll_v1_revision_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1642,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_revision_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Position) GetEpoch() uint64 {
@@ -1520,11 +1663,13 @@ var File_atoll_v1_revision_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
-	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
+	"\x17atoll/v1/revision.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/quota.proto\x1a\x15atoll/v1/secret.proto\x1a\x14atoll/v1/stage.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x02\n" +
 	"\x03Ref\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\x04kind\x12H\n" +
 	"\aproject\x18\x02 \x01(\tB.\xbaH+r)2'^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$R\aproject\x12?\n" +
-	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\"\xb6\x03\n" +
+	"\x04name\x18\x03 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\x12@\n" +
+	"\vcustom_kind\x18\x04 \x01(\tB\x1f\xbaH\x1cr\x1a2\x18^([a-z][a-z0-9]{0,62})?$R\n" +
+	"customKind\"\xd4\x04\n" +
 	"\x06Object\x12'\n" +
 	"\x05stage\x18\x01 \x01(\v2\x0f.atoll.v1.StageH\x00R\x05stage\x12'\n" +
 	"\x05quota\x18\x02 \x01(\v2\x0f.atoll.v1.QuotaH\x00R\x05quota\x12*\n" +
@@ -1535,7 +1680,13 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\x11identity_provider\x18\a \x01(\v2\x1a.atoll.v1.IdentityProviderH\x00R\x10identityProvider\x127\n" +
 	"\vtier_policy\x18\b \x01(\v2\x14.atoll.v1.TierPolicyH\x00R\n" +
 	"tierPolicy\x12$\n" +
-	"\x04data\x18\t \x01(\v2\x0e.atoll.v1.DataH\x00R\x04dataB\x06\n" +
+	"\x04data\x18\t \x01(\v2\x0e.atoll.v1.DataH\x00R\x04data\x12*\n" +
+	"\x06custom\x18\n" +
+	" \x01(\v2\x10.atoll.v1.CustomH\x00R\x06custom\x127\n" +
+	"\vcustom_kind\x18\v \x01(\v2\x14.atoll.v1.CustomKindH\x00R\n" +
+	"customKind\x127\n" +
+	"\vkind_policy\x18\f \x01(\v2\x14.atoll.v1.KindPolicyH\x00R\n" +
+	"kindPolicyB\x06\n" +
 	"\x04kind\"\x9e\x04\n" +
 	"\bRevision\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
@@ -1588,7 +1739,12 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\x06commit\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x06commit\x12\x14\n" +
 	"\x05dirty\x18\x03 \x01(\bR\x05dirty\x12\x1a\n" +
 	"\x03run\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03run\x12\"\n" +
-	"\amachine\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\amachine\"b\n" +
+	"\amachine\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\amachine\"j\n" +
+	"\x06Synced\x12\x12\n" +
+	"\x04sync\x18\x01 \x01(\tR\x04sync\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x18\n" +
+	"\acreated\x18\x03 \x01(\bR\acreated\x12\x1a\n" +
+	"\boverride\x18\x04 \x01(\tR\boverride\"b\n" +
 	"\x0eSignedRevision\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\fR\brevision\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\fR\tsignature\x12\x16\n" +
@@ -1618,7 +1774,7 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\tobject_id\x18\x03 \x01(\tR\bobjectId\":\n" +
 	"\bPosition\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion*\xbf\x01\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion*\xfc\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1626,13 +1782,17 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\n" +
 	"KIND_QUOTA\x10\x02\x12\x0f\n" +
 	"\vKIND_SECRET\x10\x03\x12\r\n" +
-	"\tKIND_DATA\x10\t\x12\r\n" +
+	"\tKIND_DATA\x10\t\x12\x0f\n" +
+	"\vKIND_CUSTOM\x10\n" +
+	"\x12\r\n" +
 	"\tKIND_USER\x10\x04\x12\x0e\n" +
 	"\n" +
 	"KIND_GROUP\x10\x05\x12\x10\n" +
 	"\fKIND_PROJECT\x10\x06\x12\x1a\n" +
 	"\x16KIND_IDENTITY_PROVIDER\x10\a\x12\x14\n" +
-	"\x10KIND_TIER_POLICY\x10\b*\xb3\x01\n" +
+	"\x10KIND_TIER_POLICY\x10\b\x12\x14\n" +
+	"\x10KIND_CUSTOM_KIND\x10\v\x12\x14\n" +
+	"\x10KIND_KIND_POLICY\x10\f*\xb3\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_APPLY\x10\x01\x12\x12\n" +
@@ -1643,12 +1803,13 @@ const file_atoll_v1_revision_proto_rawDesc = "" +
 	"\fCAUSE_SECRET\x10\x06\x12\x16\n" +
 	"\x12CAUSE_NEW_LOCATION\x10\a\x12\x0e\n" +
 	"\n" +
-	"CAUSE_DATA\x10\b*X\n" +
+	"CAUSE_DATA\x10\b*i\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSOURCE_MANUAL\x10\x01\x12\r\n" +
 	"\tSOURCE_CI\x10\x02\x12\x14\n" +
-	"\x10SOURCE_AUTOMATIC\x10\x03*|\n" +
+	"\x10SOURCE_AUTOMATIC\x10\x03\x12\x0f\n" +
+	"\vSOURCE_SYNC\x10\x04*|\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_IN_FLIGHT\x10\x01\x12\x15\n" +
@@ -1675,7 +1836,7 @@ func file_atoll_v1_revision_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_revision_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_atoll_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_atoll_v1_revision_proto_goTypes = []any{
 	(Kind)(0),                     // 0: atoll.v1.Kind
 	(Cause)(0),                    // 1: atoll.v1.Cause
@@ -1689,63 +1850,70 @@ var file_atoll_v1_revision_proto_goTypes = []any{
 	(*RevisionInfo)(nil),          // 9: atoll.v1.RevisionInfo
 	(*CarriedInput)(nil),          // 10: atoll.v1.CarriedInput
 	(*Origin)(nil),                // 11: atoll.v1.Origin
-	(*SignedRevision)(nil),        // 12: atoll.v1.SignedRevision
-	(*Override)(nil),              // 13: atoll.v1.Override
-	(*OverrideInfo)(nil),          // 14: atoll.v1.OverrideInfo
-	(*OverrideEnd)(nil),           // 15: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 16: atoll.v1.EndedOverride
-	(*Position)(nil),              // 17: atoll.v1.Position
-	nil,                           // 18: atoll.v1.Revision.RestartsEntry
-	(*Stage)(nil),                 // 19: atoll.v1.Stage
-	(*Quota)(nil),                 // 20: atoll.v1.Quota
-	(*Secret)(nil),                // 21: atoll.v1.Secret
-	(*User)(nil),                  // 22: atoll.v1.User
-	(*Group)(nil),                 // 23: atoll.v1.Group
-	(*Project)(nil),               // 24: atoll.v1.Project
-	(*IdentityProvider)(nil),      // 25: atoll.v1.IdentityProvider
-	(*TierPolicy)(nil),            // 26: atoll.v1.TierPolicy
-	(*Data)(nil),                  // 27: atoll.v1.Data
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Synced)(nil),                // 12: atoll.v1.Synced
+	(*SignedRevision)(nil),        // 13: atoll.v1.SignedRevision
+	(*Override)(nil),              // 14: atoll.v1.Override
+	(*OverrideInfo)(nil),          // 15: atoll.v1.OverrideInfo
+	(*OverrideEnd)(nil),           // 16: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 17: atoll.v1.EndedOverride
+	(*Position)(nil),              // 18: atoll.v1.Position
+	nil,                           // 19: atoll.v1.Revision.RestartsEntry
+	(*Stage)(nil),                 // 20: atoll.v1.Stage
+	(*Quota)(nil),                 // 21: atoll.v1.Quota
+	(*Secret)(nil),                // 22: atoll.v1.Secret
+	(*User)(nil),                  // 23: atoll.v1.User
+	(*Group)(nil),                 // 24: atoll.v1.Group
+	(*Project)(nil),               // 25: atoll.v1.Project
+	(*IdentityProvider)(nil),      // 26: atoll.v1.IdentityProvider
+	(*TierPolicy)(nil),            // 27: atoll.v1.TierPolicy
+	(*Data)(nil),                  // 28: atoll.v1.Data
+	(*Custom)(nil),                // 29: atoll.v1.Custom
+	(*CustomKind)(nil),            // 30: atoll.v1.CustomKind
+	(*KindPolicy)(nil),            // 31: atoll.v1.KindPolicy
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
 }
 var file_atoll_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Ref.kind:type_name -> atoll.v1.Kind
-	19, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
-	20, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
-	21, // 3: atoll.v1.Object.secret:type_name -> atoll.v1.Secret
-	22, // 4: atoll.v1.Object.user:type_name -> atoll.v1.User
-	23, // 5: atoll.v1.Object.group:type_name -> atoll.v1.Group
-	24, // 6: atoll.v1.Object.project:type_name -> atoll.v1.Project
-	25, // 7: atoll.v1.Object.identity_provider:type_name -> atoll.v1.IdentityProvider
-	26, // 8: atoll.v1.Object.tier_policy:type_name -> atoll.v1.TierPolicy
-	27, // 9: atoll.v1.Object.data:type_name -> atoll.v1.Data
-	5,  // 10: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
-	9,  // 11: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
-	6,  // 12: atoll.v1.Revision.object:type_name -> atoll.v1.Object
-	15, // 13: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
-	18, // 14: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
-	8,  // 15: atoll.v1.Revision.inputs:type_name -> atoll.v1.Input
-	0,  // 16: atoll.v1.Input.kind:type_name -> atoll.v1.Kind
-	1,  // 17: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
-	11, // 18: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
-	28, // 19: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
-	0,  // 20: atoll.v1.CarriedInput.kind:type_name -> atoll.v1.Kind
-	12, // 21: atoll.v1.CarriedInput.signed:type_name -> atoll.v1.SignedRevision
-	21, // 22: atoll.v1.CarriedInput.secret:type_name -> atoll.v1.Secret
-	12, // 23: atoll.v1.CarriedInput.earlier:type_name -> atoll.v1.SignedRevision
-	2,  // 24: atoll.v1.Origin.source:type_name -> atoll.v1.Source
-	14, // 25: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
-	6,  // 26: atoll.v1.Override.object:type_name -> atoll.v1.Object
-	6,  // 27: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
-	28, // 28: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
-	1,  // 29: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
-	11, // 30: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
-	4,  // 31: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
-	13, // 32: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	20, // 1: atoll.v1.Object.stage:type_name -> atoll.v1.Stage
+	21, // 2: atoll.v1.Object.quota:type_name -> atoll.v1.Quota
+	22, // 3: atoll.v1.Object.secret:type_name -> atoll.v1.Secret
+	23, // 4: atoll.v1.Object.user:type_name -> atoll.v1.User
+	24, // 5: atoll.v1.Object.group:type_name -> atoll.v1.Group
+	25, // 6: atoll.v1.Object.project:type_name -> atoll.v1.Project
+	26, // 7: atoll.v1.Object.identity_provider:type_name -> atoll.v1.IdentityProvider
+	27, // 8: atoll.v1.Object.tier_policy:type_name -> atoll.v1.TierPolicy
+	28, // 9: atoll.v1.Object.data:type_name -> atoll.v1.Data
+	29, // 10: atoll.v1.Object.custom:type_name -> atoll.v1.Custom
+	30, // 11: atoll.v1.Object.custom_kind:type_name -> atoll.v1.CustomKind
+	31, // 12: atoll.v1.Object.kind_policy:type_name -> atoll.v1.KindPolicy
+	5,  // 13: atoll.v1.Revision.ref:type_name -> atoll.v1.Ref
+	9,  // 14: atoll.v1.Revision.info:type_name -> atoll.v1.RevisionInfo
+	6,  // 15: atoll.v1.Revision.object:type_name -> atoll.v1.Object
+	16, // 16: atoll.v1.Revision.ends:type_name -> atoll.v1.OverrideEnd
+	19, // 17: atoll.v1.Revision.restarts:type_name -> atoll.v1.Revision.RestartsEntry
+	8,  // 18: atoll.v1.Revision.inputs:type_name -> atoll.v1.Input
+	0,  // 19: atoll.v1.Input.kind:type_name -> atoll.v1.Kind
+	1,  // 20: atoll.v1.RevisionInfo.cause:type_name -> atoll.v1.Cause
+	11, // 21: atoll.v1.RevisionInfo.origin:type_name -> atoll.v1.Origin
+	32, // 22: atoll.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	0,  // 23: atoll.v1.CarriedInput.kind:type_name -> atoll.v1.Kind
+	13, // 24: atoll.v1.CarriedInput.signed:type_name -> atoll.v1.SignedRevision
+	22, // 25: atoll.v1.CarriedInput.secret:type_name -> atoll.v1.Secret
+	13, // 26: atoll.v1.CarriedInput.earlier:type_name -> atoll.v1.SignedRevision
+	2,  // 27: atoll.v1.Origin.source:type_name -> atoll.v1.Source
+	15, // 28: atoll.v1.Override.info:type_name -> atoll.v1.OverrideInfo
+	6,  // 29: atoll.v1.Override.object:type_name -> atoll.v1.Object
+	6,  // 30: atoll.v1.Override.written_over:type_name -> atoll.v1.Object
+	32, // 31: atoll.v1.OverrideInfo.time:type_name -> google.protobuf.Timestamp
+	1,  // 32: atoll.v1.OverrideInfo.cause:type_name -> atoll.v1.Cause
+	11, // 33: atoll.v1.OverrideInfo.origin:type_name -> atoll.v1.Origin
+	4,  // 34: atoll.v1.OverrideEnd.fate:type_name -> atoll.v1.Fate
+	14, // 35: atoll.v1.EndedOverride.override:type_name -> atoll.v1.Override
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_revision_proto_init() }
@@ -1754,6 +1922,7 @@ func file_atoll_v1_revision_proto_init() {
 		return
 	}
 	file_atoll_v1_access_proto_init()
+	file_atoll_v1_custom_proto_init()
 	file_atoll_v1_data_proto_init()
 	file_atoll_v1_quota_proto_init()
 	file_atoll_v1_secret_proto_init()
@@ -1769,6 +1938,9 @@ func file_atoll_v1_revision_proto_init() {
 		(*Object_IdentityProvider)(nil),
 		(*Object_TierPolicy)(nil),
 		(*Object_Data)(nil),
+		(*Object_Custom)(nil),
+		(*Object_CustomKind)(nil),
+		(*Object_KindPolicy)(nil),
 	}
 	file_atoll_v1_revision_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -1777,7 +1949,7 @@ func file_atoll_v1_revision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_revision_proto_rawDesc), len(file_atoll_v1_revision_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

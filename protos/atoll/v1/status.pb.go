@@ -320,7 +320,10 @@ type Status struct {
 	// From global: the secrets and data that the newest revision runs with.
 	Inputs []*Input `protobuf:"bytes,13,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// Only from GetStatus: those in force at the layer that answers and, as last heard, in the object's locations.
-	BreakGlass    []*BreakGlass `protobuf:"bytes,14,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	BreakGlass []*BreakGlass `protobuf:"bytes,14,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	// These two are for a custom object: its kind and, from global, its provider's last word.
+	CustomKind    string     `protobuf:"bytes,15,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
+	Provision     *Provision `protobuf:"bytes,16,opt,name=provision,proto3" json:"provision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -449,6 +452,20 @@ func (x *Status) GetInputs() []*Input {
 func (x *Status) GetBreakGlass() []*BreakGlass {
 	if x != nil {
 		return x.BreakGlass
+	}
+	return nil
+}
+
+func (x *Status) GetCustomKind() string {
+	if x != nil {
+		return x.CustomKind
+	}
+	return ""
+}
+
+func (x *Status) GetProvision() *Provision {
+	if x != nil {
+		return x.Provision
 	}
 	return nil
 }
@@ -709,7 +726,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x04\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x05\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -726,7 +743,10 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x06labels\x18\f \x03(\v2\x1c.atoll.v1.Status.LabelsEntryR\x06labels\x12'\n" +
 	"\x06inputs\x18\r \x03(\v2\x0f.atoll.v1.InputR\x06inputs\x125\n" +
 	"\vbreak_glass\x18\x0e \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
-	"breakGlass\x1a9\n" +
+	"breakGlass\x12\x1f\n" +
+	"\vcustom_kind\x18\x0f \x01(\tR\n" +
+	"customKind\x121\n" +
+	"\tprovision\x18\x10 \x01(\v2\x13.atoll.v1.ProvisionR\tprovision\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd7\x03\n" +
@@ -834,9 +854,10 @@ var file_atoll_v1_status_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 	(*Input)(nil),                 // 9: atoll.v1.Input
 	(*BreakGlass)(nil),            // 10: atoll.v1.BreakGlass
-	(*OverrideInfo)(nil),          // 11: atoll.v1.OverrideInfo
-	(*Ref)(nil),                   // 12: atoll.v1.Ref
-	(*DataTally)(nil),             // 13: atoll.v1.DataTally
+	(*Provision)(nil),             // 11: atoll.v1.Provision
+	(*OverrideInfo)(nil),          // 12: atoll.v1.OverrideInfo
+	(*Ref)(nil),                   // 13: atoll.v1.Ref
+	(*DataTally)(nil),             // 14: atoll.v1.DataTally
 }
 var file_atoll_v1_status_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
@@ -846,18 +867,19 @@ var file_atoll_v1_status_proto_depIdxs = []int32{
 	6,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
 	9,  // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
 	10, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
-	1,  // 7: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
-	8,  // 8: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
-	11, // 9: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	12, // 10: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
-	13, // 11: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
-	8,  // 12: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 13: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	11, // 7: atoll.v1.Status.provision:type_name -> atoll.v1.Provision
+	1,  // 8: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
+	8,  // 9: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
+	12, // 10: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
+	13, // 11: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
+	14, // 12: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
+	8,  // 13: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	2,  // 14: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }
@@ -866,6 +888,7 @@ func file_atoll_v1_status_proto_init() {
 		return
 	}
 	file_atoll_v1_access_proto_init()
+	file_atoll_v1_custom_proto_init()
 	file_atoll_v1_data_proto_init()
 	file_atoll_v1_revision_proto_init()
 	type x struct{}

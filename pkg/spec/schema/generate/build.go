@@ -32,6 +32,11 @@ func build(comments map[protoreflect.FullName]string) schema {
 		kind["required"] = []string{"kind", "name"}
 		kind["patternProperties"] = schema{`^(x-|\$schema$)`: schema{}}
 		kind["properties"].(schema)["kind"] = schema{"description": "What the document is.", "enum": []string{name, strings.ToLower(name)}}
+		if name == "Custom" {
+			kind["required"] = []string{"kind", "name", "spec"}
+			kind["properties"].(schema)["kind"] = schema{"description": "The name of a registered kind.", "type": "string"}
+			kind["properties"].(schema)["spec"] = schema{"description": "Anything. Only the kind's own validator knows more.", "type": "object"}
+		}
 	}
 	return schema{"$schema": "http://json-schema.org/draft-07/schema#", "title": "Atoll spec", "oneOf": kinds, "definitions": b.definitions}
 }

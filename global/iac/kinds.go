@@ -1,0 +1,78 @@
+// Package iac is global's part in custom kinds: it checks their objects and their policies, and keeps what their
+// providers say. It is internal to Atoll. Nothing below global depends on it, and no kind on another's webhook.
+package iac
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"github.com/atoll-platform/atoll/global/iac/schema"
+	"github.com/atoll-platform/atoll/global/records"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// keptSchemas is more than are in use at once. Beyond it, all are compiled again.
+const keptSchemas = 256
+
+// Kinds is safe for concurrent use.
+type Kinds struct {
+	pb.UnsafeKindServiceServer
+	shell  *server.Shell
+	tables *records.Tables
+
+	mu sync.Mutex
+	// schemas is by digest, and asking counts the requests that wait for each kind's webhook.
+	schemas map[string]*schema.Schema
+	asking  map[string]int
+}
+
+// New returns those of global's shell.
+func New(shell *server.Shell, tables *records.Tables) *Kinds {
+	return &Kinds{shell: shell, tables: tables, schemas: map[string]*schema.Schema{}, asking: map[string]int{}}
+}
+
+func kindRef(kind string) *pb.Ref   { return &pb.Ref{Kind: pb.Kind_KIND_CUSTOM_KIND, Name: kind} }
+func policyRef(kind string) *pb.Ref { return &pb.Ref{Kind: pb.Kind_KIND_KIND_POLICY, Name: kind} }
+
+// live returns the objects of a kind that are not deleted, in order of key.
+func (k *Kinds) live(kind string) (objects []*pb.Object) {
+	return slices.DeleteFunc(k.tables.AllInForce(pb.Kind_KIND_CUSTOM), func(o *pb.Object) bool { return o.GetCustom().GetKind() != kind })
+}
+
+// compile returns nil for no schema.
+func (k *Kinds) compile(source *pb.Schema) (compiled *schema.Schema, err error) {
+	if source == nil {
+		return nil, nil
+	}
+	digest := spec.Digest(source)
+	k.mu.Lock()
+	compiled = k.schemas[digest]
+	k.mu.Unlock()
+	if compiled != nil {
+		return compiled, nil
+	}
+	if compiled, err = schema.Compile(source); err != nil {
+		return nil, err
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.schemas) >= keptSchemas {
+		clear(k.schemas)
+	}
+	k.schemas[digest] = compiled
+	return compiled, nil
+}
+
+// validatorFor returns the one that a user's write of an object must pass, or nil.
+func validatorFor(policy *pb.KindPolicy, ref *pb.Ref, user string) *pb.Validator {
+	trial, sum := policy.GetTrial(), sha256.Sum256([]byte(keys.Object(ref)))
+	if slices.Contains(trial.GetProjects(), ref.GetProject()) || slices.Contains(trial.GetUsers(), user) || binary.BigEndian.Uint32(sum[:])%100 < trial.GetPercent() {
+		return trial.GetValidator()
+	}
+	return policy.GetValidator()
+}

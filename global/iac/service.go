@@ -1,0 +1,124 @@
+package iac
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// examinedPerPage bounds the objects, of any custom kind, that one page of a trial looks at.
+const examinedPerPage = 1000
+
+// Rules says who may call KindService. Provide also needs a user whom the kind's policy names.
+func Rules() server.Rules {
+	return server.Rules{
+		pb.KindService_TryWebhook_FullMethodName: server.Everywhere(pb.Role_ROLE_ADMINISTRATOR),
+		pb.KindService_Provide_FullMethodName:    server.InProject(pb.Role_ROLE_VIEWER),
+	}
+}
+
+// TryWebhook implements KindService. A page is one round of calls, and so takes at most the webhook's timeout.
+func (k *Kinds) TryWebhook(ctx context.Context, request *pb.TryWebhookRequest) (*pb.TryWebhookResponse, error) {
+	validator := request.GetValidator()
+	err := spec.Validate(&pb.Object{Kind: &pb.Object_KindPolicy{KindPolicy: &pb.KindPolicy{Name: request.GetKind(), Validator: validator}}})
+	if err != nil || validator.GetWebhook() == nil {
+		return nil, status.Errorf(codes.InvalidArgument, "%v", cmp.Or(err, errors.New("the validator has no webhook")))
+	}
+	caller, err := rpc.CallerOf(ctx)
+	if err := cmp.Or(err, k.shell.Sync(ctx)); err != nil {
+		return nil, err
+	}
+	var questions []question
+	response, prefix := &pb.TryWebhookResponse{}, keys.Kind(pb.Kind_KIND_CUSTOM)
+	for _, row := range k.tables.Rollouts.Page(prefix, request.GetPageToken(), examinedPerPage) {
+		if object := row.Value.GetTarget().GetObject(); object.GetCustom().GetKind() == request.GetKind() {
+			questions = append(questions, question{validator: validator, before: object, after: object, user: caller.Name, dryRun: true})
+		}
+		if response.NextPageToken = row.Key; len(questions) == callsAtOnce {
+			break
+		}
+	}
+	for i, v := range k.ask(ctx, questions) {
+		name := keys.Describe(spec.RefOf(questions[i].after))
+		if v.failure != nil {
+			return nil, status.Errorf(codes.FailedPrecondition, "webhook %s gave no verdict on %s: %v", validator.GetVersion(), name, v.failure)
+		}
+		if response.Tried++; !v.allowed {
+			response.Rejections = append(response.Rejections, name+": "+v.reason)
+		}
+	}
+	return response, nil
+}
+
+// Provide implements KindService.
+func (k *Kinds) Provide(ctx context.Context, request *pb.ProvideRequest) (*pb.ProvideResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ref := request.GetRef()
+	return &pb.ProvideResponse{}, k.shell.Transact(ctx, func(change *store.Change) error {
+		rollout := k.tables.Rollouts.Get(keys.Object(ref))
+		switch newest := rollout.Value.GetTarget().GetInfo().GetNumber(); {
+		case !rollout.Exists() || ref.GetKind() != pb.Kind_KIND_CUSTOM:
+			return server.NotFound(ref)
+		case !slices.Contains(k.providers(ref), caller.Name):
+			return status.Errorf(codes.PermissionDenied, `%s is no provider of kind %s; an administrator can run "atoll kind set %[2]s --provider %[1]s"`, caller.Name, ref.GetCustomKind())
+		case request.GetProvision().GetRevision() != newest:
+			return status.Errorf(codes.Aborted, "%s is at revision %d, not %d", keys.Describe(ref), newest, request.GetProvision().GetRevision())
+		}
+		row, provision := k.tables.Provisions.Get(rollout.Key).Discarding(), proto.CloneOf(request.GetProvision())
+		if provision.Provider, provision.Time = caller.Name, row.Value.GetTime(); !proto.Equal(provision, row.Value) {
+			provision.Time = timestamppb.Now()
+			k.tables.Rollouts.Expect(change, rollout)
+			k.tables.Provisions.Swap(change, row, provision)
+		}
+		return nil
+	})
+}
+
+func (k *Kinds) providers(ref *pb.Ref) []string {
+	return k.tables.InForce(policyRef(ref.GetCustomKind())).GetKindPolicy().GetProviders()
+}
+
+// Describe adds a provider's word to the status of a custom object. If its kind has providers, that word decides
+// the state, and Describe returns the newest revision's outcome. A deletion is then listed until one has carried it out.
+func (k *Kinds) Describe(ref *pb.Ref, s *pb.Status) (outcome pb.Outcome, decided bool) {
+	if ref.GetKind() != pb.Kind_KIND_CUSTOM || s.GetRevision() == 0 {
+		return 0, false
+	}
+	if s.Provision = k.tables.Provisions.Get(keys.Object(ref)).Value; len(k.providers(ref)) == 0 {
+		return 0, false
+	}
+	state, reason := s.GetProvision().GetState(), s.GetProvision().GetMessage()
+	if s.GetProvision().GetRevision() != s.GetRevision() {
+		state, reason = pb.ProvisionState_PROVISION_STATE_PENDING, "waiting for its provider"
+	}
+	switch s.Reason = reason; state {
+	case pb.ProvisionState_PROVISION_STATE_READY:
+		s.State, outcome = pb.StageState_STAGE_STATE_COMPLETE, pb.Outcome_OUTCOME_COMPLETED
+	case pb.ProvisionState_PROVISION_STATE_FAILED:
+		s.State, outcome = pb.StageState_STAGE_STATE_FAILED, pb.Outcome_OUTCOME_FAILED
+	default:
+		s.State, outcome = pb.StageState_STAGE_STATE_ROLLING, pb.Outcome_OUTCOME_IN_FLIGHT
+	}
+	if k.tables.InForce(ref) == nil {
+		if s.State = pb.StageState_STAGE_STATE_DELETING; outcome == pb.Outcome_OUTCOME_COMPLETED {
+			s.State = pb.StageState_STAGE_STATE_DELETED
+		}
+	}
+	return outcome, true
+}

@@ -1,0 +1,34 @@
+package api
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/atoll-platform/atoll/pkg/server"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ListSynced implements ObjectService.
+func (a *API) ListSynced(ctx context.Context, request *pb.ListSyncedRequest) (*pb.ListSyncedResponse, error) {
+	return server.ListSynced(ctx, a.shell, a.tables.Synced, request)
+}
+
+// meetSync keeps a sync from replacing an override that it did not write. One that says the same as the sync becomes the sync's.
+// met is the override that was in force before the edit, or nil.
+func (a *API) meetSync(object *pb.LocalObject, met *pb.Override, edit *pb.Edit, options *pb.WriteOptions, plan *pb.ObjectPlan) (err error) {
+	was := object.GetSynced()
+	object.Synced, err = server.MeetSync(was, edit, options, plan, met == nil)
+	if err != nil || options.GetOrigin().GetSource() != pb.Source_SOURCE_SYNC {
+		return err
+	}
+	if info := met.GetInfo(); met != nil && info.GetId() != was.GetOverride() && !plan.GetUnchanged() {
+		plan.Conflicts = append(plan.Conflicts, &pb.Conflict{
+			Id: info.GetId(), Type: pb.ConflictType_CONFLICT_TYPE_OVERRIDE, Location: a.name,
+			Message: fmt.Sprintf("%s has override %s, by %s (%s), which this sync did not write", a.name, info.GetId(), info.GetAuthor(), info.GetReason()),
+		})
+	}
+	if object.GetSynced() != nil {
+		object.Synced.Override = object.GetOverride().GetInfo().GetId()
+	}
+	return nil
+}

@@ -1,0 +1,243 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/view"
+	"github.com/atoll-platform/atoll/pkg/gitsync"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func syncCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "sync",
+		Usage:     "keep applying a git branch, to global or to one location",
+		UsageText: "atoll sync --repo URL --path DIR [FLAGS]",
+		Flags: append(waitFlags(variableFlags(
+			&cli.StringFlag{Name: "repo", Usage: "the repository, at any `URL` that git takes"},
+			&cli.StringFlag{Name: "branch", Usage: "the `BRANCH`", DefaultText: "the repository's default"},
+			&cli.StringFlag{Name: "path", Value: ".", Usage: "the `DIR` of specs in it; --values are in it too"},
+			&cli.StringFlag{Name: "name", Usage: "the `NAME` by which this sync knows what it has written", DefaultText: "made of its flags"},
+			&cli.DurationFlag{Name: "interval", Value: 10 * time.Second, Usage: "look for a commit every `DURATION`"},
+			switchFlag("prune", "delete what this sync created and the branch no longer has"),
+			switchFlag("once", "make one pass, and exit as apply would"),
+		)...), locationFlag("write to location `NAME` alone, instead of global"), projectFlag()),
+		Action: action(runSync),
+	}
+}
+
+// A syncer keeps nothing that it needs after a restart: the server remembers what it has written.
+type syncer struct {
+	*invocation
+	name   string
+	repo   *gitsync.Repo
+	source gitsync.Source
+
+	// documents are those of the commit read, and settled is the last one that was written whole.
+	read, settled gitsync.Commit
+	documents     []*specfile.Document
+}
+
+func runSync(ctx context.Context, inv *invocation) error {
+	s := &syncer{invocation: inv, source: gitsync.Source{Path: inRepo(inv.String("path")), Set: inv.all("set"), Project: inv.namedProject()}}
+	for _, file := range inv.all("values") {
+		s.source.Values = append(s.source.Values, inRepo(file))
+	}
+	s.name = cmp.Or(inv.String("name"), s.defaultName())
+	_, badSet := specfile.NewVariables(nil, s.source.Set, nil)
+	switch {
+	case inv.String("repo") == "":
+		return inv.misuse("--repo is missing")
+	case inv.Duration("interval") <= 0:
+		return inv.misuse("--interval must be above 0")
+	case len(s.name) > 1024 || !utf8.ValidString(s.name):
+		return inv.misuse("the sync's name must be text of at most 1024 bytes; give it one with --name")
+	case (inv.Bool("wait") || inv.IsSet("timeout")) && !inv.Bool("once"):
+		return inv.misuse("--wait and --timeout need --once")
+	case inv.Bool("prune") && len(s.source.Set) > 0 && !inv.IsSet("name"):
+		return inv.misuse("--prune with --set needs --name, or a sync with other values would pass for this one, and each would prune what the other made")
+	case badSet != nil:
+		return badSet
+	}
+	if _, err := inv.target(ctx); err != nil {
+		return err
+	}
+	var err error
+	if s.repo, err = gitsync.Open(ctx, inv.String("repo"), inv.String("branch")); err != nil {
+		return err
+	}
+	defer s.repo.Close()
+	if inv.Bool("once") {
+		return s.pass(ctx)
+	}
+	s.repeat(ctx)
+	return nil
+}
+
+// inRepo returns a path as git lists it.
+func inRepo(name string) string { return path.Clean(strings.TrimLeft(filepath.ToSlash(name), "/")) }
+
+// defaultName leaves out the values of --set, which may be secrets.
+func (s *syncer) defaultName() string {
+	words := []string{strings.TrimSuffix(spec.Bare(s.String("repo"))+"#"+s.String("branch"), "#") + ":" + s.source.Path}
+	if s.source.Project != "" {
+		words = append(words, "-p", s.source.Project)
+	}
+	for _, file := range s.source.Values {
+		words = append(words, "--values", file)
+	}
+	for _, assignment := range s.source.Set {
+		name, _, _ := strings.Cut(assignment, "=")
+		words = append(words, "--set", name)
+	}
+	return strings.Join(words, " ")
+}
+
+// repeat makes passes until ctx ends. It tells of a trouble once, however long that lasts.
+func (s *syncer) repeat(ctx context.Context) {
+	stderr, trouble := s.stderr, ""
+	stderr.Linef("syncing %s", s.name)
+	for ; ctx.Err() == nil; pause(ctx, s.Duration("interval")) {
+		var said bytes.Buffer
+		s.stderr = term.NewWriter(&said)
+		err, was := s.pass(ctx), trouble
+		if trouble = ""; err != nil && ctx.Err() == nil {
+			trouble = message(err)
+			report(ctx, s.stderr, err)
+		} else if was != "" && ctx.Err() == nil {
+			s.stderr.Linef("the sync carries on")
+		}
+		if said.Len() > 0 && (trouble == "" || trouble != was) {
+			stderr.Linef("%s", time.Now().Format(time.RFC3339))
+			_, _ = stderr.Write(said.Bytes()) // There is nowhere to report that the screen is gone.
+		}
+	}
+	s.stderr = stderr
+}
+
+// pass writes nothing unless it has read the whole commit, and prunes nothing unless it has written the rest.
+func (s *syncer) pass(ctx context.Context) error {
+	commit, err := s.repo.Fetch(ctx)
+	if err == nil && commit != s.read {
+		err = s.readCommit(ctx, commit)
+	}
+	if err != nil {
+		return err
+	}
+	t, err := s.target(ctx)
+	if err != nil {
+		return err
+	}
+	written, err := allPages(func(token string) ([]*pb.SyncedObject, string, error) {
+		page, err := ask(ctx, t, t.ListSynced, &pb.ListSyncedRequest{Sync: s.name, PageToken: token})
+		return page.GetObjects(), page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return err
+	}
+	var objects []*pb.Object
+	for _, document := range s.documents {
+		objects = append(objects, document.Object)
+	}
+	if err := s.write(ctx, gitsync.Changes(objects, written, commit == s.settled)); err != nil {
+		return err
+	}
+	if err := s.prune(ctx, gitsync.Leftovers(objects, written), commit != s.settled); err != nil {
+		return err
+	}
+	if commit != s.settled {
+		s.stderr.Linef("commit %s is synced to %s", short(commit), t)
+	}
+	s.settled = commit
+	return nil
+}
+
+func short(commit gitsync.Commit) string { return fmt.Sprintf("%.8s", commit.ID) }
+
+func (s *syncer) readCommit(ctx context.Context, commit gitsync.Commit) error {
+	documents, unused, err := s.source.Read(ctx, s.repo, commit)
+	if err != nil {
+		return exitf(exitUsage, "commit %s cannot be read, so nothing was written:\n%v", short(commit), err)
+	}
+	s.warnUnused(unused)
+	machine, _ := os.Hostname()
+	s.read, s.documents, s.reason = commit, documents, cmp.Or(fmt.Sprintf("%.200s", commit.Subject), "commit "+short(commit))
+	s.origin = &pb.Origin{Source: pb.Source_SOURCE_SYNC, Run: s.name, Commit: commit.ID, Machine: machine}
+	return nil
+}
+
+func (s *syncer) prune(ctx context.Context, leftovers []*pb.Ref, tell bool) error {
+	var edits []*pb.Edit
+	for _, ref := range leftovers {
+		switch {
+		case s.Bool("prune") && s.IsSet("location"):
+			edits = append(edits, &pb.Edit{Ref: ref, Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}})
+		case s.Bool("prune"):
+			edits = append(edits, &pb.Edit{Ref: ref, Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}})
+		case tell:
+			s.stderr.Linef("%s is no longer in the branch, and stays; --prune would delete it", view.ObjectName(ref))
+		}
+	}
+	return s.write(ctx, edits)
+}
+
+func (s *syncer) write(ctx context.Context, edits []*pb.Edit) error {
+	if len(edits) == 0 {
+		return nil
+	}
+	c, err := s.planChange(ctx, edits...)
+	if err != nil {
+		return err
+	}
+	if c.review() != nil {
+		return s.stopped(c.plans())
+	}
+	results, err := c.write(ctx)
+	if c.show(results); err != nil {
+		return err
+	}
+	return c.wait(ctx, results...)
+}
+
+// stopped names what stands in a commit's way, and the ways on that lose nothing.
+func (s *syncer) stopped(plans []*pb.ObjectPlan) error {
+	var lines []string
+	for _, plan := range plans {
+		for _, conflict := range plan.GetConflicts() {
+			lines = append(lines, view.ObjectName(plan.GetRef())+": "+term.Clean(conflict.GetMessage()), "  "+s.wayOn(plan, conflict))
+		}
+	}
+	return exitf(exitConflict, "commit %s is stopped:\n  %s", short(s.read), strings.Join(lines, "\n  "))
+}
+
+func (s *syncer) wayOn(plan *pb.ObjectPlan, conflict *pb.Conflict) string {
+	ref := plan.GetRef()
+	at := slices.IndexFunc(s.documents, func(d *specfile.Document) bool { return proto.Equal(spec.RefOf(d.Object), ref) })
+	switch kind := conflict.GetType(); {
+	case kind == pb.ConflictType_CONFLICT_TYPE_OTHER_SYNC:
+		return "if that is this sync under its old flags, give its name with --name; otherwise first commit the spec that runs"
+	case kind == pb.ConflictType_CONFLICT_TYPE_AHEAD:
+		return `run "atoll recover"`
+	case at < 0:
+		return "put it back in the branch, or delete it by hand"
+	case kind == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && ref.GetKind() == pb.Kind_KIND_STAGE:
+		return fmt.Sprintf(`commit what "atoll adopt %s%s --from %s -f %s" changes, or drop the override`, ref.GetName(), projectArgument(ref), conflict.GetLocation(), term.Clean(s.documents[at].File))
+	}
+	return fmt.Sprintf("commit the same change to %s, or undo it by hand", term.Clean(s.documents[at].File))
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// maxDescriptorBytes allows for comments, which are taken out.
+const maxDescriptorBytes = 16 << 20
+
+func validatorFlags(more ...cli.Flag) []cli.Flag {
+	return append([]cli.Flag{
+		&cli.StringFlag{Name: "version", Usage: "the `NAME` of the new version, such as v2; it keeps whatever no flag changes"},
+		&cli.PathFlag{Name: "schema", Usage: "a `FILE` of descriptors, from \"buf build -o\" or \"protoc --include_imports -o\"; empty for none"},
+		&cli.StringFlag{Name: "message", Usage: "the full `NAME` of the message that a spec must be"},
+		&cli.StringFlag{Name: "webhook", Usage: "the https `URL` that is asked about each write; empty for none"},
+		&cli.PathFlag{Name: "webhook-ca", Usage: "a `FILE` of certificates to trust for it"},
+		&cli.DurationFlag{Name: "webhook-timeout", Usage: "how long it has to answer, at most 3s", DefaultText: "2s"},
+		&cli.StringFlag{Name: "on-failure", Usage: "the `POLICY` for a write on which it gives no verdict: refuse or allow"},
+	}, more...)
+}
+
+// applyFlags changes a policy as "kind set" is told to.
+func (inv *invocation) applyFlags(policy *pb.KindPolicy) error {
+	if inv.IsSet("provider") {
+		policy.Providers = slices.DeleteFunc(inv.StringSlice("provider"), func(name string) bool { return name == "" })
+	}
+	validator, err := inv.validatorFrom(policy)
+	switch trial := inv.IsSet("projects") || inv.IsSet("users") || inv.IsSet("percent"); {
+	case err != nil:
+		return err
+	case trial && !inv.IsSet("version") && policy.GetTrial() == nil:
+		return inv.misuse("there is no version on trial; give one with --version")
+	case trial:
+		policy.Trial = &pb.Trial{Validator: validator, Projects: inv.StringSlice("projects"), Users: inv.StringSlice("users"), Percent: uint32(min(inv.Uint("percent"), math.MaxUint32))}
+	case inv.IsSet("version"):
+		policy.Validator, policy.Trial = validator, nil
+	case !inv.IsSet("provider"):
+		return inv.misuse("give --version, --provider, or who is to have the version on trial")
+	}
+	return nil
+}
+
+// validatorFrom returns a policy's latest validator, as the flags change it.
+func (inv *invocation) validatorFrom(policy *pb.KindPolicy) (*pb.Validator, error) {
+	latest := cmp.Or(policy.GetTrial().GetValidator(), policy.GetValidator())
+	validator := cmp.Or(proto.CloneOf(latest), &pb.Validator{})
+	if err := cmp.Or(inv.setSchema(validator), inv.setWebhook(validator)); err != nil {
+		return nil, err
+	}
+	if !inv.IsSet("version") && proto.Size(validator) > 0 && !proto.Equal(validator, latest) {
+		return nil, inv.misuse("--version is missing; give the new version a name, such as v2")
+	}
+	validator.Version = cmp.Or(inv.String("version"), validator.GetVersion())
+	if proto.Size(validator) == 0 {
+		return nil, nil
+	}
+	return validator, nil
+}
+
+func (inv *invocation) setSchema(validator *pb.Validator) error {
+	schema := &pb.Schema{Message: cmp.Or(inv.String("message"), validator.GetSchema().GetMessage()), Descriptors: validator.GetSchema().GetDescriptors()}
+	if file := inv.Path("schema"); file != "" {
+		set, err := readDescriptors(file)
+		if err != nil {
+			return exitf(exitUsage, "--schema: %v", err)
+		}
+		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(set) // It has just been decoded.
+		if schema.Descriptors = base64.StdEncoding.EncodeToString(encoded); schema.GetMessage() == "" {
+			return inv.misuse("--message is missing; give the full name of the message that a spec must be")
+		}
+	}
+	if validator.Schema = schema; proto.Size(schema) == 0 || (inv.IsSet("schema") && inv.Path("schema") == "") {
+		validator.Schema = nil
+	}
+	return nil
+}
+
+// readDescriptors leaves out comments, and the files that every server has.
+func readDescriptors(path string) (*descriptorpb.FileDescriptorSet, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxDescriptorBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxDescriptorBytes>>20)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	set := &descriptorpb.FileDescriptorSet{}
+	if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, set) != nil || len(set.GetFile()) == 0 {
+		return nil, fmt.Errorf(`%s is not a descriptor set; make one with "buf build -o FILE" or "protoc --include_imports -o FILE"`, path)
+	}
+	set.File = slices.DeleteFunc(set.File, func(file *descriptorpb.FileDescriptorProto) bool {
+		file.SourceCodeInfo = nil
+		_, unknown := protoregistry.GlobalFiles.FindFileByPath(file.GetName())
+		return spec.WellKnown(file.GetName()) && unknown == nil
+	})
+	return set, nil
+}
+
+func (inv *invocation) setWebhook(validator *pb.Validator) error {
+	webhook := cmp.Or(validator.GetWebhook(), &pb.ValidationWebhook{})
+	webhook.Url = cmp.Or(inv.String("webhook"), webhook.GetUrl())
+	if inv.IsSet("webhook-timeout") {
+		webhook.Timeout = durationpb.New(inv.Duration("webhook-timeout"))
+	}
+	if file := inv.Path("webhook-ca"); file != "" {
+		pem, err := fileValue(file)
+		if webhook.Ca = string(pem); err != nil || !utf8.Valid(pem) {
+			return exitf(exitUsage, "--webhook-ca: %v", cmp.Or(err, errors.New("it is not PEM")))
+		}
+	}
+	if word := inv.String("on-failure"); word != "" {
+		policies := map[string]pb.FailurePolicy{"refuse": pb.FailurePolicy_FAILURE_POLICY_REFUSE, "allow": pb.FailurePolicy_FAILURE_POLICY_ALLOW}
+		if webhook.OnFailure = policies[word]; webhook.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_UNSPECIFIED {
+			return inv.misuse("--on-failure takes refuse or allow, not %q", word)
+		}
+	}
+	if validator.Webhook = webhook; proto.Size(webhook) == 0 || (inv.IsSet("webhook") && inv.String("webhook") == "") {
+		validator.Webhook = nil
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+// Package gitsync reads specs from a git branch, and works out what a sync has to write. It is internal to Atoll, and talks to no server.
+package gitsync
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/spec/specfile"
+)
+
+const (
+	gitTimeout = 5 * time.Minute
+	// maxBytes bounds the files of one commit that are read.
+	maxBytes = 256 << 20
+)
+
+// A Repo is a private copy of one branch. It runs git, and so has the user's own credentials. Nothing is ever checked
+// out, so no link, hook, filter or attribute in the branch has any effect.
+type Repo struct{ url, ref, dir string }
+
+// Open makes an empty copy, which the caller must close. An empty branch means the repository's default.
+func Open(ctx context.Context, url, branch string) (r *Repo, err error) {
+	if r = (&Repo{url: url, ref: "HEAD"}); branch != "" {
+		r.ref = "refs/heads/" + branch
+	}
+	if r.dir, err = os.MkdirTemp("", "atoll-sync-"); err != nil {
+		return nil, err
+	}
+	if _, err := r.git(ctx, "", "init", "--quiet", "--bare"); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+// Close removes the copy.
+func (r *Repo) Close() error { return os.RemoveAll(r.dir) }
+
+// A Commit is the tip of the branch.
+type Commit struct{ ID, Subject string }
+
+// Fetch brings the copy up to date.
+func (r *Repo) Fetch(ctx context.Context) (Commit, error) {
+	if _, err := r.git(ctx, "", "fetch", "--quiet", "--depth=1", "--no-tags", "--", r.url, "+"+r.ref+":refs/heads/synced"); err != nil {
+		return Commit{}, err
+	}
+	out, err := r.git(ctx, "", "log", "-1", "--no-show-signature", "--format=%H %s", "refs/heads/synced")
+	id, subject, _ := strings.Cut(strings.TrimSpace(string(out)), " ")
+	return Commit{ID: id, Subject: strings.ToValidUTF8(subject, "")}, err
+}
+
+// Files returns the wanted files of a commit, by their paths from the root. It refuses a wanted one that is a link,
+// and a submodule for which inside holds, since what either stands for would seem to be missing.
+func (r *Repo) Files(ctx context.Context, commit Commit, wanted, inside func(path string) bool) (map[string][]byte, error) {
+	listing, err := r.git(ctx, "", "ls-tree", "-r", "-z", "--long", "--full-tree", commit.ID)
+	if err != nil {
+		return nil, err
+	}
+	var paths, ids []string
+	total := 0
+	for entry := range strings.SplitSeq(strings.TrimSuffix(string(listing), "\x00"), "\x00") {
+		var mode, kind, id string
+		var size int
+		head, path, _ := strings.Cut(entry, "\t")
+		_, _ = fmt.Sscan(head, &mode, &kind, &id, &size) // A submodule has no size.
+		switch {
+		case kind == "commit" && inside(path):
+			return nil, fmt.Errorf("%s is a submodule, which a sync does not read; sync its repository by itself", path)
+		case kind != "blob" || !wanted(path):
+		case mode == "120000":
+			return nil, fmt.Errorf("%s is a symbolic link, which a sync does not follow", path)
+		case size > specfile.MaxFileBytes || total+size > maxBytes:
+			return nil, fmt.Errorf("%s passes the limit of %d MiB for a file, or %d MiB for all", path, specfile.MaxFileBytes>>20, maxBytes>>20)
+		default:
+			paths, ids, total = append(paths, path), append(ids, id+"\n"), total+size
+		}
+	}
+	contents, err := r.git(ctx, strings.Join(ids, ""), "cat-file", "--batch=%(objectsize)")
+	files := map[string][]byte{}
+	for _, path := range paths {
+		head, rest, _ := bytes.Cut(contents, []byte("\n"))
+		size, notSize := strconv.Atoi(string(head))
+		if err != nil || notSize != nil || size >= len(rest) {
+			return nil, cmp.Or(err, fmt.Errorf("git did not give all of %s", path))
+		}
+		files[path], contents = rest[:size], rest[size+1:]
+	}
+	return files, err
+}
+
+// git asks nobody for a password, leaves nothing running, and gives no part of the URL away that may be one.
+func (r *Repo) git(ctx context.Context, stdin string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, gitTimeout, fmt.Errorf("it took over %s", gitTimeout))
+	defer cancel()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "git", append([]string{"--git-dir", r.dir, "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}, args...)...)
+	cmd.Env, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = append(cmd.Environ(), "GIT_TERMINAL_PROMPT=0"), strings.NewReader(stdin), &stderr, time.Second
+	out, err := cmd.Output()
+	if err == nil {
+		return out, nil
+	}
+	said := cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), cmp.Or(context.Cause(ctx), err).Error())
+	for _, form := range []string{r.url, spec.WithoutUser(r.url)} {
+		said = strings.ReplaceAll(said, form, spec.Bare(r.url))
+	}
+	return nil, fmt.Errorf("git %s: %s", args[0], said)
+}

@@ -1,0 +1,152 @@
+// Package httpapi serves a server's calls as HTTP and JSON, in the forms that grpc-gateway has made usual. It is internal
+// to Atoll. It knows no call by name, and decides nothing: each request becomes a call that is judged like any other.
+package httpapi
+
+import (
+	"bytes"
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"mime"
+	"net/http"
+	"strings"
+	"time"
+
+	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/atoll-platform/atoll/pkg/rpc"
+)
+
+//go:embed openapi.json
+var openAPI string
+
+const (
+	// maxBodyBytes is room for the largest write, as JSON.
+	maxBodyBytes = 16 << 20
+	bodyTimeout  = time.Minute
+)
+
+// Handler serves POST /SERVICE/METHOD, and GET /openapi.json.
+func Handler(web *rpc.Web) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if r.Method == http.MethodGet && r.URL.Path == "/openapi.json" {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, openAPI) // The caller has gone.
+			return
+		}
+		if err := serve(web, w, r); err != nil {
+			if delay, busy := rpc.RetryAfter(err); busy {
+				w.Header().Set("Retry-After", fmt.Sprint(math.Ceil(delay.Seconds())))
+			}
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(gateway.HTTPStatusFromCode(status.Code(err)))
+			_ = send(w, "", status.Convert(err).Proto())
+		}
+	})
+}
+
+// serve returns an error only if it has written nothing.
+func serve(web *rpc.Web, w http.ResponseWriter, r *http.Request) error {
+	method, err := methodOf(r)
+	if err != nil {
+		return err
+	}
+	body, request, err := read(w, r, method)
+	if err != nil {
+		return err
+	}
+	conn, err := web.Dial(r)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	stream, err := conn.NewStream(r.Context(), &grpc.StreamDesc{ServerStreams: method.IsStreamingServer()}, r.URL.Path)
+	if err != nil {
+		return err
+	}
+	_ = stream.SendMsg(request) // Receiving says what went wrong.
+	response := newMessage(method.Output())
+	err = stream.RecvMsg(response)
+	if leader, redirected := rpc.Redirected(err); redirected {
+		return web.Forward(w, r, body, leader)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if w.Header().Set("Content-Type", "application/json"); !method.IsStreamingServer() {
+		_ = send(w, "", response)
+		return nil
+	}
+	for err == nil && send(w, "result", response) == nil {
+		err = stream.RecvMsg(response)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		_ = send(w, "error", status.Convert(err).Proto())
+	}
+	return nil
+}
+
+func methodOf(r *http.Request) (protoreflect.MethodDescriptor, error) {
+	service, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
+	method, known := found.(protoreflect.MethodDescriptor)
+	// No page of another site can have a browser send this type unasked.
+	switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case !known:
+		return nil, status.Errorf(codes.NotFound, "there is no call at %.200q; /openapi.json lists them", r.URL.Path)
+	case r.Method != http.MethodPost || mediaType != "application/json":
+		return nil, status.Error(codes.InvalidArgument, "a call is a POST, with Content-Type: application/json")
+	case method.IsStreamingClient():
+		return nil, status.Errorf(codes.Unimplemented, "%s takes a stream, and so needs gRPC", name)
+	}
+	return method, nil
+}
+
+// read takes an empty body for an empty request.
+func read(w http.ResponseWriter, r *http.Request, method protoreflect.MethodDescriptor) (body []byte, request proto.Message, err error) {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // If the connection is closed, reading says so.
+	body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	_ = control.SetReadDeadline(time.Time{})
+	request = newMessage(method.Input())
+	if text := bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err == nil && len(text) > 0 {
+		err = protojson.Unmarshal(text, request)
+	}
+	if err != nil {
+		return nil, nil, status.Errorf(codes.InvalidArgument, "the body is not a %s of at most %d MiB: %.500s", method.Input().Name(), maxBodyBytes>>20, err)
+	}
+	return body, request, nil
+}
+
+func newMessage(descriptor protoreflect.MessageDescriptor) proto.Message {
+	known, _ := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName()) // It is generated with its descriptor.
+	return known.New().Interface()
+}
+
+// send writes a message as one line, under a key unless that is empty.
+func send(w http.ResponseWriter, key string, message proto.Message) error {
+	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
+	if key != "" {
+		text = fmt.Appendf(nil, `{%q:%s}`, key, text)
+	}
+	var line bytes.Buffer
+	if err := cmp.Or(err, json.Compact(&line, text)); err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintln(w, &line); err != nil {
+		return err
+	}
+	return http.NewResponseController(w).Flush()
+}

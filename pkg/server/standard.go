@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	oldreflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+	"google.golang.org/grpc/status"
+)
+
+// standardRules admit any user to the services that gRPC's own tools expect.
+func standardRules() Rules {
+	return Rules{
+		healthpb.Health_Check_FullMethodName:                                 always(),
+		healthpb.Health_List_FullMethodName:                                  always(),
+		healthpb.Health_Watch_FullMethodName:                                 always(),
+		reflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName:    always(),
+		oldreflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName: always(),
+	}
+}
+
+func (s *Shell) registerStandard(api *grpc.Server) {
+	reflection.Register(api)
+	healthpb.RegisterHealthServer(api, healthService{shell: s, api: api})
+}
+
+// healthService says of the whole member, and of each of its services, what /readyz does.
+type healthService struct {
+	healthpb.UnimplementedHealthServer
+	shell *Shell
+	api   *grpc.Server
+}
+
+func (h healthService) of(ctx context.Context, service string) *healthpb.HealthCheckResponse {
+	switch _, served := h.api.GetServiceInfo()[service]; {
+	case !served && service != "":
+		return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVICE_UNKNOWN}
+	case h.shell.ready(ctx) != nil:
+		return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_NOT_SERVING}
+	}
+	return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVING}
+}
+
+func (h healthService) Check(ctx context.Context, request *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	if answer := h.of(ctx, request.GetService()); answer.GetStatus() != healthpb.HealthCheckResponse_SERVICE_UNKNOWN {
+		return answer, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no service %.200q", request.GetService())
+}
+
+func (h healthService) List(ctx context.Context, _ *healthpb.HealthListRequest) (*healthpb.HealthListResponse, error) {
+	all := map[string]*healthpb.HealthCheckResponse{"": h.of(ctx, "")}
+	for service := range h.api.GetServiceInfo() {
+		all[service] = all[""]
+	}
+	return &healthpb.HealthListResponse{Statuses: all}, nil
+}
+
+func (h healthService) Watch(request *healthpb.HealthCheckRequest, stream healthpb.Health_WatchServer) error {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for last := healthpb.HealthCheckResponse_UNKNOWN; ; {
+		if now := h.of(stream.Context(), request.GetService()); now.GetStatus() != last {
+			if err := stream.Send(now); err != nil {
+				return err
+			}
+			last = now.GetStatus()
+		}
+		select {
+		case <-ticker.C:
+		case <-stream.Context().Done():
+			return status.FromContextError(stream.Context().Err()).Err()
+		}
+	}
+}

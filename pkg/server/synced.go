@@ -1,0 +1,63 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/pkg/access"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// syncedPerPage bounds the records that one page of ListSynced examines.
+const syncedPerPage = 2000
+
+// MeetSync returns what a layer is to remember of syncs after an edit, and adds to its plan any conflict with another sync.
+// A sync may take over an object that it would not change.
+func MeetSync(was *pb.Synced, edit *pb.Edit, options *pb.WriteOptions, plan *pb.ObjectPlan, creates bool) (*pb.Synced, error) {
+	name, own := options.GetOrigin().GetRun(), was.GetSync() == options.GetOrigin().GetRun()
+	switch removes := edit.GetDelete() != nil || edit.GetDropOverride() != nil; {
+	case options.GetOrigin().GetSource() != pb.Source_SOURCE_SYNC && removes && was != nil:
+		return &pb.Synced{Sync: was.GetSync(), Digest: was.GetDigest()}, nil
+	case options.GetOrigin().GetSource() != pb.Source_SOURCE_SYNC:
+		return was, nil
+	case removes && (!own || !was.GetCreated()):
+		return nil, status.Errorf(codes.FailedPrecondition, "%s was not made by this sync, which therefore cannot prune it", keys.Describe(edit.GetRef()))
+	case removes:
+		return nil, nil
+	case was != nil && !own && !creates && !plan.GetUnchanged():
+		plan.Conflicts = append(plan.Conflicts, &pb.Conflict{
+			Type:    pb.ConflictType_CONFLICT_TYPE_OTHER_SYNC,
+			Message: fmt.Sprintf("the sync named %q writes it, and says something else", was.GetSync()),
+		})
+	}
+	return &pb.Synced{Sync: name, Digest: edit.GetSyncDigest(), Created: creates || (own && was.GetCreated())}, nil
+}
+
+// A SyncedRecord is a layer's record of an object.
+type SyncedRecord interface {
+	proto.Message
+	GetRef() *pb.Ref
+	GetSynced() *pb.Synced
+}
+
+// ListSynced serves the RPC from the records that a sync has written.
+func ListSynced[R SyncedRecord](ctx context.Context, s *Shell, records store.Subset[R], request *pb.ListSyncedRequest) (*pb.ListSyncedResponse, error) {
+	if err := s.Sync(ctx); err != nil {
+		return nil, err
+	}
+	rights, err := s.Rights(ctx)
+	rows := records.Page(request.GetPageToken(), syncedPerPage)
+	response := &pb.ListSyncedResponse{NextPageToken: store.NextPage(rows, syncedPerPage)}
+	for _, row := range rows {
+		if ref := row.Value.GetRef(); row.Value.GetSynced().GetSync() == request.GetSync() && rights.Check(access.Need{Role: pb.Role_ROLE_VIEWER, Project: ref.GetProject()}) == nil {
+			response.Objects = append(response.Objects, &pb.SyncedObject{Ref: ref, Synced: row.Value.GetSynced()})
+		}
+	}
+	return response, err
+}
