@@ -5,6 +5,7 @@ package iac
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -12,12 +13,8 @@ import (
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
-	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
-
-// keptSchemas is more than are in use at once. Beyond it, all are compiled again.
-const keptSchemas = 256
 
 // Kinds is safe for concurrent use.
 type Kinds struct {
@@ -25,15 +22,17 @@ type Kinds struct {
 	shell  *server.Shell
 	tables *records.Tables
 
+	schemas memo[*schema.Schema]
+	clients memo[*http.Client]
+
 	mu sync.Mutex
-	// schemas is by digest, and asking counts the requests that wait for each kind's webhook.
-	schemas map[string]*schema.Schema
-	asking  map[string]int
+	// asking counts the requests that wait for each kind's webhook.
+	asking map[string]int
 }
 
 // New returns those of global's shell.
 func New(shell *server.Shell, tables *records.Tables) *Kinds {
-	return &Kinds{shell: shell, tables: tables, schemas: map[string]*schema.Schema{}, asking: map[string]int{}}
+	return &Kinds{shell: shell, tables: tables, asking: map[string]int{}}
 }
 
 func kindRef(kind string) *pb.Ref   { return &pb.Ref{Kind: pb.Kind_KIND_CUSTOM_KIND, Name: kind} }
@@ -45,27 +44,11 @@ func (k *Kinds) live(kind string) (objects []*pb.Object) {
 }
 
 // compile returns nil for no schema.
-func (k *Kinds) compile(source *pb.Schema) (compiled *schema.Schema, err error) {
+func (k *Kinds) compile(source *pb.Schema) (*schema.Schema, error) {
 	if source == nil {
 		return nil, nil
 	}
-	digest := spec.Digest(source)
-	k.mu.Lock()
-	compiled = k.schemas[digest]
-	k.mu.Unlock()
-	if compiled != nil {
-		return compiled, nil
-	}
-	if compiled, err = schema.Compile(source); err != nil {
-		return nil, err
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if len(k.schemas) >= keptSchemas {
-		clear(k.schemas)
-	}
-	k.schemas[digest] = compiled
-	return compiled, nil
+	return k.schemas.of(source, func() (*schema.Schema, error) { return schema.Compile(source) })
 }
 
 // validatorFor returns the one that a user's write of an object must pass, or nil.

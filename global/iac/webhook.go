@@ -62,8 +62,7 @@ func (k *Kinds) ask(ctx context.Context, questions []question) []verdict {
 		webhooks.Go(func() {
 			leave, crowded := k.enter(questions[indexes[0]].after.GetCustom().GetKind())
 			defer leave()
-			client := clientFor(validator.GetWebhook())
-			defer client.CloseIdleConnections()
+			client, _ := k.clients.of(validator.GetWebhook(), func() (*http.Client, error) { return clientFor(validator.GetWebhook()), nil })
 			calls, working := errgroup.WithContext(ctx)
 			calls.SetLimit(callsAtOnce)
 			for _, i := range indexes {
@@ -107,7 +106,7 @@ func clientFor(webhook *pb.ValidationWebhook) *http.Client {
 	}
 	return &http.Client{
 		Timeout:       cmp.Or(webhook.GetTimeout().AsDuration(), defaultTimeout),
-		Transport:     &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: callsAtOnce},
+		Transport:     &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: callsAtOnce, IdleConnTimeout: 30 * time.Second},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
@@ -138,6 +137,7 @@ func (q question) post(ctx context.Context, client *http.Client) verdict {
 		return verdict{failure: errors.Unwrap(err)}
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header["Idempotency-Key"] = nil // This lets it be sent again if an idle connection turns out to be closed.
 	response, err := client.Do(request)
 	if withURL, ok := errors.AsType[*url.Error](err); ok && withURL.Timeout() {
 		return verdict{failure: fmt.Errorf("it did not answer within %s", spec.FormatDuration(client.Timeout))}

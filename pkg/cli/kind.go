@@ -100,7 +100,9 @@ func listKinds(ctx context.Context, inv *invocation) error {
 	var policies []*pb.KindPolicy
 	for _, kind := range kinds {
 		policy, err := t.policyOf(ctx, kind.GetName())
-		if err != nil {
+		if status.Code(err) == codes.PermissionDenied {
+			policy = &pb.KindPolicy{Name: kind.GetName()} // A webhook's URL may hold a token.
+		} else if err != nil {
 			return err
 		}
 		policies = append(policies, policy)

@@ -68,7 +68,12 @@ func (c *change) tryWebhooks(ctx context.Context) error {
 	for _, b := range c.batches {
 		for i, plan := range b.plans {
 			for _, validator := range spec.NewValidators(plan.GetBefore().GetKindPolicy(), b.edits[i].GetApply().GetKindPolicy()) {
-				if validator.GetWebhook() == nil {
+				known := plan.GetBefore().GetKindPolicy().GetValidator().GetWebhook()
+				switch webhook := validator.GetWebhook(); {
+				case webhook == nil:
+					continue
+				case webhook.GetUrl() == known.GetUrl() && webhook.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_ALLOW && known.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_REFUSE:
+					c.inv.stderr.Linef("warning: the webhook was not tried, so that its failure policy can be relaxed while it is down")
 					continue
 				}
 				rejections, err := allPages(func(token string) ([]string, string, error) {

@@ -86,7 +86,7 @@ func ObjectRules(writer pb.Role) Rules {
 		pb.ObjectService_Plan_FullMethodName:          Needing(func(r *pb.PlanRequest) []access.Need { return planNeeds(r.GetEdits(), writer) }),
 		pb.ObjectService_Write_FullMethodName:         Needing(func(r *pb.WriteRequest) []access.Need { return writeNeeds(r.GetEdits(), writer) }).Audited(),
 		pb.ObjectService_Get_FullMethodName:           read,
-		pb.ObjectService_List_FullMethodName:          read,
+		pb.ObjectService_List_FullMethodName:          Needing(listNeeds),
 		pb.ObjectService_Watch_FullMethodName:         read,
 		pb.ObjectService_GetStatus_FullMethodName:     read,
 		pb.ObjectService_History_FullMethodName:       read,
@@ -106,6 +106,11 @@ func WriteNeed(ref *pb.Ref, writer pb.Role) access.Need {
 	default:
 		return access.Need{Role: pb.Role_ROLE_ADMINISTRATOR}
 	}
+}
+
+// listNeeds lets any viewer see which custom kinds there are.
+func listNeeds(request *pb.ListRequest) []access.Need {
+	return []access.Need{{Role: pb.Role_ROLE_VIEWER, Project: request.GetProject(), AnyProject: request.GetKind() == pb.Kind_KIND_CUSTOM_KIND}}
 }
 
 func writeNeeds(edits []*pb.Edit, writer pb.Role) (needs []access.Need) {

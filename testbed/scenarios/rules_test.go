@@ -63,6 +63,10 @@ var whoMayCall = map[string]struct{ global, east, request string }{
 	"ObjectService/List":          {viewers, viewers, `"kind": "KIND_STAGE"`},
 	"ObjectService/Watch":         {viewers, viewers, `"kind": "KIND_STAGE"`},
 	"ObjectService/ListOverrides": {viewers, viewers, ``},
+	"ObjectService/ListSynced":    {anyViewers, anyViewers, `"sync": "none"`},
+
+	"KindService/TryWebhook": {administrators, "", `"kind": "bucket", "validator": {}`},
+	"KindService/Provide":    {viewers, "", aStage + `, "provision": {"revision": 1, "state": "PROVISION_STATE_READY"}`},
 
 	"StoreService/Backup":         {operators, operators, ``},
 	"StoreService/ListMembers":    {anyViewers, anyViewers, ``},

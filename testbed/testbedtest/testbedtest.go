@@ -6,12 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"testing"
 )
 
 // Main is a TestMain that first sets binary: to ATOLL_TEST_BINARY, so that
 // several packages can share one build, or else to a build of this checkout.
-func Main(m *testing.M, binary *string) {
+func Main(m interface{ Run() int }, binary *string) {
 	if *binary = os.Getenv("ATOLL_TEST_BINARY"); *binary == "" {
 		dir, err := os.MkdirTemp("", "atoll-binary-")
 		if err != nil {

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +19,7 @@ func Kinds(w *term.Writer, policies []*pb.KindPolicy) {
 		trial := policy.GetTrial()
 		audience := notes(when(trial.GetPercent() > 0, fmt.Sprintf("%d%% of objects", trial.GetPercent())),
 			when(len(trial.GetProjects()) > 0, "projects "+strings.Join(trial.GetProjects(), ", ")), when(len(trial.GetUsers()) > 0, "users "+strings.Join(trial.GetUsers(), ", ")))
-		rows = append(rows, term.Row{policy.GetName(), cmp.Or(validator(policy.GetValidator()), "none"), validator(trial.GetValidator()), audience, strings.Join(policy.GetProviders(), ", ")})
+		rows = append(rows, term.Row{policy.GetName(), validator(policy.GetValidator()), validator(trial.GetValidator()), audience, strings.Join(policy.GetProviders(), ", ")})
 	}
 	w.Table([]string{"KIND", "VALIDATOR", "ON TRIAL", "FOR", "PROVIDERS"}, rows)
 }
