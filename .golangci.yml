@@ -47,7 +47,7 @@ linters:
             - &store {pkg: github.com/atoll-platform/atoll/pkg/store, desc: must work without etcd}
             - &server {pkg: github.com/atoll-platform/atoll/pkg/server, desc: must work without etcd}
         pkg:
-          files: ["${config-path}/pkg/**"]
+          files: ["${config-path}/pkg/**", "!${config-path}/pkg/client/main_test.go"] # That gives the examples an installation.
           deny: [*global, *location, *host, *testbed]
         planners:
           files: ["**/planner/**", "${config-path}/location/scheduler/**", "${config-path}/pkg/reservation/**", "!$test"]

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -25,6 +26,11 @@ func (p *proposal) meetInputs(ctx context.Context, edit *pb.Edit) error {
 				inputs[i] = chosen
 				continue
 			}
+			if was := spec.Find(p.Rollout.GetTarget().GetInputs(), input); p.staysRolledBack(was, newest) {
+				inputs[i] = was
+				p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf("data %s stays at revision %d, since %d was rolled back; to try that again, apply it with the stage", was.GetName(), was.GetRevision(), was.GetTried()))
+				continue
+			}
 			if err := p.checkInput(input, newest.GetObject()); err != nil && !p.continued {
 				return err
 			}
@@ -38,6 +44,11 @@ func (p *proposal) meetInputs(ctx context.Context, edit *pb.Edit) error {
 		}
 	}
 	return nil
+}
+
+// staysRolledBack keeps a release of code from taking up data that has been taken back, unless the request has that data too.
+func (p *proposal) staysRolledBack(was *pb.Input, newest *pb.Revision) bool {
+	return was.GetKind() == pb.Kind_KIND_DATA && was.GetTried() > was.GetRevision() && was.GetTried() == newest.GetInfo().GetNumber() && p.proposed[keys.Object(newest.GetRef())] == nil
 }
 
 // canReturnTo reports whether a rollback can have the revision that it has chosen: one that is in use, or any of data that is still kept.

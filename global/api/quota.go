@@ -81,6 +81,8 @@ func (a *API) admitTo(ctx context.Context, change *store.Change, project string,
 	for _, p := range stages {
 		request.Before.Add(quota.UseOf(p.plan.GetBefore().GetStage(), p.locationsBefore))
 		request.After.Add(quota.UseOf(p.plan.GetAfter().GetStage(), p.next.GetLocations()))
+		request.Before.Add(quota.GrowthOf(p.plan.GetBefore().GetStage(), p.locationsBefore).Use(p.Reports))
+		request.After.Add(quota.GrowthOf(p.plan.GetAfter().GetStage(), p.next.GetLocations()).Use(p.Reports))
 		edited[keys.Object(p.Ref)] = true
 	}
 	if !slices.ContainsFunc(limits, request.Raises) {

@@ -55,6 +55,9 @@ func (p *proposal) repeat(ctx context.Context, to uint64, info *pb.RevisionInfo)
 
 // lastGood finds the latest revision that completed and to which a rollback would change something, since the last tombstone.
 func (p *proposal) lastGood(ctx context.Context) (uint64, error) {
+	if number := p.lastProvenData(); number != 0 {
+		return number, nil
+	}
 	history, err := p.api.ledger.History(ctx, p.Rollout)
 	if err != nil {
 		return 0, err
@@ -80,4 +83,21 @@ func (p *proposal) hasOtherData(old *pb.Revision) bool {
 	return slices.ContainsFunc(old.GetInputs(), func(input *pb.Input) bool {
 		return input.GetKind() == pb.Kind_KIND_DATA && input.GetRevision() != spec.Find(p.Rollout.GetTarget().GetInputs(), input).GetRevision()
 	})
+}
+
+// lastProvenData returns the latest earlier revision of data with which a stage has completed, or 0. Its own revisions all count as completed.
+func (p *proposal) lastProvenData() (number uint64) {
+	if p.Ref.GetKind() != pb.Kind_KIND_DATA {
+		return 0
+	}
+	for _, user := range p.api.tables.UsersOf(p.Ref) {
+		input := spec.Find(user.Value.GetTarget().GetInputs(), p.Ref)
+		if number = max(number, input.GetProven()); user.Value.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED && input.GetRevision() < p.Head().GetNumber() {
+			number = max(number, input.GetRevision())
+		}
+	}
+	if number == p.Head().GetNumber() {
+		return 0
+	}
+	return number
 }

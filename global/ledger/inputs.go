@@ -14,7 +14,7 @@ import (
 func (d *Draft) Pin(input *pb.Input, number uint64) *pb.Input {
 	now := spec.Find(d.Rollout.GetTarget().GetInputs(), input)
 	pinned := &pb.Input{Kind: input.GetKind(), Name: input.GetName(), Keys: input.GetKeys(), Revision: number, Tried: number, Proven: now.GetProven()}
-	if d.Rollout.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED {
+	if d.Rollout.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED && now.GetRevision() != number {
 		pinned.Proven = now.GetRevision()
 	}
 	return pinned

@@ -22,6 +22,7 @@ type meter struct {
 type reading struct {
 	revisionID string
 	use        quota.Use
+	growth     quota.Growth
 }
 
 // Use adds up what the newest specs of a project's stages request, leaving out those whose keys are in except.
@@ -31,29 +32,32 @@ func (l *Ledger) Use(ctx context.Context, project string, except map[string]bool
 		if except[row.Key] {
 			continue
 		}
-		use, err := l.useOf(ctx, row.Key, row.Value.GetTarget())
+		read, err := l.read(ctx, row.Key, row.Value.GetTarget())
 		if err != nil && status.Code(err) != codes.DataLoss { // A damaged stage counts for nothing, or it would block the whole project.
 			return nil, err
 		}
-		total.Add(use)
+		if total.Add(read.use); read.growth != nil {
+			total.Add(read.growth.Use(l.tables.ReportsOn(row.Key)))
+		}
 	}
 	return total, nil
 }
 
-func (l *Ledger) useOf(ctx context.Context, key string, head *pb.Revision) (quota.Use, error) {
+func (l *Ledger) read(ctx context.Context, key string, head *pb.Revision) (reading, error) {
 	l.meter.mu.Lock()
 	known := l.meter.readings[key]
 	l.meter.mu.Unlock()
 	if known.revisionID == head.GetInfo().GetId() {
-		return known.use, nil
+		return known, nil
 	}
 	revision, err := l.Revision(ctx, head.GetRef(), head.GetInfo().GetNumber())
 	if err != nil {
-		return nil, err
+		return reading{}, err
 	}
-	use := quota.UseOf(revision.GetObject().GetStage(), revision.GetLocations())
+	stage, locations := revision.GetObject().GetStage(), revision.GetLocations()
+	known = reading{revisionID: head.GetInfo().GetId(), use: quota.UseOf(stage, locations), growth: quota.GrowthOf(stage, locations)}
 	l.meter.mu.Lock()
 	defer l.meter.mu.Unlock()
-	l.meter.readings[key] = reading{revisionID: head.GetInfo().GetId(), use: use}
-	return use, nil
+	l.meter.readings[key] = known
+	return known, nil
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -196,6 +197,9 @@ func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, o
 		content, err := a.ledger.RollbackTarget(ctx, draft.Object, action.Rollback.GetTo())
 		if err != nil {
 			return err
+		}
+		if draft.Object.GetBase().GetInfo().GetCause() == pb.Cause_CAUSE_DATA {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf(`the last change here was of data, which this keeps; "atoll data rollback NAME --location %s" takes that back`, a.name))
 		}
 		return override(pb.Cause_CAUSE_ROLLBACK, content)
 	case *pb.Edit_Restart:

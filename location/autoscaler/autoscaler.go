@@ -111,7 +111,7 @@ func (a *autoscaler) scale(object store.Row[*pb.LocalObject], budget *budget, no
 			next.Units[unit] = &pb.UnitScale{Count: decision.Count, Lowest: min(snapshot.Lowest(set), decision.Count), Version: snapshot.Version}
 		}
 		if decision.Reason == "" && was != nil && was.GetCount() != decision.Count {
-			decision.Reason = fmt.Sprintf("from %d pods to %d: the spec in force has min %d and max %d", was.GetCount(), decision.Count, set.GetAutoscale().GetMin(), set.GetAutoscale().GetMax())
+			decision.Reason = fmt.Sprintf("goes from %d to %d: the spec in force has min %d and max %d", was.GetCount(), decision.Count, set.GetAutoscale().GetMin(), set.GetAutoscale().GetMax())
 		}
 		if decision.Reason != "" {
 			events = append(events, &pb.Event{

@@ -118,9 +118,8 @@ func (d *Draft) save(change *store.Change, inputs supply) error {
 			ended.GetBase().Outcome = d.replacedOutcome
 			tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), ended)
 		}
-		if d.Object.Version++; d.Object.GetVersion() > keptSpecs {
-			tables.History.Delete(change, keys.Numbered(d.row.Key, d.Object.GetVersion()-keptSpecs))
-		}
+		d.Object.Version++
+		d.keep(change, before, after)
 	}
 	if after != nil && !proto.Equal(before, after) {
 		tables.History.Put(change, keys.Numbered(d.row.Key, d.Object.GetVersion()), after)

@@ -10,6 +10,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -75,4 +76,21 @@ func (l *Ledger) RollbackTarget(ctx context.Context, object *pb.LocalObject, num
 		}
 	}
 	return nil, status.Errorf(codes.FailedPrecondition, "%s holds no earlier spec of %s to return to", l.location, keys.Describe(object.GetRef()))
+}
+
+// keep notes the entry of a new spec in force, and makes room for it. Changes of data, however many, push out no earlier code.
+func (d *Draft) keep(change *store.Change, before, after *pb.PastSpec) {
+	entry := &pb.KeptSpec{Version: d.Object.GetVersion()}
+	if before.GetBase().GetOutcome() != pb.Outcome_OUTCOME_FAILED && before.GetBase() != nil && after.GetBase() != nil && len(d.Object.GetInputs()) > 0 {
+		was, _ := Content(before) // One that cannot be read is repeated by nothing.
+		is, _ := Content(after)
+		entry.Repeats = is != nil && spec.Same(was, is)
+	}
+	kept := append(d.Object.Kept, entry)
+	if len(kept) > keptSpecs {
+		at := max(0, slices.IndexFunc(kept[:len(kept)-2], (*pb.KeptSpec).GetRepeats))
+		d.ledger.tables.History.Delete(change, keys.Numbered(d.row.Key, kept[at].GetVersion()))
+		kept = slices.Delete(kept, at, at+1)
+	}
+	d.Object.Kept = kept
 }

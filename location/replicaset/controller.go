@@ -94,9 +94,10 @@ func (c *controller) orderData(change *store.Change, rows []store.Row[*pb.Pod], 
 		row := find(rows, order.Pod)
 		pod := proto.CloneOf(row.Value)
 		pod.Data, pod.NextData = order.Data, order.Next
-		if c.Tables.Pods.Swap(change, row, pod); order.Swap {
-			swapped = append(swapped, order.Pod)
+		if order.Swap {
+			pod.UnreadyBeforeSwap, swapped = order.Unready, append(swapped, order.Pod)
 		}
+		c.Tables.Pods.Swap(change, row, pod)
 	}
 	return swapped
 }

@@ -75,6 +75,11 @@ func adopt(ctx context.Context, inv *invocation) error {
 	if override.GetWrittenOver() != nil && !spec.SameIn(document.Object, override.GetWrittenOver(), location) {
 		inv.stderr.Linef("warning: the file had changed since the override was written; those changes will not reach %s until you take out the lines that undo them", location)
 	}
+	for _, unit := range spec.Resolve(adopted.GetStage(), location) {
+		if policy := unit.GetAutoscale(); policy != nil && policy.GetMin() == policy.GetMax() {
+			inv.stderr.Linef("warning: %s is now held at %d in %s; raise its max there in a later change, for it to scale again", unit.GetName(), policy.GetMax(), location)
+		}
+	}
 	inv.stderr.Linef("Apply it to end the override. No pod in %s will restart.", location)
 	if len(tags) > 0 {
 		inv.stderr.Linef("That holds while its tags name the images that run there. If one has moved, applying is a release, and needs --overwrite.")

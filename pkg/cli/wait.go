@@ -60,7 +60,9 @@ func (c *change) followUsers(ctx context.Context, input *pb.WriteResult) (failur
 			continue
 		}
 		for _, stage := range plan.GetUsedBy() {
-			failures = errors.Join(failures, c.followUser(ctx, input, stage))
+			if failures = errors.Join(failures, c.followUser(ctx, input, stage)); ctx.Err() != nil {
+				return failures
+			}
 		}
 	}
 	return failures
@@ -80,7 +82,7 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 		return false, nil
 	})
 	switch {
-	case err != nil && ctx.Err() != nil:
+	case err != nil && ctx.Err() != nil && last != nil:
 		return exitf(exitFailed, "%s: %v before it took the %s; it will once revision %d has completed", stage, context.Cause(ctx), noun, last.GetRevision())
 	case err != nil:
 		return err
@@ -101,6 +103,9 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 	var last *pb.GetStatusResponse
 	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref, Revision: result.GetRevision()}, live, func(response *pb.GetStatusResponse) (bool, error) {
 		last = response
+		if spec.IsInput(ref.GetKind()) {
+			return ended(response), nil // What matters is how its stages do.
+		}
 		if ref.GetKind() == pb.Kind_KIND_CUSTOM {
 			live.Show(term.Row{name, what, response.GetStatus().GetReason()}, nil)
 		} else if !t.quiet || !ended(response) {
@@ -132,7 +137,7 @@ func (t *target) follow(ctx context.Context, result *pb.WriteResult) error {
 		return exitf(exitFailed, "%s: %s was superseded before it completed; the newest is revision %d, by %s",
 			name, what, last.GetStatus().GetRevision(), term.Clean(last.GetStatus().GetAuthor()))
 	}
-	if note := skipped(last.GetStatus()); !t.quiet || note != "" {
+	if note := skipped(last.GetStatus()); (!t.quiet && !spec.IsInput(ref.GetKind())) || note != "" {
 		t.inv.stderr.Linef("%s: %s %s%s", name, what, term.Green.Of("completed"), note)
 	}
 	return nil

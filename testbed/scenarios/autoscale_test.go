@@ -110,7 +110,7 @@ func TestWithGlobalKilledRealLoadScalesAUnitUpAndBackDown(t *testing.T) {
 	load.perSecond.Store(0)
 	s.await(s.countIs("east", 1, 1))
 	s.serving("v1", 1, "east")
-	s.atoll("events", "shop", "--location", "east").says("pods to 4: cpu is ", "against a target of 50%", "but max is 4", "from 2 pods to 1: at its peak in the last 3s")
+	s.atoll("events", "shop", "--location", "east").says(" to 4: cpu is ", "against a target of 50%", "but max is 4", "from 2 to 1: at its peak in the last 3s")
 	s.equal(s.ran("east"), "1")
 	s.equal(s.column("location", "override", "list", "--location", "east"), "")
 }
@@ -154,6 +154,12 @@ func TestQuotaMinAvailableAndOnCallBoundTheAutoscaler(t *testing.T) {
 	load := s.crowd(60, "east")
 	s.awaitSays(`but quota "team" limits cpu to 300m`, "events", "shop", "--location", "east")
 	s.serving("v1", 3, "east")
+
+	s.await(func(context.Context) error {
+		used := s.column("location used", "quota")
+		return unless(used == "east 300, west 200", "the quota's use is %s", used)
+	})
+	s.applyText(2, idler("more", "locations: [east]")).says("300m in use")
 
 	s.atoll("scale", "shop/web", "1", "--location", "east", "--reason", "it overloads the database", "--wait")
 	s.throughout(4*time.Second, s.countIs("east", 1, 1))

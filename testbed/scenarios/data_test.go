@@ -176,3 +176,36 @@ func TestGlobalIsRebuiltWithTheDataThatItsLocationsHold(t *testing.T) {
 	s.applyText(0, prices("3"), "--wait")
 	s.check(s.try(reads("3", pods...)))
 }
+
+func TestDataIsJudgedInALocationThatOnCallHasScaled(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	stage := pricesUser(1, "http: {path: /reload}", "")
+	s.applyText(0, stage+"---\n"+prices("1"), "--wait")
+	s.atoll("scale", "shop/web", "2", "--location", "east", "--reason", "traffic spike", "--wait")
+	s.awaitStatus("complete 1: east held 1, west ready 1")
+	east := s.serving("v1", 2, "east")
+
+	s.applyText(1, prices("refused"), "--wait").says("failed in east")
+	s.awaitStatus("rolled-back 3: east held 3, west ready 3")
+	s.equal(s.ran("west"), "1, 3")
+	s.applyText(0, stage, "--keep-overrides").says("unchanged")
+	s.applyText(0, prices("2"), "--wait")
+	s.check(s.try(reads("2", east...)))
+	s.awaitStatus("complete 4: east held 4, west ready 4")
+	s.atoll("data", "rollback", "prices", "--wait")
+	s.check(s.try(reads("1", east...)))
+}
+
+func TestChangesOfDataPushNoCodeOutOfALocationsHistory(t *testing.T) {
+	s := setUp(t, in("east"))
+	stage := func(release string) string {
+		return strings.NewReplacer("replicas: 1", "replicas: 0", "RELEASE: v1", "RELEASE: "+release).Replace(pricesUser(1, "", ""))
+	}
+	s.applyText(0, stage("old")+"---\n"+prices("0"), "--wait")
+	s.applyText(0, stage("new"), "--wait")
+	for n := range 12 {
+		s.applyText(0, prices(fmt.Sprint(n+1)), "--wait")
+	}
+	s.equal(s.ran("east"), "1, 2, 7, 8, 9, 10, 11, 12, 13, 14")
+	s.atoll("rollback", "shop", "--location", "east", "--reason", "bad code").says("new -> old", "the last change here was of data")
+}

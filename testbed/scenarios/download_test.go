@@ -189,9 +189,8 @@ func TestAnArtifactIsSwappedIntoContainersThatCannotChangeIt(t *testing.T) {
 		s.check(err)
 		return "kind: Data\nname: prices\nartifact: " + name + "\n"
 	}
-	stage := "kind: Stage\nname: shop\nunits:\n"
-	for _, isolation := range []string{"container", "sandbox"} {
-		stage += fmt.Sprintf(`  - name: %s
+	unit := func(isolation string) string {
+		return fmt.Sprintf(`  - name: %s
     isolation: %[1]s
     data: [{name: prices, path: /srv/prices, signal: USR1}]
     containers:
@@ -201,7 +200,7 @@ func TestAnArtifactIsSwappedIntoContainersThatCannotChangeIt(t *testing.T) {
         command: [sh, -c, 'trap "cat /srv/prices/a /srv/prices/eu/b; echo" USR1; trap exit TERM; while :; do sleep 0.2; done']
 `, isolation, image)
 	}
-	s.applyText(0, stage+"---\n"+artifact("one"), "--wait")
+	s.applyText(0, "kind: Stage\nname: shop\nunits:\n"+unit("container")+unit("sandbox")+"---\n"+artifact("one"), "--wait")
 	before := s.column("id restarts pids", "pods", "shop")
 	s.applyText(0, artifact("two"), "--wait")
 	s.equal(s.column("id restarts pids", "pods", "shop"), before)

@@ -116,11 +116,11 @@ func TestABadValidatorAtTenPercentAffectsOnlyThoseObjects(t *testing.T) {
 	s := setUp(t, in("east"))
 	const count = 200
 	s.kind(0, "register")
-	all := ""
+	var all strings.Builder
 	for i := range count {
-		all += bucket(fmt.Sprint("b", i), "{size: 1}")
+		all.WriteString(bucket(fmt.Sprint("b", i), "{size: 1}"))
 	}
-	s.applyText(0, all)
+	s.applyText(0, all.String())
 	var asked atomic.Int32
 	var rejects atomic.Value
 	flags := s.webhook("v2", "refuse", func(w http.ResponseWriter, r *http.Request) {

@@ -36,7 +36,7 @@ func Compile(source *pb.Schema) (*Schema, error) {
 	for _, file := range set.GetFile() {
 		has[file.GetName()] = true
 	}
-	for i := 0; i < len(set.GetFile()); i++ {
+	for i := 0; i < len(set.GetFile()); i++ { //nolint:intrange // It grows meanwhile.
 		for _, path := range set.GetFile()[i].GetDependency() {
 			if builtIn, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && !has[path] && spec.WellKnown(path) {
 				set.File, has[path] = append(set.File, protodesc.ToFileDescriptorProto(builtIn)), true

@@ -70,7 +70,7 @@ const (
 	behind standing = iota
 	// ahead: it has a base that global does not know, and that the target does not replace.
 	ahead
-	// held: it has an override that the target does not end.
+	// held: it has an override that the target does not end, and that keeps the target from its pods.
 	held
 	// halted: it is on hold, braked or drained, or the stage waits there for an operator.
 	halted
@@ -87,7 +87,7 @@ func standingOf(target *pb.Revision, report *pb.Report) standing {
 	switch {
 	case report.GetAhead() && !slices.Contains(target.GetOverwrites(), summary.GetRevisionId()):
 		return ahead
-	case summary.GetOverride() != nil && (arrived || EndOf(target, report) == nil):
+	case summary.GetOverride() != nil && !onlyInputs(target) && (arrived || EndOf(target, report) == nil):
 		return held
 	case summary.GetHealth().GetStandstill() != pb.Standstill_STANDSTILL_UNSPECIFIED || summary.GetHealth().GetDrained():
 		return halted
@@ -103,6 +103,12 @@ func standingOf(target *pb.Revision, report *pb.Report) standing {
 		return rolling
 	}
 	return ready
+}
+
+// onlyInputs reports whether a revision changes nothing but secrets or data, which reach a stage's pods whatever override it has.
+func onlyInputs(revision *pb.Revision) bool {
+	cause := revision.GetInfo().GetCause()
+	return cause == pb.Cause_CAUSE_SECRET || cause == pb.Cause_CAUSE_DATA
 }
 
 // EndOf returns how a revision ends the override in a report, or nil if it does not.

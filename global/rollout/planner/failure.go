@@ -56,7 +56,7 @@ func (p *pass) failure(l location) string {
 }
 
 func crashed(l location) string {
-	if l.health().GetRunFailed() {
+	if l.health().GetRunFailed() || l.health().GetDataFailed() {
 		return l.health().GetReason()
 	}
 	return "a pod is in a crash loop: " + l.health().GetReason()
@@ -120,7 +120,8 @@ func (p *pass) catchUp() {
 		if !l.GetPassed() && p.r.GetPaused() == "" {
 			p.follow(l)
 		}
-		if l.GetPassed() && !isLeaving(p.r, l.name) {
+		// A location with an override has vouched for the inputs alone.
+		if l.GetPassed() && !isLeaving(p.r, l.name) && (!onlyInputs(p.r.GetTarget()) || l.report.GetSummary().GetOverride() == nil) {
 			l.Proven, l.RevertedFrom, l.Skipped, l.Stall = number(p.r), 0, "", nil
 		}
 		finished = finished && l.GetPassed()

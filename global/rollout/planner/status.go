@@ -96,7 +96,7 @@ func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
 	switch {
 	case l.standing == ahead:
 		return pb.LocationState_LOCATION_STATE_AHEAD, "global does not know its revision, and sends it nothing until a recover imports it or an apply says --overwrite"
-	case l.standing == held:
+	case l.standing == held || (l.report.GetSummary().GetOverride() != nil && EndOf(r.GetTarget(), l.report) == nil):
 		return pb.LocationState_LOCATION_STATE_HELD, l.health().GetReason()
 	case l.report.GetSummary().GetOverride() != nil:
 		return pb.LocationState_LOCATION_STATE_HELD, fmt.Sprintf("the override ends when revision %d arrives", number(r))

@@ -10,8 +10,12 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// leastStepUp lets a small unit grow by more than its own size at once.
-const leastStepUp = 4
+const (
+	// leastStepUp lets a small unit grow by more than its own size at once.
+	leastStepUp = 4
+	// blindSamples is more than pods that have just started go unmeasured for.
+	blindSamples = 12
+)
 
 // A History is what is remembered of a unit's load. It is kept only in memory: a new leader starts
 // with none, which delays a step down and never hastens one.
@@ -19,7 +23,7 @@ type History struct {
 	// samples were all taken at count, oldest first.
 	samples []Sample
 	count   uint32
-	// limit is what was last said to keep the unit from growing.
+	// limit is what was last said to keep the count from following the load.
 	limit string
 }
 
@@ -62,13 +66,17 @@ func Decide(h History, s Situation) (Decision, History) {
 	if sustained := slices.MinFunc(h.samples[len(h.samples)-2:], byNeed); sustained.Needed > float64(count)*(1+tolerance) {
 		return grow(h, s, sustained)
 	}
+	if blind := `no pod's load can be read; see "atoll pods"`; !s.Unsteady && h.limit != blind && len(h.samples) > blindSamples && !slices.ContainsFunc(h.samples, func(s Sample) bool { return !s.Blind }) {
+		h.limit = blind
+		return Decision{count, fmt.Sprintf("stays at %d: %s", count, blind)}, h
+	}
 	if latest.At.Sub(h.samples[0].At) < window || slices.ContainsFunc(h.samples, func(s Sample) bool { return !s.Whole }) {
 		return Decision{Count: count}, h
 	}
 	peak := slices.MaxFunc(h.samples, byNeed)
 	enough := pods(peak.Needed / (1 - tolerance))
 	if fewer := max(enough, (count+1)/2, policy.GetMin()); fewer < count && float64(enough) < float64(count)*(1-tolerance) {
-		return Decision{fewer, fmt.Sprintf("from %d pods to %d: at its peak in the last %s, %s", count, fewer, spec.FormatDuration(window), peak.Evidence)}, h
+		return Decision{fewer, fmt.Sprintf("goes from %d to %d: at its peak in the last %s, %s", count, fewer, spec.FormatDuration(window), peak.Evidence)}, h
 	}
 	return Decision{Count: count}, h
 }
@@ -88,7 +96,7 @@ func grow(h History, s Situation, sample Sample) (Decision, History) {
 	}
 	switch {
 	case more > count:
-		return Decision{more, fmt.Sprintf("from %d pods to %d: %s", count, more, evidence)}, h
+		return Decision{more, fmt.Sprintf("goes from %d to %d: %s", count, more, evidence)}, h
 	case limit != h.limit:
 		h.limit = limit
 		return Decision{count, fmt.Sprintf("stays at %d: %s", count, evidence)}, h

@@ -90,10 +90,12 @@ func TestEachDecisionGivesItsNumbersOnce(t *testing.T) {
 	r.Room, r.Quota = 3, "the quota is spent"
 	r.bear(600, 0, time.Hour)
 	r.bear(30, 0, 6*time.Minute)
+	r.bear(30, 2, time.Hour)
 	want := []string{
-		"from 2 pods to 3: load is 300, against a target of 100, averaged over 2; that needs 6, but the quota is spent",
+		"goes from 2 to 3: load is 300, against a target of 100, averaged over 2; that needs 6, but the quota is spent",
 		"stays at 3: load is 200, against a target of 100, averaged over 3; that needs 6, but the quota is spent",
-		"from 3 pods to 2: at its peak in the last 5m, load is 10, against a target of 100, averaged over 3",
+		"goes from 3 to 2: at its peak in the last 5m, load is 10, against a target of 100, averaged over 3",
+		`stays at 2: no pod's load can be read; see "atoll pods"`,
 	}
 	if !slices.Equal(r.said, want) {
 		t.Errorf("it said:\n%s", strings.Join(r.said, "\n"))

@@ -24,6 +24,8 @@ type Sample struct {
 	Needed float64
 	// Whole says that nothing is missing from it.
 	Whole bool
+	// Blind says that there are pods, and nothing is known of any.
+	Blind bool
 	// Evidence gives the numbers of the target that needs most.
 	Evidence string
 }
@@ -93,5 +95,6 @@ func Measure(set *pb.ReplicaSet, pods []Pod, now time.Time) Sample {
 			sample.Needed, sample.Evidence = needed, fmt.Sprintf("%s, averaged over %d", t.spell(sum/float64(measured)), measured)
 		}
 	}
+	sample.Blind = len(pods) > 0 && sample.Evidence == ""
 	return sample
 }

@@ -44,8 +44,8 @@ func (s *slots) scaling() (coming, going uint32) {
 	if s.set.GetAutoscale() == nil {
 		return 0, 0
 	}
-	for slot := s.lowest; slot < s.set.GetReplicas(); slot++ {
-		if pod, held := s.holders[slot]; !held || s.joining(pod) {
+	for slot := range s.set.GetReplicas() {
+		if pod, held := s.holders[slot]; (!held && slot >= s.lowest) || (held && s.joining(pod)) {
 			coming++
 		}
 	}
@@ -58,7 +58,9 @@ func (s *slots) scaling() (coming, going uint32) {
 }
 
 // joining reports whether a holder was added by the autoscaler, and has yet to be available, with nothing gone wrong.
+// One above the minimum that has no host is the autoscaler's even if it is older than the spec in force, as long as others like it run.
 func (s *slots) joining(pod Pod) bool {
-	return pod.slot() >= s.lowest && !pod.available(s.set, s.now) && pod.GetReadyUntil() == nil && pod.GetSwapped() == nil &&
+	added := pod.slot() >= s.lowest || (s.set.GetAutoscale() != nil && pod.slot() >= s.set.GetAutoscale().GetMin() && pod.GetHost() == "" && s.runsSomewhere)
+	return added && !pod.available(s.set, s.now) && pod.GetReadyUntil() == nil && pod.GetSwapped() == nil &&
 		pod.GetStatus().GetRestarts() == 0 && spec.SameData(pod.GetData(), s.set.GetData())
 }

@@ -27,7 +27,8 @@ func TestAnAutoscaledUnitHasTheCountThatWasChosen(t *testing.T) {
 		{"and so does shrinking", "a", chosen(1, 1), 0, "a0 ready, a1 ready, a2 stopping", "stop a1", true},
 		{"but not a pod that it added and that has failed since", "a", chosen(2, 1), 0, "a0 ready, a1 lapsed", "", false},
 		{"nor one that crashes", "a", chosen(2, 1), 0, "a0 ready, a1 crashing", "", false},
-		{"nor one that the release began with", "a", chosen(2, 2), 0, "a0 ready, a1 pending", "", false},
+		{"nor one that the release began with", "a", chosen(2, 2), 0, "a0 ready, a1 starting", "", false},
+		{"unless there is no room for it", "a", chosen(2, 2), 0, "a0 ready, a1 pending", "", true},
 		{"the bounds come first", "a", chosen(9, 9), 0, three, "create a3", false},
 		{"a restored count stops no pod", "a", chosen(1, 1), 1, "a0 ready, a1 ready unexplained", "adopt a1", false},
 	} {

@@ -15,27 +15,29 @@ import (
 type DataOrder struct {
 	Pod        string
 	Data, Next []*pb.DataVersion
-	// Swap says that Data is news.
-	Swap bool
+	// Swap says that Data is news, and Unready that the pod is not ready even without it.
+	Swap, Unready bool
 }
 
 // orderData has every pod fetch the set's versions, and lets a batch at a time swap them in.
 //
 // A pod is in the batch from its order until it has proved available with them. So a version that
-// makes pods unready stops by itself. A pod that is not ready has nothing to lose, and swaps at once.
+// makes pods unready stops by itself. A pod that is not ready has nothing to lose, and swaps at once,
+// outside the batch: it must not keep a fix from the others.
 func (s *slots) orderData(actions *Actions) {
 	wanted, room := s.set.GetData(), max(int(s.set.GetMaxUnavailable()), 1)
 	if len(wanted) == 0 {
 		return
 	}
 	for _, pod := range s.holders {
-		if pod.GetHost() != "" && spec.SameData(pod.GetData(), wanted) && !pod.available(s.set, s.now) {
+		blameless := pod.GetHost() == "" || (pod.GetUnreadyBeforeSwap() && !pod.Ready())
+		if !blameless && spec.SameData(pod.GetData(), wanted) && !pod.available(s.set, s.now) {
 			room--
 		}
 	}
 	for _, slot := range slices.Sorted(maps.Keys(s.holders)) {
 		pod := s.holders[slot]
-		order := DataOrder{Pod: pod.id(), Data: wanted, Swap: !spec.SameData(pod.GetData(), wanted)}
+		order := DataOrder{Pod: pod.id(), Data: wanted, Swap: !spec.SameData(pod.GetData(), wanted), Unready: !pod.Ready()}
 		switch {
 		case !order.Swap, !pod.Ready() && !pod.unconfirmed():
 		case room > 0 && !pod.unconfirmed() && pod.fetched(wanted):
@@ -116,4 +118,11 @@ func tallyData(units []unit) (tallies []*pb.DataTally) {
 		return cmp.Or(cmp.Compare(x.GetName(), y.GetName()), y.GetTime().AsTime().Compare(x.GetTime().AsTime()))
 	})
 	return tallies
+}
+
+func whyQueued(pod Pod, set *pb.ReplicaSet) string {
+	if pod.fetched(set.GetData()) {
+		return " has yet to swap its data"
+	}
+	return " is fetching its data"
 }

@@ -29,6 +29,8 @@ func giveData(pod planner.Pod, words []string) {
 			pod.NextData = version(id)
 		case "corrupt", "cut":
 			held.Problem, pod.NextData = &pb.DataProblem{Version: id, Reason: key, Lasting: key == "corrupt"}, version(id)
+		case "sick":
+			pod.UnreadyBeforeSwap = true
 		case "untold":
 			held.Untold = true
 		case "swapped":
@@ -62,7 +64,7 @@ func TestDataMovesThroughPodsInBatches(t *testing.T) {
 		// reason is the start of the health's, with "!" before it if the revision has failed.
 		reason string
 	}{
-		{"all fetch ahead", withData("2", 2, 0), "a0 ready sees=1, a1 ready sees=1", "fetch a0, fetch a1", "a0 has yet to swap"},
+		{"all fetch ahead", withData("2", 2, 0), "a0 ready sees=1, a1 ready sees=1", "fetch a0, fetch a1", "a0 is fetching"},
 		{"one swaps", withData("2", 2, 0), "a0 ready sees=1 fetched=2, " + waiting, "swap a0", "a0 has yet to swap"},
 		{"or max_unavailable do", withData("2", 2, 2), "a0 ready sees=1 fetched=2, " + waiting, "swap a0, swap a1", "a0 has yet"},
 		{"the next waits for its host", withData("2", 2, 0), "a0 ready sees=1 ordered=2, " + waiting, "", "a0: swapping its data"},
@@ -75,9 +77,10 @@ func TestDataMovesThroughPodsInBatches(t *testing.T) {
 		{"and its rollback needs no turn", withData("1", 2, 0), "a0 sees=2, " + waiting, "swap a0, clear a1", "a0: starting"},
 		{"a pod that it crashes is replaced", withData("1", 1, 0), "a0 crashing sees=2", "stop a0, create a0", "a0 has yet to stop"},
 		{"a wrong digest fails the revision", withData("2", 1, 0), "a0 ready sees=1 corrupt=2", "", "!a0: data prices: corrupt"},
-		{"but not the next", withData("3", 1, 0), "a0 ready sees=1 corrupt=2", "fetch a0", "a0 has yet"},
+		{"but not the next", withData("3", 1, 0), "a0 ready sees=1 corrupt=2", "fetch a0", "a0 is fetching"},
 		{"a host that cannot fetch holds up no other", withData("2", 2, 0), "a0 ready sees=1 cut=2, " + waiting, "swap a1", "a0: data prices: cut"},
 		{"nor does a silent one", withData("2", 2, 0), "a0 ready silent sees=1 fetched=2, " + waiting, "swap a1", "a0: host is out of contact"},
+		{"nor one that was unready anyway", withData("2", 2, 0), "a0 sick sees=2, " + waiting, "swap a1", "a0: starting"},
 		{"nor a pod that has no host", withData("2", 2, 0), "a0 pending ordered=2, " + waiting, "swap a1", "a0: no room"},
 	} {
 		s := snapshot(c.set, c.pods)

@@ -69,12 +69,15 @@ func Assess(s Snapshot) *pb.Health {
 				health.CrashLoop = true
 				crashing = cmp.Or(crashing, pod.id()+": "+pod.GetStatus().GetReason())
 			case problem.GetLasting() && !pod.unconfirmed() && pod.GetStatus().GetHasRun():
-				health.CrashLoop, crashing = true, cmp.Or(crashing, pod.id()+": "+problem.GetReason())
+				health.CrashLoop, health.DataFailed, crashing = true, true, cmp.Or(crashing, pod.id()+": "+problem.GetReason())
 			case slots.joining(pod):
+				if pod.GetPendingReason() != "" {
+					nowhere = cmp.Or(nowhere, fmt.Sprintf("the autoscaler has added %s, which waits: %s", pod.id(), pod.GetPendingReason()))
+				}
 			case problem != nil:
 				waiting = pod.id() + ": " + problem.GetReason()
 			case pod.Ready() && !pod.unconfirmed() && !spec.SameData(pod.GetData(), u.set.GetData()):
-				queued = cmp.Or(queued, pod.id()+" has yet to swap its data")
+				queued = cmp.Or(queued, pod.id()+whyQueued(pod, u.set))
 			case pod.GetDisplaced():
 				displaced = cmp.Or(displaced, pod.id()+": "+whyUnavailable(pod))
 			case waiting == "":

@@ -536,7 +536,9 @@ type Health struct {
 	// Whether all that it waits for is leave to stop a pod that is spared.
 	Sparing bool `protobuf:"varint,15,opt,name=sparing,proto3" json:"sparing,omitempty"`
 	// The versions of data that its pods see.
-	Data          []*DataTally `protobuf:"bytes,16,rep,name=data,proto3" json:"data,omitempty"`
+	Data []*DataTally `protobuf:"bytes,16,rep,name=data,proto3" json:"data,omitempty"`
+	// With crash_loop: whether a version of data has failed, and no pod.
+	DataFailed    bool `protobuf:"varint,17,opt,name=data_failed,json=dataFailed,proto3" json:"data_failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +683,13 @@ func (x *Health) GetData() []*DataTally {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *Health) GetDataFailed() bool {
+	if x != nil {
+		return x.DataFailed
+	}
+	return false
 }
 
 type DeliverRequest struct {
@@ -1800,7 +1809,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\x92\x04\n" +
+	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xb3\x04\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -1823,7 +1832,9 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\x05units\x18\r \x03(\v2\x14.atoll.v1.UnitHealthR\x05units\x12\x18\n" +
 	"\adrained\x18\x0e \x01(\bR\adrained\x12\x18\n" +
 	"\asparing\x18\x0f \x01(\bR\asparing\x12'\n" +
-	"\x04data\x18\x10 \x03(\v2\x13.atoll.v1.DataTallyR\x04data\"D\n" +
+	"\x04data\x18\x10 \x03(\v2\x13.atoll.v1.DataTallyR\x04data\x12\x1f\n" +
+	"\vdata_failed\x18\x11 \x01(\bR\n" +
+	"dataFailed\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +

@@ -111,7 +111,9 @@ type LocalObject struct {
 	// The keys of the hard dependencies of the spec in force. Written with replica_sets.
 	DependsOn []string `protobuf:"bytes,16,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
 	// Written only locally.
-	Synced        *Synced `protobuf:"bytes,17,opt,name=synced,proto3" json:"synced,omitempty"`
+	Synced *Synced `protobuf:"bytes,17,opt,name=synced,proto3" json:"synced,omitempty"`
+	// The entries of its history, oldest first.
+	Kept          []*KeptSpec `protobuf:"bytes,18,rep,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +263,13 @@ func (x *LocalObject) GetDependsOn() []string {
 func (x *LocalObject) GetSynced() *Synced {
 	if x != nil {
 		return x.Synced
+	}
+	return nil
+}
+
+func (x *LocalObject) GetKept() []*KeptSpec {
+	if x != nil {
+		return x.Kept
 	}
 	return nil
 }
@@ -523,6 +532,60 @@ func (x *Base) GetSpared() []string {
 	return nil
 }
 
+// A KeptSpec names a PastSpec.
+type KeptSpec struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// Whether it has the same content as the one before, as after a change of secrets or data. Such entries make room first.
+	Repeats       bool `protobuf:"varint,2,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeptSpec) Reset() {
+	*x = KeptSpec{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeptSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeptSpec) ProtoMessage() {}
+
+func (x *KeptSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeptSpec.ProtoReflect.Descriptor instead.
+func (*KeptSpec) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *KeptSpec) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *KeptSpec) GetRepeats() bool {
+	if x != nil {
+		return x.Repeats
+	}
+	return false
+}
+
 // A PastSpec is a spec that was in force in a location.
 type PastSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -537,7 +600,7 @@ type PastSpec struct {
 
 func (x *PastSpec) Reset() {
 	*x = PastSpec{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +612,7 @@ func (x *PastSpec) String() string {
 func (*PastSpec) ProtoMessage() {}
 
 func (x *PastSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[4]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +625,7 @@ func (x *PastSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastSpec.ProtoReflect.Descriptor instead.
 func (*PastSpec) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PastSpec) GetSource() isPastSpec_Source {
@@ -641,7 +704,7 @@ type ReplicaSet struct {
 
 func (x *ReplicaSet) Reset() {
 	*x = ReplicaSet{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +716,7 @@ func (x *ReplicaSet) String() string {
 func (*ReplicaSet) ProtoMessage() {}
 
 func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[5]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +729,7 @@ func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaSet.ProtoReflect.Descriptor instead.
 func (*ReplicaSet) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReplicaSet) GetUnit() string {
@@ -793,7 +856,7 @@ type Scales struct {
 
 func (x *Scales) Reset() {
 	*x = Scales{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +868,7 @@ func (x *Scales) String() string {
 func (*Scales) ProtoMessage() {}
 
 func (x *Scales) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +881,7 @@ func (x *Scales) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scales.ProtoReflect.Descriptor instead.
 func (*Scales) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Scales) GetUnits() map[string]*UnitScale {
@@ -847,7 +910,7 @@ type UnitScale struct {
 
 func (x *UnitScale) Reset() {
 	*x = UnitScale{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +922,7 @@ func (x *UnitScale) String() string {
 func (*UnitScale) ProtoMessage() {}
 
 func (x *UnitScale) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +935,7 @@ func (x *UnitScale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitScale.ProtoReflect.Descriptor instead.
 func (*UnitScale) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UnitScale) GetCount() uint32 {
@@ -911,7 +974,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +986,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +999,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Batch) GetParallelism() uint32 {
@@ -985,7 +1048,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1060,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1073,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Jobs) GetUnits() map[string]*Job {
@@ -1037,7 +1100,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1112,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1125,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Job) GetRuns() []*StoredRun {
@@ -1111,7 +1174,7 @@ type Success struct {
 
 func (x *Success) Reset() {
 	*x = Success{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1186,7 @@ func (x *Success) String() string {
 func (*Success) ProtoMessage() {}
 
 func (x *Success) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1199,7 @@ func (x *Success) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Success.ProtoReflect.Descriptor instead.
 func (*Success) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Success) GetTemplate() string {
@@ -1179,7 +1242,7 @@ type StoredRun struct {
 
 func (x *StoredRun) Reset() {
 	*x = StoredRun{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1254,7 @@ func (x *StoredRun) String() string {
 func (*StoredRun) ProtoMessage() {}
 
 func (x *StoredRun) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1267,7 @@ func (x *StoredRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredRun.ProtoReflect.Descriptor instead.
 func (*StoredRun) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StoredRun) GetRun() *Run {
@@ -1294,14 +1357,16 @@ type Pod struct {
 	Data     []*DataVersion `protobuf:"bytes,17,rep,name=data,proto3" json:"data,omitempty"`
 	NextData []*DataVersion `protobuf:"bytes,18,rep,name=next_data,json=nextData,proto3" json:"next_data,omitempty"`
 	// Written by the fleet: when the pod last took another version, or was told of it.
-	Swapped       *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=swapped,proto3" json:"swapped,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Swapped *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=swapped,proto3" json:"swapped,omitempty"`
+	// Written with data: whether the pod was not ready even before that, so that it says nothing against it.
+	UnreadyBeforeSwap bool `protobuf:"varint,20,opt,name=unready_before_swap,json=unreadyBeforeSwap,proto3" json:"unready_before_swap,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
 	*x = Pod{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1378,7 @@ func (x *Pod) String() string {
 func (*Pod) ProtoMessage() {}
 
 func (x *Pod) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1391,7 @@ func (x *Pod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pod.ProtoReflect.Descriptor instead.
 func (*Pod) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Pod) GetIdentity() *PodIdentity {
@@ -1462,6 +1527,13 @@ func (x *Pod) GetSwapped() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Pod) GetUnreadyBeforeSwap() bool {
+	if x != nil {
+		return x.UnreadyBeforeSwap
+	}
+	return false
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1477,7 +1549,7 @@ type StopOrder struct {
 
 func (x *StopOrder) Reset() {
 	*x = StopOrder{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1561,7 @@ func (x *StopOrder) String() string {
 func (*StopOrder) ProtoMessage() {}
 
 func (x *StopOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1574,7 @@ func (x *StopOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopOrder.ProtoReflect.Descriptor instead.
 func (*StopOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StopOrder) GetReason() string {
@@ -1544,7 +1616,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1628,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1641,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Refusals) GetUnits() map[string]*UnitRefusals {
@@ -1593,7 +1665,7 @@ type UnitRefusals struct {
 
 func (x *UnitRefusals) Reset() {
 	*x = UnitRefusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1677,7 @@ func (x *UnitRefusals) String() string {
 func (*UnitRefusals) ProtoMessage() {}
 
 func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1690,7 @@ func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitRefusals.ProtoReflect.Descriptor instead.
 func (*UnitRefusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UnitRefusals) GetTemplate() string {
@@ -1665,7 +1737,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1749,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1762,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Eviction) GetSlot() uint32 {
@@ -1745,7 +1817,7 @@ type PersistentVolume struct {
 
 func (x *PersistentVolume) Reset() {
 	*x = PersistentVolume{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1829,7 @@ func (x *PersistentVolume) String() string {
 func (*PersistentVolume) ProtoMessage() {}
 
 func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1842,7 @@ func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
 func (*PersistentVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
@@ -1829,7 +1901,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +1913,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +1926,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Host) GetName() string {
@@ -1917,7 +1989,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2001,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2014,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -1971,7 +2043,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2055,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2068,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -2022,7 +2094,7 @@ type InputGuard struct {
 
 func (x *InputGuard) Reset() {
 	*x = InputGuard{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2106,7 @@ func (x *InputGuard) String() string {
 func (*InputGuard) ProtoMessage() {}
 
 func (x *InputGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,14 +2119,14 @@ func (x *InputGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputGuard.ProtoReflect.Descriptor instead.
 func (*InputGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{23}
 }
 
 var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x06\n" +
+	"\x1fatoll/v1/location_records.proto\x12\batoll.v1\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/drill.proto\x1a\x1catoll/v1/fleet_service.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd6\x06\n" +
 	"\vLocalObject\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\"\n" +
 	"\x04base\x18\x02 \x01(\v2\x0e.atoll.v1.BaseR\x04base\x12.\n" +
@@ -2077,7 +2149,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"inputsUsed\x12\x1d\n" +
 	"\n" +
 	"depends_on\x18\x10 \x03(\tR\tdependsOn\x12(\n" +
-	"\x06synced\x18\x11 \x01(\v2\x10.atoll.v1.SyncedR\x06synced\x1a9\n" +
+	"\x06synced\x18\x11 \x01(\v2\x10.atoll.v1.SyncedR\x06synced\x12&\n" +
+	"\x04kept\x18\x12 \x03(\v2\x12.atoll.v1.KeptSpecR\x04kept\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x02\n" +
@@ -2104,7 +2177,10 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\vreverted_to\x18\x05 \x01(\v2\x0e.atoll.v1.BaseR\n" +
 	"revertedTo\x12\x18\n" +
 	"\aattempt\x18\x06 \x01(\rR\aattempt\x12\x16\n" +
-	"\x06spared\x18\a \x03(\tR\x06spared\"l\n" +
+	"\x06spared\x18\a \x03(\tR\x06spared\">\n" +
+	"\bKeptSpec\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +
+	"\arepeats\x18\x02 \x01(\bR\arepeats\"l\n" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
@@ -2176,7 +2252,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
 	"\vended_under\x18\x06 \x01(\x04R\n" +
 	"endedUnder\x12(\n" +
-	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\"\xb5\x06\n" +
+	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\"\xe5\x06\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -2200,7 +2276,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\tdisplaced\x18\x10 \x01(\bR\tdisplaced\x12)\n" +
 	"\x04data\x18\x11 \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x122\n" +
 	"\tnext_data\x18\x12 \x03(\v2\x15.atoll.v1.DataVersionR\bnextData\x124\n" +
-	"\aswapped\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\aswapped\"\x8e\x01\n" +
+	"\aswapped\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\aswapped\x12.\n" +
+	"\x13unready_before_swap\x18\x14 \x01(\bR\x11unreadyBeforeSwap\"\x8e\x01\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -2263,139 +2340,141 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
 	(*Condition)(nil),             // 2: atoll.v1.Condition
 	(*Prelude)(nil),               // 3: atoll.v1.Prelude
 	(*Base)(nil),                  // 4: atoll.v1.Base
-	(*PastSpec)(nil),              // 5: atoll.v1.PastSpec
-	(*ReplicaSet)(nil),            // 6: atoll.v1.ReplicaSet
-	(*Scales)(nil),                // 7: atoll.v1.Scales
-	(*UnitScale)(nil),             // 8: atoll.v1.UnitScale
-	(*Batch)(nil),                 // 9: atoll.v1.Batch
-	(*Jobs)(nil),                  // 10: atoll.v1.Jobs
-	(*Job)(nil),                   // 11: atoll.v1.Job
-	(*Success)(nil),               // 12: atoll.v1.Success
-	(*StoredRun)(nil),             // 13: atoll.v1.StoredRun
-	(*Pod)(nil),                   // 14: atoll.v1.Pod
-	(*StopOrder)(nil),             // 15: atoll.v1.StopOrder
-	(*Refusals)(nil),              // 16: atoll.v1.Refusals
-	(*UnitRefusals)(nil),          // 17: atoll.v1.UnitRefusals
-	(*Eviction)(nil),              // 18: atoll.v1.Eviction
-	(*PersistentVolume)(nil),      // 19: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 20: atoll.v1.Host
-	(*Farewell)(nil),              // 21: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 22: atoll.v1.JoinToken
-	(*InputGuard)(nil),            // 23: atoll.v1.InputGuard
-	nil,                           // 24: atoll.v1.LocalObject.LabelsEntry
-	nil,                           // 25: atoll.v1.Scales.UnitsEntry
-	nil,                           // 26: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 27: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 28: atoll.v1.Ref
-	(*Override)(nil),              // 29: atoll.v1.Override
-	(*EndedOverride)(nil),         // 30: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 31: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 32: atoll.v1.Position
-	(*Object)(nil),                // 33: atoll.v1.Object
-	(*CarriedInput)(nil),          // 34: atoll.v1.CarriedInput
-	(*Synced)(nil),                // 35: atoll.v1.Synced
-	(*Hold)(nil),                  // 36: atoll.v1.Hold
-	(*Brake)(nil),                 // 37: atoll.v1.Brake
-	(*Drain)(nil),                 // 38: atoll.v1.Drain
-	(*LocalDrill)(nil),            // 39: atoll.v1.LocalDrill
-	(*SignedRevision)(nil),        // 40: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 41: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 42: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*Needs)(nil),                 // 44: atoll.v1.Needs
-	(UnitType)(0),                 // 45: atoll.v1.UnitType
-	(*DataVersion)(nil),           // 46: atoll.v1.DataVersion
-	(*Autoscale)(nil),             // 47: atoll.v1.Autoscale
-	(*Schedule)(nil),              // 48: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
-	(*Run)(nil),                   // 50: atoll.v1.Run
-	(*PodIdentity)(nil),           // 51: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 52: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 53: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 54: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 55: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 56: atoll.v1.HostOffer
+	(*KeptSpec)(nil),              // 5: atoll.v1.KeptSpec
+	(*PastSpec)(nil),              // 6: atoll.v1.PastSpec
+	(*ReplicaSet)(nil),            // 7: atoll.v1.ReplicaSet
+	(*Scales)(nil),                // 8: atoll.v1.Scales
+	(*UnitScale)(nil),             // 9: atoll.v1.UnitScale
+	(*Batch)(nil),                 // 10: atoll.v1.Batch
+	(*Jobs)(nil),                  // 11: atoll.v1.Jobs
+	(*Job)(nil),                   // 12: atoll.v1.Job
+	(*Success)(nil),               // 13: atoll.v1.Success
+	(*StoredRun)(nil),             // 14: atoll.v1.StoredRun
+	(*Pod)(nil),                   // 15: atoll.v1.Pod
+	(*StopOrder)(nil),             // 16: atoll.v1.StopOrder
+	(*Refusals)(nil),              // 17: atoll.v1.Refusals
+	(*UnitRefusals)(nil),          // 18: atoll.v1.UnitRefusals
+	(*Eviction)(nil),              // 19: atoll.v1.Eviction
+	(*PersistentVolume)(nil),      // 20: atoll.v1.PersistentVolume
+	(*Host)(nil),                  // 21: atoll.v1.Host
+	(*Farewell)(nil),              // 22: atoll.v1.Farewell
+	(*JoinToken)(nil),             // 23: atoll.v1.JoinToken
+	(*InputGuard)(nil),            // 24: atoll.v1.InputGuard
+	nil,                           // 25: atoll.v1.LocalObject.LabelsEntry
+	nil,                           // 26: atoll.v1.Scales.UnitsEntry
+	nil,                           // 27: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 28: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 29: atoll.v1.Ref
+	(*Override)(nil),              // 30: atoll.v1.Override
+	(*EndedOverride)(nil),         // 31: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 32: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 33: atoll.v1.Position
+	(*Object)(nil),                // 34: atoll.v1.Object
+	(*CarriedInput)(nil),          // 35: atoll.v1.CarriedInput
+	(*Synced)(nil),                // 36: atoll.v1.Synced
+	(*Hold)(nil),                  // 37: atoll.v1.Hold
+	(*Brake)(nil),                 // 38: atoll.v1.Brake
+	(*Drain)(nil),                 // 39: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 40: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 41: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 42: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 43: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*Needs)(nil),                 // 45: atoll.v1.Needs
+	(UnitType)(0),                 // 46: atoll.v1.UnitType
+	(*DataVersion)(nil),           // 47: atoll.v1.DataVersion
+	(*Autoscale)(nil),             // 48: atoll.v1.Autoscale
+	(*Schedule)(nil),              // 49: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
+	(*Run)(nil),                   // 51: atoll.v1.Run
+	(*PodIdentity)(nil),           // 52: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 53: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 54: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 55: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 56: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 57: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	28, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	29, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	29, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	30, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
-	6,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	31, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	30, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	31, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	7,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
+	32, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	32, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	24, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
-	33, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
-	34, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
-	28, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
-	35, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
-	36, // 13: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	37, // 14: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	38, // 15: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
-	39, // 16: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
-	6,  // 17: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	40, // 18: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	41, // 19: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	42, // 20: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
-	4,  // 21: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
-	4,  // 22: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	29, // 23: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	43, // 24: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	44, // 25: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	45, // 26: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
-	9,  // 27: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	46, // 28: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
-	43, // 29: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
-	47, // 30: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
-	25, // 31: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
-	43, // 32: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	48, // 33: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	26, // 34: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	13, // 35: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	48, // 36: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	49, // 37: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	12, // 38: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	50, // 39: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	6,  // 40: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	49, // 41: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	51, // 42: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	44, // 43: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	49, // 44: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	52, // 45: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	15, // 46: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	53, // 47: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	49, // 48: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	49, // 49: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 50: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	46, // 51: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
-	46, // 52: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
-	49, // 53: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
-	49, // 54: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	27, // 55: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	49, // 56: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	18, // 57: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	49, // 58: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	54, // 59: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	49, // 60: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	55, // 61: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	56, // 62: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	51, // 63: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	8,  // 64: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
-	11, // 65: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	17, // 66: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	33, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	25, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
+	34, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
+	35, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
+	29, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
+	36, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
+	5,  // 13: atoll.v1.LocalObject.kept:type_name -> atoll.v1.KeptSpec
+	37, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	38, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	39, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	40, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	7,  // 18: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
+	41, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	42, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	43, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	4,  // 22: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
+	4,  // 23: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
+	30, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	44, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	45, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	46, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	10, // 28: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
+	47, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
+	44, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
+	48, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
+	26, // 32: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
+	44, // 33: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	49, // 34: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	27, // 35: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	14, // 36: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	49, // 37: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	50, // 38: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	13, // 39: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	51, // 40: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	7,  // 41: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	50, // 42: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	52, // 43: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	45, // 44: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	50, // 45: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	53, // 46: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	16, // 47: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	54, // 48: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	50, // 49: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	50, // 50: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 51: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	47, // 52: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
+	47, // 53: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
+	50, // 54: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
+	50, // 55: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	28, // 56: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	50, // 57: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	19, // 58: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	50, // 59: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	55, // 60: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	50, // 61: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	56, // 62: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	57, // 63: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	52, // 64: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	9,  // 65: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
+	12, // 66: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	18, // 67: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2411,18 +2490,18 @@ func file_atoll_v1_location_records_proto_init() {
 	file_atoll_v1_pod_proto_init()
 	file_atoll_v1_revision_proto_init()
 	file_atoll_v1_stage_proto_init()
-	file_atoll_v1_location_records_proto_msgTypes[4].OneofWrappers = []any{
+	file_atoll_v1_location_records_proto_msgTypes[5].OneofWrappers = []any{
 		(*PastSpec_Base)(nil),
 		(*PastSpec_Override)(nil),
 	}
-	file_atoll_v1_location_records_proto_msgTypes[10].OneofWrappers = []any{}
+	file_atoll_v1_location_records_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
