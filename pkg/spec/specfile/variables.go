@@ -149,10 +149,10 @@ func (d *decoder) expand(node *yaml.Node, done map[*yaml.Node]*yaml.Node) *yaml.
 func (d *decoder) expandScalar(node *yaml.Node) *yaml.Node {
 	valueOf := func(name string) *yaml.Node {
 		if d.expansion.bytes > maxExpandedBytes || d.expansion.values > maxValues {
-			return &yaml.Node{Kind: yaml.ScalarNode} // That has been said.
+			return node // That has been said.
 		}
 		value := d.variables.take(name, node.Line)
-		if value == nil {
+		if value == nil || isNull(value) { // A list that is left blank would otherwise become its default.
 			d.errs = append(d.errs, errorAt(d.source.file, node.Line, "the variable %s has no value; give it one with --set or --values, or write ((!var.%[1]s)) if this is text", name))
 			return node
 		}
@@ -166,7 +166,7 @@ func (d *decoder) expandScalar(node *yaml.Node) *yaml.Node {
 	}
 	text := spec.ExpandVariables(node.Value, func(name string) string {
 		value := valueOf(name)
-		if value.Kind != yaml.ScalarNode || (isNull(value) && value.Line != 0) {
+		if value.Kind != yaml.ScalarNode {
 			d.errs = append(d.errs, errorAt(d.source.file, node.Line, "the variable %s is %s, which cannot be part of a text", name, describe(value)))
 		}
 		return value.Value

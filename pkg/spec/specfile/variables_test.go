@@ -27,7 +27,7 @@ func TestVariablesArePutInAsValuesAndNeverAsSyntax(t *testing.T) {
 		{"replicas: ((var.replics))", nil, "shop.yaml:5: the variable replics has no value"},
 		{"replicas: ((var.where))", nil, "shop.yaml:5: units[0].replicas: expected one value, but found a list"},
 		{"env: {A: in ((var.where))}", nil, "shop.yaml:5: the variable where is a list"},
-		{"env: {A: in ((var.nothing))}", nil, "shop.yaml:5: the variable nothing is nothing"},
+		{"locations: ((var.nothing))", nil, "shop.yaml:5: the variable nothing has no value"},
 		{"env: {A: " + strings.Repeat("((var.a))", 100) + "}", []string{"a=" + strings.Repeat("x", 1<<20)}, "passes the limit"},
 	} {
 		variables, err := NewVariables([]string{"values.yaml"}, test.set, func(string) ([]byte, error) { return []byte(values), nil })
