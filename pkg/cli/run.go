@@ -29,7 +29,7 @@ const (
 func Commands() []*cli.Command {
 	return slices.Concat(
 		under(forDevelopers, validateCommand(), planCommand(), applyCommand(), rollbackCommand(), restartCommand(),
-			approveCommand(), pauseCommand(), resumeCommand(), deleteCommand(), adoptCommand(), secretCommand(), dataCommand(), syncCommand(), objectCommand(), depsCommand(), reportCommand(), schemaCommand(), loginCommand(), whoamiCommand()),
+			approveCommand(), pauseCommand(), resumeCommand(), deleteCommand(), adoptCommand(), importCommand(), secretCommand(), dataCommand(), syncCommand(), objectCommand(), depsCommand(), reportCommand(), schemaCommand(), loginCommand(), whoamiCommand()),
 		under(forOnCall, listCommand(), statusCommand(), getCommand(), historyCommand(), eventsCommand(),
 			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(),
 			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand(),
