@@ -130,13 +130,13 @@ func (s *service) bind(m mount) {
 		s.c.MountFile(draft.File{At: m.at, Source: name, Path: m.target, Content: files[wholeFile]})
 	case err == nil && len(files) > 0 && (m.readOnly || !isData(m.target)):
 		m.at.Notef("%s is copied into data, which is read-only", m.source)
-		s.unit.MountData(m.at, name, m.target, files)
+		s.c.MountData(m.at, name, m.target, files)
 	case !isFolder && looksLikeFile(m.target):
 		m.at.Notef("%s %s, so a placeholder stands for it", m.source, whyUnread(err))
 		s.c.MountFile(draft.File{At: m.at, Source: name, Path: m.target, Content: []byte(draft.Placeholder)})
 	case m.readOnly || strings.HasPrefix(m.target, "/etc/"):
 		m.at.Notef("%s %s, so placeholder data stands for it", m.source, whyUnread(err))
-		s.unit.MountData(m.at, name, m.target, nil)
+		s.c.MountData(m.at, name, m.target, nil)
 	default:
 		m.at.Notef("%s %s, so an empty persistent volume stands for it; see \"atoll volume import\"", m.source, whyUnread(err))
 		s.c.Mount(s.unit.PersistentVolume(m.at, path.Base(m.target)), m.target, false)

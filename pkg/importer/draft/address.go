@@ -42,10 +42,10 @@ var (
 	// address matches a word that may be a host, with its scheme, login and port if it has them.
 	address = regexp.MustCompile(`((?:[A-Za-z][\w+.-]*://)?(?:[^\s/@,;"'=]*@)?)(\w[\w.-]*)(?::(\d+)\b)?`)
 	// namesAHost matches a variable or flag whose whole value is likely to be a host.
-	namesAHost = regexp.MustCompile(`(?i)(host|hostname|addr|address|server|endpoint|seed|broker|node|peer|join|upstream|url|uri)(e?s)?=?$`)
+	namesAHost = regexp.MustCompile(`(?i)(host|hostname|addr|address|server|endpoint|seed|broker|node|peer|join|upstream|url|uri|^-h)(e?s)?=?$`)
 	// clusterName matches what only the old platform's DNS could answer.
 	clusterName = regexp.MustCompile(`\.(svc|svc\.cluster\.local|service\.consul|docker\.internal)$`)
-	schemePorts = map[string]string{"http://": "80", "ws://": "80", "https://": "443", "wss://": "443"}
+	schemePorts = map[string]string{"http:": "80", "ws:": "80", "https:": "443", "wss:": "443"}
 )
 
 // readdress returns text with the old addresses in it replaced by what reaches the same pods from a stage.
@@ -70,7 +70,7 @@ func (u *Unit) readdress(hint, text string, report func(old, now string)) string
 		case !known && clusterName.MatchString(name):
 			report(old, "")
 		case known:
-			if now := target.from(u, host) + target.port(port, schemePorts[lead]); now != old {
+			if now := target.from(u, host) + target.port(port, schemePorts[strings.Split(lead, "//")[0]]); now != old {
 				report(old, now)
 				out.WriteString(text[done:m[4]] + now)
 				done = m[1]
@@ -113,18 +113,24 @@ func (t Target) port(written, implied string) string {
 	return ""
 }
 
+func (c *Container) fixAddresses(field, hint, text string) string {
+	fixed := c.unit.readdress(hint, text, func(old, now string) {
+		if now == "" {
+			c.at.Notef("%s names %s, which is not in the input and will not resolve", field, old)
+		} else {
+			c.at.Notef("in %s, %s is now %s", field, old, now)
+		}
+	})
+	if target, known := c.unit.stage.aliases[text]; known && fixed == text && target.from(c.unit, text) != text {
+		c.at.Notef("%s has the word %s, which was not changed; if that is a host, write %s", field, text, target.from(c.unit, text))
+	}
+	return fixed
+}
+
 // fixAddresses rewrites the unit's variables and commands. Of its files and secrets, which other units may share, it only warns.
 func (u *Unit) fixAddresses() {
 	for _, c := range u.containers {
-		c.edit(func(field, hint, text string) string {
-			return u.readdress(hint, text, func(old, now string) {
-				if now == "" {
-					c.at.Notef("%s names %s, which is not in the input and will not resolve", field, old)
-				} else {
-					c.at.Notef("in %s, %s is now %s", field, old, now)
-				}
-			})
-		})
+		c.edit(c.fixAddresses)
 	}
 	for _, set := range u.stage.app.data {
 		if spec.ByName(u.Data, set.name) == nil {

@@ -17,9 +17,11 @@ import (
 // A Container is one that is being built. Env, SecretEnv and Resources are never nil.
 type Container struct {
 	*pb.Container
-	unit  *Unit
-	at    *input.Node
-	files []File
+	unit *Unit
+	at   *input.Node
+	// files and folders wait for placeFiles.
+	files   []File
+	folders []folder
 }
 
 // Container adds one to the pod.

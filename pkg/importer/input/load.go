@@ -11,6 +11,9 @@ import (
 // StdinName is what messages call standard input.
 const StdinName = "stdin"
 
+// maxEntries bounds a list, a mapping and the documents of one import, since importers search them from end to end.
+const maxEntries = 5000
+
 // Load returns the documents of a file, or of stdin for "-", apart from empty ones. A list stands for its items.
 // It logs what goes wrong. The documents are not watched yet.
 func (l *Log) Load(path string, stdin io.Reader) (documents []*Node) {
@@ -27,6 +30,9 @@ func (l *Log) Load(path string, stdin io.Reader) (documents []*Node) {
 		for _, document := range root.Each() {
 			document.parent = nil
 			documents = append(documents, document)
+			if l.documents++; l.documents == maxEntries+1 {
+				document.Failf("the input has more than the limit of %d documents; import it in parts", maxEntries)
+			}
 		}
 	}
 	return documents
@@ -47,6 +53,9 @@ func (n *Node) fill(from *yaml.Node) {
 	from = unalias(from)
 	n.tag = from.Tag
 	switch {
+	case len(from.Content) > maxEntries && from.Kind == yaml.SequenceNode || len(from.Content) > 2*maxEntries:
+		n.shape = null
+		n.Failf("has more than the limit of %d entries", maxEntries)
 	case from.Kind == yaml.MappingNode:
 		n.shape = mapping
 		n.addFields(from, map[string]*Node{})

@@ -18,6 +18,7 @@ type Note = specfile.Error
 type Log struct {
 	notes, errs []Note
 	watched     []*Node
+	documents   int
 }
 
 // Notef tells the user something about the value.

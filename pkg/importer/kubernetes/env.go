@@ -101,7 +101,7 @@ func (c *container) set(at *input.Node, name string, value lateValue) {
 	case value.unknown && value.secret:
 		at.Dropf("%s joins a secret to what only the running pod knows", name)
 	case value.unknown:
-		at.Dropf("%s is not set, since env does not expand; read %s instead. $(%s) in a command is replaced by that", name, value.text, name)
+		at.Dropf("%s is not set, since env cannot hold what only a running pod knows; the program can have it as %s", name, value.text)
 	case value.secret:
 		secret := c.w.ns.app.SharedSecret(at, c.w.unit.Name+"-"+name, draft.Files{"value": []byte(value.text)})
 		c.SecretEnv[name] = secret.Ref("value")

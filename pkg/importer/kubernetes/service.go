@@ -51,7 +51,7 @@ func (w *workload) unitName() string {
 
 func (s *service) convert(ns *namespace, stage *draft.Stage) {
 	w, spec := s.selected[0], s.Get("spec")
-	spec.Get("selector").Take()
+	w.takeSelector(spec.Get("selector"))
 	for _, other := range s.selected[1:] {
 		spec.Get("selector").Notef("a name leads to one unit, so this one leads to %s and no longer to %s", w.unit.Name, other.unit.Name)
 	}

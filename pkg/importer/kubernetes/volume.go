@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/atoll-platform/atoll/pkg/importer/draft"
@@ -120,6 +121,10 @@ func (w *workload) project(volume *input.Node) projection {
 		if source == nil {
 			return
 		}
+		if mode, err := strconv.ParseUint(ref.Get("defaultMode").Peek(), 0, 32); err == nil && mode&0o111 != 0 {
+			ref.Get("defaultMode").Dropf("the files are not executable; run a script through its interpreter")
+		}
+		ref.Get("defaultMode").Is("420", "0644")
 		p.secret = p.secret || kind == secretKind
 		items := ref.Get("items").Items()
 		if alone {
@@ -170,7 +175,7 @@ func (c *container) mountFiles(at *input.Node, p projection, target, sub string)
 	case len(p.files) == 0:
 		at.Dropf("the volume would have no files, so nothing is at %s", target)
 	case !p.secret:
-		c.w.unit.MountData(at, p.name, target, p.files)
+		c.MountData(at, p.name, target, p.files)
 	case p.whole != nil:
 		c.MountSecret(p.whole.secret(), target)
 	default:

@@ -55,7 +55,7 @@ func (ns *namespace) workloads() (workloads []*workload) {
 		case len(template.Get("spec", "containers").Items()) == 0:
 			o.Failf("%s is missing; if this is a patch, apply it first", strings.Join(slices.Concat(path, []string{"spec", "containers"}), "."))
 		default:
-			labels := template.Get("metadata", "labels").TextMap()
+			labels := template.Get("metadata", "labels").Copy().TextMap()
 			workloads = append(workloads, &workload{object: o, ns: ns, template: template, labels: labels, volumes: map[string]*pb.Volume{}})
 		}
 	}
@@ -65,7 +65,7 @@ func (ns *namespace) workloads() (workloads []*workload) {
 func (w *workload) convert(stage *draft.Stage) {
 	spec := w.Get("spec")
 	w.unit = stage.Unit(w.Node, w.unitName())
-	spec.Get("selector").Take() // It only ties the workload to its own pods.
+	w.takeSelector(spec.Get("selector"))
 	switch w.kind {
 	case "Job":
 		w.job(spec)
@@ -90,6 +90,14 @@ func (w *workload) convert(stage *draft.Stage) {
 	}
 }
 
+// takeSelector accounts for a selector and for the pod labels that it uses, since a unit's name does the work of both.
+func (w *workload) takeSelector(selector *input.Node) {
+	selector.Take()
+	for _, label := range cmp.Or(selector.Get("matchLabels"), selector).Fields() {
+		w.template.Get("metadata", "labels", label.Key()).Take()
+	}
+}
+
 func (w *workload) job(spec *input.Node) {
 	const defaultRetries, mostRetries = 6, 100
 	u := w.unit
@@ -109,7 +117,7 @@ func (w *workload) job(spec *input.Node) {
 		w.indexed = mode
 	}
 	spec.Get("suspend").Is("false")
-	spec.Get("selector").Take()
+	w.takeSelector(spec.Get("selector"))
 	spec.Get("template", "spec", "restartPolicy").Is("Never", "OnFailure")
 }
 

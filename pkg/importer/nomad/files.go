@@ -82,7 +82,7 @@ func (t *task) mountFiles(files map[string]draft.File) {
 			file.Path, moved[inTask] = target, true
 			t.MountFile(file)
 		case len(folder) > 0:
-			t.g.unit.MountData(at, t.g.unit.Name+"-"+source, target, folder)
+			t.MountData(at, t.g.unit.Name+"-"+source, target, folder)
 		case path.IsAbs(source):
 			t.Mount(t.g.unit.HostVolume(at, source, source), target, readOnly)
 		default:
@@ -103,10 +103,19 @@ func (t *task) mountFiles(files map[string]draft.File) {
 			t.Mount(t.g.unit.PersistentVolume(item, item.Get("source").Text()), item.Need("target").Text(), item.Get("readonly").Bool())
 		}
 	}
+	local, localAt := draft.Files{}, (*input.Node)(nil)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !moved[name] {
+		switch inLocal, ok := strings.CutPrefix(name, "/local/"); {
+		case moved[name]:
+		case ok:
+			local[inLocal], localAt = files[name].Content, files[name].At
+		default:
 			t.MountFile(files[name])
 		}
+	}
+	if localAt != nil {
+		localAt.Notef("the folder local is data now, and read-only")
+		t.MountData(localAt, t.g.unit.Name+"-"+t.name, t.place("local"), local)
 	}
 }
 
