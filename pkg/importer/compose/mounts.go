@@ -85,7 +85,9 @@ func (s *service) volume(m mount) {
 		return
 	}
 	declared := s.root.Get("volumes", m.source)
-	declared.Get("driver").Is("local")
+	if declared.Get("driver").Is("local"); len(declared.Fields()) == 0 {
+		declared.Take()
+	}
 	first := cmp.Or(s.mountedBy[m.source], s.unit.Name)
 	if s.mountedBy[m.source] = first; first != s.unit.Name {
 		m.at.Notef("%s is no longer shared with %s: each pod has a volume of its own", m.source, first)

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -43,7 +44,7 @@ func (c *Container) MountFile(file File) { c.files = append(c.files, file) }
 func (c *Container) placeFiles() {
 	for _, f := range c.folders {
 		if c.unit.isTaken(f) {
-			f.path = c.setAside(f.at, f.path, asideFolder(f.path, f.name), "data cannot overlap the pod's other mounts")
+			f.path = c.setAside(f.at, f.path, c.unit.asideFolder(f), "data cannot overlap the pod's other mounts")
 		}
 		c.unit.mountData(&f)
 	}
@@ -73,11 +74,7 @@ func (c *Container) groupFiles() (folders []*folder) {
 		wanted := folder{at: file.At, name: file.Source, path: path.Dir(file.Path), files: Files{base: file.Content}, secret: file.Secret}
 		switch other := find(wanted.path); {
 		case !ownFolder.MatchString(wanted.path) || c.unit.isTaken(wanted) || other != nil && other.secret != file.Secret:
-			name := file.Source
-			if file.Secret {
-				name += "-secret"
-			}
-			wanted.path = path.Dir(c.setAside(file.At, file.Path, path.Join(asideFolder(file.Path, name), base), why))
+			wanted.path = path.Dir(c.setAside(file.At, file.Path, path.Join(c.unit.asideFolder(wanted), base), why))
 		case path.Base(wanted.path) != "secrets":
 			file.At.Notef("%s, so this hides what the image has in %s", why, wanted.path)
 		}
@@ -110,12 +107,16 @@ func (u *Unit) isTaken(f folder) bool {
 	})
 }
 
-// asideFolder returns one that no image uses, which is relative if the old path is.
-func asideFolder(old, name string) string {
-	if path.IsAbs(old) {
-		return "/mnt/" + Label(name)
+// asideFolder returns one that no image uses, to stand for another. It is relative if that is.
+func (u *Unit) asideFolder(f folder) string {
+	key := fmt.Sprint(f.secret, f.name, " ", f.path)
+	if u.aside[key] == "" {
+		u.aside[key] = "mnt/" + u.asideNames.claim(f.name)
 	}
-	return "mnt/" + Label(name)
+	if path.IsAbs(f.path) {
+		return "/" + u.aside[key]
+	}
+	return u.aside[key]
 }
 
 // setAside points the container's command and variables at a new path, which it returns.

@@ -22,14 +22,17 @@ type Unit struct {
 	// home is the name of the stage that it is printed in, which differs from its Stage's if that had to be split.
 	home string
 
-	containerNames, portNames, volumeNames names
+	// aside holds the folders that stand for those at which nothing could be mounted.
+	aside map[string]string
+
+	containerNames, portNames, volumeNames, asideNames names
 }
 
 // Unit adds one, named as nearly as it can be.
 func (s *Stage) Unit(at *input.Node, name string) *Unit {
 	unit := &Unit{
 		Unit:  &pb.Unit{Name: s.unitNames.claim(name), Update: &pb.UpdatePolicy{}, Placement: &pb.Placement{Require: map[string]string{}, Prefer: map[string]string{}}},
-		stage: s, at: at, containerNames: names{}, portNames: names{}, volumeNames: names{},
+		stage: s, at: at, containerNames: names{}, portNames: names{}, volumeNames: names{}, asideNames: names{}, aside: map[string]string{},
 	}
 	if unit.Name != name {
 		at.Notef("its unit is called %s, since units' names are DNS labels and differ from each other", unit.Name)
@@ -92,7 +95,7 @@ func (u *Unit) locate() {
 	switch single := persistent || u.Stateful || u.GetSchedule() != nil; {
 	case single && len(locations) == 0:
 		u.Locations = []string{placeholderLocation}
-		u.at.Notef("%s %s, so it has the placeholder location %s; replace that, or give --locations. Its name resolves only where it runs", u.Name, what, placeholderLocation)
+		u.at.Notef("%s %s, so it has the placeholder location %s; replace that, or give --locations. Other locations will not resolve its name", u.Name, what, placeholderLocation)
 	case (single || u.GetType() == pb.UnitType_UNIT_TYPE_BATCH) && len(locations) != 1:
 		u.at.Notef("%s %s, and each location gets one of its own; for a single one, give the unit one location", u.Name, what)
 	}
