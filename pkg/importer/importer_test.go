@@ -91,9 +91,10 @@ func TestFixturesGiveTheirSpecsAndNotes(t *testing.T) {
 
 func TestBadInputIsRefusedWithItsPlaceAndCause(t *testing.T) {
 	const pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n    - name: a\n      image: a\n"
-	bomb := "x-0: &a0 [a, a, a, a, a, a, a, a, a]\n"
+	var bomb strings.Builder
+	bomb.WriteString("x-0: &a0 [a, a, a, a, a, a, a, a, a]\n")
 	for i := range 9 {
-		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+		fmt.Fprintf(&bomb, "x-%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	for text, want := range map[string]string{
 		"kind: Stage\nname: a":                         "stdin:1: not a Kubernetes manifest",
@@ -108,7 +109,7 @@ func TestBadInputIsRefusedWithItsPlaceAndCause(t *testing.T) {
 		"services:\n  a: {user: '" + password + "${'}": "stdin:2: services.a.user: has a ${",
 		"services:\n  a: {extends: a}":                 "leads back to itself",
 		`{"Job": {"ID": "a"}}`:                         "stdin:1: job a: TaskGroups is missing",
-		bomb:                                           "passes the limit",
+		bomb.String():                                  "passes the limit",
 		strings.Repeat("#", 4<<20+1):                   "larger than the limit of 4 MiB",
 		"[" + strings.Repeat("1,", 5000) + "1]":        "limit of 5000 entries",
 	} {

@@ -67,7 +67,7 @@ func (u *Unit) readdress(hint, text string, report func(old, now string)) string
 		flagged := strings.HasSuffix(before, "=") && namesAHost.MatchString(before)
 		switch isHost := clusterName.MatchString(name) || !inPath && (lead != "" || port != "" || listed || flagged); {
 		case !isHost:
-		case !known && clusterName.MatchString(name):
+		case !known && (clusterName.MatchString(name) || listed && port != "" && isShortName(name)):
 			report(old, "")
 		case known:
 			if now := target.from(u, host) + target.port(port, schemePorts[strings.Split(lead, "//")[0]]); now != old {
@@ -78,6 +78,11 @@ func (u *Unit) readdress(hint, text string, report func(old, now string)) string
 		}
 	}
 	return out.String() + text[done:]
+}
+
+// isShortName reports whether only a search of the pod's neighbours could resolve a host.
+func isShortName(host string) bool {
+	return host != "localhost" && !strings.Contains(host, ".") && spec.ValidName(host) == nil
 }
 
 // maxHint is how much of the text before a word can say what the word is.

@@ -38,17 +38,21 @@ func (u *Unit) addTo(list *[]*pb.Container, at *input.Node, name string) *Contai
 	c := &Container{unit: u, at: at, Container: &pb.Container{
 		Name: u.containerNames.claim(name), Env: map[string]string{}, SecretEnv: map[string]string{}, Resources: &pb.Resources{},
 	}}
+	if c.Name != name {
+		at.Notef("its container is called %s, since containers' names are DNS labels and differ from each other", c.Name)
+	}
 	*list, u.containers = append(*list, c.Container), append(u.containers, c)
 	return c
 }
 
 // SetImage gives the container an image, or a placeholder if that is no image's name.
 func (c *Container) SetImage(image string) {
-	if image == "" {
+	switch {
+	case image == "":
 		c.LackImage(c.at, "names no image")
-	} else if reference.Check(image) != nil {
+	case reference.Check(image) != nil:
 		c.LackImage(c.at, fmt.Sprintf("%.200q is not an image's name", image))
-	} else {
+	default:
 		c.Image = image
 	}
 }

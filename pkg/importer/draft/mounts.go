@@ -58,7 +58,7 @@ func (c *Container) placeFiles() {
 }
 
 // ownFolder matches the folders that exist to be filled, and so can be replaced with no harm to the image.
-var ownFolder = regexp.MustCompile(`\.d$|(^|/)(secrets|config|configs|sites-enabled)$`)
+var ownFolder = regexp.MustCompile(`\.d$|^(/etc)?/configs?$|(^|/)(secrets|sites-enabled|pipeline|html)$`)
 
 // groupFiles makes folders of the single files, because Atoll mounts nothing smaller.
 func (c *Container) groupFiles() (folders []*folder) {

@@ -8,15 +8,15 @@ import (
 // Substitute replaces a single value's text. If that holds a placeholder, a value that does not parse is dropped, and is no error.
 func (n *Node) Substitute(text string, hasPlaceholder bool) { n.text, n.guessed = text, hasPlaceholder }
 
-// Prune makes null every value in a mapping, at any depth, for which unset is true. It does not look inside those for which keep is.
-func (n *Node) Prune(unset, keep func(*Node) bool) {
+// PruneZeros makes null every zero or empty value of a mapping, at any depth, apart from those to keep and all in them.
+func (n *Node) PruneZeros(keep func(*Node) bool) {
 	for _, child := range n.children {
 		if keep(child) {
 			continue
 		}
-		child.Prune(unset, keep)
+		child.PruneZeros(keep)
 		empty := child.shape != scalar && !slices.ContainsFunc(child.children, func(c *Node) bool { return !c.IsNull() })
-		if n.shape == mapping && (empty || child.shape == scalar && unset(child)) {
+		if n.shape == mapping && (empty || child.isZero()) {
 			child.shape, child.text, child.children = null, "", nil
 		}
 	}

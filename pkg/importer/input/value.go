@@ -15,6 +15,12 @@ func (n *Node) Peek() string {
 	return n.text
 }
 
+// isZero reports whether a single value is empty text, the number 0 or false. The texts "0" and "false" are not.
+func (n *Node) isZero() bool {
+	number, err := strconv.ParseFloat(n.text, 64)
+	return n.shape == scalar && (n.text == "" || n.tag != "!!str" && (n.text == "false" || err == nil && number == 0))
+}
+
 // Text reads a single value as it is written.
 func (n *Node) Text() string {
 	if !n.is(scalar) {

@@ -123,8 +123,12 @@ func (ns *namespace) keepUnused() {
 }
 
 func (w *workload) pullSecret(refs []*input.Node) {
-	for i, ref := range refs {
-		if i > 0 {
+	for _, ref := range refs {
+		if ref.Get("name").Peek() == "" { // Charts leave these behind.
+			ref.Take()
+			continue
+		}
+		if w.unit.PullSecret != "" {
 			ref.Dropf("a unit has one pull_secret")
 			continue
 		}

@@ -17,7 +17,7 @@ const defaultNamespace = "default"
 
 // Recognizes reports whether a document is a manifest.
 func Recognizes(document *input.Node) bool {
-	return document.Get("apiVersion") != nil && document.Get("kind") != nil
+	return document.Get("kind") != nil && (document.Get("apiVersion") != nil || document.Get("metadata").IsMap())
 }
 
 // An object is one manifest.
@@ -143,10 +143,21 @@ func (ns *namespace) stageName(workloads []*workload) string {
 	case len(workloads) == 1 || file == input.StdinName:
 		return workloads[0].name
 	case slices.ContainsFunc(workloads, func(w *workload) bool { return w.File() != file }):
-		folder, _ := filepath.Abs(filepath.Dir(file)) // Without one, the stage has a default name.
-		return filepath.Base(folder)
+		return filepath.Base(commonFolder(workloads))
 	}
 	return strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
+}
+
+func commonFolder(workloads []*workload) (folder string) {
+	for _, w := range workloads {
+		own, _ := filepath.Abs(filepath.Dir(w.File())) // Without it, the stage has a default name.
+		for folder = cmp.Or(folder, own); folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+			if below, err := filepath.Rel(folder, own); err == nil && filepath.IsLocal(below) {
+				break
+			}
+		}
+	}
+	return folder
 }
 
 // account names an object whole if nothing but its name was read.

@@ -6,7 +6,7 @@ package nomad
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"math"
 	"strconv"
 	"time"
 
@@ -28,7 +28,7 @@ func Recognizes(document *input.Node) bool {
 func Import(app *draft.App, documents []*input.Node) {
 	for _, document := range documents {
 		job := cmp.Or(document.Get("Job"), document)
-		job.Prune(isUnset, isWritten)
+		job.PruneZeros(isWritten) // The API prints them for the fields that nobody set.
 		name := cmp.Or(job.Get("ID").Text(), job.Get("Name").Text())
 		job.Call("job " + name)
 		job.Get("Name").Is(name)
@@ -52,9 +52,6 @@ func Import(app *draft.App, documents []*input.Node) {
 	}
 }
 
-// isUnset reports whether a value is one that the API prints for a field that nobody set.
-func isUnset(n *input.Node) bool { return slices.Contains([]string{"", "0", "false"}, n.Peek()) }
-
 // isWritten reports whether even a zero in a value is its author's.
 func isWritten(n *input.Node) bool {
 	if n.IsMap() {
@@ -66,11 +63,11 @@ func isWritten(n *input.Node) bool {
 // duration reads nanoseconds.
 func duration(from *input.Node) *durationpb.Duration {
 	nanoseconds := input.Parse(from, func(text string) (int64, error) {
-		n, err := strconv.ParseInt(text, 10, 64)
-		if err != nil {
+		n, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(n) || n < 0 || n >= math.MaxInt64 {
 			return 0, fmt.Errorf("%.40q is not a number of nanoseconds", text)
 		}
-		return n, nil
+		return int64(n), nil
 	})
 	if nanoseconds == nil {
 		return nil
