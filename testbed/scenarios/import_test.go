@@ -26,7 +26,7 @@ services:
   back:
     image: BACK_IMAGE
     stop_signal: SIGKILL
-    configs: [{source: page, target: /srv/config/index.html}]
+    configs: [{source: page, target: /config/index.html}]
 configs:
   page: {content: from compose}
 `
@@ -53,7 +53,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: 0
       volumes: [{name: page, configMap: {name: manifest-page}}]
-      containers: [{name: main, image: BACK_IMAGE, volumeMounts: [{name: page, mountPath: /srv/config}]}]
+      containers: [{name: main, image: BACK_IMAGE, volumeMounts: [{name: page, mountPath: /config}]}]
 ---
 apiVersion: v1
 kind: Service
@@ -72,7 +72,7 @@ func TestAnImportedServiceCallsAnotherByItsOldName(t *testing.T) {
 	const fetch = `until timeout 2 wget -qO /tmp/index.html "$BACK"; do sleep 0.2; done; exec httpd -f -h /tmp -p 8080`
 	images := strings.NewReplacer(
 		"FRONT", s.push("front:1", v1.Config{Cmd: []string{"sh", "/start"}}, []registrytest.Entry{registrytest.File("start", 0o644, []byte(fetch))}),
-		"BACK_IMAGE", s.push("back:1", v1.Config{Cmd: []string{"httpd", "-f", "-h", "/srv/config", "-p", "8080"}}))
+		"BACK_IMAGE", s.push("back:1", v1.Config{Cmd: []string{"httpd", "-f", "-h", "/config", "-p", "8080"}}))
 	for _, app := range []struct{ stage, text, page string }{
 		{"composed", importedCompose, "from compose"},
 		{"clustered", importedManifests, "from kubernetes"},
