@@ -17,12 +17,12 @@ func Files(path string) ([]string, error) {
 
 // Text reads a file of any kind, in the encodings and within the size of a spec file. Errors go by the given name.
 func (r Reader) Text(path, name string) (string, Errors) {
-	data, err := r.readFile(path)
+	data, err := r.ReadFile(path)
 	if err != nil {
 		return "", Errors{fileError(name, err)}
 	}
-	if len(data) > maxFileBytes {
-		return "", Errors{errorAt(name, 0, "larger than the limit of %d MiB", maxFileBytes>>20)}
+	if len(data) > MaxFileBytes {
+		return "", Errors{errorAt(name, 0, "larger than the limit of %d MiB", MaxFileBytes>>20)}
 	}
 	text, _, errs := decodeText(name, data)
 	return text, errs
