@@ -84,9 +84,11 @@ func (im Importer) read(log *input.Log, path string, into *sorted) error {
 	// compose.override.yaml sorts before compose.yaml, and must be laid over it.
 	isOverride := func(file string) bool { return strings.Count(filepath.Base(file), ".") > 1 }
 	bases := slices.DeleteFunc(slices.Clone(files), isOverride)
-	for _, file := range slices.Concat(bases, slices.DeleteFunc(files, func(file string) bool { return !isOverride(file) })) {
+	for _, file := range slices.Concat(bases, slices.DeleteFunc(slices.Clone(files), func(file string) bool { return !isOverride(file) })) {
 		for _, document := range log.Load(file, im.Stdin) {
 			switch list := into.listFor(document); {
+			case list == &into.composeFiles && file != path && isVariant(file, files):
+				document.Dropf("it is one of several variants; to lay it over the others, name each with -f")
 			case list != nil:
 				document.Watch()
 				*list = append(*list, document)
@@ -98,6 +100,14 @@ func (im Importer) read(log *input.Log, path string, into *sorted) error {
 		}
 	}
 	return nil
+}
+
+// isVariant reports whether a file is one such as compose.prod.yaml beside compose.yaml, which Compose reads only when it is told to.
+func isVariant(file string, others []string) bool {
+	parts := strings.Split(filepath.Base(file), ".")
+	return len(parts) > 2 && parts[1] != "override" && slices.ContainsFunc(others, func(other string) bool {
+		return strings.TrimSuffix(other, filepath.Ext(other)) == filepath.Join(filepath.Dir(file), parts[0])
+	})
 }
 
 func (s *sorted) listFor(document *input.Node) *[]*input.Node {

@@ -54,7 +54,13 @@ func Import(app *draft.App, documents []*input.Node, lookup func(string) (string
 	for _, folder := range folders {
 		files := byFolder[folder]
 		p := &project{app: app, variables: newVariables(files[0], lookup), mountedBy: map[string]string{}}
+		if folder != folders[0] {
+			files[0].Notef("is in another folder than %s, and so is a project of its own, not an override", documents[0].File())
+		}
 		for _, document := range files {
+			if document.File() != files[0].File() {
+				document.Notef("is laid over %s", files[0].File())
+			}
 			p.add(document)
 		}
 		absolute, _ := filepath.Abs(folder) // Without it, the stage has a default name.
@@ -82,7 +88,10 @@ func (p *project) add(document *input.Node) {
 			for _, included := range p.load(path) {
 				included.Watch()
 				included.Get("name").Take()
+				outer := p.variables
+				p.variables = outer.including(included)
 				p.add(included)
+				p.variables = outer
 			}
 		}
 	}
@@ -96,6 +105,10 @@ func (p *project) add(document *input.Node) {
 func normalize(service *input.Node) {
 	for _, key := range []string{"environment", "labels", "networks", "depends_on"} {
 		service.Get(key).SplitPairs()
+	}
+	// Any message about such an entry would have its value in its path.
+	if env := service.Get("environment"); env.IsMap() && slices.ContainsFunc(env.Fields(), func(f *input.Node) bool { return f.IsNull() && strings.ContainsAny(f.Key(), ": ") }) {
+		env.Failf("a list of variables has NAME=VALUE, and not NAME: VALUE")
 	}
 }
 

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -24,6 +25,16 @@ func newVariables(document *input.Node, environment func(string) (string, bool))
 		v.dotEnv = v.readEnvFile(document, file)
 	}
 	return v
+}
+
+// including returns those of an included file, whose own .env gives what these lack.
+func (v *variables) including(document *input.Node) *variables {
+	inner := newVariables(document, v.environment)
+	if inner.dotEnv == nil {
+		return v
+	}
+	maps.Copy(inner.dotEnv, v.dotEnv)
+	return inner
 }
 
 func (v *variables) get(name string) (string, bool) {
@@ -63,6 +74,9 @@ func (v *variables) interpolate(root *input.Node) {
 			name := cmp.Or(withoutDefault.FindStringSubmatch(match)[1:]...)
 			if value, ok := v.get(name); name == "" || ok && (value != "" || !strings.Contains(match, ":?")) {
 				return match
+			}
+			if key, _, _ := strings.Cut(cmp.Or(n.Key(), n.Peek()), "="); draft.Confidential(key) && !strings.HasPrefix(match, "${") {
+				name = "after its $" // That may be the rest of a password.
 			}
 			unset = append(unset, name)
 			return draft.Placeholder

@@ -2,7 +2,10 @@ package draft
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,7 +37,7 @@ func addAlias(aliases map[string]Target, name string, target Target) {
 // NoteOldName says that a name for the unit will not resolve, unless it will.
 func (u *Unit) NoteOldName(at *input.Node, name string) {
 	if !strings.EqualFold(name, u.Name) {
-		at.Notef("a unit has one name, so %s will not resolve; use %s. Addresses in variables and commands are changed to that", name, u.Name)
+		at.Notef("a unit has one name, so %s will not resolve; use %s. Other notes say where that has been done for you", name, u.Name)
 	}
 }
 
@@ -44,8 +47,11 @@ var (
 	// namesAHost matches a variable or flag whose whole value is likely to be a host.
 	namesAHost = regexp.MustCompile(`(?i)(host|hostname|addr|address|server|endpoint|seed|broker|node|peer|join|upstream|url|uri|^-h)(e?s)?=?$`)
 	// clusterName matches what only the old platform's DNS could answer.
-	clusterName = regexp.MustCompile(`\.(svc|svc\.cluster\.local|service\.consul|docker\.internal)$`)
-	schemePorts = map[string]string{"http:": "80", "ws:": "80", "https:": "443", "wss:": "443"}
+	clusterName = regexp.MustCompile(`\.(svc|svc\.cluster\.local|service(\.[\w-]+)?\.consul|docker\.internal)$`)
+	schemePorts = map[string]string{"http:": "80", "ws:": "80", "https:": "443", "wss:": "443", "redis:": "6379", "postgres:": "5432", "postgresql:": "5432", "mysql:": "3306", "mongodb:": "27017", "amqp:": "5672"}
+	// confidential matches the name of a variable whose value is no address, unless it is a URL.
+	confidential = regexp.MustCompile(`(?i)pass(word|wd|phrase)?$|secret|token|key`)
+	word         = regexp.MustCompile(`\w[\w.-]*(:\d+)?`)
 )
 
 // readdress returns text with the old addresses in it replaced by what reaches the same pods from a stage.
@@ -119,6 +125,9 @@ func (t Target) port(written, implied string) string {
 }
 
 func (c *Container) fixAddresses(field, hint, text string) string {
+	if Confidential(hint) && !strings.Contains(text, "://") {
+		return text
+	}
 	fixed := c.unit.readdress(hint, text, func(old, now string) {
 		if now == "" {
 			c.at.Notef("%s names %s, which is not in the input and will not resolve", field, old)
@@ -126,15 +135,51 @@ func (c *Container) fixAddresses(field, hint, text string) string {
 			c.at.Notef("in %s, %s is now %s", field, old, now)
 		}
 	})
-	if target, known := c.unit.stage.aliases[text]; known && fixed == text && target.from(c.unit, text) != text {
-		c.at.Notef("%s has the word %s, which was not changed; if that is a host, write %s", field, text, target.from(c.unit, text))
-	}
+	c.unit.leftovers(fixed, func(old, now string) {
+		c.at.Notef("%s has the word %s, which was not changed; if that is a host, %s", field, old, now)
+	})
 	return fixed
+}
+
+// Confidential reports whether a variable's name suggests that no part of its value should be shown or changed.
+func Confidential(name string) bool { return confidential.MatchString(name) }
+
+// leftovers reports each word of a text that would not work as a host: an old name, or one whose ports have changed and that comes with none.
+func (u *Unit) leftovers(text string, report func(word, advice string)) {
+	for _, found := range word.FindAllString(text, -1) {
+		host, _, hasPort := strings.Cut(found, ":")
+		target, known := u.stage.aliases[strings.ToLower(host)]
+		if known && target.from(u, host) != host {
+			report(host, "write "+target.from(u, host))
+		}
+		for _, called := range slices.Sorted(maps.Keys(target.Ports)) {
+			if listening := target.Ports[called]; !hasPort && listening != called {
+				report(host, fmt.Sprintf("call it on port %d, not %d", listening, called))
+			}
+		}
+	}
+}
+
+// fixPortVariables changes NAME_PORT, where NAME_HOST names a unit that listens on another port than was called.
+func (c *Container) fixPortVariables() {
+	for _, name := range sortedKeys(c.Env) {
+		stem, isPort := strings.CutSuffix(name, "PORT")
+		host := strings.ToLower(cmp.Or(c.Env[stem+"HOST"], c.Env[stem+"HOSTNAME"]))
+		target, known := c.unit.stage.aliases[host]
+		if !known {
+			target = c.unit.stage.app.aliases[host]
+		}
+		if now := strings.TrimPrefix(target.port(c.Env[name], ""), ":"); isPort && now != c.Env[name] {
+			c.at.Notef("in the variable %s, %s is now %s", name, c.Env[name], now)
+			c.Env[name] = now
+		}
+	}
 }
 
 // fixAddresses rewrites the unit's variables and commands. Of its files and secrets, which other units may share, it only warns.
 func (u *Unit) fixAddresses() {
 	for _, c := range u.containers {
+		c.fixPortVariables()
 		c.edit(c.fixAddresses)
 	}
 	for _, set := range u.stage.app.data {
@@ -144,6 +189,9 @@ func (u *Unit) fixAddresses() {
 		for _, name := range sortedKeys(set.files) {
 			u.readdress("", string(set.files[name]), func(old, now string) {
 				set.at.Notef("the file %s names %s, which will not work; change it to %s", name, old, cmp.Or(now, "a name that does"))
+			})
+			u.leftovers(string(set.files[name]), func(old, advice string) {
+				set.at.Notef("the file %s has the word %s; if that is a host, %s", name, old, advice)
 			})
 		}
 	}

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"regexp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -92,13 +93,31 @@ func (u *Unit) locate() {
 	if u.GetType() == pb.UnitType_UNIT_TYPE_BATCH {
 		what = "is a job"
 	}
-	switch single := persistent || u.Stateful || u.GetSchedule() != nil; {
+	switch single := persistent || u.Stateful || u.looksStateful() || u.GetSchedule() != nil; {
 	case single && len(locations) == 0:
 		u.Locations = []string{placeholderLocation}
 		u.at.Notef("%s %s, so it has the placeholder location %s; replace that, or give --locations. Other locations will not resolve its name", u.Name, what, placeholderLocation)
 	case (single || u.GetType() == pb.UnitType_UNIT_TYPE_BATCH) && len(locations) != 1:
 		u.at.Notef("%s %s, and each location gets one of its own; for a single one, give the unit one location", u.Name, what)
 	}
+}
+
+var (
+	// database matches the last part of the names of well-known images that keep data.
+	database = regexp.MustCompile(`(^|/|-)(postgres(ql)?|postgis|timescaledb(-ha)?|pgvector|mysql(-server)?|mariadb|percona(-server)?|mssql(/server)?|mongo(db)?|redis|valkey|cassandra|scylla|` +
+		`cockroach|couchdb|couchbase|clickhouse(-server)?|elasticsearch|opensearch|influxdb|neo4j|etcd|zookeeper|kafka|rabbitmq|minio)(:|@|$)`)
+	// machinery matches paths of a host that hold no program's data.
+	machinery = regexp.MustCompile(`^/(dev|proc|sys|etc|run|tmp|var/run|var/log)(/|$)`)
+)
+
+// looksStateful reports whether a service runs a database's image, or writes to its host's disk.
+func (u *Unit) looksStateful() bool {
+	return u.GetType() <= pb.UnitType_UNIT_TYPE_SERVICE && slices.ContainsFunc(u.GetContainers(), func(c *pb.Container) bool {
+		return database.MatchString(c.GetImage()) || slices.ContainsFunc(c.GetMounts(), func(mount *pb.Mount) bool {
+			path := spec.ByName(u.GetVolumes(), mount.GetVolume()).GetHostPath()
+			return path != "" && !mount.GetReadOnly() && !machinery.MatchString(path)
+		})
+	})
 }
 
 func unlessEmpty[M proto.Message](m M) (none M) {

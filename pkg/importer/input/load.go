@@ -2,6 +2,7 @@ package input
 
 import (
 	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -23,6 +24,9 @@ func (l *Log) Load(path string, stdin io.Reader) (documents []*Node) {
 	}
 	text, errs := specfile.Reader{Stdin: stdin}.Text(path, name)
 	trees, syntax := specfile.Trees(name, text)
+	if len(syntax) > 0 && strings.Contains(text, "{{") {
+		syntax[0].Message += `; if this is a template, render it first, as with "helm template"`
+	}
 	l.errs = append(append(l.errs, errs...), syntax...)
 	for _, tree := range trees {
 		root := &Node{log: l, file: name, line: tree.Line}

@@ -51,7 +51,17 @@ func (c *container) env() {
 	for _, item := range c.from.Get("env").Items() {
 		c.variable(item, item.Need("name").Text())
 	}
+	c.from.Walk(func(n *input.Node) {
+		for _, match := range serviceVariable.FindAllStringSubmatch(n.Peek(), -1) {
+			if _, set := c.Env[match[1]]; !set {
+				n.Notef("%s is not set, since Atoll makes no variables for services; use the unit's name and port", match[1])
+			}
+		}
+	})
 }
+
+// serviceVariable matches a use of one of those that Kubernetes sets for every Service.
+var serviceVariable = regexp.MustCompile(`\$[({]?([A-Z0-9_]+_SERVICE_(?:HOST|PORT)\w*)`)
 
 func (c *container) variable(item *input.Node, name string) {
 	from := item.Get("valueFrom")
@@ -139,7 +149,7 @@ func (c *container) podField(at *input.Node, name, field string) {
 		c.set(at, name, lateValue{text: "$(" + podFields[field] + ")", unknown: true})
 	case field == "metadata.namespace":
 		c.set(at, name, lateValue{text: c.w.ns.name})
-	case key != "":
+	case key != "" && c.w.template.Get("metadata", group, key) != nil:
 		c.set(at, name, lateValue{text: c.w.template.Get("metadata", group, key).Peek()})
 	default:
 		at.Dropf("%s is not set, since Atoll has nothing like %s", name, field)

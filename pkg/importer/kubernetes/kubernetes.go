@@ -44,6 +44,9 @@ func Import(app *draft.App, documents []*input.Node) {
 	var namespaces []*namespace
 	for _, o := range objects {
 		name := cmp.Or(o.Get("metadata", "namespace").Text(), implied)
+		if o.Get("metadata", "namespace") == nil && implied != defaultNamespace && templatePaths[o.kind] != nil {
+			o.Notef("states no namespace, and is taken to be in %s, like the other workloads", implied)
+		}
 		i := slices.IndexFunc(namespaces, func(ns *namespace) bool { return ns.name == name })
 		if i < 0 {
 			i, namespaces = len(namespaces), append(namespaces, &namespace{app: app, name: name, maps: map[[2]string]*keyed{}, claimed: map[string]string{}})
@@ -75,11 +78,11 @@ func flatten(documents []*input.Node, impliedKind string) (objects []object) {
 	return objects
 }
 
-// impliedNamespace returns that of objects which state none: the one that all the others state, if they agree.
+// impliedNamespace returns that of objects which state none: the one that workloads state, if they agree.
 func impliedNamespace(objects []object) string {
 	var stated []string
 	for _, o := range objects {
-		if name := o.Get("metadata", "namespace").Peek(); name != "" && !slices.Contains(stated, name) {
+		if name := o.Get("metadata", "namespace").Peek(); name != "" && templatePaths[o.kind] != nil && !slices.Contains(stated, name) {
 			stated = append(stated, name)
 		}
 	}

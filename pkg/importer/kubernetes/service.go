@@ -74,7 +74,7 @@ func (s *service) convert(ns *namespace, stage *draft.Stage) {
 		}
 		port.Publish = port.Publish || public
 		if target.Ports[called] = port.GetPort(); called != port.GetPort() {
-			item.Get("port").Notef("names lead straight to pods, so clients must call %s:%d, not port %d. Addresses in variables and commands are changed to that", w.unit.Name, port.GetPort(), called)
+			item.Get("port").Notef("names lead straight to pods, so clients must call %s:%d, not port %d. Other notes say where that has been done for you", w.unit.Name, port.GetPort(), called)
 		}
 	}
 	ns.alias(stage, s.name, target)

@@ -104,6 +104,9 @@ func (w *workload) job(spec *input.Node) {
 	u.Type = pb.UnitType_UNIT_TYPE_BATCH
 	u.Parallelism = spec.Get("parallelism").Count()
 	u.Completions = cmp.Or(spec.Get("completions").Count(), u.Parallelism)
+	if spec.Get("completions") == nil && u.GetParallelism() > 1 {
+		spec.Get("parallelism").Notef("with no completions, one pod's success was enough; now each must succeed")
+	}
 	if u.Completions != nil && *u.Completions == 0 {
 		u.Completions = nil
 		spec.Get("completions").Dropf("a run has at least one pod")

@@ -1,18 +1,19 @@
 package nomad
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/compose-spec/compose-go/v2/dotenv"
+
 	"github.com/atoll-platform/atoll/pkg/importer/draft"
 	"github.com/atoll-platform/atoll/pkg/importer/input"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
-
-var assignment = regexp.MustCompile(`(?m)^[ \t]*([A-Za-z_][\w.]*)[ \t]*=(.*)$`)
 
 // templates sets the variables of those that are for the environment, and returns the others by their paths in the task's folder.
 func (t *task) templates() map[string]draft.File {
@@ -41,24 +42,32 @@ func (t *task) templates() map[string]draft.File {
 	return files
 }
 
+// These stand in while a template is parsed: for an action, and for a dollar sign, which Nomad does not expand there.
+const actionMark, dollarMark = "\uE000", "\uE001"
+
+var loneActions = regexp.MustCompile(`(?m)^[ \t` + actionMark + `]*` + actionMark + `[ \t]*`)
+
 func (t *task) envTemplate(from *input.Node, text, opening string, secret bool) {
-	values := draft.Files{}
-	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
-		name, value := match[1], strings.TrimSpace(match[2])
-		if len(value) > 1 && strings.ContainsAny(value[:1], `"'`) && value[0] == value[len(value)-1] {
-			value = value[1 : len(value)-1]
-		}
-		if strings.Contains(value, opening) {
-			value = draft.Placeholder
-			from.Notef("Atoll renders no templates, so %s is the placeholder %s", name, value)
-		}
-		values[name] = []byte(value)
+	closing := cmp.Or(from.Get("RightDelim").Peek(), "}}")
+	marked := regexp.MustCompile(`(?s)`+regexp.QuoteMeta(opening)+`.*?`+regexp.QuoteMeta(closing)).ReplaceAllString(text, actionMark)
+	lines := loneActions.ReplaceAllString(marked, "")
+	parsed, err := dotenv.UnmarshalWithLookup(strings.ReplaceAll(lines, "$", dollarMark), func(string) (string, bool) { return "", false })
+	if err != nil { // Its text quotes the line, which may hold a password.
+		from.Notef("not carried over: any of its variables, since it is not all lines of NAME=VALUE")
+		return
 	}
-	if text == "" || strings.Contains(assignment.ReplaceAllString(text, ""), opening) {
+	if text == "" || lines != marked {
 		from.Notef("not carried over: what it does besides lines of NAME=VALUE")
 	}
+	values := draft.Files{}
+	for name, value := range parsed {
+		if values[name] = []byte(strings.ReplaceAll(value, dollarMark, "$")); strings.Contains(value, actionMark) {
+			values[name] = []byte(draft.Placeholder)
+			from.Notef("Atoll renders no templates, so %s is the placeholder %s", name, draft.Placeholder)
+		}
+	}
 	for name, value := range values {
-		if secret {
+		if delete(t.Env, name); secret {
 			t.SecretEnv[name] = t.g.app.SharedSecret(from, t.g.unit.Name+"-env", values).Ref(name)
 		} else {
 			t.Env[name] = string(value)

@@ -85,7 +85,13 @@ func (g *group) serviceName(s service) string {
 func (g *group) register(s service) {
 	if name := g.serviceName(s); name != "" {
 		g.unit.NoteOldName(s.Node, name)
-		g.app.Alias(name+".service.consul", draft.Target{Unit: g.unit})
+		target := draft.Target{Unit: g.unit, Ports: map[uint32]uint32{}}
+		for _, port := range g.ports {
+			if port.GetHostPort() != 0 {
+				target.Ports[port.GetHostPort()] = port.GetPort()
+			}
+		}
+		g.app.Alias(name+".service.consul", target)
 	}
 	s.Get("Provider").Is("nomad", "consul")
 	s.Get("AddressMode").Is("auto")

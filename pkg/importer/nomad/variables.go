@@ -13,6 +13,7 @@ import (
 var (
 	interpolation = regexp.MustCompile(`\$\{([^{}]+)\}`)
 	portVariable  = regexp.MustCompile(`^NOMAD_(PORT|ALLOC_PORT|HOST_PORT|ADDR|IP)_(.+)$`)
+	allocPath     = regexp.MustCompile(`(^|[\s=:"'])/alloc(/|$)`)
 	// nomadsOwn matches the names that Nomad would have replaced. Any other may be meant for a shell.
 	nomadsOwn = regexp.MustCompile(`^(NOMAD_|node\.|attr\.|meta\.)`)
 )
@@ -57,6 +58,9 @@ func (t *task) lookup(name string) string {
 }
 
 func (t *task) interpolate(at *input.Node, text string) string {
+	if allocPath.MatchString(text) && t.hasImage() {
+		t.shareAlloc()
+	}
 	return interpolation.ReplaceAllStringFunc(text, func(match string) string {
 		name := match[len("${") : len(match)-len("}")]
 		if value, ok := t.Env[name]; ok {
@@ -68,7 +72,9 @@ func (t *task) interpolate(at *input.Node, text string) string {
 		if value := t.lookup(name); value != "" {
 			return value
 		}
-		if nomadsOwn.MatchString(name) {
+		if t.SecretEnv[name] != "" {
+			at.Notef("%s is a secret, which only a shell can expand; have the program or a shell read the variable", match)
+		} else if nomadsOwn.MatchString(name) {
 			at.Notef("Atoll has nothing like %s, which stays as it is", match)
 		}
 		return match
