@@ -12,14 +12,16 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision. A sync counts as CI, also when it prunes.
+// meetManualFix keeps an apply from CI from undoing what a person has changed at global since CI's last revision.
+// A sync counts as CI, also when it prunes. Since nobody watches its first write, to it all of an object that only people have written is a fix.
 func (p *proposal) meetManualFix(ctx context.Context) error {
-	pruning := p.options.GetOrigin().GetSource() == pb.Source_SOURCE_SYNC && p.next.GetObject() == nil
+	syncing := p.options.GetOrigin().GetSource() == pb.Source_SOURCE_SYNC
+	pruning := syncing && p.next.GetObject() == nil
 	if !p.fromCI() || (p.next.GetInfo().GetCause() != pb.Cause_CAUSE_APPLY && !pruning) {
 		return nil
 	}
 	head, outcome := p.Head(), p.Rollout.GetOutcome()
-	if pipeline := p.Pipeline(); pipeline != 0 && pipeline != head.GetNumber() {
+	if pipeline := p.Pipeline(); (pipeline != 0 || syncing && p.plan.GetBefore() != nil) && pipeline != head.GetNumber() {
 		included, err := p.meetFix(ctx, head.GetNumber(), pipeline, true)
 		if err != nil {
 			return err
@@ -63,9 +65,13 @@ func (p *proposal) meetFix(ctx context.Context, number, since uint64, binding bo
 	case slices.Contains(p.options.GetOverwrite(), id):
 		p.decides = true
 	case binding:
+		when := "an object that no pipeline has written"
+		if since != 0 {
+			when = fmt.Sprintf("revision %d from CI or a sync", since)
+		}
 		p.plan.Conflicts = append(p.plan.Conflicts, &pb.Conflict{
 			Id: id, Type: pb.ConflictType_CONFLICT_TYPE_MANUAL_FIX, WrittenOver: unfixed, Fix: fix.GetObject(),
-			Message: fmt.Sprintf("revision %d, by %s, holds a manual fix, made since revision %d came from CI or a sync, which this does not include", number, fix.GetInfo().GetAuthor(), since),
+			Message: fmt.Sprintf("revision %d, by %s, holds a manual fix to %s, which this does not include", number, fix.GetInfo().GetAuthor(), when),
 		})
 	}
 	return false, nil

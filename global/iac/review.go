@@ -158,6 +158,7 @@ func (r *Review) admitPolicy(change *store.Change, plan *pb.ObjectPlan, continue
 			problems = append(problems[:maxNamed], fmt.Sprintf("and %d more", more))
 		}
 		if len(problems) > 0 {
+			problems = append(problems, fmt.Sprintf(`if it is an earlier version, "atoll kind rollback %s" returns to it`, kind))
 			return status.Errorf(codes.FailedPrecondition, "%s is refused:\n  %s", what, strings.Join(problems, "\n  "))
 		}
 	}

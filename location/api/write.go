@@ -56,12 +56,13 @@ func (a *API) Write(ctx context.Context, request *pb.WriteRequest) (*pb.WriteRes
 				return nil, server.ConflictError(plan)
 			}
 			response.Results = append(response.Results, &pb.WriteResult{
-				Kind:     plan.GetRef().GetKind(),
-				Name:     plan.GetRef().GetName(),
-				Project:  plan.GetRef().GetProject(),
-				Revision: plan.GetRevision(),
-				Changed:  !plan.GetUnchanged(),
-				Override: drafts[i].Object.GetOverride().GetInfo(),
+				Kind:       plan.GetRef().GetKind(),
+				CustomKind: plan.GetRef().GetCustomKind(),
+				Name:       plan.GetRef().GetName(),
+				Project:    plan.GetRef().GetProject(),
+				Revision:   plan.GetRevision(),
+				Changed:    !plan.GetUnchanged(),
+				Override:   drafts[i].Object.GetOverride().GetInfo(),
 			})
 		}
 		return response, a.ledger.Save(change, drafts...)
@@ -106,9 +107,6 @@ func (a *API) admit(ctx context.Context, edits []*pb.Edit, drafts []*ledger.Draf
 
 // draft works an edit out, for Plan to show or for Write to save.
 func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions) (*ledger.Draft, *pb.ObjectPlan, error) {
-	if spec.OfCustomKinds(edit.GetRef().GetKind()) {
-		return nil, nil, status.Errorf(codes.InvalidArgument, "%s can be written only at global, where its kind is checked and provided", keys.Describe(edit.GetRef()))
-	}
 	draft := a.ledger.Open(edit.GetRef(), time.Now())
 	object := draft.Object
 	here := &pb.LocationPlan{Name: a.name, Override: object.GetOverride()}
@@ -155,7 +153,7 @@ func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions
 			here.Fate = pb.Fate_FATE_DROPPED
 		}
 	}
-	return draft, plan, a.meetSync(object, here.GetOverride(), edit, options, plan)
+	return draft, plan, a.meetSync(ctx, object, here.GetOverride(), edit, options, plan)
 }
 
 func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, options *pb.WriteOptions, plan *pb.ObjectPlan) error {
@@ -170,6 +168,9 @@ func (a *API) perform(ctx context.Context, draft *ledger.Draft, edit *pb.Edit, o
 	override := func(cause pb.Cause, content *pb.Object) error {
 		if (content == nil) == (before == nil) && spec.SameIn(before, content, a.name) {
 			return nil
+		}
+		if spec.OfCustomKinds(ref.GetKind()) {
+			return status.Errorf(codes.InvalidArgument, "%s can be changed only at global, where its kind is checked and provided", keys.Describe(ref))
 		}
 		return draft.WriteOverride(content, &pb.OverrideInfo{
 			Author: caller.Name, Reason: options.GetReason(), Cause: cause, Origin: server.OriginOf(options),

@@ -86,7 +86,7 @@ func (d *Draft) keep(change *store.Change, before, after *pb.PastSpec) {
 		is, _ := Content(after)
 		entry.Repeats = is != nil && spec.Same(was, is)
 	}
-	kept := append(d.Object.Kept, entry)
+	kept := append(slices.Clone(d.Object.GetKept()), entry)
 	if len(kept) > keptSpecs {
 		at := max(0, slices.IndexFunc(kept[:len(kept)-2], (*pb.KeptSpec).GetRepeats))
 		d.ledger.tables.History.Delete(change, keys.Numbered(d.row.Key, kept[at].GetVersion()))

@@ -75,6 +75,9 @@ func adopt(ctx context.Context, inv *invocation) error {
 	if override.GetWrittenOver() != nil && !spec.SameIn(document.Object, override.GetWrittenOver(), location) {
 		inv.stderr.Linef("warning: the file had changed since the override was written; those changes will not reach %s until you take out the lines that undo them", location)
 	}
+	if len(inv.all("values"))+len(inv.all("set")) > 0 {
+		inv.stderr.Linef("warning: those lines hold plain values, and so reach %s in every environment that shares the file; where one stands for a variable, make it a variable too", location)
+	}
 	for _, unit := range spec.Resolve(adopted.GetStage(), location) {
 		if policy := unit.GetAutoscale(); policy != nil && policy.GetMin() == policy.GetMax() {
 			inv.stderr.Linef("warning: %s is now held at %d in %s; raise its max there in a later change, for it to scale again", unit.GetName(), policy.GetMax(), location)

@@ -56,7 +56,7 @@ func (inv *invocation) policyEdits(ctx context.Context) ([]*pb.Edit, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy.Validator, err = inv.validatorFrom(policy)
+	policy.Validator, err = inv.validatorFrom(policy, inv.namesTrial(policy))
 	policy.Trial = nil
 	object := &pb.Object{Kind: &pb.Object_KindPolicy{KindPolicy: policy}}
 	return []*pb.Edit{{Ref: spec.RefOf(object), Action: &pb.Edit_Apply{Apply: object}}}, err
@@ -68,18 +68,19 @@ func (c *change) tryWebhooks(ctx context.Context) error {
 	for _, b := range c.batches {
 		for i, plan := range b.plans {
 			for _, validator := range spec.NewValidators(plan.GetBefore().GetKindPolicy(), b.edits[i].GetApply().GetKindPolicy()) {
-				known := plan.GetBefore().GetKindPolicy().GetValidator().GetWebhook()
-				switch webhook := validator.GetWebhook(); {
-				case webhook == nil:
-					continue
-				case webhook.GetUrl() == known.GetUrl() && webhook.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_ALLOW && known.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_REFUSE:
-					c.inv.stderr.Linef("warning: the webhook was not tried, so that its failure policy can be relaxed while it is down")
+				webhook, known := validator.GetWebhook(), plan.GetBefore().GetKindPolicy().GetValidator().GetWebhook()
+				if webhook == nil {
 					continue
 				}
 				rejections, err := allPages(func(token string) ([]string, string, error) {
 					page, err := ask(ctx, c.target, c.inv.client.Global().TryWebhook, &pb.TryWebhookRequest{Kind: plan.GetRef().GetName(), Validator: validator, PageToken: token})
 					return page.GetRejections(), page.GetNextPageToken(), err
 				})
+				relaxed := webhook.GetUrl() == known.GetUrl() && webhook.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_ALLOW && known.GetOnFailure() == pb.FailurePolicy_FAILURE_POLICY_REFUSE
+				if relaxed && status.Code(err) == codes.FailedPrecondition {
+					c.inv.stderr.Linef("warning: %s; that is excused, so that its failure policy can be relaxed while it is down", message(err))
+					continue
+				}
 				if err == nil && len(rejections) > 0 {
 					err = status.Errorf(codes.FailedPrecondition, "webhook %s of kind %s is refused, since it would reject %s:\n  %s",
 						validator.GetVersion(), plan.GetRef().GetName(), view.Count(len(rejections), "live object"), strings.Join(rejections[:min(len(rejections), maxNamed)], "\n  "))

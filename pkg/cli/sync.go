@@ -8,16 +8,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
-	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/gitsync"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
@@ -93,20 +90,24 @@ func runSync(ctx context.Context, inv *invocation) error {
 // inRepo returns a path as git lists it.
 func inRepo(name string) string { return path.Clean(strings.TrimLeft(filepath.ToSlash(name), "/")) }
 
-// defaultName leaves out the values of --set, which may be secrets.
 func (s *syncer) defaultName() string {
-	words := []string{strings.TrimSuffix(spec.Bare(s.String("repo"))+"#"+s.String("branch"), "#") + ":" + s.source.Path}
+	name := strings.TrimSuffix(spec.Bare(s.String("repo"))+"#"+s.String("branch"), "#") + ":" + s.source.Path
 	if s.source.Project != "" {
-		words = append(words, "-p", s.source.Project)
+		name += " -p " + s.source.Project
 	}
+	return name + s.variableArguments("")
+}
+
+// variableArguments puts instead in place of the values of --set, which may be secrets.
+func (s *syncer) variableArguments(instead string) (arguments string) {
 	for _, file := range s.source.Values {
-		words = append(words, "--values", file)
+		arguments += " --values " + file
 	}
 	for _, assignment := range s.source.Set {
 		name, _, _ := strings.Cut(assignment, "=")
-		words = append(words, "--set", name)
+		arguments += " --set " + name + instead
 	}
-	return strings.Join(words, " ")
+	return arguments
 }
 
 // repeat makes passes until ctx ends. It tells of a trouble once, however long that lasts.
@@ -158,7 +159,7 @@ func (s *syncer) pass(ctx context.Context) error {
 	if err := s.write(ctx, gitsync.Changes(objects, written, commit == s.settled)); err != nil {
 		return err
 	}
-	if err := s.prune(ctx, gitsync.Leftovers(objects, written), commit != s.settled); err != nil {
+	if err := s.prune(ctx, t, gitsync.Leftovers(objects, written), commit != s.settled); err != nil {
 		return err
 	}
 	if commit != s.settled {
@@ -182,21 +183,6 @@ func (s *syncer) readCommit(ctx context.Context, commit gitsync.Commit) error {
 	return nil
 }
 
-func (s *syncer) prune(ctx context.Context, leftovers []*pb.Ref, tell bool) error {
-	var edits []*pb.Edit
-	for _, ref := range leftovers {
-		switch {
-		case s.Bool("prune") && s.IsSet("location"):
-			edits = append(edits, &pb.Edit{Ref: ref, Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}})
-		case s.Bool("prune"):
-			edits = append(edits, &pb.Edit{Ref: ref, Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}})
-		case tell:
-			s.stderr.Linef("%s is no longer in the branch, and stays; --prune would delete it", view.ObjectName(ref))
-		}
-	}
-	return s.write(ctx, edits)
-}
-
 func (s *syncer) write(ctx context.Context, edits []*pb.Edit) error {
 	if len(edits) == 0 {
 		return nil
@@ -213,31 +199,4 @@ func (s *syncer) write(ctx context.Context, edits []*pb.Edit) error {
 		return err
 	}
 	return c.wait(ctx, results...)
-}
-
-// stopped names what stands in a commit's way, and the ways on that lose nothing.
-func (s *syncer) stopped(plans []*pb.ObjectPlan) error {
-	var lines []string
-	for _, plan := range plans {
-		for _, conflict := range plan.GetConflicts() {
-			lines = append(lines, view.ObjectName(plan.GetRef())+": "+term.Clean(conflict.GetMessage()), "  "+s.wayOn(plan, conflict))
-		}
-	}
-	return exitf(exitConflict, "commit %s is stopped:\n  %s", short(s.read), strings.Join(lines, "\n  "))
-}
-
-func (s *syncer) wayOn(plan *pb.ObjectPlan, conflict *pb.Conflict) string {
-	ref := plan.GetRef()
-	at := slices.IndexFunc(s.documents, func(d *specfile.Document) bool { return proto.Equal(spec.RefOf(d.Object), ref) })
-	switch kind := conflict.GetType(); {
-	case kind == pb.ConflictType_CONFLICT_TYPE_OTHER_SYNC:
-		return "if that is this sync under its old flags, give its name with --name; otherwise first commit the spec that runs"
-	case kind == pb.ConflictType_CONFLICT_TYPE_AHEAD:
-		return `run "atoll recover"`
-	case at < 0:
-		return "put it back in the branch, or delete it by hand"
-	case kind == pb.ConflictType_CONFLICT_TYPE_OVERRIDE && ref.GetKind() == pb.Kind_KIND_STAGE:
-		return fmt.Sprintf(`commit what "atoll adopt %s%s --from %s -f %s" changes, or drop the override`, ref.GetName(), projectArgument(ref), conflict.GetLocation(), term.Clean(s.documents[at].File))
-	}
-	return fmt.Sprintf("commit the same change to %s, or undo it by hand", term.Clean(s.documents[at].File))
 }

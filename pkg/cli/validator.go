@@ -40,25 +40,38 @@ func (inv *invocation) applyFlags(policy *pb.KindPolicy) error {
 	if inv.IsSet("provider") {
 		policy.Providers = slices.DeleteFunc(inv.StringSlice("provider"), func(name string) bool { return name == "" })
 	}
-	validator, err := inv.validatorFrom(policy)
-	switch trial := inv.IsSet("projects") || inv.IsSet("users") || inv.IsSet("percent"); {
+	trial := inv.IsSet("projects") || inv.IsSet("users") || inv.IsSet("percent")
+	ofTrial := trial || inv.namesTrial(policy)
+	validator, err := inv.validatorFrom(policy, ofTrial)
+	switch {
 	case err != nil:
 		return err
 	case trial && !inv.IsSet("version") && policy.GetTrial() == nil:
 		return inv.misuse("there is no version on trial; give one with --version")
 	case trial:
 		policy.Trial = &pb.Trial{Validator: validator, Projects: inv.StringSlice("projects"), Users: inv.StringSlice("users"), Percent: uint32(min(inv.Uint("percent"), math.MaxUint32))}
-	case inv.IsSet("version"):
+	case ofTrial:
 		policy.Validator, policy.Trial = validator, nil
+	case inv.IsSet("version"):
+		if policy.Validator = validator; policy.GetTrial() != nil {
+			inv.stderr.Linef(`warning: version %s stays on trial as it is; "atoll kind withdraw %s" ends that`, policy.GetTrial().GetValidator().GetVersion(), policy.GetName())
+		}
 	case !inv.IsSet("provider"):
 		return inv.misuse("give --version, --provider, or who is to have the version on trial")
 	}
 	return nil
 }
 
-// validatorFrom returns a policy's latest validator, as the flags change it.
-func (inv *invocation) validatorFrom(policy *pb.KindPolicy) (*pb.Validator, error) {
-	latest := cmp.Or(policy.GetTrial().GetValidator(), policy.GetValidator())
+func (inv *invocation) namesTrial(policy *pb.KindPolicy) bool {
+	return policy.GetTrial() != nil && inv.String("version") == policy.GetTrial().GetValidator().GetVersion()
+}
+
+// validatorFrom returns the validator in force, or with ofTrial any that is on trial, as the flags change it.
+func (inv *invocation) validatorFrom(policy *pb.KindPolicy, ofTrial bool) (*pb.Validator, error) {
+	latest := policy.GetValidator()
+	if ofTrial {
+		latest = cmp.Or(policy.GetTrial().GetValidator(), latest)
+	}
 	validator := cmp.Or(proto.CloneOf(latest), &pb.Validator{})
 	if err := cmp.Or(inv.setSchema(validator), inv.setWebhook(validator)); err != nil {
 		return nil, err

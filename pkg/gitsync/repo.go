@@ -57,8 +57,8 @@ func (r *Repo) Fetch(ctx context.Context) (Commit, error) {
 	return Commit{ID: id, Subject: strings.ToValidUTF8(subject, "")}, err
 }
 
-// Files returns the wanted files of a commit, by their paths from the root. It refuses a wanted one that is a link,
-// and a submodule for which inside holds, since what either stands for would seem to be missing.
+// Files returns the wanted files of a commit, by their paths from the root. It refuses a wanted one that is a link, and where inside
+// holds a submodule or a link to anything but a file, since what those stand for would seem to be missing.
 func (r *Repo) Files(ctx context.Context, commit Commit, wanted, inside func(path string) bool) (map[string][]byte, error) {
 	listing, err := r.git(ctx, "", "ls-tree", "-r", "-z", "--long", "--full-tree", commit.ID)
 	if err != nil {
@@ -74,9 +74,9 @@ func (r *Repo) Files(ctx context.Context, commit Commit, wanted, inside func(pat
 		switch {
 		case kind == "commit" && inside(path):
 			return nil, fmt.Errorf("%s is a submodule, which a sync does not read; sync its repository by itself", path)
-		case kind != "blob" || !wanted(path):
-		case mode == "120000":
+		case mode == "120000" && (wanted(path) || inside(path) && !r.leadsToFile(ctx, commit, path)):
 			return nil, fmt.Errorf("%s is a symbolic link, which a sync does not follow", path)
+		case kind != "blob" || !wanted(path):
 		case size > specfile.MaxFileBytes || total+size > maxBytes:
 			return nil, fmt.Errorf("%s passes the limit of %d MiB for a file, or %d MiB for all", path, specfile.MaxFileBytes>>20, maxBytes>>20)
 		default:
@@ -94,6 +94,11 @@ func (r *Repo) Files(ctx context.Context, commit Commit, wanted, inside func(pat
 		files[path], contents = rest[:size], rest[size+1:]
 	}
 	return files, err
+}
+
+func (r *Repo) leadsToFile(ctx context.Context, commit Commit, link string) bool {
+	kind, _ := r.git(ctx, commit.ID+":"+link+"\n", "cat-file", "--batch-check=%(objecttype)", "--follow-symlinks")
+	return string(kind) == "blob\n"
 }
 
 // git asks nobody for a password, leaves nothing running, and gives no part of the URL away that may be one.

@@ -63,7 +63,8 @@ func TestACustomObjectIsKeptAsItIsThroughTheLossOfGlobal(t *testing.T) {
 	written := bucket("photos", strings.Replace(spec, "((", "((!", 1))
 	s.applyText(2, written).says(`kind "bucket" is not registered`)
 	s.applyText(0, written+"--- {kind: CustomKind, name: bucket}", "--wait")
-	s.applyText(2, written, "--location", "east", "--reason", "why not").says("only at global")
+	s.applyText(0, written, "--location", "east", "--reason", "a whole folder").says("bucket photos: unchanged")
+	s.applyText(2, bucket("photos", "{}"), "--location", "east", "--reason", "why not").says("only at global")
 	s.kind(2, "unregister").says(`bucket "photos"`)
 
 	s.wipe("global")
@@ -150,6 +151,8 @@ func TestABadValidatorAtTenPercentAffectsOnlyThoseObjects(t *testing.T) {
 	if t.Logf("%d of %d were refused", len(tenth), count); len(tenth) < count/20 || len(tenth) > count*3/20 || !slices.Equal(refused(21), tenth) {
 		t.Fatalf("it refused %v, which is not a stable tenth", tenth)
 	}
+	s.kind(0, "set", []string{"--version", "for-all"}).says("v2 stays on trial")
+	s.equal(fmt.Sprint(refused(23)), fmt.Sprint(tenth))
 	s.kind(0, "withdraw")
 	s.equal(fmt.Sprint(refused(22)), "[]")
 }

@@ -96,7 +96,7 @@ func TestAManualFixThatARollbackTookAwayStillStopsCI(t *testing.T) {
 	s.awaitStatus("rolled-back 4: east ready 4")
 	s.atoll("status", "shop").says("the manual fix in revision 2")
 
-	ci.applyExits(3, shop{release: "v1"}).says("revision 2 holds a manual fix", "1 -> 2")
+	ci.applyExits(3, shop{release: "v1"}).says("revision 2, by admin, holds a manual fix", "1 -> 2")
 	ci.apply(shop{release: "v1"}, "--overwrite", "--wait")
 	ci.apply(shop{release: "v6"})
 }

@@ -90,7 +90,7 @@ func TestACommitRollsOutAndAHotfixStopsTheNextUntilItIsAdopted(t *testing.T) {
 	s.awaitStatus("complete 1: east held 1, west ready 1")
 	repo.commit("deploy/values.yaml", "release: v2")
 	says("by admin (traffic spike)")
-	says("atoll adopt shop --from east -f deploy/shop.yaml")
+	says("atoll adopt shop --from east -f deploy/shop.yaml --values deploy/values.yaml")
 	s.throughout(time.Second, s.is("complete 1: east held 1, west ready 1"))
 
 	s.atoll("adopt", "shop", "--from", "east", "-f", filepath.Join(repo.dir, "deploy"), "--values", filepath.Join(repo.dir, "deploy/values.yaml"))
@@ -144,7 +144,10 @@ func TestASyncPrunesOnlyWhenAskedOnlyWhatItMadeAndNeverAfterABadRead(t *testing.
 	repo.commit()
 	repo.syncOnce(2, "--prune").says("symbolic link")
 	repo.syncOnce(1, "--prune", "--branch", "none").says("git fetch")
-	repo.commit("deploy/made.yaml", "")
+	s.check(errors.Join(os.Symlink("../lib", filepath.Join(repo.dir, "deploy/lib")), os.Symlink("../README", filepath.Join(repo.dir, "deploy/README"))))
+	repo.commit("deploy/made.yaml", "", "lib/made.yaml", idler("made", ""))
+	repo.syncOnce(2, "--prune").says("deploy/lib is a symbolic link")
+	repo.commit("deploy/lib", "")
 	repo.syncOnce(0).says("made is no longer in the branch, and stays")
 	repo.syncOnce(0, "--prune", "--name", "another")
 	s.equal(there(), all)
@@ -154,6 +157,46 @@ func TestASyncPrunesOnlyWhenAskedOnlyWhatItMadeAndNeverAfterABadRead(t *testing.
 	s.applyText(0, idler("made", ""))
 	repo.syncOnce(0, "--prune", "--wait")
 	s.equal(there(), "by-hand, stays, taken-over")
+}
+
+func TestASyncKeepsWhatAPersonWroteBeforeItOrAtGlobal(t *testing.T) {
+	s := setUp(t, in("east"))
+	repo := s.checkout()
+	s.apply(shop{release: "v1", replicas: 2}, "--wait")
+	const custom = "[{kind: CustomKind, name: bucket}, {kind: Bucket, name: b, spec: {}}]"
+	repo.commit("deploy/shop.yaml", shop{release: "v1", replicas: 1}.yaml(), "deploy/bucket.yaml", custom)
+	repo.syncOnce(3).says("a manual fix to an object that no pipeline has written")
+	repo.commit("deploy/shop.yaml", shop{release: "v1", replicas: 2}.yaml())
+	repo.syncOnce(0, "--wait")
+	repo.commit("deploy/shop.yaml", shop{release: "v2", replicas: 2}.yaml())
+	repo.syncOnce(0, "--wait")
+
+	s.apply(shop{release: "v2", replicas: 3}, "--wait")
+	s.kill("global")
+	repo.syncOnce(3, "--location", "east").says("revision 3, by admin, holds a manual fix")
+	repo.commit("deploy/shop.yaml", shop{release: "v3", replicas: 3}.yaml())
+	repo.syncOnce(0, "--location", "east", "--wait")
+	s.serving("v3", 3, "east")
+}
+
+func TestASyncPrunesNothingThatIsStillNeeded(t *testing.T) {
+	s := setUp(t, in("east"))
+	repo := s.checkout()
+	repo.commit("deploy/shop.yaml", shop{release: "v1"}.yaml(), "deploy/old.yaml", `
+- {kind: Secret, name: old, data: {key: value}}
+- {kind: CustomKind, name: bucket}
+- {kind: KindPolicy, name: bucket, providers: [stopped]}
+- {kind: Bucket, name: b, spec: {}}`)
+	repo.syncOnce(0)
+	s.awaitStatus("complete 1: east ready 1")
+	repo.commit("deploy/shop.yaml", shop{release: "v2", env: crashes}.yaml(), "deploy/old.yaml", "")
+	repo.syncOnce(0, "--prune").says("stays until shop is complete", "stays until bucket/b has been removed")
+	s.equal(s.column("name state", "object", "list", "bucket"), "b deleting")
+	s.equal(s.column("name", "secret", "list"), "old")
+	s.awaitStatus("rolled-back 3: east ready 3")
+	repo.commit("deploy/shop.yaml", shop{release: "v3"}.yaml())
+	repo.syncOnce(0, "--prune", "--wait")
+	s.awaitColumn("", "name", "secret", "list")
 }
 
 func TestASyncIntoALocationReplacesOnlyWhatItWrote(t *testing.T) {
