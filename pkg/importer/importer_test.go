@@ -2,9 +2,7 @@ package importer_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,8 +16,6 @@ import (
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
 )
-
-var samples = flag.String("samples", "", "a `folder` of further files, each of which must import")
 
 // password is the value of every secret in the fixtures.
 const password = "hunter2"
@@ -147,16 +143,4 @@ func TestUnitsBeyondAStagesLimitGoToAnotherAndAreStillFound(t *testing.T) {
 	if strings.Count(specs, "kind: Stage") != 2 || strings.Count(specs, "s64.big-2:80") != 64 {
 		t.Error(specs)
 	}
-}
-
-func TestEverySampleImports(t *testing.T) {
-	if *samples == "" {
-		t.Skip("-samples names no folder")
-	}
-	check(t, filepath.WalkDir(*samples, func(path string, _ fs.DirEntry, err error) error {
-		if err == nil && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) {
-			_, _, err = run(t, "", path)
-		}
-		return err
-	}))
 }

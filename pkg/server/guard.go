@@ -65,7 +65,6 @@ type guard struct {
 
 // NewAPI returns a server of a layer's services, which applies its rules.
 func (s *Shell) NewAPI(layer Layer, options ...grpc.ServerOption) *grpc.Server {
-	layer.Rules = layer.Rules.With(standardRules())
 	calls, g, gates := newCallMetrics(s.Metrics), guard{s, layer.Rules, layer.Closed}, newAdmission()
 	if g.closed == nil {
 		g.closed = func(string) error { return nil }

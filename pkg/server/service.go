@@ -50,7 +50,7 @@ func (s *Shell) Complete(layer Layer) Layer {
 		pb.AccessService_BreakGlass_FullMethodName:            always().Audited(),
 		pb.AccessService_EndBreakGlass_FullMethodName:         Needing(endBreakGlassNeeds).Audited(),
 		pb.AccessService_ListAudit_FullMethodName:             operate,
-	}.With(layer.Rules)
+	}.With(standardRules()).With(layer.Rules)
 	return layer
 }
 

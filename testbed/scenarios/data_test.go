@@ -165,6 +165,7 @@ func TestGlobalIsRebuiltWithTheDataThatItsLocationsHold(t *testing.T) {
 	s.applyText(0, pricesUser(1, "", "")+"---\n"+prices("1"), "--wait")
 	s.applyText(0, prices("2"), "--wait")
 	pods := s.serving("v1", 1, "east")
+	s.awaitColumn("1 completed, 2 completed", "revision outcome", "history", "shop", "--location", "east")
 	s.wipe("global")
 	s.start("global")
 	s.atoll("recover", "--yes")

@@ -46,6 +46,7 @@ func TestTheDoctorAsksForARecoveryAfterGlobalIsRestoredOrWiped(t *testing.T) {
 	s := setUp(t, in("east"))
 	restore := s.backup("global")
 	s.apply(shop{release: "v1"}, "--wait")
+	s.awaitColumn("1 completed", "revision outcome", "history", "shop", "--location", "east")
 
 	restore()
 	s.awaitSays("global does not know, and get no release, in east (1)", "doctor")
