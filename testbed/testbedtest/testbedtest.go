@@ -2,10 +2,13 @@
 package testbedtest
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strconv"
 )
 
 // Main is a TestMain that first sets binary: to ATOLL_TEST_BINARY, so that
@@ -22,6 +25,10 @@ func Main(m interface{ Run() int }, binary *string) {
 		if output, err := build.CombinedOutput(); err != nil {
 			panic(fmt.Sprintf("go build: %v\n%s", err, output))
 		}
+	}
+	// Such tests wait much of the time. One to a core, a small machine would not finish them within the default timeout. -parallel still wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(6, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
 	}
 	m.Run()
 }
