@@ -20,6 +20,7 @@ import (
 const (
 	loadPageSize = 10_000
 	rewatchPause = 200 * time.Millisecond
+	rereadPause  = 50 * time.Microsecond
 )
 
 // The cache follows the whole store with one watch, so that a transaction
@@ -134,9 +135,23 @@ func (c *cache) watch(ctx context.Context) error {
 			}
 			revision = event.Kv.GetModRevision()
 		}
+		if err := c.awaitReadable(revision); err != nil {
+			return err
+		}
 		c.publish(updates, revision)
 	}
 	return nil
+}
+
+// awaitReadable keeps the cache from getting ahead of uncached reads: etcd tells its watchers of a write a moment before it can be read.
+func (c *cache) awaitReadable(revision int64) error {
+	for {
+		readable, err := c.readable()
+		if err != nil || readable >= revision {
+			return err
+		}
+		time.Sleep(rereadPause)
+	}
 }
 
 func (c *cache) tableOf(key []byte) cachedTable {
@@ -174,6 +189,11 @@ func (c *cache) latest(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	return c.readable()
+}
+
+// readable is the revision that a read on this member sees.
+func (c *cache) readable() (int64, error) {
 	view, err := c.view()
 	if err != nil {
 		return 0, err

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/store"
 	"github.com/atoll-platform/atoll/pkg/store/storetest"
@@ -187,5 +189,29 @@ func TestAPlanThatPanicsHoldsUpNoOtherKey(t *testing.T) {
 	})
 	if got := keysOf(db.pods.List("")); !slices.Equal(got, []string{"good"}) {
 		t.Errorf("the store has %v", got)
+	}
+}
+
+func TestAnUncachedReadHasAllThatTheCacheShows(t *testing.T) {
+	s, db := storetest.Start(t, declare)
+	// etcd tells its watchers of a write before it is readable. Slow ones make that moment long.
+	watchers := s.NewWatchStream()
+	defer watchers.Close()
+	linger := func(*mvccpb.Event) (ignored bool) { time.Sleep(time.Millisecond); return true }
+	for range 20 {
+		if _, err := watchers.Watch(t.Context(), 0, []byte("/pods/"), []byte("/pods0"), 0, linger); err != nil {
+			t.Fatal(err)
+		}
+	}
+	defer db.pods.Subscribe(func(_, after store.Row[*pb.Pod]) {
+		if host, err := db.hosts.Get(t.Context(), after.Key); err != nil || !host.Exists() {
+			t.Errorf("pod %s is in the cache, and the host that was written with it is %v, %v", after.Key, host.Value, err)
+		}
+	})()
+	for i := range 10 {
+		storetest.Commit(t, s, func(c *store.Change) {
+			db.pods.Put(c, fmt.Sprint(i), &pb.Pod{})
+			db.hosts.Put(c, fmt.Sprint(i), &pb.Host{Name: "h"})
+		})
 	}
 }
