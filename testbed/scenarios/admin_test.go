@@ -115,8 +115,8 @@ func TestTheAdminInstallationRollsBackABrokenServerWhileTheMainOneCarriesOn(t *t
 			fewest = min(fewest, strings.Count(admin.column("ready", "pods", "main-east", "-p", "admin"), "true"))
 			m.atoll("host", "token", "--location", "east") // A write needs a quorum.
 		}
-		if apply.ProcessState.ExitCode() != code {
-			t.Fatalf("the release of %s ended with %v", program, <-done)
+		if err := <-done; apply.ProcessState.ExitCode() != code {
+			t.Fatalf("the release of %s ended with %v", program, err)
 		}
 		return fewest
 	}
