@@ -205,7 +205,7 @@ func TestADeadWebhookAffectsOnlyItsKind(t *testing.T) {
 func TestTheExampleProviderCarriesOutItsKind(t *testing.T) {
 	s := setUp(t, in("east"))
 	program, hosts := filepath.Join(t.TempDir(), "provider"), t.TempDir()
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../examples/provider").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../integrations/provider").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	s.applyText(0, "[{kind: CustomKind, name: hostrecord}, {kind: KindPolicy, name: hostrecord, providers: [dns]}]")

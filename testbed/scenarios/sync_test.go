@@ -228,7 +228,7 @@ func TestASyncIntoALocationReplacesOnlyWhatItWrote(t *testing.T) {
 func TestTheReleaseScriptServesCIAndALaptopAlike(t *testing.T) {
 	s := setUp(t, in("east"))
 	repo := s.checkout()
-	script, err := filepath.Abs("../../examples/ci/release")
+	script, err := filepath.Abs("../integrations/ci/release")
 	s.check(err)
 	release := func(env string, args ...string) string {
 		t.Helper()

@@ -1,7 +1,7 @@
 // Provider is an example of one. For each object of the kind hostrecord it keeps a file in the form
 // of /etc/hosts, in a folder that a name server reads, as dnsmasq does with --hostsdir.
 //
-//	ATOLL_CONFIG=provider.yaml go run ./examples/provider DIR
+//	ATOLL_CONFIG=provider.yaml go run ./testbed/integrations/provider DIR
 package main
 
 import (
