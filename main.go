@@ -5,6 +5,9 @@ package main
 import (
 	"context"
 	"os"
+	"slices"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/global"
 	"github.com/atoll-platform/atoll/location"
@@ -14,7 +17,9 @@ import (
 	"github.com/atoll-platform/atoll/pkg/upgrade"
 )
 
-func main() {
+func main() { os.Exit(cli.Run(context.Background(), os.Args, commands())) }
+
+func commands() []*urfave.Command {
 	upgrades := cli.UpgradeCommands(upgrade.Trials{Global: global.Try, Location: location.Try})
-	os.Exit(cli.Run(context.Background(), os.Args, cli.Commands(), upgrades, cli.DrillCommands(powerCut), server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands()))
+	return slices.Concat(cli.Commands(), upgrades, cli.DrillCommands(powerCut), server.Commands(), global.Commands(), location.Commands(), sim.Commands(), platformCommands())
 }

@@ -62,21 +62,27 @@ func Run(ctx context.Context, args []string, commands ...[]*cli.Command) int {
 		UsageText:       "atoll COMMAND [ARGUMENTS] [FLAGS]",
 		Version:         version.String(),
 		Flags:           []cli.Flag{configFlag()},
-		Commands:        merge(slices.Concat(commands...)),
+		Commands:        Tree(slices.Concat(commands...)),
 		HideHelpCommand: true,
 		ExitErrHandler:  func(*cli.Context, error) {},
 		Metadata:        map[string]any{typedKey: args[1:]},
-	}
-	for _, command := range app.Commands {
-		if command.Category == "" {
-			command.Category = forOperators
-		}
 	}
 	line, err := parseLine(app, args[1:])
 	if err == nil {
 		err = line.run(ctx, app)
 	}
 	return report(ctx, term.NewWriter(os.Stderr), err)
+}
+
+// Tree returns commands as users meet them: with groups of the same name merged, and each under a heading.
+func Tree(commands []*cli.Command) []*cli.Command {
+	tree := merge(commands)
+	for _, command := range tree {
+		if command.Category == "" {
+			command.Category = forOperators
+		}
+	}
+	return tree
 }
 
 // merge joins the groups that have the same name. It copies every command, because running one changes it.
