@@ -35,10 +35,10 @@ const (
 func Commands() []*cli.Command {
 	return []*cli.Command{demoCommand(), {
 		Name:  "testbed",
-		Usage: "Run a whole installation on this machine, and break it",
+		Usage: "run a whole installation on this machine, and break it",
 		Flags: []cli.Flag{dirFlag()},
 		Subcommands: []*cli.Command{
-			command(cli.Command{Name: "up", Usage: "Start a testbed, or resume one, and leave it running", Flags: []cli.Flag{
+			command(cli.Command{Name: "up", Usage: "start a testbed, or resume one, and leave it running", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "locations", Value: "east,west,north", Usage: "the locations' `NAMES`"},
 				&cli.IntFlag{Name: "hosts", Value: 2, Usage: "`N` hosts in each location"},
 				&cli.IntFlag{Name: "sim-hosts", Usage: "add `N` simulated hosts to each location, of 32 cores and 128Gi, and use the production timers"},
@@ -46,25 +46,25 @@ func Commands() []*cli.Command {
 				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`: process, or oci for images as well, which needs root and runc"},
 				&cli.BoolFlag{Name: "netns", Usage: "give each server and host a network namespace and an address; implies --runtime oci"},
 			}}, up),
-			command(cli.Command{Name: "ps", Usage: "List the servers and host agents", Flags: []cli.Flag{
-				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print as `FORMAT`: json or yaml"},
+			command(cli.Command{Name: "ps", Usage: "list the servers and host agents", Flags: []cli.Flag{
+				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print the result as `FORMAT`: json or yaml"},
 			}}, opened(ps)),
-			command(cli.Command{Name: "registry", Usage: "Print the address of the image registry, with --runtime oci"}, opened(printRegistry)),
-			command(cli.Command{Name: "run", Usage: "Run a program inside the testbed's network, with --netns", ArgsUsage: "-- COMMAND...", Flags: []cli.Flag{
+			command(cli.Command{Name: "registry", Usage: "print the address of the image registry, with --runtime oci"}, opened(printRegistry)),
+			command(cli.Command{Name: "run", Usage: "run a program inside the testbed's network, with --netns", ArgsUsage: "-- COMMAND...", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "in", Value: Router, Usage: "run on `TARGET`: one machine, such as east/host-1, or the router, which is outside to the pods"},
 			}}, opened(run)),
 			powerCutCommand(),
-			targetCommand("kill", "Kill a target with SIGKILL", "killed", (*Testbed).Kill),
-			targetCommand("start", "Start a target again, on the same data and ports", "started", (*Testbed).Start),
-			targetCommand("freeze", "Stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
-			targetCommand("thaw", "Let a frozen target go on", "thawed", (*Testbed).Thaw),
-			targetCommand("wipe", "Kill a target, and erase its servers' stores", "wiped", (*Testbed).Wipe),
-			command(cli.Command{Name: "restore", Usage: "Kill a target, and restore a backup", ArgsUsage: "TARGET", Description: targetHelp, Flags: []cli.Flag{
+			targetCommand("kill", "kill a target with SIGKILL", "killed", (*Testbed).Kill),
+			targetCommand("start", "start a target again, on the same data and ports", "started", (*Testbed).Start),
+			targetCommand("freeze", "stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
+			targetCommand("thaw", "let a frozen target go on", "thawed", (*Testbed).Thaw),
+			targetCommand("wipe", "kill a target, and erase its servers' stores", "wiped", (*Testbed).Wipe),
+			command(cli.Command{Name: "restore", Usage: "kill a target, and restore a backup", ArgsUsage: "TARGET", Description: targetHelp, Flags: []cli.Flag{
 				&cli.PathFlag{Name: "file", Aliases: []string{"f"}, Usage: "the backup `FILE`"},
 			}}, opened(restore)),
-			linkCommand("cut", "Turn a link into a black hole", "cut", (*Testbed).Cut),
-			linkCommand("heal", "Mend a link that was cut", "healed", (*Testbed).Heal),
-			command(cli.Command{Name: "down", Usage: "Stop everything, pods included", Flags: []cli.Flag{
+			linkCommand("cut", "turn a link into a black hole", "cut", (*Testbed).Cut),
+			linkCommand("heal", "mend a link that was cut", "healed", (*Testbed).Heal),
+			command(cli.Command{Name: "down", Usage: "stop everything, pods included", Flags: []cli.Flag{
 				&cli.BoolFlag{Name: "purge", Usage: "delete the testbed's files too"},
 			}}, down),
 			command(cli.Command{Name: simulatedMember, Hidden: true, ArgsUsage: "LOCATION", Flags: []cli.Flag{logging.Flag()}}, opened(serveSimulated)),
@@ -75,7 +75,7 @@ func Commands() []*cli.Command {
 }
 
 func dirFlag() cli.Flag {
-	return &cli.StringFlag{Name: "dir", Usage: "the testbed's `FOLDER` (default: $ATOLL_TESTBED, or " + defaultDir + ")"}
+	return &cli.StringFlag{Name: "dir", Usage: "the testbed's `FOLDER`", DefaultText: "$ATOLL_TESTBED, or " + defaultDir}
 }
 
 // dirOf takes --dir from before or after the subcommand's name.

@@ -23,7 +23,7 @@ import (
 func demoCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "demo",
-		Usage: "Release an application to three datacenters on this machine, and break them",
+		Usage: "release an application to three datacenters on this machine, and break them",
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "keep", Usage: "leave the testbed running afterwards"}},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

@@ -53,7 +53,7 @@ func planCommand() *cli.Command {
 		Name:      "plan",
 		Usage:     "show what apply would change, and which pods would restart",
 		UsageText: "atoll plan -f FILE [FLAGS]",
-		Flags:     append(conflictFlags(variableFlags(filesFlag())...), ifRevisionFlag(), reasonFlag(), locationFlag("ask location `NAME` instead of global"), projectFlag(), outputFlagWith("markdown")),
+		Flags:     append(conflictFlags(variableFlags(filesFlag())...), ifRevisionFlag(), reasonFlag(), layerFlag(), projectFlag(), outputFlagWith("markdown")),
 		Action:    action(plan),
 	}
 }

@@ -21,7 +21,7 @@ func auditCommand() *cli.Command {
 			&cli.StringFlag{Name: "project", Aliases: []string{"p"}, Usage: "only what was done in `PROJECT`"},
 			&cli.StringFlag{Name: "host", Usage: "only what host `NAME` recorded"},
 			switchFlag("denied", "only denials"),
-			locationFlag("ask only location `NAME`"), outputFlag(),
+			onlyLocationFlag(), outputFlag(),
 		},
 		Action: action(showAudit),
 	}

@@ -25,7 +25,7 @@ func backupCommand() *cli.Command {
 		UsageText: "atoll backup -f FILE [FLAGS]",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "write to `FILE`, or - for stdout"},
-			locationFlag("save location `NAME` instead of global"), outputFlag(),
+			layerFlag(), outputFlag(),
 		},
 		Action: action(saveBackup),
 	}

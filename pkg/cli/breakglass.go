@@ -27,9 +27,9 @@ func breakGlassCommand() *cli.Command {
 		Usage:     "take every right at one layer for a while, and raise an alert",
 		UsageText: "atoll break-glass [--location NAME] --reason TEXT [FLAGS]",
 		Flags: []cli.Flag{
-			locationFlag("in location `NAME` instead of at global"),
+			layerFlag(),
 			&cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why"},
-			&cli.DurationFlag{Name: "for", Value: time.Hour, Usage: "for `DURATION`, of at most 4h"},
+			&cli.DurationFlag{Name: "for", Value: time.Hour, Usage: "let it last for `DURATION`, of at most 4h"},
 			switchFlag("end", "give the rights back now"),
 			&cli.StringFlag{Name: "user", Usage: "with --end, take them from user `NAME`"},
 			outputFlag(),

@@ -23,7 +23,6 @@ import (
 )
 
 func certificateCommand() *cli.Command {
-	layerFlag := func() cli.Flag { return locationFlag("ask location `NAME` instead of global") }
 	return &cli.Command{
 		Name:  "certificate",
 		Usage: "show and renew your certificate, and revoke others",
@@ -40,7 +39,7 @@ func certificateCommand() *cli.Command {
 		}, {
 			Name:      "export",
 			Usage:     "write your key and certificate as user.pem, and the root as root.pem, for programs such as curl",
-			ArgsUsage: "DIR",
+			ArgsUsage: "FOLDER",
 			Flags:     []cli.Flag{locationFlag("those that are shown to location `NAME`")},
 			Action:    action(exportCertificate),
 		}, {
@@ -52,7 +51,7 @@ func certificateCommand() *cli.Command {
 				&cli.StringFlag{Name: "user", Usage: "every certificate, past or future, of user `NAME`"},
 				&cli.StringFlag{Name: "host", Usage: "every certificate, past or future, of host `LOCATION/NAME`"},
 				&cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; the holder is told"},
-				layerFlag(), switchFlag("yes", "go ahead", "y"), outputFlag(),
+				layerFlag(), yesFlag(), outputFlag(),
 			},
 			Action: action(revoke),
 		}, {

@@ -17,7 +17,7 @@ func locationStatusCommand() *cli.Command {
 		Name:      "status",
 		Usage:     "show which locations are on hold or braked, and what waits there for a decision",
 		ArgsUsage: "[NAME]",
-		Flags:     []cli.Flag{locationFlag("the same as `NAME`"), outputFlag()},
+		Flags:     []cli.Flag{locationFlag("the location's `NAME`, in place of the argument"), outputFlag()},
 		Action:    action(showConditions),
 	}
 }
@@ -29,7 +29,7 @@ func locationResumeCommand() *cli.Command {
 		ArgsUsage: "[NAME]",
 		UsageText: "atoll location resume NAME [--stage STAGE --yes]",
 		Flags: []cli.Flag{
-			locationFlag("the same as `NAME`"), projectFlag(), switchFlag("yes", "go ahead", "y"),
+			locationFlag("the location's `NAME`, in place of the argument"), projectFlag(), yesFlag(),
 			&cli.StringFlag{Name: "stage", Usage: "let the spec in force take over `STAGE`: replace its orphans, and fill its slots"},
 		},
 		Action: action(resumeLocation),

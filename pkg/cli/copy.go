@@ -25,7 +25,7 @@ func copyCommand() *cli.Command {
 		Usage:     "copy a file or a folder to or from a pod's container",
 		ArgsUsage: "FROM TO",
 		UsageText: "atoll cp POD:PATH LOCAL [FLAGS]\natoll cp LOCAL POD:PATH [FLAGS]",
-		Flags:     []cli.Flag{containerFlag(), locationFlag("look only in location `NAME`"), projectFlag()},
+		Flags:     []cli.Flag{containerFlag(), onlyLocationFlag(), projectFlag()},
 		Action:    action(copyFiles),
 	}
 }

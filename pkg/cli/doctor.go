@@ -16,7 +16,7 @@ func doctorCommand() *cli.Command {
 		Name:        "doctor",
 		Usage:       "check the health of global and of every location, and say what to do",
 		Description: "It asks each layer directly, so it works with global down. It exits 1 if it finds an error; warnings do not count.",
-		Flags:       []cli.Flag{locationFlag("check only location `NAME`"), outputFlag()},
+		Flags:       []cli.Flag{onlyLocationFlag(), outputFlag()},
 		Action:      action(runDoctor),
 	}
 }

@@ -29,9 +29,9 @@ func DrillCommands(power PowerCut) []*cli.Command {
 			Flags: []cli.Flag{outputFlag()}, Action: action(planDrill),
 		}, drillRunCommand(power), {
 			Name: "abort", Usage: "end the drill that is under way", ArgsUsage: "[ID]",
-			Flags: []cli.Flag{locationFlag("tell location `NAME` itself, with no help from global")}, Action: action(abortDrill),
+			Flags: []cli.Flag{layerFlag()}, Action: action(abortDrill),
 		}, {
-			Name: "list", Usage: "list the last 50", Flags: []cli.Flag{outputFlag()}, Action: action(listDrills),
+			Name: "list", Usage: "list the last 50 drills", Flags: []cli.Flag{outputFlag()}, Action: action(listDrills),
 		}, {
 			Name: "show", Usage: "print a drill's report, by default the latest's", ArgsUsage: "[ID]",
 			Flags: []cli.Flag{outputFlagWith("html")},

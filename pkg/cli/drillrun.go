@@ -39,7 +39,7 @@ func drillRunCommand(power PowerCut) *cli.Command {
 			&cli.DurationFlag{Name: "return-within", Usage: "fail if the return takes more than `DURATION`", DefaultText: "30m"},
 			&cli.GenericFlag{Name: "check", Value: &repeated{}, Usage: "have global keep asking `[STAGE=]URL`; may be repeated"},
 			switchFlag("force", "go ahead although the plan fails"), &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Hidden: true},
-			&cli.StringFlag{Name: "reason", Usage: "`TEXT` for the report"}, projectFlag(), outputFlagWith("html"),
+			&cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why"}, projectFlag(), outputFlagWith("html"),
 		},
 		Action: action(func(ctx context.Context, inv *invocation) error { return inv.runDrill(ctx, power) }),
 	}

@@ -15,7 +15,7 @@ func endpointsCommand() *cli.Command {
 		Name:      "endpoints",
 		Usage:     "list the addresses of ready pods, straight from the locations",
 		ArgsUsage: "STAGE[/UNIT]",
-		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), outputFlag()},
+		Flags:     []cli.Flag{onlyLocationFlag(), projectFlag(), outputFlag()},
 		Action:    action(listEndpoints),
 	}
 }

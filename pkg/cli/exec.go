@@ -27,10 +27,10 @@ func execCommand() *cli.Command {
 		ArgsUsage: "POD|STAGE[/UNIT] [COMMAND...]",
 		UsageText: "atoll exec POD|STAGE[/UNIT] [FLAGS] [-- COMMAND...]",
 		Flags: []cli.Flag{
-			switchFlag("tty", "give the command a terminal (default: if this has one)", "t", "it", "ti"),
-			switchFlag("no-tty", "give it none", "T"),
+			&cli.BoolFlag{Name: "tty", Aliases: []string{"t", "it", "ti"}, Usage: "give the command a terminal", DefaultText: "if this has one"},
+			switchFlag("no-tty", "give the command no terminal", "T"),
 			&cli.BoolFlag{Name: "stdin", Aliases: []string{"i"}, Hidden: true}, // For those used to other tools: it is always passed on.
-			containerFlag(), locationFlag("look only in location `NAME`"), projectFlag(),
+			containerFlag(), onlyLocationFlag(), projectFlag(),
 		},
 		Action: action(execInPod),
 	}

@@ -36,6 +36,14 @@ func outputFlagWith(more string) cli.Flag {
 
 func locationFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "location", Usage: usage} }
 
+// layerFlag is for a command that talks to global unless it is told otherwise.
+func layerFlag() cli.Flag { return locationFlag("talk to location `NAME` instead of global") }
+
+// onlyLocationFlag is for a command that asks every location unless it is told otherwise.
+func onlyLocationFlag() cli.Flag { return locationFlag("ask only location `NAME`") }
+
+func yesFlag() cli.Flag { return switchFlag("yes", "confirm it, so that nothing is asked", "y") }
+
 func oneLocationFlag() cli.Flag {
 	return locationFlag("the `NAME` of the location; needed if there are several")
 }
@@ -71,14 +79,14 @@ func switchFlag(name, usage string, aliases ...string) cli.Flag {
 
 // readFlags are those of a command that reads from global or from one location.
 func readFlags(more ...cli.Flag) []cli.Flag {
-	return append(more, locationFlag("ask location `NAME` instead of global"), projectFlag(), outputFlag())
+	return append(more, layerFlag(), projectFlag(), outputFlag())
 }
 
 // writeFlags are those of a command that edits a stage, at global or in one location.
 func writeFlags(more ...cli.Flag) []cli.Flag {
 	return append(more,
-		locationFlag("write to location `NAME` instead of global"), reasonFlag(), ifRevisionFlag(),
-		switchFlag("yes", "do not ask", "y"), projectFlag(), outputFlag())
+		layerFlag(), reasonFlag(), ifRevisionFlag(),
+		yesFlag(), projectFlag(), outputFlag())
 }
 
 func waitFlags(more ...cli.Flag) []cli.Flag {

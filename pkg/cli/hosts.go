@@ -23,7 +23,7 @@ func hostsCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "hosts",
 		Usage:  "list hosts, straight from the locations",
-		Flags:  []cli.Flag{locationFlag("ask only location `NAME`"), selectorFlag(), outputFlag()},
+		Flags:  []cli.Flag{onlyLocationFlag(), selectorFlag(), outputFlag()},
 		Action: action(listHosts),
 	}
 }
@@ -55,7 +55,7 @@ func hostCommand() *cli.Command {
 			Flags: []cli.Flag{
 				oneLocationFlag(),
 				&cli.UintFlag{Name: "uses", Value: 1, Usage: "let `N` hosts join with it"},
-				&cli.DurationFlag{Name: "ttl", Value: time.Hour, DefaultText: "1h", Usage: "the `DURATION` that it lasts"},
+				&cli.DurationFlag{Name: "for", Value: time.Hour, DefaultText: "1h", Usage: "let it last for `DURATION`, of at most 720h"},
 				outputFlag(),
 			},
 			Action: action(createToken),
@@ -63,16 +63,16 @@ func hostCommand() *cli.Command {
 			Name:      "remove",
 			Usage:     "forget a lost host, and give up its pods",
 			ArgsUsage: "HOST",
-			Flags:     []cli.Flag{oneLocationFlag(), switchFlag("yes", "go ahead", "y")},
+			Flags:     []cli.Flag{oneLocationFlag(), yesFlag()},
 			Action:    action(removeHost),
 		}}...),
 	}
 }
 
 func createToken(ctx context.Context, inv *invocation) error {
-	uses, ttl := inv.Uint("uses"), inv.Duration("ttl")
+	uses, ttl := inv.Uint("uses"), inv.Duration("for")
 	if uses < 1 || uses > maxTokenUses || ttl <= 0 || ttl > maxTokenTTL {
-		return inv.misuse("--uses runs from 1 to %d, and --ttl up to %.0fh", maxTokenUses, maxTokenTTL.Hours())
+		return inv.misuse("--uses runs from 1 to %d, and --for up to %.0fh", maxTokenUses, maxTokenTTL.Hours())
 	}
 	s, err := inv.oneSite(ctx)
 	if err != nil {

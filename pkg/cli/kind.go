@@ -27,7 +27,7 @@ func kindCommand() *cli.Command {
 				return inv.edit(ctx, &pb.Edit{Ref: ref, Action: &pb.Edit_Apply{Apply: &pb.Object{Kind: &pb.Object_CustomKind{CustomKind: &pb.CustomKind{Name: ref.GetName()}}}}})
 			}),
 		}, {
-			Name: "unregister", Usage: "undo that, once it has no objects", ArgsUsage: "KIND", Flags: plain(),
+			Name: "unregister", Usage: "forget a kind, once it has no objects", ArgsUsage: "KIND", Flags: plain(),
 			Action: kindAction(pb.Kind_KIND_CUSTOM_KIND, func(ctx context.Context, inv *invocation, ref *pb.Ref) error {
 				return inv.edit(ctx, &pb.Edit{Ref: ref, Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}})
 			}),

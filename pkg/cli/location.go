@@ -43,7 +43,7 @@ func locationCommand() *cli.Command {
 			Usage:     "make global forget a location; nothing stops there",
 			ArgsUsage: "NAME",
 			UsageText: "atoll location remove NAME --yes",
-			Flags:     []cli.Flag{switchFlag("yes", "go ahead", "y")},
+			Flags:     []cli.Flag{yesFlag()},
 			Action:    action(removeLocation),
 		}},
 	}

@@ -15,7 +15,7 @@ func locationDrainCommand() *cli.Command {
 		Usage:       "withdraw a location from balancers until it is undrained; its pods run on",
 		Description: `It needs no global. "atoll drill plan NAME" says what the other locations cannot make up for.`,
 		ArgsUsage:   "[NAME]",
-		Flags:       []cli.Flag{locationFlag("the same as `NAME`"), &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why"}},
+		Flags:       []cli.Flag{locationFlag("the location's `NAME`, in place of the argument"), &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why"}},
 		Action:      action(func(ctx context.Context, inv *invocation) error { return inv.drainLocation(ctx, true) }),
 	}
 }
@@ -25,7 +25,7 @@ func locationUndrainCommand() *cli.Command {
 		Name:      "undrain",
 		Usage:     "let a drained location take traffic again",
 		ArgsUsage: "[NAME]",
-		Flags:     []cli.Flag{locationFlag("the same as `NAME`"), &cli.StringFlag{Name: "reason", Usage: "`TEXT` for the audit log"}},
+		Flags:     []cli.Flag{locationFlag("the location's `NAME`, in place of the argument"), &cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why"}},
 		Action:    action(func(ctx context.Context, inv *invocation) error { return inv.drainLocation(ctx, false) }),
 	}
 }

@@ -26,7 +26,7 @@ func logsCommand() *cli.Command {
 			&cli.StringFlag{Name: "since", Usage: "leave out lines from before `WHEN`: a duration ago, such as 10m, or an RFC 3339 time"},
 			switchFlag("previous", "only each container's last run that has ended"),
 			&cli.StringFlag{Name: "container", Aliases: []string{"c"}, Usage: "only the container called `NAME`"},
-			locationFlag("ask only location `NAME`"), projectFlag(),
+			onlyLocationFlag(), projectFlag(),
 		},
 		Action: action(logs),
 	}

@@ -16,7 +16,6 @@ import (
 )
 
 func memberCommand() *cli.Command {
-	layerFlag := func() cli.Flag { return locationFlag("the servers of location `NAME` instead of global's") }
 	return &cli.Command{
 		Name:  "member",
 		Usage: "list, add and remove the servers of global or of a location",

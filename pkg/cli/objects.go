@@ -51,7 +51,7 @@ func objectCommands(kind pb.Kind, deletion string) []*cli.Command {
 	noun := strings.ReplaceAll(spec.Word(kind), "-", " ")
 	only := func(flags []cli.Flag) []cli.Flag { return flagsOf(kind, flags) }
 	return []*cli.Command{{
-		Name: "list", Usage: "list each " + noun, Flags: only(readFlags(allProjectsFlag())),
+		Name: "list", Usage: "list them", Flags: only(readFlags(allProjectsFlag())),
 		Action: action(func(ctx context.Context, inv *invocation) error { return listObjects(ctx, inv, kind) }),
 	}, {
 		Name: "get", Usage: "print its spec, as apply takes it back", ArgsUsage: "NAME",

@@ -20,7 +20,7 @@ func podsCommand() *cli.Command {
 		Name:      "pods",
 		Usage:     "list pods, straight from the locations",
 		ArgsUsage: "[STAGE[/UNIT]]",
-		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), selectorFlag(), state, outputFlag(), watchFlag()},
+		Flags:     []cli.Flag{onlyLocationFlag(), projectFlag(), allProjectsFlag(), selectorFlag(), state, outputFlag(), watchFlag()},
 		Action:    action(listPods),
 	}
 }

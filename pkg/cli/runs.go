@@ -22,7 +22,7 @@ func runsCommand() *cli.Command {
 		Name:      "runs",
 		Usage:     "list the runs of batch units, straight from the locations",
 		ArgsUsage: "STAGE[/UNIT]",
-		Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), outputFlag()},
+		Flags:     []cli.Flag{onlyLocationFlag(), projectFlag(), outputFlag()},
 		Action:    action(listRuns),
 	}
 }

@@ -19,7 +19,7 @@ func explainCommand() *cli.Command {
 		Name:      "explain",
 		Usage:     "say why pods are pending and what would make them fit, or why they went where they did",
 		ArgsUsage: "STAGE[/UNIT]",
-		Flags:     []cli.Flag{switchFlag("pending", "leave out the pods that have a host"), locationFlag("ask only location `NAME`"), projectFlag(), outputFlag()},
+		Flags:     []cli.Flag{switchFlag("pending", "leave out the pods that have a host"), onlyLocationFlag(), projectFlag(), outputFlag()},
 		Action:    action(explainPods),
 	}
 }
@@ -47,7 +47,7 @@ func capacityCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "capacity",
 		Usage:  "show what each location has, and how much of it is requested, reserved and stranded",
-		Flags:  []cli.Flag{locationFlag("ask only location `NAME`"), outputFlag()},
+		Flags:  []cli.Flag{onlyLocationFlag(), outputFlag()},
 		Action: action(showCapacity),
 	}
 }

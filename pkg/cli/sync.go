@@ -29,12 +29,12 @@ func syncCommand() *cli.Command {
 		Flags: append(waitFlags(variableFlags(
 			&cli.StringFlag{Name: "repo", Usage: "the repository, at any `URL` that git takes"},
 			&cli.StringFlag{Name: "branch", Usage: "the `BRANCH`", DefaultText: "the repository's default"},
-			&cli.StringFlag{Name: "path", Value: ".", Usage: "the `DIR` of specs in it; --values are in it too"},
+			&cli.StringFlag{Name: "path", Value: ".", Usage: "the `FOLDER` of specs in the repository; the files of --values are in it too"},
 			&cli.StringFlag{Name: "name", Usage: "the `NAME` by which this sync knows what it has written", DefaultText: "made of its flags"},
-			&cli.DurationFlag{Name: "interval", Value: 10 * time.Second, Usage: "look for a commit every `DURATION`"},
+			&cli.DurationFlag{Name: "every", Value: 10 * time.Second, Usage: "look for a commit every `DURATION`"},
 			switchFlag("prune", "delete what this sync created and the branch no longer has"),
 			switchFlag("once", "make one pass, and exit as apply would"),
-		)...), locationFlag("write to location `NAME` alone, instead of global"), projectFlag()),
+		)...), layerFlag(), projectFlag()),
 		Action: action(runSync),
 	}
 }
@@ -61,8 +61,8 @@ func runSync(ctx context.Context, inv *invocation) error {
 	switch {
 	case inv.String("repo") == "":
 		return inv.misuse("--repo is missing")
-	case inv.Duration("interval") <= 0:
-		return inv.misuse("--interval must be above 0")
+	case inv.Duration("every") <= 0:
+		return inv.misuse("--every must be above 0")
 	case len(s.name) > 1024 || !utf8.ValidString(s.name):
 		return inv.misuse("the sync's name must be text of at most 1024 bytes; give it one with --name")
 	case (inv.Bool("wait") || inv.IsSet("timeout")) && !inv.Bool("once"):
@@ -114,7 +114,7 @@ func (s *syncer) variableArguments(instead string) (arguments string) {
 func (s *syncer) repeat(ctx context.Context) {
 	stderr, trouble := s.stderr, ""
 	stderr.Linef("syncing %s", s.name)
-	for ; ctx.Err() == nil; pause(ctx, s.Duration("interval")) {
+	for ; ctx.Err() == nil; pause(ctx, s.Duration("every")) {
 		var said bytes.Buffer
 		s.stderr = term.NewWriter(&said)
 		err, was := s.pass(ctx), trouble

@@ -28,12 +28,12 @@ func UpgradeCommands(trials upgrade.Trials) []*cli.Command {
 			Name:        "check",
 			Usage:       "try this binary on a copy of every live record, and show the order in which to upgrade",
 			Description: "Run it with the new binary. It needs room for each store in the temporary folder.",
-			Flags:       []cli.Flag{locationFlag("check only location `NAME`"), outputFlag()},
+			Flags:       []cli.Flag{onlyLocationFlag(), outputFlag()},
 			Action:      action(func(ctx context.Context, inv *invocation) error { return checkUpgrade(ctx, inv, trials) }),
 		}, {
 			Name:   "finalize",
 			Usage:  "raise a store to its servers' newest format; older builds then refuse it",
-			Flags:  []cli.Flag{locationFlag("the store of location `NAME` instead of global's"), switchFlag("yes", "go ahead", "y"), outputFlag()},
+			Flags:  []cli.Flag{layerFlag(), yesFlag(), outputFlag()},
 			Action: action(finalizeUpgrade),
 		}},
 	}}

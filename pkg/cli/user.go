@@ -228,7 +228,7 @@ func whoamiCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "whoami",
 		Usage: "show who you are, and your roles",
-		Flags: []cli.Flag{locationFlag("ask location `NAME` instead of global"), outputFlag()},
+		Flags: []cli.Flag{layerFlag(), outputFlag()},
 		Action: action(func(ctx context.Context, inv *invocation) error {
 			t, api, err := inv.gatekeeper(ctx)
 			if err != nil {

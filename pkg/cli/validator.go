@@ -29,9 +29,9 @@ func validatorFlags(more ...cli.Flag) []cli.Flag {
 		&cli.PathFlag{Name: "schema", Usage: "a `FILE` of descriptors, from \"buf build -o\" or \"protoc --include_imports -o\"; empty for none"},
 		&cli.StringFlag{Name: "message", Usage: "the full `NAME` of the message that a spec must be"},
 		&cli.StringFlag{Name: "webhook", Usage: "the https `URL` that is asked about each write; empty for none"},
-		&cli.PathFlag{Name: "webhook-ca", Usage: "a `FILE` of certificates to trust for it"},
-		&cli.DurationFlag{Name: "webhook-timeout", Usage: "how long it has to answer, at most 3s", DefaultText: "2s"},
-		&cli.StringFlag{Name: "on-failure", Usage: "the `POLICY` for a write on which it gives no verdict: refuse or allow"},
+		&cli.PathFlag{Name: "webhook-ca", Usage: "a `FILE` of certificates to trust for the webhook"},
+		&cli.DurationFlag{Name: "webhook-timeout", Usage: "give the webhook `DURATION` to answer, at most 3s", DefaultText: "2s"},
+		&cli.StringFlag{Name: "on-failure", Usage: "the `POLICY` for a write on which the webhook gives no verdict: refuse or allow"},
 	}, more...)
 }
 

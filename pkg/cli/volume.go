@@ -39,7 +39,7 @@ func volumeCommand() *cli.Command {
 			Name:      "list",
 			Usage:     "list persistent volumes, straight from the locations",
 			ArgsUsage: "[STAGE]",
-			Flags:     []cli.Flag{locationFlag("ask only location `NAME`"), projectFlag(), allProjectsFlag(), outputFlag()},
+			Flags:     []cli.Flag{onlyLocationFlag(), projectFlag(), allProjectsFlag(), outputFlag()},
 			Action:    action(listVolumes),
 		}, {
 			Name:      "export",
@@ -57,7 +57,7 @@ func volumeCommand() *cli.Command {
 			Name:      "release",
 			Usage:     "delete a volume, or all of a slot's, and so free the slot to run on any host",
 			ArgsUsage: "STAGE/UNIT/SLOT[/NAME]|ID",
-			Flags:     inOne(switchFlag("yes", "go ahead", "y")),
+			Flags:     inOne(yesFlag()),
 			Action:    action(releaseVolumes),
 		}},
 	}

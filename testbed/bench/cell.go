@@ -14,7 +14,7 @@ import (
 )
 
 func cellCommand() *cli.Command {
-	return command(cli.Command{Name: "cell", Usage: "Fill a large location, leave it idle, and restart its server", Flags: []cli.Flag{
+	return command(cli.Command{Name: "cell", Usage: "fill a large location, leave it idle, and restart its server", Flags: []cli.Flag{
 		sizeFlag("hosts", 10_000, "`N` simulated hosts"),
 		sizeFlag("pods-per-host", 30, "`N` pods for each, rounded up to whole stages of 100"),
 		&cli.DurationFlag{Name: "idle", Value: 30 * time.Second, Usage: "watch the idle server for `DURATION`"},

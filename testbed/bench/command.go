@@ -27,7 +27,7 @@ type benchmark[Figures any] func(c *cli.Context, r *rig) (Figures, error)
 func Commands() []*cli.Command {
 	return []*cli.Command{{Name: "testbed", Subcommands: []*cli.Command{{
 		Name:        "bench",
-		Usage:       "Measure speed and memory",
+		Usage:       "measure speed and memory",
 		Description: "Each benchmark starts a testbed in a new folder inside the testbed's, and deletes it afterwards.",
 		Subcommands: []*cli.Command{
 			placeCommand(),
@@ -41,7 +41,7 @@ func Commands() []*cli.Command {
 
 func command[Figures any](base cli.Command, run benchmark[Figures]) *cli.Command {
 	base.Flags = append(base.Flags,
-		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print as `FORMAT`: json or yaml", Value: "yaml"},
+		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print the result as `FORMAT`: json or yaml", Value: "yaml"},
 		&cli.PathFlag{Name: "profiles", Usage: "write the servers' CPU and heap profiles to `FOLDER`, which slows them a little"},
 	)
 	return testbed.Subcommand(base, func(c *cli.Context, dir string) (err error) {

@@ -26,7 +26,7 @@ const (
 )
 
 func federationCommand() *cli.Command {
-	return command(cli.Command{Name: "federation", Usage: "Load global with stages, and time commits on their way to the locations", Flags: []cli.Flag{
+	return command(cli.Command{Name: "federation", Usage: "load global with stages, and time commits on their way to the locations", Flags: []cli.Flag{
 		sizeFlag("stages", 50_000, "`N` stages, with one pod in each location"),
 		sizeFlag("locations", 3, "`N` locations, of simulated hosts"),
 		sizeFlag("commits", 3000, "then change `N` of the stages"),

@@ -16,7 +16,7 @@ import (
 )
 
 func latencyCommand() *cli.Command {
-	return command(cli.Command{Name: "latency", Usage: "Time one pod from its submission until it is placed", Flags: []cli.Flag{
+	return command(cli.Command{Name: "latency", Usage: "time one pod from its submission until it is placed", Flags: []cli.Flag{
 		sizeFlag("hosts", 1000, "`N` simulated hosts"),
 		sizeFlag("samples", 50, "`N` samples on empty hosts, and as many beside ten pods for each host"),
 	}}, latency)

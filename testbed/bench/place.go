@@ -10,7 +10,7 @@ import (
 )
 
 func placeCommand() *cli.Command {
-	return command(cli.Command{Name: "place", Usage: "Time the placing of many pods on simulated hosts", Flags: []cli.Flag{
+	return command(cli.Command{Name: "place", Usage: "time the placing of many pods on simulated hosts", Flags: []cli.Flag{
 		sizeFlag("hosts", 1000, "`N` simulated hosts"),
 		sizeFlag("stages", 100, "`N` stages, in seven shapes"),
 		sizeFlag("replicas", 100, "`N` pods in each"),

@@ -28,7 +28,7 @@ const (
 )
 
 func podsCommand() *cli.Command {
-	return command(cli.Command{Name: "pods", Usage: "Time the start of real processes on one host, and measure their pod agents", Flags: []cli.Flag{
+	return command(cli.Command{Name: "pods", Usage: "time the start of real processes on one host, and measure their pod agents", Flags: []cli.Flag{
 		sizeFlag("samples", 50, "start one process `N` times"),
 		sizeFlag("pods", 100, "then start `N` at once"),
 		&cli.DurationFlag{Name: "settle", Value: 15 * time.Second, Usage: "let those run for `DURATION` before memory is measured"},

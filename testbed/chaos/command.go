@@ -23,10 +23,10 @@ import (
 func Commands() []*cli.Command {
 	return []*cli.Command{{Name: "testbed", Subcommands: []*cli.Command{testbed.Subcommand(cli.Command{
 		Name:        "chaos",
-		Usage:       "Write to a testbed and break it at random, and then check every promise",
+		Usage:       "write to a testbed and break it at random, and then check every promise",
 		Description: "It uses the testbed that is running. If none is, it starts one, and takes it down afterwards.",
 		Flags: []cli.Flag{
-			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the `NUMBER` that fixes the random choices"},
+			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the seed `N` of every random choice"},
 			&cli.DurationFlag{Name: "for", Value: time.Minute, Usage: "deal faults for `DURATION`"},
 			&cli.IntFlag{Name: "members", Usage: "`N` servers for each layer of a testbed that it starts", DefaultText: "1"},
 		},

@@ -64,7 +64,7 @@ func (c checkout) startSync(flags ...string) (says func(string), kill func()) {
 	log, err := os.Create(filepath.Join(c.TempDir(), "log"))
 	c.check(err)
 	defer log.Close()
-	command := c.command(append([]string{"sync", "--repo", c.dir, "--path", "deploy", "--interval", "200ms"}, flags...)...)
+	command := c.command(append([]string{"sync", "--repo", c.dir, "--path", "deploy", "--every", "200ms"}, flags...)...)
 	command.Stdout, command.Stderr = log, log
 	c.check(command.Start())
 	kill = sync.OnceFunc(func() { _, _ = command.Process.Kill(), command.Wait() })

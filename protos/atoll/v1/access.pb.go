@@ -92,11 +92,16 @@ func (Role) EnumDescriptor() ([]byte, []int) {
 type Grant int32
 
 const (
-	Grant_GRANT_UNSPECIFIED     Grant = 0
-	Grant_GRANT_HOST_PATHS      Grant = 1
-	Grant_GRANT_HOST_NETWORK    Grant = 2
-	Grant_GRANT_PRIVILEGED      Grant = 3
+	Grant_GRANT_UNSPECIFIED Grant = 0
+	// Host volumes.
+	Grant_GRANT_HOST_PATHS Grant = 1
+	// The host's network.
+	Grant_GRANT_HOST_NETWORK Grant = 2
+	// Privileged containers, and the capabilities that could reach the host.
+	Grant_GRANT_PRIVILEGED Grant = 3
+	// Containers with no image.
 	Grant_GRANT_PLAIN_PROCESSES Grant = 4
+	// The priority system.
 	Grant_GRANT_SYSTEM_PRIORITY Grant = 5
 )
 
@@ -150,7 +155,7 @@ func (Grant) EnumDescriptor() ([]byte, []int) {
 // A User is a person or a pipeline that may call the API. It belongs to no project.
 type User struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label. The user's certificates carry it.
+	// A DNS label. The user's certificates carry it. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What the user may do, beside what its groups may.
 	Roles []*RoleBinding `protobuf:"bytes,2,rep,name=roles,proto3" json:"roles,omitempty"`
@@ -241,7 +246,7 @@ func (x *User) GetCertificateLifetime() *durationpb.Duration {
 // A Login is an account at an identity provider. It has an email or a subject.
 type Login struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name of an IdentityProvider. Default, for an email: any of them.
+	// The name of an IdentityProvider. Default: any of them, for an email.
 	Provider string `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
 	// The account's email, which the provider must have verified.
 	Email string `protobuf:"bytes,2,opt,name=email,proto3" json:"email,omitempty"`
@@ -305,7 +310,7 @@ func (x *Login) GetSubject() string {
 // A Group gives roles to the users who name it. It belongs to no project.
 type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label.
+	// A DNS label. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What its users may do.
 	Roles         []*RoleBinding `protobuf:"bytes,2,rep,name=roles,proto3" json:"roles,omitempty"`
@@ -360,11 +365,11 @@ func (x *Group) GetRoles() []*RoleBinding {
 // A RoleBinding gives a role in some projects and locations.
 type RoleBinding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The role that is given.
+	// The role that is given. Required.
 	Role Role `protobuf:"varint,1,opt,name=role,proto3,enum=atoll.v1.Role" json:"role,omitempty"`
-	// Where it holds. Default: in every project, and for what belongs to none.
+	// The projects in which it holds. Hosts, stores and users belong to none, so they need a role with no such limit. Default: all.
 	Projects []string `protobuf:"bytes,2,rep,name=projects,proto3" json:"projects,omitempty"`
-	// Where it holds. At global it then lets its holder read, and write stages that run only there. Default: everywhere.
+	// The locations in which it holds. At global it then lets its holder read, and write stages that run only there. Default: all.
 	Locations []string `protobuf:"bytes,3,rep,name=locations,proto3" json:"locations,omitempty"`
 	// Whether its holder may break the glass. Default: true for on-call and above.
 	BreakGlass    *bool `protobuf:"varint,4,opt,name=break_glass,json=breakGlass,proto3,oneof" json:"break_glass,omitempty"`
@@ -433,7 +438,7 @@ func (x *RoleBinding) GetBreakGlass() bool {
 // A Project says what the stages of a namespace may ask for. A project needs no such record to be used.
 type Project struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label.
+	// A DNS label. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What its pods may have, beyond what any may.
 	Grants        []Grant `protobuf:"varint,2,rep,packed,name=grants,proto3,enum=atoll.v1.Grant" json:"grants,omitempty"`
@@ -488,11 +493,11 @@ func (x *Project) GetGrants() []Grant {
 // An IdentityProvider speaks OpenID Connect. It belongs to no project.
 type IdentityProvider struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label.
+	// A DNS label. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Its issuer URL, which is https unless it is on loopback.
+	// Its issuer URL, which is https unless it is on loopback. Required.
 	Issuer string `protobuf:"bytes,2,opt,name=issuer,proto3" json:"issuer,omitempty"`
-	// The id of a public client that may redirect to 127.0.0.1. It is also the audience of a pipeline's tokens.
+	// The id of a public client that may redirect to 127.0.0.1. It is also the audience of a pipeline's tokens. Required.
 	ClientId      string `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -29,7 +29,8 @@ type FailurePolicy int32
 
 const (
 	FailurePolicy_FAILURE_POLICY_UNSPECIFIED FailurePolicy = 0
-	FailurePolicy_FAILURE_POLICY_REFUSE      FailurePolicy = 1
+	// It is refused.
+	FailurePolicy_FAILURE_POLICY_REFUSE FailurePolicy = 1
 	// It goes ahead, with a warning.
 	FailurePolicy_FAILURE_POLICY_ALLOW FailurePolicy = 2
 )
@@ -131,7 +132,7 @@ func (ProvisionState) EnumDescriptor() ([]byte, []int) {
 // A CustomKind registers a kind of your own. It belongs to no project, and says nothing that could ever have to change.
 type CustomKind struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Lower-case letters and digits. Spec files may write it in any case.
+	// Lower-case letters and digits. Spec files may write it in any case. Required.
 	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -177,15 +178,15 @@ func (x *CustomKind) GetName() string {
 // A Custom is an object of a registered kind. Atoll keeps it, and a provider acts on it.
 type Custom struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name of a CustomKind.
+	// The name of a CustomKind. Required.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	// A DNS label, unique among the project's objects of that kind.
+	// A DNS label, unique among the project's objects of that kind. Required.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// Default: "default".
+	// The project that it belongs to. Default: that of -p, or "default".
 	Project string `protobuf:"bytes,3,opt,name=project,proto3" json:"project,omitempty"`
 	// Free-form marks for people and tools.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The text of any JSON object. It is stored as it is, whatever the schema says or comes to say.
+	// Any JSON object. It is stored as it is, whatever the schema says or comes to say. Required.
 	Spec          string `protobuf:"bytes,5,opt,name=spec,proto3" json:"spec,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -259,7 +260,7 @@ func (x *Custom) GetSpec() string {
 // A KindPolicy says how the objects of a custom kind are checked, and who acts on them. It belongs to no project.
 type KindPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// That of the kind.
+	// The name of a CustomKind. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The users who may report on its objects. If there are any, a change is complete only when one has.
 	Providers []string `protobuf:"bytes,2,rep,name=providers,proto3" json:"providers,omitempty"`
@@ -332,7 +333,7 @@ func (x *KindPolicy) GetTrial() *Trial {
 // A Validator is one version of a kind's checks.
 type Validator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What refusals call it, such as v2.
+	// What refusals call it, such as v2. Required.
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Checked first.
 	Schema *Schema `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
@@ -396,9 +397,9 @@ func (x *Validator) GetWebhook() *ValidationWebhook {
 // A Schema is a protobuf message. A spec must be its JSON form, and meet its protovalidate rules.
 type Schema struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The message's full name.
+	// The message's full name. Required.
 	Message string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	// A FileDescriptorSet, in base64. It need not hold protobuf's well-known files, nor protovalidate's.
+	// A FileDescriptorSet, in base64. It need not hold protobuf's well-known files, nor protovalidate's. Required.
 	Descriptors   string `protobuf:"bytes,2,opt,name=descriptors,proto3" json:"descriptors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -451,13 +452,13 @@ func (x *Schema) GetDescriptors() string {
 // A ValidationWebhook gets a POST of each object that is written, and answers with a verdict.
 type ValidationWebhook struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An https URL.
+	// An https URL. Required.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	// The certificates to trust, in PEM. Default: those that global's machines trust.
 	Ca string `protobuf:"bytes,2,opt,name=ca,proto3" json:"ca,omitempty"`
 	// Time allowed for an answer, at most 3s. Default: 2s.
 	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// What becomes of a write when there is no verdict. It must be stated.
+	// What becomes of a write when there is no verdict. Required.
 	OnFailure     FailurePolicy `protobuf:"varint,4,opt,name=on_failure,json=onFailure,proto3,enum=atoll.v1.FailurePolicy" json:"on_failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -524,7 +525,7 @@ func (x *ValidationWebhook) GetOnFailure() FailurePolicy {
 // A Trial is a validator, and the writes that it is for: those that meet any one of its conditions.
 type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What those writes must pass.
+	// What those writes must pass. Required.
 	Validator *Validator `protobuf:"bytes,1,opt,name=validator,proto3" json:"validator,omitempty"`
 	// Writes to these projects.
 	Projects []string `protobuf:"bytes,2,rep,name=projects,proto3" json:"projects,omitempty"`

@@ -27,9 +27,9 @@ const (
 // It has either files and base64_files, or a url, or an artifact.
 type Data struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique among the project's data.
+	// A DNS label, unique among the project's data. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The project whose stages can mount it. Default: "default".
+	// The project whose stages can mount it. Default: that of -p, or "default".
 	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
 	// Text, by path, such as list.txt or eu/list.txt.
 	Files map[string]string `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -37,7 +37,7 @@ type Data struct {
 	Base64Files map[string]string `protobuf:"bytes,4,rep,name=base64_files,json=base64Files,proto3" json:"base64_files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// An http or https address, from which hosts download one file.
 	Url string `protobuf:"bytes,5,opt,name=url,proto3" json:"url,omitempty"`
-	// What the url must give, as sha256:HEX.
+	// What the url must give, as sha256: and what sha256sum prints. A url needs it.
 	Digest string `protobuf:"bytes,6,opt,name=digest,proto3" json:"digest,omitempty"`
 	// What pods call the url's file. Default: the last part of the url's path.
 	File string `protobuf:"bytes,7,opt,name=file,proto3" json:"file,omitempty"`

@@ -25,11 +25,11 @@ const (
 // A Quota bounds what a project's stages may request. Global checks it when a stage is written.
 type Quota struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique among the project's quotas.
+	// A DNS label, unique among the project's quotas. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The project that it limits. Default: default.
+	// The project that it limits. Default: that of -p, or "default".
 	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
-	// Every one of them must hold.
+	// Every one of them must hold. Required.
 	Limits        []*QuotaLimit `protobuf:"bytes,3,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -86,12 +86,12 @@ func (x *Quota) GetLimits() []*QuotaLimit {
 	return nil
 }
 
-// A QuotaLimit is the most that a project may request in a location. A resource that it leaves out is not limited.
+// A QuotaLimit is the most that a project may request in a location. A resource that it leaves out is not limited, and 0 allows none.
 type QuotaLimit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where it holds, in each location by itself. Default: every location.
 	Locations []string `protobuf:"bytes,1,rep,name=locations,proto3" json:"locations,omitempty"`
-	// The band that it counts. Default: all bands together.
+	// The band that it counts. A limit on prod does not bound system. Default: all bands together.
 	Priority Priority `protobuf:"varint,2,opt,name=priority,proto3,enum=atoll.v1.Priority" json:"priority,omitempty"`
 	// Cores, such as 40 or 500m.
 	Cpu *int64 `protobuf:"varint,3,opt,name=cpu,proto3,oneof" json:"cpu,omitempty"`

@@ -25,13 +25,13 @@ const (
 // A Secret holds values that pods get and people do not see. A server seals each value as it arrives, and never gives it back.
 type Secret struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique among the project's secrets.
+	// A DNS label, unique among the project's secrets. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The project whose stages can use it. Default: "default".
+	// The project whose stages can use it. Default: that of -p, or "default".
 	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
 	// Text, by key. A key is a file's name in a volume.
 	Data map[string]string `protobuf:"bytes,3,rep,name=data,proto3" json:"data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Any bytes, in base64.
+	// Any bytes, in base64, by key.
 	Base64Data map[string]string `protobuf:"bytes,4,rep,name=base64_data,json=base64Data,proto3" json:"base64_data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Values as a server has sealed them. They open only in this installation, under this project, name and key.
 	Sealed        map[string]string `protobuf:"bytes,5,rep,name=sealed,proto3" json:"sealed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`

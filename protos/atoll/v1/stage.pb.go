@@ -80,10 +80,14 @@ type Priority int32
 
 const (
 	Priority_PRIORITY_UNSPECIFIED Priority = 0
+	// Evicts nothing.
 	Priority_PRIORITY_BEST_EFFORT Priority = 1
-	Priority_PRIORITY_BATCH       Priority = 2
-	Priority_PRIORITY_PROD        Priority = 3
-	Priority_PRIORITY_SYSTEM      Priority = 4
+	// May evict best-effort.
+	Priority_PRIORITY_BATCH Priority = 2
+	// May evict batch and best-effort.
+	Priority_PRIORITY_PROD Priority = 3
+	// Like prod, but served first, and left running by a drill that stops pods. It needs a grant.
+	Priority_PRIORITY_SYSTEM Priority = 4
 )
 
 // Enum value maps for Priority.
@@ -575,9 +579,9 @@ func (Protocol) EnumDescriptor() ([]byte, []int) {
 // a value is used, so that a new default changes no digest and restarts no pod.
 type Stage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique in the project.
+	// A DNS label, unique in the project. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The project that the stage belongs to. Default: "default".
+	// The project that the stage belongs to. Default: that of -p, or "default".
 	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
 	// Free-form marks for people and tools. They do not affect pods.
 	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -585,7 +589,7 @@ type Stage struct {
 	Locations []string `protobuf:"bytes,4,rep,name=locations,proto3" json:"locations,omitempty"`
 	// How a new revision travels through the locations.
 	Rollout *RolloutPolicy `protobuf:"bytes,5,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	// What runs.
+	// What runs. Required.
 	Units []*Unit `protobuf:"bytes,6,rep,name=units,proto3" json:"units,omitempty"`
 	// How important it is, which decides the policy that it is held to. Default: C.
 	Tier Tier `protobuf:"varint,7,opt,name=tier,proto3,enum=atoll.v1.Tier" json:"tier,omitempty"`
@@ -802,9 +806,9 @@ func (x *RolloutPolicy) GetBefore() *Before {
 // Before names a batch unit that runs in one location only, ahead of a release, unless it has succeeded as it is already.
 type Before struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One of the stage's batch units.
+	// One of the stage's batch units. Required.
 	Unit string `protobuf:"bytes,1,opt,name=unit,proto3" json:"unit,omitempty"`
-	// One of the stage's locations.
+	// One of the stage's locations. Required.
 	Location      string `protobuf:"bytes,2,opt,name=location,proto3" json:"location,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -857,7 +861,7 @@ func (x *Before) GetLocation() string {
 // A Step is a set of locations that get a revision together.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The locations of the step.
+	// The locations of the step. Required.
 	Locations []string `protobuf:"bytes,1,rep,name=locations,proto3" json:"locations,omitempty"`
 	// How long each location must stay ready before the step passes. Default: 0s.
 	Soak *durationpb.Duration `protobuf:"bytes,2,opt,name=soak,proto3" json:"soak,omitempty"`
@@ -927,7 +931,7 @@ func (x *Step) GetChecks() []*Check {
 	return nil
 }
 
-// A Check is a question that global asks during a soak. In its URL and query,
+// A Check is a question that global asks during a soak. It has http or prometheus. In its URL and query,
 // $(ATOLL_LOCATION), $(ATOLL_PROJECT) and $(ATOLL_STAGE) are expanded.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1052,7 +1056,7 @@ func (*Check_Prometheus) isCheck_Kind() {}
 // An HttpCheck sends a GET.
 type HttpCheck struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An http or https URL.
+	// An http or https URL. Required.
 	Url           string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1098,9 +1102,9 @@ func (x *HttpCheck) GetUrl() string {
 // A PrometheusCheck runs an instant query. It needs min, max or both.
 type PrometheusCheck struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The server's base URL, such as http://prometheus:9090.
+	// The server's base URL, such as http://prometheus:9090. Required.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	// PromQL that yields a scalar or a vector. An empty result is not a pass.
+	// PromQL that yields a scalar or a vector. An empty result is not a pass. Required.
 	Query string `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
 	// The lowest value that passes.
 	Min *float64 `protobuf:"fixed64,3,opt,name=min,proto3,oneof" json:"min,omitempty"`
@@ -1254,7 +1258,7 @@ func (*Patience_Never) isPatience_Limit() {}
 // A Unit is a pod template and a count.
 type Unit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique in the stage.
+	// A DNS label, unique in the stage. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What kind of work the unit does. Default: service.
 	Type UnitType `protobuf:"varint,2,opt,name=type,proto3,enum=atoll.v1.UnitType" json:"type,omitempty"`
@@ -1269,17 +1273,17 @@ type Unit struct {
 	PerLocation map[string]*Unit `protobuf:"bytes,6,rep,name=per_location,json=perLocation,proto3" json:"per_location,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Variables for every container. A container's own value wins, except under per_location.
 	Env map[string]string `protobuf:"bytes,7,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The containers of each pod.
+	// The containers of each pod. Required.
 	Containers []*Container `protobuf:"bytes,8,rep,name=containers,proto3" json:"containers,omitempty"`
 	// How long a ready pod with ports keeps serving after it is reported unready, before SIGTERM. Default: 2s.
 	DrainDelay *durationpb.Duration `protobuf:"bytes,9,opt,name=drain_delay,json=drainDelay,proto3" json:"drain_delay,omitempty"`
 	// Time that a container has for its pre_stop and to obey its stop signal, before SIGKILL. Default: 10s.
 	GracePeriod *durationpb.Duration `protobuf:"bytes,10,opt,name=grace_period,json=gracePeriod,proto3" json:"grace_period,omitempty"`
-	// Containers that run in order, each until it exits with 0, before the others start.
+	// Containers that run in order, each until it exits with 0, before the others start. They need names, and have no ports or probes.
 	InitContainers []*Container `protobuf:"bytes,11,rep,name=init_containers,json=initContainers,proto3" json:"init_containers,omitempty"`
 	// Folders that the containers can mount.
 	Volumes []*Volume `protobuf:"bytes,12,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	// What becomes of a pod whose host is lost. Default: keep with a persistent volume, and otherwise replace.
+	// What becomes of a pod whose host is lost. Default: keep with a persistent volume or in a before job, and otherwise replace.
 	WhenHostLost WhenHostLost `protobuf:"varint,13,opt,name=when_host_lost,json=whenHostLost,proto3,enum=atoll.v1.WhenHostLost" json:"when_host_lost,omitempty"`
 	// What stands between the containers and the host. Default: container.
 	Isolation Isolation `protobuf:"varint,14,opt,name=isolation,proto3,enum=atoll.v1.Isolation" json:"isolation,omitempty"`
@@ -1287,7 +1291,7 @@ type Unit struct {
 	Network Network `protobuf:"varint,15,opt,name=network,proto3,enum=atoll.v1.Network" json:"network,omitempty"`
 	// How many pods must succeed in a run of a batch unit, one in each slot. Default: 1.
 	Completions *uint32 `protobuf:"varint,16,opt,name=completions,proto3,oneof" json:"completions,omitempty"`
-	// How many of them run at once. Default: 1.
+	// How many of a run's pods run at once. Default: 1.
 	Parallelism *uint32 `protobuf:"varint,17,opt,name=parallelism,proto3,oneof" json:"parallelism,omitempty"`
 	// How many of a run's pods may fail, and be tried again, before the run fails. Default: 0.
 	Retries *uint32 `protobuf:"varint,18,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
@@ -1535,15 +1539,15 @@ func (x *Unit) GetAutoscale() *Autoscale {
 // A DataMount puts a data set in every container of a pod, and says how the pod learns of a new version.
 type DataMount struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name of the data, in the stage's project.
+	// The name of the data, in the stage's project. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Where it appears, as a link to a folder. A relative path is in the working directory, and a plain process can have no other.
+	// Where it appears, as a link to a folder. A relative path is in the working directory, and a plain process can have no other. Required.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// A signal, such as SIGHUP, that a container's first process gets after each swap.
 	Signal string `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`
 	// A POST that a container gets after each swap. It must be answered with 2xx within 30s.
 	Http *HttpProbe `protobuf:"bytes,4,opt,name=http,proto3" json:"http,omitempty"`
-	// The container that gets those. Default: the unit's only one.
+	// The container that gets the signal or the POST. Default: the unit's only one.
 	Container string `protobuf:"bytes,5,opt,name=container,proto3" json:"container,omitempty"`
 	// Whether a new version replaces the pods instead, as a release does.
 	Restart       bool `protobuf:"varint,6,opt,name=restart,proto3" json:"restart,omitempty"`
@@ -1623,20 +1627,20 @@ func (x *DataMount) GetRestart() bool {
 	return false
 }
 
-// An Autoscale bounds a unit's count in each location, and sets what each pod should bear. With several targets, the one that needs most pods wins.
+// An Autoscale bounds a unit's count in each location, and sets what each pod should bear. With several targets, the one that needs most pods wins. At least one is needed.
 type Autoscale struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The fewest pods. It is raised to what min_available needs. Default: 1.
+	// The fewest pods, in each location. It is raised to what min_available needs. Default: 1.
 	Min *uint32 `protobuf:"varint,1,opt,name=min,proto3,oneof" json:"min,omitempty"`
-	// The most pods.
+	// The most pods, in each location. Required.
 	Max *uint32 `protobuf:"varint,2,opt,name=max,proto3,oneof" json:"max,omitempty"`
 	// The average use of CPU to aim for, as a percentage of what a pod requests.
 	CpuPercent *uint32 `protobuf:"varint,3,opt,name=cpu_percent,json=cpuPercent,proto3,oneof" json:"cpu_percent,omitempty"`
-	// The same for memory.
+	// The average use of memory to aim for, as a percentage of what a pod requests.
 	MemoryPercent *uint32 `protobuf:"varint,4,opt,name=memory_percent,json=memoryPercent,proto3,oneof" json:"memory_percent,omitempty"`
 	// A number that the pods themselves expose.
 	Metric *Metric `protobuf:"bytes,5,opt,name=metric,proto3" json:"metric,omitempty"`
-	// How far from a target the pods may be before the count changes. Default: 10.
+	// How far from a target the pods may be before the count changes, in percent. Default: 10.
 	TolerancePercent *uint32 `protobuf:"varint,6,opt,name=tolerance_percent,json=tolerancePercent,proto3,oneof" json:"tolerance_percent,omitempty"`
 	// How long the load must have been low before each step down. Default: 5m.
 	ScaleDownAfter *durationpb.Duration `protobuf:"bytes,7,opt,name=scale_down_after,json=scaleDownAfter,proto3" json:"scale_down_after,omitempty"`
@@ -1726,7 +1730,7 @@ func (x *Autoscale) GetScaleDownAfter() *durationpb.Duration {
 // A Metric is read from each pod, in Prometheus's text format. Changing anything but its target replaces the pods.
 type Metric struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A gauge counts by its value, and a counter by its rate per second.
+	// A gauge counts by its value, and a counter by its rate per second. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Only the series that have these labels count. They are added up.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1734,7 +1738,7 @@ type Metric struct {
 	Port string `protobuf:"bytes,3,opt,name=port,proto3" json:"port,omitempty"`
 	// The request's path. Default: /metrics.
 	Path string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
-	// The average over the pods to aim for.
+	// The average over the pods to aim for. Required.
 	Target        *float64 `protobuf:"fixed64,5,opt,name=target,proto3,oneof" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1814,7 +1818,7 @@ type Placement struct {
 	Prefer map[string]string `protobuf:"bytes,2,rep,name=prefer,proto3" json:"prefer,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How many of the unit's pods one host may have. Default: no limit.
 	MaxPerHost *uint32 `protobuf:"varint,3,opt,name=max_per_host,json=maxPerHost,proto3,oneof" json:"max_per_host,omitempty"`
-	// How many of them one rack may have. Default: no limit.
+	// How many of the unit's pods one rack may have. Default: no limit.
 	MaxPerRack    *uint32 `protobuf:"varint,4,opt,name=max_per_rack,json=maxPerRack,proto3,oneof" json:"max_per_rack,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1881,7 +1885,7 @@ func (x *Placement) GetMaxPerRack() uint32 {
 // A Schedule starts the runs of a batch unit.
 type Schedule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Minute, hour, day, month and weekday, as in a crontab; or such as @daily or @every 90s.
+	// Minute, hour, day, month and weekday, as in a crontab; or such as @daily or @every 90s. Required.
 	Cron string `protobuf:"bytes,1,opt,name=cron,proto3" json:"cron,omitempty"`
 	// A name from the IANA database, such as Europe/Berlin. Default: UTC.
 	TimeZone string `protobuf:"bytes,2,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
@@ -1954,7 +1958,7 @@ func (x *Schedule) GetMissed() Missed {
 // A Volume is a folder that outlives a container.
 type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique in the unit.
+	// A DNS label, unique in the unit. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Where it is kept, and for how long. Default: scratch.
 	Type VolumeType `protobuf:"varint,2,opt,name=type,proto3,enum=atoll.v1.VolumeType" json:"type,omitempty"`
@@ -2036,9 +2040,9 @@ func (x *Volume) GetSecret() string {
 // A Mount puts a volume in a container.
 type Mount struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name of one of the unit's volumes.
+	// The name of one of the unit's volumes. Required.
 	Volume string `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
-	// Where it appears. A relative path is in the working directory, and a plain process can have no other.
+	// Where it appears. A relative path is in the working directory, and a plain process can have no other. Required.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// Whether the container can only read it.
 	ReadOnly      bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
@@ -2102,8 +2106,8 @@ type UpdatePolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How far below replicas the available pods may fall. A percentage rounds down. Default: 0, or 1 if there is no surge.
 	MaxUnavailable *Amount `protobuf:"bytes,1,opt,name=max_unavailable,json=maxUnavailable,proto3" json:"max_unavailable,omitempty"`
-	// How many pods may exist above replicas. A percentage rounds up. Default: 1. A unit that
-	// keeps its pods, or has a persistent volume, has no surge.
+	// How many pods may exist above replicas. A percentage rounds up. A daemon has no surge, nor has
+	// a unit that keeps its pods or has a persistent volume. Default: 1.
 	MaxSurge *Amount `protobuf:"bytes,2,opt,name=max_surge,json=maxSurge,proto3" json:"max_surge,omitempty"`
 	// How long a pod must be ready before it counts as available. Default: 0s.
 	MinReady      *durationpb.Duration `protobuf:"bytes,3,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
@@ -2548,7 +2552,7 @@ func (x *Resources) GetCounted() map[string]uint32 {
 // A Port is one that a container listens on.
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A DNS label, unique in the unit.
+	// A DNS label, unique in the unit. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Its number. The host picks one if there is none, and also for a pod that shares the host's network without asking to.
 	Port uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
@@ -2650,7 +2654,7 @@ type Client struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Alone, it means all of that project's pods. Default: the pod's own.
 	Project string `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
-	// A stage of that project. Default, if a unit is named: the pod's own.
+	// A stage of that project. Default: the pod's own, if a unit is named.
 	Stage string `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
 	// A unit of that stage.
 	Unit string `protobuf:"bytes,3,opt,name=unit,proto3" json:"unit,omitempty"`
@@ -2718,7 +2722,7 @@ func (x *Client) GetCidr() string {
 	return ""
 }
 
-// A Probe is a question that a pod agent asks its container.
+// A Probe is a question that a pod agent asks its container. It has one of http, tcp, grpc and exec.
 type Probe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -2873,7 +2877,7 @@ func (*Probe_Grpc) isProbe_Kind() {}
 
 func (*Probe_Exec) isProbe_Kind() {}
 
-// An HttpProbe sends a GET.
+// An HttpProbe sends a GET or, in a DataMount, a POST.
 type HttpProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name or number of one of the container's ports. Default: its only port.
@@ -3032,7 +3036,7 @@ func (x *GrpcProbe) GetService() string {
 // An ExecProbe runs a command in the container's environment.
 type ExecProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The program and its arguments, expanded like the container's command.
+	// The program and its arguments, expanded like the container's command. Required.
 	Command       []string `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

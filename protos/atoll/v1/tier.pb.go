@@ -159,13 +159,13 @@ func (TierRule) EnumDescriptor() ([]byte, []int) {
 // A TierPolicy says what is asked of a tier's stages, in place of the built-in policy. It belongs to no project.
 type TierPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// a, b, c or d.
+	// a, b, c or d. Required.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The share of the time that its stages are to be available, in percent, such as 99.99.
+	// The share of the time that its stages are to be available, in percent, such as 99.99. Required.
 	Availability float64 `protobuf:"fixed64,2,opt,name=availability,proto3" json:"availability,omitempty"`
 	// The rules whose breach refuses an apply at global.
 	Errors []TierRule `protobuf:"varint,3,rep,packed,name=errors,proto3,enum=atoll.v1.TierRule" json:"errors,omitempty"`
-	// Those whose breach is a warning.
+	// The rules whose breach is a warning.
 	Warnings []TierRule `protobuf:"varint,4,rep,packed,name=warnings,proto3,enum=atoll.v1.TierRule" json:"warnings,omitempty"`
 	// How long a stage may go without a drill before it is overdue. Default: for ever.
 	DrillEvery *durationpb.Duration `protobuf:"bytes,5,opt,name=drill_every,json=drillEvery,proto3" json:"drill_every,omitempty"`
@@ -250,7 +250,7 @@ func (x *TierPolicy) GetEndsDrills() bool {
 // A Dependency is another stage that a stage uses. A hard one can be written as STAGE or PROJECT/STAGE.
 type Dependency struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The other stage's name.
+	// The other stage's name. Required.
 	Stage string `protobuf:"bytes,1,opt,name=stage,proto3" json:"stage,omitempty"`
 	// Its project. Default: this stage's.
 	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`

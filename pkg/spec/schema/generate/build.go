@@ -89,11 +89,7 @@ func (b builder) value(field protoreflect.FieldDescriptor) schema {
 	case kind == protoreflect.DoubleKind:
 		return schema{"type": "number"}
 	case kind == protoreflect.EnumKind:
-		var words []string
-		for i := 1; i < field.Enum().Values().Len(); i++ {
-			words = append(words, spec.EnumWord(field.Enum(), field.Enum().Values().Get(i).Number()))
-		}
-		return schema{"enum": words}
+		return schema{"enum": words(field.Enum())}
 	case kind != protoreflect.MessageKind:
 		return schema{"type": "integer", "minimum": 0}
 	}
@@ -108,4 +104,12 @@ func (b builder) value(field protoreflect.FieldDescriptor) schema {
 		return schema{"type": []string{"string", "integer"}, "pattern": `^[0-9]+%?$`, "minimum": 0}
 	}
 	return b.message(field.Message())
+}
+
+// words returns an enum's values as a spec has them, without the unspecified one.
+func words(enum protoreflect.EnumDescriptor) (words []string) {
+	for i := 1; i < enum.Values().Len(); i++ {
+		words = append(words, spec.EnumWord(enum, enum.Values().Get(i).Number()))
+	}
+	return words
 }

@@ -1,11 +1,13 @@
-// Command generate writes schema.json from the protos. Run it with "go generate ./pkg/spec/schema".
+// Command generate writes schema.json and the manual's spec reference, from the protos. scripts/generate runs it.
 package main
 
 import (
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"log"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -13,30 +15,32 @@ import (
 )
 
 func main() {
-	data, err := generate(os.DirFS("../../../protos"))
-	if err == nil {
-		err = os.WriteFile("schema.json", data, 0o644)
+	const root = "../../.."
+	files, err := generate(root)
+	for name, text := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(root, name), []byte(text), 0o644))
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func generate(protos fs.FS) ([]byte, error) {
-	comments, err := readComments(protos)
+// generate returns the text of each file, by its path from the root of the repository.
+func generate(root string) (map[string]string, error) {
+	comments, err := readComments(os.DirFS(filepath.Join(root, "protos")))
 	if err != nil {
 		return nil, err
 	}
 	data, err := json.MarshalIndent(build(comments), "", "  ")
-	return append(data, '\n'), err
+	return map[string]string{"pkg/spec/schema/schema.json": string(data) + "\n", "docs/spec-reference.md": reference(comments)}, err
 }
 
 var (
-	messageLine = regexp.MustCompile(`^message (\w+) \{`)
-	fieldLine   = regexp.MustCompile(`^\s+\S.* (\w+) = \d+`)
+	messageLine = regexp.MustCompile(`^(?:message|enum) (\w+) \{`)
+	fieldLine   = regexp.MustCompile(`^\s+(?:\S.* )?(\w+) = \d+`)
 )
 
-// readComments returns the comment above each top-level message and each of its fields.
+// readComments returns the comment above each top-level message and enum, and each of their fields and values.
 func readComments(protos fs.FS) (map[protoreflect.FullName]string, error) {
 	files, err := fs.Glob(protos, "atoll/v1/*.proto")
 	if err != nil {

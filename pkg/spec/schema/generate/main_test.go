@@ -2,21 +2,24 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
-
-	committed "github.com/atoll-platform/atoll/pkg/spec/schema"
 )
 
-func TestCommittedSchemaIsCurrentAndDescribesEveryField(t *testing.T) {
-	want, err := generate(os.DirFS("../../../../protos"))
+func TestTheSchemaAndTheReferenceAreCurrentAndDescribeEveryField(t *testing.T) {
+	const root = "../../../.."
+	files, err := generate(root)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if strings.ReplaceAll(committed.JSON(), "\r\n", "\n") != string(want) {
-		t.Error(`schema.json is out of date; run "go generate ./pkg/spec/schema"`)
-	}
-	if strings.Contains(string(want), `"description": ""`) {
-		t.Error("a field of a spec has no comment in its .proto file")
+	for name, want := range files {
+		committed, err := os.ReadFile(filepath.Join(root, name))
+		if err != nil || strings.ReplaceAll(string(committed), "\r\n", "\n") != want {
+			t.Errorf("%s is out of date; run scripts/generate", name)
+		}
+		if strings.Contains(want, `"description": ""`) {
+			t.Error("a field of a spec has no comment in its .proto file")
+		}
 	}
 }
