@@ -19,6 +19,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/metrics"
+	"github.com/atoll-platform/atoll/pkg/settings"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/sshcert"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -31,7 +32,7 @@ func Commands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  groupName,
 		Usage: "Run and manage hosts",
-		Subcommands: []*cli.Command{serveCommand(), {
+		Subcommands: []*cli.Command{settings.Serve(serveCommand()), {
 			Name:      podAgentName,
 			ArgsUsage: "FOLDER",
 			Hidden:    true,
@@ -48,9 +49,9 @@ func serveCommand() *cli.Command {
 			"and run its pods even if no server answers. Stopping this command stops no pod.",
 		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "server", Usage: "a server of the location, as `HOST:PORT`; repeat for each"},
-			&cli.StringFlag{Name: "data-dir", Usage: "keep credentials, assignments and pods in `FOLDER`"},
+			&cli.PathFlag{Name: "data-dir", Usage: "keep credentials, assignments and pods in `FOLDER`"},
 			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN` (default: $ATOLL_TOKEN)"},
-			&cli.StringFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
+			&cli.PathFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
 			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
 			&cli.StringFlag{Name: "ssh-listen", Usage: "let users into pods by SSH on `HOST:PORT`, or \"off\" (default: --address, and port " + sshcert.Port + ")"},
 			logging.Flag(),

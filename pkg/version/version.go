@@ -3,8 +3,14 @@ package version
 
 import "runtime/debug"
 
-// String returns the module version that Go stamped into the binary, or "devel" if there is none.
+// stamp is set by the linker, in scripts/package.
+var stamp string
+
+// String returns the version that was packaged, else the module version that Go recorded, else "devel".
 func String() string {
+	if stamp != "" {
+		return stamp
+	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok || info.Main.Version == "" || info.Main.Version == "(devel)" {
 		return "devel"

@@ -39,7 +39,7 @@ func parseWord(field protoreflect.FieldDescriptor, text string) (any, error) {
 	case spec.QuantityOf(field) == pb.Quantity_QUANTITY_BYTES:
 		return spec.ParseBytes(text)
 	case kind == protoreflect.BoolKind:
-		return parseBool(text)
+		return ParseBool(text)
 	case kind == protoreflect.EnumKind:
 		return parseEnum(field.Enum(), text)
 	case kind == protoreflect.Int32Kind:
@@ -65,7 +65,8 @@ func parseWord(field protoreflect.FieldDescriptor, text string) (any, error) {
 	return nil, fmt.Errorf("a field of type %s cannot be written in a file", field.Kind())
 }
 
-func parseBool(text string) (bool, error) {
+// ParseBool reads true, yes, on and their opposites, in any case.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on":
 		return true, nil

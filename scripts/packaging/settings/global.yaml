@@ -1,0 +1,15 @@
+# Each key is a flag of "atoll global serve", whose --help lists them all. A change takes a restart.
+
+credentials: /etc/atoll/global.pem
+data-dir: /var/lib/atoll-global
+
+# Hourly. Copy them off the machine, or name a mounted folder that the user atoll-global owns.
+backup-dir: /var/lib/atoll-global/backups
+
+# With 3 or 5 members, each has its own name, and all have the same peers.
+#name: global-1
+#peers: {global-1: "global-1:7402", global-2: "global-2:7402", global-3: "global-3:7402"}
+#datacenter: east
+
+# Anyone who can reach this port can read the metrics.
+#metrics-listen: ":7410"

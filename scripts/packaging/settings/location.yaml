@@ -1,0 +1,14 @@
+# Each key is a flag of "atoll location serve", whose --help lists them all. A change takes a restart.
+
+credentials: /etc/atoll/location.pem
+data-dir: /var/lib/atoll-location
+
+# Hourly. Copy them off the machine, or name a mounted folder that the user atoll-location owns.
+backup-dir: /var/lib/atoll-location/backups
+
+# With 3 or 5 members, each has its own name, and all have the same peers.
+#name: east-1
+#peers: {east-1: "east-1:7403", east-2: "east-2:7403", east-3: "east-3:7403"}
+
+# Anyone who can reach this port can read the metrics.
+#metrics-listen: ":7411"
