@@ -22,6 +22,7 @@ import (
 	"github.com/atoll-platform/atoll/global/uptime"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/settings"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -31,7 +32,7 @@ func Commands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "global",
 		Usage: "Run the global layer",
-		Subcommands: []*cli.Command{{
+		Subcommands: []*cli.Command{settings.Serve(&cli.Command{
 			Name:  "serve",
 			Usage: "Run one of global's servers",
 			Flags: server.Flags(":7400"),
@@ -45,7 +46,7 @@ func Commands() []*cli.Command {
 				}
 				return server.Run(c.Context, config, layer)
 			},
-		}},
+		})},
 	}}
 }
 
@@ -60,8 +61,9 @@ func layer(shell *server.Shell) server.Layer {
 			api.New(shell, tables, l.revisions, l.live).Register(registrar)
 			pb.RegisterDrillServiceServer(registrar, drills)
 		},
-		Closed: drills.Closed,
-		Lead:   l.lead,
+		Closed:    drills.Closed,
+		Locations: func() map[string][]string { return courier.AddressBook(tables) },
+		Lead:      l.lead,
 	}
 }
 

@@ -26,6 +26,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/podrange"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/settings"
 	"github.com/atoll-platform/atoll/pkg/store"
 )
 
@@ -39,7 +40,7 @@ func Commands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "location",
 		Usage: "Run and register locations",
-		Subcommands: []*cli.Command{{
+		Subcommands: []*cli.Command{settings.Serve(&cli.Command{
 			Name:  "serve",
 			Usage: "Run one of a location's servers",
 			Flags: slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter, whole}),
@@ -64,7 +65,7 @@ func Commands() []*cli.Command {
 				}
 				return server.Run(c.Context, config, o.layer)
 			},
-		}},
+		})},
 	}}
 }
 

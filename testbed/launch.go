@@ -83,6 +83,7 @@ func (t *Testbed) serverArguments(n node) []string {
 		// A client that followed a redirect to the real address would dial it on this machine's own network.
 		common = append(common, "--advertise", l.address(n.String()))
 	}
+	common = append(common, "--console-listen", l.address(n.console())) // With Netns, the relay leads to the server's own loopback.
 	if n.scope == global {
 		return slices.Concat([]string{global}, common, l.GlobalArgs)
 	}

@@ -50,6 +50,7 @@ func (n node) isHost() bool   { return strings.HasPrefix(n.member, "host-") }
 func (n node) isServer() bool { return strings.HasPrefix(n.member, "server-") }
 func (n node) peer() string   { return n.String() + "/peer" }
 
+func (n node) console() string { return n.String() + "/console" }
 func (n node) dns() string     { return n.String() + "/dns" }
 func (n node) metrics() string { return n.String() + "/metrics" }
 func (n node) ssh() string     { return n.String() + "/ssh" }
@@ -109,7 +110,7 @@ func (l layout) portNames() []string {
 	var names []string
 	for _, n := range l.nodes() {
 		if names = append(names, n.metrics()); n.isServer() {
-			names = append(names, n.String())
+			names = append(names, n.String(), n.console())
 		}
 		if n.isServer() && l.Members > 1 {
 			names = append(names, n.peer())

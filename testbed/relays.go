@@ -38,6 +38,9 @@ func (t *Testbed) relays() (links []relay.Link) {
 		within := inwards // So that the client file serves under "testbed run" too.
 		within.ListenIn = router
 		links = append(links, inwards, within)
+		if server.isServer() {
+			links = append(links, relay.Link{Listen: l.address(server.console()), Target: l.address(server.console()), DialFrom: t.machine(server)})
+		}
 	}
 	return append(links, relay.Link{Listen: fmt.Sprint(":", l.Ports[registryName]), ListenIn: router, Target: l.address(registryName)})
 }

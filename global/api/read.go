@@ -52,21 +52,29 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	}
 	size := server.PageSize(request.GetPageSize(), pageSize)
 	prefix, after := keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken()
-	refs := map[string]*pb.Ref{}
-	for _, row := range a.tables.Rollouts.Page(prefix, after, size) {
-		refs[row.Key] = row.Value.GetRef()
+	response, refs := &pb.ListResponse{}, map[string]*pb.Ref{}
+	rows := a.tables.Rollouts.Page(prefix, after, size)
+	for _, row := range rows {
+		// Only a stage that is not deleted is sure to be shown in the state that is stored.
+		state := row.Value.GetState()
+		if server.WantsName(request, row.Value.GetRef()) && (server.WantsState(request, state) || request.GetKind() != pb.Kind_KIND_STAGE || state == pb.StageState_STAGE_STATE_DELETED) {
+			refs[row.Key] = row.Value.GetRef()
+		}
+	}
+	response.NextPageToken = store.NextPage(rows, size)
+	onPage := func(key string) bool {
+		return strings.HasPrefix(key, prefix) && key > after && key <= cmp.Or(response.GetNextPageToken(), key)
 	}
 	for _, row := range a.tables.Rollouts.Damaged(prefix) {
-		if ref := keys.Ref(row.Key); ref != nil && row.Key > after {
+		if ref := keys.Ref(row.Key); ref != nil && onPage(row.Key) {
 			refs[row.Key] = ref
 		}
 	}
 	for _, row := range a.tables.Unexplained() {
-		if key := records.ObjectKey(row.Value); strings.HasPrefix(key, prefix) && key > after {
+		if key := records.ObjectKey(row.Value); onPage(key) {
 			refs[key] = row.Value.GetSummary().GetRef()
 		}
 	}
-	response := &pb.ListResponse{}
 	page := slices.Sorted(maps.Keys(refs))
 	if len(page) >= size {
 		page = page[:size]
@@ -74,7 +82,7 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	}
 	evidence := contacts.Evidence()
 	for _, key := range page {
-		if s := a.status(refs[key], evidence); server.Listed(s, request, wanted) {
+		if s := a.status(refs[key], evidence); server.Listed(s, request, wanted) && server.WantsName(request, refs[key]) && server.WantsState(request, s.GetState()) {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}
@@ -109,6 +117,7 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 		Status:  planner.Status(request.GetRef(), rollout, evidence),
 		Outcome: rollout.GetOutcome(),
 		Failure: rollout.GetFailure(),
+		Steps:   planner.Steps(rollout),
 	}
 	if outcome, decided := a.kinds.Describe(request.GetRef(), response.GetStatus()); decided {
 		response.Outcome, response.Failure = outcome, response.GetStatus().GetReason()

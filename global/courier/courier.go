@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
@@ -45,6 +46,15 @@ func Addresses(location *pb.Location) []string {
 		return addresses
 	}
 	return location.GetAddresses()
+}
+
+// AddressBook returns those of every registered location, by name.
+func AddressBook(tables *records.Tables) map[string][]string {
+	book := map[string][]string{}
+	for _, registration := range tables.Registered() {
+		book[registration.GetLocation().GetName()] = Addresses(registration.GetLocation())
+	}
+	return book
 }
 
 // serve keeps in contact with a location until ctx ends.

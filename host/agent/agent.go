@@ -117,6 +117,7 @@ type agent struct {
 	Config
 	connected atomic.Bool
 	reports   *reports
+	usage     usageHistory
 	runs      sync.WaitGroup
 
 	// mu is held while the disk is written, so that the disk and these fields agree.

@@ -56,6 +56,9 @@ func (a *agent) answer(ctx context.Context, request *pb.Call) {
 }
 
 func (a *agent) carryOutCall(ctx context.Context, request *pb.Call, user call.Stream) error {
+	if pod := request.GetUsageOf(); pod != "" {
+		return user.Send(&pb.CallOutput{Samples: a.usage.of(pod)})
+	}
 	id := cmp.Or(request.GetLogs().GetPod(), request.GetExec().GetPod(), request.GetDownload().GetPod(), request.GetUpload().GetPod())
 	if id == "" {
 		a.audit(request, cmp.Or(request.GetExportVolume(), request.GetImportVolume()).GetProject())

@@ -196,7 +196,9 @@ func (s *session) measure(ctx context.Context) {
 	defer ticker.Stop()
 	for {
 		if pods := s.assignments(); len(pods) > 0 {
-			s.reports.measured(s.Runner.Usage(pods))
+			usage := s.Runner.Usage(pods)
+			s.reports.measured(usage)
+			s.usage.add(time.Now(), pods, usage)
 		}
 		select {
 		case <-ticker.C:

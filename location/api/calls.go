@@ -18,6 +18,18 @@ func (a *API) ReadLogs(request *pb.ReadLogsRequest, stream pb.LocationService_Re
 	})
 }
 
+// GetUsage implements LocationService.
+func (a *API) GetUsage(ctx context.Context, request *pb.GetUsageRequest) (*pb.GetUsageResponse, error) {
+	response := &pb.GetUsageResponse{}
+	err := a.callPod(ctx, request.GetPod(), &pb.Call{Kind: &pb.Call_UsageOf{UsageOf: request.GetPod()}}, fleet.User{
+		Send: func(output *pb.CallOutput) error {
+			response.Samples = output.GetSamples() // They all come in the last.
+			return nil
+		},
+	})
+	return response, err
+}
+
 // Exec implements LocationService.
 func (a *API) Exec(stream pb.LocationService_ExecServer) error {
 	first, err := stream.Recv()

@@ -72,9 +72,24 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 			info.Requested.MemoryBytes += pod.Value.GetNeeds().GetRequests().GetMemoryBytes()
 			info.Requested.DiskBytes += pod.Value.GetNeeds().GetRequests().GetDiskBytes()
 		}
+		if measured := live.Fleet.UsageOn(row.Key); measured != nil || info.GetPods() == 0 && info.GetState() == pb.HostState_HOST_STATE_READY {
+			info.Used = a.usedOn(row.Key, measured)
+		}
 		response.Hosts = append(response.Hosts, info)
 	}
-	return response, nil
+	return response, status.FromContextError(live.Placement.AddReserved(ctx, response.GetHosts())).Err()
+}
+
+// usedOn leaves out the pods that have gone since the host measured them.
+func (a *API) usedOn(host string, measured map[string]*pb.Usage) *pb.Capacity {
+	used := &pb.Capacity{}
+	for _, pod := range a.tables.PodsByHost.Get(host) {
+		if !spec.Finished(pod.Value.GetStatus()) {
+			used.CpuMillis += measured[pod.Key].GetCpuMillis()
+			used.MemoryBytes += measured[pod.Key].GetMemoryBytes()
+		}
+	}
+	return used
 }
 
 // RemoveHost implements LocationService.

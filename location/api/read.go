@@ -65,7 +65,10 @@ func (a *API) List(ctx context.Context, request *pb.ListRequest) (*pb.ListRespon
 	rows := a.tables.Objects.Page(keys.Project(request.GetKind(), request.GetProject()), request.GetPageToken(), size)
 	response := &pb.ListResponse{NextPageToken: store.NextPage(rows, size)}
 	for _, row := range rows {
-		if s := a.status(live, row).GetStatus(); server.Listed(s, request, wanted) {
+		if !server.WantsName(request, row.Value.GetRef()) {
+			continue
+		}
+		if s := a.status(live, row).GetStatus(); server.Listed(s, request, wanted) && server.WantsState(request, s.GetState()) {
 			response.Statuses = append(response.Statuses, s)
 		}
 	}

@@ -48,6 +48,7 @@ func Rules(tables *records.Tables) server.Rules {
 		pb.LocationService_GetCapacity_FullMethodName:   look,
 		pb.LocationService_GetCondition_FullMethodName:  look,
 		pb.LocationService_Checkpoint_FullMethodName:    server.Everywhere(viewer),
+		pb.LocationService_GetUsage_FullMethodName:      server.Needing(func(r *pb.GetUsageRequest) []access.Need { return pod(viewer, r.GetPod()) }),
 		pb.LocationService_ReadLogs_FullMethodName:      server.Needing(func(r *pb.ReadLogsRequest) []access.Need { return pod(viewer, r.GetQuery().GetPod()) }),
 
 		pb.LocationService_Exec_FullMethodName:     server.Needing(func(r *pb.ExecRequest) []access.Need { return pod(developer, r.GetExec().GetPod()) }).Audited(),

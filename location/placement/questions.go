@@ -109,6 +109,15 @@ func (l *Loop) Capacity(ctx context.Context) (*pb.CapacityInfo, error) {
 	return info, nil
 }
 
+// AddReserved fills in what is reserved on each of some hosts.
+func (l *Loop) AddReserved(ctx context.Context, hosts []*pb.HostInfo) error {
+	return l.read(ctx, func() {
+		for _, host := range hosts {
+			host.Reserved = l.cell.Reserved(host.GetName()).Record()
+		}
+	})
+}
+
 // Checkpoint returns the location as it is or, with the changes that this leader remembers, as it was before them.
 func (l *Loop) Checkpoint(ctx context.Context, withChanges bool) (c *checkpoint.Checkpoint, err error) {
 	if err := l.read(ctx, func() { c = l.cell.checkpoint(time.Now(), withChanges) }); err != nil {

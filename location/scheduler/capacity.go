@@ -83,3 +83,11 @@ func (s *Summary) add(m *machine) {
 	s.Stranded.CPUMillis += int64(max(0, gap) * float64(m.Capacity.CPUMillis))
 	s.Stranded.MemoryBytes += int64(max(0, -gap) * float64(m.Capacity.MemoryBytes))
 }
+
+// Reserved returns the sum of the reservations on a host.
+func (c *Cell) Reserved(host string) Resources {
+	if m := c.hosts[host]; m != nil {
+		return m.reserved
+	}
+	return Resources{}
+}

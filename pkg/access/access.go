@@ -55,8 +55,17 @@ func RightsOf(records Records, layer pki.Scope, name string) Rights {
 	for _, group := range r.User.GetGroups() {
 		all = append(all, records.InForce(&pb.Ref{Kind: pb.Kind_KIND_GROUP, Name: group}).GetGroup().GetRoles()...)
 	}
-	r.Bindings = slices.DeleteFunc(all, func(b *pb.RoleBinding) bool { return layer != pki.Global && !covers(b.GetLocations(), string(layer)) })
-	return r
+	return Rights{Name: name, Layer: pki.Global, User: r.User, Bindings: all}.In(layer)
+}
+
+// In returns the rights that global expects its user to have in a location, which may have overrides of its own.
+func (r Rights) In(location pki.Scope) Rights {
+	if location == r.Layer {
+		return r
+	}
+	there := Rights{Name: r.Name, Layer: location, User: r.User}
+	there.Bindings = slices.DeleteFunc(slices.Clone(r.Bindings), func(b *pb.RoleBinding) bool { return !covers(b.GetLocations(), string(location)) })
+	return there
 }
 
 // A Need is what a request asks of its caller.

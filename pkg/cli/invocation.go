@@ -69,8 +69,8 @@ func (inv *invocation) checkFlags() error {
 	switch {
 	case badSelector != nil:
 		return inv.misuse("--selector: %v", badSelector)
-	case format != "" && !slices.Contains(inv.formats(), format):
-		return inv.misuse("-o takes %s, not %q", strings.Join(inv.formats(), " or "), format)
+	case format != "" && !slices.Contains(formatsOf(inv.Command), format):
+		return inv.misuse("-o takes %s, not %q", strings.Join(formatsOf(inv.Command), " or "), format)
 	case inv.IsSet("project") && len(inv.StringSlice("project")) == 0 && spec.ValidName(project) != nil:
 		return inv.misuse("-p: %v", spec.ValidName(project))
 	case inv.IsSet("location") && inv.String("location") == "":
@@ -85,9 +85,9 @@ func (inv *invocation) checkFlags() error {
 	return nil
 }
 
-func (inv *invocation) formats() []string {
+func formatsOf(command *cli.Command) []string {
 	formats := []string{"json", "yaml"}
-	for _, flag := range inv.Command.Flags {
+	for _, flag := range command.Flags {
 		if f, ok := flag.(formatFlag); ok {
 			formats = append(formats, f.more)
 		}

@@ -33,11 +33,12 @@ func Commands() []*cli.Command {
 		under(forOnCall, listCommand(), statusCommand(), getCommand(), historyCommand(), eventsCommand(),
 			podsCommand(), explainCommand(), endpointsCommand(), runsCommand(), runCommand(),
 			topCommand(), logsCommand(), execCommand(), copyCommand(), editCommand(), scaleCommand(), overrideCommand(),
-			sshCommand(), sshConfigCommand(), sshHelperCommand(), breakGlassCommand()),
+			consoleCommand(), sshCommand(), sshConfigCommand(), sshHelperCommand(), breakGlassCommand()),
 		under(forOperators, initCommand(), locationCommand(), hostCommand(), hostsCommand(), capacityCommand(), checkpointCommand(),
 			rebalanceCommand(), volumeCommand(), quotaCommand(), tierCommand(), kindCommand(), memberCommand(), backupCommand(), recoverCommand(),
 			userCommand(), groupCommand(), projectCommand(), identityProviderCommand(), auditCommand(),
-			certificateCommand(), doctorCommand(), versionCommand()))
+			certificateCommand(), doctorCommand(), versionCommand()),
+		under(forOperators, completionCommands()...))
 }
 
 func under(category string, commands ...*cli.Command) []*cli.Command {

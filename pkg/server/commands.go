@@ -10,30 +10,32 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/logging"
+	"github.com/atoll-platform/atoll/pkg/settings"
 )
 
 // Commands returns those that work on the folder of a server that is not running: "restore" and "member rebuild".
 func Commands() []*cli.Command {
 	file := &cli.PathFlag{Name: "file", Aliases: []string{"f"}, Usage: "the backup `FILE`"}
-	return []*cli.Command{{
+	served := append(memberFlags(), logging.Flag())
+	return []*cli.Command{settings.Borrow(&cli.Command{
 		Name:      "restore",
 		Usage:     "replace a stopped server's store with a backup",
 		UsageText: "atoll restore -f FILE --credentials FILE --data-dir FOLDER [FLAGS]",
-		Description: "Stop all of the layer's servers, and run this on one of them, with the flags that it is served with.\n" +
+		Description: "Stop all of the layer's servers, and run this on one of them, with the flags or --settings that it is served with.\n" +
 			"The others join it when they start with no data.",
 		Flags:  append(memberFlags(), file, logging.Flag()),
 		Action: restoreAction,
-	}, {
+	}, served), {
 		Name: "member",
-		Subcommands: []*cli.Command{{
+		Subcommands: []*cli.Command{settings.Borrow(&cli.Command{
 			Name:      "rebuild",
 			Usage:     "make a stopped server the only member, after the quorum is lost for good",
 			UsageText: "atoll member rebuild --credentials FILE --data-dir FOLDER [FLAGS]",
-			Description: "Stop all of the layer's servers, and run this on one that has its data, with the flags that it is served with.\n" +
+			Description: "Stop all of the layer's servers, and run this on one that has its data, with the flags or --settings that it is served with.\n" +
 				"The others join it when they start with no data. Writes that had not reached this one are lost.",
 			Flags:  append(memberFlags(), logging.Flag()),
 			Action: rebuildAction,
-		}},
+		}, served)},
 	}}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll-platform/atoll/pkg/console"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
@@ -54,6 +55,7 @@ type Config struct {
 	// Webhook is where the outbox is emptied. Without one, nothing is posted.
 	Webhook *Webhook
 	Metrics metrics.Endpoint
+	Console console.Endpoint
 	Log     zerolog.Logger
 }
 
@@ -72,7 +74,7 @@ func memberFlags() []cli.Flag {
 
 // Flags returns the flags that global and a location share.
 func Flags(defaultListen string) []cli.Flag {
-	return append(slices.Concat(memberFlags(), metrics.Flags()),
+	return append(slices.Concat(memberFlags(), metrics.Flags(), console.Flags()),
 		&cli.StringFlag{Name: "listen", Value: defaultListen, Usage: "serve the API on `HOST:PORT`"},
 		&cli.StringFlag{Name: "advertise", Usage: "tell callers that this member's API is at `HOST:PORT`", DefaultText: "the port of --listen, on the host in --peers"},
 		&cli.StringFlag{Name: "datacenter", Usage: "say that this member runs in datacenter `NAME`"},
@@ -159,6 +161,9 @@ func parseFlags(c *cli.Context) (Config, error) {
 		return config, err
 	}
 	if config.Metrics, err = metrics.EndpointFrom(c); err != nil {
+		return config, err
+	}
+	if config.Console, err = console.EndpointFrom(c); err != nil {
 		return config, err
 	}
 	config.Webhook, err = parseWebhook(c.String("webhook"), c.Path("webhook-secret-file"))

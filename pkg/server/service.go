@@ -47,6 +47,7 @@ func (s *Shell) Complete(layer Layer) Layer {
 		pb.AccessService_IssueUser_FullMethodName:             Everywhere(pb.Role_ROLE_ADMINISTRATOR).Audited(),
 		pb.AccessService_ListIdentityProviders_FullMethodName: For(rpc.Anyone),
 		pb.AccessService_LogIn_FullMethodName:                 For(rpc.Anyone).Audited(),
+		pb.AccessService_CreateConsoleLink_FullMethodName:     look.Audited(),
 		pb.AccessService_BreakGlass_FullMethodName:            always().Audited(),
 		pb.AccessService_EndBreakGlass_FullMethodName:         Needing(endBreakGlassNeeds).Audited(),
 		pb.AccessService_ListAudit_FullMethodName:             operate,

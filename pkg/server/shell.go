@@ -5,6 +5,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/atoll-platform/atoll/pkg/access"
+	"github.com/atoll-platform/atoll/pkg/console"
 	"github.com/atoll-platform/atoll/pkg/httpapi"
 	"github.com/atoll-platform/atoll/pkg/metrics"
 	"github.com/atoll-platform/atoll/pkg/pki"
@@ -54,6 +56,8 @@ type Shell struct {
 	migrations  map[uint32]Migration
 	records     access.Records
 	serving     atomic.Bool
+	// console is nil unless the member serves one.
+	console *console.Console
 }
 
 // A Layer is what global or a location puts in the shell.
@@ -65,6 +69,8 @@ type Layer struct {
 	Closed func(method string) error
 	// Records hold the layer's users. Without them, it has only the first.
 	Records access.Records
+	// Locations is nil in a location. At global it returns the addresses at which that reaches each.
+	Locations func() map[string][]string
 	// Serve, unless it is nil, runs on every member until its context ends.
 	Serve func(context.Context) error
 	// Lead runs the controllers for one term, until its context ends.
@@ -153,6 +159,9 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
+	if s.console, err = s.openConsole(ctx, layer, listener.Addr()); err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	web := rpc.NewWeb(s.Credentials)
 	api := s.NewAPI(layer, web)
 	s.serving.Store(true)
@@ -166,6 +175,9 @@ func (s *Shell) serve(ctx context.Context, layer Layer) error {
 	group.Go(func() error { return s.followFormat(ctx) })
 	group.Go(func() error { s.storeRevocations(ctx); return nil })
 	group.Go(func() error { s.Audit.Run(ctx); return nil })
+	if s.console != nil {
+		group.Go(func() error { return s.console.Serve(ctx) })
+	}
 	if s.config.Backups.Dir != "" {
 		group.Go(func() error { s.backUpOnSchedule(ctx); return nil })
 	}

@@ -41,6 +41,7 @@ const (
 // whoMayCall lists every RPC: who may call it at global and in east, and a request that is valid and harms nothing.
 // A layer for which it names nobody does not serve the call.
 var whoMayCall = map[string]struct{ global, east, request string }{
+	"AccessService/CreateConsoleLink":     {viewers, viewers, ``},
 	"AccessService/WhoAmI":                {anyUsers, anyUsers, ``},
 	"AccessService/IssueUser":             {administrators, administrators, `"name": "nobody", "public_key": "AA=="`},
 	"AccessService/ListIdentityProviders": {anyone, anyone, ``},
@@ -102,6 +103,7 @@ var whoMayCall = map[string]struct{ global, east, request string }{
 	"LocationService/ListRuns":       {"", viewers, `"stage": "none"`},
 	"LocationService/Explain":        {"", viewers, `"stage": "none"`},
 	"LocationService/Checkpoint":     {"", viewers, ``},
+	"LocationService/GetUsage":       {"", viewers, `"pod": "POD"`},
 	"LocationService/ReadLogs":       {"", viewers, `"query": {"pod": "POD"}`},
 	"LocationService/ListHosts":      {"", anyViewers, ``},
 	"LocationService/GetCapacity":    {"", anyViewers, ``},

@@ -138,3 +138,40 @@ func examinedIn(r *pb.Rollout, l location) *pb.Step {
 	}
 	return nil
 }
+
+// Steps describes how far a rollout has come, for its users. r may be nil.
+func Steps(r *pb.Rollout) (steps []*pb.StepStatus) {
+	// Only the first that has not passed is under way.
+	reached := true
+	add := func(step *pb.StepStatus, passed bool) {
+		switch {
+		case passed || r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED:
+			step.State = pb.StepState_STEP_STATE_PASSED
+		case reached:
+			step.State, reached = presentStep(r), false
+		default:
+			step.State = pb.StepState_STEP_STATE_WAITING
+		}
+		steps = append(steps, step)
+	}
+	if job := r.GetBefore().GetJob(); job != nil {
+		add(&pb.StepStatus{Locations: []string{job.GetLocation()}, BeforeJob: job.GetUnit()}, r.GetBefore().GetPassed())
+	}
+	for i, progress := range r.GetSteps() {
+		step := progress.GetStep()
+		add(&pb.StepStatus{Locations: step.GetLocations(), Soak: step.GetSoak(), Approval: step.GetApproval(), StandIn: progress.GetStandIn()}, uint32(i) < r.GetStep())
+	}
+	return steps
+}
+
+func presentStep(r *pb.Rollout) pb.StepState {
+	switch {
+	case r.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
+		return pb.StepState_STEP_STATE_FAILED
+	case r.GetState() == pb.StageState_STAGE_STATE_AWAITING_APPROVAL:
+		return pb.StepState_STEP_STATE_AWAITING_APPROVAL
+	case r.GetState() == pb.StageState_STAGE_STATE_PAUSED:
+		return pb.StepState_STEP_STATE_PAUSED
+	}
+	return pb.StepState_STEP_STATE_ROLLING
+}

@@ -58,6 +58,19 @@ func NewWriter(out io.Writer) *Writer {
 	return &Writer{out: out}
 }
 
+// Capture returns what show writes, piece by piece, for a web page to colour.
+func Capture(show func(*Writer)) (pieces []Styled) {
+	var text strings.Builder
+	show(&Writer{out: &text, color: true})
+	// A Writer's only escapes are its own, and each sets the style of the text up to the next.
+	for piece := range strings.SplitSeq("m"+strings.TrimRight(text.String(), "\n"), "\x1b[") {
+		if code, rest, _ := strings.Cut(piece, "m"); rest != "" {
+			pieces = append(pieces, Style(strings.TrimPrefix(code, "0")).Of(rest))
+		}
+	}
+	return pieces
+}
+
 // IsTerminal reports whether a file is a terminal.
 func IsTerminal(file *os.File) bool { return xterm.IsTerminal(int(file.Fd())) }
 

@@ -55,7 +55,7 @@ func Objects(w *term.Writer, kind pb.Kind, statuses []*pb.Status, now time.Time)
 				odd[len(odd)-1] = l.GetName() + " has " + Override(l.GetOverride(), now)
 			}
 		}
-		rows = append(rows, term.Row{Name(s.GetProject(), s.GetName()), number(s.GetRevision()), when(s.GetRevision() != 0, ago(s.GetTime(), now)), s.GetAuthor(), notes(odd...)})
+		rows = append(rows, term.Row{Name(s.GetProject(), s.GetName()), number(s.GetRevision()), when(s.GetRevision() != 0, Ago(s.GetTime(), now)), s.GetAuthor(), notes(odd...)})
 	}
 	w.Table([]string{strings.ToUpper(spec.Word(kind)), "REVISION", "CHANGED", "AUTHOR", "NOTE"}, rows)
 }
@@ -69,10 +69,14 @@ func Audit(w *term.Writer, entries []*pb.AuditEntry) {
 			result = term.Red.Of("denied")
 		}
 		rows = append(rows, term.Row{
-			clock(e.GetTime()), e.GetLayer() + when(e.GetHost() != "", "/"+e.GetHost()), cmp.Or(e.GetUser(), e.GetAddress()), e.GetAction(), result,
-			notes(e.GetSubject(), when(e.GetReason() != "", "reason: "+e.GetReason()), when(e.GetBreakGlass(), "under break-glass"),
-				when(e.GetLapsed(), "with an expired certificate"), e.GetDenial(), when(e.GetOmitted() > 0, fmt.Sprintf("after %d entries that were left out", e.GetOmitted()))),
+			clock(e.GetTime()), e.GetLayer() + when(e.GetHost() != "", "/"+e.GetHost()), cmp.Or(e.GetUser(), e.GetAddress()), e.GetAction(), result, AuditNote(e),
 		})
 	}
 	w.Table([]string{"TIME", "WHERE", "WHO", "ACTION", "RESULT", "WHAT"}, rows)
+}
+
+// AuditNote says what an entry is about.
+func AuditNote(e *pb.AuditEntry) string {
+	return notes(e.GetSubject(), when(e.GetReason() != "", "reason: "+e.GetReason()), when(e.GetBreakGlass(), "under break-glass"),
+		when(e.GetLapsed(), "with an expired certificate"), e.GetDenial(), when(e.GetOmitted() > 0, fmt.Sprintf("after %d entries that were left out", e.GetOmitted())))
 }

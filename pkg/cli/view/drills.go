@@ -48,7 +48,7 @@ func impacts(w *term.Writer, stages []*pb.StageImpact, timed bool) {
 	var rows []term.Row
 	for _, s := range stages[:min(len(stages), maxDrillRows)] {
 		rows = append(rows, term.Row{
-			Name(s.GetProject(), s.GetName()), spec.Word(s.GetTier()), state(s.GetVerdict()), spec.Word(s.GetImpact()), when(timed && s.GetDown() != nil, seconds(s.GetDown())), s.GetReason(),
+			Name(s.GetProject(), s.GetName()), spec.Word(s.GetTier()), State(s.GetVerdict()), spec.Word(s.GetImpact()), when(timed && s.GetDown() != nil, Seconds(s.GetDown())), s.GetReason(),
 		})
 	}
 	if len(rows) == 0 {
@@ -64,27 +64,30 @@ func impacts(w *term.Writer, stages []*pb.StageImpact, timed bool) {
 
 // DrillEvent shows a line of a timeline.
 func DrillEvent(w *term.Writer, d *pb.Drill, event *pb.DrillEvent) {
-	w.Linef("  %7s  %s", offset(d, event), event.GetMessage())
+	w.Linef("  %7s  %s", DrillOffset(d, event), event.GetMessage())
 }
 
-func offset(d *pb.Drill, event *pb.DrillEvent) string {
-	return "+" + seconds(durationpb.New(max(0, event.GetTime().AsTime().Sub(d.GetStarted().AsTime()))))
+// DrillOffset says how long after a drill's start an event was.
+func DrillOffset(d *pb.Drill, event *pb.DrillEvent) string {
+	return "+" + Seconds(durationpb.New(max(0, event.GetTime().AsTime().Sub(d.GetStarted().AsTime()))))
 }
 
-func standing(d *pb.Drill) term.Styled {
+// DrillStanding is a drill's phase or, once it is over, its verdict.
+func DrillStanding(d *pb.Drill) term.Styled {
 	if d.GetPhase() == pb.DrillPhase_DRILL_PHASE_OVER {
-		return state(d.GetVerdict())
+		return State(d.GetVerdict())
 	}
-	return state(d.GetPhase())
+	return State(d.GetPhase())
 }
 
-func terms(d *pb.Drill) string {
+// DrillTerms says what was asked for, by whom and why.
+func DrillTerms(d *pb.Drill) string {
 	return fmt.Sprintf("%s for %s, by %s at %s%s%s", spec.Word(d.GetMode()), spec.FormatDuration(d.GetLength().AsDuration()), d.GetAuthor(), clock(d.GetStarted()),
 		when(d.GetForced(), ", by force"), when(d.GetReason() != "", ": "+d.GetReason()))
 }
 
-// figures says what was measured, a sentence at a time.
-func figures(d *pb.Drill) (lines []string) {
+// DrillFigures says what was measured, a sentence at a time.
+func DrillFigures(d *pb.Drill) (lines []string) {
 	for _, check := range d.GetChecks() {
 		lines = append(lines, fmt.Sprintf("%d of %d requests to %s failed.", check.GetFailedRequests(), check.GetRequests(), check.GetUrl()))
 	}
@@ -92,7 +95,7 @@ func figures(d *pb.Drill) (lines []string) {
 		lines = append(lines, "No requests were sent, since it had no --check.")
 	}
 	if d.GetTimeToRecover() != nil {
-		lines = append(lines, fmt.Sprintf("%s took %s to recover.", d.GetLocation(), seconds(d.GetTimeToRecover())))
+		lines = append(lines, fmt.Sprintf("%s took %s to recover.", d.GetLocation(), Seconds(d.GetTimeToRecover())))
 	}
 	return lines
 }
@@ -100,15 +103,15 @@ func figures(d *pb.Drill) (lines []string) {
 // Drill shows a report.
 func Drill(w *term.Writer, report *pb.DrillReport, withTimeline bool) {
 	d := report.GetDrill()
-	w.Linef("Drill %s of %s: %s", d.GetId(), term.Bold.Of(d.GetLocation()), standing(d))
-	w.Linef("%s", terms(d))
+	w.Linef("Drill %s of %s: %s", d.GetId(), term.Bold.Of(d.GetLocation()), DrillStanding(d))
+	w.Linef("%s", DrillTerms(d))
 	for _, event := range d.GetTimeline() {
 		if withTimeline {
 			DrillEvent(w, d, event)
 		}
 	}
 	impacts(w, report.GetStages(), true)
-	for _, line := range figures(d) {
+	for _, line := range DrillFigures(d) {
 		w.Linef("%s", line)
 	}
 	for _, problem := range d.GetProblems() {
@@ -121,8 +124,8 @@ func Drills(w *term.Writer, drills []*pb.Drill, now time.Time) {
 	var rows []term.Row
 	for _, d := range drills {
 		rows = append(rows, term.Row{
-			d.GetId(), d.GetLocation(), spec.Word(d.GetMode()), standing(d), ago(d.GetStarted(), now), spec.FormatDuration(d.GetLength().AsDuration()),
-			when(d.GetTimeToRecover() != nil, seconds(d.GetTimeToRecover())), d.GetAuthor(), notes(d.GetProblems()...),
+			d.GetId(), d.GetLocation(), spec.Word(d.GetMode()), DrillStanding(d), Ago(d.GetStarted(), now), spec.FormatDuration(d.GetLength().AsDuration()),
+			when(d.GetTimeToRecover() != nil, Seconds(d.GetTimeToRecover())), d.GetAuthor(), notes(d.GetProblems()...),
 		})
 	}
 	w.Table([]string{"DRILL", "LOCATION", "MODE", "RESULT", "STARTED", "FOR", "RECOVERED IN", "BY", "NOTE"}, rows)
@@ -134,7 +137,7 @@ var drillPage string
 // DrillPage writes a report as a web page that needs no other file.
 func DrillPage(w io.Writer, report *pb.DrillReport) error {
 	page, err := template.New("").Funcs(template.FuncMap{
-		"name": Name, "word": spec.Word, "seconds": seconds, "offset": offset, "terms": terms, "figures": figures, "standing": standing, "clean": term.Clean,
+		"name": Name, "word": spec.Word, "seconds": Seconds, "offset": DrillOffset, "terms": DrillTerms, "figures": DrillFigures, "standing": DrillStanding, "clean": term.Clean,
 	}).Parse(drillPage)
 	if err != nil {
 		return err

@@ -26,13 +26,17 @@ func Pods(w *term.Writer, pods []*pb.PodInfo, now time.Time) {
 			ready = "yes"
 		}
 		rows = append(rows, term.Row{
-			when(pod.GetProject() != spec.DefaultProject, pod.GetProject()), pod.GetId(), pod.GetLocation(), pod.GetHost(), state(pod.GetState()),
-			ready, pod.GetRestarts(), age(pod.GetCreated(), now), strings.Join(endpoints, " "), podData(pod, now),
-			notes(when(pod.GetStale(), "as last reported: its host is silent"), when(!pod.GetUpdated(), "old spec"),
-				cmp.Or(pod.GetReason(), when(pod.GetLastExit() != "", "earlier, "+pod.GetLastExit()))),
+			when(pod.GetProject() != spec.DefaultProject, pod.GetProject()), pod.GetId(), pod.GetLocation(), pod.GetHost(), State(pod.GetState()),
+			ready, pod.GetRestarts(), age(pod.GetCreated(), now), strings.Join(endpoints, " "), podData(pod, now), PodNote(pod),
 		})
 	}
 	w.Table([]string{"PROJECT", "POD", "LOCATION", "HOST", "STATE", "READY", "RESTARTS", "AGE", "ENDPOINTS", "DATA", "NOTE"}, rows)
+}
+
+// PodNote says what is out of the ordinary about a pod, if anything.
+func PodNote(pod *pb.PodInfo) string {
+	return notes(when(pod.GetStale(), "as last reported: its host is silent"), when(!pod.GetUpdated(), "old spec"),
+		cmp.Or(pod.GetReason(), when(pod.GetLastExit() != "", "earlier, "+pod.GetLastExit())))
 }
 
 // Endpoints shows one line for each port of each pod.
@@ -98,17 +102,18 @@ func Hosts(w *term.Writer, hosts []*pb.HostInfo, now time.Time) {
 		}
 		used, all := host.GetRequested(), host.GetCapacity()
 		rows = append(rows, term.Row{
-			host.GetName(), host.GetLocation(), hostState(host), host.GetPods(),
+			host.GetName(), host.GetLocation(), HostState(host), host.GetPods(),
 			fmt.Sprintf("%g/%g", float64(used.GetCpuMillis())/1000, float64(all.GetCpuMillis())/1000),
 			fmt.Sprintf("%.1f/%.1fGi", float64(used.GetMemoryBytes())/gibibyte, float64(all.GetMemoryBytes())/gibibyte),
-			strings.Join(offers, ","), host.GetAddress(), host.GetSubnet(), ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
+			strings.Join(offers, ","), host.GetAddress(), host.GetSubnet(), Ago(host.GetLastSeen(), now), strings.Join(host.GetOrphans(), " "),
 		})
 	}
 	w.Table([]string{"HOST", "LOCATION", "STATE", "PODS", "CPU", "MEMORY", "OFFERS", "ADDRESS", "SUBNET", "SEEN", "ORPHANS"}, rows)
 }
 
-func hostState(host *pb.HostInfo) term.Styled {
-	shown := state(host.GetState())
+// HostState is a host's state, and whether it is draining or revoked.
+func HostState(host *pb.HostInfo) term.Styled {
+	shown := State(host.GetState())
 	shown.Text += when(host.GetDraining(), ",draining") + when(host.GetRevoked(), ",revoked")
 	return shown
 }
@@ -122,7 +127,7 @@ func Locations(w *term.Writer, locations []*pb.LocationInfo, now time.Time) {
 			contact = term.Green.Of("reachable")
 		}
 		rows = append(rows, term.Row{
-			location.GetName(), contact, ago(location.GetLastSeen(), now), strings.Join(location.GetAddresses(), ","), location.GetPodRange(), location.GetReason(),
+			location.GetName(), contact, Ago(location.GetLastSeen(), now), strings.Join(location.GetAddresses(), ","), location.GetPodRange(), location.GetReason(),
 		})
 	}
 	w.Table([]string{"LOCATION", "STATE", "SEEN", "ADDRESSES", "PODS", "NOTE"}, rows)

@@ -15,7 +15,7 @@ import (
 func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
 	name := c.GetLocation()
 	if hold := c.GetHold(); hold != nil {
-		w.Linef("%s: on hold (%s), since %s. It creates, stops and places no pod.", name, ago(hold.GetSince(), now), hold.GetCause())
+		w.Linef("%s: on hold (%s), since %s. It creates, stops and places no pod.", name, Ago(hold.GetSince(), now), hold.GetCause())
 		var waits []string
 		if !hold.GetResynchronised() {
 			waits = append(waits, "global to give back what it lost")
@@ -26,11 +26,11 @@ func Condition(w *term.Writer, c *pb.ConditionInfo, now time.Time) {
 		w.Linef(`  It waits for %s. "atoll location resume %s" ends the hold now.`, cmp.Or(strings.Join(waits, ", and for "), "nothing"), name)
 	}
 	if brake := c.GetBrake(); brake != nil {
-		w.Linef("%s: braked (%s), since %d of %s fell silent. Their pods are not replaced.", name, ago(brake.GetSince(), now), brake.GetSilent(), Count(brake.GetHosts(), "host"))
+		w.Linef("%s: braked (%s), since %d of %s fell silent. Their pods are not replaced.", name, Ago(brake.GetSince(), now), brake.GetSilent(), Count(brake.GetHosts(), "host"))
 		w.Linef(`  It waits for them to return. If they are dead, run "atoll location resume %s".`, name)
 	}
 	if drain := c.GetDrain(); drain != nil {
-		w.Linef("%s: drained (%s) by %s%s", name, ago(drain.GetSince(), now), drain.GetAuthor(), when(drain.GetReason() != "", ": "+drain.GetReason()))
+		w.Linef("%s: drained (%s) by %s%s", name, Ago(drain.GetSince(), now), drain.GetAuthor(), when(drain.GetReason() != "", ": "+drain.GetReason()))
 		w.Linef(`  Balancers get none of its pods until "atoll location undrain %s".`, name)
 	}
 	drill := c.GetDrill()

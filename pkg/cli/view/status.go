@@ -13,7 +13,7 @@ import (
 // Status shows one stage in each of its locations.
 func Status(w *term.Writer, status *pb.Status, now time.Time) {
 	w.Linef("%s is %s, with %s pods ready", term.Bold.Of(Name(status.GetProject(), status.GetName())),
-		state(status.GetState()), fraction(status.GetReady(), status.GetReplicas()))
+		State(status.GetState()), fraction(status.GetReady(), status.GetReplicas()))
 	if status.GetRevision() != 0 {
 		info := &pb.RevisionInfo{Number: status.GetRevision(), Author: status.GetAuthor(), Origin: status.GetOrigin(), Time: status.GetTime()}
 		w.Linef("%s", Revision(info, now))
@@ -29,8 +29,8 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 	var rows []term.Row
 	for _, l := range status.GetLocations() {
 		rows = append(rows, term.Row{
-			l.GetName(), state(l.GetState()), number(l.GetRevision()), fraction(l.GetReady(), l.GetReplicas()), l.GetUpdated(),
-			ago(l.GetLastSeen(), now), locationNote(l, now),
+			l.GetName(), State(l.GetState()), number(l.GetRevision()), fraction(l.GetReady(), l.GetReplicas()), l.GetUpdated(),
+			Ago(l.GetLastSeen(), now), LocationNote(l, now),
 		})
 	}
 	w.Linef("")
@@ -42,18 +42,19 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 func Progress(status *pb.Status, now time.Time) (headline term.Row, rows []term.Row) {
 	revision := fmt.Sprintf("revision %d", status.GetRevision()) + when(status.GetOrigin().GetSource() == pb.Source_SOURCE_MANUAL, " (manual)")
 	headline = term.Row{
-		term.Bold.Of(Name(status.GetProject(), status.GetName())), when(status.GetRevision() != 0, revision), state(status.GetState()), status.GetReason(),
+		term.Bold.Of(Name(status.GetProject(), status.GetName())), when(status.GetRevision() != 0, revision), State(status.GetState()), status.GetReason(),
 	}
 	for _, l := range status.GetLocations() {
 		rows = append(rows, term.Row{
-			l.GetName(), state(l.GetState()), "revision " + number(l.GetRevision()),
-			fraction(l.GetReady(), l.GetReplicas()) + " ready", fmt.Sprintf("%d updated", l.GetUpdated()), locationNote(l, now),
+			l.GetName(), State(l.GetState()), "revision " + number(l.GetRevision()),
+			fraction(l.GetReady(), l.GetReplicas()) + " ready", fmt.Sprintf("%d updated", l.GetUpdated()), LocationNote(l, now),
 		})
 	}
 	return headline, rows
 }
 
-func locationNote(l *pb.LocationStatus, now time.Time) string {
+// LocationNote says what is out of the ordinary about a stage in a location, if anything.
+func LocationNote(l *pb.LocationStatus, now time.Time) string {
 	var override string
 	if l.GetOverride() != nil {
 		override = Override(l.GetOverride(), now)
@@ -75,10 +76,10 @@ func Stages(w *term.Writer, statuses []*pb.Status, now time.Time) {
 		}
 		made, source := "", ""
 		if s.GetRevision() != 0 {
-			made, source = ago(s.GetTime(), now), spec.Word(s.GetOrigin().GetSource())
+			made, source = Ago(s.GetTime(), now), spec.Word(s.GetOrigin().GetSource())
 		}
 		rows = append(rows, term.Row{
-			Name(s.GetProject(), s.GetName()), state(s.GetState()), number(s.GetRevision()), fraction(s.GetReady(), s.GetReplicas()),
+			Name(s.GetProject(), s.GetName()), State(s.GetState()), number(s.GetRevision()), fraction(s.GetReady(), s.GetReplicas()),
 			len(s.GetLocations()), made, s.GetAuthor(), source, notes(odd...),
 		})
 	}
@@ -91,7 +92,7 @@ func History(w *term.Writer, entries []*pb.HistoryEntry) {
 	for _, e := range entries {
 		cause := spec.Word(e.GetCause()) + when(e.GetReturnsTo() != 0, fmt.Sprintf(" to %d", e.GetReturnsTo()))
 		rows = append(rows, term.Row{
-			number(e.GetRevision()), when(e.GetOverride(), e.GetId()), clock(e.GetTime()), cause, state(e.GetOutcome()),
+			number(e.GetRevision()), when(e.GetOverride(), e.GetId()), clock(e.GetTime()), cause, State(e.GetOutcome()),
 			e.GetAuthor(), Origin(e.GetOrigin()), e.GetReason(),
 		})
 	}
@@ -102,7 +103,7 @@ func History(w *term.Writer, entries []*pb.HistoryEntry) {
 func Events(w *term.Writer, events []*pb.Event) {
 	var rows []term.Row
 	for _, e := range events {
-		rows = append(rows, term.Row{clock(e.GetTime()), number(e.GetRevision()), state(e.GetType()), e.GetLocation(), e.GetAuthor(), e.GetMessage()})
+		rows = append(rows, term.Row{clock(e.GetTime()), number(e.GetRevision()), State(e.GetType()), e.GetLocation(), e.GetAuthor(), e.GetMessage()})
 	}
 	w.Table([]string{"TIME", "REVISION", "EVENT", "LOCATION", "AUTHOR", "MESSAGE"}, rows)
 }
@@ -114,7 +115,7 @@ func Overrides(w *term.Writer, overrides []*pb.LocatedOverride, now time.Time) {
 		info := o.GetOverride().GetInfo()
 		rows = append(rows, term.Row{
 			ObjectName(o.GetRef()), o.GetLocation(), info.GetId(), spec.Word(info.GetCause()),
-			number(info.GetBaseRevision()), info.GetAuthor(), ago(info.GetTime(), now), info.GetReason(),
+			number(info.GetBaseRevision()), info.GetAuthor(), Ago(info.GetTime(), now), info.GetReason(),
 		})
 	}
 	w.Table([]string{"STAGE", "LOCATION", "ID", "CAUSE", "OVER REVISION", "AUTHOR", "WRITTEN", "REASON"}, rows)

@@ -49,12 +49,12 @@ func Origin(origin *pb.Origin) string {
 
 // Revision describes a revision in a few words.
 func Revision(info *pb.RevisionInfo, now time.Time) string {
-	return fmt.Sprintf("revision %d by %s, %s (%s)", info.GetNumber(), info.GetAuthor(), ago(info.GetTime(), now), Origin(info.GetOrigin()))
+	return fmt.Sprintf("revision %d by %s, %s (%s)", info.GetNumber(), info.GetAuthor(), Ago(info.GetTime(), now), Origin(info.GetOrigin()))
 }
 
 // Override describes an override in a few words.
 func Override(info *pb.OverrideInfo, now time.Time) string {
-	return fmt.Sprintf("override %s by %s, %s: %s", info.GetId(), info.GetAuthor(), ago(info.GetTime(), now), info.GetReason())
+	return fmt.Sprintf("override %s by %s, %s: %s", info.GetId(), info.GetAuthor(), Ago(info.GetTime(), now), info.GetReason())
 }
 
 // Count returns "1 pod" or "2 pods".
@@ -65,8 +65,8 @@ func Count[N int | uint32](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// state colours an enum's word by whether it is good news.
-func state(value protoreflect.Enum) term.Styled {
+// State colours an enum's word by whether it is good news.
+func State(value protoreflect.Enum) term.Styled {
 	switch word := spec.Word(value); word {
 	case "complete", "completed", "ready", "running", "passed":
 		return term.Green.Of(word)
@@ -79,7 +79,8 @@ func state(value protoreflect.Enum) term.Styled {
 	}
 }
 
-func ago(t *timestamppb.Timestamp, now time.Time) string {
+// Ago says roughly how long before now a time was.
+func Ago(t *timestamppb.Timestamp, now time.Time) string {
 	if t == nil {
 		return "never"
 	}

@@ -457,6 +457,95 @@ func (x *LogInResponse) GetChain() [][]byte {
 	return nil
 }
 
+type CreateConsoleLinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateConsoleLinkRequest) Reset() {
+	*x = CreateConsoleLinkRequest{}
+	mi := &file_atoll_v1_access_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateConsoleLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateConsoleLinkRequest) ProtoMessage() {}
+
+func (x *CreateConsoleLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_access_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateConsoleLinkRequest.ProtoReflect.Descriptor instead.
+func (*CreateConsoleLinkRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{8}
+}
+
+type CreateConsoleLinkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A secret, until it has been used.
+	Url           string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateConsoleLinkResponse) Reset() {
+	*x = CreateConsoleLinkResponse{}
+	mi := &file_atoll_v1_access_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateConsoleLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateConsoleLinkResponse) ProtoMessage() {}
+
+func (x *CreateConsoleLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_access_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateConsoleLinkResponse.ProtoReflect.Descriptor instead.
+func (*CreateConsoleLinkResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CreateConsoleLinkResponse) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *CreateConsoleLinkResponse) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
 type BreakGlassRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -469,7 +558,7 @@ type BreakGlassRequest struct {
 
 func (x *BreakGlassRequest) Reset() {
 	*x = BreakGlassRequest{}
-	mi := &file_atoll_v1_access_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +570,7 @@ func (x *BreakGlassRequest) String() string {
 func (*BreakGlassRequest) ProtoMessage() {}
 
 func (x *BreakGlassRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_access_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +583,7 @@ func (x *BreakGlassRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BreakGlassRequest.ProtoReflect.Descriptor instead.
 func (*BreakGlassRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BreakGlassRequest) GetRequestId() string {
@@ -529,7 +618,7 @@ type BreakGlassResponse struct {
 
 func (x *BreakGlassResponse) Reset() {
 	*x = BreakGlassResponse{}
-	mi := &file_atoll_v1_access_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +630,7 @@ func (x *BreakGlassResponse) String() string {
 func (*BreakGlassResponse) ProtoMessage() {}
 
 func (x *BreakGlassResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_access_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +643,7 @@ func (x *BreakGlassResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BreakGlassResponse.ProtoReflect.Descriptor instead.
 func (*BreakGlassResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *BreakGlassResponse) GetBreakGlass() *BreakGlass {
@@ -582,7 +671,7 @@ type EndBreakGlassRequest struct {
 
 func (x *EndBreakGlassRequest) Reset() {
 	*x = EndBreakGlassRequest{}
-	mi := &file_atoll_v1_access_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +683,7 @@ func (x *EndBreakGlassRequest) String() string {
 func (*EndBreakGlassRequest) ProtoMessage() {}
 
 func (x *EndBreakGlassRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_access_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +696,7 @@ func (x *EndBreakGlassRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndBreakGlassRequest.ProtoReflect.Descriptor instead.
 func (*EndBreakGlassRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EndBreakGlassRequest) GetRequestId() string {
@@ -632,7 +721,7 @@ type EndBreakGlassResponse struct {
 
 func (x *EndBreakGlassResponse) Reset() {
 	*x = EndBreakGlassResponse{}
-	mi := &file_atoll_v1_access_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +733,7 @@ func (x *EndBreakGlassResponse) String() string {
 func (*EndBreakGlassResponse) ProtoMessage() {}
 
 func (x *EndBreakGlassResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_access_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +746,7 @@ func (x *EndBreakGlassResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndBreakGlassResponse.ProtoReflect.Descriptor instead.
 func (*EndBreakGlassResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{13}
 }
 
 type ListAuditRequest struct {
@@ -677,7 +766,7 @@ type ListAuditRequest struct {
 
 func (x *ListAuditRequest) Reset() {
 	*x = ListAuditRequest{}
-	mi := &file_atoll_v1_access_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +778,7 @@ func (x *ListAuditRequest) String() string {
 func (*ListAuditRequest) ProtoMessage() {}
 
 func (x *ListAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_access_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +791,7 @@ func (x *ListAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAuditRequest.ProtoReflect.Descriptor instead.
 func (*ListAuditRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListAuditRequest) GetSince() *timestamppb.Timestamp {
@@ -765,7 +854,7 @@ type ListAuditResponse struct {
 
 func (x *ListAuditResponse) Reset() {
 	*x = ListAuditResponse{}
-	mi := &file_atoll_v1_access_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +866,7 @@ func (x *ListAuditResponse) String() string {
 func (*ListAuditResponse) ProtoMessage() {}
 
 func (x *ListAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_access_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_access_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +879,7 @@ func (x *ListAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAuditResponse.ProtoReflect.Descriptor instead.
 func (*ListAuditResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_access_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListAuditResponse) GetEntries() []*AuditEntry {
@@ -839,7 +928,11 @@ const file_atoll_v1_access_service_proto_rawDesc = "" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fB\x06\xbaH\x03\xc8\x01\x01R\tpublicKey\"%\n" +
 	"\rLogInResponse\x12\x14\n" +
-	"\x05chain\x18\x01 \x03(\fR\x05chain\"\xba\x01\n" +
+	"\x05chain\x18\x01 \x03(\fR\x05chain\"\x1a\n" +
+	"\x18CreateConsoleLinkRequest\"c\n" +
+	"\x19CreateConsoleLinkResponse\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x124\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"\xba\x01\n" +
 	"\x11BreakGlassRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12 \n" +
@@ -865,12 +958,13 @@ const file_atoll_v1_access_service_proto_rawDesc = "" +
 	"\tpage_size\x18\a \x01(\rR\bpageSize\"k\n" +
 	"\x11ListAuditResponse\x12.\n" +
 	"\aentries\x18\x01 \x03(\v2\x14.atoll.v1.AuditEntryR\aentries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\x97\x04\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xf5\x04\n" +
 	"\rAccessService\x12;\n" +
 	"\x06WhoAmI\x12\x17.atoll.v1.WhoAmIRequest\x1a\x18.atoll.v1.WhoAmIResponse\x12D\n" +
 	"\tIssueUser\x12\x1a.atoll.v1.IssueUserRequest\x1a\x1b.atoll.v1.IssueUserResponse\x12h\n" +
 	"\x15ListIdentityProviders\x12&.atoll.v1.ListIdentityProvidersRequest\x1a'.atoll.v1.ListIdentityProvidersResponse\x128\n" +
-	"\x05LogIn\x12\x16.atoll.v1.LogInRequest\x1a\x17.atoll.v1.LogInResponse\x12G\n" +
+	"\x05LogIn\x12\x16.atoll.v1.LogInRequest\x1a\x17.atoll.v1.LogInResponse\x12\\\n" +
+	"\x11CreateConsoleLink\x12\".atoll.v1.CreateConsoleLinkRequest\x1a#.atoll.v1.CreateConsoleLinkResponse\x12G\n" +
 	"\n" +
 	"BreakGlass\x12\x1b.atoll.v1.BreakGlassRequest\x1a\x1c.atoll.v1.BreakGlassResponse\x12P\n" +
 	"\rEndBreakGlass\x12\x1e.atoll.v1.EndBreakGlassRequest\x1a\x1f.atoll.v1.EndBreakGlassResponse\x12D\n" +
@@ -888,7 +982,7 @@ func file_atoll_v1_access_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_access_service_proto_rawDescData
 }
 
-var file_atoll_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_atoll_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_atoll_v1_access_service_proto_goTypes = []any{
 	(*WhoAmIRequest)(nil),                 // 0: atoll.v1.WhoAmIRequest
 	(*WhoAmIResponse)(nil),                // 1: atoll.v1.WhoAmIResponse
@@ -898,47 +992,52 @@ var file_atoll_v1_access_service_proto_goTypes = []any{
 	(*ListIdentityProvidersResponse)(nil), // 5: atoll.v1.ListIdentityProvidersResponse
 	(*LogInRequest)(nil),                  // 6: atoll.v1.LogInRequest
 	(*LogInResponse)(nil),                 // 7: atoll.v1.LogInResponse
-	(*BreakGlassRequest)(nil),             // 8: atoll.v1.BreakGlassRequest
-	(*BreakGlassResponse)(nil),            // 9: atoll.v1.BreakGlassResponse
-	(*EndBreakGlassRequest)(nil),          // 10: atoll.v1.EndBreakGlassRequest
-	(*EndBreakGlassResponse)(nil),         // 11: atoll.v1.EndBreakGlassResponse
-	(*ListAuditRequest)(nil),              // 12: atoll.v1.ListAuditRequest
-	(*ListAuditResponse)(nil),             // 13: atoll.v1.ListAuditResponse
-	(*timestamppb.Timestamp)(nil),         // 14: google.protobuf.Timestamp
-	(*RoleBinding)(nil),                   // 15: atoll.v1.RoleBinding
-	(*BreakGlass)(nil),                    // 16: atoll.v1.BreakGlass
-	(*IdentityProvider)(nil),              // 17: atoll.v1.IdentityProvider
-	(*durationpb.Duration)(nil),           // 18: google.protobuf.Duration
-	(*AuditEntry)(nil),                    // 19: atoll.v1.AuditEntry
+	(*CreateConsoleLinkRequest)(nil),      // 8: atoll.v1.CreateConsoleLinkRequest
+	(*CreateConsoleLinkResponse)(nil),     // 9: atoll.v1.CreateConsoleLinkResponse
+	(*BreakGlassRequest)(nil),             // 10: atoll.v1.BreakGlassRequest
+	(*BreakGlassResponse)(nil),            // 11: atoll.v1.BreakGlassResponse
+	(*EndBreakGlassRequest)(nil),          // 12: atoll.v1.EndBreakGlassRequest
+	(*EndBreakGlassResponse)(nil),         // 13: atoll.v1.EndBreakGlassResponse
+	(*ListAuditRequest)(nil),              // 14: atoll.v1.ListAuditRequest
+	(*ListAuditResponse)(nil),             // 15: atoll.v1.ListAuditResponse
+	(*timestamppb.Timestamp)(nil),         // 16: google.protobuf.Timestamp
+	(*RoleBinding)(nil),                   // 17: atoll.v1.RoleBinding
+	(*BreakGlass)(nil),                    // 18: atoll.v1.BreakGlass
+	(*IdentityProvider)(nil),              // 19: atoll.v1.IdentityProvider
+	(*durationpb.Duration)(nil),           // 20: google.protobuf.Duration
+	(*AuditEntry)(nil),                    // 21: atoll.v1.AuditEntry
 }
 var file_atoll_v1_access_service_proto_depIdxs = []int32{
-	14, // 0: atoll.v1.WhoAmIResponse.expires:type_name -> google.protobuf.Timestamp
-	15, // 1: atoll.v1.WhoAmIResponse.roles:type_name -> atoll.v1.RoleBinding
-	16, // 2: atoll.v1.WhoAmIResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	17, // 3: atoll.v1.ListIdentityProvidersResponse.providers:type_name -> atoll.v1.IdentityProvider
-	18, // 4: atoll.v1.BreakGlassRequest.duration:type_name -> google.protobuf.Duration
-	16, // 5: atoll.v1.BreakGlassResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	14, // 6: atoll.v1.ListAuditRequest.since:type_name -> google.protobuf.Timestamp
-	19, // 7: atoll.v1.ListAuditResponse.entries:type_name -> atoll.v1.AuditEntry
-	0,  // 8: atoll.v1.AccessService.WhoAmI:input_type -> atoll.v1.WhoAmIRequest
-	2,  // 9: atoll.v1.AccessService.IssueUser:input_type -> atoll.v1.IssueUserRequest
-	4,  // 10: atoll.v1.AccessService.ListIdentityProviders:input_type -> atoll.v1.ListIdentityProvidersRequest
-	6,  // 11: atoll.v1.AccessService.LogIn:input_type -> atoll.v1.LogInRequest
-	8,  // 12: atoll.v1.AccessService.BreakGlass:input_type -> atoll.v1.BreakGlassRequest
-	10, // 13: atoll.v1.AccessService.EndBreakGlass:input_type -> atoll.v1.EndBreakGlassRequest
-	12, // 14: atoll.v1.AccessService.ListAudit:input_type -> atoll.v1.ListAuditRequest
-	1,  // 15: atoll.v1.AccessService.WhoAmI:output_type -> atoll.v1.WhoAmIResponse
-	3,  // 16: atoll.v1.AccessService.IssueUser:output_type -> atoll.v1.IssueUserResponse
-	5,  // 17: atoll.v1.AccessService.ListIdentityProviders:output_type -> atoll.v1.ListIdentityProvidersResponse
-	7,  // 18: atoll.v1.AccessService.LogIn:output_type -> atoll.v1.LogInResponse
-	9,  // 19: atoll.v1.AccessService.BreakGlass:output_type -> atoll.v1.BreakGlassResponse
-	11, // 20: atoll.v1.AccessService.EndBreakGlass:output_type -> atoll.v1.EndBreakGlassResponse
-	13, // 21: atoll.v1.AccessService.ListAudit:output_type -> atoll.v1.ListAuditResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	16, // 0: atoll.v1.WhoAmIResponse.expires:type_name -> google.protobuf.Timestamp
+	17, // 1: atoll.v1.WhoAmIResponse.roles:type_name -> atoll.v1.RoleBinding
+	18, // 2: atoll.v1.WhoAmIResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	19, // 3: atoll.v1.ListIdentityProvidersResponse.providers:type_name -> atoll.v1.IdentityProvider
+	16, // 4: atoll.v1.CreateConsoleLinkResponse.expires:type_name -> google.protobuf.Timestamp
+	20, // 5: atoll.v1.BreakGlassRequest.duration:type_name -> google.protobuf.Duration
+	18, // 6: atoll.v1.BreakGlassResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	16, // 7: atoll.v1.ListAuditRequest.since:type_name -> google.protobuf.Timestamp
+	21, // 8: atoll.v1.ListAuditResponse.entries:type_name -> atoll.v1.AuditEntry
+	0,  // 9: atoll.v1.AccessService.WhoAmI:input_type -> atoll.v1.WhoAmIRequest
+	2,  // 10: atoll.v1.AccessService.IssueUser:input_type -> atoll.v1.IssueUserRequest
+	4,  // 11: atoll.v1.AccessService.ListIdentityProviders:input_type -> atoll.v1.ListIdentityProvidersRequest
+	6,  // 12: atoll.v1.AccessService.LogIn:input_type -> atoll.v1.LogInRequest
+	8,  // 13: atoll.v1.AccessService.CreateConsoleLink:input_type -> atoll.v1.CreateConsoleLinkRequest
+	10, // 14: atoll.v1.AccessService.BreakGlass:input_type -> atoll.v1.BreakGlassRequest
+	12, // 15: atoll.v1.AccessService.EndBreakGlass:input_type -> atoll.v1.EndBreakGlassRequest
+	14, // 16: atoll.v1.AccessService.ListAudit:input_type -> atoll.v1.ListAuditRequest
+	1,  // 17: atoll.v1.AccessService.WhoAmI:output_type -> atoll.v1.WhoAmIResponse
+	3,  // 18: atoll.v1.AccessService.IssueUser:output_type -> atoll.v1.IssueUserResponse
+	5,  // 19: atoll.v1.AccessService.ListIdentityProviders:output_type -> atoll.v1.ListIdentityProvidersResponse
+	7,  // 20: atoll.v1.AccessService.LogIn:output_type -> atoll.v1.LogInResponse
+	9,  // 21: atoll.v1.AccessService.CreateConsoleLink:output_type -> atoll.v1.CreateConsoleLinkResponse
+	11, // 22: atoll.v1.AccessService.BreakGlass:output_type -> atoll.v1.BreakGlassResponse
+	13, // 23: atoll.v1.AccessService.EndBreakGlass:output_type -> atoll.v1.EndBreakGlassResponse
+	15, // 24: atoll.v1.AccessService.ListAudit:output_type -> atoll.v1.ListAuditResponse
+	17, // [17:25] is the sub-list for method output_type
+	9,  // [9:17] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_access_service_proto_init() }
@@ -954,7 +1053,7 @@ func file_atoll_v1_access_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_access_service_proto_rawDesc), len(file_atoll_v1_access_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	AccessService_IssueUser_FullMethodName             = "/atoll.v1.AccessService/IssueUser"
 	AccessService_ListIdentityProviders_FullMethodName = "/atoll.v1.AccessService/ListIdentityProviders"
 	AccessService_LogIn_FullMethodName                 = "/atoll.v1.AccessService/LogIn"
+	AccessService_CreateConsoleLink_FullMethodName     = "/atoll.v1.AccessService/CreateConsoleLink"
 	AccessService_BreakGlass_FullMethodName            = "/atoll.v1.AccessService/BreakGlass"
 	AccessService_EndBreakGlass_FullMethodName         = "/atoll.v1.AccessService/EndBreakGlass"
 	AccessService_ListAudit_FullMethodName             = "/atoll.v1.AccessService/ListAudit"
@@ -43,6 +44,8 @@ type AccessServiceClient interface {
 	ListIdentityProviders(ctx context.Context, in *ListIdentityProvidersRequest, opts ...grpc.CallOption) (*ListIdentityProvidersResponse, error)
 	// LogIn trades an ID token for a certificate. It needs no certificate.
 	LogIn(ctx context.Context, in *LogInRequest, opts ...grpc.CallOption) (*LogInResponse, error)
+	// CreateConsoleLink returns a link that signs the caller in to this member's console, once. It fails with FAILED_PRECONDITION if the member serves none.
+	CreateConsoleLink(ctx context.Context, in *CreateConsoleLinkRequest, opts ...grpc.CallOption) (*CreateConsoleLinkResponse, error)
 	// BreakGlass gives the caller every right at this layer for a while, and raises an alert.
 	BreakGlass(ctx context.Context, in *BreakGlassRequest, opts ...grpc.CallOption) (*BreakGlassResponse, error)
 	// EndBreakGlass ends that early.
@@ -99,6 +102,16 @@ func (c *accessServiceClient) LogIn(ctx context.Context, in *LogInRequest, opts 
 	return out, nil
 }
 
+func (c *accessServiceClient) CreateConsoleLink(ctx context.Context, in *CreateConsoleLinkRequest, opts ...grpc.CallOption) (*CreateConsoleLinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateConsoleLinkResponse)
+	err := c.cc.Invoke(ctx, AccessService_CreateConsoleLink_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *accessServiceClient) BreakGlass(ctx context.Context, in *BreakGlassRequest, opts ...grpc.CallOption) (*BreakGlassResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(BreakGlassResponse)
@@ -144,6 +157,8 @@ type AccessServiceServer interface {
 	ListIdentityProviders(context.Context, *ListIdentityProvidersRequest) (*ListIdentityProvidersResponse, error)
 	// LogIn trades an ID token for a certificate. It needs no certificate.
 	LogIn(context.Context, *LogInRequest) (*LogInResponse, error)
+	// CreateConsoleLink returns a link that signs the caller in to this member's console, once. It fails with FAILED_PRECONDITION if the member serves none.
+	CreateConsoleLink(context.Context, *CreateConsoleLinkRequest) (*CreateConsoleLinkResponse, error)
 	// BreakGlass gives the caller every right at this layer for a while, and raises an alert.
 	BreakGlass(context.Context, *BreakGlassRequest) (*BreakGlassResponse, error)
 	// EndBreakGlass ends that early.
@@ -171,6 +186,9 @@ func (UnimplementedAccessServiceServer) ListIdentityProviders(context.Context, *
 }
 func (UnimplementedAccessServiceServer) LogIn(context.Context, *LogInRequest) (*LogInResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LogIn not implemented")
+}
+func (UnimplementedAccessServiceServer) CreateConsoleLink(context.Context, *CreateConsoleLinkRequest) (*CreateConsoleLinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateConsoleLink not implemented")
 }
 func (UnimplementedAccessServiceServer) BreakGlass(context.Context, *BreakGlassRequest) (*BreakGlassResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method BreakGlass not implemented")
@@ -274,6 +292,24 @@ func _AccessService_LogIn_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AccessService_CreateConsoleLink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateConsoleLinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccessServiceServer).CreateConsoleLink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccessService_CreateConsoleLink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccessServiceServer).CreateConsoleLink(ctx, req.(*CreateConsoleLinkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AccessService_BreakGlass_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(BreakGlassRequest)
 	if err := dec(in); err != nil {
@@ -350,6 +386,10 @@ var AccessService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LogIn",
 			Handler:    _AccessService_LogIn_Handler,
+		},
+		{
+			MethodName: "CreateConsoleLink",
+			Handler:    _AccessService_CreateConsoleLink_Handler,
 		},
 		{
 			MethodName: "BreakGlass",

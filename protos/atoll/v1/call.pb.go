@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -35,6 +36,7 @@ type Call struct {
 	//	*Call_Upload
 	//	*Call_ExportVolume
 	//	*Call_ImportVolume
+	//	*Call_UsageOf
 	Kind isCall_Kind `protobuf_oneof:"kind"`
 	// Who asks, and with which key, for the host's audit log.
 	User          string `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
@@ -141,6 +143,15 @@ func (x *Call) GetImportVolume() *VolumeIdentity {
 	return nil
 }
 
+func (x *Call) GetUsageOf() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Call_UsageOf); ok {
+			return x.UsageOf
+		}
+	}
+	return ""
+}
+
 func (x *Call) GetUser() string {
 	if x != nil {
 		return x.User
@@ -184,6 +195,11 @@ type Call_ImportVolume struct {
 	ImportVolume *VolumeIdentity `protobuf:"bytes,7,opt,name=import_volume,json=importVolume,proto3,oneof"`
 }
 
+type Call_UsageOf struct {
+	// A pod's id.
+	UsageOf string `protobuf:"bytes,10,opt,name=usage_of,json=usageOf,proto3,oneof"`
+}
+
 func (*Call_Logs) isCall_Kind() {}
 
 func (*Call_Exec) isCall_Kind() {}
@@ -195,6 +211,8 @@ func (*Call_Upload) isCall_Kind() {}
 func (*Call_ExportVolume) isCall_Kind() {}
 
 func (*Call_ImportVolume) isCall_Kind() {}
+
+func (*Call_UsageOf) isCall_Kind() {}
 
 // An Exec runs a command in a container.
 type Exec struct {
@@ -463,7 +481,8 @@ type CallOutput struct {
 	Stderr []byte     `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Lines  []*LogLine `protobuf:"bytes,3,rep,name=lines,proto3" json:"lines,omitempty"`
 	// In the last output of an Exec. A command that a signal killed has 128 and the signal's number.
-	ExitCode      *int32 `protobuf:"varint,4,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	ExitCode      *int32         `protobuf:"varint,4,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	Samples       []*UsageSample `protobuf:"bytes,5,rep,name=samples,proto3" json:"samples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -526,11 +545,80 @@ func (x *CallOutput) GetExitCode() int32 {
 	return 0
 }
 
+func (x *CallOutput) GetSamples() []*UsageSample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+// A UsageSample is one measurement of a pod.
+type UsageSample struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On its host's clock.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	CpuMillis     int64                  `protobuf:"varint,2,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
+	MemoryBytes   int64                  `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageSample) Reset() {
+	*x = UsageSample{}
+	mi := &file_atoll_v1_call_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageSample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageSample) ProtoMessage() {}
+
+func (x *UsageSample) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_call_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageSample.ProtoReflect.Descriptor instead.
+func (*UsageSample) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_call_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *UsageSample) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *UsageSample) GetCpuMillis() int64 {
+	if x != nil {
+		return x.CpuMillis
+	}
+	return 0
+}
+
+func (x *UsageSample) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
 var File_atoll_v1_call_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x13atoll/v1/call.proto\x12\batoll.v1\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\"\x80\x03\n" +
+	"\x13atoll/v1/call.proto\x12\batoll.v1\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9d\x03\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x04logs\x18\x02 \x01(\v2\x12.atoll.v1.LogQueryH\x00R\x04logs\x12$\n" +
@@ -538,7 +626,9 @@ const file_atoll_v1_call_proto_rawDesc = "" +
 	"\bdownload\x18\x04 \x01(\v2\x17.atoll.v1.ContainerPathH\x00R\bdownload\x121\n" +
 	"\x06upload\x18\x05 \x01(\v2\x17.atoll.v1.ContainerPathH\x00R\x06upload\x12?\n" +
 	"\rexport_volume\x18\x06 \x01(\v2\x18.atoll.v1.VolumeIdentityH\x00R\fexportVolume\x12?\n" +
-	"\rimport_volume\x18\a \x01(\v2\x18.atoll.v1.VolumeIdentityH\x00R\fimportVolume\x12\x12\n" +
+	"\rimport_volume\x18\a \x01(\v2\x18.atoll.v1.VolumeIdentityH\x00R\fimportVolume\x12\x1b\n" +
+	"\busage_of\x18\n" +
+	" \x01(\tH\x00R\ausageOf\x12\x12\n" +
 	"\x04user\x18\b \x01(\tR\x04user\x12\x10\n" +
 	"\x03key\x18\t \x01(\tR\x03keyB\x06\n" +
 	"\x04kind\"\xa2\x01\n" +
@@ -558,15 +648,21 @@ const file_atoll_v1_call_proto_rawDesc = "" +
 	"\tCallInput\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\bR\x03end\x12.\n" +
-	"\x06resize\x18\x03 \x01(\v2\x16.atoll.v1.TerminalSizeR\x06resize\"\x91\x01\n" +
+	"\x06resize\x18\x03 \x01(\v2\x16.atoll.v1.TerminalSizeR\x06resize\"\xc2\x01\n" +
 	"\n" +
 	"CallOutput\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\fR\x06stderr\x12'\n" +
 	"\x05lines\x18\x03 \x03(\v2\x11.atoll.v1.LogLineR\x05lines\x12 \n" +
-	"\texit_code\x18\x04 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\texit_code\x18\x04 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12/\n" +
+	"\asamples\x18\x05 \x03(\v2\x15.atoll.v1.UsageSampleR\asamplesB\f\n" +
 	"\n" +
-	"_exit_codeB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"_exit_code\"\x7f\n" +
+	"\vUsageSample\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
+	"\n" +
+	"cpu_millis\x18\x02 \x01(\x03R\tcpuMillis\x12!\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x03R\vmemoryBytesB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_call_proto_rawDescOnce sync.Once
@@ -580,33 +676,37 @@ func file_atoll_v1_call_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_call_proto_rawDescData
 }
 
-var file_atoll_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_atoll_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_atoll_v1_call_proto_goTypes = []any{
-	(*Call)(nil),           // 0: atoll.v1.Call
-	(*Exec)(nil),           // 1: atoll.v1.Exec
-	(*TerminalSize)(nil),   // 2: atoll.v1.TerminalSize
-	(*ContainerPath)(nil),  // 3: atoll.v1.ContainerPath
-	(*CallInput)(nil),      // 4: atoll.v1.CallInput
-	(*CallOutput)(nil),     // 5: atoll.v1.CallOutput
-	(*LogQuery)(nil),       // 6: atoll.v1.LogQuery
-	(*VolumeIdentity)(nil), // 7: atoll.v1.VolumeIdentity
-	(*LogLine)(nil),        // 8: atoll.v1.LogLine
+	(*Call)(nil),                  // 0: atoll.v1.Call
+	(*Exec)(nil),                  // 1: atoll.v1.Exec
+	(*TerminalSize)(nil),          // 2: atoll.v1.TerminalSize
+	(*ContainerPath)(nil),         // 3: atoll.v1.ContainerPath
+	(*CallInput)(nil),             // 4: atoll.v1.CallInput
+	(*CallOutput)(nil),            // 5: atoll.v1.CallOutput
+	(*UsageSample)(nil),           // 6: atoll.v1.UsageSample
+	(*LogQuery)(nil),              // 7: atoll.v1.LogQuery
+	(*VolumeIdentity)(nil),        // 8: atoll.v1.VolumeIdentity
+	(*LogLine)(nil),               // 9: atoll.v1.LogLine
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_atoll_v1_call_proto_depIdxs = []int32{
-	6, // 0: atoll.v1.Call.logs:type_name -> atoll.v1.LogQuery
-	1, // 1: atoll.v1.Call.exec:type_name -> atoll.v1.Exec
-	3, // 2: atoll.v1.Call.download:type_name -> atoll.v1.ContainerPath
-	3, // 3: atoll.v1.Call.upload:type_name -> atoll.v1.ContainerPath
-	7, // 4: atoll.v1.Call.export_volume:type_name -> atoll.v1.VolumeIdentity
-	7, // 5: atoll.v1.Call.import_volume:type_name -> atoll.v1.VolumeIdentity
-	2, // 6: atoll.v1.Exec.terminal:type_name -> atoll.v1.TerminalSize
-	2, // 7: atoll.v1.CallInput.resize:type_name -> atoll.v1.TerminalSize
-	8, // 8: atoll.v1.CallOutput.lines:type_name -> atoll.v1.LogLine
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	7,  // 0: atoll.v1.Call.logs:type_name -> atoll.v1.LogQuery
+	1,  // 1: atoll.v1.Call.exec:type_name -> atoll.v1.Exec
+	3,  // 2: atoll.v1.Call.download:type_name -> atoll.v1.ContainerPath
+	3,  // 3: atoll.v1.Call.upload:type_name -> atoll.v1.ContainerPath
+	8,  // 4: atoll.v1.Call.export_volume:type_name -> atoll.v1.VolumeIdentity
+	8,  // 5: atoll.v1.Call.import_volume:type_name -> atoll.v1.VolumeIdentity
+	2,  // 6: atoll.v1.Exec.terminal:type_name -> atoll.v1.TerminalSize
+	2,  // 7: atoll.v1.CallInput.resize:type_name -> atoll.v1.TerminalSize
+	9,  // 8: atoll.v1.CallOutput.lines:type_name -> atoll.v1.LogLine
+	6,  // 9: atoll.v1.CallOutput.samples:type_name -> atoll.v1.UsageSample
+	10, // 10: atoll.v1.UsageSample.time:type_name -> google.protobuf.Timestamp
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_call_proto_init() }
@@ -623,6 +723,7 @@ func file_atoll_v1_call_proto_init() {
 		(*Call_Upload)(nil),
 		(*Call_ExportVolume)(nil),
 		(*Call_ImportVolume)(nil),
+		(*Call_UsageOf)(nil),
 	}
 	file_atoll_v1_call_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
@@ -631,7 +732,7 @@ func file_atoll_v1_call_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_call_proto_rawDesc), len(file_atoll_v1_call_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1098,7 +1098,11 @@ type HostInfo struct {
 	// Whether its name or its key is revoked, so that it cannot return.
 	Revoked bool `protobuf:"varint,22,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	// As in its offer.
-	SshAddress    string `protobuf:"bytes,23,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
+	SshAddress string `protobuf:"bytes,23,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
+	// What is requested, less what is reclaimed.
+	Reserved *Capacity `protobuf:"bytes,24,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// The CPU and memory that its pods use. Absent until it has measured them, and while it is out of contact.
+	Used          *Capacity `protobuf:"bytes,25,opt,name=used,proto3" json:"used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1294,6 +1298,20 @@ func (x *HostInfo) GetSshAddress() string {
 	return ""
 }
 
+func (x *HostInfo) GetReserved() *Capacity {
+	if x != nil {
+		return x.Reserved
+	}
+	return nil
+}
+
+func (x *HostInfo) GetUsed() *Capacity {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
 type ReadLogsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Query         *LogQuery              `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
@@ -1382,6 +1400,95 @@ func (x *ReadLogsResponse) GetLines() []*LogLine {
 	return nil
 }
 
+type GetUsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pod           string                 `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageRequest) Reset() {
+	*x = GetUsageRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageRequest) ProtoMessage() {}
+
+func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
+func (*GetUsageRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetUsageRequest) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+type GetUsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Samples       []*UsageSample `protobuf:"bytes,1,rep,name=samples,proto3" json:"samples,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageResponse) Reset() {
+	*x = GetUsageResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageResponse) ProtoMessage() {}
+
+func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
+func (*GetUsageResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetUsageResponse) GetSamples() []*UsageSample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
 type ExecRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message.
@@ -1394,7 +1501,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1513,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1526,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExecRequest) GetExec() *Exec {
@@ -1445,7 +1552,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1564,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1577,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExecResponse) GetOutput() *CallOutput {
@@ -1489,7 +1596,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1608,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1621,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DownloadRequest) GetPath() *ContainerPath {
@@ -1533,7 +1640,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1652,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1665,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DownloadResponse) GetOutput() *CallOutput {
@@ -1580,7 +1687,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +1699,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +1712,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UploadRequest) GetPath() *ContainerPath {
@@ -1631,7 +1738,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1643,7 +1750,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1656,7 +1763,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UploadResponse) GetOutput() *CallOutput {
@@ -1683,7 +1790,7 @@ type ListVolumesRequest struct {
 
 func (x *ListVolumesRequest) Reset() {
 	*x = ListVolumesRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1695,7 +1802,7 @@ func (x *ListVolumesRequest) String() string {
 func (*ListVolumesRequest) ProtoMessage() {}
 
 func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1708,7 +1815,7 @@ func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListVolumesRequest) GetProject() string {
@@ -1750,7 +1857,7 @@ type ListVolumesResponse struct {
 
 func (x *ListVolumesResponse) Reset() {
 	*x = ListVolumesResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1762,7 +1869,7 @@ func (x *ListVolumesResponse) String() string {
 func (*ListVolumesResponse) ProtoMessage() {}
 
 func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1775,7 +1882,7 @@ func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListVolumesResponse) GetVolumes() []*VolumeInfo {
@@ -1814,7 +1921,7 @@ type VolumeInfo struct {
 
 func (x *VolumeInfo) Reset() {
 	*x = VolumeInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1826,7 +1933,7 @@ func (x *VolumeInfo) String() string {
 func (*VolumeInfo) ProtoMessage() {}
 
 func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1839,7 +1946,7 @@ func (x *VolumeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeInfo.ProtoReflect.Descriptor instead.
 func (*VolumeInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *VolumeInfo) GetId() string {
@@ -1937,7 +2044,7 @@ type ExportVolumeRequest struct {
 
 func (x *ExportVolumeRequest) Reset() {
 	*x = ExportVolumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2056,7 @@ func (x *ExportVolumeRequest) String() string {
 func (*ExportVolumeRequest) ProtoMessage() {}
 
 func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2069,7 @@ func (x *ExportVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportVolumeRequest.ProtoReflect.Descriptor instead.
 func (*ExportVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExportVolumeRequest) GetId() string {
@@ -1988,7 +2095,7 @@ type ExportVolumeResponse struct {
 
 func (x *ExportVolumeResponse) Reset() {
 	*x = ExportVolumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2000,7 +2107,7 @@ func (x *ExportVolumeResponse) String() string {
 func (*ExportVolumeResponse) ProtoMessage() {}
 
 func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2013,7 +2120,7 @@ func (x *ExportVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportVolumeResponse.ProtoReflect.Descriptor instead.
 func (*ExportVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ExportVolumeResponse) GetOutput() *CallOutput {
@@ -2035,7 +2142,7 @@ type ImportVolumeRequest struct {
 
 func (x *ImportVolumeRequest) Reset() {
 	*x = ImportVolumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2154,7 @@ func (x *ImportVolumeRequest) String() string {
 func (*ImportVolumeRequest) ProtoMessage() {}
 
 func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2167,7 @@ func (x *ImportVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportVolumeRequest.ProtoReflect.Descriptor instead.
 func (*ImportVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{24}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ImportVolumeRequest) GetVolume() *NewVolume {
@@ -2092,7 +2199,7 @@ type NewVolume struct {
 
 func (x *NewVolume) Reset() {
 	*x = NewVolume{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2104,7 +2211,7 @@ func (x *NewVolume) String() string {
 func (*NewVolume) ProtoMessage() {}
 
 func (x *NewVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2117,7 +2224,7 @@ func (x *NewVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewVolume.ProtoReflect.Descriptor instead.
 func (*NewVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{25}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *NewVolume) GetProject() string {
@@ -2171,7 +2278,7 @@ type ImportVolumeResponse struct {
 
 func (x *ImportVolumeResponse) Reset() {
 	*x = ImportVolumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2183,7 +2290,7 @@ func (x *ImportVolumeResponse) String() string {
 func (*ImportVolumeResponse) ProtoMessage() {}
 
 func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2196,7 +2303,7 @@ func (x *ImportVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportVolumeResponse.ProtoReflect.Descriptor instead.
 func (*ImportVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{26}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ImportVolumeResponse) GetOutput() *CallOutput {
@@ -2216,7 +2323,7 @@ type ReleaseVolumesRequest struct {
 
 func (x *ReleaseVolumesRequest) Reset() {
 	*x = ReleaseVolumesRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2335,7 @@ func (x *ReleaseVolumesRequest) String() string {
 func (*ReleaseVolumesRequest) ProtoMessage() {}
 
 func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2348,7 @@ func (x *ReleaseVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{27}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReleaseVolumesRequest) GetRequestId() string {
@@ -2266,7 +2373,7 @@ type ReleaseVolumesResponse struct {
 
 func (x *ReleaseVolumesResponse) Reset() {
 	*x = ReleaseVolumesResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2385,7 @@ func (x *ReleaseVolumesResponse) String() string {
 func (*ReleaseVolumesResponse) ProtoMessage() {}
 
 func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[28]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2398,7 @@ func (x *ReleaseVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{28}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
 }
 
 type ListRunsRequest struct {
@@ -2306,7 +2413,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2318,7 +2425,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[29]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2331,7 +2438,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{29}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListRunsRequest) GetProject() string {
@@ -2364,7 +2471,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2376,7 +2483,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[30]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2389,7 +2496,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListRunsResponse) GetRuns() []*RunInfo {
@@ -2413,7 +2520,7 @@ type RunInfo struct {
 
 func (x *RunInfo) Reset() {
 	*x = RunInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2425,7 +2532,7 @@ func (x *RunInfo) String() string {
 func (*RunInfo) ProtoMessage() {}
 
 func (x *RunInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +2545,7 @@ func (x *RunInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunInfo.ProtoReflect.Descriptor instead.
 func (*RunInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RunInfo) GetProject() string {
@@ -2488,7 +2595,7 @@ type StartRunRequest struct {
 
 func (x *StartRunRequest) Reset() {
 	*x = StartRunRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2500,7 +2607,7 @@ func (x *StartRunRequest) String() string {
 func (*StartRunRequest) ProtoMessage() {}
 
 func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,7 +2620,7 @@ func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRunRequest.ProtoReflect.Descriptor instead.
 func (*StartRunRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *StartRunRequest) GetRequestId() string {
@@ -2553,7 +2660,7 @@ type StartRunResponse struct {
 
 func (x *StartRunResponse) Reset() {
 	*x = StartRunResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2565,7 +2672,7 @@ func (x *StartRunResponse) String() string {
 func (*StartRunResponse) ProtoMessage() {}
 
 func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2578,7 +2685,7 @@ func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRunResponse.ProtoReflect.Descriptor instead.
 func (*StartRunResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *StartRunResponse) GetNumber() uint64 {
@@ -2600,7 +2707,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2612,7 +2719,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2625,7 +2732,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ExplainRequest) GetProject() string {
@@ -2659,7 +2766,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2671,7 +2778,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2684,7 +2791,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ExplainResponse) GetPods() []*Explanation {
@@ -2702,7 +2809,7 @@ type GetCapacityRequest struct {
 
 func (x *GetCapacityRequest) Reset() {
 	*x = GetCapacityRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2714,7 +2821,7 @@ func (x *GetCapacityRequest) String() string {
 func (*GetCapacityRequest) ProtoMessage() {}
 
 func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2727,7 +2834,7 @@ func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityRequest.ProtoReflect.Descriptor instead.
 func (*GetCapacityRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
 }
 
 type GetCapacityResponse struct {
@@ -2739,7 +2846,7 @@ type GetCapacityResponse struct {
 
 func (x *GetCapacityResponse) Reset() {
 	*x = GetCapacityResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2751,7 +2858,7 @@ func (x *GetCapacityResponse) String() string {
 func (*GetCapacityResponse) ProtoMessage() {}
 
 func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2764,7 +2871,7 @@ func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityResponse.ProtoReflect.Descriptor instead.
 func (*GetCapacityResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetCapacityResponse) GetCapacity() *CapacityInfo {
@@ -2784,7 +2891,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2796,7 +2903,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2809,7 +2916,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CheckpointRequest) GetChanges() bool {
@@ -2828,7 +2935,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2840,7 +2947,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2853,7 +2960,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *CheckpointResponse) GetOutput() *CallOutput {
@@ -2875,7 +2982,7 @@ type DrainHostRequest struct {
 
 func (x *DrainHostRequest) Reset() {
 	*x = DrainHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2887,7 +2994,7 @@ func (x *DrainHostRequest) String() string {
 func (*DrainHostRequest) ProtoMessage() {}
 
 func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2900,7 +3007,7 @@ func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
 func (*DrainHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DrainHostRequest) GetRequestId() string {
@@ -2932,7 +3039,7 @@ type DrainHostResponse struct {
 
 func (x *DrainHostResponse) Reset() {
 	*x = DrainHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2944,7 +3051,7 @@ func (x *DrainHostResponse) String() string {
 func (*DrainHostResponse) ProtoMessage() {}
 
 func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2957,7 +3064,7 @@ func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostResponse.ProtoReflect.Descriptor instead.
 func (*DrainHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
 }
 
 type RebalanceRequest struct {
@@ -2977,7 +3084,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2989,7 +3096,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3002,7 +3109,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RebalanceRequest) GetRequestId() string {
@@ -3050,7 +3157,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3062,7 +3169,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3075,7 +3182,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RebalanceResponse) GetPods() []*PodInfo {
@@ -3093,7 +3200,7 @@ type GetConditionRequest struct {
 
 func (x *GetConditionRequest) Reset() {
 	*x = GetConditionRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3105,7 +3212,7 @@ func (x *GetConditionRequest) String() string {
 func (*GetConditionRequest) ProtoMessage() {}
 
 func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3118,7 +3225,7 @@ func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionRequest.ProtoReflect.Descriptor instead.
 func (*GetConditionRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
 }
 
 type GetConditionResponse struct {
@@ -3130,7 +3237,7 @@ type GetConditionResponse struct {
 
 func (x *GetConditionResponse) Reset() {
 	*x = GetConditionResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3142,7 +3249,7 @@ func (x *GetConditionResponse) String() string {
 func (*GetConditionResponse) ProtoMessage() {}
 
 func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3155,7 +3262,7 @@ func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionResponse.ProtoReflect.Descriptor instead.
 func (*GetConditionResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetConditionResponse) GetCondition() *ConditionInfo {
@@ -3175,7 +3282,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3187,7 +3294,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3200,7 +3307,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ResumeRequest) GetRequestId() string {
@@ -3227,7 +3334,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3239,7 +3346,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3252,7 +3359,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ResumeResponse) GetMessage() string {
@@ -3272,7 +3379,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3284,7 +3391,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3297,7 +3404,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -3324,7 +3431,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3336,7 +3443,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3349,7 +3456,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -3372,7 +3479,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3384,7 +3491,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3397,7 +3504,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -3432,7 +3539,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3444,7 +3551,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3457,7 +3564,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -3485,7 +3592,7 @@ type DrainLocationRequest struct {
 
 func (x *DrainLocationRequest) Reset() {
 	*x = DrainLocationRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3497,7 +3604,7 @@ func (x *DrainLocationRequest) String() string {
 func (*DrainLocationRequest) ProtoMessage() {}
 
 func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3510,7 +3617,7 @@ func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainLocationRequest.ProtoReflect.Descriptor instead.
 func (*DrainLocationRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *DrainLocationRequest) GetRequestId() string {
@@ -3543,7 +3650,7 @@ type DrainLocationResponse struct {
 
 func (x *DrainLocationResponse) Reset() {
 	*x = DrainLocationResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3555,7 +3662,7 @@ func (x *DrainLocationResponse) String() string {
 func (*DrainLocationResponse) ProtoMessage() {}
 
 func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3568,7 +3675,7 @@ func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainLocationResponse.ProtoReflect.Descriptor instead.
 func (*DrainLocationResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *DrainLocationResponse) GetMessage() string {
@@ -3589,7 +3696,7 @@ type EndDrillRequest struct {
 
 func (x *EndDrillRequest) Reset() {
 	*x = EndDrillRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3601,7 +3708,7 @@ func (x *EndDrillRequest) String() string {
 func (*EndDrillRequest) ProtoMessage() {}
 
 func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3614,7 +3721,7 @@ func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDrillRequest.ProtoReflect.Descriptor instead.
 func (*EndDrillRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *EndDrillRequest) GetRequestId() string {
@@ -3640,7 +3747,7 @@ type EndDrillResponse struct {
 
 func (x *EndDrillResponse) Reset() {
 	*x = EndDrillResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3652,7 +3759,7 @@ func (x *EndDrillResponse) String() string {
 func (*EndDrillResponse) ProtoMessage() {}
 
 func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3665,7 +3772,7 @@ func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDrillResponse.ProtoReflect.Descriptor instead.
 func (*EndDrillResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *EndDrillResponse) GetId() string {
@@ -3776,7 +3883,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x0elabel_selector\x18\x03 \x01(\tR\rlabelSelector\"e\n" +
 	"\x11ListHostsResponse\x12(\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x12.atoll.v1.HostInfoR\x05hosts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe2\a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xba\b\n" +
 	"\bHostInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x12)\n" +
@@ -3803,7 +3910,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x13certificate_expires\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x12certificateExpires\x12\x18\n" +
 	"\arevoked\x18\x16 \x01(\bR\arevoked\x12\x1f\n" +
 	"\vssh_address\x18\x17 \x01(\tR\n" +
-	"sshAddress\x1a9\n" +
+	"sshAddress\x12.\n" +
+	"\breserved\x18\x18 \x01(\v2\x12.atoll.v1.CapacityR\breserved\x12&\n" +
+	"\x04used\x18\x19 \x01(\v2\x12.atoll.v1.CapacityR\x04used\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -3813,7 +3922,11 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x0fReadLogsRequest\x120\n" +
 	"\x05query\x18\x01 \x01(\v2\x12.atoll.v1.LogQueryB\x06\xbaH\x03\xc8\x01\x01R\x05query\";\n" +
 	"\x10ReadLogsResponse\x12'\n" +
-	"\x05lines\x18\x01 \x03(\v2\x11.atoll.v1.LogLineR\x05lines\"\\\n" +
+	"\x05lines\x18\x01 \x03(\v2\x11.atoll.v1.LogLineR\x05lines\"#\n" +
+	"\x0fGetUsageRequest\x12\x10\n" +
+	"\x03pod\x18\x01 \x01(\tR\x03pod\"C\n" +
+	"\x10GetUsageResponse\x12/\n" +
+	"\asamples\x18\x01 \x03(\v2\x15.atoll.v1.UsageSampleR\asamples\"\\\n" +
 	"\vExecRequest\x12\"\n" +
 	"\x04exec\x18\x01 \x01(\v2\x0e.atoll.v1.ExecR\x04exec\x12)\n" +
 	"\x05input\x18\x02 \x01(\v2\x13.atoll.v1.CallInputR\x05input\"<\n" +
@@ -3963,13 +4076,14 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\x9e\x0e\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xe1\x0e\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12F\n" +
 	"\tWatchPods\x12\x1a.atoll.v1.WatchPodsRequest\x1a\x1b.atoll.v1.WatchPodsResponse0\x01\x12P\n" +
 	"\rListEndpoints\x12\x1e.atoll.v1.ListEndpointsRequest\x1a\x1f.atoll.v1.ListEndpointsResponse\x12D\n" +
 	"\tListHosts\x12\x1a.atoll.v1.ListHostsRequest\x1a\x1b.atoll.v1.ListHostsResponse\x12C\n" +
-	"\bReadLogs\x12\x19.atoll.v1.ReadLogsRequest\x1a\x1a.atoll.v1.ReadLogsResponse0\x01\x129\n" +
+	"\bReadLogs\x12\x19.atoll.v1.ReadLogsRequest\x1a\x1a.atoll.v1.ReadLogsResponse0\x01\x12A\n" +
+	"\bGetUsage\x12\x19.atoll.v1.GetUsageRequest\x1a\x1a.atoll.v1.GetUsageResponse\x129\n" +
 	"\x04Exec\x12\x15.atoll.v1.ExecRequest\x1a\x16.atoll.v1.ExecResponse(\x010\x01\x12C\n" +
 	"\bDownload\x12\x19.atoll.v1.DownloadRequest\x1a\x1a.atoll.v1.DownloadResponse0\x01\x12?\n" +
 	"\x06Upload\x12\x17.atoll.v1.UploadRequest\x1a\x18.atoll.v1.UploadResponse(\x010\x01\x12J\n" +
@@ -4006,7 +4120,7 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                 // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
@@ -4022,190 +4136,198 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*HostInfo)(nil),               // 11: atoll.v1.HostInfo
 	(*ReadLogsRequest)(nil),        // 12: atoll.v1.ReadLogsRequest
 	(*ReadLogsResponse)(nil),       // 13: atoll.v1.ReadLogsResponse
-	(*ExecRequest)(nil),            // 14: atoll.v1.ExecRequest
-	(*ExecResponse)(nil),           // 15: atoll.v1.ExecResponse
-	(*DownloadRequest)(nil),        // 16: atoll.v1.DownloadRequest
-	(*DownloadResponse)(nil),       // 17: atoll.v1.DownloadResponse
-	(*UploadRequest)(nil),          // 18: atoll.v1.UploadRequest
-	(*UploadResponse)(nil),         // 19: atoll.v1.UploadResponse
-	(*ListVolumesRequest)(nil),     // 20: atoll.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),    // 21: atoll.v1.ListVolumesResponse
-	(*VolumeInfo)(nil),             // 22: atoll.v1.VolumeInfo
-	(*ExportVolumeRequest)(nil),    // 23: atoll.v1.ExportVolumeRequest
-	(*ExportVolumeResponse)(nil),   // 24: atoll.v1.ExportVolumeResponse
-	(*ImportVolumeRequest)(nil),    // 25: atoll.v1.ImportVolumeRequest
-	(*NewVolume)(nil),              // 26: atoll.v1.NewVolume
-	(*ImportVolumeResponse)(nil),   // 27: atoll.v1.ImportVolumeResponse
-	(*ReleaseVolumesRequest)(nil),  // 28: atoll.v1.ReleaseVolumesRequest
-	(*ReleaseVolumesResponse)(nil), // 29: atoll.v1.ReleaseVolumesResponse
-	(*ListRunsRequest)(nil),        // 30: atoll.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),       // 31: atoll.v1.ListRunsResponse
-	(*RunInfo)(nil),                // 32: atoll.v1.RunInfo
-	(*StartRunRequest)(nil),        // 33: atoll.v1.StartRunRequest
-	(*StartRunResponse)(nil),       // 34: atoll.v1.StartRunResponse
-	(*ExplainRequest)(nil),         // 35: atoll.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 36: atoll.v1.ExplainResponse
-	(*GetCapacityRequest)(nil),     // 37: atoll.v1.GetCapacityRequest
-	(*GetCapacityResponse)(nil),    // 38: atoll.v1.GetCapacityResponse
-	(*CheckpointRequest)(nil),      // 39: atoll.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),     // 40: atoll.v1.CheckpointResponse
-	(*DrainHostRequest)(nil),       // 41: atoll.v1.DrainHostRequest
-	(*DrainHostResponse)(nil),      // 42: atoll.v1.DrainHostResponse
-	(*RebalanceRequest)(nil),       // 43: atoll.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),      // 44: atoll.v1.RebalanceResponse
-	(*GetConditionRequest)(nil),    // 45: atoll.v1.GetConditionRequest
-	(*GetConditionResponse)(nil),   // 46: atoll.v1.GetConditionResponse
-	(*ResumeRequest)(nil),          // 47: atoll.v1.ResumeRequest
-	(*ResumeResponse)(nil),         // 48: atoll.v1.ResumeResponse
-	(*RemoveHostRequest)(nil),      // 49: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 50: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 51: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 52: atoll.v1.CreateTokenResponse
-	(*DrainLocationRequest)(nil),   // 53: atoll.v1.DrainLocationRequest
-	(*DrainLocationResponse)(nil),  // 54: atoll.v1.DrainLocationResponse
-	(*EndDrillRequest)(nil),        // 55: atoll.v1.EndDrillRequest
-	(*EndDrillResponse)(nil),       // 56: atoll.v1.EndDrillResponse
-	nil,                            // 57: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 58: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 59: atoll.v1.PodInfo.PublishedEntry
-	nil,                            // 60: atoll.v1.HostInfo.LabelsEntry
-	nil,                            // 61: atoll.v1.HostInfo.CountedEntry
-	(PodState)(0),                  // 62: atoll.v1.PodState
-	(*WatchProgress)(nil),          // 63: atoll.v1.WatchProgress
-	(*timestamppb.Timestamp)(nil),  // 64: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 65: atoll.v1.Capacity
-	(*Usage)(nil),                  // 66: atoll.v1.Usage
-	(Priority)(0),                  // 67: atoll.v1.Priority
-	(*DataVersion)(nil),            // 68: atoll.v1.DataVersion
-	(Protocol)(0),                  // 69: atoll.v1.Protocol
-	(Runtime)(0),                   // 70: atoll.v1.Runtime
-	(Feature)(0),                   // 71: atoll.v1.Feature
-	(*durationpb.Duration)(nil),    // 72: google.protobuf.Duration
-	(*LogQuery)(nil),               // 73: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 74: atoll.v1.LogLine
-	(*Exec)(nil),                   // 75: atoll.v1.Exec
-	(*CallInput)(nil),              // 76: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 77: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 78: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 79: atoll.v1.VolumeState
-	(*Run)(nil),                    // 80: atoll.v1.Run
-	(*Explanation)(nil),            // 81: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 82: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),          // 83: atoll.v1.ConditionInfo
-	(*Ref)(nil),                    // 84: atoll.v1.Ref
+	(*GetUsageRequest)(nil),        // 14: atoll.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),       // 15: atoll.v1.GetUsageResponse
+	(*ExecRequest)(nil),            // 16: atoll.v1.ExecRequest
+	(*ExecResponse)(nil),           // 17: atoll.v1.ExecResponse
+	(*DownloadRequest)(nil),        // 18: atoll.v1.DownloadRequest
+	(*DownloadResponse)(nil),       // 19: atoll.v1.DownloadResponse
+	(*UploadRequest)(nil),          // 20: atoll.v1.UploadRequest
+	(*UploadResponse)(nil),         // 21: atoll.v1.UploadResponse
+	(*ListVolumesRequest)(nil),     // 22: atoll.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),    // 23: atoll.v1.ListVolumesResponse
+	(*VolumeInfo)(nil),             // 24: atoll.v1.VolumeInfo
+	(*ExportVolumeRequest)(nil),    // 25: atoll.v1.ExportVolumeRequest
+	(*ExportVolumeResponse)(nil),   // 26: atoll.v1.ExportVolumeResponse
+	(*ImportVolumeRequest)(nil),    // 27: atoll.v1.ImportVolumeRequest
+	(*NewVolume)(nil),              // 28: atoll.v1.NewVolume
+	(*ImportVolumeResponse)(nil),   // 29: atoll.v1.ImportVolumeResponse
+	(*ReleaseVolumesRequest)(nil),  // 30: atoll.v1.ReleaseVolumesRequest
+	(*ReleaseVolumesResponse)(nil), // 31: atoll.v1.ReleaseVolumesResponse
+	(*ListRunsRequest)(nil),        // 32: atoll.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 33: atoll.v1.ListRunsResponse
+	(*RunInfo)(nil),                // 34: atoll.v1.RunInfo
+	(*StartRunRequest)(nil),        // 35: atoll.v1.StartRunRequest
+	(*StartRunResponse)(nil),       // 36: atoll.v1.StartRunResponse
+	(*ExplainRequest)(nil),         // 37: atoll.v1.ExplainRequest
+	(*ExplainResponse)(nil),        // 38: atoll.v1.ExplainResponse
+	(*GetCapacityRequest)(nil),     // 39: atoll.v1.GetCapacityRequest
+	(*GetCapacityResponse)(nil),    // 40: atoll.v1.GetCapacityResponse
+	(*CheckpointRequest)(nil),      // 41: atoll.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),     // 42: atoll.v1.CheckpointResponse
+	(*DrainHostRequest)(nil),       // 43: atoll.v1.DrainHostRequest
+	(*DrainHostResponse)(nil),      // 44: atoll.v1.DrainHostResponse
+	(*RebalanceRequest)(nil),       // 45: atoll.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),      // 46: atoll.v1.RebalanceResponse
+	(*GetConditionRequest)(nil),    // 47: atoll.v1.GetConditionRequest
+	(*GetConditionResponse)(nil),   // 48: atoll.v1.GetConditionResponse
+	(*ResumeRequest)(nil),          // 49: atoll.v1.ResumeRequest
+	(*ResumeResponse)(nil),         // 50: atoll.v1.ResumeResponse
+	(*RemoveHostRequest)(nil),      // 51: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),     // 52: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),     // 53: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 54: atoll.v1.CreateTokenResponse
+	(*DrainLocationRequest)(nil),   // 55: atoll.v1.DrainLocationRequest
+	(*DrainLocationResponse)(nil),  // 56: atoll.v1.DrainLocationResponse
+	(*EndDrillRequest)(nil),        // 57: atoll.v1.EndDrillRequest
+	(*EndDrillResponse)(nil),       // 58: atoll.v1.EndDrillResponse
+	nil,                            // 59: atoll.v1.PodInfo.EndpointsEntry
+	nil,                            // 60: atoll.v1.PodInfo.PidsEntry
+	nil,                            // 61: atoll.v1.PodInfo.PublishedEntry
+	nil,                            // 62: atoll.v1.HostInfo.LabelsEntry
+	nil,                            // 63: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                  // 64: atoll.v1.PodState
+	(*WatchProgress)(nil),          // 65: atoll.v1.WatchProgress
+	(*timestamppb.Timestamp)(nil),  // 66: google.protobuf.Timestamp
+	(*Capacity)(nil),               // 67: atoll.v1.Capacity
+	(*Usage)(nil),                  // 68: atoll.v1.Usage
+	(Priority)(0),                  // 69: atoll.v1.Priority
+	(*DataVersion)(nil),            // 70: atoll.v1.DataVersion
+	(Protocol)(0),                  // 71: atoll.v1.Protocol
+	(Runtime)(0),                   // 72: atoll.v1.Runtime
+	(Feature)(0),                   // 73: atoll.v1.Feature
+	(*durationpb.Duration)(nil),    // 74: google.protobuf.Duration
+	(*LogQuery)(nil),               // 75: atoll.v1.LogQuery
+	(*LogLine)(nil),                // 76: atoll.v1.LogLine
+	(*UsageSample)(nil),            // 77: atoll.v1.UsageSample
+	(*Exec)(nil),                   // 78: atoll.v1.Exec
+	(*CallInput)(nil),              // 79: atoll.v1.CallInput
+	(*CallOutput)(nil),             // 80: atoll.v1.CallOutput
+	(*ContainerPath)(nil),          // 81: atoll.v1.ContainerPath
+	(VolumeState)(0),               // 82: atoll.v1.VolumeState
+	(*Run)(nil),                    // 83: atoll.v1.Run
+	(*Explanation)(nil),            // 84: atoll.v1.Explanation
+	(*CapacityInfo)(nil),           // 85: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),          // 86: atoll.v1.ConditionInfo
+	(*Ref)(nil),                    // 87: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
-	62, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
+	64, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	62, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
+	64, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 3: atoll.v1.WatchPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	63, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
-	62, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	57, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	58, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	64, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	65, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	66, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	59, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	67, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
-	68, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
-	64, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
+	65, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
+	64, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	59, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	60, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	66, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	67, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	68, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	61, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	69, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	70, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
+	66, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
 	8,  // 15: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	69, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	71, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
 	11, // 17: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
 	0,  // 18: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	70, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	65, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	65, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	64, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	71, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	60, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	61, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	72, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	64, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	73, // 28: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	74, // 29: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	75, // 30: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	76, // 31: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	77, // 32: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	78, // 33: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	77, // 34: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	78, // 35: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	76, // 36: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	77, // 37: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
-	22, // 38: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
-	0,  // 39: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	79, // 40: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	64, // 41: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	77, // 42: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	26, // 43: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	76, // 44: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	77, // 45: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	32, // 46: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	80, // 47: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	81, // 48: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	82, // 49: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	77, // 50: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
-	5,  // 51: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	83, // 52: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	84, // 53: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	72, // 54: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	64, // 55: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 56: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	3,  // 57: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
-	6,  // 58: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	9,  // 59: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	12, // 60: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	14, // 61: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	16, // 62: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	18, // 63: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	20, // 64: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	23, // 65: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	25, // 66: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	28, // 67: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	30, // 68: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	33, // 69: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	41, // 70: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	43, // 71: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	35, // 72: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	37, // 73: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	39, // 74: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	45, // 75: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	47, // 76: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	49, // 77: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	51, // 78: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	53, // 79: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
-	55, // 80: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
-	2,  // 81: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	4,  // 82: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
-	7,  // 83: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	10, // 84: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	13, // 85: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	15, // 86: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	17, // 87: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	19, // 88: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	21, // 89: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	24, // 90: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	27, // 91: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	29, // 92: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	31, // 93: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	34, // 94: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	42, // 95: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	44, // 96: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	36, // 97: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	38, // 98: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	40, // 99: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	46, // 100: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	48, // 101: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	50, // 102: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	52, // 103: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	54, // 104: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
-	56, // 105: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
-	81, // [81:106] is the sub-list for method output_type
-	56, // [56:81] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	72, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	67, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	67, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	66, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	73, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	62, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	63, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	74, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	66, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	67, // 28: atoll.v1.HostInfo.reserved:type_name -> atoll.v1.Capacity
+	67, // 29: atoll.v1.HostInfo.used:type_name -> atoll.v1.Capacity
+	75, // 30: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	76, // 31: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	77, // 32: atoll.v1.GetUsageResponse.samples:type_name -> atoll.v1.UsageSample
+	78, // 33: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	79, // 34: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	80, // 35: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	81, // 36: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	80, // 37: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	81, // 38: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	79, // 39: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	80, // 40: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	24, // 41: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
+	0,  // 42: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
+	82, // 43: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	66, // 44: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	80, // 45: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	28, // 46: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	79, // 47: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	80, // 48: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	34, // 49: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	83, // 50: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	84, // 51: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	85, // 52: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	80, // 53: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	5,  // 54: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	86, // 55: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	87, // 56: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	74, // 57: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	66, // 58: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 59: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	3,  // 60: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
+	6,  // 61: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	9,  // 62: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	12, // 63: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	14, // 64: atoll.v1.LocationService.GetUsage:input_type -> atoll.v1.GetUsageRequest
+	16, // 65: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	18, // 66: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	20, // 67: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	22, // 68: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	25, // 69: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	27, // 70: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	30, // 71: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	32, // 72: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	35, // 73: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	43, // 74: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	45, // 75: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	37, // 76: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	39, // 77: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	41, // 78: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	47, // 79: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	49, // 80: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	51, // 81: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	53, // 82: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	55, // 83: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
+	57, // 84: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
+	2,  // 85: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	4,  // 86: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
+	7,  // 87: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	10, // 88: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	13, // 89: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	15, // 90: atoll.v1.LocationService.GetUsage:output_type -> atoll.v1.GetUsageResponse
+	17, // 91: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	19, // 92: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	21, // 93: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	23, // 94: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	26, // 95: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	29, // 96: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	31, // 97: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	33, // 98: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	36, // 99: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	44, // 100: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	46, // 101: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	38, // 102: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	40, // 103: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	42, // 104: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	48, // 105: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	50, // 106: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	52, // 107: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	54, // 108: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	56, // 109: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
+	58, // 110: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
+	85, // [85:111] is the sub-list for method output_type
+	59, // [59:85] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -4229,7 +4351,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   61,
+			NumMessages:   63,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

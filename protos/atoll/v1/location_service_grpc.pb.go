@@ -24,6 +24,7 @@ const (
 	LocationService_ListEndpoints_FullMethodName  = "/atoll.v1.LocationService/ListEndpoints"
 	LocationService_ListHosts_FullMethodName      = "/atoll.v1.LocationService/ListHosts"
 	LocationService_ReadLogs_FullMethodName       = "/atoll.v1.LocationService/ReadLogs"
+	LocationService_GetUsage_FullMethodName       = "/atoll.v1.LocationService/GetUsage"
 	LocationService_Exec_FullMethodName           = "/atoll.v1.LocationService/Exec"
 	LocationService_Download_FullMethodName       = "/atoll.v1.LocationService/Download"
 	LocationService_Upload_FullMethodName         = "/atoll.v1.LocationService/Upload"
@@ -62,6 +63,8 @@ type LocationServiceClient interface {
 	ListHosts(ctx context.Context, in *ListHostsRequest, opts ...grpc.CallOption) (*ListHostsResponse, error)
 	// ReadLogs relays a pod's output from its host. It sends an empty response first, once the host has answered.
 	ReadLogs(ctx context.Context, in *ReadLogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadLogsResponse], error)
+	// GetUsage returns a pod's latest 180 measurements, which its host agent keeps in memory.
+	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
 	// Exec runs a command in a container. The command is killed if the stream ends first.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecRequest, ExecResponse], error)
 	// Download sends a container's file or folder as a tar archive, in which it has its own name.
@@ -179,6 +182,16 @@ func (c *locationServiceClient) ReadLogs(ctx context.Context, in *ReadLogsReques
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LocationService_ReadLogsClient = grpc.ServerStreamingClient[ReadLogsResponse]
+
+func (c *locationServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUsageResponse)
+	err := c.cc.Invoke(ctx, LocationService_GetUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *locationServiceClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecRequest, ExecResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -432,6 +445,8 @@ type LocationServiceServer interface {
 	ListHosts(context.Context, *ListHostsRequest) (*ListHostsResponse, error)
 	// ReadLogs relays a pod's output from its host. It sends an empty response first, once the host has answered.
 	ReadLogs(*ReadLogsRequest, grpc.ServerStreamingServer[ReadLogsResponse]) error
+	// GetUsage returns a pod's latest 180 measurements, which its host agent keeps in memory.
+	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
 	// Exec runs a command in a container. The command is killed if the stream ends first.
 	Exec(grpc.BidiStreamingServer[ExecRequest, ExecResponse]) error
 	// Download sends a container's file or folder as a tar archive, in which it has its own name.
@@ -496,6 +511,9 @@ func (UnimplementedLocationServiceServer) ListHosts(context.Context, *ListHostsR
 }
 func (UnimplementedLocationServiceServer) ReadLogs(*ReadLogsRequest, grpc.ServerStreamingServer[ReadLogsResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadLogs not implemented")
+}
+func (UnimplementedLocationServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
 }
 func (UnimplementedLocationServiceServer) Exec(grpc.BidiStreamingServer[ExecRequest, ExecResponse]) error {
 	return status.Error(codes.Unimplemented, "method Exec not implemented")
@@ -653,6 +671,24 @@ func _LocationService_ReadLogs_Handler(srv interface{}, stream grpc.ServerStream
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LocationService_ReadLogsServer = grpc.ServerStreamingServer[ReadLogsResponse]
+
+func _LocationService_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).GetUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_GetUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).GetUsage(ctx, req.(*GetUsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _LocationService_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(LocationServiceServer).Exec(&grpc.GenericServerStream[ExecRequest, ExecResponse]{ServerStream: stream})
@@ -978,6 +1014,10 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListHosts",
 			Handler:    _LocationService_ListHosts_Handler,
+		},
+		{
+			MethodName: "GetUsage",
+			Handler:    _LocationService_GetUsage_Handler,
 		},
 		{
 			MethodName: "ListVolumes",

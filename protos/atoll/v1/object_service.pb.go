@@ -1351,7 +1351,11 @@ type ListRequest struct {
 	// Such as "team=checkout,tier in (a,b),!legacy".
 	LabelSelector string `protobuf:"bytes,5,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	// With KIND_CUSTOM: the name of one registered kind. Empty means all of them.
-	CustomKind    string `protobuf:"bytes,6,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
+	CustomKind string `protobuf:"bytes,6,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
+	// Selects those with this text in their names.
+	NameContains string `protobuf:"bytes,7,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
+	// Selects those in any of these states. Empty means every state.
+	States        []StageState `protobuf:"varint,8,rep,packed,name=states,proto3,enum=atoll.v1.StageState" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1426,6 +1430,20 @@ func (x *ListRequest) GetCustomKind() string {
 		return x.CustomKind
 	}
 	return ""
+}
+
+func (x *ListRequest) GetNameContains() string {
+	if x != nil {
+		return x.NameContains
+	}
+	return ""
+}
+
+func (x *ListRequest) GetStates() []StageState {
+	if x != nil {
+		return x.States
+	}
+	return nil
 }
 
 type ListResponse struct {
@@ -1691,7 +1709,9 @@ type GetStatusResponse struct {
 	// that of the spec in force: completed once its pods are all available, failed while they crash.
 	Outcome Outcome `protobuf:"varint,2,opt,name=outcome,proto3,enum=atoll.v1.Outcome" json:"outcome,omitempty"`
 	// Why that revision failed.
-	Failure       string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	// From global: the newest revision's way through the locations, in order.
+	Steps         []*StepStatus `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1745,6 +1765,13 @@ func (x *GetStatusResponse) GetFailure() string {
 		return x.Failure
 	}
 	return ""
+}
+
+func (x *GetStatusResponse) GetSteps() []*StepStatus {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
 }
 
 type HistoryRequest struct {
@@ -2490,7 +2517,7 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\v2\x10.atoll.v1.ObjectR\x06object\x122\n" +
 	"\brevision\x18\x02 \x01(\v2\x16.atoll.v1.RevisionInfoR\brevision\x122\n" +
 	"\boverride\x18\x03 \x01(\v2\x16.atoll.v1.OverrideInfoR\boverride\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"\xd7\x01\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\"\xb4\x02\n" +
 	"\vListRequest\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1d\n" +
@@ -2499,7 +2526,9 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\tpage_size\x18\x04 \x01(\rR\bpageSize\x12%\n" +
 	"\x0elabel_selector\x18\x05 \x01(\tR\rlabelSelector\x12\x1f\n" +
 	"\vcustom_kind\x18\x06 \x01(\tR\n" +
-	"customKind\"d\n" +
+	"customKind\x12#\n" +
+	"\rname_contains\x18\a \x01(\tR\fnameContains\x126\n" +
+	"\x06states\x18\b \x03(\x0e2\x14.atoll.v1.StageStateB\b\xbaH\x05\x92\x01\x02\x10 R\x06states\"d\n" +
 	"\fListResponse\x12,\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x10.atoll.v1.StatusR\bstatuses\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd3\x01\n" +
@@ -2517,11 +2546,12 @@ const file_atoll_v1_object_service_proto_rawDesc = "" +
 	"\bprogress\x18\x03 \x01(\v2\x17.atoll.v1.WatchProgressR\bprogress\"W\n" +
 	"\x10GetStatusRequest\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"\x84\x01\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"\xb0\x01\n" +
 	"\x11GetStatusResponse\x12(\n" +
 	"\x06status\x18\x01 \x01(\v2\x10.atoll.v1.StatusR\x06status\x12+\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x11.atoll.v1.OutcomeR\aoutcome\x12\x18\n" +
-	"\afailure\x18\x03 \x01(\tR\afailure\"9\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\x12*\n" +
+	"\x05steps\x18\x04 \x03(\v2\x14.atoll.v1.StepStatusR\x05steps\"9\n" +
 	"\x0eHistoryRequest\x12'\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"C\n" +
 	"\x0fHistoryResponse\x120\n" +
@@ -2647,13 +2677,15 @@ var file_atoll_v1_object_service_proto_goTypes = []any{
 	(*OverrideInfo)(nil),          // 42: atoll.v1.OverrideInfo
 	(Kind)(0),                     // 43: atoll.v1.Kind
 	(*RevisionInfo)(nil),          // 44: atoll.v1.RevisionInfo
-	(*Status)(nil),                // 45: atoll.v1.Status
-	(*WatchProgress)(nil),         // 46: atoll.v1.WatchProgress
-	(Outcome)(0),                  // 47: atoll.v1.Outcome
-	(Cause)(0),                    // 48: atoll.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
-	(*Event)(nil),                 // 50: atoll.v1.Event
-	(*Synced)(nil),                // 51: atoll.v1.Synced
+	(StageState)(0),               // 45: atoll.v1.StageState
+	(*Status)(nil),                // 46: atoll.v1.Status
+	(*WatchProgress)(nil),         // 47: atoll.v1.WatchProgress
+	(Outcome)(0),                  // 48: atoll.v1.Outcome
+	(*StepStatus)(nil),            // 49: atoll.v1.StepStatus
+	(Cause)(0),                    // 50: atoll.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 51: google.protobuf.Timestamp
+	(*Event)(nil),                 // 52: atoll.v1.Event
+	(*Synced)(nil),                // 53: atoll.v1.Synced
 }
 var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	35, // 0: atoll.v1.Edit.ref:type_name -> atoll.v1.Ref
@@ -2690,53 +2722,55 @@ var file_atoll_v1_object_service_proto_depIdxs = []int32{
 	44, // 31: atoll.v1.GetResponse.revision:type_name -> atoll.v1.RevisionInfo
 	42, // 32: atoll.v1.GetResponse.override:type_name -> atoll.v1.OverrideInfo
 	43, // 33: atoll.v1.ListRequest.kind:type_name -> atoll.v1.Kind
-	45, // 34: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
-	43, // 35: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
-	45, // 36: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
-	35, // 37: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
-	46, // 38: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
-	35, // 39: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
-	45, // 40: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
-	47, // 41: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
-	35, // 42: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
-	26, // 43: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
-	48, // 44: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
-	47, // 45: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
-	37, // 46: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
-	49, // 47: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	35, // 48: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
-	50, // 49: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
-	31, // 50: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
-	35, // 51: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
-	40, // 52: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
-	34, // 53: atoll.v1.ListSyncedResponse.objects:type_name -> atoll.v1.SyncedObject
-	35, // 54: atoll.v1.SyncedObject.ref:type_name -> atoll.v1.Ref
-	51, // 55: atoll.v1.SyncedObject.synced:type_name -> atoll.v1.Synced
-	8,  // 56: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
-	13, // 57: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
-	16, // 58: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
-	18, // 59: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
-	20, // 60: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
-	22, // 61: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
-	24, // 62: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
-	27, // 63: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
-	29, // 64: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
-	32, // 65: atoll.v1.ObjectService.ListSynced:input_type -> atoll.v1.ListSyncedRequest
-	9,  // 66: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
-	14, // 67: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
-	17, // 68: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
-	19, // 69: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
-	21, // 70: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
-	23, // 71: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
-	25, // 72: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
-	28, // 73: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
-	30, // 74: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
-	33, // 75: atoll.v1.ObjectService.ListSynced:output_type -> atoll.v1.ListSyncedResponse
-	66, // [66:76] is the sub-list for method output_type
-	56, // [56:66] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	45, // 34: atoll.v1.ListRequest.states:type_name -> atoll.v1.StageState
+	46, // 35: atoll.v1.ListResponse.statuses:type_name -> atoll.v1.Status
+	43, // 36: atoll.v1.WatchRequest.kind:type_name -> atoll.v1.Kind
+	46, // 37: atoll.v1.WatchResponse.statuses:type_name -> atoll.v1.Status
+	35, // 38: atoll.v1.WatchResponse.removed:type_name -> atoll.v1.Ref
+	47, // 39: atoll.v1.WatchResponse.progress:type_name -> atoll.v1.WatchProgress
+	35, // 40: atoll.v1.GetStatusRequest.ref:type_name -> atoll.v1.Ref
+	46, // 41: atoll.v1.GetStatusResponse.status:type_name -> atoll.v1.Status
+	48, // 42: atoll.v1.GetStatusResponse.outcome:type_name -> atoll.v1.Outcome
+	49, // 43: atoll.v1.GetStatusResponse.steps:type_name -> atoll.v1.StepStatus
+	35, // 44: atoll.v1.HistoryRequest.ref:type_name -> atoll.v1.Ref
+	26, // 45: atoll.v1.HistoryResponse.entries:type_name -> atoll.v1.HistoryEntry
+	50, // 46: atoll.v1.HistoryEntry.cause:type_name -> atoll.v1.Cause
+	48, // 47: atoll.v1.HistoryEntry.outcome:type_name -> atoll.v1.Outcome
+	37, // 48: atoll.v1.HistoryEntry.origin:type_name -> atoll.v1.Origin
+	51, // 49: atoll.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	35, // 50: atoll.v1.ListEventsRequest.ref:type_name -> atoll.v1.Ref
+	52, // 51: atoll.v1.ListEventsResponse.events:type_name -> atoll.v1.Event
+	31, // 52: atoll.v1.ListOverridesResponse.overrides:type_name -> atoll.v1.LocatedOverride
+	35, // 53: atoll.v1.LocatedOverride.ref:type_name -> atoll.v1.Ref
+	40, // 54: atoll.v1.LocatedOverride.override:type_name -> atoll.v1.Override
+	34, // 55: atoll.v1.ListSyncedResponse.objects:type_name -> atoll.v1.SyncedObject
+	35, // 56: atoll.v1.SyncedObject.ref:type_name -> atoll.v1.Ref
+	53, // 57: atoll.v1.SyncedObject.synced:type_name -> atoll.v1.Synced
+	8,  // 58: atoll.v1.ObjectService.Plan:input_type -> atoll.v1.PlanRequest
+	13, // 59: atoll.v1.ObjectService.Write:input_type -> atoll.v1.WriteRequest
+	16, // 60: atoll.v1.ObjectService.Get:input_type -> atoll.v1.GetRequest
+	18, // 61: atoll.v1.ObjectService.List:input_type -> atoll.v1.ListRequest
+	20, // 62: atoll.v1.ObjectService.Watch:input_type -> atoll.v1.WatchRequest
+	22, // 63: atoll.v1.ObjectService.GetStatus:input_type -> atoll.v1.GetStatusRequest
+	24, // 64: atoll.v1.ObjectService.History:input_type -> atoll.v1.HistoryRequest
+	27, // 65: atoll.v1.ObjectService.ListEvents:input_type -> atoll.v1.ListEventsRequest
+	29, // 66: atoll.v1.ObjectService.ListOverrides:input_type -> atoll.v1.ListOverridesRequest
+	32, // 67: atoll.v1.ObjectService.ListSynced:input_type -> atoll.v1.ListSyncedRequest
+	9,  // 68: atoll.v1.ObjectService.Plan:output_type -> atoll.v1.PlanResponse
+	14, // 69: atoll.v1.ObjectService.Write:output_type -> atoll.v1.WriteResponse
+	17, // 70: atoll.v1.ObjectService.Get:output_type -> atoll.v1.GetResponse
+	19, // 71: atoll.v1.ObjectService.List:output_type -> atoll.v1.ListResponse
+	21, // 72: atoll.v1.ObjectService.Watch:output_type -> atoll.v1.WatchResponse
+	23, // 73: atoll.v1.ObjectService.GetStatus:output_type -> atoll.v1.GetStatusResponse
+	25, // 74: atoll.v1.ObjectService.History:output_type -> atoll.v1.HistoryResponse
+	28, // 75: atoll.v1.ObjectService.ListEvents:output_type -> atoll.v1.ListEventsResponse
+	30, // 76: atoll.v1.ObjectService.ListOverrides:output_type -> atoll.v1.ListOverridesResponse
+	33, // 77: atoll.v1.ObjectService.ListSynced:output_type -> atoll.v1.ListSyncedResponse
+	68, // [68:78] is the sub-list for method output_type
+	58, // [58:68] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_object_service_proto_init() }

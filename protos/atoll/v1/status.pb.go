@@ -9,6 +9,7 @@ package atollv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -173,6 +174,69 @@ func (LocationState) EnumDescriptor() ([]byte, []int) {
 	return file_atoll_v1_status_proto_rawDescGZIP(), []int{1}
 }
 
+// StepState is how far a rollout has come with one step.
+type StepState int32
+
+const (
+	StepState_STEP_STATE_UNSPECIFIED       StepState = 0
+	StepState_STEP_STATE_WAITING           StepState = 1
+	StepState_STEP_STATE_AWAITING_APPROVAL StepState = 2
+	StepState_STEP_STATE_ROLLING           StepState = 3
+	StepState_STEP_STATE_PAUSED            StepState = 4
+	StepState_STEP_STATE_PASSED            StepState = 5
+	// The revision failed before this step had passed.
+	StepState_STEP_STATE_FAILED StepState = 6
+)
+
+// Enum value maps for StepState.
+var (
+	StepState_name = map[int32]string{
+		0: "STEP_STATE_UNSPECIFIED",
+		1: "STEP_STATE_WAITING",
+		2: "STEP_STATE_AWAITING_APPROVAL",
+		3: "STEP_STATE_ROLLING",
+		4: "STEP_STATE_PAUSED",
+		5: "STEP_STATE_PASSED",
+		6: "STEP_STATE_FAILED",
+	}
+	StepState_value = map[string]int32{
+		"STEP_STATE_UNSPECIFIED":       0,
+		"STEP_STATE_WAITING":           1,
+		"STEP_STATE_AWAITING_APPROVAL": 2,
+		"STEP_STATE_ROLLING":           3,
+		"STEP_STATE_PAUSED":            4,
+		"STEP_STATE_PASSED":            5,
+		"STEP_STATE_FAILED":            6,
+	}
+)
+
+func (x StepState) Enum() *StepState {
+	p := new(StepState)
+	*p = x
+	return p
+}
+
+func (x StepState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StepState) Descriptor() protoreflect.EnumDescriptor {
+	return file_atoll_v1_status_proto_enumTypes[2].Descriptor()
+}
+
+func (StepState) Type() protoreflect.EnumType {
+	return &file_atoll_v1_status_proto_enumTypes[2]
+}
+
+func (x StepState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StepState.Descriptor instead.
+func (StepState) EnumDescriptor() ([]byte, []int) {
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
 // EventType classifies events for programs.
 type EventType int32
 
@@ -281,11 +345,11 @@ func (x EventType) String() string {
 }
 
 func (EventType) Descriptor() protoreflect.EnumDescriptor {
-	return file_atoll_v1_status_proto_enumTypes[2].Descriptor()
+	return file_atoll_v1_status_proto_enumTypes[3].Descriptor()
 }
 
 func (EventType) Type() protoreflect.EnumType {
-	return &file_atoll_v1_status_proto_enumTypes[2]
+	return &file_atoll_v1_status_proto_enumTypes[3]
 }
 
 func (x EventType) Number() protoreflect.EnumNumber {
@@ -294,7 +358,7 @@ func (x EventType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
-	return file_atoll_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 // Status describes an object in every location, or in one.
@@ -619,6 +683,94 @@ func (x *LocationStatus) GetData() []*DataTally {
 	return nil
 }
 
+// StepStatus describes one step of a rollout, or the job that goes before them.
+type StepStatus struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Locations []string               `protobuf:"bytes,1,rep,name=locations,proto3" json:"locations,omitempty"`
+	State     StepState              `protobuf:"varint,2,opt,name=state,proto3,enum=atoll.v1.StepState" json:"state,omitempty"`
+	Soak      *durationpb.Duration   `protobuf:"bytes,3,opt,name=soak,proto3" json:"soak,omitempty"`
+	// Whether it needs a person's approval to start.
+	Approval bool `protobuf:"varint,4,opt,name=approval,proto3" json:"approval,omitempty"`
+	// A later step's location that goes alone, because none of this step's can give evidence.
+	StandIn string `protobuf:"bytes,5,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"`
+	// The job's unit; empty for a step.
+	BeforeJob     string `protobuf:"bytes,6,opt,name=before_job,json=beforeJob,proto3" json:"before_job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepStatus) Reset() {
+	*x = StepStatus{}
+	mi := &file_atoll_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepStatus) ProtoMessage() {}
+
+func (x *StepStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepStatus.ProtoReflect.Descriptor instead.
+func (*StepStatus) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StepStatus) GetLocations() []string {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+func (x *StepStatus) GetState() StepState {
+	if x != nil {
+		return x.State
+	}
+	return StepState_STEP_STATE_UNSPECIFIED
+}
+
+func (x *StepStatus) GetSoak() *durationpb.Duration {
+	if x != nil {
+		return x.Soak
+	}
+	return nil
+}
+
+func (x *StepStatus) GetApproval() bool {
+	if x != nil {
+		return x.Approval
+	}
+	return false
+}
+
+func (x *StepStatus) GetStandIn() string {
+	if x != nil {
+		return x.StandIn
+	}
+	return ""
+}
+
+func (x *StepStatus) GetBeforeJob() string {
+	if x != nil {
+		return x.BeforeJob
+	}
+	return ""
+}
+
 // An Event is something that happened to an object.
 type Event struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -638,7 +790,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_atoll_v1_status_proto_msgTypes[2]
+	mi := &file_atoll_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +802,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_status_proto_msgTypes[2]
+	mi := &file_atoll_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +815,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -726,7 +878,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x05\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x05\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -764,7 +916,16 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	" \x01(\tR\x06reason\x12\x16\n" +
 	"\x06placed\x18\v \x01(\rR\x06placed\x12:\n" +
 	"\x11overridden_inputs\x18\f \x03(\v2\r.atoll.v1.RefR\x10overriddenInputs\x12'\n" +
-	"\x04data\x18\r \x03(\v2\x13.atoll.v1.DataTallyR\x04data\"\xf8\x01\n" +
+	"\x04data\x18\r \x03(\v2\x13.atoll.v1.DataTallyR\x04data\"\xda\x01\n" +
+	"\n" +
+	"StepStatus\x12\x1c\n" +
+	"\tlocations\x18\x01 \x03(\tR\tlocations\x12)\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x13.atoll.v1.StepStateR\x05state\x12-\n" +
+	"\x04soak\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04soak\x12\x1a\n" +
+	"\bapproval\x18\x04 \x01(\bR\bapproval\x12\x19\n" +
+	"\bstand_in\x18\x05 \x01(\tR\astandIn\x12\x1d\n" +
+	"\n" +
+	"before_job\x18\x06 \x01(\tR\tbeforeJob\"\xf8\x01\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x13.atoll.v1.EventTypeR\x04type\x12\x18\n" +
@@ -798,7 +959,15 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x16LOCATION_STATE_FAILING\x10\x05\x12\x17\n" +
 	"\x13LOCATION_STATE_HELD\x10\x06\x12\x18\n" +
 	"\x14LOCATION_STATE_AHEAD\x10\a\x12\x1e\n" +
-	"\x1aLOCATION_STATE_UNREACHABLE\x10\b*\xc5\x05\n" +
+	"\x1aLOCATION_STATE_UNREACHABLE\x10\b*\xbe\x01\n" +
+	"\tStepState\x12\x1a\n" +
+	"\x16STEP_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12STEP_STATE_WAITING\x10\x01\x12 \n" +
+	"\x1cSTEP_STATE_AWAITING_APPROVAL\x10\x02\x12\x16\n" +
+	"\x12STEP_STATE_ROLLING\x10\x03\x12\x15\n" +
+	"\x11STEP_STATE_PAUSED\x10\x04\x12\x15\n" +
+	"\x11STEP_STATE_PASSED\x10\x05\x12\x15\n" +
+	"\x11STEP_STATE_FAILED\x10\x06*\xc5\x05\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14EVENT_TYPE_COMMITTED\x10\x01\x12\x19\n" +
@@ -840,46 +1009,51 @@ func file_atoll_v1_status_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_status_proto_rawDescData
 }
 
-var file_atoll_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_atoll_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_atoll_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_atoll_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_atoll_v1_status_proto_goTypes = []any{
 	(StageState)(0),               // 0: atoll.v1.StageState
 	(LocationState)(0),            // 1: atoll.v1.LocationState
-	(EventType)(0),                // 2: atoll.v1.EventType
-	(*Status)(nil),                // 3: atoll.v1.Status
-	(*LocationStatus)(nil),        // 4: atoll.v1.LocationStatus
-	(*Event)(nil),                 // 5: atoll.v1.Event
-	nil,                           // 6: atoll.v1.Status.LabelsEntry
-	(*Origin)(nil),                // 7: atoll.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*Input)(nil),                 // 9: atoll.v1.Input
-	(*BreakGlass)(nil),            // 10: atoll.v1.BreakGlass
-	(*Provision)(nil),             // 11: atoll.v1.Provision
-	(*OverrideInfo)(nil),          // 12: atoll.v1.OverrideInfo
-	(*Ref)(nil),                   // 13: atoll.v1.Ref
-	(*DataTally)(nil),             // 14: atoll.v1.DataTally
+	(StepState)(0),                // 2: atoll.v1.StepState
+	(EventType)(0),                // 3: atoll.v1.EventType
+	(*Status)(nil),                // 4: atoll.v1.Status
+	(*LocationStatus)(nil),        // 5: atoll.v1.LocationStatus
+	(*StepStatus)(nil),            // 6: atoll.v1.StepStatus
+	(*Event)(nil),                 // 7: atoll.v1.Event
+	nil,                           // 8: atoll.v1.Status.LabelsEntry
+	(*Origin)(nil),                // 9: atoll.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Input)(nil),                 // 11: atoll.v1.Input
+	(*BreakGlass)(nil),            // 12: atoll.v1.BreakGlass
+	(*Provision)(nil),             // 13: atoll.v1.Provision
+	(*OverrideInfo)(nil),          // 14: atoll.v1.OverrideInfo
+	(*Ref)(nil),                   // 15: atoll.v1.Ref
+	(*DataTally)(nil),             // 16: atoll.v1.DataTally
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
 }
 var file_atoll_v1_status_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
-	4,  // 1: atoll.v1.Status.locations:type_name -> atoll.v1.LocationStatus
-	7,  // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
-	8,  // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
-	6,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
-	9,  // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
-	10, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
-	11, // 7: atoll.v1.Status.provision:type_name -> atoll.v1.Provision
+	5,  // 1: atoll.v1.Status.locations:type_name -> atoll.v1.LocationStatus
+	9,  // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
+	10, // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
+	8,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
+	11, // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
+	12, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
+	13, // 7: atoll.v1.Status.provision:type_name -> atoll.v1.Provision
 	1,  // 8: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
-	8,  // 9: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
-	12, // 10: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	13, // 11: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
-	14, // 12: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
-	8,  // 13: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 14: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 9: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
+	14, // 10: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
+	15, // 11: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
+	16, // 12: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
+	2,  // 13: atoll.v1.StepStatus.state:type_name -> atoll.v1.StepState
+	17, // 14: atoll.v1.StepStatus.soak:type_name -> google.protobuf.Duration
+	10, // 15: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	3,  // 16: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }
@@ -896,8 +1070,8 @@ func file_atoll_v1_status_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_status_proto_rawDesc), len(file_atoll_v1_status_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   4,
+			NumEnums:      4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
