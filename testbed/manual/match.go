@@ -15,10 +15,10 @@ var varying = []struct {
 }{
 	{regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?Z?`), "TIME"},
 	{regexp.MustCompile(`127\.0\.0\.1:\d+`), "ADDRESS"},
-	{regexp.MustCompile(`\b(\d+(\.\d+)?(ms|s|m|h))+\b`), "DURATION"},
 	{regexp.MustCompile(`\bhost-\d+\b`), "HOST"},
 	{regexp.MustCompile(`(-\d+)-[a-z0-9]{4,8}\b`), "$1-ID"},
 	{regexp.MustCompile(`\b(override|[Dd]rill) [a-z0-9]{8}\b`), "$1 ID"},
+	{regexp.MustCompile(`\b(\d+(\.\d+)?(ms|s|m|h))+\b`), "DURATION"},
 }
 
 func steady(line string) string {
