@@ -1,0 +1,188 @@
+package browser
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-rod/rod/lib/input"
+)
+
+const gated = "rollout: {steps: [{locations: [east], soak: 1s}, {locations: [west], approval: true}]}"
+
+func TestARolloutIsWatchedApprovedAndRolledBack(t *testing.T) {
+	b, s := openTab(t), setUp(t, 1, "east", "west")
+	s.apply(stage("shop", "one", ""), "--wait")
+	b.visit(s.user("developer-1", "--role", "developer").link())
+	b.sees("#user", "developer-1")
+	b.follow(`nav a[href="/stages"]`)
+	b.follow(`#results a`)
+	b.sees("#state", "complete")
+
+	b.run(`() => { window.same = true }`)
+	s.apply(stage("shop", "two", gated))
+	b.sees("#step-1", "passed .* east ready Revision 2 · 2/2 ready")
+	b.sees("#step-2", "awaiting-approval .* west waiting Revision 1")
+	b.check(b.holds(`() => window.same === true`))
+
+	b.follow("#pause")
+	b.sees("#state", "paused")
+	b.follow("#resume")
+	b.follow("#approve")
+	b.sees("#notice", "You approved")
+	b.sees("#step-2", "passed .* west ready Revision 2")
+	b.sees("#events", "approved .*developer-1")
+
+	b.follow(`#pods a`)
+	first := b.sees("#log", `tick \d+$`)
+	b.await(func() error { return unless(b.sees("#log", `tick \d+$`) != first, "the log has not moved") })
+
+	b.visit("/stages/default/shop/history")
+	b.sees("#history", `Revision 2 .*RELEASE.*one.*two.* Revision 1`)
+	b.follow(`#history a.button`)
+	b.sees("#rollback", `Roll back to revision 1 .*two.*one`)
+	b.follow("#confirm")
+	b.sees("#notice", "The rollback is revision 3")
+	b.sees("#in-west", "ready Revision 3")
+	if got := s.atoll("get", "shop", "-o", "yaml"); !strings.Contains(got, "RELEASE: one") {
+		t.Errorf("after the rollback the spec is:\n%s", got)
+	}
+}
+
+func TestWithGlobalKilledALocationsConsoleWorks(t *testing.T) {
+	b, s := openTab(t), setUp(t, 1, "east", "west")
+	onCall := s.user("on-call-1", "--role", "on-call")
+	s.apply(stage("shop", "one", ""), "--wait")
+	s.apply(stage("shop", "two", ""), "--wait")
+	b.visit(onCall.link())
+	b.visit("/stages/default/shop")
+	b.lacks("#stale")
+
+	s.check(s.bed.Kill(t.Context(), "west/servers"))
+	b.sees("#in-west.stale", "unreachable Stale: it had revision 2")
+	b.sees("#gaps", "lacks something from west")
+	s.check(s.bed.Kill(t.Context(), "global"))
+	b.sees("#stale", "Stale: this is as it was at .* does not answer")
+
+	b.visit(onCall.link("--location", "east"))
+	b.sees("#location-east", "running 1 of 1 host usable · 2 pods")
+	b.follow(`nav a[href="/pods"]`)
+	b.follow(`#results a`)
+	b.sees("#log", `tick \d+`)
+	b.follow(`#facts a`)
+	b.follow("#roll-back")
+	b.tabTo(`[name=reason]`)
+	b.write("two loses orders")
+	b.leave(func() { b.press(input.Enter) })
+	b.sees("#notice", "The rollback is override")
+	b.sees("#overrides", `by on-call-1, .*two loses orders Field Base, revision 2 Override .*RELEASE two one`)
+
+	s.check(s.bed.Start(t.Context(), "global"))
+	b.visit(onCall.link())
+	b.sees("#overrides", "shop east on-call-1 .* two loses orders")
+}
+
+// post sends a form from the page, and returns the answer's status and its cause.
+func (b *tab) post(path, fields string, withToken bool) string {
+	b.Helper()
+	return b.run(`async (path, fields, withToken) => {
+		const body = new URLSearchParams(fields)
+		if (withToken) body.set("csrf", document.querySelector("[name=csrf]").value)
+		const answer = await fetch(path, {method: "POST", body})
+		return answer.status + " " + (await answer.text()).match(/id="cause">(.*)</)?.[1]
+	}`, path, fields, withToken)
+}
+
+const (
+	steerPath = "/stages/default/shop/steer"
+	approval  = "action=approve&revision=2&request=r"
+)
+
+// awaitingApproval returns a site whose shop waits at revision 2.
+func awaitingApproval(t *testing.T) *site {
+	s := setUp(t, 1, "east")
+	s.apply(stage("shop", "one", ""), "--wait")
+	s.apply(stage("shop", "two", "rollout: {steps: [{locations: [east], approval: true}]}"))
+	return s
+}
+
+func (s *site) stillAwaitsApproval() {
+	s.Helper()
+	if got := s.atoll("status", "shop"); !strings.Contains(got, "awaiting-approval") {
+		s.Errorf("the rollout has moved:\n%s", got)
+	}
+}
+
+func TestAViewerCannotAct(t *testing.T) {
+	b, s := openTab(t), awaitingApproval(t)
+	s.apply("kind: Project\nname: payments")
+	s.atoll("project", "grant", "payments", "plain-processes")
+	s.apply(stage("ledger", "one", "project: payments"))
+	b.visit(s.user("viewer-1", "--role", "viewer", "-p", "default").link())
+	b.visit("/stages")
+	b.sees("#results tbody", "^shop [^/]*/2 · r1$")
+	b.follow(`#results a`)
+	b.sees("#state", "awaiting-approval")
+	b.sees("#refusal", "needs the role developer")
+	b.lacks("#approve, #pause, #roll-back")
+
+	for path, fields := range map[string]string{steerPath: approval, "/stages/default/shop/rollback": "to=1&request=r"} {
+		if got := b.post(path, fields, true); !strings.HasPrefix(got, "403 ") || !strings.Contains(got, "developer") {
+			t.Errorf("a form made by hand for %s got %q", path, got)
+		}
+	}
+	s.stillAwaitsApproval()
+	for _, path := range []string{"/stages/payments/ledger", "/stages/payments/ledger/history", "/audit"} {
+		b.visit(path)
+		b.sees("#problem", "Not allowed")
+	}
+
+	b.visit("/stages")
+	s.atoll("user", "revoke", "viewer-1")
+	b.sees("#stale", "not signed in")
+}
+
+func TestOnlyASessionsOwnPagesAct(t *testing.T) {
+	b, s := openTab(t), awaitingApproval(t)
+	link := s.link()
+	b.visit(link)
+	b.visit("/stages/default/shop")
+	b.sees("#state", "awaiting-approval")
+	origin, token := b.run(`() => location.origin`), b.run(`() => document.querySelector("[name=csrf]").value`)
+	if got := b.post(steerPath, approval, false); !strings.HasPrefix(got, "403 the request did not come from a page of this session") {
+		t.Errorf("a form with no token got %q", got)
+	}
+	if got := b.post(steerPath, "action=approve&revision=1&request=r", true); !strings.HasPrefix(got, "4") {
+		t.Errorf("the approval of an earlier revision got %q", got)
+	}
+
+	// A browser sends the cookie to any port of the host, and this page even knows the token.
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, `<!doctype html><form method="post" action="%s%s?%s"><input type="hidden" name="csrf" value="%s"><button>Go</button>`, origin, steerPath, approval, token)
+	}))
+	defer other.Close()
+	b.visit(other.URL)
+	b.follow("button")
+	b.sees("#cause", "did not come from a page of this session")
+	s.stillAwaitsApproval()
+
+	b.visit("/")
+	b.run(`() => { document.body.append(Object.assign(document.createElement("img"), {src: "http://127.0.0.1:" + (+location.port ^ 1)})) }`)
+	b.await(func() error { return unless(len(b.takeFaults()) > 0, "the content policy has let a page load from elsewhere") })
+	b.check(b.holds(`() => { try { document.body.innerHTML = "<b>" } catch { return true } }`))
+	b.follow(`header form button`)
+	b.takeFaults()
+	b.sees("#cause", "you are not signed in")
+	b.visit(link)
+	b.sees("#cause", "this link has been used")
+}
+
+func unless(holds bool, otherwise string) error {
+	if holds {
+		return nil
+	}
+	return errors.New(otherwise)
+}

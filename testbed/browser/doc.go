@@ -1,0 +1,2 @@
+// Package browser holds the tests that use the console in headless Chromium, against a testbed. It is internal to Atoll.
+package browser
