@@ -31,10 +31,10 @@ import (
 func Commands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "global",
-		Usage: "Run the global layer",
+		Usage: "run the global layer",
 		Subcommands: []*cli.Command{settings.Serve(&cli.Command{
 			Name:  "serve",
-			Usage: "Run one of global's servers",
+			Usage: "run one of global's servers",
 			Flags: server.Flags(":7400"),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)

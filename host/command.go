@@ -31,7 +31,7 @@ const groupName, podAgentName = "host", "pod-agent"
 func Commands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  groupName,
-		Usage: "Run and manage hosts",
+		Usage: "run and manage hosts",
 		Subcommands: []*cli.Command{settings.Serve(serveCommand()), {
 			Name:      podAgentName,
 			ArgsUsage: "FOLDER",
@@ -44,16 +44,16 @@ func Commands() []*cli.Command {
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "serve",
-		Usage: "Run this machine as a host of a location",
+		Usage: "run this machine as a host of a location",
 		Description: "The first start needs a token from \"atoll host token\". Later starts need only the data folder,\n" +
 			"and run its pods even if no server answers. Stopping this command stops no pod.",
 		Flags: append([]cli.Flag{
-			&cli.StringSliceFlag{Name: "server", Usage: "a server of the location, as `HOST:PORT`; repeat for each"},
+			&cli.StringSliceFlag{Name: "server", Usage: "a server of the location, as `HOST:PORT`; may be repeated"},
 			&cli.PathFlag{Name: "data-dir", Usage: "keep credentials, assignments and pods in `FOLDER`"},
-			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN` (default: $ATOLL_TOKEN)"},
+			&cli.StringFlag{Name: "token", Usage: "join with `TOKEN`", DefaultText: "$ATOLL_TOKEN"},
 			&cli.PathFlag{Name: "token-file", Usage: "join with the token in `FILE`"},
-			&cli.StringFlag{Name: "name", Usage: "join as `NAME` (default: the machine's name)"},
-			&cli.StringFlag{Name: "ssh-listen", Usage: "let users into pods by SSH on `HOST:PORT`, or \"off\" (default: --address, and port " + sshcert.Port + ")"},
+			&cli.StringFlag{Name: "name", Usage: "join as `NAME`", DefaultText: "the machine's name"},
+			&cli.StringFlag{Name: "ssh-listen", Usage: "let users into pods by SSH on `HOST:PORT`, or \"off\"", DefaultText: "--address, and port " + sshcert.Port},
 			logging.Flag(),
 		}, slices.Concat(offerFlags(), discovery.Flags(), metrics.Flags(), imageFlags(), ociFlags(), networkFlags())...),
 		Action: func(c *cli.Context) error {

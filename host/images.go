@@ -27,10 +27,10 @@ const imagesFolder = "images"
 func imageFlags() []cli.Flag {
 	const category = "Images and data"
 	return []cli.Flag{
-		&cli.StringFlag{Category: category, Name: "listen", Usage: "share them with the location's other hosts on `HOST:PORT` (default: --address, and a free port)"},
-		&cli.StringSliceFlag{Category: category, Name: "registry-mirror", Usage: "try a mirror first, given as `REGISTRY=MIRROR`; may be repeated"},
+		&cli.StringFlag{Category: category, Name: "listen", Usage: "share images with the location's other hosts on `HOST:PORT`", DefaultText: "--address, and a free port"},
+		&cli.StringSliceFlag{Category: category, Name: "registry-mirror", Usage: "try a mirror of a registry first, given as `REGISTRY=MIRROR`; may be repeated"},
 		&cli.StringSliceFlag{Category: category, Name: "plain-http-registry", Usage: "reach the registry at `HOST` without TLS; may be repeated"},
-		&cli.StringFlag{Category: category, Name: "image-cache", Usage: "keep those that are unused within `SIZE` (default: until the disk is 85% full)"},
+		&cli.StringFlag{Category: category, Name: "image-cache", Usage: "keep unused images within `SIZE`", DefaultText: "until the disk is 85% full"},
 	}
 }
 

@@ -29,7 +29,7 @@ func networkFlags() []cli.Flag {
 	const category = "With the oci runtime"
 	return []cli.Flag{
 		&cli.StringFlag{Category: category, Name: "pod-network", Value: string(network.Auto), Usage: "reach other hosts' pods by `MODE`: auto, routes or vxlan; with off, pods share the host's network"},
-		&cli.StringSliceFlag{Category: category, Name: "dns-upstream", Usage: "pass pods' questions about other names to `IP[:PORT]`; may be repeated (default: those of /etc/resolv.conf)"},
+		&cli.StringSliceFlag{Category: category, Name: "dns-upstream", Usage: "pass pods' questions about other names to `IP[:PORT]`; may be repeated", DefaultText: "those of /etc/resolv.conf"},
 		&cli.BoolFlag{Category: category, Name: "host-firewall", Usage: "close the host itself, but for SSH, Atoll's own ports and --host-allow", DisableDefaultText: true},
 		&cli.StringSliceFlag{Category: category, Name: "host-allow", Usage: "keep a port of the host open, given as `PORT[/udp][@CIDR]`; may be repeated"},
 	}

@@ -39,10 +39,10 @@ func Commands() []*cli.Command {
 	whole := &cli.IntFlag{Name: "whole-directory-up-to", Value: 200, Usage: "give each host the whole directory while there are at most `N` hosts and 50 times as many pods; beyond that, only what it uses"}
 	return []*cli.Command{{
 		Name:  "location",
-		Usage: "Run and register locations",
+		Usage: "run and register locations",
 		Subcommands: []*cli.Command{settings.Serve(&cli.Command{
 			Name:  "serve",
-			Usage: "Run one of a location's servers",
+			Usage: "run one of a location's servers",
 			Flags: slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter, whole}),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
