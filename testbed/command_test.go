@@ -9,8 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/atoll-platform/atoll/testbed/manual"
 )
 
 func TestCommands(t *testing.T) {
@@ -76,10 +80,25 @@ func TestDemoCleansUp(t *testing.T) {
 			if err := cmd.Wait(); (err == nil) != (test.interruptAt == "") || !strings.Contains(output.String(), test.want) {
 				t.Errorf("ended with %v:\n%s", err, output.String())
 			}
+			if test.interruptAt == "" {
+				assertTheReadmeShows(t, output.String())
+			}
 			assertNothingRuns(t, dir)
 			if left, _ := os.ReadDir(dir); len(left) > 0 {
 				t.Errorf("files are left: %v", left)
 			}
 		})
+	}
+}
+
+func assertTheReadmeShows(t *testing.T, demo string) {
+	t.Helper()
+	page, err := os.ReadFile("../README.md")
+	check(t, err)
+	requests := regexp.MustCompile(`\d+ (requests|answered|by v)`)
+	blocks, err := manual.Blocks(requests.ReplaceAllString(string(page), "... $1"))
+	check(t, err)
+	if !slices.ContainsFunc(blocks, func(b manual.Block) bool { return b.Language == "text" && manual.Shows(b.Lines, demo) }) {
+		t.Errorf("the README does not show what the demo prints:\n%s", demo)
 	}
 }
