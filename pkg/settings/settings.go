@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +24,7 @@ const (
 	// prefix sets these variables apart from the client's and from a pod's, since a server may run in a pod.
 	prefix    = "ATOLL_SERVE_"
 	exitUsage = 2
+	home      = "~/"
 )
 
 // Serve gives --settings to a command that runs a server, and returns it. A key or a variable that names none of its flags is refused.
@@ -126,10 +128,15 @@ func set(c *cli.Context, flag cli.Flag, text string) error {
 			return fmt.Errorf("%q is not a duration; write one such as 30s, 10m or 24h", text)
 		}
 	case *cli.IntFlag:
-		if c.Set(nameOf(flag), text) != nil {
+		number, err := strconv.Atoi(text) // The flag would read 010 as eight.
+		if err != nil {
 			return fmt.Errorf("%q is not a whole number", text)
 		}
-		return nil
+		text = strconv.Itoa(number)
+	case *cli.PathFlag:
+		if strings.HasPrefix(text, home) {
+			return fmt.Errorf("only a shell knows what %s means; write the whole path", home)
+		}
 	}
 	return c.Set(nameOf(flag), text)
 }

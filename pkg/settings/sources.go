@@ -68,12 +68,16 @@ func (s scope) fromFile(file string, keys []specfile.Setting) (found []setting, 
 			errs = append(errs, from.errorf("%s: expected a single value; if this is one, put it in quotes", key.Key))
 			continue
 		}
-		if _, isPath := s.flags[i].(*cli.PathFlag); isPath && key.Values[0] != "" && !filepath.IsAbs(key.Values[0]) {
+		if _, isPath := s.flags[i].(*cli.PathFlag); isPath && isRelative(key.Values[0]) {
 			key.Values[0] = filepath.Join(filepath.Dir(file), key.Values[0])
 		}
 		found = append(found, setting{flag: s.flags[i], values: key.Values, origin: from})
 	}
 	return found, errs
+}
+
+func isRelative(path string) bool {
+	return path != "" && !filepath.IsAbs(path) && !strings.HasPrefix(path, home)
 }
 
 // suggest says what to do about a word that names no flag.
