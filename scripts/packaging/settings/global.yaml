@@ -13,3 +13,9 @@ backup-dir: /var/lib/atoll-global/backups
 
 # Anyone who can reach this port can read the metrics.
 #metrics-listen: ":7410"
+
+# The web console. The user atoll-global must be able to read both files. Without them it speaks plain HTTP, which is only for loopback.
+#console-listen: ":7480"
+#console-url: https://global-1.example.com:7480
+#console-certificate: /etc/atoll/console.crt
+#console-key: /etc/atoll/console.key

@@ -12,3 +12,9 @@ backup-dir: /var/lib/atoll-location/backups
 
 # Anyone who can reach this port can read the metrics.
 #metrics-listen: ":7411"
+
+# The web console. The user atoll-location must be able to read both files. Without them it speaks plain HTTP, which is only for loopback.
+#console-listen: ":7481"
+#console-url: https://east-1.example.com:7481
+#console-certificate: /etc/atoll/console.crt
+#console-key: /etc/atoll/console.key
