@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/global/rollout/checks"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -35,7 +36,7 @@ func (c *checker) run(ctx context.Context) {
 	var asking sync.WaitGroup
 	for i, check := range c.counts() {
 		asking.Go(func() {
-			for again := true; again; again = rest(ctx, checkPeriod) {
+			for again := true; again; again = sleep.For(ctx, checkPeriod) {
 				if err := checks.Get(ctx, check.GetUrl(), checkTimeout); ctx.Err() == nil {
 					c.count(i, err)
 				}

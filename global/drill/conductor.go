@@ -19,6 +19,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/queue"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -106,7 +107,7 @@ func (c Conductor) conduct(ctx context.Context, d *pb.Drill) error {
 			return ErrTurnover
 		case over && err == nil:
 			return nil
-		case !rest(ctx, max(watchPeriod, time.Since(began))):
+		case !sleep.For(ctx, max(watchPeriod, time.Since(began))):
 			return ctx.Err()
 		}
 	}
@@ -197,14 +198,4 @@ func (p *performance) noteDrilled(ctx context.Context, d *pb.Drill) error {
 		changes = append(changes, change)
 	}
 	return p.Term.CommitAll(ctx, changes)
-}
-
-// rest reports whether the time passed before ctx ended.
-func rest(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -41,7 +42,7 @@ func (p *performance) order(ctx context.Context, location string) {
 		return
 	}
 	defer conn.Close()
-	for again := true; again; again = rest(ctx, watchPeriod) {
+	for again := true; again; again = sleep.For(ctx, watchPeriod) {
 		call, cancel := context.WithTimeout(ctx, orderTimeout)
 		response, err := pb.NewCourierServiceClient(conn).OrderDrill(call, orderFor(p.Tables.LatestDrill().Value, p.Contacts.Now()))
 		cancel()

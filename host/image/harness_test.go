@@ -77,7 +77,7 @@ func (b *bench) push(tag string, artifact registrytest.Artifact) string {
 
 func (b *bench) pull(holder, reference string) Image {
 	b.Helper()
-	image, err := b.store.Pull(b.Context(), holder, reference, nil)
+	image, err := b.store.Pull(b.Context(), nil, holder, reference, nil)
 	hosttest.Check(b, err)
 	return image
 }
@@ -92,7 +92,7 @@ func (b *bench) use(reference string) Image {
 
 func (b *bench) refuse(reference, want string) {
 	b.Helper()
-	if _, err := b.store.Pull(b.Context(), "refused", reference, nil); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := b.store.Pull(b.Context(), nil, "refused", reference, nil); err == nil || !strings.Contains(err.Error(), want) {
 		b.Errorf("got %v, want %q", err, want)
 	}
 	b.wantEmpty(tempFolder)

@@ -48,12 +48,8 @@ type pull struct {
 //
 // Once a holder has pulled a reference, it gets the same image again with no network, even if
 // the tag has moved. progress, which may be nil, is told each step, on the caller's goroutine.
-func (s *Store) Pull(ctx context.Context, holder, image string, progress func(string)) (Image, error) {
-	return s.PullAs(ctx, nil, holder, image, progress)
-}
-
-// PullAs is Pull with a login, which may be nil, in place of the host's own for that registry.
-func (s *Store) PullAs(ctx context.Context, login *registry.Login, holder, image string, progress func(string)) (pulled Image, err error) {
+// login, unless it is nil, takes the place of the host's own for that registry.
+func (s *Store) Pull(ctx context.Context, login *registry.Login, holder, image string, progress func(string)) (pulled Image, err error) {
 	if err := reference.Check(image); err != nil {
 		return Image{}, fmt.Errorf("pull %.300q: %w", image, err)
 	}

@@ -35,7 +35,7 @@ func TestAnImageBecomesDistinctFoldersThatOthersShare(t *testing.T) {
 	b := newBench(t, Config{})
 	pinned := b.push("app:v1", build("a", "b", "a"))
 	var steps []string
-	image := must(b.store.Pull(t.Context(), "pod", pinned, func(step string) { steps = append(steps, step) }))
+	image := must(b.store.Pull(t.Context(), nil, "pod", pinned, func(step string) { steps = append(steps, step) }))
 	if contents(image) != "a b a" || image.Layers[0] == image.Layers[2] || image.Config.User != "app" || !strings.HasSuffix(pinned, "@"+image.Digest) {
 		t.Errorf("got %+v", image)
 	}
@@ -183,7 +183,7 @@ func TestConcurrentPullsShareOneDownload(t *testing.T) {
 		arrived := sync.OnceFunc(waiting.Done)
 		pulls.Go(func() {
 			defer arrived()
-			if _, err := b.store.Pull(t.Context(), fmt.Sprint("pod-", i), pinned, func(string) { arrived() }); err != nil {
+			if _, err := b.store.Pull(t.Context(), nil, fmt.Sprint("pod-", i), pinned, func(string) { arrived() }); err != nil {
 				t.Error(err)
 			}
 		})
@@ -224,7 +224,7 @@ func TestATagStartsFromItsLastDigestOnlyWhileTheRegistryIsDown(t *testing.T) {
 		}
 	}
 	b.answer(registrytest.New().ServeHTTP)
-	if _, err := b.store.Pull(t.Context(), "pod", tag, nil); !errors.Is(err, registry.ErrNotFound) {
+	if _, err := b.store.Pull(t.Context(), nil, "pod", tag, nil); !errors.Is(err, registry.ErrNotFound) {
 		t.Errorf("a deleted tag gave %v", err)
 	}
 }
@@ -244,7 +244,7 @@ func TestReleaseEndsAPullAndLeavesNoHold(t *testing.T) {
 	b.refuse(pinned, "released")
 	hosttest.Eventually(t, "the hold is gone", func() bool { return len(b.store.Holders()) == 0 })
 	b.wantEmpty(holdsFolder)
-	if _, err := b.store.Pull(t.Context(), "../pod", pinned, nil); err == nil {
+	if _, err := b.store.Pull(t.Context(), nil, "../pod", pinned, nil); err == nil {
 		t.Error("a path was taken for a holder")
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -140,7 +141,7 @@ func (a *agent) pace(ctx context.Context, stop stopSignals) {
 		}
 	}
 	close(stop.ordered)
-	if sleep(ctx, min(time.Until(record.GetDrainUntil().AsTime()), maxDrainDelay(a.config.GetTemplate()))) {
+	if sleep.For(ctx, min(time.Until(record.GetDrainUntil().AsTime()), maxDrainDelay(a.config.GetTemplate()))) {
 		close(stop.drained)
 	}
 }
@@ -157,7 +158,7 @@ func (a *agent) serve(ctx context.Context, listener net.Listener) {
 		}
 		if err != nil {
 			a.log.Error().Err(err).Msg("cannot accept a connection")
-			sleep(ctx, time.Second)
+			sleep.For(ctx, time.Second)
 			continue
 		}
 		connected, hangUp := context.WithCancel(ctx)
@@ -188,16 +189,6 @@ func (a *agent) report(ctx context.Context, conn net.Conn) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-// sleep reports whether the whole of d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/atoll-platform/atoll/host/data"
 	"github.com/atoll-platform/atoll/host/image"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -136,7 +137,7 @@ func (t *tender) tend(ctx context.Context, mount *pb.DataMount) {
 		if ctx.Err() != nil {
 			return
 		}
-		if t.note(mount.GetName(), outcome); outcome == nil || !sleep(ctx, delay) {
+		if t.note(mount.GetName(), outcome); outcome == nil || !sleep.For(ctx, delay) {
 			return
 		}
 	}

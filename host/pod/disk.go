@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 )
 
@@ -22,7 +23,7 @@ const (
 // watchDisk returns why the container must be killed, or nothing once ctx ends.
 // It measures, since a quota would need a filesystem that was made for one.
 func (c *container) watchDisk(ctx context.Context) (condemned string) {
-	for took := time.Duration(0); c.spec.GetResources().GetDisk() > 0 && sleep(ctx, max(diskPeriod, diskRest*took)); {
+	for took := time.Duration(0); c.spec.GetResources().GetDisk() > 0 && sleep.For(ctx, max(diskPeriod, diskRest*took)); {
 		began := time.Now()
 		if err := c.checkDisk(ctx, c.runtime.Writable()); err != nil {
 			return "was killed, as " + err.Error()

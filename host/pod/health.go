@@ -11,6 +11,7 @@ import (
 
 	"github.com/atoll-platform/atoll/host/probe"
 	"github.com/atoll-platform/atoll/host/runtime"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -85,5 +86,5 @@ func (c *container) newProbe(spec *pb.Probe, launched time.Time) probe.Probe {
 
 // sleepUntilAge waits until a run is so old, and no longer than that even if the clock was set back.
 func sleepUntilAge(ctx context.Context, launched time.Time, age time.Duration) bool {
-	return sleep(ctx, age-max(0, time.Since(launched)))
+	return sleep.For(ctx, age-max(0, time.Since(launched)))
 }

@@ -6,6 +6,8 @@ import (
 	"context"
 	"runtime/debug"
 	"time"
+
+	"github.com/atoll-platform/atoll/pkg/sleep"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 
 // shrinkHeap gives a pod agent's start-up garbage back to the kernel, and keeps its heap small from then on.
 func shrinkHeap(ctx context.Context) {
-	if sleep(ctx, settleAfter) {
+	if sleep.For(ctx, settleAfter) {
 		debug.SetGCPercent(settledGCPercent)
 		debug.FreeOSMemory()
 	}

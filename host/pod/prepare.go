@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/registry"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -57,7 +58,7 @@ func (k *keeper) prepare(ctx context.Context) bool {
 		if err == nil || ctx.Err() != nil {
 			return err == nil
 		}
-		if _ = k.failed(err); !sleep(ctx, delay) {
+		if _ = k.failed(err); !sleep.For(ctx, delay) {
 			return false
 		}
 	}
@@ -92,7 +93,7 @@ func (k *keeper) pullImages(ctx context.Context, login *registry.Login) error {
 				k.report(&pb.PodStatus{State: pb.PodState_POD_STATE_STARTING, Reason: printable(step)})
 			}
 		}
-		image, err := k.runner.Images.PullAs(ctx, login, k.config.GetPod().GetId(), reference, progress)
+		image, err := k.runner.Images.Pull(ctx, login, k.config.GetPod().GetId(), reference, progress)
 		if err != nil {
 			if err = fmt.Errorf("cannot pull its image: %w", err); errors.Is(err, registry.ErrUnreachable) {
 				return err

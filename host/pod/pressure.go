@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -73,7 +74,7 @@ func (ts *tenants) list() (all []tenant, arrival <-chan struct{}) {
 // WatchMemory evicts pods of the lower bands whenever all the pods together use nearly all the memory
 // on offer, until ctx ends. It sleeps while there are no such pods. It may be called only once.
 func (r *Runner) WatchMemory(ctx context.Context) {
-	for sleep(ctx, pressurePeriod) {
+	for sleep.For(ctx, pressurePeriod) {
 		all, arrival := r.tenants.list()
 		if arrival == nil {
 			r.relieve(all)

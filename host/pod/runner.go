@@ -21,6 +21,7 @@ import (
 	"github.com/atoll-platform/atoll/host/runtime/oci"
 	"github.com/atoll-platform/atoll/host/scrape"
 	"github.com/atoll-platform/atoll/host/volume"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -111,7 +112,7 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <
 		defer losePatience()
 		select {
 		case <-halt:
-			_ = sleep(patience, maxDrainDelay(template)) && sleep(patience, gracePeriod(template)) && sleep(patience, stopMargin)
+			_ = sleep.For(patience, maxDrainDelay(template)) && sleep.For(patience, gracePeriod(template)) && sleep.For(patience, stopMargin)
 		case <-patience.Done():
 		}
 	})
@@ -165,7 +166,7 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <
 		if time.Since(began) > maxRelaunchDelay {
 			retry.Reset()
 		}
-		sleep(ctx, retry.NextBackOff())
+		sleep.For(ctx, retry.NextBackOff())
 	}
 	return false, ctx.Err()
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/atoll-platform/atoll/pkg/datadir"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -60,7 +61,7 @@ func (k *keeper) quiesce(ctx context.Context) error {
 	defer cancel()
 	for len(k.folder.running()) > 0 && patience.Err() == nil {
 		if quiet.attend(patience) != nil {
-			sleep(patience, answerTimeout/10)
+			sleep.For(patience, answerTimeout/10)
 		}
 	}
 	if ctx.Err() != nil {

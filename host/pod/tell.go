@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -34,7 +35,7 @@ func (f folder) tell(ctx context.Context, mount *pb.DataMount) error {
 		case !processID(run).Alive():
 			return nil
 		case !run.GetStarted() || time.Since(run.GetLaunched().AsTime()).Abs() < youth:
-			if !sleep(ctx, youth/5) {
+			if !sleep.For(ctx, youth/5) {
 				return ctx.Err()
 			}
 		case mount.GetHttp() != nil:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -38,7 +39,7 @@ func (p Probe) Startup(ctx context.Context, failed func(error)) error {
 	// As a float, because the product can overflow a Duration.
 	allowed := float64(cmp.Or(p.spec.GetFailureThreshold(), defaultStartupThreshold)) * float64(p.period())
 	p.awaitInitialDelay(ctx)
-	for began := time.Now(); ; sleep(ctx, p.eagerPause(time.Since(began))) {
+	for began := time.Now(); ; sleep.For(ctx, p.eagerPause(time.Since(began))) {
 		err := p.attempt(ctx)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -68,9 +69,9 @@ func (p Probe) Readiness(ctx context.Context, ready bool, verdict func(error)) {
 			verdict(err)
 		}
 		if everReady {
-			sleep(ctx, p.period())
+			sleep.For(ctx, p.period())
 		} else {
-			sleep(ctx, p.eagerPause(time.Since(began)))
+			sleep.For(ctx, p.eagerPause(time.Since(began)))
 		}
 	}
 }
@@ -78,7 +79,7 @@ func (p Probe) Readiness(ctx context.Context, ready bool, verdict func(error)) {
 // Liveness returns the last failure once the failures in a row reach the threshold, or ctx's error.
 func (p Probe) Liveness(ctx context.Context) error {
 	p.awaitInitialDelay(ctx)
-	for failures := uint32(0); ; sleep(ctx, p.period()) {
+	for failures := uint32(0); ; sleep.For(ctx, p.period()) {
 		err := p.attempt(ctx)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -117,12 +118,5 @@ func (p Probe) period() time.Duration { return cmp.Or(p.spec.GetPeriod().AsDurat
 func (p Probe) threshold() uint32 { return cmp.Or(p.spec.GetFailureThreshold(), defaultThreshold) }
 
 func (p Probe) awaitInitialDelay(ctx context.Context) {
-	sleep(ctx, p.spec.GetInitialDelay().AsDuration()-max(0, time.Since(p.launched)))
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
+	sleep.For(ctx, p.spec.GetInitialDelay().AsDuration()-max(0, time.Since(p.launched)))
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -127,7 +128,7 @@ func (inv *invocation) followDrill(ctx context.Context, id, location string) err
 	t, api, _ := inv.global()
 	var silent bool
 	var backSince time.Time
-	for shown := 0; ctx.Err() == nil; pause(ctx, pollEvery) {
+	for shown := 0; ctx.Err() == nil; sleep.For(ctx, pollEvery) {
 		response, err := try(ctx, t, api.GetDrill, &pb.GetDrillRequest{Id: id})
 		d := response.GetDrill()
 		for ; shown < len(d.GetTimeline()); shown++ {

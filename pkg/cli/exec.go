@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -120,7 +121,7 @@ func terminalSize() *pb.TerminalSize {
 }
 
 func followSize(ctx context.Context, size *pb.TerminalSize, send sender) {
-	for ; ctx.Err() == nil; pause(ctx, resizePeriod) {
+	for ; ctx.Err() == nil; sleep.For(ctx, resizePeriod) {
 		if now := terminalSize(); !proto.Equal(now, size) {
 			size = now
 			_ = send(&pb.CallInput{Resize: size}) // Receiving says why it failed.

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/atoll-platform/atoll/pkg/sleep"
 )
 
 const (
@@ -26,7 +28,7 @@ func (p *logPrinter) followStage(ctx context.Context, s site, filter podFilter) 
 	warnCrowded := sync.OnceFunc(func() {
 		p.warnf("following only %d pods in %s; name a unit or a pod to see others", maxFollowed, s.location)
 	})
-	for followed := map[string]bool{}; ctx.Err() == nil; pause(ctx, lookEvery) {
+	for followed := map[string]bool{}; ctx.Err() == nil; sleep.For(ctx, lookEvery) {
 		pods, err := s.pods(ctx, filter)
 		if err != nil {
 			continue // Each pod's stream says so.
@@ -60,7 +62,7 @@ func (p *logPrinter) followPod(ctx context.Context, pod locatedPod, isNew bool) 
 	}
 	err := p.print(ctx, pod, query)
 	for looks := 1; isAbsent(err) && looks < startLooks; looks++ {
-		pause(ctx, lookEvery)
+		sleep.For(ctx, lookEvery)
 		if listed, err := pod.site.pods(ctx, podFilter{id: pod.GetId()}); err == nil && len(listed) == 0 {
 			return
 		}
@@ -74,11 +76,4 @@ func (p *logPrinter) followPod(ctx context.Context, pod locatedPod, isNew bool) 
 // isAbsent reports whether a location or a host says that it lacks the pod, or its logs.
 func isAbsent(err error) bool {
 	return status.Code(err) == codes.NotFound || status.Code(err) == codes.FailedPrecondition
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

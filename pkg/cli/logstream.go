@@ -15,6 +15,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -45,13 +46,13 @@ func (p *logPrinter) print(ctx context.Context, pod locatedPod, query *pb.LogQue
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case redirected && time.Since(heard) < answerTimeout:
-			pause(ctx, redirectPause)
+			sleep.For(ctx, redirectPause)
 		case unanswered(err) && query.GetFollow():
 			if !warned {
 				p.warnf("%s: %s; still trying", pod.GetId(), pod.site.silence(err))
 			}
 			warned = true
-			pause(ctx, lookEvery)
+			sleep.For(ctx, lookEvery)
 		default:
 			return pod.site.explain(err)
 		}

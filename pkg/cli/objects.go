@@ -13,6 +13,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -164,7 +165,7 @@ func (t *target) awaitDelivery(ctx context.Context, ref *pb.Ref, revision uint64
 			}
 		}
 		if awaited {
-			pause(ctx, 20*time.Millisecond)
+			sleep.For(ctx, 20*time.Millisecond)
 		}
 	}
 	if len(lacking) > 0 {

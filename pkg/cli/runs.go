@@ -12,6 +12,7 @@ import (
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -100,7 +101,7 @@ func startRun(ctx context.Context, inv *invocation) error {
 
 // until asks a location again and again until it is done. It rides out a restart of the server.
 func until(ctx context.Context, done func() (bool, error)) error {
-	for heard := time.Now(); ctx.Err() == nil; pause(ctx, pollEvery) {
+	for heard := time.Now(); ctx.Err() == nil; sleep.For(ctx, pollEvery) {
 		finished, err := done()
 		if exitCode(err) == exitUnreachable && time.Since(heard) < silenceLimit {
 			continue

@@ -16,6 +16,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/gitsync"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -114,7 +115,7 @@ func (s *syncer) variableArguments(instead string) (arguments string) {
 func (s *syncer) repeat(ctx context.Context) {
 	stderr, trouble := s.stderr, ""
 	stderr.Linef("syncing %s", s.name)
-	for ; ctx.Err() == nil; pause(ctx, s.Duration("every")) {
+	for ; ctx.Err() == nil; sleep.For(ctx, s.Duration("every")) {
 		var said bytes.Buffer
 		s.stderr = term.NewWriter(&said)
 		err, was := s.pass(ctx), trouble

@@ -17,7 +17,6 @@ import (
 	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec"
-	"github.com/atoll-platform/atoll/pkg/spec/encode"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
@@ -222,25 +221,6 @@ func writeStarter(ctx context.Context, inv *invocation) error {
 	}
 	inv.stdout.Linef(`wrote %s; a user saves it as their client file, and runs "atoll login"`, out)
 	return nil
-}
-
-func whoamiCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "whoami",
-		Usage: "show who you are, and your roles",
-		Flags: []cli.Flag{layerFlag(), outputFlag()},
-		Action: action(func(ctx context.Context, inv *invocation) error {
-			t, api, err := inv.gatekeeper(ctx)
-			if err != nil {
-				return err
-			}
-			me, err := ask(ctx, t, api.WhoAmI, &pb.WhoAmIRequest{})
-			if err != nil {
-				return err
-			}
-			return inv.print(encode.Message(me), func() { view.WhoAmI(inv.stdout, me) })
-		}),
-	}
 }
 
 // noteRevoked says so in the status of each user whose name is revoked.

@@ -16,7 +16,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
-	"github.com/atoll-platform/atoll/pkg/datadir"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
@@ -122,19 +121,6 @@ func exportVolume(ctx context.Context, inv *invocation) error {
 		return s.explain(err)
 	}
 	return download(s, abort, stream.Recv, inv.saveFile)
-}
-
-// save replaces a file whole or not at all, but writes straight to a pipe or a device.
-func save(path string, content io.Reader) error {
-	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
-		return datadir.WriteFrom(path, content)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return cmp.Or(err, file.Close())
 }
 
 func importVolume(ctx context.Context, inv *invocation) error {

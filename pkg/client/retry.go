@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/rpc"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 )
 
 // whileBusy repeats a call that the server puts off. If ctx ends first, it returns what the server last said.
@@ -21,10 +22,5 @@ func whileBusy(ctx context.Context, call func() error) error {
 
 // rest waits for at least a delay, and for a random while longer so that clients do not return together. It reports whether ctx has lasted.
 func rest(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-time.After(delay + rand.N(max(delay, 1))):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return sleep.For(ctx, delay+rand.N(max(delay, 1)))
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed"
 	"github.com/atoll-platform/atoll/testbed/app"
@@ -146,7 +147,7 @@ func (r *run) disturb(ctx context.Context, until time.Time) error {
 		actors++
 		d := dice{rand.New(rand.NewPCG(r.seed, actors))}
 		group.Go(func() error {
-			for pause(ctx, min(d.between(time.Second, 7*time.Second), time.Until(until))) && time.Now().Before(until) {
+			for sleep.For(ctx, min(d.between(time.Second, 7*time.Second), time.Until(until))) && time.Now().Before(until) {
 				if err := turn(ctx, d); err != nil {
 					return err
 				}
@@ -198,19 +199,10 @@ func (r *run) await(ctx context.Context, ask func(context.Context) error) error 
 	for deadline := time.Now().Add(settleTimeout); ; {
 		attempt, cancel := context.WithTimeout(ctx, 5*callTimeout)
 		err := ask(attempt)
-		if cancel(); err == nil || time.Now().After(deadline) || !pause(ctx, pollPeriod) {
+		if cancel(); err == nil || time.Now().After(deadline) || !sleep.For(ctx, pollPeriod) {
 			return err
 		}
 	}
-}
-
-// pause reports whether ctx is still alive after a time.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // call makes one with a timeout.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed/chaos/history"
 )
@@ -58,7 +59,7 @@ func (s *saboteur) strike(ctx context.Context, d dice) error {
 			return fmt.Errorf("%s %s: %w", b.Harm, b.Target, err)
 		}
 	}
-	pause(ctx, lasts)
+	sleep.For(ctx, lasts)
 	// The servers come back first, so that they may find a host away.
 	for _, b := range blows {
 		if err := b.undo(ctx); err != nil {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed/chaos/history"
@@ -144,7 +145,7 @@ func (r *run) attempt(ctx context.Context, w history.Write, try func(*history.Wr
 	w.Began = time.Now()
 	err, doubtful := try(&w), false
 	for unanswered(err) {
-		if doubtful = true; time.Since(w.Began) > writePatience || !pause(ctx, pollPeriod) {
+		if doubtful = true; time.Since(w.Began) > writePatience || !sleep.For(ctx, pollPeriod) {
 			break
 		}
 		err = try(&w)
@@ -162,7 +163,7 @@ func unanswered(err error) bool {
 
 // operate decides about the busy stages' orphans until ctx ends. A quiet stage must never need that.
 func (r *run) operate(ctx context.Context) {
-	for pause(ctx, 2*time.Second) {
+	for sleep.For(ctx, 2*time.Second) {
 		for _, location := range r.locations {
 			response, _ := call(ctx, r.location(location).GetCondition, &pb.GetConditionRequest{})
 			for _, undecided := range response.GetCondition().GetUndecided() {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed/chaos/history"
 	"github.com/atoll-platform/atoll/testbed/traffic"
@@ -22,7 +23,7 @@ import (
 func (r *run) watch(ctx context.Context, watchers *sync.WaitGroup) {
 	every := func(look func()) {
 		watchers.Go(func() {
-			for look(); pause(ctx, pollPeriod); {
+			for look(); sleep.For(ctx, pollPeriod); {
 				look()
 			}
 		})

@@ -105,7 +105,7 @@ func TestAClaimantThatDiesHoldsUpNobodyForLong(t *testing.T) {
 	dying := c.addHost("dying")
 	var gaveUp atomic.Bool
 	background(t, func(ctx context.Context) {
-		_, _ = dying.store.Pull(ctx, "pod", c.pinned, nil)
+		_, _ = dying.store.Pull(ctx, nil, "pod", c.pinned, nil)
 		gaveUp.Store(true)
 	})
 	hosttest.Receive(t, "the claim", claimed)

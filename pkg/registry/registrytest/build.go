@@ -6,9 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -38,33 +35,6 @@ func Dir(path string, mode int64) Entry {
 // Symlink returns a symbolic link.
 func Symlink(path, target string) Entry {
 	return Entry{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: path, Linkname: target, Mode: 0o777}}
-}
-
-// Tree returns all that a folder holds, with the same modes, as root's.
-func Tree(dir string) (entries []Entry, err error) {
-	err = fs.WalkDir(os.DirFS(dir), ".", func(path string, found fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
-		}
-		info, err := found.Info()
-		if err != nil {
-			return err
-		}
-		header, err := tar.FileInfoHeader(info, "")
-		if err != nil {
-			return err
-		}
-		entry := Entry{Header: tar.Header{Typeflag: header.Typeflag, Name: path, Mode: header.Mode, ModTime: header.ModTime}}
-		switch header.Typeflag {
-		case tar.TypeReg:
-			entry.Content, err = os.ReadFile(filepath.Join(dir, path))
-		case tar.TypeSymlink:
-			entry.Linkname, err = os.Readlink(filepath.Join(dir, path))
-		}
-		entries = append(entries, entry)
-		return err
-	})
-	return entries, err
 }
 
 // Tar returns an uncompressed layer.
