@@ -88,7 +88,7 @@ func (o operator) checkTheAgentsUnit(host string) {
 	}
 	agent := func() string { return o.run(host, "systemctl show -P MainPID atoll-host") }
 	hosttest.Eventually(o.t, "each pod has a pod agent", func() bool { return len(podAgents()) == 2 })
-	before, endpoint := podAgents(), o.pods()[0].Endpoints.HTTP
+	before, endpoint := podAgents(), o.pods()[0].published
 
 	if said, err := o.try(host, "dpkg --remove atoll"); err == nil || !strings.Contains(said, "atoll-host is running") {
 		o.t.Fatalf("removing the package under a running agent gave %v:\n%s", err, said)
@@ -137,58 +137,64 @@ func (o operator) serveRegistry() {
 
 const trusted = "files/etc/ssl/certs/ca-certificates.crt"
 
-// shell runs a command on the workstation, which has the site's network and names, and this machine's files.
+// atDesk has a command run on the workstation, which has the site's network and names, and this machine's files.
+func atDesk(command string) string {
+	return `exec nsenter --net="$DESK" unshare --mount bash -e -o pipefail -c 'mount --bind "$HOSTS" /etc/hosts; ` + strings.ReplaceAll(command, `'`, `'\''`) + `'`
+}
+
+// deskEnv is for a shell that runs atDesk's commands.
+func (o operator) deskEnv() []string {
+	return append(o.env(), "DESK="+string(o.desk), "HOSTS="+o.path("files/etc/hosts"), "SSL_CERT_FILE="+o.path(trusted))
+}
+
 func (o operator) shell(command string) *exec.Cmd {
-	cmd := exec.CommandContext(o.t.Context(), "nsenter", "--net="+string(o.desk), "unshare", "--mount",
-		"bash", "-e", "-o", "pipefail", "-c", `mount --bind "$0" /etc/hosts; `+command, o.path("files/etc/hosts"))
-	cmd.Dir, cmd.Env = o.path("home"), append(o.env(), "SSL_CERT_FILE="+o.path(trusted))
+	cmd := exec.CommandContext(o.t.Context(), "sh", "-c", atDesk(command))
+	cmd.Dir, cmd.Env = o.path("home"), o.deskEnv()
 	return cmd
 }
 
 // looks matches the commands that a person repeats until what was started is up.
-var looks = regexp.MustCompile(`^atoll (hosts|doctor|member list)\b`)
+var looks = regexp.MustCompile(`; atoll (hosts|doctor)\b`)
 
-func (o operator) follow(page string) {
-	steps, err := manual.Steps(page)
+func (o operator) follow(part string) {
+	steps, err := manual.Steps(part)
 	hosttest.Check(o.t, err)
 	if len(steps) == 0 {
 		o.t.Fatal("this part of the guide has no commands")
 	}
+	// One step may go round all the machines.
+	reader := manual.Reader{Dir: o.path("home"), Env: o.deskEnv(), Patience: 3 * hosttest.Patience, Looks: looks.MatchString, Logf: o.t.Logf}
 	for _, step := range steps {
-		if step.File != "" {
-			o.write("home/"+step.File, step.Content)
-			continue
-		}
-		for began := time.Now(); ; {
-			printed, err := o.shell(step.Command).CombinedOutput()
-			if err == nil && (len(step.Output) == 0 || manual.Shows(step.Output, string(printed))) {
-				o.t.Logf("%.1fs: %s\n%s", time.Since(began).Seconds(), step.Command, printed)
-				break
-			}
-			if !looks.MatchString(step.Command) || time.Since(began) > hosttest.Patience {
-				o.t.Fatalf("%s\nended with %v, and printed:\n%s", step.Command, err, printed)
-			}
-		}
+		step.Command = atDesk(step.Command)
+		hosttest.Check(o.t, reader.Take(o.t.Context(), step))
 	}
 }
 
 type pod struct {
-	ID        string
-	Ready     bool
-	Restarts  int
-	Endpoints struct{ HTTP string }
+	ID       string
+	Ready    bool
+	Restarts int
+	// published is where the workstation reaches it.
+	published string
 	// page is written when its container starts, and differs each time.
 	page string
 }
 
 // pods waits until all are ready, and fetches the page of each.
 func (o operator) pods() (pods []pod) {
+	list := func(command string, into any) bool {
+		listed, err := o.shell(command + " hello -o json").Output()
+		return err == nil && json.Unmarshal(listed, into) == nil
+	}
+	var endpoints []struct{ Pod, Published string }
 	hosttest.Eventually(o.t, "the pods are ready", func() bool {
-		listed, err := o.shell("atoll pods hello -o json").Output()
-		return err == nil && json.Unmarshal(listed, &pods) == nil && !slices.ContainsFunc(pods, func(p pod) bool { return !p.Ready })
+		pods = nil
+		return list("atoll pods", &pods) && !slices.ContainsFunc(pods, func(p pod) bool { return !p.Ready }) &&
+			list("atoll endpoints", &endpoints) && len(endpoints) == len(pods)
 	})
-	for i := range pods {
-		pods[i].page = o.fetch(pods[i].Endpoints.HTTP)
+	for _, e := range endpoints {
+		p := &pods[slices.IndexFunc(pods, func(p pod) bool { return p.ID == e.Pod })]
+		p.published, p.page = e.Published, o.fetch(e.Published)
 	}
 	return pods
 }

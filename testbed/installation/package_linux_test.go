@@ -41,9 +41,11 @@ func TestThePackageInstallsRunsTheDemoAndGoes(t *testing.T) {
 
 	// With every example in them turned on, the settings are refused only for the files that this machine lacks.
 	s.run(machine, `cp /etc/atoll/*.yaml . && sed -Ei "s/^#([a-z])/\1/" *.yaml`)
+	s.run(machine, "atoll init --dir keys --global laptop:7400 --location east=laptop:7401")
 	for _, test := range [][2]string{
 		{"atoll global serve --settings global.yaml", "global.yaml:3: credentials: "},
-		{"atoll location serve --settings location.yaml", "location.yaml:3: credentials: "},
+		{"atoll global serve --settings global.yaml --credentials keys/global.pem", "atoll: --console-certificate /etc/atoll/console.crt"},
+		{"atoll location serve --settings location.yaml --credentials keys/locations/east.pem", "atoll: --console-certificate /etc/atoll/console.crt"},
 		{"ATOLL_SERVE_RUNTIME=process atoll host serve --settings host.yaml", "host.yaml:6: token-file: "},
 	} {
 		if said, _ := s.try(machine, test[0]); !strings.HasPrefix(said, test[1]) {
