@@ -117,4 +117,22 @@ func TestAListComesInPagesWithEveryStageOnce(t *testing.T) {
 	if len(seen) != stages || listed != stages || pages != 2 {
 		t.Errorf("%d pages listed %d stages, of which %d differ", pages, listed, len(seen))
 	}
+
+	for request, want := range map[*pb.ListRequest]int{
+		{NameContains: "-99"}: 11,
+		{NameContains: "s9-", States: []pb.StageState{pb.StageState_STAGE_STATE_ROLLING}}: 100,
+		{States: []pb.StageState{pb.StageState_STAGE_STATE_PAUSED}}:                       0,
+	} {
+		request.Kind, request.PageSize, listed = pb.Kind_KIND_STAGE, 70, 0
+		for more := true; more; more = request.GetPageToken() != "" {
+			response, err := api.List(t.Context(), request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			listed, request.PageToken = listed+len(response.GetStatuses()), response.GetNextPageToken()
+		}
+		if listed != want {
+			t.Errorf("%v listed %d stages, not %d", request, listed, want)
+		}
+	}
 }

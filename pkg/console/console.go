@@ -3,7 +3,7 @@
 // It has no rights of its own, and reads no store. Each session holds a short certificate in its user's name, and
 // every page is made of that user's calls to the API, which judges and audits them like any others.
 //
-// Pages are rendered here. The one script only fetches them again, and follows logs.
+// Pages are rendered here. The scripts only fetch them again, follow logs, and switch the theme.
 package console
 
 import (

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
@@ -71,8 +72,10 @@ func draw(chains []*pb.StageChain) (d drawing) {
 		return columns[column][len(columns[column])-1]
 	}
 	depths := deps.Graph(func(stage string) []string { return users[stage] }).Waves(stages)
+	// A cycle can leave a depth with no stage, which gets no column.
+	occupied := slices.Compact(slices.Sorted(maps.Values(depths)))
 	for _, stage := range stages {
-		spots[stage] = place(int(depths[stage]))
+		spots[stage] = place(slices.Index(occupied, depths[stage]))
 	}
 	var routes [][]*spot
 	for i, c := range chains {
@@ -88,7 +91,7 @@ func draw(chains []*pb.StageChain) (d drawing) {
 			routes, d.Arrows = append(routes, route), append(d.Arrows, arrow{Soft: needed.GetSoft()})
 		}
 	}
-	for column := range len(chains) {
+	for column := range occupied {
 		slices.SortStableFunc(columns[column], func(a, b *spot) int { return cmp.Compare(a.pull(), b.pull()) })
 		for row, s := range columns[column] {
 			s.row = row

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/access"
@@ -51,6 +53,7 @@ func overview(v *visit) error {
 			return err
 		}
 		locations = known.GetLocations()
+		slices.SortFunc(locations, func(a, b *pb.LocationInfo) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	}
 	var reachable []string
 	for _, location := range locations {

@@ -45,6 +45,8 @@ type federationFigures struct {
 	CompleteS     float64 `json:"complete_s"`
 	GlobalCPUS    float64 `json:"global_cpu_s"`
 	GlobalPeakMiB float64 `json:"global_peak_mib"`
+	// ConsoleMS times pages of the console, between the load and the commits.
+	ConsoleMS consoleFigures `json:"console_ms"`
 	// StoredMS runs from when a commit was due to be sent until the first location has it or, with black holes, every other one.
 	StoredMS           spread  `json:"stored_ms"`
 	BlackHoled         int     `json:"black_holed"`
@@ -88,6 +90,10 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 	}
 	loaded, err := global.read()
 	if f.GlobalCPUS = loaded.cpuSeconds; err != nil {
+		return f, err
+	}
+
+	if f.ConsoleMS, err = in.browse(ctx); err != nil {
 		return f, err
 	}
 

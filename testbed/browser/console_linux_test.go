@@ -152,7 +152,7 @@ func TestOnlyASessionsOwnPagesAct(t *testing.T) {
 	b.visit("/stages/default/shop")
 	b.sees("#state", "awaiting-approval")
 	origin, token := b.run(`() => location.origin`), b.run(`() => document.querySelector("[name=csrf]").value`)
-	if got := b.post(steerPath, approval, false); !strings.HasPrefix(got, "403 the request did not come from a page of this session") {
+	if got := b.post(steerPath, approval, false); !strings.HasPrefix(got, "403 Sorry, the request did not come from a page of this session") {
 		t.Errorf("a form with no token got %q", got)
 	}
 	if got := b.post(steerPath, "action=approve&revision=1&request=r", true); !strings.HasPrefix(got, "4") {
@@ -171,7 +171,9 @@ func TestOnlyASessionsOwnPagesAct(t *testing.T) {
 
 	b.visit("/")
 	b.run(`() => { document.body.append(Object.assign(document.createElement("img"), {src: "http://127.0.0.1:" + (+location.port ^ 1)})) }`)
-	b.await(func() error { return unless(len(b.takeFaults()) > 0, "the content policy has let a page load from elsewhere") })
+	b.await(func() error {
+		return unless(len(b.takeFaults()) > 0, "the content policy has let a page load from elsewhere")
+	})
 	b.check(b.holds(`() => { try { document.body.innerHTML = "<b>" } catch { return true } }`))
 	b.follow(`header form button`)
 	b.takeFaults()

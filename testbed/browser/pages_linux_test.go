@@ -13,10 +13,8 @@ import (
 
 var screenshots = flag.String("screenshots", "", "save a picture of each page, light and dark, in this `folder`")
 
-// hostile is markup, a terminal's escape and a change of direction. shown is how it must look.
-const hostile = "<img class=planted src=x> \x1b[31m \u202e"
-
-var shown = regexp.QuoteMeta(`<img class=planted src=x>`) + ` [^ \x1b]+ [^ \x{202e}]+`
+// shown is how markup, a terminal's escape and a change of direction must look.
+var shown = regexp.QuoteMeta(`<img class=planted src=x> \x1b[31m \u202e`)
 
 const others = `
 ---
@@ -70,8 +68,7 @@ func TestEveryPageShowsItsPartAndUsersTextStaysText(t *testing.T) {
 	b.looksRight("stages")
 	b.press(input.Slash)
 	b.write("cat")
-	b.sees("#results tbody", "^catalog complete [^a-z]*(now|.{1,6} ago)( (ready|held) \\S+ · r1){3}$")
-	b.press(input.Enter)
+	b.sees("#results tbody", `^catalog complete r1 · \S+ ago( (ready|held) \S+ · r1){3}$`)
 	b.visit("/stages?q=team=checkout")
 	b.sees("#results tbody", "^shop ")
 
@@ -86,11 +83,11 @@ func TestEveryPageShowsItsPartAndUsersTextStaysText(t *testing.T) {
 	b.looksRight("override")
 
 	b.visit("/stages/default/reports/history")
-	b.sees("#history", "<img class=planted src=x>")
+	b.sees("#history", shown)
 	b.looksRight("history")
 	b.visit("/pods?stage=reports")
 	b.follow(`#results a[href*=huge]`)
-	b.sees("#pending", "2 of 2 hosts: .*memory.* You could")
+	b.sees("#pending", "memory rules out 2 of 2 hosts.* You could")
 	b.looksRight("pending")
 	b.visit("/pods")
 	b.looksRight("pods")

@@ -349,3 +349,32 @@ func TestWaitingForRoomAfterAnEvictionIsNotALackOfProgress(t *testing.T) {
 		t.Fatalf("once it had room, and hung: %s", w.rollout.GetReason())
 	}
 }
+
+func TestEachStepSaysHowFarItHasCome(t *testing.T) {
+	w := running(t)
+	stepsAre := func(want string) {
+		t.Helper()
+		var got []string
+		for _, s := range planner.Steps(w.rollout) {
+			got = append(got, spec.Word(s.GetState()))
+		}
+		if strings.Join(got, ", ") != want {
+			t.Fatalf("the steps are %v, not %s", got, want)
+		}
+	}
+	stepsAre("passed, passed")
+	steps := policy(step(10*second, "east"), gated(step(0, "west")), step(0, "north"))
+	steps.OnFailure = pb.OnFailure_ON_FAILURE_PAUSE
+	w.apply(build{policy: steps, crashesIn: []string{"west"}})
+	w.run(2 * second)
+	stepsAre("rolling, waiting, waiting")
+	w.must(pb.Steering_STEERING_PAUSE)
+	w.run(second)
+	stepsAre("paused, waiting, waiting")
+	w.must(pb.Steering_STEERING_RESUME)
+	w.run(time.Minute)
+	stepsAre("passed, awaiting-approval, waiting")
+	w.must(pb.Steering_STEERING_APPROVE)
+	w.run(time.Minute)
+	stepsAre("passed, failed, waiting")
+}
