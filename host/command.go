@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/atoll-platform/atoll/host/pod"
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/discovery"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/metrics"
@@ -96,19 +97,20 @@ type options struct {
 
 func parseOptions(c *cli.Context) (options, error) {
 	o := options{servers: c.StringSlice("server"), dataDir: c.String("data-dir"), name: c.String("name"), ssh: c.String("ssh-listen")}
+	if err := usage.CheckArguments(c); err != nil {
+		return o, err
+	}
 	switch {
-	case c.Args().Present():
-		return o, usage("host serve takes only flags, and got %q", c.Args().First())
 	case len(o.servers) == 0:
-		return o, usage("--server is required: the address of one of the location's servers")
+		return o, invalid("--server is required: the address of one of the location's servers")
 	case o.dataDir == "":
-		return o, usage("--data-dir is required: the folder in which this host keeps its state")
+		return o, invalid("--data-dir is required: the folder in which this host keeps its state")
 	case c.IsSet("token") && c.IsSet("token-file"):
-		return o, usage("give --token or --token-file, not both")
+		return o, invalid("give --token or --token-file, not both")
 	}
 	for _, server := range o.servers {
 		if _, port, err := net.SplitHostPort(server); err != nil || port == "" {
-			return o, usage("--server %q: write it as HOST:PORT", server)
+			return o, invalid("--server %q: write it as HOST:PORT", server)
 		}
 	}
 	o.token = func() (string, error) {
@@ -151,10 +153,12 @@ func parseWords[E protoreflect.Enum](c *cli.Context, flag string, choices ...E) 
 	}
 	for _, word := range c.StringSlice(flag) {
 		if !slices.Contains(words, word) {
-			return nil, usage("--%s %q: write %s", flag, word, strings.Join(words, " or "))
+			return nil, invalid("--%s %q: write %s", flag, word, strings.Join(words, " or "))
 		}
 	}
 	return chosen, nil
 }
 
-func usage(format string, args ...any) error { return cli.Exit(fmt.Sprintf(format, args...), 2) }
+func invalid(format string, args ...any) error {
+	return cli.Exit(fmt.Sprintf(format, args...), usage.ExitCode)
+}

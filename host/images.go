@@ -46,7 +46,7 @@ func parseImages(c *cli.Context) (*imageOptions, error) {
 	for _, pair := range c.StringSlice("registry-mirror") {
 		origin, mirror, _ := strings.Cut(pair, "=")
 		if origin == "" || mirror == "" || strings.Contains(pair, "://") {
-			return nil, usage("--registry-mirror %q: write it as REGISTRY=MIRROR, such as docker.io=mirror.example.com", pair)
+			return nil, invalid("--registry-mirror %q: write it as REGISTRY=MIRROR, such as docker.io=mirror.example.com", pair)
 		}
 		o.registry.Mirrors[origin] = append(o.registry.Mirrors[origin], mirror)
 	}
@@ -68,7 +68,7 @@ func (o *imageOptions) open(ctx context.Context, group *errgroup.Group, dir, add
 		peers = peer.New(peer.Config{Credentials: creds, Location: conn, Listener: listener, Address: advertised, Log: log})
 		config.Peers = peers
 	case o.listen != "":
-		return nil, usage("--listen: %v", err)
+		return nil, invalid("--listen: %v", err)
 	default:
 		log.Warn().Err(err).Msg("this host will fetch images and data alone; give it --listen")
 	}

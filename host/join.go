@@ -43,7 +43,7 @@ func credentials(ctx context.Context, dir string, o options, log zerolog.Logger)
 	path := filepath.Join(dir, credentialsFile)
 	creds, err := pki.Load(path)
 	if err == nil && o.name != "" && o.name != creds.Identity.Name {
-		return nil, usage("--name %s: %s belongs to %s; leave the flag out, or use another folder", o.name, dir, creds.Identity)
+		return nil, invalid("--name %s: %s belongs to %s; leave the flag out, or use another folder", o.name, dir, creds.Identity)
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return creds, err
@@ -120,14 +120,14 @@ func refusal(location pki.Scope, name string, answer *status.Status) error {
 func joinToken(o options) (*pki.Credentials, error) {
 	text, err := o.token()
 	if err != nil {
-		return nil, usage("--token-file: %v", err)
+		return nil, invalid("--token-file: %v", err)
 	}
 	if text == "" {
-		return nil, usage(`this host has not joined a location; make a token with "atoll host token", and give it in --token, --token-file or ATOLL_TOKEN`)
+		return nil, invalid(`this host has not joined a location; make a token with "atoll host token", and give it in --token, --token-file or ATOLL_TOKEN`)
 	}
 	token, err := pki.ParseToken(text)
 	if err != nil {
-		return nil, usage("%v", err)
+		return nil, invalid("%v", err)
 	}
 	return token, nil
 }
@@ -142,7 +142,7 @@ func joinName(o options) (string, error) {
 		name = strings.ToLower(machine)
 	}
 	if !namePattern.MatchString(name) {
-		return "", usage("%q cannot name a host; give --name, with lower-case letters, digits, dashes and dots", name)
+		return "", invalid("%q cannot name a host; give --name, with lower-case letters, digits, dashes and dots", name)
 	}
 	return name, nil
 }

@@ -46,19 +46,19 @@ func parseNetwork(c *cli.Context, offer *pb.HostOffer) (*networkOptions, error) 
 	o.HostAddress, _ = netip.ParseAddr(offer.GetAddress())
 	switch {
 	case c.IsSet("host-allow") && !c.Bool("host-firewall"):
-		return nil, usage("--host-allow needs --host-firewall")
+		return nil, invalid("--host-allow needs --host-firewall")
 	case o.Overlay == "off" || !slices.Contains(offer.GetRuntimes(), pb.Runtime_RUNTIME_OCI):
 		if c.Bool("host-firewall") {
-			return nil, usage("--host-firewall needs the oci runtime and a pod network")
+			return nil, invalid("--host-firewall needs the oci runtime and a pod network")
 		}
 		if o.Overlay == "off" && !slices.Contains(offer.GetFeatures(), pb.Feature_FEATURE_HOST_NETWORK) {
 			offer.Features = append(offer.Features, pb.Feature_FEATURE_HOST_NETWORK)
 		}
 		return nil, nil
 	case !slices.Contains([]network.Overlay{network.Auto, network.Routes, network.VXLAN}, o.Overlay):
-		return nil, usage("--pod-network %q: write auto, routes, vxlan or off", o.Overlay)
+		return nil, invalid("--pod-network %q: write auto, routes, vxlan or off", o.Overlay)
 	case !o.HostAddress.Is4() || o.HostAddress.IsLoopback():
-		return nil, usage("a pod network needs an IPv4 address that is not loopback, and this host's is %s; give --address, or --pod-network off", o.HostAddress)
+		return nil, invalid("a pod network needs an IPv4 address that is not loopback, and this host's is %s; give --address, or --pod-network off", o.HostAddress)
 	}
 	offer.Features = append(offer.Features, pb.Feature_FEATURE_POD_NETWORK)
 	for _, text := range c.StringSlice("dns-upstream") {
@@ -66,7 +66,7 @@ func parseNetwork(c *cli.Context, offer *pb.HostOffer) (*networkOptions, error) 
 			text = netip.AddrPortFrom(ip, 53).String()
 		}
 		if _, err := netip.ParseAddrPort(text); err != nil {
-			return nil, usage("--dns-upstream %q: write it as IP or IP:PORT", text)
+			return nil, invalid("--dns-upstream %q: write it as IP or IP:PORT", text)
 		}
 		o.upstreams = append(o.upstreams, text)
 	}
@@ -76,7 +76,7 @@ func parseNetwork(c *cli.Context, offer *pb.HostOffer) (*networkOptions, error) 
 	for _, text := range c.StringSlice("host-allow") {
 		port, err := parseHostPort(text)
 		if err != nil {
-			return nil, usage("--host-allow %q: %v", text, err)
+			return nil, invalid("--host-allow %q: %v", text, err)
 		}
 		o.HostRules.Allow = append(o.HostRules.Allow, port)
 	}

@@ -43,7 +43,7 @@ func parseOCI(c *cli.Context, offer *pb.HostOffer) (o *ociOptions, err error) {
 	case err == nil:
 		offer.Features = append(offer.Features, pb.Feature_FEATURE_SANDBOX)
 	case c.IsSet("sandbox-runtime") && c.String("sandbox-runtime") != "":
-		return nil, usage("--sandbox-runtime: %v", err)
+		return nil, invalid("--sandbox-runtime: %v", err)
 	}
 	return o, nil
 }
@@ -57,7 +57,7 @@ func (o *ociOptions) check(dir string, podNetwork bool) error {
 		}
 	}
 	if missing := errors.Join(lacks...); missing != nil {
-		return usage("this host cannot offer the oci runtime:\n  %s\nMend that, or offer only plain commands, with no isolation, with --runtime process.",
+		return invalid("this host cannot offer the oci runtime:\n  %s\nMend that, or offer only plain commands, with no isolation, with --runtime process.",
 			strings.ReplaceAll(missing.Error(), "\n", "\n  "))
 	}
 	return nil

@@ -47,15 +47,15 @@ func parseOffer(c *cli.Context) (*pb.HostOffer, error) {
 	address := net.ParseIP(c.String("address"))
 	if !c.IsSet("address") {
 		if address = machineAddress(c.Context, c.StringSlice("server")); address == nil {
-			return nil, usage("this machine has no address that others could reach; give one with --address")
+			return nil, invalid("this machine has no address that others could reach; give one with --address")
 		}
 	}
 	if address == nil || address.IsUnspecified() {
-		return nil, usage("--address %q: give the IP address on which others reach this machine", c.String("address"))
+		return nil, invalid("--address %q: give the IP address on which others reach this machine", c.String("address"))
 	}
 	offer := &pb.HostOffer{Address: address.String(), Capacity: capacity, Rack: c.String("rack"), Version: version.String(), Release: version.Release}
 	if err := spec.ValidHostLabel(offer.GetRack()); c.IsSet("rack") && err != nil {
-		return nil, usage("--rack: %v", err)
+		return nil, invalid("--rack: %v", err)
 	}
 	if offer.Labels, err = parsePairs(c, "label", func(value string) (string, error) { return value, spec.ValidHostLabel(value) }); err != nil {
 		return nil, err
@@ -72,10 +72,10 @@ func parseAmount(c *cli.Context, flag string, parse func(string) (int64, error),
 		return nil
 	}
 	if *amount, err = parse(c.String(flag)); err != nil {
-		return usage("--%s: %v", flag, err)
+		return invalid("--%s: %v", flag, err)
 	}
 	if *amount <= 0 {
-		return usage("--%s must be more than zero", flag)
+		return invalid("--%s must be more than zero", flag)
 	}
 	return nil
 }
@@ -85,11 +85,11 @@ func parsePairs[V string | int64](c *cli.Context, flag string, parse func(string
 	for _, pair := range c.StringSlice(flag) {
 		name, text, isPair := strings.Cut(pair, "=")
 		if _, twice := pairs[name]; twice || !isPair {
-			return nil, usage("--%s %q: write NAME=VALUE, and each name once", flag, pair)
+			return nil, invalid("--%s %q: write NAME=VALUE, and each name once", flag, pair)
 		}
 		value, err := parse(text)
 		if err = cmp.Or(spec.ValidHostLabel(name), err); err != nil {
-			return nil, usage("--%s: %v", flag, err)
+			return nil, invalid("--%s: %v", flag, err)
 		}
 		pairs[name] = value
 	}

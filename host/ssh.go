@@ -25,7 +25,7 @@ func (o options) listenForSSH(ctx context.Context, log zerolog.Logger) (net.List
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(o.ssh, net.JoinHostPort(o.offer.GetAddress(), sshcert.Port)))
 	switch {
 	case err != nil && o.ssh != "":
-		return nil, usage("--ssh-listen: %v", err)
+		return nil, invalid("--ssh-listen: %v", err)
 	case err != nil:
 		log.Warn().Err(err).Msg("this host will have no SSH server")
 		return nil, nil

@@ -19,6 +19,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/testbed/app"
 )
@@ -95,16 +96,12 @@ func dirOf(c *cli.Context) string {
 func command(base cli.Command, action cli.ActionFunc) *cli.Command {
 	base.Flags = append(base.Flags, dirFlag())
 	base.Action = func(c *cli.Context) error {
-		fits := c.NArg() == len(strings.Fields(base.ArgsUsage))
-		if strings.HasSuffix(base.ArgsUsage, "...") {
-			fits = c.Args().Present()
-		}
-		if !fits {
-			return cli.Exit(strings.TrimSpace(fmt.Sprintf("usage: atoll testbed %s %s", base.Name, base.ArgsUsage)), 2)
+		if err := usage.CheckArguments(c); err != nil {
+			return err
 		}
 		err := action(c)
 		if _, bad := errors.AsType[usageError](err); bad {
-			return cli.Exit(err.Error(), 2)
+			return cli.Exit(err.Error(), usage.ExitCode)
 		}
 		return err
 	}

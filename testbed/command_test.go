@@ -41,8 +41,8 @@ func TestCommands(t *testing.T) {
 	atoll("down --purge --dir mine", 2, "nothing in it was deleted")
 
 	atoll("up --locations east --hosts 1 --members 3", 0, "is up")
-	atoll("kill", 2, "usage: atoll testbed kill TARGET")
-	atoll("run", 2, "usage: atoll testbed run -- COMMAND...")
+	atoll("kill", 2, "TARGET is missing\nUsage: atoll testbed kill TARGET [FLAGS]")
+	atoll("run", 2, "COMMAND is missing\nUsage: atoll testbed run [FLAGS] -- COMMAND...")
 	atoll("run -- true", 2, "up --netns")
 	atoll("kill west", 2, "no target")
 	atoll("kill east/server-2 --dir "+defaultDir, 0, "killed")

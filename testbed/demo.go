@@ -17,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/client"
 )
 
@@ -26,8 +27,8 @@ func demoCommand() *cli.Command {
 		Usage: "release an application to three datacenters on this machine, and break them",
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "keep", Usage: "leave the testbed running afterwards"}},
 		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return cli.Exit("usage: atoll demo [--keep]", 2)
+			if err := usage.CheckArguments(c); err != nil {
+				return err
 			}
 			// A closed terminal, or a pipe into head, must not leave the testbed behind.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/spec/encode"
 )
 
@@ -30,14 +31,14 @@ func invalid(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return cli.Exit(err, 2)
+	return cli.Exit(err, usage.ExitCode)
 }
 
 // action checks what every command has in common, before any long work.
 func action(do func(run) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		if c.NArg() > 0 {
-			return invalid(fmt.Errorf("unexpected argument %q; see \"%s --help\"", c.Args().First(), c.Command.HelpName))
+		if err := usage.CheckArguments(c); err != nil {
+			return err
 		}
 		if format := c.String("output"); !slices.Contains([]string{"", "json", "yaml"}, format) {
 			return invalid(fmt.Errorf("-o takes json or yaml, not %q", format))

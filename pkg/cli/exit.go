@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/spec/specfile"
 )
 
@@ -19,7 +20,7 @@ import (
 const (
 	exitDone        = 0
 	exitFailed      = 1
-	exitUsage       = 2
+	exitUsage       = usage.ExitCode
 	exitConflict    = 3
 	exitUnreachable = 4
 	exitDenied      = 5

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/atoll-platform/atoll/pkg/cli/term"
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/client"
 	"github.com/atoll-platform/atoll/pkg/selector"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -40,7 +41,7 @@ type invocation struct {
 func action(run func(context.Context, *invocation) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		inv := &invocation{Context: c, stdout: term.NewWriter(c.App.Writer), stderr: term.NewWriter(c.App.ErrWriter)}
-		if err := cmp.Or(inv.checkArguments(), inv.checkFlags()); err != nil {
+		if err := cmp.Or(usage.CheckArguments(c), inv.checkFlags()); err != nil {
 			return err
 		}
 		defer func() {
@@ -50,17 +51,6 @@ func action(run func(context.Context, *invocation) error) cli.ActionFunc {
 		}()
 		return run(c.Context, inv)
 	}
-}
-
-func (inv *invocation) checkArguments() error {
-	wanted := strings.Fields(inv.Command.ArgsUsage)
-	switch given := inv.NArg(); {
-	case given > len(wanted) && !strings.HasSuffix(inv.Command.ArgsUsage, "...]"):
-		return inv.misuse("unexpected argument %q", inv.Args().Get(len(wanted)))
-	case given < len(wanted) && !strings.HasPrefix(wanted[given], "["):
-		return inv.misuse("%s is missing", wanted[given])
-	}
-	return nil
 }
 
 func (inv *invocation) checkFlags() error {
@@ -96,8 +86,7 @@ func formatsOf(command *cli.Command) []string {
 }
 
 func (inv *invocation) misuse(format string, args ...any) error {
-	usage := cmp.Or(inv.Command.UsageText, strings.TrimSpace(inv.Command.HelpName+" "+inv.Command.ArgsUsage)+" [FLAGS]")
-	return exitf(exitUsage, format+"\nUsage: %s", append(args, usage)...)
+	return usage.Errorf(inv.Context, format, args...)
 }
 
 // all returns the values of a flag of type repeated.

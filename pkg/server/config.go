@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll-platform/atoll/pkg/cli/usage"
 	"github.com/atoll-platform/atoll/pkg/console"
 	"github.com/atoll-platform/atoll/pkg/logging"
 	"github.com/atoll-platform/atoll/pkg/metrics"
@@ -104,8 +105,8 @@ func ConfigFrom(c *cli.Context) (Config, error) {
 
 func parseMember(c *cli.Context) (config Config, err error) {
 	config = Config{DataDir: c.Path("data-dir"), Name: c.String("name")}
-	if c.Args().Present() {
-		return config, fmt.Errorf("unexpected argument %q", c.Args().First())
+	if err := usage.CheckArguments(c); err != nil {
+		return config, err
 	}
 	if c.Path("credentials") == "" || config.DataDir == "" {
 		return config, errors.New(`--credentials and --data-dir are required; "atoll init" writes the credentials`)

@@ -98,7 +98,7 @@ func (b *tab) post(path, fields string, withToken bool) string {
 
 const (
 	steerPath = "/stages/default/shop/steer"
-	approval  = "action=approve&revision=2&request=r"
+	approval  = "action=approve&revision=2&request=made-by-hand"
 )
 
 // awaitingApproval returns a site whose shop waits at revision 2.
@@ -129,7 +129,7 @@ func TestAViewerCannotAct(t *testing.T) {
 	b.sees("#refusal", "needs the role developer")
 	b.lacks("#approve, #pause, #roll-back")
 
-	for path, fields := range map[string]string{steerPath: approval, "/stages/default/shop/rollback": "to=1&request=r"} {
+	for path, fields := range map[string]string{steerPath: approval, "/stages/default/shop/rollback": "to=1&request=made-by-hand"} {
 		if got := b.post(path, fields, true); !strings.HasPrefix(got, "403 ") || !strings.Contains(got, "developer") {
 			t.Errorf("a form made by hand for %s got %q", path, got)
 		}
@@ -155,7 +155,7 @@ func TestOnlyASessionsOwnPagesAct(t *testing.T) {
 	if got := b.post(steerPath, approval, false); !strings.HasPrefix(got, "403 Sorry, the request did not come from a page of this session") {
 		t.Errorf("a form with no token got %q", got)
 	}
-	if got := b.post(steerPath, "action=approve&revision=1&request=r", true); !strings.HasPrefix(got, "4") {
+	if got := b.post(steerPath, "action=approve&revision=1&request=made-by-hand", true); !strings.HasPrefix(got, "4") {
 		t.Errorf("the approval of an earlier revision got %q", got)
 	}
 

@@ -85,7 +85,9 @@ func walk(group string, commands []*cli.Command, yield func(string, *cli.Command
 
 func describe(page *strings.Builder, name string, command *cli.Command) {
 	fmt.Fprintf(page, "\n%s %s\n\n", strings.Repeat("#", min(3, strings.Count(name, " ")+1)), name)
-	if command.ArgsUsage != "" {
+	if command.UsageText != "" {
+		fmt.Fprintf(page, "`%s`\n\n", strings.ReplaceAll(command.UsageText, "\n", "` or `"))
+	} else if command.ArgsUsage != "" {
 		fmt.Fprintf(page, "`%s %s`\n\n", name, command.ArgsUsage)
 	}
 	page.WriteString(prose(command.Usage) + ".")
