@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/deps"
@@ -114,13 +115,14 @@ func draw(chains []*pb.StageChain) (d drawing) {
 // pathThrough curves from the right side of each spot to the left of the next, and runs straight across those in between.
 func pathThrough(route []*spot) string {
 	const bend, middle = (columnPitch - boxWidth) / 2, boxHeight / 2
-	path := fmt.Sprintf("M%d %d", route[0].x()+boxWidth, route[0].y()+middle)
+	var path strings.Builder
+	fmt.Fprintf(&path, "M%d %d", route[0].x()+boxWidth, route[0].y()+middle)
 	for i, to := range route[1:] {
 		from := route[i]
 		if i > 0 {
-			path += fmt.Sprintf("h%d", boxWidth)
+			fmt.Fprintf(&path, "h%d", boxWidth)
 		}
-		path += fmt.Sprintf("C%d %d %d %d %d %d", from.x()+boxWidth+bend, from.y()+middle, to.x()-bend, to.y()+middle, to.x(), to.y()+middle)
+		fmt.Fprintf(&path, "C%d %d %d %d %d %d", from.x()+boxWidth+bend, from.y()+middle, to.x()-bend, to.y()+middle, to.x(), to.y()+middle)
 	}
-	return path
+	return path.String()
 }

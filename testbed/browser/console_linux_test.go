@@ -129,7 +129,7 @@ func TestAViewerCannotAct(t *testing.T) {
 	b.sees("#refusal", "needs the role developer")
 	b.lacks("#approve, #pause, #roll-back")
 
-	for path, fields := range map[string]string{steerPath: approval, "/stages/default/shop/rollback": "to=1&request=made-by-hand"} {
+	for path, fields := range map[string]string{steerPath: approval, "/stages/default/shop/rollback": "to=1&version=2&request=made-by-hand"} {
 		if got := b.post(path, fields, true); !strings.HasPrefix(got, "403 ") || !strings.Contains(got, "developer") {
 			t.Errorf("a form made by hand for %s got %q", path, got)
 		}
@@ -155,7 +155,7 @@ func TestOnlyASessionsOwnPagesAct(t *testing.T) {
 	if got := b.post(steerPath, approval, false); !strings.HasPrefix(got, "403 Sorry, the request did not come from a page of this session") {
 		t.Errorf("a form with no token got %q", got)
 	}
-	if got := b.post(steerPath, "action=approve&revision=1&request=made-by-hand", true); !strings.HasPrefix(got, "4") {
+	if got := b.post(steerPath, "action=approve&revision=1&request=made-by-hand", true); !strings.Contains(got, "is at revision 2, not 1") {
 		t.Errorf("the approval of an earlier revision got %q", got)
 	}
 

@@ -45,13 +45,14 @@ func newSite(t *testing.T, names ...string) *site {
 	t.Cleanup(func() { hosttest.Check(t, s.router.Remove()) })
 
 	address := netns.RouterAddress(segment)
-	hosts := fmt.Sprintf("127.0.0.1 localhost\n%s %s\n", address, registryName)
+	var hosts strings.Builder
+	fmt.Fprintf(&hosts, "127.0.0.1 localhost\n%s %s\n", address, registryName)
 	for _, name := range names {
 		address = address.Next()
 		s.addresses[name] = address
-		hosts += fmt.Sprintf("%s %s\n", address, name)
+		fmt.Fprintf(&hosts, "%s %s\n", address, name)
 	}
-	s.write("files/etc/hosts", hosts)
+	s.write("files/etc/hosts", hosts.String())
 	return s
 }
 
@@ -163,5 +164,5 @@ func (s *site) run(machine, command string) string {
 func (s *site) copy(file, machine string) {
 	cmd := exec.Command(testdata(s.t, "bin/scp"), file, machine+":")
 	cmd.Env = s.env()
-	output(s.t, cmd)
+	mustSucceed(s.t, cmd)
 }

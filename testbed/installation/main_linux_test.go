@@ -25,7 +25,7 @@ func release(t *testing.T, dir, number string, built time.Time) string {
 	hosttest.Need(t, "dpkg-deb")
 	cmd := exec.Command(checkout+"/scripts/package", "--binary", binary, "--version", "v"+number, "--out", dir, "linux-"+runtime.GOARCH)
 	cmd.Env = append(os.Environ(), "DPKG_DEB_COMPRESSOR_TYPE=none", "SOURCE_DATE_EPOCH="+strconv.FormatInt(built.Unix(), 10))
-	output(t, cmd)
+	mustSucceed(t, cmd)
 	return filepath.Join(dir, "atoll_"+number+"_"+runtime.GOARCH+".deb")
 }
 
@@ -42,12 +42,9 @@ func read(t *testing.T, path string) string {
 	return string(content)
 }
 
-// output runs a command that must succeed.
-func output(t *testing.T, cmd *exec.Cmd) string {
+func mustSucceed(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
-	text, err := cmd.CombinedOutput()
-	if err != nil {
+	if text, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, text)
 	}
-	return string(text)
 }

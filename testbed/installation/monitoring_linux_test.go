@@ -59,8 +59,8 @@ func dashboardQueries(t *testing.T) (all []query) {
 func TestEachAlertFiresOnItsFault(t *testing.T) {
 	t.Parallel()
 	hosttest.Need(t, "promtool")
-	output(t, exec.Command("promtool", "check", "config", "--lint-fatal", monitoring+"prometheus.yaml"))
-	output(t, exec.Command("promtool", "test", "rules", monitoring+"alerts_test.yaml"))
+	mustSucceed(t, exec.Command("promtool", "check", "config", "--lint-fatal", monitoring+"prometheus.yaml"))
+	mustSucceed(t, exec.Command("promtool", "test", "rules", monitoring+"alerts_test.yaml"))
 	cases := read(t, monitoring+"alerts_test.yaml")
 	for _, a := range alerts(t) {
 		if !strings.Contains(cases, `alertname="`+a.Alert+`"`) {
@@ -140,7 +140,7 @@ func startInstallation(t *testing.T) *testbed.Testbed {
 func apply(t *testing.T, bed *testbed.Testbed, stage, program string, flags ...string) {
 	cmd := bed.Command(t.Context(), append([]string{"apply", "-f", "-"}, flags...)...)
 	cmd.Stdin = strings.NewReader(fmt.Sprintf("{kind: Stage, name: %s, units: [{name: main, containers: [{command: [%q, 1h]}]}]}", stage, program))
-	output(t, cmd)
+	mustSucceed(t, cmd)
 }
 
 type prometheus struct {

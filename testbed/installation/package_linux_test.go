@@ -72,12 +72,12 @@ func TestGoInstallFromACloneRunsTheDemo(t *testing.T) {
 	if exec.Command("git", "-C", origin, "cat-file", "-e", "HEAD:./go.mod").Run() != nil {
 		t.Skip("this needs a git checkout")
 	}
-	output(t, exec.Command("git", "clone", "--quiet", "--depth=1", "file://"+origin, s.path("clone")))
+	mustSucceed(t, exec.Command("git", "clone", "--quiet", "--depth=1", "file://"+origin, s.path("clone")))
 
 	// Go's cache goes by path. So the build sees the clone in the checkout's place, and compiles nothing again.
 	install := exec.Command("unshare", "--mount", "sh", "-ec", `mount --bind "$0" "$1"; cd "$1"; go install .`, s.path("clone"), origin)
 	install.Env = append(install.Environ(), "GOBIN="+s.path("files/usr/bin"))
-	output(t, install)
+	mustSucceed(t, install)
 
 	s.boot(machine)
 	s.demo(machine)

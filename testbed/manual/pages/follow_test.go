@@ -36,7 +36,9 @@ func newReader(t *testing.T) manual.Reader {
 		Dir: dir, Env: []string{"PATH=" + home + ":" + os.Getenv("PATH"), "HOME=" + home, "GORACE=" + os.Getenv("GORACE")},
 		Patience: 2 * time.Minute, Looks: looks.MatchString, Logf: t.Logf,
 	}
-	t.Cleanup(func() { check(t, reader.Take(context.Background(), manual.Step{Command: "atoll testbed down --purge"})) })
+	t.Cleanup(func() {
+		check(t, reader.Take(context.Background(), manual.Step{Command: "atoll testbed down --purge"}))
+	})
 	return reader
 }
 
