@@ -41,7 +41,7 @@ const (
 // whoMayCall lists every RPC: who may call it at global and in east, and a request that is valid and harms nothing.
 // A layer for which it names nobody does not serve the call.
 var whoMayCall = map[string]struct{ global, east, request string }{
-	"AccessService/CreateConsoleLink":     {viewers, viewers, ``},
+	"AccessService/CreateConsoleLink":     {anyViewers, anyViewers, ``},
 	"AccessService/WhoAmI":                {anyUsers, anyUsers, ``},
 	"AccessService/IssueUser":             {administrators, administrators, `"name": "nobody", "public_key": "AA=="`},
 	"AccessService/ListIdentityProviders": {anyone, anyone, ``},
