@@ -38,7 +38,7 @@ func keeps(t *testing.T, path string, names []string) {
 }
 
 func TestReleasedCommandsAndFlagsStay(t *testing.T) {
-	keeps(t, "pkg/cli/testdata/released.txt", reference.Names(cli.Tree(commands())))
+	keeps(t, "pkg/cli/testdata/released.list", reference.Names(cli.Tree(commands())))
 }
 
 func TestTheReleasedGoAPIStays(t *testing.T) {
@@ -59,7 +59,7 @@ func TestTheReleasedGoAPIStays(t *testing.T) {
 			return declared == nil
 		})
 	}
-	keeps(t, "pkg/client/testdata/released.txt", slices.DeleteFunc(names, func(name string) bool { return !ast.IsExported(name) }))
+	keeps(t, "pkg/client/testdata/released.list", slices.DeleteFunc(names, func(name string) bool { return !ast.IsExported(name) }))
 }
 
 // declarations returns a line for each name that a node declares, with its type.
