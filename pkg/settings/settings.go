@@ -24,7 +24,6 @@ const (
 	// prefix sets these variables apart from the client's and from a pod's, since a server may run in a pod.
 	prefix    = "ATOLL_SERVE_"
 	exitUsage = 2
-	home      = "~/"
 )
 
 // Serve gives --settings to a command that runs a server, and returns it. A key or a variable that names none of its flags is refused.
@@ -114,6 +113,9 @@ func apply(c *cli.Context, settings []setting) (map[string]origin, error) {
 	return applied, nil
 }
 
+// shellWord finds what a shell would have replaced at the start of a path. Taken as it is, it would name a new folder.
+var shellWord = regexp.MustCompile(`^(~[\w-]*(/|$)|\$[^/]+)`)
+
 // set words its own errors, since all that the flag package says is "parse error".
 func set(c *cli.Context, flag cli.Flag, text string) error {
 	switch flag.(type) {
@@ -134,8 +136,8 @@ func set(c *cli.Context, flag cli.Flag, text string) error {
 		}
 		text = strconv.Itoa(number)
 	case *cli.PathFlag:
-		if strings.HasPrefix(text, home) {
-			return fmt.Errorf("only a shell knows what %s means; write the whole path", home)
+		if word := shellWord.FindString(text); word != "" {
+			return fmt.Errorf("only a shell knows what %s means; write the whole path", word)
 		}
 	}
 	return c.Set(nameOf(flag), text)

@@ -77,7 +77,7 @@ func (s scope) fromFile(file string, keys []specfile.Setting) (found []setting, 
 }
 
 func isRelative(path string) bool {
-	return path != "" && !filepath.IsAbs(path) && !strings.HasPrefix(path, home)
+	return path != "" && !filepath.IsAbs(path) && !shellWord.MatchString(path)
 }
 
 // suggest says what to do about a word that names no flag.
