@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,14 +30,14 @@ type logLine struct {
 }
 
 // followLogs sends a pod's output as server-sent events: "lines", and last "end" or "interrupted" with the reason.
-// After the second, the browser asks again by itself, and says with the last id where it had got to.
+// After the second, the browser asks again by itself, and says with the last id where it had got to. A new stream says that with "after".
 func followLogs(v *visit) error {
 	l, err := v.location(v.r.PathValue("location"))
 	if err != nil {
 		return err
 	}
 	query := &pb.LogQuery{Pod: v.r.PathValue("id"), Follow: true, Tail: new(uint32(logTail))}
-	if last, err := strconv.ParseInt(v.r.Header.Get("Last-Event-ID"), 10, 64); err == nil {
+	if last, err := strconv.ParseInt(cmp.Or(v.r.Header.Get("Last-Event-ID"), v.query("after")), 10, 64); err == nil {
 		query.Since, query.Tail = timestamppb.New(time.Unix(0, last+1)), nil
 	}
 	v.w.Header().Set("Content-Type", "text/event-stream")

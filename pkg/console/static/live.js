@@ -24,7 +24,8 @@ function morph(node, model) {
   let at = node.firstChild;
   for (const child of [...model.childNodes]) {
     const match = child.id ? byId.get(child.id) : !at?.id && at;
-    if (match?.nodeName !== child.nodeName) {
+    // One that has moved later was removed on the way here.
+    if (match?.nodeName !== child.nodeName || match.parentNode !== node) {
       node.insertBefore(child, at);
       continue;
     }
@@ -43,7 +44,8 @@ function removed(node) {
 }
 
 function markStale(why) {
-  stale.textContent = `Stale: this is as it was at ${goodAt.toISOString().slice(11, 19)} UTC. ${why}`;
+  const text = `Stale: this is as it was at ${goodAt.toISOString().slice(0, 19).replace("T", " ")} UTC. ${why}`;
+  if (stale.textContent !== text) stale.textContent = text; // A screen reader says it each time that it is set.
   stale.hidden = false;
   page.classList.add("dim");
 }
@@ -60,7 +62,8 @@ function refresh() {
   mine.timeout = timeoutMillis;
   mine.onload = mine.onerror = mine.ontimeout = () => {
     const fresh = mine.response?.getElementById("page");
-    if (mine.status === 200 && fresh) {
+    // A page that only tells of a problem has nothing to keep, so a newer problem takes its place.
+    if (fresh && (mine.status === 200 || document.getElementById("problem"))) {
       goodAt = new Date();
       stale.hidden = true;
       document.title = mine.response.title;
