@@ -42,6 +42,8 @@ type stagePage struct {
 	Events  []*pb.Event
 }
 
+func (p stagePage) AwaitedStep() uint64 { return awaitedStep(p.Steps) }
+
 type step struct {
 	*pb.StepStatus
 	// Number is 0 for the job that goes before the steps.
