@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -57,8 +58,8 @@ func (c *Console) forUsers(serve func(*visit) error) http.Handler {
 		switch {
 		case s == nil:
 			err = status.Error(codes.Unauthenticated, "you are not signed in")
-		case r.ParseForm() != nil:
-			err = status.Errorf(codes.InvalidArgument, "the request is not a form of at most %d KiB", maxFormBytes>>10)
+		case r.ParseForm() != nil || !isText(r):
+			err = status.Errorf(codes.InvalidArgument, "the address or the form is not well-formed text of at most %d KiB", maxFormBytes>>10)
 		case r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(r.PostForm.Get("csrf")), []byte(s.csrf)) != 1:
 			err = errForged
 		default:
@@ -68,6 +69,16 @@ func (c *Console) forUsers(serve func(*visit) error) http.Handler {
 			v.fail(err)
 		}
 	})
+}
+
+// isText reports whether a request's path and values are UTF-8, as the API's strings must be.
+func isText(r *http.Request) bool {
+	for _, values := range r.Form {
+		if !utf8.ValidString(strings.Join(values, " ")) {
+			return false
+		}
+	}
+	return utf8.ValidString(r.URL.Path)
 }
 
 // cookie has a name of each console's own, since browsers share cookies between the ports of a host.

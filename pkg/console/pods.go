@@ -109,6 +109,9 @@ func pod(v *visit) error {
 	})
 	if body.GetHost() != "" && !body.GetStale() && body.GetState() != pb.PodState_POD_STATE_LOST {
 		usage, err := ask(v, l.GetUsage, &pb.GetUsageRequest{Pod: id})
+		if unanswered(err) { // The location has only just answered.
+			err = status.Error(codes.Unavailable, body.GetHost()+" does not answer, so the pod's state and output may be stale")
+		}
 		v.noteGap(l.name, err)
 		body.Charts = usageCharts(usage.GetSamples(), body.GetRequests())
 	}

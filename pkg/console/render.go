@@ -59,6 +59,8 @@ type frame[Body any] struct {
 	BreakGlass          *pb.BreakGlass
 	// CSRF and RequestID go in forms. The second makes a double click one request.
 	CSRF, RequestID string
+	// Made is shown on a page that does not refresh itself.
+	Made string
 }
 
 type menuItem struct {
@@ -85,6 +87,9 @@ func (v *visit) menu() (items []menuItem) {
 // show sends a page. It returns an error only if it has sent nothing.
 func show[Body any](v *visit, p page[Body]) error {
 	f := frame[Body]{page: p, Layer: string(v.console.scope), AtGlobal: v.atGlobal(), Gaps: slices.Compact(slices.Sorted(slices.Values(v.gaps)))}
+	if p.Refresh == still && p.status == 0 {
+		f.Made = time.Now().UTC().Format(time.DateTime)
+	}
 	if s := v.session; s != nil {
 		f.User, f.CSRF, f.RequestID, f.Menu, f.BreakGlass = s.user.Name, s.csrf, ids.New(), v.menu(), v.rights.BreakGlass
 		if v.r.Header.Get("Atoll-Refresh") == "" {

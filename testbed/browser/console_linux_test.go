@@ -37,11 +37,15 @@ func TestARolloutIsWatchedApprovedAndRolledBack(t *testing.T) {
 	b.sees("#events", "approved .*developer-1")
 
 	b.follow(`#pods a`)
+	b.sees("#log", `tick \d+$`)
+	b.behindAnother(func() { b.sees("#log-state", "Catching up") })
 	first := b.sees("#log", `tick \d+$`)
 	b.await(func() error { return unless(b.sees("#log", `tick \d+$`) != first, "the log has not moved") })
+	b.check(b.holds(`() => document.getElementById("log").innerText.match(/(?<=tick )\d+/g).every((n, i, all) => n - all[0] === i)`))
 
 	b.visit("/stages/default/shop/history")
 	b.sees("#history", `Revision 2 .*RELEASE.*one.*two.* Revision 1`)
+	b.sees("#made", `As it was at \S+ \S+ UTC`)
 	b.follow(`#history a.button`)
 	b.sees("#rollback", `Roll back to revision 1 .*two.*one`)
 	b.follow("#confirm")
@@ -55,10 +59,12 @@ func TestARolloutIsWatchedApprovedAndRolledBack(t *testing.T) {
 func TestWithGlobalKilledALocationsConsoleWorks(t *testing.T) {
 	b, s := openTab(t), setUp(t, 1, "east", "west")
 	onCall := s.user("on-call-1", "--role", "on-call")
-	s.apply(stage("shop", "one", ""), "--wait")
-	s.apply(stage("shop", "two", ""), "--wait")
+	s.apply(stage("shop", "one", "rollout: {steps: [{locations: [east, west]}]}"), "--wait")
 	b.visit(onCall.link())
 	b.visit("/stages/default/shop")
+	b.sees("#step-1", "east .* west")
+	s.apply(stage("shop", "two", "rollout: {steps: [{locations: [west, east]}]}"), "--wait")
+	b.sees("#step-1", "west ready Revision 2 .* east ready Revision 2")
 	b.lacks("#stale")
 
 	s.check(s.bed.Kill(t.Context(), "west/servers"))
@@ -83,6 +89,11 @@ func TestWithGlobalKilledALocationsConsoleWorks(t *testing.T) {
 	s.check(s.bed.Start(t.Context(), "global"))
 	b.visit(onCall.link())
 	b.sees("#overrides", "shop east on-call-1 .* two loses orders")
+
+	b.visit("/pods/west/any")
+	b.sees("#problem", "No answer")
+	s.atoll("user", "revoke", "on-call-1")
+	b.sees("#problem", "not signed in")
 }
 
 // post sends a form from the page, and returns the answer's status and its cause.
@@ -98,7 +109,7 @@ func (b *tab) post(path, fields string, withToken bool) string {
 
 const (
 	steerPath = "/stages/default/shop/steer"
-	approval  = "action=approve&revision=2&request=made-by-hand"
+	approval  = "action=approve&revision=2&step=1&request=made-by-hand"
 )
 
 // awaitingApproval returns a site whose shop waits at revision 2.
@@ -140,7 +151,13 @@ func TestAViewerCannotAct(t *testing.T) {
 		b.sees("#problem", "Not allowed")
 	}
 
-	b.visit("/stages")
+	b.visit("/pods?stage=shop")
+	b.follow(`#results a`)
+	b.sees("#log-state", "Following")
+	s.check(s.bed.Freeze(t.Context(), "east/host-1/agent"))
+	b.sees("#log-stale", "host-1 is out of contact")
+	b.lacks(".following")
+
 	s.atoll("user", "revoke", "viewer-1")
 	b.sees("#stale", "not signed in")
 }
@@ -157,6 +174,9 @@ func TestOnlyASessionsOwnPagesAct(t *testing.T) {
 	}
 	if got := b.post(steerPath, "action=approve&revision=1&request=made-by-hand", true); !strings.Contains(got, "is at revision 2, not 1") {
 		t.Errorf("the approval of an earlier revision got %q", got)
+	}
+	if got := b.post(steerPath, "action=approve&revision=2&step=2&request=made-by-hand", true); !strings.Contains(got, "it is step 1 that waits") {
+		t.Errorf("the approval of another step got %q", got)
 	}
 
 	// A browser sends the cookie to any port of the host, and this page even knows the token.

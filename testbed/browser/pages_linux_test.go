@@ -26,7 +26,7 @@ units:
   - {name: huge, containers: [{command: [sleep, "600"], resources: {memory: 64Gi}}]}
   - name: noisy
     containers:
-      - command: [sh, -c, 'echo "$TEXT"; while :; do head -c 2000000 /dev/zero | cksum; sleep 1; done']
+      - command: [sh, -c, 'while :; do echo "$TEXT"; head -c 2000000 /dev/zero | cksum; sleep 1; done']
         env: {TEXT: "<img class=planted src=x> \e[31m \u202e"}
         resources: {cpu: 200m, memory: 32Mi}
 `
@@ -36,7 +36,10 @@ func (b *tab) looksRight(name string) {
 	b.Helper()
 	b.lacks(".planted")
 	b.check(b.holds(`() => document.querySelectorAll("h1").length === 1 && !/ZgotmplZ|<nil>|%!/.test(document.documentElement.outerHTML + document.body.innerText)`))
-	b.check(b.holds(`() => document.documentElement.scrollWidth <= innerWidth`))
+	for _, width := range []int{phone, desktop} {
+		b.resize(width)
+		b.check(b.holds(`() => [document.documentElement, ...document.querySelectorAll("nav")].every((box) => box.scrollWidth <= box.clientWidth)`))
+	}
 	if *screenshots == "" {
 		return
 	}
@@ -114,6 +117,10 @@ func TestEveryPageShowsItsPartAndUsersTextStaysText(t *testing.T) {
 	b.visit("/stages/default/%3Cimg%20class=planted%3E")
 	b.sees("#problem", "Not found")
 	b.looksRight("problem")
+	for _, address := range []string{"/pods/east/%ff", "/pods?after=%ff", "/audit?user=%zz"} {
+		b.visit(address)
+		b.sees("#cause", "not well-formed")
+	}
 
 	background := func() string { return b.run(`() => getComputedStyle(document.body).backgroundColor`) }
 	light := background()

@@ -21,6 +21,9 @@ import (
 // patience only bounds a test that has failed. No test is timed against it.
 const patience = 2 * time.Minute
 
+// The widths of windows.
+const phone, desktop = 375, 1280
+
 // A tab is the one page of a browser of its own.
 type tab struct {
 	*testing.T
@@ -65,7 +68,7 @@ func openTab(t *testing.T) *tab {
 	b.check(browser.Connect())
 	b.page, err = browser.Page(proto.TargetCreateTarget{})
 	b.check(err)
-	b.check(b.page.SetViewport(&proto.EmulationSetDeviceMetricsOverride{Width: 1280, Height: 800, DeviceScaleFactor: 1}))
+	b.resize(desktop)
 	go b.watchForFaults()()
 	return b
 }
@@ -130,6 +133,23 @@ func (b *tab) leave(act func()) {
 	b.run(`() => { window.left = true }`)
 	act()
 	b.await(func() error { return b.holds(`() => !window.left && document.readyState === "complete"`) })
+}
+
+// behindAnother does something while another tab hides this one.
+func (b *tab) behindAnother(act func()) {
+	b.Helper()
+	other, err := b.page.Browser().Page(proto.TargetCreateTarget{})
+	b.check(err)
+	act()
+	b.check(other.Close())
+	_, err = b.page.Activate()
+	b.check(err)
+}
+
+// resize gives the window another width.
+func (b *tab) resize(width int) {
+	b.Helper()
+	b.check(b.page.SetViewport(&proto.EmulationSetDeviceMetricsOverride{Width: width, Height: 800, DeviceScaleFactor: 1}))
 }
 
 // run calls a function in the page, and returns its result as text.
