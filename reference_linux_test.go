@@ -7,6 +7,8 @@ import (
 	"testing"
 	"unicode"
 
+	urfave "github.com/urfave/cli/v2"
+
 	"github.com/atoll-platform/atoll/pkg/cli"
 	"github.com/atoll-platform/atoll/pkg/cli/reference"
 )
@@ -37,6 +39,9 @@ func TestHelpIsWholeAndInOneStyle(t *testing.T) {
 		if !inStyle(command.Usage) {
 			t.Errorf("%s: help is %q; write a phrase in lower case, with no full stop", name, command.Usage)
 		}
+		if command.UsageText != "" && !strings.HasPrefix(command.UsageText, name+" ") {
+			t.Errorf("%s: help shows it typed as %q", name, command.UsageText)
+		}
 		for _, flag := range command.VisibleFlags() {
 			f := reference.Read(flag)
 			long, others := f.Spellings[0], strings.Join(f.Spellings[1:], ", ")
@@ -45,6 +50,9 @@ func TestHelpIsWholeAndInOneStyle(t *testing.T) {
 			}
 			if f.TakesValue && f.Placeholder == "" {
 				t.Errorf("%s %s: help does not name its value in backquotes", name, long)
+			}
+			if _, list := flag.(*urfave.StringSliceFlag); list && !strings.Contains(f.Usage, "may be repeated") && !strings.HasSuffix(f.Placeholder, "S") {
+				t.Errorf("%s %s takes several values; name them in the plural, or say that it may be repeated", name, long)
 			}
 			if first, seen := letters[long]; !seen {
 				letters[long] = others

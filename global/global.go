@@ -33,9 +33,10 @@ func Commands() []*cli.Command {
 		Name:  "global",
 		Usage: "run the global layer",
 		Subcommands: []*cli.Command{settings.Serve(&cli.Command{
-			Name:  "serve",
-			Usage: "run one of global's servers",
-			Flags: server.Flags(":7400"),
+			Name:      "serve",
+			Usage:     "run one of global's servers",
+			UsageText: "atoll global serve --credentials FILE --data-dir FOLDER [FLAGS]",
+			Flags:     server.Flags(":7400"),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
 				if err != nil {

@@ -44,9 +44,10 @@ func Commands() []*cli.Command {
 
 func serveCommand() *cli.Command {
 	return &cli.Command{
-		Name:  "serve",
-		Usage: "run this machine as a host of a location",
-		Description: "The first start needs a token from \"atoll host token\". Later starts need only the data folder,\n" +
+		Name:      "serve",
+		Usage:     "run this machine as a host of a location",
+		UsageText: "atoll host serve --server HOST:PORT --data-dir FOLDER [FLAGS]",
+		Description: "The first start needs a token from \"atoll host token\". Later starts need none,\n" +
 			"and run its pods even if no server answers. Stopping this command stops no pod.",
 		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "server", Usage: "a server of the location, as `HOST:PORT`; may be repeated"},

@@ -41,9 +41,10 @@ func Commands() []*cli.Command {
 		Name:  "location",
 		Usage: "run and register locations",
 		Subcommands: []*cli.Command{settings.Serve(&cli.Command{
-			Name:  "serve",
-			Usage: "run one of a location's servers",
-			Flags: slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter, whole}),
+			Name:      "serve",
+			Usage:     "run one of a location's servers",
+			UsageText: "atoll location serve --credentials FILE --data-dir FOLDER [FLAGS]",
+			Flags:     slices.Concat(server.Flags(":7401"), discovery.Flags(), []cli.Flag{lostAfter, whole}),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
 				if err != nil {

@@ -60,7 +60,7 @@ func Commands() []*cli.Command {
 			targetCommand("freeze", "stop a target with SIGSTOP", "froze", (*Testbed).Freeze),
 			targetCommand("thaw", "let a frozen target go on", "thawed", (*Testbed).Thaw),
 			targetCommand("wipe", "kill a target, and erase its servers' stores", "wiped", (*Testbed).Wipe),
-			command(cli.Command{Name: "restore", Usage: "kill a target, and restore a backup", ArgsUsage: "TARGET", Description: targetHelp, Flags: []cli.Flag{
+			command(cli.Command{Name: "restore", Usage: "kill a target, and restore a backup", ArgsUsage: "TARGET", UsageText: "atoll testbed restore TARGET -f FILE [FLAGS]", Description: targetHelp, Flags: []cli.Flag{
 				&cli.PathFlag{Name: "file", Aliases: []string{"f"}, Usage: "the backup `FILE`"},
 			}}, opened(restore)),
 			linkCommand("cut", "turn a link into a black hole", "cut", (*Testbed).Cut),

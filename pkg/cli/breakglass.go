@@ -34,7 +34,7 @@ func breakGlassCommand() *cli.Command {
 			&cli.StringFlag{Name: "user", Usage: "with --end, take them from user `NAME`"},
 			outputFlag(),
 			&cli.PathFlag{Category: onServer, Name: "credentials", Usage: "the `FILE` that the server runs with"},
-			&cli.StringSliceFlag{Category: onServer, Name: "server", Usage: "where it listens, as `HOST:PORT`", DefaultText: "its usual port on 127.0.0.1"},
+			&cli.StringSliceFlag{Category: onServer, Name: "server", Usage: "where it listens, as `HOST:PORT`; may be repeated", DefaultText: "its usual port on 127.0.0.1"},
 			&cli.PathFlag{Category: onServer, Name: "out", Usage: "write a client file that lasts as long to `FILE`"},
 		},
 		Action: action(breakGlass),

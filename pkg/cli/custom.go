@@ -32,7 +32,8 @@ func objectCommand() *cli.Command {
 		}, {
 			Name: "rollback", Usage: "return to earlier content", ArgsUsage: "KIND/NAME", Flags: write(toFlag()), Action: customAction(rollback),
 		}, {
-			Name: "delete", Usage: "delete it, and so have its provider remove what it stands for", ArgsUsage: "KIND/NAME", Flags: write(yesFlag()),
+			Name: "delete", Usage: "delete it, and so have its provider remove what it stands for", ArgsUsage: "KIND/NAME",
+			UsageText: "atoll object delete KIND/NAME --yes [FLAGS]", Flags: write(yesFlag()),
 			Action: customAction(func(ctx context.Context, inv *invocation, ref *pb.Ref) error {
 				if !inv.Bool("yes") {
 					return inv.misuse("deleting %s has its provider remove what it stands for; add --yes to go ahead", keys.Describe(ref))

@@ -39,7 +39,7 @@ func drillRunCommand(power PowerCut) *cli.Command {
 			&cli.DurationFlag{Name: "drain-for", Usage: "give balancers this `DURATION` of that to let go", DefaultText: "a quarter, from 3s to 30s"},
 			&cli.DurationFlag{Name: "return-within", Usage: "fail if the return takes more than `DURATION`", DefaultText: "30m"},
 			&cli.GenericFlag{Name: "check", Value: &repeated{}, Usage: "have global keep asking `[STAGE=]URL`; may be repeated"},
-			switchFlag("force", "go ahead although the plan fails"), &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Hidden: true},
+			switchFlag("force", "go ahead although the plan fails"), idleYesFlag(),
 			&cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why"}, projectFlag(), outputFlagWith("html"),
 		},
 		Action: action(func(ctx context.Context, inv *invocation) error { return inv.runDrill(ctx, power) }),

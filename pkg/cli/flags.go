@@ -44,6 +44,9 @@ func onlyLocationFlag() cli.Flag { return locationFlag("ask only location `NAME`
 
 func yesFlag() cli.Flag { return switchFlag("yes", "confirm it, so that nothing is asked", "y") }
 
+// idleYesFlag is for a command that asks nothing, although its fellows need --yes, so that typing it is no mistake.
+func idleYesFlag() cli.Flag { return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Hidden: true} }
+
 func oneLocationFlag() cli.Flag {
 	return locationFlag("the `NAME` of the location; needed if there are several")
 }

@@ -31,6 +31,7 @@ func hostCommand() *cli.Command {
 			Name:      "remove",
 			Usage:     "forget a lost host, and give up its pods",
 			ArgsUsage: "HOST",
+			UsageText: "atoll host remove HOST --yes [FLAGS]",
 			Flags:     []cli.Flag{oneLocationFlag(), yesFlag()},
 			Action:    action(removeHost),
 		}}...),

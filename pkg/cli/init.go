@@ -26,9 +26,9 @@ func initCommand() *cli.Command {
 		Description: "Run it again to add locations or addresses. It replaces a key only with --renew.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "dir", Value: "atoll-keys", Usage: "the `FOLDER` of keys"},
-			&cli.StringSliceFlag{Name: "global", Usage: "`HOST:PORT` of one of global's servers"},
+			&cli.StringSliceFlag{Name: "global", Usage: "`HOST:PORT` of one of global's servers; may be repeated"},
 			&cli.GenericFlag{Name: "location", Value: &repeated{}, Usage: "a location and its servers, as `NAME[=HOST:PORT[,HOST:PORT]]`; may be repeated"},
-			&cli.StringSliceFlag{Name: "pod-range", Usage: "a new location's pod addresses, and the size of each host's part, as `NAME=CIDR[:BITS]`", DefaultText: "a free /14 of 10.128.0.0/9, in /24s"},
+			&cli.StringSliceFlag{Name: "pod-range", Usage: "a new location's pod addresses, and the size of each host's part, as `NAME=CIDR[:BITS]`; may be repeated", DefaultText: "a free /14 of 10.128.0.0/9, in /24s"},
 			&cli.StringFlag{Name: "renew", Usage: "renew the certificate of `NAME`: global, a location, or admin, who also gets a new key"},
 			switchFlag("new-key", "with --renew, replace a layer's key too"),
 		},

@@ -40,8 +40,8 @@ func kindCommand() *cli.Command {
 		}, {
 			Name: "set", Usage: "check a new version, and give it to all writes or to a trial", ArgsUsage: "KIND",
 			Flags: validatorFlags(plain(
-				&cli.StringSliceFlag{Name: "projects", Usage: "try it only on writes to these `PROJECTS`"},
-				&cli.StringSliceFlag{Name: "users", Usage: "try it only on writes by these `USERS`"},
+				&cli.StringSliceFlag{Name: "projects", Usage: "try it only on writes to these `PROJECTS`, such as shop,ads"},
+				&cli.StringSliceFlag{Name: "users", Usage: "try it only on writes by these `USERS`, such as ann,bob"},
 				&cli.UintFlag{Name: "percent", Usage: "try it only on `N` in a hundred objects, always the same ones"},
 				&cli.StringSliceFlag{Name: "provider", Usage: "let `USER`, and only those given, report on the objects; may be repeated, or empty for none"})...),
 			Action: kindAction(policy, func(ctx context.Context, inv *invocation, ref *pb.Ref) error {

@@ -29,8 +29,8 @@ func locationCommand() *cli.Command {
 			ArgsUsage: "NAME",
 			UsageText: "atoll location add NAME --address HOST:PORT [FLAGS]",
 			Flags: []cli.Flag{
-				&cli.StringSliceFlag{Name: "address", Usage: "`HOST:PORT` of a server, as clients reach it"},
-				&cli.StringSliceFlag{Name: "courier-address", Usage: "`HOST:PORT` of a server as global reaches it, if that differs"},
+				&cli.StringSliceFlag{Name: "address", Usage: "`HOST:PORT` of a server, as clients reach it; may be repeated"},
+				&cli.StringSliceFlag{Name: "courier-address", Usage: "`HOST:PORT` of a server as global reaches it, if that differs; may be repeated"},
 			},
 			Action: action(addLocation),
 		}, {

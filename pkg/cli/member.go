@@ -35,7 +35,7 @@ func memberCommand() *cli.Command {
 			Name:      "remove",
 			Usage:     "take a server out, unless that would lose the quorum; it stops",
 			ArgsUsage: "NAME",
-			Flags:     []cli.Flag{layerFlag()},
+			Flags:     []cli.Flag{layerFlag(), idleYesFlag()},
 			Action:    action(removeMember),
 		}},
 	}

@@ -49,6 +49,7 @@ func onTarget(run func(context.Context, *target, *pb.Ref) error) func(context.Co
 
 // objectCommands returns the subcommands that every kind but a stage has. deletion says what deleting one does.
 func objectCommands(kind pb.Kind, deletion string) []*cli.Command {
+	group := strings.TrimSuffix(spec.Word(kind), "-policy")
 	noun := strings.ReplaceAll(spec.Word(kind), "-", " ")
 	only := func(flags []cli.Flag) []cli.Flag { return flagsOf(kind, flags) }
 	return []*cli.Command{{
@@ -64,7 +65,7 @@ func objectCommands(kind pb.Kind, deletion string) []*cli.Command {
 		Name: "rollback", Usage: "return to earlier content", ArgsUsage: "NAME",
 		Flags: only(rollbackCommand().Flags), Action: objectAction(kind, rollback),
 	}, {
-		Name: "delete", Usage: "delete it, which " + deletion, ArgsUsage: "NAME",
+		Name: "delete", Usage: "delete it, which " + deletion, ArgsUsage: "NAME", UsageText: "atoll " + group + " delete NAME --yes [FLAGS]",
 		Flags: only(writeFlags(conflictFlags()...)),
 		Action: objectAction(kind, func(ctx context.Context, inv *invocation, ref *pb.Ref) error {
 			if !inv.Bool("yes") {
@@ -76,7 +77,7 @@ func objectCommands(kind pb.Kind, deletion string) []*cli.Command {
 			return inv.editAndDeliver(ctx, &pb.Edit{Ref: ref, Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}})
 		}),
 	}, {
-		Name: "drop-override", Usage: "end its override in a location", ArgsUsage: "NAME",
+		Name: "drop-override", Usage: "end its override in a location", ArgsUsage: "NAME", UsageText: "atoll " + group + " drop-override NAME --location LOCATION [FLAGS]",
 		Flags: only(writeFlags()), Action: objectAction(kind, dropOverride),
 	}}
 }

@@ -26,7 +26,7 @@ func syncCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "sync",
 		Usage:     "keep applying a git branch, to global or to one location",
-		UsageText: "atoll sync --repo URL --path FOLDER [FLAGS]",
+		UsageText: "atoll sync --repo URL [FLAGS]",
 		Flags: append(waitFlags(variableFlags(
 			&cli.StringFlag{Name: "repo", Usage: "the repository, at any `URL` that git takes"},
 			&cli.StringFlag{Name: "branch", Usage: "the `BRANCH`", DefaultText: "the repository's default"},

@@ -31,10 +31,11 @@ func UpgradeCommands(trials upgrade.Trials) []*cli.Command {
 			Flags:       []cli.Flag{onlyLocationFlag(), outputFlag()},
 			Action:      action(func(ctx context.Context, inv *invocation) error { return checkUpgrade(ctx, inv, trials) }),
 		}, {
-			Name:   "finalize",
-			Usage:  "raise a store to its servers' newest format; older builds then refuse it",
-			Flags:  []cli.Flag{layerFlag(), yesFlag(), outputFlag()},
-			Action: action(finalizeUpgrade),
+			Name:      "finalize",
+			Usage:     "raise a store to its servers' newest format; older builds then refuse it",
+			UsageText: "atoll upgrade finalize --yes [FLAGS]",
+			Flags:     []cli.Flag{layerFlag(), yesFlag(), outputFlag()},
+			Action:    action(finalizeUpgrade),
 		}},
 	}}
 }

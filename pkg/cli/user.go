@@ -47,7 +47,7 @@ func userCommand() *cli.Command {
 			ArgsUsage: "NAME",
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "reason", Usage: "`TEXT` that says why; the user is told"},
-				locationFlag("revoke in location `NAME` instead of everywhere"), &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Hidden: true}, outputFlag(),
+				locationFlag("revoke in location `NAME` instead of everywhere"), idleYesFlag(), outputFlag(),
 			},
 			Action: objectAction(pb.Kind_KIND_USER, revokeUser),
 		}, {

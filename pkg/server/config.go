@@ -69,7 +69,7 @@ func memberFlags() []cli.Flag {
 		&cli.PathFlag{Name: "credentials", Usage: "read the layer's authority from `FILE`, as written by \"atoll init\""},
 		&cli.PathFlag{Name: "data-dir", Usage: "keep the store in `FOLDER`"},
 		&cli.StringFlag{Name: "name", Value: "server-1", Usage: "call this member `NAME`"},
-		&cli.StringSliceFlag{Name: "peers", Usage: "form a store of 3 or 5 members: `NAME=HOST:PORT` for each, this one too"},
+		&cli.StringSliceFlag{Name: "peers", Usage: "form a store of 3 or 5 members: `NAME=HOST:PORT` for each, this one too; may be repeated"},
 	}
 }
 

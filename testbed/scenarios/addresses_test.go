@@ -75,7 +75,7 @@ func TestAClientACourierAndAHostThatKnowOneMemberLearnTheOthers(t *testing.T) {
 		return unless(s.column("reachable", "location", "list") == "true", "global does not reach east")
 	})
 	s.atoll("member", "remove", "server-1", "--location", "east").says("removed from east")
-	s.exits(2, "member", "remove", "server-1", "--location", "east").says("no member")
+	s.exits(2, "member", "remove", "server-1", "--location", "east", "--yes").says("no member")
 	s.atoll("member", "add", "server-4", "--peer", "127.0.0.1:1", "--location", "east").says("--peers server-2=")
 	s.equal(s.column("name role", "member", "list", "--location", "east"), "server-2 voter, server-3 voter, server-4 expected")
 }
