@@ -115,10 +115,14 @@ func (o operator) checkTheAgentsUnit(host string) {
 	o.run(host, "systemctl start atoll-host")
 }
 
-// checkRestore uses a backup that the packaged settings made, in the way that the guide describes.
+// checkRestore uses a backup that the packaged settings made, in the way that the guide describes, as on a new machine.
 func (o operator) checkRestore() {
-	o.run("global-1", "systemctl stop atoll-global && cd / && "+
-		"runuser -u atoll-global -- atoll restore --settings /etc/atoll/global.yaml -f /var/lib/atoll-global/backups/*.backup && systemctl start atoll-global")
+	steps := regexp.MustCompile("(?s)\n## Restoring.*?```sh\n(.*?)```").FindStringSubmatch(read(o.t, checkout+"/docs/install.md"))
+	if steps == nil {
+		o.t.Fatal("the guide does not say how to restore")
+	}
+	o.run("global-1", "systemctl stop atoll-global && cp /var/lib/atoll-global/backups/*.backup global.backup && rm -r /var/lib/atoll-global")
+	o.run("global-1", "set -e\n"+steps[1])
 	hosttest.Eventually(o.t, "global serves again", func() bool { return o.shell("curl -f global-1:7410/ready").Run() == nil })
 }
 
