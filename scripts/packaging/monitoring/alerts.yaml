@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: '{{ $labels.instance }}, a server of {{ $labels.layer }}, does not answer'
           description: Start it, or replace it. "atoll member list" shows how many others can be lost.
-          manual: servers.md#members
+          manual: runbook.md#one-member
 
       - alert: AtollNoLeader
         expr: |
@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: '{{ $labels.layer }} has no leader'
           description: Pods run on, but nothing there changes or heals. Bring back most of its servers.
-          manual: servers.md#what-each-loss-costs
+          manual: runbook.md
 
       - alert: AtollLeaderFlapping
         expr: max by (layer) (increase(etcd_server_leader_changes_seen_total{job="atoll-server"}[15m])) > 5
@@ -106,7 +106,7 @@ groups:
         annotations:
           summary: Global does not reach {{ $labels.location }}
           description: Releases go round it. Check its servers, and the link.
-          manual: servers.md#what-each-loss-costs
+          manual: runbook.md#the-link-to-global
 
       - alert: AtollRolloutFailed
         expr: max by (state) (atoll_rollouts{state=~"failed|degraded"}) > 0
@@ -135,7 +135,7 @@ groups:
         annotations:
           summary: '{{ $labels.layer }} has lost touch with many hosts at once, and replaces no pods'
           description: Bring them back, or run "atoll location resume {{ $labels.layer }}".
-          manual: recovery.md#the-brake
+          manual: runbook.md#many-hosts
 
       - alert: AtollLocationOnHold
         expr: max by (layer) (atoll_on_hold) == 1
@@ -162,7 +162,7 @@ groups:
         annotations:
           summary: '{{ $labels.layer }} has lost {{ $value }} hosts'
           description: Mend them, or run "atoll host remove".
-          manual: servers.md#hosts-and-pods
+          manual: runbook.md#a-host
 
       - alert: AtollPodsPending
         expr: max by (layer) (atoll_pods{state="pending"}) > 0
@@ -191,7 +191,7 @@ groups:
         annotations:
           summary: The agent on {{ $labels.instance }}, in {{ $labels.layer }}, does not answer
           description: Its pods may still run, beside their replacements.
-          manual: hosts.md#what-survives-what
+          manual: runbook.md#a-host-agent
 
       - alert: AtollHostsDisconnected
         expr: count by (layer) (atoll_host_connected == 0)
