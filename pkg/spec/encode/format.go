@@ -5,19 +5,34 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"unicode"
 	"unicode/utf16"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML prints a node as one YAML document.
+// YAML prints a node as one YAML document. It changes the style of the scalars that need escapes.
 func YAML(node *yaml.Node) ([]byte, error) {
+	quoteObeyed(node)
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	err := errors.Join(encoder.Encode(node), encoder.Close())
-	return out.Bytes(), err
+	return obeyed.ReplaceAllFunc(out.Bytes(), func(char []byte) []byte { return bytes.Trim(appendString(nil, string(char)), `"`) }), err
+}
+
+// obeyed matches what the YAML encoder takes for printable, though it breaks a terminal's line or turns its text round.
+var obeyed = regexp.MustCompile("[\u0085\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+// quoteObeyed puts such text in double quotes, since no other style has escapes.
+func quoteObeyed(node *yaml.Node) {
+	if obeyed.MatchString(node.Value) {
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteObeyed(child)
+	}
 }
 
 // JSON prints a node as indented JSON, with its keys in their order.
