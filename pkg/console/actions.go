@@ -38,28 +38,6 @@ func steeringsOf(s *pb.Status) []steering {
 	return nil
 }
 
-// awaitedStep returns the number of the step that waits for approval, or 0.
-func awaitedStep(steps []step) uint64 {
-	if i := slices.IndexFunc(steps, func(s step) bool { return s.GetState() == pb.StepState_STEP_STATE_AWAITING_APPROVAL }); i >= 0 {
-		return uint64(steps[i].Number)
-	}
-	return 0
-}
-
-// checkStep refuses an approval that was meant for another step of a revision. Whatever else is wrong with one is for the API to say.
-func (v *visit) checkStep(revision uint64) error {
-	shown, err := v.number("step")
-	if err != nil {
-		return err
-	}
-	_, current, err := v.stageStatus()
-	steps, _ := pipeline(current)
-	if awaited := awaitedStep(steps); current.GetStatus().GetRevision() == revision && awaited != 0 && awaited != shown {
-		return status.Errorf(codes.Aborted, "the rollout has moved on, and now it is step %d that waits for approval; load the page again", awaited)
-	}
-	return err
-}
-
 // steer acts only on the revision that the page showed, and approves only the step.
 func steer(v *visit) error {
 	if !v.atGlobal() {
@@ -67,19 +45,17 @@ func steer(v *visit) error {
 	}
 	ref, badRef := v.stageRef()
 	revision, badRevision := v.number("revision")
-	if err := cmp.Or(badRef, badRevision); err != nil {
+	step, badStep := v.number("step")
+	if err := cmp.Or(badRef, badRevision, badStep); err != nil {
 		return err
 	}
 	asked, err := spec.ParseWords[pb.Steering](v.query("action"))
 	if err != nil {
 		return status.Errorf(codes.InvalidArgument, "action: %v", err)
 	}
-	if asked[0] == pb.Steering_STEERING_APPROVE {
-		if err := v.checkStep(revision); err != nil {
-			return err
-		}
-	}
-	done, err := ask(v, v.home().Steer, &pb.SteerRequest{RequestId: v.query("request") + "-" + v.query("action"), Ref: ref, Steering: asked[0], IfRevision: &revision})
+	done, err := ask(v, v.home().Steer, &pb.SteerRequest{
+		RequestId: v.query("request") + "-" + v.query("action"), Ref: ref, Steering: asked[0], IfRevision: &revision, IfStep: &step,
+	})
 	if err != nil {
 		return err
 	}

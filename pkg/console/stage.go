@@ -42,7 +42,13 @@ type stagePage struct {
 	Events  []*pb.Event
 }
 
-func (p stagePage) AwaitedStep() uint64 { return awaitedStep(p.Steps) }
+// AwaitedStep returns the number of the step that waits for approval, or 0.
+func (p stagePage) AwaitedStep() int {
+	if i := slices.IndexFunc(p.Steps, func(s step) bool { return s.GetState() == pb.StepState_STEP_STATE_AWAITING_APPROVAL }); i >= 0 {
+		return p.Steps[i].Number
+	}
+	return 0
+}
 
 type step struct {
 	*pb.StepStatus

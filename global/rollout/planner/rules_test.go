@@ -377,4 +377,10 @@ func TestEachStepSaysHowFarItHasCome(t *testing.T) {
 	w.must(pb.Steering_STEERING_APPROVE)
 	w.run(time.Minute)
 	stepsAre("passed, failed, waiting")
+
+	w = running(t)
+	w.sites["east"].reachable = false
+	w.apply(build{policy: policy(step(0, "east"), gated(step(0, "west", "north")))})
+	w.run(time.Minute)
+	stepsAre("waiting, awaiting-approval")
 }

@@ -160,6 +160,9 @@ func Steps(r *pb.Rollout) (steps []*pb.StepStatus) {
 	for i, progress := range r.GetSteps() {
 		step := progress.GetStep()
 		add(&pb.StepStatus{Locations: step.GetLocations(), Soak: step.GetSoak(), Approval: step.GetApproval(), StandIn: progress.GetStandIn()}, uint32(i) < r.GetStep())
+		if i+1 == AwaitedStep(r) { // It may lie ahead: a job or a stand-in needs its approval too.
+			steps[len(steps)-1].State = pb.StepState_STEP_STATE_AWAITING_APPROVAL
+		}
 	}
 	return steps
 }
@@ -169,7 +172,7 @@ func presentStep(r *pb.Rollout) pb.StepState {
 	case r.GetOutcome() == pb.Outcome_OUTCOME_FAILED:
 		return pb.StepState_STEP_STATE_FAILED
 	case r.GetState() == pb.StageState_STAGE_STATE_AWAITING_APPROVAL:
-		return pb.StepState_STEP_STATE_AWAITING_APPROVAL
+		return pb.StepState_STEP_STATE_WAITING
 	case r.GetState() == pb.StageState_STAGE_STATE_PAUSED:
 		return pb.StepState_STEP_STATE_PAUSED
 	}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -33,18 +34,23 @@ func Steer(rollout *pb.Rollout, reports Reports, steering pb.Steering, author, r
 	return r, event, nil
 }
 
+// AwaitedStep returns the step that waits for approval, counting from 1, or 0 if none does.
+func AwaitedStep(r *pb.Rollout) int {
+	if r.GetState() != pb.StageState_STAGE_STATE_AWAITING_APPROVAL {
+		return 0
+	}
+	return 1 + slices.IndexFunc(r.GetSteps(), func(step *pb.StepProgress) bool { return step.GetStep().GetApproval() && !step.GetApproved() })
+}
+
 // approve lets only the step that is waiting go, so that nobody approves what the earlier steps have yet to try.
 func approve(r *pb.Rollout) string {
-	if r.GetState() != pb.StageState_STAGE_STATE_AWAITING_APPROVAL {
+	awaited := AwaitedStep(r)
+	if awaited == 0 {
 		return ""
 	}
-	for _, step := range r.GetSteps() {
-		if step.GetStep().GetApproval() && !step.GetApproved() {
-			step.Approved = true
-			return fmt.Sprintf("approved revision %d for %s", number(r), strings.Join(step.GetStep().GetLocations(), ", "))
-		}
-	}
-	return ""
+	step := r.GetSteps()[awaited-1]
+	step.Approved = true
+	return fmt.Sprintf("approved revision %d for %s", number(r), strings.Join(step.GetStep().GetLocations(), ", "))
 }
 
 func pause(r *pb.Rollout, author, reason string) string {

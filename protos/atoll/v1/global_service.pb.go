@@ -83,8 +83,10 @@ type SteerRequest struct {
 	Ref       *Ref                   `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
 	Steering  Steering               `protobuf:"varint,3,opt,name=steering,proto3,enum=atoll.v1.Steering" json:"steering,omitempty"`
 	// Refuses the request unless this is the newest revision.
-	IfRevision    *uint64 `protobuf:"varint,4,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
-	Reason        string  `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	IfRevision *uint64 `protobuf:"varint,4,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
+	Reason     string  `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Refuses an approval if another step waits for it. Steps count from 1, and a job before them is none.
+	IfStep        *uint64 `protobuf:"varint,6,opt,name=if_step,json=ifStep,proto3,oneof" json:"if_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +154,13 @@ func (x *SteerRequest) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *SteerRequest) GetIfStep() uint64 {
+	if x != nil && x.IfStep != nil {
+		return *x.IfStep
+	}
+	return 0
 }
 
 type SteerResponse struct {
@@ -1226,7 +1235,7 @@ var File_atoll_v1_global_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1datoll/v1/global_service.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x17atoll/v1/revision.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x02\n" +
+	"\x1datoll/v1/global_service.proto\x12\batoll.v1\x1a\x14atoll/v1/quota.proto\x1a\x17atoll/v1/revision.proto\x1a\x13atoll/v1/tier.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x02\n" +
 	"\fSteerRequest\x12;\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12'\n" +
@@ -1234,8 +1243,11 @@ const file_atoll_v1_global_service_proto_rawDesc = "" +
 	"\bsteering\x18\x03 \x01(\x0e2\x12.atoll.v1.SteeringB\v\xbaH\b\xc8\x01\x01\x82\x01\x02\x10\x01R\bsteering\x12$\n" +
 	"\vif_revision\x18\x04 \x01(\x04H\x00R\n" +
 	"ifRevision\x88\x01\x01\x12 \n" +
-	"\x06reason\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reasonB\x0e\n" +
-	"\f_if_revision\"E\n" +
+	"\x06reason\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\x12\x1c\n" +
+	"\aif_step\x18\x06 \x01(\x04H\x01R\x06ifStep\x88\x01\x01B\x0e\n" +
+	"\f_if_revisionB\n" +
+	"\n" +
+	"\b_if_step\"E\n" +
 	"\rSteerResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xba\x01\n" +
