@@ -80,3 +80,19 @@ func TestMoreThanAThirdBrakeTheLocationUntilAnOperatorReleasesIt(t *testing.T) {
 	}
 	storetest.Await(t, "all three are", func() bool { return e.count(pb.HostState_HOST_STATE_LOST) == 3 })
 }
+
+func TestNoHostIsGivenUpWhileHostsAreTurnedAway(t *testing.T) {
+	t.Parallel()
+	const lostAfter = 3 * time.Second
+	e := start(t, lostAfter)
+	e.fleetOf(4)[0]()
+	for end := time.Now().Add(lostAfter + time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		for admitted := true; admitted; {
+			admitted = e.Door.Admit()
+		}
+	}
+	storetest.Await(t, "the silent host is lost", func() bool { return e.count(pb.HostState_HOST_STATE_LOST) == 1 })
+	if grace := time.Since(e.Door.LastCrowded()); grace < lostAfter {
+		t.Errorf("it had only %s to come again", grace)
+	}
+}

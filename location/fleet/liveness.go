@@ -61,8 +61,11 @@ func (f *Fleet) watchForStalls(ctx context.Context) error {
 // recordHost judges a host's silence, sets the time of the next judgement, and returns any change to its record.
 func (f *Fleet) recordHost(name string, p *presence, now time.Time) []*store.Change {
 	silence := f.grace.silence(p.lastSeen, now, f.timing.stall)
+	if p.session == nil {
+		silence = min(silence, now.Sub(f.shell.Door.LastCrowded())) // It may be the host that was turned away.
+	}
 	if p.lastSeen.IsZero() {
-		silence -= 3 * f.spread() // It may be among a crowd that this leader is turning away.
+		silence -= 3 * f.spread() // It may be among a crowd that is still looking for this leader.
 	}
 	if p.session != nil && silence >= f.timing.silent {
 		p.session.end(status.Error(codes.Unavailable, "the leader heard no heartbeat"))

@@ -10,7 +10,8 @@ import (
 func TestACrowdOfHostsIsTurnedAwayAndUsersAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, nil }}
-		paceHosts(config, 100)
+		door := newDoor(100)
+		door.guard(config)
 		greeted := func(protocol string) (count int) {
 			for range 1000 {
 				if _, err := config.GetConfigForClient(&tls.ClientHelloInfo{SupportedProtos: []string{protocol}}); err == nil {
@@ -19,7 +20,11 @@ func TestACrowdOfHostsIsTurnedAwayAndUsersAreNot(t *testing.T) {
 			}
 			return count
 		}
-		hosts, users := greeted(hostProtocol), greeted("h2")
+		users, calm := greeted("h2"), door.LastCrowded()
+		hosts := greeted(hostProtocol)
+		if users = min(users, greeted("h2")); !calm.IsZero() || !door.LastCrowded().Equal(time.Now()) {
+			t.Errorf("it was last crowded at %v before the hosts came, and at %v after", calm, door.LastCrowded())
+		}
 		time.Sleep(100 * time.Millisecond)
 		if later := greeted(hostProtocol); hosts != 100 || users != 1000 || later != 10 {
 			t.Errorf("it greeted %d hosts and %d users, and %d more hosts a tenth of a second later", hosts, users, later)

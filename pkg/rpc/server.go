@@ -19,15 +19,18 @@ import (
 // checks each message against the constraints in its .proto file before a handler sees it.
 func NewServer(creds pki.Source, rules Rules, options ...grpc.ServerOption) *grpc.Server {
 	g := guard{scope: creds.Current().Identity.Scope, rules: rules, revoked: creds.Revoked(), refused: func(Refusal) {}}
-	config, web := serverTLS(creds, grpcProtocol), (*Web)(nil)
+	config, web, door := serverTLS(creds, grpcProtocol), (*Web)(nil), NewDoor()
 	for _, option := range options {
 		switch option := option.(type) {
 		case onRefusal:
 			g.refused = option.tell
 		case *Web:
 			config, web = serverTLS(creds, webProtocol, grpcProtocol), option
+		case *Door:
+			door = option
 		}
 	}
+	door.guard(config)
 	secured := transport(config, creds)
 	secured.refused, secured.serving, secured.web = g.refused, config, web
 	return grpc.NewServer(append([]grpc.ServerOption{

@@ -6,7 +6,6 @@ package rpc
 import (
 	"crypto/tls"
 	"fmt"
-	"runtime"
 
 	"github.com/atoll-platform/atoll/pkg/pki"
 )
@@ -41,7 +40,6 @@ func serverTLS(source pki.Source, protocols ...string) *tls.Config {
 		SessionTicketsDisabled: true,
 	}
 	allowExceptions(config)
-	paceHosts(config, handshakesPerCore*runtime.GOMAXPROCS(0))
 	return config
 }
 

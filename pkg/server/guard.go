@@ -69,7 +69,7 @@ func (s *Shell) NewAPI(layer Layer, options ...grpc.ServerOption) *grpc.Server {
 	if g.closed == nil {
 		g.closed = func(string) error { return nil }
 	}
-	api := rpc.NewServer(s.Credentials, layer.Rules.Callers(), append(options, rpc.OnRefusal(s.Audit.noteRefusal),
+	api := rpc.NewServer(s.Credentials, layer.Rules.Callers(), append(options, s.Door, rpc.OnRefusal(s.Audit.noteRefusal),
 		grpc.ChainUnaryInterceptor(calls.unary, g.unary, gates.unary), grpc.ChainStreamInterceptor(calls.stream, g.stream, gates.stream))...)
 	s.registerStandard(api)
 	layer.Register(api)

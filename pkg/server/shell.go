@@ -46,6 +46,8 @@ type Shell struct {
 	Log         zerolog.Logger
 	// Metrics is for the layer to add its own to.
 	Metrics *metrics.Registry
+	// Door paces the hosts that connect to the API.
+	Door *rpc.Door
 
 	config   Config
 	info     *store.Cached[*pb.StoreInfo]
@@ -131,6 +133,7 @@ func NewShell(s *store.Store, config Config, credentials *pki.Credentials) *Shel
 func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 	shell := &Shell{
 		Store:       s,
+		Door:        rpc.NewDoor(),
 		Events:      newEvents(s),
 		Outbox:      newOutbox(s, config.Webhook, config.Log),
 		Audit:       newAuditLog(s, config),
