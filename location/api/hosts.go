@@ -77,7 +77,8 @@ func (a *API) ListHosts(ctx context.Context, request *pb.ListHostsRequest) (*pb.
 		}
 		response.Hosts = append(response.Hosts, info)
 	}
-	return response, status.FromContextError(live.Placement.AddReserved(ctx, response.GetHosts())).Err()
+	live.Placement.AddReserved(response.GetHosts())
+	return response, nil
 }
 
 // usedOn leaves out the pods that have gone since the host measured them.

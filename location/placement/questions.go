@@ -109,13 +109,19 @@ func (l *Loop) Capacity(ctx context.Context) (*pb.CapacityInfo, error) {
 	return info, nil
 }
 
-// AddReserved fills in what is reserved on each of some hosts.
-func (l *Loop) AddReserved(ctx context.Context, hosts []*pb.HostInfo) error {
-	return l.read(ctx, func() {
-		for _, host := range hosts {
-			host.Reserved = l.cell.Reserved(host.GetName()).Record()
-		}
-	})
+// AddReserved fills in what is reserved on each of some hosts. It does nothing until the cell is built,
+// which takes a new leader of a large location longer than a list of hosts may wait.
+func (l *Loop) AddReserved(hosts []*pb.HostInfo) {
+	select {
+	case <-l.built:
+	default:
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, host := range hosts {
+		host.Reserved = l.cell.Reserved(host.GetName()).Record()
+	}
 }
 
 // Checkpoint returns the location as it is or, with the changes that this leader remembers, as it was before them.

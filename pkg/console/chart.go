@@ -72,14 +72,15 @@ func meters(capacity, requested, reserved, used *pb.Capacity) []meter {
 	of := func(name string, amount func(*pb.Capacity) int64, spell func(int64) string) meter {
 		m := meter{Name: name, Capacity: spell(amount(capacity))}
 		add := func(name string, c *pb.Capacity) {
+			if c == nil { // It is not known, which is not zero.
+				return
+			}
 			whole := max(amount(capacity), 1)
 			m.Bars = append(m.Bars, bar{name, spell(amount(c)), min(100, (100*amount(c)+whole-1)/whole)})
 		}
 		add("requested", requested)
 		add("reserved", reserved)
-		if used != nil {
-			add("used", used)
-		}
+		add("used", used)
 		return m
 	}
 	return []meter{of("CPU", (*pb.Capacity).GetCpuMillis, cores), of("Memory", (*pb.Capacity).GetMemoryBytes, size)}

@@ -1099,7 +1099,7 @@ type HostInfo struct {
 	Revoked bool `protobuf:"varint,22,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	// As in its offer.
 	SshAddress string `protobuf:"bytes,23,opt,name=ssh_address,json=sshAddress,proto3" json:"ssh_address,omitempty"`
-	// What is requested, less what is reclaimed.
+	// What is requested, less what is reclaimed. Absent while a new leader reads its pods.
 	Reserved *Capacity `protobuf:"bytes,24,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	// The CPU and memory that its pods use. Absent until it has measured them, and while it is out of contact.
 	Used          *Capacity `protobuf:"bytes,25,opt,name=used,proto3" json:"used,omitempty"`
