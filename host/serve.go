@@ -84,7 +84,9 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 		Binary:  binary, Build: build, AgentArgs: []string{groupName, podAgentName},
 		Log: log,
 	}
+	disk := agent.Files{Dir: dir, Log: log}
 	listings := directory.Open(filepath.Join(dir, directoryFile), string(location), name, log)
+	listings.SetTraffic(agent.FirstTraffic(disk))
 
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
@@ -120,7 +122,7 @@ func serve(ctx context.Context, o options, log zerolog.Logger) error {
 	log.Info().Str("host", name).Str("location", string(location)).Str("address", o.offer.GetAddress()).Msg("host agent started")
 	group.Go(func() error {
 		return agent.Run(ctx, agent.Config{
-			Offer: o.offer, Runner: runner, Disk: agent.Files{Dir: dir, Log: log}, Directory: listings, Conn: conn, Trust: keys, Metrics: registry, Log: log,
+			Offer: o.offer, Runner: runner, Disk: disk, Directory: listings, Conn: conn, Trust: keys, Metrics: registry, Log: log,
 			Access: entrants, Audit: auditLog.Record,
 			KeepServers: func(addresses []string) { keepServers(dir, addresses, log) },
 		})

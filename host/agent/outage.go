@@ -15,6 +15,12 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
+// FirstTraffic is for a directory that answers before Run has begun. Its listings may date from before a drain or a drill.
+func FirstTraffic(disk Disk) discovery.Traffic {
+	outage := disk.LoadOutage().GetOutage()
+	return discovery.Traffic{Withdrawn: outage.GetDrained() || outage.GetDrill() != ""}
+}
+
 // takeOutage stores the location's word on its drain and drill, and acts on it. The caller holds mu.
 func (a *agent) takeOutage(outage *pb.Outage) {
 	if outage.GetDrill() == "" && proto.Equal(outage, cmp.Or(a.outage.GetOutage(), &pb.Outage{})) {

@@ -5,27 +5,20 @@ package scenarios
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/miekg/dns"
 
 	"github.com/atoll-platform/atoll/host/hosttest"
-	"github.com/atoll-platform/atoll/host/ports"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed"
-	"github.com/atoll-platform/atoll/testbed/app"
 	"github.com/atoll-platform/atoll/testbed/traffic"
 )
 
@@ -80,90 +73,6 @@ func (s *scene) verdicts() string {
 	return report.Verdict + ": " + strings.Join(stages, ", ")
 }
 
-// resolves holds when a process's DNS leads a name of the shop to so many pods.
-func (s *scene) resolves(process, name string, want int) func(context.Context) error {
-	address := s.processes(process)[0].DNS
-	return func(ctx context.Context) error {
-		answer, err := dns.ExchangeContext(ctx, new(dns.Msg).SetQuestion("_http._tcp.web.shop.default."+name+".", dns.TypeSRV), address)
-		if err != nil {
-			return err
-		}
-		return unless(len(answer.Answer) == want, "%s answers %v for %s, want %d records", process, answer.Answer, name, want)
-	}
-}
-
-func (s *scene) freePort() int {
-	claim, err := ports.Pick()
-	s.check(err)
-	s.Cleanup(claim.Release)
-	return claim.Port
-}
-
-// A balancer is HAProxy in front of the shop, under steady load. It retries nothing, so that it hides no failure.
-type balancer struct {
-	*scene
-	url string
-
-	mu       sync.Mutex
-	answers  map[string]int // by release and location
-	failures []error
-	total    int
-}
-
-func (s *scene) balance() *balancer {
-	config, err := os.ReadFile("../examples/haproxy.cfg")
-	s.check(err)
-	address := fmt.Sprint("127.0.0.1:", s.freePort())
-	haproxy := exec.CommandContext(s.Context(), "haproxy", "-db", "-f", s.file(strings.Replace(string(config), "retries 2", "retries 0", 1)))
-	haproxy.Env = append(os.Environ(), "SHOP_ADDRESS="+address)
-	for _, location := range []string{"east", "west", "north"} {
-		for i, kind := range []string{"/host", "/server"} {
-			haproxy.Env = append(haproxy.Env, fmt.Sprintf("%s_DNS_%d=%s", strings.ToUpper(location), i+1, s.processes(location + kind)[0].DNS))
-		}
-	}
-	s.check(haproxy.Start())
-	b := &balancer{scene: s, url: "http://" + address, answers: map[string]int{}}
-	s.await(func(ctx context.Context) error { _, err := b.ask(ctx); return err })
-	var load sync.WaitGroup
-	load.Go(func() {
-		for ; s.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
-			answer, err := b.ask(s.Context())
-			b.mu.Lock()
-			if b.answers[answer.Release+" "+answer.Location]++; err != nil {
-				b.failures = append(b.failures, err)
-			}
-			b.total++
-			b.mu.Unlock()
-		}
-	})
-	s.Cleanup(func() { load.Wait(); _ = haproxy.Wait() }) // The test's context has ended both.
-	return b
-}
-
-func (b *balancer) ask(ctx context.Context) (answer app.Answer, _ error) {
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, b.url, nil)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return answer, err
-	}
-	defer response.Body.Close()
-	return answer, cmp.Or(unless(response.StatusCode == http.StatusOK, "HAProxy answered %s", response.Status), json.NewDecoder(response.Body).Decode(&answer))
-}
-
-// allServe waits for every location to answer with a release, and fails if any request has.
-func (b *balancer) allServe(release string) {
-	b.Helper()
-	b.mu.Lock()
-	clear(b.answers)
-	b.mu.Unlock()
-	b.await(func(context.Context) error {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.check(errors.Join(b.failures...))
-		return unless(min(b.answers[release+" east"], b.answers[release+" west"], b.answers[release+" north"]) > 10, "the answers are %v", b.answers)
-	})
-}
-
 func TestDrillsCostACompliantStageNoRequestAndAReleaseCatchesUp(t *testing.T) {
 	hosttest.Need(t, "haproxy")
 	options, drills := testbed.Options{}, []string{"east stop", "west kill"}
@@ -209,8 +118,9 @@ func TestDrillsCostACompliantStageNoRequestAndAReleaseCatchesUp(t *testing.T) {
 }
 
 // journalling is a stage that notes each of its starts and when it is ready, after a delay.
+// It takes its readiness back as it stops: the first probe of the next run may come before that run's first command.
 func journalling(journal, name, delay, fields, unit string) string {
-	script := fmt.Sprintf("rm -f up; echo %[1]s starts >> %[2]s; sleep %[3]s; echo %[1]s is up >> %[2]s; touch up; exec sleep 1000", name, journal, delay)
+	script := fmt.Sprintf(`trap "rm up; exit" TERM; echo %[1]s starts >> %[2]s; sleep %[3]s; echo %[1]s is up >> %[2]s; touch up; sleep 1000 & wait`, name, journal, delay)
 	return fmt.Sprintf("--- {kind: Stage, name: %s, accept_outage: true, locations: [east], %s units: [{name: main, %s containers: [{command: [sh, -c, '%s'], readiness: {exec: {command: [test, -e, up]}, period: 100ms}}]}]}\n",
 		name, fields, unit, script)
 }
@@ -291,6 +201,20 @@ func TestHostsEndADrillAloneAndKeepTheirVolumes(t *testing.T) {
 	s.atoll("exec", "shop", "--", "ls", "data/").says("kept")
 }
 
+func TestAHostThatLostPowerInADrillOffersNoDeadPod(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.apply(shop{release: "v1", stage: "accept_outage: true"}, "--wait")
+	s.await(s.resolves("east/host-1", "east.atoll", 1))
+	_, finish := s.startDrill("east", "--mode", "external", "--for", "10m", "--drain-for", "0s")
+	s.await(s.resolves("east/host-1", "east.atoll", 0))
+	s.kill("east/host-1")
+	first := s.firstAnswer("east/host-1", "east.atoll")
+	s.start("east/host-1")
+	s.equal(fmt.Sprint(<-first), "[]")
+	s.atoll("drill", "abort")
+	finish(1).says(": aborted")
+}
+
 func TestADrillIsRefusedOrEndedWhenItWouldHurt(t *testing.T) {
 	s := setUp(t, testbed.Options{})
 	s.apply(critical("v1"), "--wait")
@@ -323,7 +247,9 @@ func TestADrainNeedsNoGlobalOutlastsRestartsAndStopsNoPod(t *testing.T) {
 	s.atoll("location", "drain", "east", "--reason", "flood")
 	s.await(s.resolves("east/host-1", "east.atoll", 0))
 	s.kill("east/servers", "east/host-1/agent")
+	first := s.firstAnswer("east/host-1", "east.atoll")
 	s.start("east/host-1/agent")
+	s.equal(fmt.Sprint(<-first), "[]")
 	s.await(s.resolves("east/host-1", "atoll", 1))
 	s.check(s.resolves("east/host-1", "east.atoll", 0)(t.Context()))
 	s.start("east/servers", "global")
