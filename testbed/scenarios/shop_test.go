@@ -81,10 +81,11 @@ func (s *scene) hotfix(location string, stage shop) {
 	s.apply(stage, "--location", location, "--reason", "checkout is down", "--wait")
 }
 
-// await waits until a condition returns nil.
+// await waits until a condition returns nil. One that runs a command is costly, and is tried less often.
 func (s *scene) await(condition func(context.Context) error) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; {
+		began := time.Now()
 		err := s.try(condition)
 		if err == nil {
 			return
@@ -92,6 +93,7 @@ func (s *scene) await(condition func(context.Context) error) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting: %v", err)
 		}
+		time.Sleep(min(50*time.Millisecond+2*time.Since(began), 250*time.Millisecond))
 	}
 }
 
