@@ -71,22 +71,27 @@ type Family struct {
 // Members returns the family's living processes, oldest first.
 func (f Family) Members() ([]ID, error) {
 	all, err := list()
-	if err != nil {
-		return nil, err
-	}
+	return f.among(all), err
+}
+
+func (f Family) among(all []stat) (members []ID) {
 	sessions := map[int]bool{}
-	for _, s := range all {
-		if slices.Contains(f.Leaders, s.id) || f.Owner != "" && within(s.owner(), f.Owner) {
+	for i, s := range all {
+		if slices.Contains(f.Leaders, s.id) {
 			sessions[s.session] = true
+		} else if f.Owner != "" && within(s.owner(), f.Owner) {
+			// It may have been listed between its fork and its exec, when it was still in the session of whoever started it.
+			if now, ok := s.id.stat(); ok {
+				sessions[now.session], all[i] = true, now
+			}
 		}
 	}
-	var members []ID
 	for _, s := range all {
 		if sessions[s.session] && !s.dead() {
 			members = append(members, s.id)
 		}
 	}
-	return members, nil
+	return members
 }
 
 // Signal signals each member once.

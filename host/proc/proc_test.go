@@ -85,6 +85,34 @@ func TestFamilyFindsProcessesByMarkOrBySession(t *testing.T) {
 	}
 }
 
+func TestAFamilyNeverTakesInTheProcessThatStartsItsMembers(t *testing.T) {
+	family := Family{Owner: t.TempDir()}
+	self, err := Identify(os.Getpid())
+	check(t, err)
+	member, _ := start(t, family.Owner, idle)
+	// This is how a member is listed if it has been forked, and has yet to make its session and take its mark.
+	forked, _ := member.stat()
+	starter, _ := self.stat()
+	forked.session = starter.session
+	if members := family.among([]stat{starter, forked}); !slices.Equal(members, []ID{member}) {
+		t.Errorf("the members are %v, and this process is %v", members, self)
+	}
+}
+
+func TestAProcessThatIsBeingReapedIsInNoOtherSession(t *testing.T) {
+	for range 300 {
+		cmd := exec.Command("true")
+		id, err := Start(cmd, "/")
+		check(t, err)
+		go func() { _ = cmd.Wait() }()
+		for s, ok := id.stat(); ok; s, ok = id.stat() {
+			if s.session != id.PID {
+				t.Fatalf("process %d, in state %c, is taken to be in session %d", id.PID, s.state, s.session)
+			}
+		}
+	}
+}
+
 func TestMemoryThatForkedWorkersShareCountsOnce(t *testing.T) {
 	if _, err := os.Stat("/proc/self/smaps_rollup"); err != nil {
 		t.Skip("this kernel does not tell proportional set sizes")
