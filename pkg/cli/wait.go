@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,9 +88,20 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 	case err != nil:
 		return err
 	case pin != nil && pin.GetRevision() < input.GetRevision():
-		return exitf(exitFailed, "%s: it failed with revision %d of %s %s: %s", stage, input.GetRevision(), noun, input.GetName(), term.Clean(last.GetReason()))
+		return exitf(exitFailed, "%s: it failed with revision %d of %s %s: %s", stage, input.GetRevision(), noun, input.GetName(), term.Clean(cmp.Or(t.whyRolledBack(ctx, ref), last.GetReason())))
 	}
 	return t.follow(ctx, &pb.WriteResult{Kind: ref.GetKind(), Project: ref.GetProject(), Name: stage, Revision: last.GetRevision()})
+}
+
+// whyRolledBack returns the reason for a stage's latest rollback, if it can be had. Status gives it only once that has completed.
+func (t *target) whyRolledBack(ctx context.Context, ref *pb.Ref) string {
+	history, _ := try(ctx, t, t.History, &pb.HistoryRequest{Ref: ref})
+	for _, entry := range slices.Backward(history.GetEntries()) {
+		if entry.GetCause() == pb.Cause_CAUSE_ROLLBACK {
+			return entry.GetReason()
+		}
+	}
+	return ""
 }
 
 // follow shows one rollout until it ends.
