@@ -19,7 +19,7 @@ func String() string {
 }
 
 // Release counts Atoll's releases. Raise it by one in the first commit after each.
-const Release = 1
+const Release = 2
 
 // Compatible reports whether two releases work together: they do if they are at most one apart.
 func Compatible(a, b uint32) bool { return max(a, b)-min(a, b) <= 1 }
