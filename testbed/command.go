@@ -46,6 +46,11 @@ func Commands() []*cli.Command {
 				&cli.IntFlag{Name: "members", Value: 1, Usage: "`N` servers for global and for each location: 1, 3 or 5"},
 				&cli.StringFlag{Name: "runtime", Value: "process", Usage: "the hosts' `RUNTIME`: process, or oci for images as well, which needs root and runc"},
 				&cli.BoolFlag{Name: "netns", Usage: "give each server and host a network namespace and an address; implies --runtime oci"},
+				&cli.DurationFlag{
+					Name:  "rtt",
+					Usage: "make a round trip take `DURATION` among global's members, and from global to the locations",
+				},
+				&cli.BoolFlag{Name: "production-timers", Usage: "do not shorten the servers' timers"},
 			}}, up),
 			command(cli.Command{Name: "ps", Usage: "list the servers and host agents", Flags: []cli.Flag{
 				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print the result as `FORMAT`: json or yaml"},
@@ -148,6 +153,7 @@ func linkCommand(name, usage, done string, act func(*Testbed, context.Context, s
 
 func up(c *cli.Context) error {
 	options := Options{Dir: dirOf(c), Netns: c.Bool("netns"), SimHosts: c.Int("sim-hosts"), OnlySimHosts: c.IsSet("hosts") && c.Int("hosts") == 0}
+	options.RTT, options.ProductionTimers = c.Duration("rtt"), c.Bool("production-timers")
 	if c.IsSet("runtime") {
 		options.Runtime = Runtime(c.String("runtime"))
 	}

@@ -68,7 +68,7 @@ func (t *Testbed) memberArguments(n node) []string {
 	if l.Members > 1 {
 		var peers []string
 		for _, server := range l.servers(n.scope) {
-			peers = append(peers, server.member+"="+l.bound(server, server.peer()))
+			peers = append(peers, server.member+"="+l.peerAddress(server))
 		}
 		args = append(args, "--peers", strings.Join(peers, ","))
 	}
@@ -79,18 +79,30 @@ func (t *Testbed) serverArguments(n node) []string {
 	l := t.layout
 	common := slices.Concat([]string{"serve", "--datacenter", l.datacenter(n), "--listen", l.bound(n, n.String()), "--metrics-listen", l.bound(n, n.metrics()), "--pprof"}, t.memberArguments(n), l.ServerArgs)
 	common = append(common, "--default-grant", "plain-processes") // Its hosts are there to run them.
-	if l.Netns {
-		// A client that followed a redirect to the real address would dial it on this machine's own network.
+	if l.Netns || l.delaysPeers() {
+		// A client that followed a redirect to the peer's host would dial this machine's own network, or a proxy.
 		common = append(common, "--advertise", l.address(n.String()))
 	}
 	common = append(common, "--console-listen", l.address(n.console())) // With Netns, the relay leads to the server's own loopback.
 	if n.scope == global {
 		return slices.Concat([]string{global}, common, l.GlobalArgs)
 	}
-	if l.SimHosts == 0 {
+	if l.shortensTimers() {
 		common = append(common, "--host-lost-after", "5s")
 	}
 	return slices.Concat([]string{"location"}, common, []string{"--dns-listen", l.bound(n, n.dns()), "--targets-listen", l.bound(n, n.targets())}, l.LocationArgs)
+}
+
+// shortensTimers reports whether timers run at a twelfth of their usual length.
+func (l layout) shortensTimers() bool { return !l.ProductionTimers && l.SimHosts == 0 }
+
+// variables returns what a node has in its environment, beyond what the testbed inherited.
+func (l layout) variables(n node) []string {
+	var variables []string
+	if n.scope == global && l.delaysPeers() {
+		variables = append(variables, l.peerProxyVariables()...)
+	}
+	return variables
 }
 
 func (t *Testbed) launchNode(n node) (id proc.ID, err error) {
@@ -106,7 +118,9 @@ func (t *Testbed) launchNode(n node) (id proc.ID, err error) {
 		return id, err
 	}
 	err = t.machine(n).Do(func() error {
-		id, err = t.launch(t.DataDir(n.String()), t.LogPath(n.String()), arguments(n), nil)
+		cmd := t.process(arguments(n)...)
+		cmd.Env = append(cmd.Env, t.layout.variables(n)...)
+		id, err = launch(cmd, t.DataDir(n.String()), t.LogPath(n.String()))
 		return err
 	})
 	return id, err
@@ -115,11 +129,11 @@ func (t *Testbed) launchNode(n node) (id proc.ID, err error) {
 // launchRelay hands the claims on the testbed's ports to the relay, which runs for as long
 // as the testbed does. A killed server's port is therefore still there when it starts again.
 func (t *Testbed) launchRelay(claims []*ports.Claim) error {
-	var files []*os.File
+	cmd := t.process("testbed", "relay", "--dir", t.dir)
 	for _, claim := range claims {
-		files = append(files, claim.File)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, claim.File)
 	}
-	_, err := t.launch(t.path(relayFolder), t.LogPath(relayLogName), []string{"testbed", "relay", "--dir", t.dir}, files)
+	_, err := launch(cmd, t.path(relayFolder), t.LogPath(relayLogName))
 	return err
 }
 
@@ -135,7 +149,14 @@ func (t *Testbed) reviveRelay() error {
 	return t.launchRelay(claims)
 }
 
-func (t *Testbed) launch(owner, logPath string, args []string, files []*os.File) (proc.ID, error) {
+// process returns the command for one of the testbed's own processes.
+func (t *Testbed) process(args ...string) *exec.Cmd {
+	cmd := exec.Command(t.Binary(), args...)
+	cmd.Env, cmd.Dir = environment(), t.dir
+	return cmd
+}
+
+func launch(cmd *exec.Cmd, owner, logPath string) (proc.ID, error) {
 	if err := errors.Join(os.MkdirAll(owner, 0o700), os.MkdirAll(filepath.Dir(logPath), 0o700)); err != nil {
 		return proc.ID{}, err
 	}
@@ -144,8 +165,7 @@ func (t *Testbed) launch(owner, logPath string, args []string, files []*os.File)
 		return proc.ID{}, err
 	}
 	defer log.Close()
-	cmd := exec.Command(t.Binary(), args...)
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = environment(), t.dir, log, log, files
+	cmd.Stdout, cmd.Stderr = log, log
 	id, err := proc.Start(cmd, owner)
 	if err == nil {
 		// Only so that a caller that outlives the process is not left with a zombie. Down ends it.

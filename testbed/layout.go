@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
@@ -29,6 +30,9 @@ type layout struct {
 	GlobalArgs   []string            `json:"global_args,omitempty"`
 	LocationArgs []string            `json:"location_args,omitempty"`
 	ServerArgs   []string            `json:"server_args,omitempty"`
+	// RTT and ProductionTimers are as in Options.
+	RTT              time.Duration `json:"rtt,omitempty"`
+	ProductionTimers bool          `json:"production_timers,omitempty"`
 	// Ports holds a port for each of portNames.
 	Ports map[string]int `json:"ports"`
 	// Complete means that the first "up" succeeded.
@@ -126,6 +130,9 @@ func (l layout) portNames() []string {
 		for _, k := range l.links() {
 			names = append(names, k.String())
 		}
+	}
+	if l.delaysPeers() {
+		names = append(names, peerProxyName)
 	}
 	if l.Runtime == Containers {
 		names = append(names, registryName)

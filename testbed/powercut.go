@@ -57,7 +57,8 @@ func PowerCut(clientFile, location string) (arm func(drill string) error, err er
 		return nil, fmt.Errorf("%s of %s is not in the testbed in %s", location, clientFile, t.dir)
 	}
 	return func(drill string) error {
-		_, err := t.launch(t.path(dataFolder, powerCutName), t.LogPath(powerCutName), []string{"testbed", powerCutName, "--dir", t.dir, drill}, nil)
+		cmd := t.process("testbed", powerCutName, "--dir", t.dir, drill)
+		_, err := launch(cmd, t.path(dataFolder, powerCutName), t.LogPath(powerCutName))
 		return err
 	}, nil
 }

@@ -18,6 +18,9 @@ func serveRelay(c *cli.Context, t *Testbed) error {
 	for _, link := range t.relays() {
 		group.Go(func() error { return link.Serve(ctx) })
 	}
+	if t.layout.delaysPeers() {
+		group.Go(func() error { return t.layout.peerProxy().Serve(ctx) })
+	}
 	if t.layout.Runtime == Containers {
 		group.Go(func() error { return registry.Serve(ctx, t.layout.address(registryName), t.path(registryName)) })
 	}
@@ -47,11 +50,15 @@ func (t *Testbed) relays() (links []relay.Link) {
 
 // relayed also names the file that records a link's cut, which is all that it means with Netns.
 func (t *Testbed) relayed(k link) relay.Link {
-	return relay.Link{
+	relayed := relay.Link{
 		Listen:  t.layout.address(k.String()),
 		Target:  t.layout.address(k.to.String()),
 		CutFile: t.path(relayFolder, k.String()+".cut"),
 	}
+	if k.from == global {
+		relayed.RTT = t.layout.RTT
+	}
+	return relayed
 }
 
 func (t *Testbed) isCut(k link) bool { return t.relayed(k).IsCut() }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/atoll-platform/atoll/host/network"
 	"github.com/atoll-platform/atoll/host/ports"
@@ -38,6 +39,10 @@ type Options struct {
 	Runtime Runtime
 	// Netns gives each server and host a network namespace and an address, behind a router. It implies Containers.
 	Netns bool
+	// RTT is the round trip between datacenters: among global's members, and from global to the locations.
+	RTT time.Duration
+	// ProductionTimers leaves the servers' timers as they are outside a testbed, where they are not shortened.
+	ProductionTimers bool
 	// HostArgs are further flags for "host serve", by a host's name, such as east/host-1.
 	HostArgs map[string][]string
 	// GlobalArgs are further flags for "global serve".
@@ -86,6 +91,8 @@ func (o Options) validate() error {
 		return usageErrorf("--hosts must be at least 1, unless there are --sim-hosts")
 	case o.Netns && o.SimHosts > 0:
 		return usageErrorf("simulated hosts have no network; leave out --netns or --sim-hosts")
+	case o.RTT < 0 || o.RTT > maxRTT:
+		return usageErrorf("--rtt %s: use from 0s to %s", o.RTT, maxRTT)
 	case !slices.Contains([]int{0, 1, 3, 5}, o.Members):
 		return usageErrorf("--members %d: use 1, 3 or 5", o.Members)
 	}
@@ -98,6 +105,8 @@ func (o Options) over(l layout) layout {
 	if l.SimHosts = cmp.Or(o.SimHosts, l.SimHosts); o.OnlySimHosts {
 		l.Hosts = 0
 	}
+	l.RTT = cmp.Or(o.RTT, l.RTT)
+	l.ProductionTimers = o.ProductionTimers || l.ProductionTimers
 	if o.LocationArgs != nil {
 		l.LocationArgs = o.LocationArgs
 	}
@@ -165,6 +174,9 @@ func (t *Testbed) plan(ctx context.Context, options Options) error {
 	if (options.Netns || saved.Complete && saved.Netns) && options.Runtime == PlainProcesses {
 		return usageErrorf("--netns implies --runtime oci, whose hosts run plain processes too; leave out --runtime")
 	}
+	if (options.Netns || saved.Complete && saved.Netns) && options.RTT > 0 {
+		return usageErrorf("--rtt delays the relay, which --netns does not use; leave out one of them")
+	}
 	if saved.Complete {
 		if options.Netns && !saved.Netns {
 			return usageErrorf(`the testbed in %s was made without --netns; erase it with "atoll testbed down --purge"`, t.dir)
@@ -174,6 +186,9 @@ func (t *Testbed) plan(ctx context.Context, options Options) error {
 			return usageErrorf(`the testbed in %s was made with --locations %s --hosts %d --sim-hosts %d --members %d; `+
 				`leave those out to resume it, or erase it with "atoll testbed down --purge"`,
 				t.dir, strings.Join(saved.Locations, ","), saved.Hosts, saved.SimHosts, saved.Members)
+		}
+		if t.layout.delaysPeers() != saved.delaysPeers() { // The members remember each other's addresses.
+			return usageErrorf(`the testbed in %s was made without --rtt; erase it with "atoll testbed down --purge"`, t.dir)
 		}
 		return nil
 	}

@@ -1,10 +1,11 @@
 //go:build linux
 
-// Package relay forwards TCP connections, and can turn a link into a black hole
-// with no root and no firewall. It is internal to Atoll.
+// Package relay forwards TCP connections, and can delay a link or turn it into a
+// black hole, with no root and no firewall. It is internal to Atoll.
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -16,8 +17,12 @@ import (
 	"github.com/atoll-platform/atoll/host/network/netns"
 )
 
-// healPeriod is how often a stalled connection looks whether its link has healed.
-const healPeriod = 20 * time.Millisecond
+const (
+	// healPeriod is how often a stalled connection looks whether its link has healed.
+	healPeriod = 20 * time.Millisecond
+	// readsInFlight bounds what one direction of a delayed connection holds. A sender that gets further ahead waits.
+	readsInFlight = 1024
+)
 
 // A Link forwards connections from one address to another.
 type Link struct {
@@ -27,6 +32,8 @@ type Link struct {
 	// CutFile, if there is one, exists while the link is cut. The relay looks for it before it forwards
 	// anything, so a cut holds from the moment that it is made, by whichever process.
 	CutFile string
+	// RTT is the round trip. Bytes take half of it each way, and making a connection takes all of it.
+	RTT time.Duration
 }
 
 // Cut stalls the link. Connections are still accepted, but no byte, refusal or close gets across.
@@ -47,6 +54,11 @@ func (l Link) Serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return serve(ctx, listener, l.forward)
+}
+
+// serve handles each connection until ctx ends, and then waits for the handlers.
+func serve(ctx context.Context, listener net.Listener, handle func(context.Context, net.Conn)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var connections sync.WaitGroup
 	defer connections.Wait()
@@ -60,14 +72,14 @@ func (l Link) Serve(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		connections.Go(func() { l.forward(ctx, caller) })
+		connections.Go(func() { handle(ctx, caller) })
 	}
 }
 
 // forward ends both directions when either ends, which is all that gRPC needs.
 func (l Link) forward(ctx context.Context, caller net.Conn) {
 	defer caller.Close()
-	if l.awaitHealed(ctx) != nil {
+	if sleep(ctx, l.RTT) != nil || l.awaitHealed(ctx) != nil {
 		return
 	}
 	callee, err := l.DialFrom.Dial(ctx, "tcp", l.Target)
@@ -77,19 +89,57 @@ func (l Link) forward(ctx context.Context, caller net.Conn) {
 	ctx, hangUp := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { _, _ = caller.Close(), callee.Close() })
 	var directions sync.WaitGroup
-	directions.Go(func() { defer hangUp(); l.pump(ctx, callee, caller) })
-	directions.Go(func() { defer hangUp(); l.pump(ctx, caller, callee) })
+	pump := func(to io.Writer, from io.Reader) {
+		inFlight := l.newQueue()
+		directions.Go(func() { l.read(ctx, from, inFlight) })
+		directions.Go(func() { defer hangUp(); l.write(ctx, to, inFlight) })
+	}
+	pump(callee, caller)
+	pump(caller, callee)
 	directions.Wait()
 }
 
-func (l Link) pump(ctx context.Context, to io.Writer, from io.Reader) {
+// A chunk is the result of one read, on its way across the link.
+type chunk struct {
+	data []byte
+	due  time.Time
+	last bool
+}
+
+func (l Link) newQueue() chan chunk {
+	if l.RTT == 0 {
+		return make(chan chunk)
+	}
+	return make(chan chunk, readsInFlight)
+}
+
+// read does not wait for one chunk to arrive before it takes the next, so delays do not add up.
+func (l Link) read(ctx context.Context, from io.Reader, inFlight chan<- chunk) {
 	buffer := make([]byte, 32<<10)
 	for {
-		n, ended := from.Read(buffer)
-		if l.awaitHealed(ctx) != nil {
+		n, err := from.Read(buffer)
+		select {
+		case inFlight <- chunk{data: bytes.Clone(buffer[:n]), due: time.Now().Add(l.RTT / 2), last: err != nil}:
+		case <-ctx.Done():
 			return
 		}
-		if _, err := to.Write(buffer[:n]); err != nil || ended != nil {
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (l Link) write(ctx context.Context, to io.Writer, inFlight <-chan chunk) {
+	for {
+		select {
+		case next := <-inFlight:
+			if sleep(ctx, time.Until(next.due)) != nil || l.awaitHealed(ctx) != nil {
+				return
+			}
+			if _, err := to.Write(next.data); err != nil || next.last {
+				return
+			}
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -97,11 +147,21 @@ func (l Link) pump(ctx context.Context, to io.Writer, from io.Reader) {
 
 func (l Link) awaitHealed(ctx context.Context) error {
 	for l.IsCut() {
-		select {
-		case <-time.After(healPeriod):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sleep(ctx, healPeriod); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	if duration <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
