@@ -3,7 +3,6 @@
 package testbed
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -210,7 +209,7 @@ func (d *demo) drillLocation(ctx context.Context) error {
 	if err != nil {
 		cancel()
 	}
-	if err = cmp.Or(err, drill.Wait()); err != nil {
+	if err = errors.Join(err, drill.Wait()); err != nil {
 		return err
 	}
 	d.narrate("The drill's time is up, and west is back. Nobody applies anything.")

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -43,7 +42,10 @@ func (b *batch) proposeAll(ctx context.Context, edits []*pb.Edit) ([]*proposal, 
 		}
 	}
 	for _, p := range proposals {
-		if err := cmp.Or(p.checkUsers(), p.meetPolicy()); err != nil {
+		if err := p.checkUsers(); err != nil {
+			return nil, err
+		}
+		if err := p.meetPolicy(); err != nil {
 			return nil, err
 		}
 	}

@@ -51,7 +51,10 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 		return nil, err
 	}
 	p.plan.After = p.next.GetObject()
-	if err := cmp.Or(p.meetInputs(ctx, edit), p.meetManualFix(ctx)); err != nil {
+	if err := p.meetInputs(ctx, edit); err != nil {
+		return nil, err
+	}
+	if err := p.meetManualFix(ctx); err != nil {
 		return nil, err
 	}
 	p.meetDeletedUser()

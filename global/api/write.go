@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -37,7 +36,10 @@ func (a *API) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRespon
 		response.Plans = append(response.Plans, p.plan)
 	}
 	caller, err := rpc.CallerOf(ctx)
-	if err := cmp.Or(err, a.admit(ctx, &store.Change{}, proposals)); err != nil {
+	if err != nil {
+		return nil, server.ForCaller(err)
+	}
+	if err := a.admit(ctx, &store.Change{}, proposals); err != nil {
 		return nil, server.ForCaller(err)
 	}
 	return response, a.kinds.Review(caller.Name, true).Admit(ctx, &store.Change{}, request.GetEdits(), response.GetPlans(), request.GetContinued())

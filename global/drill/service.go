@@ -118,8 +118,12 @@ func (s *Service) StartDrill(ctx context.Context, request *pb.StartDrillRequest)
 		}
 		number := 0
 		for i, row := range earlier {
-			if number, _ = strconv.Atoi(row.Key); len(earlier)-i >= keptDrills {
-				err = cmp.Or(err, s.forget(ctx, change, row))
+			number, _ = strconv.Atoi(row.Key)
+			if len(earlier)-i < keptDrills {
+				continue
+			}
+			if err := s.forget(ctx, change, row); err != nil {
+				return nil, err
 			}
 		}
 		d.Started = timestamppb.Now()

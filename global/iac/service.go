@@ -38,7 +38,10 @@ func (k *Kinds) TryWebhook(ctx context.Context, request *pb.TryWebhookRequest) (
 		return nil, status.Errorf(codes.InvalidArgument, "%v", cmp.Or(err, errors.New("the validator has no webhook")))
 	}
 	caller, err := rpc.CallerOf(ctx)
-	if err := cmp.Or(err, k.shell.Sync(ctx)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := k.shell.Sync(ctx); err != nil {
 		return nil, err
 	}
 	var questions []question

@@ -67,7 +67,9 @@ func (k *Kinds) ask(ctx context.Context, questions []question) []verdict {
 			calls.SetLimit(callsAtOnce)
 			for _, i := range indexes {
 				calls.Go(func() error {
-					if verdicts[i].failure = cmp.Or(crowded, context.Cause(working)); verdicts[i].failure == nil {
+					givenUp := context.Cause(working)
+					verdicts[i].failure = cmp.Or(crowded, givenUp)
+					if verdicts[i].failure == nil {
 						verdicts[i] = questions[i].post(ctx, client)
 					}
 					if _, answered := errors.AsType[badAnswer](verdicts[i].failure); answered {

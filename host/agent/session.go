@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -172,7 +171,10 @@ func (s *session) send(ctx context.Context) {
 		case <-heartbeats.C:
 			err = s.stream.Send(&pb.SessionRequest{Message: &pb.SessionRequest_Heartbeat{Heartbeat: &pb.Heartbeat{Vitals: s.vitals()}}})
 		case <-s.reports.wake: // A pod that has come or gone is reported.
-			err = cmp.Or(s.sendReports(), s.sendInterests())
+			err = s.sendReports()
+			if err == nil {
+				err = s.sendInterests()
+			}
 		case <-s.Directory.Asks():
 			err = s.sendInterests()
 		case <-ctx.Done():

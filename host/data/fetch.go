@@ -4,7 +4,6 @@ package data
 
 import (
 	"bufio"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -47,7 +46,10 @@ func (s Source) Fill(ctx context.Context, content *pb.Data, root *os.Root) error
 		return from(name, s.Store.PullArtifact(ctx, s.Login, s.Holder, content.GetArtifact(), func(file image.File) error { return place(ctx, file, root) }))
 	}
 	for name, text := range spec.InlineFiles(content) {
-		if err := cmp.Or(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, text, 0o600)); err != nil {
+		if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
+			return err
+		}
+		if err := root.WriteFile(name, text, 0o600); err != nil {
 			return err
 		}
 	}
@@ -65,7 +67,13 @@ func place(ctx context.Context, file image.File, root *os.Root) error {
 	if file.Archive {
 		return unpack(ctx, file.File, root)
 	}
-	if err := cmp.Or(spec.ValidDataPath(file.Title), root.MkdirAll(path.Dir(file.Title), 0o700), root.RemoveAll(file.Title)); err != nil {
+	if err := spec.ValidDataPath(file.Title); err != nil {
+		return err
+	}
+	if err := root.MkdirAll(path.Dir(file.Title), 0o700); err != nil {
+		return err
+	}
+	if err := root.RemoveAll(file.Title); err != nil {
 		return err
 	}
 	// The folder is opened through the root, since an archive before this file may have put a link in its place.
@@ -82,7 +90,7 @@ func place(ctx context.Context, file image.File, root *os.Root) error {
 		return err
 	}
 	_, err = io.Copy(copied, file.File)
-	return cmp.Or(err, copied.Close())
+	return errors.Join(err, copied.Close())
 }
 
 func unpack(ctx context.Context, file *os.File, root *os.Root) error {

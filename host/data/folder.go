@@ -6,7 +6,7 @@
 package data
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -56,8 +56,14 @@ func (f Folder) Add(id string, fill func(*os.Root) error) error {
 		return fmt.Errorf("%.40q is not the id of a version", id)
 	}
 	draft := f.path(draftName)
+	if err := datadir.RemoveAll(draft); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(draft, 0o700); err != nil {
+		return err
+	}
 	// Containers of any user read it, whatever the host agent's umask.
-	err := cmp.Or(datadir.RemoveAll(draft), os.MkdirAll(draft, 0o700), os.Chmod(string(f), 0o755), os.Chmod(filepath.Dir(string(f)), 0o755))
+	err := errors.Join(os.Chmod(string(f), 0o755), os.Chmod(filepath.Dir(string(f)), 0o755))
 	if err != nil {
 		return err
 	}
@@ -120,7 +126,10 @@ func (f Folder) Swap(id string, tell bool) error {
 }
 
 func (f Folder) link(name, id string) error {
-	if err := cmp.Or(datadir.RemoveAll(f.path(draftName)), os.Symlink(id, f.path(draftName))); err != nil {
+	if err := datadir.RemoveAll(f.path(draftName)); err != nil {
+		return err
+	}
+	if err := os.Symlink(id, f.path(draftName)); err != nil {
 		return err
 	}
 	return datadir.Rename(f.path(draftName), f.path(name))
@@ -143,7 +152,13 @@ func (f Folder) Prune(keep ...string) (removed []string, err error) {
 	for _, entry := range entries {
 		if id := entry.Name(); idPattern.MatchString(id) && !slices.Contains(keep, id) {
 			// It loses its name first, so that a crash leaves no half of it under that.
-			if err := cmp.Or(datadir.RemoveAll(f.path(draftName)), datadir.Rename(f.path(id), f.path(draftName)), datadir.RemoveAll(f.path(draftName))); err != nil {
+			if err := datadir.RemoveAll(f.path(draftName)); err != nil {
+				return removed, err
+			}
+			if err := datadir.Rename(f.path(id), f.path(draftName)); err != nil {
+				return removed, err
+			}
+			if err := datadir.RemoveAll(f.path(draftName)); err != nil {
 				return removed, err
 			}
 			removed = append(removed, id)

@@ -3,7 +3,6 @@
 package pod
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +71,10 @@ func (k *keeper) lacksImages() bool {
 
 func (k *keeper) checkSecrets() (secrets, error) {
 	values, err := openSecrets(k.config)
-	if err = cmp.Or(err, values.checkVariables(k.config.GetTemplate())); err != nil {
+	if err != nil {
+		return nil, lastingError{err}
+	}
+	if err := values.checkVariables(k.config.GetTemplate()); err != nil {
 		return nil, lastingError{err}
 	}
 	return values, nil

@@ -3,7 +3,6 @@
 package pod
 
 import (
-	"cmp"
 	"context"
 	"os"
 
@@ -27,7 +26,11 @@ func (r *Runner) Suspend(ctx context.Context, pod *pb.StoredAssignment, report f
 	log, was := r.Log.With().Str("pod", pod.GetPod().GetId()).Logger(), k.folder.savedStatus(k.config)
 	if !k.folder.suspended() && !spec.Finished(was) && k.folder.eviction() == "" {
 		// The mark comes first, or the stop would be taken for a final one.
-		if err := cmp.Or(os.MkdirAll(string(k.folder), 0o700), datadir.WriteFile(k.folder.path(suspendedFile), nil)); err != nil {
+		err := os.MkdirAll(string(k.folder), 0o700)
+		if err == nil {
+			err = datadir.WriteFile(k.folder.path(suspendedFile), nil)
+		}
+		if err != nil {
 			log.Error().Err(err).Msg("cannot suspend a pod; it runs on")
 		}
 	}

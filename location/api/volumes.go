@@ -91,11 +91,12 @@ func (a *API) ImportVolume(stream pb.LocationService_ImportVolumeServer) error {
 			Send:    func(output *pb.CallOutput) error { return stream.Send(&pb.ImportVolumeResponse{Output: output}) },
 		})
 	}
-	return cmp.Or(err, a.shell.Transact(steady, func(change *store.Change) error {
+	unrecorded := a.shell.Transact(steady, func(change *store.Change) error {
 		row, gone := a.volume(identity.GetId())
 		a.tables.EndImport(change, row, err == nil)
 		return gone
-	}))
+	})
+	return cmp.Or(err, unrecorded)
 }
 
 func (a *API) reserve(change *store.Change, v *pb.VolumeIdentity, host string) error {

@@ -74,7 +74,7 @@ func (r hostRecord) host() (scheduler.Host, error) {
 	return scheduler.Host{
 		Name: r.Name, Rack: r.Rack, Capacity: scheduler.Resources(r.Capacity), Counted: r.Counted, Runtimes: runtimes,
 		Features: scheduler.FeaturesOf(features), Labels: r.Labels, Images: r.Images, Open: !r.OutOfContact, Cordoned: r.Cordoned,
-	}, cmp.Or(badRuntime, badFeature, checkAmounts(r.Capacity, r.Counted))
+	}, errors.Join(badRuntime, badFeature, checkAmounts(r.Capacity, r.Counted))
 }
 
 func recordPod(p Pod) podRecord {
@@ -96,7 +96,7 @@ func (r podRecord) pod() (Pod, error) {
 	band, badBand := scheduler.ParseBand(cmp.Or(r.Priority, "prod"))
 	runtime, badRuntime := parseWords[pb.Runtime]("runtime", pb.Runtime_value, cmp.Or(r.Runtime, "oci"))
 	features, badFeature := parseWords[pb.Feature]("feature", pb.Feature_value, r.Features...)
-	if err := cmp.Or(badBand, badRuntime, badFeature, checkAmounts(r.Requests, r.Counted)); err != nil {
+	if err := errors.Join(badBand, badRuntime, badFeature, checkAmounts(r.Requests, r.Counted)); err != nil {
 		return Pod{}, err
 	}
 	return Pod{Slot: r.Slot, Host: r.Host, Reservation: (*scheduler.Resources)(r.Reservation), Pod: scheduler.Pod{

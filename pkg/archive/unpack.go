@@ -144,14 +144,17 @@ func (u unpacker) fill(name string, header *tar.Header, content io.Reader) error
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return cmp.Or(err, file.Close())
+	return errors.Join(err, file.Close())
 }
 
 func (u unpacker) symlink(header *tar.Header) error {
 	if err := u.makeRoom(header.Name); err != nil {
 		return err
 	}
-	return cmp.Or(u.root.Symlink(header.Linkname, header.Name), u.own(header))
+	if err := u.root.Symlink(header.Linkname, header.Name); err != nil {
+		return err
+	}
+	return u.own(header)
 }
 
 // makeRoom removes a file or link that is in the way, but no folder.
@@ -174,7 +177,13 @@ func (u unpacker) finish(header *tar.Header) error {
 		kept |= fs.ModeSetuid | fs.ModeSetgid
 	}
 	// The owner comes first, since changing it clears the set-id bits.
-	return cmp.Or(u.own(header), u.root.Chmod(header.Name, header.FileInfo().Mode()&kept), u.root.Chtimes(header.Name, header.ModTime, header.ModTime))
+	if err := u.own(header); err != nil {
+		return err
+	}
+	if err := u.root.Chmod(header.Name, header.FileInfo().Mode()&kept); err != nil {
+		return err
+	}
+	return u.root.Chtimes(header.Name, header.ModTime, header.ModTime)
 }
 
 func (u unpacker) own(header *tar.Header) error {

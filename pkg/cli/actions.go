@@ -65,7 +65,10 @@ func deleteCommand() *cli.Command {
 
 func deleteStage(ctx context.Context, inv *invocation) error {
 	ref, err := inv.stage()
-	if err := cmp.Or(err, inv.needReason()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := inv.needReason(); err != nil {
 		return err
 	}
 	if !inv.Bool("yes") {
@@ -87,7 +90,10 @@ func scaleCommand() *cli.Command {
 
 func scale(ctx context.Context, inv *invocation) error {
 	ref, unit, err := inv.unit()
-	if err := cmp.Or(err, inv.needReason()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := inv.needReason(); err != nil {
 		return err
 	}
 	replicas, err := strconv.ParseUint(inv.Args().Get(1), 10, 32)

@@ -65,14 +65,20 @@ func plan(ctx context.Context, inv *invocation) error {
 	}
 	if inv.String("output") == "markdown" {
 		_, err := io.WriteString(inv.stdout, c.proposal().Markdown(c.plans()))
-		return cmp.Or(err, c.refusal())
+		if err != nil {
+			return err
+		}
+		return c.refusal()
 	}
 	err = inv.print(encode.List(c.plans()), func() {
 		for _, plan := range c.plans() {
 			c.proposal().Plan(inv.stdout, plan)
 		}
 	})
-	return cmp.Or(err, c.refusal())
+	if err != nil {
+		return err
+	}
+	return c.refusal()
 }
 
 func applyCommand() *cli.Command {
@@ -101,7 +107,8 @@ func apply(ctx context.Context, inv *invocation) error {
 	}
 	results, err := c.write(ctx)
 	if len(results) > 0 {
-		err = cmp.Or(err, inv.print(encode.List(results), func() { c.show(results) }))
+		unprinted := inv.print(encode.List(results), func() { c.show(results) })
+		err = cmp.Or(err, unprinted)
 	}
 	if err != nil {
 		return err

@@ -111,7 +111,13 @@ func (inv *invocation) becomeMachineUser() error {
 		return exitf(exitUsage, "--credentials: %v; use global.pem or locations/NAME.pem", err)
 	}
 	text, err := credentials.PEM()
-	if err = cmp.Or(err, checkAddresses(inv.StringSlice("server")), inv.checkNewFile(inv.Path("out"), credentials.Identity.Name)); err != nil {
+	if err != nil {
+		return cli.Exit(err, exitUsage)
+	}
+	if err := checkAddresses(inv.StringSlice("server")); err != nil {
+		return cli.Exit(err, exitUsage)
+	}
+	if err := inv.checkNewFile(inv.Path("out"), credentials.Identity.Name); err != nil {
 		return cli.Exit(err, exitUsage)
 	}
 	servers := func(usual string) []string {
@@ -129,8 +135,12 @@ func (inv *invocation) becomeMachineUser() error {
 	default:
 		config.Locations, err = map[string][]string{layer: servers("127.0.0.1:7401")}, inv.Set("location", layer)
 	}
-	if err = cmp.Or(err, config.Save(inv.Path("out"))); err == nil {
-		inv.client, err = client.Open(inv.Path("out"))
+	if err != nil {
+		return err
 	}
+	if err := config.Save(inv.Path("out")); err != nil {
+		return err
+	}
+	inv.client, err = client.Open(inv.Path("out"))
 	return err
 }

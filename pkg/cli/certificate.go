@@ -99,9 +99,18 @@ func exportCertificate(_ context.Context, inv *invocation) error {
 	}
 	dir, layer := inv.Args().First(), cmp.Or(inv.String("location"), string(pki.Global))
 	own, err := inv.client.Credentials(layer)
+	if err != nil {
+		return err
+	}
 	chain := inv.client.Certificates(layer)
 	root := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: chain[len(chain)-1].Raw})
-	if err := cmp.Or(err, os.MkdirAll(dir, 0o700), datadir.WriteFile(filepath.Join(dir, "user.pem"), own), datadir.WriteFile(filepath.Join(dir, "root.pem"), root)); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := datadir.WriteFile(filepath.Join(dir, "user.pem"), own); err != nil {
+		return err
+	}
+	if err := datadir.WriteFile(filepath.Join(dir, "root.pem"), root); err != nil {
 		return err
 	}
 	inv.stdout.Linef("%s: user.pem serves until %s, and is not renewed; the servers' name is %s", dir, chain[0].NotAfter.Format(time.RFC3339), pki.Scope(layer).ServerName())

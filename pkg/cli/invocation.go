@@ -41,7 +41,10 @@ type invocation struct {
 func action(run func(context.Context, *invocation) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		inv := &invocation{Context: c, stdout: term.NewWriter(c.App.Writer), stderr: term.NewWriter(c.App.ErrWriter)}
-		if err := cmp.Or(usage.CheckArguments(c), inv.checkFlags()); err != nil {
+		if err := usage.CheckArguments(c); err != nil {
+			return err
+		}
+		if err := inv.checkFlags(); err != nil {
 			return err
 		}
 		defer func() {

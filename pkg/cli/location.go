@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -54,7 +53,13 @@ func addLocation(ctx context.Context, inv *invocation) error {
 	if len(location.GetAddresses()) == 0 {
 		return inv.misuse("--address is missing")
 	}
-	if err := cmp.Or(spec.ValidLocation(location.GetName()), checkAddresses(location.GetAddresses()), checkAddresses(location.GetCourierAddresses())); err != nil {
+	if err := spec.ValidLocation(location.GetName()); err != nil {
+		return inv.misuse("%v", err)
+	}
+	if err := checkAddresses(location.GetAddresses()); err != nil {
+		return inv.misuse("%v", err)
+	}
+	if err := checkAddresses(location.GetCourierAddresses()); err != nil {
 		return inv.misuse("%v", err)
 	}
 	t, global, err := inv.global()

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -43,7 +42,10 @@ func recoverGlobal(ctx context.Context, inv *invocation) error {
 	}
 	request := &pb.RecoverRequest{DryRun: !inv.Bool("yes")}
 	for _, name := range slices.Sorted(maps.Keys(config.Locations)) {
-		if err := cmp.Or(spec.ValidLocation(name), checkAddresses(config.Locations[name])); err != nil {
+		if err := spec.ValidLocation(name); err != nil {
+			return exitf(exitUsage, "%s: locations: %v", inv.clientFile(), err)
+		}
+		if err := checkAddresses(config.Locations[name]); err != nil {
 			return exitf(exitUsage, "%s: locations: %v", inv.clientFile(), err)
 		}
 		request.Locations = append(request.Locations, &pb.Location{Name: name, Addresses: config.Locations[name]})

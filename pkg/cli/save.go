@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"cmp"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -44,5 +44,5 @@ func save(path string, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return cmp.Or(err, file.Close())
+	return errors.Join(err, file.Close())
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/pem"
@@ -78,7 +77,10 @@ func sshHelperCommand() *cli.Command {
 			if location := inside[dot+1:]; !ours || spec.ValidLocation(location) != nil || strings.ContainsAny(inside, `/\`) {
 				return exitf(exitUsage, "%q is not [HOST.]LOCATION%s", inv.Args().First(), sshcert.Domain)
 			}
-			if err := cmp.Or(inv.connect(), inv.Set("location", inside[dot+1:])); err != nil {
+			if err := inv.connect(); err != nil {
+				return err
+			}
+			if err := inv.Set("location", inside[dot+1:]); err != nil {
 				return err
 			}
 			return run(ctx, inv, inside[dot+1:], inside[:max(dot, 0)])
@@ -110,8 +112,13 @@ func writeSSHKey(ctx context.Context, inv *invocation, location, _ string) error
 		return err
 	}
 	path := inv.sideFile(filepath.Join("ssh", inv.Args().First()))
-	return cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700),
-		datadir.WriteFile(path, pem.EncodeToMemory(key)), datadir.WriteFile(path+"-cert.pub", ssh.MarshalAuthorizedKey(signer.PublicKey())))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := datadir.WriteFile(path, pem.EncodeToMemory(key)); err != nil {
+		return err
+	}
+	return datadir.WriteFile(path+"-cert.pub", ssh.MarshalAuthorizedKey(signer.PublicKey()))
 }
 
 // proxySSH joins stdin and stdout to the host of a pod.

@@ -75,7 +75,10 @@ func upload[A relayed](s site, abort context.CancelFunc, send sender, receive fu
 	buffer := bufio.NewWriterSize(send, chunkBytes)
 	err := produce(buffer)
 	if err == nil {
-		err = cmp.Or(buffer.Flush(), send(&pb.CallInput{End: true}))
+		err = buffer.Flush()
+	}
+	if err == nil {
+		err = send(&pb.CallInput{End: true})
 	}
 	if err != nil && !errors.Is(err, io.EOF) { // That one says that the call has ended, and receiving says why.
 		abort()

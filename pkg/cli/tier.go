@@ -49,7 +49,10 @@ func getTier(ctx context.Context, inv *invocation) error {
 	policies, err := inv.tiers(ctx)
 	for _, policy := range policies {
 		if strings.EqualFold(policy.GetName(), inv.Args().First()) {
-			return cmp.Or(inv.Set("output", cmp.Or(inv.String("output"), "yaml")), inv.print(encode.Message(&pb.Object{Kind: &pb.Object_TierPolicy{TierPolicy: policy}}), nil))
+			if err := inv.Set("output", cmp.Or(inv.String("output"), "yaml")); err != nil {
+				return err
+			}
+			return inv.print(encode.Message(&pb.Object{Kind: &pb.Object_TierPolicy{TierPolicy: policy}}), nil)
 		}
 	}
 	return cmp.Or(err, inv.misuse("the tiers are a, b, c and d"))

@@ -73,7 +73,10 @@ func (inv *invocation) validatorFrom(policy *pb.KindPolicy, ofTrial bool) (*pb.V
 		latest = cmp.Or(policy.GetTrial().GetValidator(), latest)
 	}
 	validator := cmp.Or(proto.CloneOf(latest), &pb.Validator{})
-	if err := cmp.Or(inv.setSchema(validator), inv.setWebhook(validator)); err != nil {
+	if err := inv.setSchema(validator); err != nil {
+		return nil, err
+	}
+	if err := inv.setWebhook(validator); err != nil {
 		return nil, err
 	}
 	if !inv.IsSet("version") && proto.Size(validator) > 0 && !proto.Equal(validator, latest) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +93,11 @@ func (t *target) watchStages(ctx context.Context) error {
 		for _, ref := range response.GetRemoved() {
 			removed = append(removed, view.Name(ref.GetProject(), ref.GetName()))
 		}
-		if err = cmp.Or(t.explain(err), out.take(ticks, removed, response.GetProgress())); err != nil && ctx.Err() == nil {
+		err = t.explain(err)
+		if err == nil {
+			err = out.take(ticks, removed, response.GetProgress())
+		}
+		if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -145,7 +148,11 @@ func (s site) watchPods(ctx context.Context, request *pb.WatchPodsRequest, out *
 			}
 			ticks = append(ticks, tick{pod.GetId(), withReason(line, pod.GetReason()), pod})
 		}
-		if err = cmp.Or(s.explain(err), out.take(ticks, response.GetRemoved(), response.GetProgress())); err != nil && ctx.Err() == nil {
+		err = s.explain(err)
+		if err == nil {
+			err = out.take(ticks, response.GetRemoved(), response.GetProgress())
+		}
+		if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ package httpapi
 
 import (
 	"bytes"
-	"cmp"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -142,7 +141,10 @@ func send(w http.ResponseWriter, key string, message proto.Message) error {
 		text = fmt.Appendf(nil, `{%q:%s}`, key, text)
 	}
 	var line bytes.Buffer
-	if err := cmp.Or(err, json.Compact(&line, text)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := json.Compact(&line, text); err != nil {
 		return err
 	}
 	if _, err := fmt.Fprintln(w, &line); err != nil {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -36,10 +35,15 @@ func (s *Shell) rightsOf(user string) access.Rights {
 // Authorize is for a handler that learns what a request needs only as it works.
 func (s *Shell) Authorize(ctx context.Context, needs ...access.Need) error {
 	rights, err := s.Rights(ctx)
-	for _, need := range needs {
-		err = cmp.Or(err, denied(rights.Check(need)))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, need := range needs {
+		if err := rights.Check(need); err != nil {
+			return denied(err)
+		}
+	}
+	return nil
 }
 
 func denied(why error) error {

@@ -145,7 +145,10 @@ func (ps *Problems) checkValidator(at Path, validator *pb.Validator) {
 func Descriptors(schema *pb.Schema) (*descriptorpb.FileDescriptorSet, error) {
 	set := &descriptorpb.FileDescriptorSet{}
 	encoded, err := decodeBase64(schema.GetDescriptors())
-	return set, cmp.Or(err, proto.Unmarshal(encoded, set))
+	if err != nil {
+		return nil, err
+	}
+	return set, proto.Unmarshal(encoded, set)
 }
 
 // NewValidators returns those that a change of policy gives to any write that they were not for. Nothing else needs to be tried.

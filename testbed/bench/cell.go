@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -114,5 +113,5 @@ func (r *rig) restart(ctx context.Context, w workload, f *cellFigures) error {
 	f.RestartHostsBackS = round(time.Since(began).Seconds())
 	used, err := server.read()
 	f.RestartPeakMiB = used.peakMiB
-	return cmp.Or(err, profiled())
+	return errors.Join(err, profiled())
 }

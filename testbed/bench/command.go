@@ -57,7 +57,10 @@ func command[Figures any](base cli.Command, run benchmark[Figures]) *cli.Command
 		}
 		defer func() { err = errors.Join(err, r.close(context.WithoutCancel(c.Context))) }()
 		figures, err := run(c, r)
-		if err = cmp.Or(err, c.Err()); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := c.Err(); err != nil {
 			return err
 		}
 		return show(c.App.Writer, c.String("output"), figures)

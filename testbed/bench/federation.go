@@ -5,6 +5,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -85,7 +86,7 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 	}
 
 	profiled := r.profile(ctx, "load", time.Duration(f.Stages)*2*time.Millisecond, global, first)
-	if err := cmp.Or(in.load(ctx, &f), profiled()); err != nil {
+	if err := errors.Join(in.load(ctx, &f), profiled()); err != nil {
 		return f, err
 	}
 	loaded, err := global.read()
@@ -105,7 +106,7 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 	if f.StoredMS, err = in.commit(ctx, 2, commits, period, watched); err != nil {
 		return f, err
 	}
-	if err := cmp.Or(profiled(), in.awaitComplete(ctx)); err != nil {
+	if err := errors.Join(profiled(), in.awaitComplete(ctx)); err != nil {
 		return f, err
 	}
 	if f.BlackHoled > 0 {
@@ -115,7 +116,10 @@ func federation(c *cli.Context, r *rig) (f federationFigures, err error) {
 			}
 		}
 		cut, err := in.commit(ctx, 3, commits, period, watched)
-		if err := cmp.Or(err, in.checkCutOff(ctx, in.locations[len(watched):], 3)); err != nil {
+		if err != nil {
+			return f, err
+		}
+		if err := in.checkCutOff(ctx, in.locations[len(watched):], 3); err != nil {
 			return f, err
 		}
 		f.StoredBlackHoledMS = &cut
@@ -206,8 +210,10 @@ func (in installation) commit(outer context.Context, revision uint64, count int,
 			return err
 		})
 	}
-	err := cmp.Or(group.Wait(), outer.Err())
-	return spreadOf(samples), err
+	if err := group.Wait(); err != nil {
+		return spreadOf(samples), err
+	}
+	return spreadOf(samples), outer.Err()
 }
 
 // checkCutOff fails if the first stage's revision has reached any of some locations.

@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -93,5 +92,5 @@ func (r *rig) fill(ctx context.Context, l lone, w workload, hosts int) (f fillin
 	}
 	f.CPUS, err = spent()
 	r.say("all were placed after %.2fs, and running after %.2fs", f.AllPlacedS, f.AllRunningS)
-	return f, cmp.Or(err, profiled())
+	return f, errors.Join(err, profiled())
 }

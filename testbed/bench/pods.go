@@ -3,8 +3,8 @@
 package bench
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -59,7 +59,10 @@ func realPods(c *cli.Context, r *rig) (f podsFigures, err error) {
 		return f, err
 	}
 	stamps, err := filepath.Abs(filepath.Join(r.dir, "stamps"))
-	if err = cmp.Or(err, os.Mkdir(stamps, 0o700)); err != nil {
+	if err != nil {
+		return f, err
+	}
+	if err := os.Mkdir(stamps, 0o700); err != nil {
 		return f, err
 	}
 	defer os.RemoveAll(stamps) // A purge removes only what the testbed made.
@@ -74,7 +77,10 @@ func realPods(c *cli.Context, r *rig) (f podsFigures, err error) {
 		}
 		started, running = append(started, l.started), append(running, l.running)
 		// The pause is the peers'. Its jitter keeps the samples from locking on to a timer.
-		if err := cmp.Or(one.remove(c.Context, l), pause(c.Context, 400*time.Millisecond+rand.N(200*time.Millisecond))); err != nil {
+		if err := one.remove(c.Context, l); err != nil {
+			return f, err
+		}
+		if err := pause(c.Context, 400*time.Millisecond+rand.N(200*time.Millisecond)); err != nil {
 			return f, err
 		}
 	}
@@ -87,7 +93,7 @@ func realPods(c *cli.Context, r *rig) (f podsFigures, err error) {
 	}
 	profiled := r.profile(c.Context, "pods", time.Duration(f.Pods)*20*time.Millisecond, server)
 	l, err := sleepers{api: api, stamps: stamps, stage: "many", count: f.Pods}.launch(c.Context)
-	if err = cmp.Or(err, profiled()); err != nil {
+	if err = errors.Join(err, profiled()); err != nil {
 		return f, err
 	}
 	f.AllStartedS, f.AllRunningS = round(l.started.Seconds()), round(l.running.Seconds())

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -96,7 +97,13 @@ func (r *rig) profile(ctx context.Context, phase string, length time.Duration, p
 	save := func(p process, kind, path string) error {
 		data, err := p.get(ctx, "/debug/pprof/"+path)
 		name := fmt.Sprintf("%s.%s.%s.pprof", phase, strings.ReplaceAll(p.Name, "/", "."), kind)
-		return cmp.Or(err, os.MkdirAll(r.profiles, 0o755), os.WriteFile(filepath.Join(r.profiles, name), data, 0o644))
+		if err != nil {
+			return err
+		}
+		if err := os.MkdirAll(r.profiles, 0o755); err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(r.profiles, name), data, 0o644)
 	}
 	var group errgroup.Group
 	for _, p := range processes {
@@ -105,7 +112,7 @@ func (r *rig) profile(ctx context.Context, phase string, length time.Duration, p
 	return func() error {
 		err := group.Wait()
 		for _, p := range processes {
-			err = cmp.Or(err, save(p, "heap", "heap"))
+			err = errors.Join(err, save(p, "heap", "heap"))
 		}
 		return err
 	}

@@ -3,9 +3,9 @@
 package chaos
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -42,7 +42,7 @@ func command(c *cli.Context, dir string) (err error) {
 		if bed, err = testbed.Up(c.Context, testbed.Options{Dir: dir, Members: c.Int("members")}); err != nil {
 			return err
 		}
-		defer func() { err = cmp.Or(err, bed.Down(context.WithoutCancel(c.Context), false)) }()
+		defer func() { err = errors.Join(err, bed.Down(context.WithoutCancel(c.Context), false)) }()
 	} else if c.IsSet("members") {
 		return cli.Exit("--members is for a new testbed, and one is running in "+dir, 2)
 	}

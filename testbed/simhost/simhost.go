@@ -6,7 +6,6 @@
 package simhost
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +100,13 @@ func (f Fleet) credentials(dir, name string) (*pki.Credentials, error) {
 		return nil, err
 	}
 	// Renaming guards against a kill, and a testbed need not outlast a power cut.
-	return issued, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(path+".new", text, 0o600), os.Rename(path+".new", path))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
+		return nil, err
+	}
+	return issued, os.Rename(path+".new", path)
 }
 
 func offer(number int) *pb.HostOffer {

@@ -8,7 +8,6 @@
 package oci
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -101,7 +100,10 @@ func (c *Container) launch(ctx context.Context, output *os.File) (proc.ID, error
 	if err := b.mountRoot(c.Layers); err != nil {
 		return proc.ID{}, err
 	}
-	if err := cmp.Or(c.makeLinks(), c.linkMemory()); err != nil {
+	if err := c.makeLinks(); err != nil {
+		return proc.ID{}, err
+	}
+	if err := c.linkMemory(); err != nil {
 		return proc.ID{}, err
 	}
 	if err := c.writeConfig(group); err != nil {
@@ -178,13 +180,16 @@ func Clear(ctx context.Context, dir string, program Program) error {
 		return err
 	}
 	// The OCI runtime itself goes first, in case its caller was killed in the middle of a start.
-	if err := cmp.Or(proc.Family{Owner: dir}.Kill(ctx), group.kill(ctx)); err != nil {
+	if err := errors.Join(proc.Family{Owner: dir}.Kill(ctx), group.kill(ctx)); err != nil {
 		return err
 	}
 	if len(program) > 0 {
 		_ = program.run(ctx, b, nil, "delete", "--force", b.id()) // For runc, what follows does the same.
 	}
-	if err := cmp.Or(group.remove(), runtime.Unmount(b.path(rootDir))); err != nil {
+	if err := group.remove(); err != nil {
+		return err
+	}
+	if err := runtime.Unmount(b.path(rootDir)); err != nil {
 		return err
 	}
 	for _, name := range []string{stateDir, upperDir, overlayDir, pidFile, cgroupFile} {

@@ -3,7 +3,6 @@
 package oci
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -58,7 +57,13 @@ func (c *Container) makeLinks() error {
 			return err
 		}
 		link := filepath.Join(c.bundle().path(rootDir), folder, filepath.Base(mount.Path))
-		if err := cmp.Or(makeOpenFolders(filepath.Dir(link)), os.RemoveAll(link), os.Symlink(mount.Source, link)); err != nil {
+		if err := makeOpenFolders(filepath.Dir(link)); err != nil {
+			return fmt.Errorf("the link at %s: %w", mount.Path, err)
+		}
+		if err := os.RemoveAll(link); err != nil {
+			return fmt.Errorf("the link at %s: %w", mount.Path, err)
+		}
+		if err := os.Symlink(mount.Source, link); err != nil {
 			return fmt.Errorf("the link at %s: %w", mount.Path, err)
 		}
 	}
@@ -70,7 +75,13 @@ func makeOpenFolders(path string) error {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return cmp.Or(makeOpenFolders(filepath.Dir(path)), os.Mkdir(path, 0o755), os.Chmod(path, 0o755))
+	if err := makeOpenFolders(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o755); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o755)
 }
 
 // resolve returns a path of the container's root with its links followed, and without its leading slash.

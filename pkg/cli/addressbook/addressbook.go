@@ -65,7 +65,10 @@ func (b Book) Note(seen []*pb.PodInfo) error {
 		return nil
 	}
 	data, err := json.Marshal(pods)
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(string(b)), 0o700)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(string(b)), 0o700); err != nil {
 		return err
 	}
 	return datadir.WriteFile(string(b), data)
