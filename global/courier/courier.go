@@ -16,7 +16,6 @@ import (
 
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
-	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/skew"
@@ -126,59 +125,6 @@ func (c *courier) visit(ctx context.Context) error {
 		}
 	})
 	return group.Wait()
-}
-
-// follow passes on the imports that the location holds, once it has read the inventory.
-func (c *courier) follow(ctx context.Context, inventoried chan<- []*pb.Exports, holds chan<- uint64) error {
-	streamCtx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	// An answer that comes late counts as none: it may have waited in a buffer while this process was frozen.
-	inTime := func(call func() error) error {
-		began, watchdog := time.Now(), time.AfterFunc(silenceLimit, hangUp)
-		defer watchdog.Stop()
-		err := call()
-		if time.Since(began) >= silenceLimit {
-			return errSilent
-		}
-		return err
-	}
-
-	var stream pb.CourierService_FollowClient
-	err := inTime(func() (err error) {
-		stream, err = c.client.Follow(streamCtx, &pb.FollowRequest{})
-		return err
-	})
-	for inventory := map[string]bool{}; err == nil; {
-		var response *pb.FollowResponse
-		if err := inTime(func() (err error) { response, err = stream.Recv(); return err }); err != nil {
-			return err
-		}
-		at := c.contacts.Now()
-		c.skew.Observe(c.log, c.name, response.GetClock(), response.GetRelease())
-		if err = c.record(ctx, response.GetSummaries()); err != nil {
-			return err
-		}
-		if inventory == nil {
-			if c.contacts.heard(c.name, at); len(response.GetSummaries()) == 0 {
-				c.noteCondition(response, holds)
-			}
-			continue
-		}
-		for _, summary := range response.GetSummaries() {
-			inventory[keys.Object(summary.GetRef())] = true
-		}
-		if !response.GetInventoryComplete() {
-			continue
-		}
-		c.podRange = response.GetPodRange()
-		if err = errors.Join(c.noteContact(ctx, at), c.closeInventory(ctx, inventory)); err == nil {
-			c.log.Info().Int("objects", len(inventory)).Msg("in contact")
-			c.contacts.heard(c.name, at)
-			inventory = nil
-			inventoried <- response.GetImports()
-		}
-	}
-	return err
 }
 
 func (c *courier) noteCondition(heartbeat *pb.FollowResponse, holds chan<- uint64) {

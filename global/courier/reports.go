@@ -22,11 +22,12 @@ type amendment struct {
 }
 
 // record stores what the location has said.
-func (c *courier) record(ctx context.Context, summaries []*pb.Summary) error {
+func (c *courier) record(ctx context.Context, summaries []datedSummary) error {
 	amendments := make([]amendment, len(summaries))
-	for i, summary := range summaries {
+	for i, dated := range summaries {
+		summary := dated.summary
 		amendments[i] = amendment{summary.GetRef(), func(report *pb.Report) (err error) {
-			loss := lossOf(report, summary)
+			was, loss := report.GetSummary(), lossOf(report, summary)
 			if report.GetAhead() || report.GetSummary().GetRevisionId() != summary.GetRevisionId() {
 				report.Ahead, err = c.unknown(ctx, summary)
 			}
@@ -34,6 +35,9 @@ func (c *courier) record(ctx context.Context, summaries []*pb.Summary) error {
 				report.Refusal = nil
 			}
 			loss.note(report, summary)
+			if !proto.Equal(was, report.GetSummary()) {
+				report.Time = timestamppb.New(dated.asOf)
+			}
 			return err
 		}}
 	}
@@ -99,7 +103,6 @@ func (c *courier) amendOne(change *store.Change, a amendment) error {
 		return err
 	}
 	now := c.contacts.Now()
-	report.Time = timestamppb.New(now)
 	c.tables.Reports.Swap(change, row, report)
 
 	events := c.overrideEvents(row.Value.GetSummary(), report.GetSummary())

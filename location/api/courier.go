@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/directory"
@@ -30,7 +31,7 @@ const (
 	followHeartbeat = 250 * time.Millisecond
 	// summariesPerMessage keeps a message within its size limit even if every summary holds a large override.
 	summariesPerMessage = 100
-	// restPerSummary follows each message. Global writes every summary that it gets, and a busy location's next then skips the steps between.
+	// restPerSummary follows each message. A busy location's next one then skips the steps between.
 	restPerSummary = 10 * time.Millisecond
 )
 
@@ -63,17 +64,21 @@ func (a *API) noteRefill(change *store.Change, ref *pb.Ref) {
 
 // Follow implements CourierService.
 func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer) error {
+	opened := time.Now()
 	live, err := a.live.Current(stream.Context())
 	if err != nil {
 		return err
 	}
-	f := &follower{shell: a.shell, live: live, stream: stream, dirty: queue.New[string](), sent: map[string]*pb.Summary{}}
+	f := &follower{
+		shell: a.shell, live: live, stream: stream, opened: opened,
+		dirty: queue.New[string](), sent: map[string]*pb.Summary{},
+	}
 	defer f.dirty.Stop()
 	defer live.Watch(f.dirty.Mark)()
+	complete := f.heartbeat()
 	if err := f.sendChanges(); err != nil {
 		return err
 	}
-	complete := f.heartbeat()
 	complete.InventoryComplete, complete.Imports, complete.PodRange = true, a.imports(), a.directory.Range.Prefix.String()
 	err = stream.Send(complete)
 
@@ -90,10 +95,7 @@ func (a *API) Follow(_ *pb.FollowRequest, stream pb.CourierService_FollowServer)
 		case <-rested:
 			news, rested = f.dirty.Ready(), nil
 		case <-heartbeat.C:
-			// Global takes a heartbeat to mean that it has heard everything up to now.
-			if err = f.sendChanges(); err == nil {
-				err = stream.Send(f.heartbeat())
-			}
+			err = f.sendHeartbeat()
 		case <-live.Over:
 			err = rpc.NotLeader("")
 		case <-stream.Context().Done():
@@ -107,6 +109,7 @@ type follower struct {
 	shell  *server.Shell
 	live   *Live
 	stream pb.CourierService_FollowServer
+	opened time.Time
 	dirty  *queue.Queue[string]
 	sent   map[string]*pb.Summary
 	count  int // of the summaries sent
@@ -117,7 +120,17 @@ func (f *follower) heartbeat() *pb.FollowResponse {
 	return &pb.FollowResponse{
 		Hold: condition.GetHold(), Brake: condition.GetBrake(), LossEpoch: condition.GetLossEpoch(), Drained: records.Withdrawn(condition),
 		Clock: timestamppb.Now(), Release: version.Release, BreakGlass: f.shell.BrokenGlass(),
+		Elapsed: durationpb.New(time.Since(f.opened)),
 	}
+}
+
+// sendHeartbeat dates it before it looks for changes, since global takes it to mean that it has heard all up to then.
+func (f *follower) sendHeartbeat() error {
+	heartbeat := f.heartbeat()
+	if err := f.sendChanges(); err != nil {
+		return err
+	}
+	return f.stream.Send(heartbeat)
 }
 
 func (f *follower) sendChanges() error {

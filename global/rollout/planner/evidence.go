@@ -30,10 +30,11 @@ type Reports map[string]*pb.Report
 
 // Contact is the state of the link to a location.
 type Contact struct {
-	// Connected means that the location's report is current.
+	// Connected means that the location is reporting, and that all of its reports have been read once.
 	Connected bool
 	// Since is when Connected last changed, or the term began.
-	Since    time.Time
+	Since time.Time
+	// LastSeen is the time up to which its reports are complete. That is when they were true, not when they arrived.
 	LastSeen time.Time
 	// Problem says why the location is not connected.
 	Problem string

@@ -5,12 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
+
+// freshFor is how old a location's word may be, and still pass a step at once. It allows for a heartbeat, its way
+// across the world, and a write to global's store.
+const freshFor = 2 * time.Second
 
 // runStep works on the present step, and reports whether it has passed. If not, the rollout's reason says what it waits for.
 func (p *pass) runStep() bool {
@@ -118,6 +123,12 @@ func (p *pass) examine(l location, step *pb.Step) string {
 	if readAt(l.GetSoak(), l.contact.LastSeen) < soak {
 		p.recheckIn(soak - readAt(l.GetSoak(), p.e.Now))
 		return "is soaking for " + spec.FormatDuration(soak)
+	}
+	// With no soak, a word that is late must be followed by one from after it arrived. However late they all are, one comes.
+	late := p.e.Now.Sub(l.contact.LastSeen) > freshFor
+	if soak == 0 && late && l.contact.LastSeen.Before(l.GetSoak().GetSince().AsTime()) {
+		p.recheckIn(0)
+		return "is ready, but its reports are late"
 	}
 	return ""
 }

@@ -72,13 +72,16 @@ type FollowResponse struct {
 	Brake *Brake `protobuf:"bytes,6,opt,name=brake,proto3" json:"brake,omitempty"`
 	// With a hold: the epoch to vouch for.
 	LossEpoch uint64 `protobuf:"varint,7,opt,name=loss_epoch,json=lossEpoch,proto3" json:"loss_epoch,omitempty"`
-	// With each heartbeat, for warnings only: the leader's clock and release number.
+	// With each heartbeat: the leader's clock and release number. Global warns if they are far from its own.
 	Clock   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
 	Release uint32                 `protobuf:"varint,9,opt,name=release,proto3" json:"release,omitempty"`
 	// With each heartbeat: those that are in force.
 	BreakGlass []*BreakGlass `protobuf:"bytes,10,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	// With each heartbeat: as in Health.
-	Drained       bool `protobuf:"varint,11,opt,name=drained,proto3" json:"drained,omitempty"`
+	Drained bool `protobuf:"varint,11,opt,name=drained,proto3" json:"drained,omitempty"`
+	// With each heartbeat: how long the stream had been open, on a clock that is never set. All that was true then
+	// has been sent. Where it is absent, global goes by how far clock has moved since the last heartbeat.
+	Elapsed       *durationpb.Duration `protobuf:"bytes,12,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +191,13 @@ func (x *FollowResponse) GetDrained() bool {
 		return x.Drained
 	}
 	return false
+}
+
+func (x *FollowResponse) GetElapsed() *durationpb.Duration {
+	if x != nil {
+		return x.Elapsed
+	}
+	return nil
 }
 
 // A Summary is all that global learns about an object in a location.
@@ -1761,7 +1771,7 @@ var File_atoll_v1_courier_service_proto protoreflect.FileDescriptor
 const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1eatoll/v1/courier_service.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x18atoll/v1/directory.proto\x1a\x14atoll/v1/drill.proto\x1a\x12atoll/v1/job.proto\x1a\x1fatoll/v1/location_records.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rFollowRequest\"\xc1\x03\n" +
+	"\rFollowRequest\"\xf6\x03\n" +
 	"\x0eFollowResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.atoll.v1.SummaryR\tsummaries\x12-\n" +
 	"\x12inventory_complete\x18\x02 \x01(\bR\x11inventoryComplete\x12+\n" +
@@ -1776,7 +1786,8 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\vbreak_glass\x18\n" +
 	" \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
 	"breakGlass\x12\x18\n" +
-	"\adrained\x18\v \x01(\bR\adrained\"\x89\x05\n" +
+	"\adrained\x18\v \x01(\bR\adrained\x123\n" +
+	"\aelapsed\x18\f \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x89\x05\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1963,21 +1974,21 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*Brake)(nil),                 // 27: atoll.v1.Brake
 	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 	(*BreakGlass)(nil),            // 29: atoll.v1.BreakGlass
-	(*Ref)(nil),                   // 30: atoll.v1.Ref
-	(Outcome)(0),                  // 31: atoll.v1.Outcome
-	(*Override)(nil),              // 32: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 33: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 34: atoll.v1.EndedOverride
-	(*Position)(nil),              // 35: atoll.v1.Position
-	(*PodListing)(nil),            // 36: atoll.v1.PodListing
-	(*Prelude)(nil),               // 37: atoll.v1.Prelude
-	(RunState)(0),                 // 38: atoll.v1.RunState
-	(Standstill)(0),               // 39: atoll.v1.Standstill
-	(*DataTally)(nil),             // 40: atoll.v1.DataTally
-	(*SignedRevision)(nil),        // 41: atoll.v1.SignedRevision
-	(*CarriedInput)(nil),          // 42: atoll.v1.CarriedInput
-	(*OverrideInfo)(nil),          // 43: atoll.v1.OverrideInfo
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Ref)(nil),                   // 31: atoll.v1.Ref
+	(Outcome)(0),                  // 32: atoll.v1.Outcome
+	(*Override)(nil),              // 33: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 34: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 35: atoll.v1.EndedOverride
+	(*Position)(nil),              // 36: atoll.v1.Position
+	(*PodListing)(nil),            // 37: atoll.v1.PodListing
+	(*Prelude)(nil),               // 38: atoll.v1.Prelude
+	(RunState)(0),                 // 39: atoll.v1.RunState
+	(Standstill)(0),               // 40: atoll.v1.Standstill
+	(*DataTally)(nil),             // 41: atoll.v1.DataTally
+	(*SignedRevision)(nil),        // 42: atoll.v1.SignedRevision
+	(*CarriedInput)(nil),          // 43: atoll.v1.CarriedInput
+	(*OverrideInfo)(nil),          // 44: atoll.v1.OverrideInfo
 	(*LocalDrill)(nil),            // 45: atoll.v1.LocalDrill
 	(*Room)(nil),                  // 46: atoll.v1.Room
 	(*Job)(nil),                   // 47: atoll.v1.Job
@@ -1989,69 +2000,70 @@ var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	27, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
 	28, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
 	29, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	30, // 6: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	31, // 7: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	32, // 8: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	33, // 9: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	5,  // 10: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	34, // 11: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	35, // 12: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	36, // 13: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	4,  // 14: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
-	3,  // 15: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
-	24, // 16: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
-	37, // 17: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
-	38, // 18: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	28, // 19: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	39, // 20: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	18, // 21: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
-	40, // 22: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
-	7,  // 23: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	30, // 24: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	41, // 25: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	31, // 26: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	41, // 27: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	8,  // 28: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	31, // 29: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	41, // 30: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	42, // 31: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
-	32, // 32: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	33, // 33: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	34, // 34: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	35, // 35: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 36: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	25, // 37: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	16, // 38: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	30, // 39: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	17, // 40: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	43, // 41: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	41, // 42: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	31, // 43: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	44, // 44: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
-	44, // 45: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
-	45, // 46: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
-	22, // 47: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
-	46, // 48: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
-	47, // 49: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 50: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	6,  // 51: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	10, // 52: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	12, // 53: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	14, // 54: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	19, // 55: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
-	21, // 56: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
-	1,  // 57: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	9,  // 58: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	11, // 59: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	13, // 60: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	15, // 61: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	20, // 62: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
-	23, // 63: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
-	57, // [57:64] is the sub-list for method output_type
-	50, // [50:57] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	30, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
+	31, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	32, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	33, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	34, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	5,  // 11: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	35, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	36, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	37, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	4,  // 15: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	3,  // 16: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
+	24, // 17: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	38, // 18: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	39, // 19: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	28, // 20: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	40, // 21: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	18, // 22: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
+	41, // 23: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
+	7,  // 24: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	31, // 25: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	42, // 26: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	32, // 27: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	42, // 28: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	8,  // 29: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	32, // 30: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	42, // 31: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	43, // 32: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
+	33, // 33: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	34, // 34: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	35, // 35: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	36, // 36: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 37: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	25, // 38: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	16, // 39: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	31, // 40: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	17, // 41: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	44, // 42: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	42, // 43: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	32, // 44: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	30, // 45: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
+	30, // 46: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
+	45, // 47: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
+	22, // 48: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
+	46, // 49: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
+	47, // 50: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 51: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	6,  // 52: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	10, // 53: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	12, // 54: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	14, // 55: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	19, // 56: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
+	21, // 57: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
+	1,  // 58: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	9,  // 59: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	11, // 60: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	13, // 61: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	15, // 62: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	20, // 63: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
+	23, // 64: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
+	58, // [58:65] is the sub-list for method output_type
+	51, // [51:58] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }

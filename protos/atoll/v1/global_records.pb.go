@@ -207,7 +207,8 @@ type Report struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Location string                 `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
 	Summary  *Summary               `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
-	Time     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// When the summary was true, on global's clock. It may have been true a little later as well.
+	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// Whether global does not know the summary's base.
 	Ahead bool `protobuf:"varint,4,opt,name=ahead,proto3" json:"ahead,omitempty"`
 	// Whether the location has lost a change to the override. The summary then holds the mirror that is to be given back.

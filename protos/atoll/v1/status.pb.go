@@ -546,7 +546,7 @@ type LocationStatus struct {
 	Ready uint32 `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
 	// Available pods that match the spec in force; 0 while the location is unreachable.
 	Updated uint32 `protobuf:"varint,6,opt,name=updated,proto3" json:"updated,omitempty"`
-	// When the location last spoke. Absent if it never has.
+	// When this was last known to be true. Absent if the location has never spoken.
 	LastSeen *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	Override *OverrideInfo          `protobuf:"bytes,8,opt,name=override,proto3" json:"override,omitempty"`
 	// Whether the rollout went round the location, which has not caught up since.
