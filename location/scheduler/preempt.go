@@ -36,11 +36,11 @@ func (c *Cell) mayEvict(e *entry) bool {
 	return e.ceiling() >= BestEffort && c.inBand[BestEffort] > 0 || e.ceiling() >= Batch && c.inBand[Batch] > 0
 }
 
-// preempt finds the host on which to make room for a pod that fits nowhere, or nil. The pod's
-// claim is then counted beside the victims, so that no other pod can take what they free.
-func (c *Cell) preempt(e *entry) (*machine, Choice, []*entry) {
+// preempt claims room for a pod that fits nowhere. The claim is counted beside the
+// victims, so that no other pod can take what they free.
+func (c *Cell) preempt(e *entry) (Decision, bool) {
 	if !c.mayEvict(e) {
-		return nil, Choice{}, nil
+		return Decision{}, false
 	}
 	var best eviction
 	var chosen candidate
@@ -59,8 +59,18 @@ func (c *Cell) preempt(e *entry) (*machine, Choice, []*entry) {
 		}
 		return true
 	})
+	if best.host == nil {
+		return Decision{}, false
+	}
+	c.attach(e, best.host, claiming)
 	choice.Rank = chosen.rank
-	return best.host, choice, best.victims
+	e.choice = choice
+	claim := Decision{Pod: e.ID, Outcome: Claimed, Host: best.host.Name, Choice: choice, Reason: claimReason(best.host)}
+	for _, victim := range best.victims {
+		victim.standing = leaving
+		claim.Victims = append(claim.Victims, victim.ID)
+	}
+	return claim, true
 }
 
 // makeRoom finds victims on a host: from the lowest bands that will do, and none that could be spared.
@@ -111,10 +121,9 @@ func (e *entry) bulk(other *entry) float64 {
 	return share(e.reservation.CPUMillis, other.Needs.CPUMillis) + share(e.reservation.MemoryBytes, other.Needs.MemoryBytes)
 }
 
-// takeOut passes over a pod whose room is its heir's, or has been taken out for one.
 func (m *machine) takeOut(match func(*entry) bool) (out []*entry) {
 	for _, p := range m.pods {
-		if p.heir == nil && !p.aside && match(p) {
+		if match(p) {
 			m.count(p, -1)
 			out = append(out, p)
 		}
@@ -128,3 +137,30 @@ func (m *machine) putBack(out []*entry) {
 	}
 }
 
+// redeem places the pods whose claims on a host now fit. One that waiting cannot help, because the host
+// has closed or nobody is left to go, returns to its place in the queue.
+func (c *Cell) redeem(m *machine, tell func(Decision)) {
+	for {
+		waiting := slices.ContainsFunc(m.pods, func(p *entry) bool { return p.standing == leaving })
+		var lapsed *entry
+		for _, e := range m.pods {
+			if e.standing != claiming {
+				continue
+			}
+			m.count(e, -1)
+			v := m.judge(e)
+			m.count(e, +1)
+			switch {
+			case v == fits:
+				e.standing = settled
+				tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: e.choice})
+			case !waiting || v&^occupied != 0:
+				lapsed = e
+			}
+		}
+		if lapsed == nil {
+			return
+		}
+		c.Submit(lapsed.Pod) // The newest goes first, which may be enough for the others.
+	}
+}

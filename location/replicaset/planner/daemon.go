@@ -33,9 +33,8 @@ func (u *unit) seatOn(hosts []Host) {
 	u.pods = slices.DeleteFunc(u.pods, Pod.lost)
 	for i, pod := range u.pods {
 		seat, suits := seats[pod.GetForHost()]
-		if !suits {
-			seat = u.set.GetReplicas()
+		if u.pods[i].seat = seat; !suits {
+			u.pods[i].seat = u.set.GetReplicas()
 		}
-		u.pods[i].sit(seat)
 	}
 }

@@ -45,15 +45,7 @@ func Assess(s Snapshot) *pb.Health {
 		here := &pb.UnitHealth{Name: u.set.GetUnit(), Replicas: u.set.GetReplicas()}
 		health.Units, sparing = append(health.Units, here), cmp.Or(sparing, slots.sparing())
 		health.Replicas += u.set.GetReplicas()
-		health.Outdated += uint32(slots.existing - len(slots.holders) + len(u.elders))
-		for _, pod := range u.elders {
-			if pod.Ready() && !pod.unconfirmed() {
-				health.Ready++
-			}
-		}
-		if len(u.standIns) > 0 {
-			nowhere = cmp.Or(nowhere, u.standIns[0].String())
-		}
+		health.Outdated += uint32(slots.existing - len(slots.holders))
 		up, down := slots.scaling()
 		coming, going = coming+up, going+down
 		for _, pod := range u.pods {
