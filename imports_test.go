@@ -33,6 +33,7 @@ func TestNoPackageDependsOnWhatItMustDoWithout(t *testing.T) {
 		"global/drill/planner":        pure,
 		"location/autoscaler/planner": pure,
 		"location/drill/planner":      pure,
+		"location/lineage":            pure,
 		"location/replicaset/planner": pure,
 		"location/scheduler":          pure,
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	drillplanner "github.com/atoll-platform/atoll/global/drill/planner"
 	"github.com/atoll-platform/atoll/global/ledger"
 	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/global/rollout/planner"
@@ -14,7 +15,8 @@ import (
 
 const reckoningKey = "global"
 
-// AfterRestore pauses the rollouts that a restored store holds in flight, once for each restore. It must come before any courier runs.
+// AfterRestore pauses the rollouts that a restored store holds in flight and ends its drill, once for each restore.
+// It must come before any courier or conductor runs.
 func AfterRestore(ctx context.Context, shell *server.Shell, term *store.Term, tables *records.Tables, revisions *ledger.Ledger) error {
 	reckoning, epoch := tables.Reckonings.Get(reckoningKey).Discarding(), shell.RestoredEpoch()
 	if reckoning.Value.GetRestoredEpoch() >= epoch {
@@ -33,10 +35,16 @@ func AfterRestore(ctx context.Context, shell *server.Shell, term *store.Term, ta
 		}
 		changes = append(changes, change)
 	}
+	paused := len(changes)
+	if row := tables.LatestDrill(); drillplanner.UnderWay(row.Value) {
+		change := &store.Change{}
+		tables.Drills.Swap(change, row, drillplanner.Restored(row.Value, time.Now()))
+		changes = append(changes, change)
+	}
 	if err := term.CommitAll(ctx, changes); err != nil {
 		return err
 	}
-	shell.Log.Warn().Int("paused", len(changes)).Msg(`the store was restored; "atoll recover" imports what the locations have had since`)
+	shell.Log.Warn().Int("paused", paused).Msg(`the store was restored; "atoll recover" imports what the locations have had since`)
 
 	var change store.Change
 	tables.Reckonings.Swap(&change, reckoning, &pb.Reckoning{RestoredEpoch: epoch})

@@ -44,7 +44,9 @@ type Runner interface {
 	// Usage measures pods, by id.
 	Usage(pods []*pb.StoredAssignment) map[string]*pb.Usage
 	// ListVolumes returns the persistent volumes that are on the host.
-	ListVolumes() ([]*pb.VolumeIdentity, error)
+	ListVolumes() ([]*pb.HeldVolume, error)
+	// MarkVolume writes a volume's generation and state beside its data, if it is there.
+	MarkVolume(*pb.HeldVolume) error
 	// DeleteVolume removes a persistent volume, which need not be there.
 	DeleteVolume(id string) error
 }
@@ -60,6 +62,9 @@ type Disk interface {
 	// LoadOutage returns the last that was saved, or nil.
 	LoadOutage() *pb.StoredOutage
 	SaveOutage(*pb.StoredOutage) error
+	// LoadOrders returns the last copies that were saved, or none.
+	LoadOrders() map[string]string
+	SaveOrders(sealed map[string]string) error
 }
 
 // A Directory is the host's copy of its location's.
@@ -128,6 +133,8 @@ type agent struct {
 	unstored map[string]*pb.StoredAssignment
 	// deleting holds the ids of the volumes that are being deleted.
 	deleting map[string]bool
+	// memory is what the host remembers for its location.
+	memory memory
 	// outage is nil until there has been one. deadline fires at its drill's.
 	outage   *pb.StoredOutage
 	deadline *time.Timer
@@ -155,6 +162,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	a := &agent{Config: config, reports: newReports(), position: seen, pods: map[string]*pod{}, unstored: map[string]*pb.StoredAssignment{}, deleting: map[string]bool{}}
 	defer a.runs.Wait()
+	a.memory = memory{orders: config.Disk.LoadOrders(), unmarked: map[string]*pb.HeldVolume{}}
 	a.outage, a.deadline = config.Disk.LoadOutage(), time.AfterFunc(math.MaxInt64, a.reviewOutage)
 	defer a.deadline.Stop()
 	a.reviewOutage()
@@ -204,6 +212,7 @@ func (a *agent) apply(ctx context.Context, update *pb.Update) error {
 	if a.position = update.GetPosition(); update.GetOutage() != nil {
 		a.takeOutage(update.GetOutage())
 	}
+	a.remember(update)
 	a.store(ctx, changed)
 	for _, id := range update.GetDeleteVolumes() {
 		if !a.deleting[id] && !a.inUse(id) {

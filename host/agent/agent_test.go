@@ -101,7 +101,9 @@ func (r *rig) Usage([]*pb.StoredAssignment) map[string]*pb.Usage { return nil }
 
 func (r *rig) DeleteVolume(string) error { return nil }
 
-func (r *rig) ListVolumes() ([]*pb.VolumeIdentity, error) { return nil, nil }
+func (r *rig) ListVolumes() ([]*pb.HeldVolume, error) { return nil, nil }
+
+func (r *rig) MarkVolume(*pb.HeldVolume) error { return nil }
 
 func (r *rig) Answer(ctx context.Context, _ *pb.Call, _ *pb.StoredAssignment, _ <-chan struct{}, user call.Stream) error {
 	err := user.Send(&pb.CallOutput{Lines: []*pb.LogLine{{Text: []byte("hello")}}})

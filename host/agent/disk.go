@@ -27,6 +27,7 @@ type Files struct {
 
 func (f Files) positionPath() string   { return filepath.Join(f.Dir, "position") }
 func (f Files) outagePath() string     { return filepath.Join(f.Dir, "outage") }
+func (f Files) ordersPath() string     { return filepath.Join(f.Dir, "orders") }
 func (f Files) assignmentsDir() string { return filepath.Join(f.Dir, "assignments") }
 
 // Load implements Disk. The next snapshot replaces whatever it has to skip.
@@ -88,4 +89,18 @@ func (f Files) LoadOutage() *pb.StoredOutage {
 // SaveOutage implements Disk.
 func (f Files) SaveOutage(outage *pb.StoredOutage) error {
 	return datadir.WriteRecord(f.outagePath(), outage)
+}
+
+// LoadOrders implements Disk. If the file is damaged, the next snapshot replaces it.
+func (f Files) LoadOrders() map[string]string {
+	orders := &pb.StoredOrders{}
+	if datadir.ReadRecord(f.ordersPath(), orders) != nil {
+		return nil
+	}
+	return orders.GetSealed()
+}
+
+// SaveOrders implements Disk.
+func (f Files) SaveOrders(sealed map[string]string) error {
+	return datadir.WriteRecord(f.ordersPath(), &pb.StoredOrders{Sealed: sealed})
 }

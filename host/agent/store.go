@@ -45,10 +45,11 @@ func (a *agent) store(ctx context.Context, changed []*pb.StoredAssignment) {
 	}
 }
 
-// storeAgain tries the assignments that the disk has refused.
+// storeAgain tries whatever the disk has refused.
 func (a *agent) storeAgain(ctx context.Context) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.saveMemory()
 	if len(a.unstored) > 0 {
 		a.store(ctx, nil)
 	}

@@ -175,7 +175,10 @@ func (r *Runner) Run(ctx context.Context, pod *pb.StoredAssignment, halt, stop <
 func (r *Runner) DeleteVolume(id string) error { return r.Volumes.Delete(id) }
 
 // ListVolumes implements agent.Runner.
-func (r *Runner) ListVolumes() ([]*pb.VolumeIdentity, error) { return r.Volumes.List() }
+func (r *Runner) ListVolumes() ([]*pb.HeldVolume, error) { return r.Volumes.List() }
+
+// MarkVolume implements agent.Runner.
+func (r *Runner) MarkVolume(mark *pb.HeldVolume) error { return r.Volumes.Mark(mark) }
 
 func (r *Runner) folder(pod *pb.StoredAssignment) folder {
 	return folder(filepath.Join(r.Dir, pod.GetPod().GetId()))

@@ -26,6 +26,8 @@ import (
 const (
 	// identityFile says whose a volume is, for a person who has only the disk and for a location that has lost its store.
 	identityFile = "identity.json"
+	// standingFile is a HeldVolume. It outranks the identity, and is there once that no longer says all.
+	standingFile = "standing.json"
 	dataDir      = "data"
 	// A volume has one of these suffixes on its way in and out.
 	arriving, leaving = ".new", ".deleted"
@@ -46,30 +48,6 @@ func (s Store) folder(id string) (string, error) {
 // Path returns the folder that containers mount.
 func (s Store) Path(volume *pb.VolumeIdentity) string {
 	return filepath.Join(s.Dir, volume.GetId(), dataDir)
-}
-
-// List returns the volumes whose identities can be read, and what is wrong with the others.
-func (s Store) List() (volumes []*pb.VolumeIdentity, problems error) {
-	entries, err := os.ReadDir(s.Dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if !entry.IsDir() || !idPattern.MatchString(entry.Name()) {
-			continue
-		}
-		volume := &pb.VolumeIdentity{}
-		text, err := os.ReadFile(filepath.Join(s.Dir, entry.Name(), identityFile))
-		if err == nil {
-			err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(text, volume)
-		}
-		if err != nil {
-			problems = errors.Join(problems, fmt.Errorf("volume %s: %w", entry.Name(), err))
-		} else if volume.GetId() == entry.Name() { // Any other is somebody's copy.
-			volumes = append(volumes, volume)
-		}
-	}
-	return volumes, problems
 }
 
 // Check fails unless a volume is there.

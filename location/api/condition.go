@@ -49,7 +49,8 @@ func (a *API) GetCondition(ctx context.Context, _ *pb.GetConditionRequest) (*pb.
 		stages[records.StageKey(row.Value)] = true
 	}
 	for _, row := range a.tables.Objects.List(keys.Kind(pb.Kind_KIND_STAGE)) {
-		if row.Value.GetAccountedEpoch() < condition.GetLossEpoch() || len(info.GetDamaged()) > 0 {
+		unaccounted := row.Value.GetAccountedEpoch() < condition.GetLossEpoch()
+		if unaccounted || len(info.GetDamaged()) > 0 || a.tables.Contest(row.Value.GetRef()) != "" {
 			stages[row.Key] = true
 		}
 	}
@@ -113,6 +114,9 @@ func (a *API) resumeStage(change *store.Change, live *Live, stage *pb.Ref, autho
 	}
 	if stage.GetKind() != pb.Kind_KIND_STAGE || a.undecided(live, stage) == nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "nothing of %s waits for a decision in %s", keys.Describe(stage), a.name)
+	}
+	if contest := a.tables.Contest(stage); contest != "" {
+		return nil, status.Errorf(codes.FailedPrecondition, "decide about its data first: %s", contest)
 	}
 	draft := a.ledger.Open(stage, time.Now())
 	live.Decide(change, draft.Object, author)

@@ -128,6 +128,8 @@ func (a *API) DrainLocation(ctx context.Context, request *pb.DrainLocationReques
 			default:
 				condition.Drain, message = nil, "takes traffic again"
 			}
+			// Even an order that changes nothing here outranks one that the store has lost.
+			a.tables.OrderTraffic(change, a.shell.Epoch(), condition.GetDrain())
 		})
 		return &pb.DrainLocationResponse{Message: a.name + " " + message}, nil
 	})

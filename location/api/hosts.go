@@ -106,26 +106,34 @@ func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*p
 		if !host.Value.GetLost() {
 			return nil, status.Errorf(codes.FailedPrecondition, "%s is not lost; shut it down, and wait until it is", host.Key)
 		}
-		earlier := a.tables.Farewells.Get(host.Key).Discarding()
-		farewell := cmp.Or(proto.CloneOf(earlier.Value), &pb.Farewell{})
-		for _, row := range a.tables.VolumesByHost.Get(host.Key) {
-			if row.Value.GetState() != pb.VolumeState_VOLUME_STATE_RELEASED {
-				return nil, status.Errorf(codes.FailedPrecondition, `%s has %s; give that up first, with "atoll volume release"`, host.Key, describeVolume(row.Value))
-			}
-			a.tables.Volumes.Remove(change, row)
-			farewell.DeleteVolumes = append(farewell.DeleteVolumes, row.Value.GetIdentity().GetId())
+		farewell, err := a.farewell(host.Key)
+		if err != nil {
+			return nil, err
 		}
-		pods := a.tables.PodsByHost.Get(host.Key)
-		for _, row := range pods {
-			a.tables.Pods.Remove(change, row)
-			farewell.Stop = append(farewell.Stop, row.Value.GetIdentity())
-		}
-		if proto.Size(farewell) > 0 {
-			a.tables.Farewells.Swap(change, earlier, farewell)
-		}
-		a.tables.Hosts.Remove(change, host)
-		return &pb.RemoveHostResponse{Pods: uint32(len(pods))}, nil
+		a.tables.ForgetHost(change, host, farewell)
+		a.tables.OrderHost(change, a.shell.Epoch(), &pb.HostOrder{Name: host.Key, Key: host.Value.GetKey(), Removal: farewell})
+		return &pb.RemoveHostResponse{Pods: uint32(len(a.tables.PodsByHost.Get(host.Key)))}, nil
 	})
+}
+
+// farewell returns the orders that a host must have if it returns after its removal.
+func (a *API) farewell(host string) (*pb.Farewell, error) {
+	farewell := cmp.Or(proto.CloneOf(a.tables.Farewells.Get(host).Value), &pb.Farewell{})
+	for _, row := range a.tables.VolumesByHost.Get(host) {
+		switch id := row.Value.GetIdentity().GetId(); row.Value.GetState() {
+		case pb.VolumeState_VOLUME_STATE_RELEASED:
+			farewell.DeleteVolumes = append(farewell.DeleteVolumes, id)
+		case pb.VolumeState_VOLUME_STATE_SET_ASIDE:
+			farewell.SetAsideVolumes = append(farewell.SetAsideVolumes, id)
+		default:
+			return nil, status.Errorf(codes.FailedPrecondition, `%s has %s; give that up first, with "atoll volume release %s"`,
+				host, describeVolume(row.Value), id)
+		}
+	}
+	for _, row := range a.tables.PodsByHost.Get(host) {
+		farewell.Stop = append(farewell.Stop, row.Value.GetIdentity())
+	}
+	return farewell, nil
 }
 
 // Session implements FleetService.

@@ -24,6 +24,8 @@ func Rules(tables *records.Tables) server.Rules {
 		}
 		return needs
 	}
+	reinstate := func(r *pb.ReinstateVolumesRequest) []access.Need { return volumes(r.GetIds()...) }
+	purge := func(r *pb.PurgeVolumesRequest) []access.Need { return volumes(r.GetIds()...) }
 	listPods := func(r *pb.ListPodsRequest) []access.Need {
 		if r.GetId() != "" {
 			return pod(viewer, r.GetId())
@@ -61,6 +63,9 @@ func Rules(tables *records.Tables) server.Rules {
 		pb.LocationService_ReleaseVolumes_FullMethodName: server.Needing(func(r *pb.ReleaseVolumesRequest) []access.Need { return volumes(r.GetIds()...) }).Audited(),
 		pb.LocationService_Rebalance_FullMethodName:      server.InProject(onCall).Audited(),
 		pb.LocationService_Resume_FullMethodName:         server.Needing(resume).Audited(),
+
+		pb.LocationService_ReinstateVolumes_FullMethodName: server.Needing(reinstate).Audited(),
+		pb.LocationService_PurgeVolumes_FullMethodName:     server.Needing(purge).Audited(),
 
 		pb.LocationService_DrainLocation_FullMethodName: server.Everywhere(onCall).Audited(),
 		pb.LocationService_EndDrill_FullMethodName:      server.AnyProject(onCall).Audited(),

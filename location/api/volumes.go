@@ -3,14 +3,13 @@ package api
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/fleet"
+	"github.com/atoll-platform/atoll/location/lineage"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/keys"
@@ -37,6 +36,7 @@ func (a *API) ListVolumes(ctx context.Context, request *pb.ListVolumesRequest) (
 			Id: id.GetId(), Project: id.GetProject(), Stage: id.GetStage(), Unit: id.GetUnit(), Slot: id.GetSlot(), Name: id.GetName(),
 			Location: a.name, Host: volume.GetHost(), HostState: live.Fleet.State(volume.GetHost()),
 			State: volume.GetState(), Pod: a.tables.UserOf(volume).Value.GetIdentity().GetId(), Created: volume.GetCreated(),
+			Generation: id.GetGeneration(), EraseAfter: volume.GetEraseAfter(),
 		})
 	}
 	return response, nil
@@ -58,10 +58,14 @@ func (a *API) ExportVolume(request *pb.ExportVolumeRequest, stream pb.LocationSe
 	err = live.Fleet.Call(stream.Context(), row.Value.GetHost(), &pb.Call{Kind: &pb.Call_ExportVolume{ExportVolume: row.Value.GetIdentity()}}, fleet.User{
 		Send: func(output *pb.CallOutput) error { return stream.Send(&pb.ExportVolumeResponse{Output: output}) },
 	})
-	if err == nil && !request.GetLive() && a.tables.Volume(request.GetId()).Version != row.Version {
-		return status.Errorf(codes.FailedPrecondition, "%s was given to a pod or released while it was read", describeVolume(row.Value))
+	if err != nil {
+		return err
 	}
-	return err
+	after, gone := a.volume(request.GetId())
+	if gone != nil || (!request.GetLive() && after.Value.GetPod() != row.Value.GetPod()) {
+		return status.Errorf(codes.FailedPrecondition, "%s was given to a pod or erased while it was read", describeVolume(row.Value))
+	}
+	return nil
 }
 
 // ImportVolume implements LocationService. The record comes first, so that a pod made meanwhile waits for the data.
@@ -84,7 +88,10 @@ func (a *API) ImportVolume(stream pb.LocationService_ImportVolumeServer) error {
 	}
 	// Neither write may be cut short by a user who leaves, or nothing would settle the record until the next election.
 	steady := context.WithoutCancel(ctx)
-	err = a.shell.Transact(steady, func(change *store.Change) error { return a.reserve(change, identity, wanted.GetHost()) })
+	err = a.shell.Transact(steady, func(change *store.Change) error {
+		identity = lineage.Next(identity, a.tables.SlotHistory(records.SlotKey(identity)))
+		return a.reserve(change, identity, wanted.GetHost())
+	})
 	if err == nil {
 		err = live.Fleet.Call(ctx, wanted.GetHost(), &pb.Call{Kind: &pb.Call_ImportVolume{ImportVolume: identity}}, fleet.User{
 			Receive: inputOf(stream.Recv),
@@ -114,46 +121,14 @@ func (a *API) reserve(change *store.Change, v *pb.VolumeIdentity, host string) e
 	return nil
 }
 
-// ReleaseVolumes implements LocationService.
-func (a *API) ReleaseVolumes(ctx context.Context, request *pb.ReleaseVolumesRequest) (*pb.ReleaseVolumesResponse, error) {
-	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.ReleaseVolumesResponse, error) {
-		for _, id := range request.GetIds() {
-			if err := a.release(change, id); err != nil {
-				return nil, err
-			}
-		}
-		return &pb.ReleaseVolumesResponse{}, nil
-	})
-}
-
-func (a *API) release(change *store.Change, id string) error {
-	row, err := a.volume(id)
-	if err != nil {
-		return err
-	}
-	if user := a.tables.UserOf(row.Value); user.Exists() {
-		host := a.tables.Hosts.Get(row.Value.GetHost())
-		if !host.Value.GetLost() {
-			return status.Errorf(codes.FailedPrecondition, "pod %s has %s; scale its unit down first", user.Key, describeVolume(row.Value))
-		}
-		pod := proto.CloneOf(user.Value)
-		pod.Stop = &pb.StopOrder{Reason: "its volume was released", Time: timestamppb.Now(), Abandoned: true}
-		a.tables.Hosts.Expect(change, host)
-		a.tables.Pods.Swap(change, user, pod)
-	}
-	a.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_RELEASED)
-	return nil
-}
-
 func (a *API) volume(id string) (records.VolumeRow, error) {
 	row := a.tables.Volume(id)
 	if !row.Exists() || row.Value.GetState() == pb.VolumeState_VOLUME_STATE_RELEASED {
-		return row, status.Errorf(codes.NotFound, "%s has no volume %q, or it has been released", a.name, id)
+		return row, status.Errorf(codes.NotFound, "%s has no volume %q, or it is being erased", a.name, id)
 	}
 	return row, nil
 }
 
 func describeVolume(volume *pb.PersistentVolume) string {
-	id := volume.GetIdentity()
-	return fmt.Sprintf("volume %s/%s/%d/%s", id.GetStage(), id.GetUnit(), id.GetSlot(), id.GetName())
+	return "volume " + records.VolumeName(volume.GetIdentity())
 }

@@ -15,14 +15,22 @@ const wholeFleet = ""
 // Begin puts a restored store on hold, and settles what an earlier leader left. It must come before any controller runs.
 func (f *Fleet) Begin(ctx context.Context) error {
 	var change store.Change
-	if f.tables.Condition().Value.GetLossEpoch() < f.shell.RestoredEpoch() {
+	restored := f.tables.Condition().Value.GetLossEpoch() < f.shell.RestoredEpoch()
+	if restored {
 		f.tables.NoteLoss(&change, f.shell.Epoch(), "its store was restored", time.Now())
 	} else {
 		f.tables.AmendCondition(&change, func(c *pb.Condition) { c.FirstEpoch = cmp.Or(c.GetFirstEpoch(), f.shell.Epoch()) })
 	}
+	if !restored && !f.tables.OnHold() {
+		f.orderWhatIsInForce(&change)
+	}
 	// An import ends with the leader that was carrying it.
 	for _, row := range f.tables.Volumes.List("") {
-		f.tables.EndImport(&change, row, false)
+		if restored && row.Value.GetState() == pb.VolumeState_VOLUME_STATE_IMPORTING {
+			f.tables.Volumes.Remove(&change, row) // It may have succeeded since, and then its host will tell of it.
+		} else {
+			f.tables.EndImport(&change, row, false)
+		}
 	}
 	return f.term.Commit(ctx, &change)
 }

@@ -117,6 +117,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 	defer f.entrants.follow()()
 	defer f.tables.Pods.OnChange(f.podChanged)()
 	defer f.tables.Volumes.Subscribe(f.volumeChanged)()
+	defer f.tables.Orders.OnChange(f.orderChanged)()
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.term.Reconcile(ctx, f.dirty, f.reconcile) })
@@ -239,6 +240,9 @@ func (f *Fleet) reconcile(host string) ([]*store.Change, error) {
 	changes := slices.Concat(f.recordHost(host, p, now), f.recordFarewell(host, p), f.recordReports(host, p, now), f.recordDeletions(host, p))
 	p.confirmed = p.session != nil && (p.confirmed || len(changes) == 0)
 	changed := p.confirmed != wasConfirmed
+	if p.confirmed && p.session != nil {
+		changes = append(changes, f.ageVolumes(host, now)...)
+	}
 	f.mu.Unlock()
 
 	if changed {

@@ -11,23 +11,27 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// inquire makes the store agree with a host about which pods and volumes it has, before the host is told anything.
-// It asks only a host that has pods which the store lacks, or that has not been heard since the store lost records.
+// inquire makes the store agree with a host about its orders, pods and volumes, before the host is told anything.
+// It asks only a host that has pods which the store lacks, that was removed, or that has not been heard since the
+// store lost records.
 func (f *Fleet) inquire(caller rpc.Caller, hello *pb.Hello, stream pb.FleetService_SessionServer) error {
+	afterLoss := !f.accountedFor(f.tables.Hosts.Get(caller.Name).Value)
 	reported, inquiry := map[string]*pb.PodReport{}, &pb.Inquiry{}
 	for _, report := range hello.GetPods() {
 		id := report.GetPod().GetId()
-		if reported[id] = report; f.unknown(caller.Name, id) {
+		reported[id] = report
+		if afterLoss || f.unknown(caller.Name, id) { // A pod on record may have had a stop order since.
 			inquiry.Pods = append(inquiry.Pods, id)
 		}
 	}
-	if len(inquiry.GetPods()) == 0 && f.accountedFor(f.tables.Hosts.Get(caller.Name).Value) && len(f.tables.Volumes.Damaged("")) == 0 {
+	if len(inquiry.GetPods()) == 0 && !afterLoss && !f.wasRemoved(caller) && len(f.tables.Volumes.Damaged("")) == 0 {
 		return nil
 	}
 	if err := stream.Send(&pb.SessionResponse{Message: &pb.SessionResponse_Inquiry{Inquiry: inquiry}}); err != nil {
@@ -37,21 +41,29 @@ func (f *Fleet) inquire(caller rpc.Caller, hello *pb.Hello, stream pb.FleetServi
 	if err != nil {
 		return err
 	}
-	if answer.GetHoldings() == nil {
+	holdings := answer.GetHoldings()
+	if holdings == nil {
 		return status.Error(codes.InvalidArgument, "an inquiry must be answered first")
 	}
-
+	if afterLoss {
+		if err := f.takeOrders(stream.Context(), caller.Name, holdings.GetOrders()); err != nil {
+			return err
+		}
+	}
 	return f.commit(stream.Context(), func(change *store.Change) {
-		a := account{Fleet: f, change: change, host: caller.Name, reported: reported, users: map[string]string{}}
-		f.tables.Conditions.Expect(change, f.tables.Condition())
-		row := f.tables.Hosts.Get(caller.Name).Discarding()
-		a.takePods(answer.GetHoldings(), !f.accountedFor(row.Value))
-		a.takeVolumes(answer.GetHoldings().GetVolumes())
-
-		host := cmp.Or(proto.CloneOf(row.Value), &pb.Host{Name: caller.Name})
-		host.Key, host.AccountedEpoch = caller.Key, f.tables.Condition().Value.GetLossEpoch()
-		f.tables.Hosts.Swap(change, row, host)
+		a := f.newAccount(change, caller.Name)
+		a.reported, a.wasRemoved = reported, f.wasRemoved(caller)
+		a.takeHost(caller.Key)
+		a.takePods(holdings, afterLoss)
+		a.takeVolumes(holdings, afterLoss)
+		a.close()
 	})
+}
+
+// wasRemoved reports whether a host is back for the first time since it was removed.
+func (f *Fleet) wasRemoved(caller rpc.Caller) bool {
+	return f.tables.HostOrder(caller.Name, caller.Key).GetRemoval() != nil ||
+		len(f.tables.Farewells.Get(caller.Name).Value.GetSetAsideVolumes()) > 0
 }
 
 // unknown leaves out the pods of a host that was removed, which have their stop orders.
@@ -60,14 +72,70 @@ func (f *Fleet) unknown(host, pod string) bool {
 		!slices.ContainsFunc(f.tables.Farewells.Get(host).Value.GetStop(), func(id *pb.PodIdentity) bool { return id.GetId() == pod })
 }
 
-// An account is the change that records one host's holdings.
+// An account is the change that records what has been found: one host's holdings, or one order.
 type account struct {
 	*Fleet
-	change   *store.Change
-	host     string
-	reported map[string]*pb.PodReport
+	change *store.Change
+	// host is the one that reports its holdings, if any.
+	host       string
+	wasRemoved bool
+	reported   map[string]*pb.PodReport
 	// users has the pod that is using each volume, by id.
 	users map[string]string
+	// pods has those that the change writes, and nil for those that it removes.
+	pods map[string]*pb.Pod
+	// events are by the key of their stage.
+	events map[string][]*pb.Event
+}
+
+// newAccount returns one that must be closed.
+func (f *Fleet) newAccount(change *store.Change, host string) account {
+	f.tables.Conditions.Expect(change, f.tables.Condition())
+	return account{
+		Fleet: f, change: change, host: host,
+		users: map[string]string{}, pods: map[string]*pb.Pod{}, events: map[string][]*pb.Event{},
+	}
+}
+
+func (a account) close() {
+	for stage, events := range a.events {
+		a.shell.Events.Append(a.change, keys.Ref(stage), time.Now(), events...)
+	}
+}
+
+// pod returns a pod as the change leaves it, or nil.
+func (a account) pod(id string) *pb.Pod {
+	if pod, written := a.pods[id]; written {
+		return pod
+	}
+	return a.tables.Pods.Get(id).Value
+}
+
+func (a account) putPod(pod *pb.Pod) {
+	id := pod.GetIdentity().GetId()
+	a.tables.Pods.Swap(a.change, a.tables.Pods.Get(id).Discarding(), pod)
+	a.pods[id] = pod
+}
+
+// takeHost notes that the host is accounted for, and ends its removal.
+func (a account) takeHost(key string) {
+	row := a.tables.Hosts.Get(a.host).Discarding()
+	a.tables.Orders.Expect(a.change, a.tables.Orders.Get(records.HostOrderKey(a.host)).Discarding())
+	host := cmp.Or(proto.CloneOf(row.Value), &pb.Host{Name: a.host})
+	host.Key, host.AccountedEpoch = key, a.tables.Condition().Value.GetLossEpoch()
+	if order := a.tables.HostOrder(a.host, key); order != nil {
+		host.Draining = order.GetDraining()
+	}
+	a.tables.Hosts.Swap(a.change, row, host)
+	if !a.wasRemoved {
+		return
+	}
+	a.tables.OrderHost(a.change, a.shell.Epoch(), &pb.HostOrder{Name: a.host, Key: key, Draining: host.GetDraining()})
+	if farewell := a.tables.Farewells.Get(a.host); farewell.Exists() {
+		left := proto.CloneOf(farewell.Value)
+		left.SetAsideVolumes = nil // They have records again.
+		a.tables.Farewells.Swap(a.change, farewell, left)
+	}
 }
 
 func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
@@ -76,12 +144,17 @@ func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
 			a.noteVolumes(row.Value)
 		} else if afterLoss {
 			a.tables.Pods.Remove(a.change, row) // It has been stopped since the backup, and must not be started again.
+			a.pods[row.Key] = nil
 		}
 	}
 	for _, assignment := range holdings.GetAssignments() {
 		id := assignment.GetPod()
 		template := holdings.GetTemplates()[id.GetTemplate()]
-		if a.reported[id.GetId()] == nil || !a.unknown(a.host, id.GetId()) {
+		if a.reported[id.GetId()] == nil {
+			continue
+		}
+		if !a.unknown(a.host, id.GetId()) {
+			a.takeStopOrder(assignment)
 			continue
 		}
 		if !named(id.GetProject(), id.GetStage(), id.GetUnit()) || (template == nil && !assignment.GetStop()) {
@@ -89,7 +162,7 @@ func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
 			continue
 		}
 		pod := a.record(assignment, template)
-		a.tables.Pods.Swap(a.change, a.tables.Pods.Get(id.GetId()).Discarding(), pod)
+		a.putPod(pod)
 		// One that is on record stays, since a host's copy has no secrets.
 		known := a.tables.Templates.Get(records.TemplateKey(records.StageKey(pod), id.GetTemplate())).Discarding()
 		if template != nil && len(template.GetSealedSecrets()) == 0 && spec.Digest(template) == id.GetTemplate() {
@@ -99,6 +172,19 @@ func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
 	}
 }
 
+// takeStopOrder gives a pod on record the stop order that its host has had.
+func (a account) takeStopOrder(assignment *pb.Assignment) {
+	pod := proto.CloneOf(a.pod(assignment.GetPod().GetId()))
+	if assignment.GetStop() && pod.GetHost() == a.host && running(pod) {
+		pod.Stop = foundStopping(assignment)
+		a.putPod(withStatus(pod, a.reported[assignment.GetPod().GetId()].GetStatus(), time.Now()))
+	}
+}
+
+func foundStopping(assignment *pb.Assignment) *pb.StopOrder {
+	return &pb.StopOrder{Reason: "it was found stopping", Time: timestamppb.Now(), KeepLogs: assignment.GetKeepLogs()}
+}
+
 // record leaves out the time of creation, so that the pod gives way to one that has replaced it.
 func (a account) record(assignment *pb.Assignment, template *pb.PodTemplate) *pb.Pod {
 	pod := &pb.Pod{
@@ -106,7 +192,10 @@ func (a account) record(assignment *pb.Assignment, template *pb.PodTemplate) *pb
 		PlacementReason: "it was found there", Orphan: pb.Orphan_ORPHAN_STRAY, Data: assignment.GetData(),
 	}
 	if assignment.GetStop() {
-		pod.Orphan, pod.Stop = pb.Orphan_ORPHAN_UNSPECIFIED, &pb.StopOrder{Reason: "it was found stopping", Time: timestamppb.Now()}
+		pod.Stop = foundStopping(assignment)
+	}
+	if assignment.GetStop() && !assignment.GetKeepLogs() {
+		pod.Orphan = pb.Orphan_ORPHAN_UNSPECIFIED
 	} else if a.tables.OnHold() {
 		pod.Orphan = pb.Orphan_ORPHAN_UNEXPLAINED
 	}
@@ -116,48 +205,12 @@ func (a account) record(assignment *pb.Assignment, template *pb.PodTemplate) *pb
 func (a account) noteVolumes(pod *pb.Pod) {
 	if id := pod.GetIdentity().GetId(); !spec.Finished(a.reported[id].GetStatus()) {
 		for _, binding := range pod.GetVolumes() {
-			a.users[binding.GetVolume().GetId()] = id
-		}
-	}
-}
-
-// takeVolumes records those that the store lacks. Of two for one slot, the other is kept as replaced.
-func (a account) takeVolumes(held []*pb.VolumeIdentity) {
-	// Those that are in use come first, and so win.
-	held = slices.SortedStableFunc(slices.Values(held), func(x, y *pb.VolumeIdentity) int { return cmp.Compare(a.users[y.GetId()], a.users[x.GetId()]) })
-	taken := map[string]bool{}
-	for _, id := range held {
-		user, known := a.users[id.GetId()], a.tables.Volume(id.GetId())
-		if known.Exists() {
-			if volume := proto.CloneOf(known.Value); user != "" && user != volume.GetPod() && volume.GetHost() == a.host {
-				volume.Pod = user
-				a.tables.Volumes.Swap(a.change, known, volume)
+			// A pod that is on its way out gives way to its successor.
+			if volume := binding.GetVolume().GetId(); !running(a.pod(a.users[volume])) {
+				a.users[volume] = id
 			}
-			continue
 		}
-		if !named(id.GetProject(), id.GetStage(), id.GetUnit(), id.GetName()) || slices.Contains(a.tables.Farewells.Get(a.host).Value.GetDeleteVolumes(), id.GetId()) {
-			continue
-		}
-
-		volume := &pb.PersistentVolume{Identity: id, Host: a.host, Pod: user, State: pb.VolumeState_VOLUME_STATE_ACTIVE}
-		rival := a.tables.Volumes.Get(records.VolumeKey(id)).Discarding()
-		if taken[rival.Key] || (rival.Exists() && !a.displaces(user, rival.Value, held)) {
-			volume.State = pb.VolumeState_VOLUME_STATE_REPLACED
-			a.tables.Volumes.Put(a.change, records.RetiredKey(id), volume)
-			continue
-		}
-		if taken[rival.Key] = true; rival.Exists() {
-			a.tables.Retire(a.change, rival, pb.VolumeState_VOLUME_STATE_REPLACED)
-		}
-		a.tables.Volumes.Swap(a.change, rival, volume)
 	}
-}
-
-// displaces reports whether a volume that has been found is its slot's, instead of the one on record.
-func (a account) displaces(user string, recorded *pb.PersistentVolume, held []*pb.VolumeIdentity) bool {
-	gone := recorded.GetHost() == a.host && !slices.ContainsFunc(held, func(v *pb.VolumeIdentity) bool { return v.GetId() == recorded.GetIdentity().GetId() })
-	// After the hold, the slot may have been given a new volume on purpose.
-	return gone || (user != "" && a.tables.OnHold())
 }
 
 // named reports whether names that a host gives can be part of a key.

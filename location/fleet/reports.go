@@ -24,7 +24,7 @@ func (f *Fleet) recordReports(host string, p *presence, now time.Time) []*store.
 		switch row := f.tables.Pods.Get(id); {
 		case row.Value.GetHost() != host: // A host speaks only for its own pods.
 			delete(p.unrecorded, id)
-		case report.GetGone() && row.Value.GetStop() != nil:
+		case report.GetGone(): // It has had a stop order, even if the store has lost that.
 			f.tables.Pods.Remove(change, row)
 			if report.GetNeverRan() {
 				f.releaseFresh(change, row.Value)

@@ -42,7 +42,11 @@ type session struct {
 	end      context.CancelCauseFunc
 
 	// unsent holds the ids of the pods whose assignments have changed.
-	unsent     *queue.Queue[string]
+	unsent *queue.Queue[string]
+	// unsentOrders holds the keys of the orders of which it lacks the latest copy.
+	unsentOrders *queue.Queue[string]
+	// marks are what it has been told to write beside its volumes, by id.
+	marks      map[string]*pb.HeldVolume
 	heartbeats chan struct{}
 	calls      chan *pb.Call
 
@@ -69,7 +73,7 @@ func (f *Fleet) Serve(caller rpc.Caller, stream pb.FleetService_SessionServer) e
 	s := &session{
 		host: caller.Name, key: caller.Key, offer: hello.GetOffer(), subnet: hello.GetSubnet(), listings: newListingSender(f.directory, hello), end: end,
 		unsent: queue.New[string](), heartbeats: make(chan struct{}, 1), calls: make(chan *pb.Call),
-		revocations: f.shell.Revoked().Feed(hello.GetRevocations()),
+		revocations: f.shell.Revoked().Feed(hello.GetRevocations()), unsentOrders: queue.New[string](),
 	}
 	s.publicKey, _ = caller.Chain[0].PublicKey.(*ecdsa.PublicKey)
 	s.accessDigest = hello.GetAccessDigest()
@@ -163,6 +167,7 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 	var accessChanged <-chan struct{}
 	snapshot.Access, accessChanged = f.entrants.newsFor(s)
 	snapshot.Outage = f.outages.newsFor(s)
+	snapshot.Volumes, snapshot.Orders = f.marks(s), f.sealOrders(f.ordersFor(s.host))
 	next := &pb.SessionResponse{Message: &pb.SessionResponse_Update{Update: snapshot}}
 	// Either there may be news, or there is some and it waits for its turn.
 	news, turn := s.unsent.Ready(), (<-chan time.Time)(nil)
@@ -188,7 +193,11 @@ func (f *Fleet) send(ctx context.Context, s *session, stream pb.FleetService_Ses
 			for _, id := range s.unsent.Take(math.MaxInt) {
 				f.assign(delta, s, f.tables.Pods.Get(id))
 			}
-			delta.DeleteVolumes = f.deletions(s.host)
+			delta.DeleteVolumes, delta.Volumes = f.deletions(s.host), f.marks(s)
+			next.Message = &pb.SessionResponse_Update{Update: delta}
+		case <-s.unsentOrders.Ready():
+			delta := &pb.Update{Position: f.position()}
+			delta.Orders = f.sealOrders(s.unsentOrders.Take(math.MaxInt))
 			next.Message = &pb.SessionResponse_Update{Update: delta}
 		case <-accessChanged: // So it is after any change of the condition.
 			delta := &pb.Update{Position: f.position()}

@@ -1,6 +1,11 @@
 package fleet
 
 import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/location/lineage"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -15,16 +20,52 @@ func (f *Fleet) deletions(host string) (ids []string) {
 	return append(ids, f.tables.Farewells.Get(host).Value.GetDeleteVolumes()...)
 }
 
-func (f *Fleet) volumeChanged(before, after store.Row[*pb.PersistentVolume]) {
-	if after.Value.GetState() != pb.VolumeState_VOLUME_STATE_RELEASED {
-		f.dirty.Mark(store.Latest(before, after).GetHost())
-		return
+// marks returns what a session's host is to write beside its volumes, unless it has been told.
+func (f *Fleet) marks(s *session) (marks []*pb.HeldVolume) {
+	told := map[string]*pb.HeldVolume{}
+	for _, row := range f.tables.VolumesByHost.Get(s.host) {
+		volume := row.Value
+		mark := &pb.HeldVolume{Identity: volume.GetIdentity(), State: volume.GetState(), EraseAfter: volume.GetEraseAfter()}
+		switch volume.GetState() {
+		case pb.VolumeState_VOLUME_STATE_RELEASED, pb.VolumeState_VOLUME_STATE_IMPORTING:
+			continue
+		case pb.VolumeState_VOLUME_STATE_CONTESTED:
+			mark.State = pb.VolumeState_VOLUME_STATE_ACTIVE // It still claims its slot.
+		default:
+		}
+		id := volume.GetIdentity().GetId()
+		told[id] = mark
+		if !proto.Equal(mark, s.marks[id]) {
+			marks = append(marks, mark)
+		}
 	}
+	s.marks = told
+	return marks
+}
+
+func (f *Fleet) volumeChanged(before, after store.Row[*pb.PersistentVolume]) {
+	host := store.Latest(before, after).GetHost()
+	f.dirty.Mark(host)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if p := f.hosts[after.Value.GetHost()]; p != nil && p.session != nil {
-		p.session.unsent.Mark(after.Value.GetPod()) // Every update carries the deletions.
+	if p := f.hosts[host]; p != nil && p.session != nil && after.Exists() {
+		p.session.unsent.Mark("") // Every update carries the deletions and the marks.
 	}
+}
+
+// ageVolumes starts and ends the retention of a host's volumes that are set aside. The host must be in contact,
+// and is then looked at every few heartbeats.
+func (f *Fleet) ageVolumes(host string, now time.Time) (changes []*store.Change) {
+	for _, row := range f.tables.VolumesByHost.Get(host) {
+		aged := lineage.Age(row.Value, now)
+		if aged == nil || f.tables.UserOf(row.Value).Exists() || f.tables.OnHold() {
+			continue
+		}
+		change := &store.Change{}
+		f.tables.Volumes.Swap(change, row, aged)
+		changes = append(changes, change)
+	}
+	return changes
 }
 
 // recordDeletions removes the records of the volumes that a host has deleted.

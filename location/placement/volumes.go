@@ -4,6 +4,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/atoll-platform/atoll/location/lineage"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/store"
@@ -54,10 +55,15 @@ func (l *Loop) setOf(pod *pb.Pod) *pb.ReplicaSet {
 // bindVolumes gives a placed pod its slot's volumes, and makes those that the slot lacks.
 // It writes each record, so that a release or an import at the same moment conflicts.
 func (l *Loop) bindVolumes(change *store.Change, pod *pb.Pod) (bindings []*pb.VolumeBinding) {
+	if len(pod.GetNeeds().GetVolumes()) == 0 {
+		return nil
+	}
 	replaced := map[string]bool{}
+	history := l.tables.SlotHistory(records.SlotKey(volumeOf(pod, "")))
 	for _, row := range l.slotVolumes(pod) {
-		if replaced[row.Key] = row.Value.GetHost() != pod.GetHost() && l.givenUp(pod, row.Value); replaced[row.Key] {
-			l.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_REPLACED)
+		if row.Value.GetHost() != pod.GetHost() && l.givenUp(pod, row.Value) {
+			replaced[row.Key] = true
+			history = append(history, l.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_REPLACED))
 		}
 	}
 	for _, name := range pod.GetNeeds().GetVolumes() {
@@ -66,6 +72,7 @@ func (l *Loop) bindVolumes(change *store.Change, pod *pb.Pod) (bindings []*pb.Vo
 		volume, fresh := proto.CloneOf(row.Value), !row.Exists() || replaced[row.Key]
 		if fresh {
 			identity.Id = ids.New()
+			identity = lineage.Next(identity, history)
 			volume = &pb.PersistentVolume{Identity: identity, Host: pod.GetHost(), Created: timestamppb.Now(), State: pb.VolumeState_VOLUME_STATE_ACTIVE}
 		}
 		volume.Pod = pod.GetIdentity().GetId()

@@ -35,6 +35,7 @@ func (t *Tables) NoteLoss(change *store.Change, epoch uint64, cause string, now 
 	t.AmendCondition(change, func(condition *pb.Condition) {
 		if condition.GetLossEpoch() < epoch {
 			condition.LossEpoch, condition.Hold = epoch, &pb.Hold{Since: timestamppb.New(now), Cause: cause}
+			condition.BrakeOverruled = false // It was about a silence that may be long past.
 		}
 	})
 }

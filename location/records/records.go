@@ -43,6 +43,12 @@ type Tables struct {
 	Volumes       *store.Cached[*pb.PersistentVolume]
 	VolumesByID   *store.Index[*pb.PersistentVolume]
 	VolumesByHost *store.Index[*pb.PersistentVolume]
+	contested     store.Subset[*pb.PersistentVolume]
+	// slotGuards is keyed by SlotKey.
+	slotGuards *store.Cached[*pb.SlotGuard]
+
+	// Orders is keyed by OrderKey.
+	Orders *store.Cached[*pb.Order]
 
 	// Imports holds what other locations export, by discovery.ExportsKey.
 	Imports *store.Cached[*pb.Exports]
@@ -85,6 +91,9 @@ func Declare(s *store.Store) *Tables {
 		Volumes:       volumes,
 		VolumesByID:   volumes.Index(func(v *pb.PersistentVolume) string { return v.GetIdentity().GetId() }),
 		VolumesByHost: volumes.Index((*pb.PersistentVolume).GetHost),
+		contested:     volumes.Subset(isContested),
+		slotGuards:    store.NewCached[*pb.SlotGuard](s, "slot-guards"),
+		Orders:        store.NewCached[*pb.Order](s, "orders"),
 		Hosts:         store.NewCached[*pb.Host](s, "hosts"),
 		Farewells:     store.NewCached[*pb.Farewell](s, "farewells"),
 		Tokens:        store.NewTable[*pb.JoinToken](s, "tokens"),

@@ -76,6 +76,7 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 		if damage := v.Tables.StageDamage(ref); damage != nil {
 			snapshot.Damage = damage.Key
 		}
+		snapshot.Contest = v.Tables.Contest(ref)
 	}
 	if records.HasDaemon(object.Value) {
 		snapshot.Hosts = v.Hosts()
@@ -94,7 +95,7 @@ func (v View) Health(object store.Row[*pb.LocalObject]) *pb.Health {
 
 // Pod joins a pod's record to the state of its host.
 func (v View) Pod(record *pb.Pod) planner.Pod {
-	pod := planner.Pod{Pod: record}
+	pod := planner.Pod{Pod: record, Rival: v.Tables.IsRival(record)}
 	if record.GetHost() != "" {
 		pod.HostState, pod.Draining = v.Fleet.State(record.GetHost()), v.Tables.Hosts.Get(record.GetHost()).Value.GetDraining()
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll-platform/atoll/pkg/cli/term"
 	"github.com/atoll-platform/atoll/pkg/cli/view"
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -22,7 +23,10 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-const volumeUsage = "STAGE/UNIT/SLOT/NAME"
+const (
+	volumeUsage = "STAGE/UNIT/SLOT/NAME"
+	slotUsage   = "STAGE/UNIT/SLOT[/NAME]|ID"
+)
 
 func volumeCommand() *cli.Command {
 	inOne := func(more ...cli.Flag) []cli.Flag {
@@ -33,7 +37,7 @@ func volumeCommand() *cli.Command {
 	}
 	return &cli.Command{
 		Name:  "volume",
-		Usage: "list, move and give up persistent volumes",
+		Usage: "list, move, give up and take back persistent volumes",
 		Subcommands: []*cli.Command{{
 			Name:      "list",
 			Usage:     "list persistent volumes, straight from the locations",
@@ -56,11 +60,25 @@ func volumeCommand() *cli.Command {
 			Action:    action(importVolume),
 		}, {
 			Name:      "release",
-			Usage:     "delete a volume, or all of a slot's, and so free the slot to run on any host",
-			ArgsUsage: "STAGE/UNIT/SLOT[/NAME]|ID",
-			UsageText: "atoll volume release STAGE/UNIT/SLOT[/NAME]|ID --yes [FLAGS]",
+			Usage:     "set a volume, or all of a slot's, aside for 7 days, and so free the slot to run on any host",
+			ArgsUsage: slotUsage,
+			UsageText: "atoll volume release " + slotUsage + " --yes [FLAGS]",
 			Flags:     inOne(yesFlag()),
 			Action:    action(releaseVolumes),
+		}, {
+			Name:      "reinstate",
+			Usage:     "give a slot back a volume that is set aside, replaced or contested",
+			ArgsUsage: slotUsage,
+			UsageText: "atoll volume reinstate " + slotUsage + " --yes [FLAGS]",
+			Flags:     inOne(yesFlag()),
+			Action:    action(reinstateVolumes),
+		}, {
+			Name:      "purge",
+			Usage:     "erase a volume that is set aside or replaced, for good",
+			ArgsUsage: slotUsage,
+			UsageText: "atoll volume purge " + slotUsage + " --yes [FLAGS]",
+			Flags:     inOne(yesFlag()),
+			Action:    action(purgeVolumes),
 		}},
 	}
 }
@@ -86,23 +104,49 @@ func listVolumes(ctx context.Context, inv *invocation) error {
 	return inv.printList(encode.List(volumes), "no volumes", func() { view.Volumes(inv.stdout, volumes, time.Now()) })
 }
 
-// namedVolumes returns those that the first argument names. Only its id names a volume that has been replaced.
-func (inv *invocation) namedVolumes(ctx context.Context) (site, []*pb.VolumeInfo, error) {
+// A volumeFilter says which of a slot's volumes a name stands for.
+type volumeFilter func(*pb.VolumeInfo) bool
+
+func inState(states ...pb.VolumeState) volumeFilter {
+	return func(v *pb.VolumeInfo) bool { return slices.Contains(states, v.GetState()) }
+}
+
+var (
+	ownVolumes       = inState(pb.VolumeState_VOLUME_STATE_ACTIVE, pb.VolumeState_VOLUME_STATE_IMPORTING)
+	formerVolumes    = inState(pb.VolumeState_VOLUME_STATE_SET_ASIDE, pb.VolumeState_VOLUME_STATE_REPLACED)
+	contestedVolumes = inState(pb.VolumeState_VOLUME_STATE_CONTESTED)
+)
+
+// namedVolumes returns those that the first argument names. An id names any volume. A name stands for the volumes
+// that pass the first of the filters that any does, and must not stand for two generations.
+func (inv *invocation) namedVolumes(ctx context.Context, filters ...volumeFilter) (site, []*pb.VolumeInfo, error) {
 	s, err := inv.oneSite(ctx)
 	if err != nil {
 		return s, nil, err
 	}
-	name := inv.Args().First()
-	volumes, err := s.volumes(ctx, inv.project(), "")
-	volumes = slices.DeleteFunc(volumes, func(v *pb.VolumeInfo) bool {
-		full := view.VolumeName(v)
-		retired := v.GetState() == pb.VolumeState_VOLUME_STATE_REPLACED || v.GetState() == pb.VolumeState_VOLUME_STATE_RELEASED
-		return v.GetId() != name && (retired || (full != name && full != name+"/"+v.GetName()))
-	})
-	if err == nil && len(volumes) == 0 {
-		err = exitf(exitUsage, `%s has no volume %q; see "atoll volume list"`, s.location, name)
+	all, err := s.volumes(ctx, inv.project(), "")
+	if err != nil {
+		return s, nil, err
 	}
-	return s, volumes, err
+	name := inv.Args().First()
+	for _, filter := range filters {
+		named := slices.DeleteFunc(slices.Clone(all), func(v *pb.VolumeInfo) bool {
+			full := view.VolumeName(v)
+			return v.GetId() != name && (!filter(v) || (full != name && full != name+"/"+v.GetName()))
+		})
+		seen := map[string]bool{}
+		for _, volume := range named {
+			if seen[volume.GetName()] {
+				view.Volumes(inv.stderr, named, time.Now())
+				return s, nil, exitf(exitUsage, "%s has had several volumes; name one by its id", name)
+			}
+			seen[volume.GetName()] = true
+		}
+		if len(named) > 0 {
+			return s, named, nil
+		}
+	}
+	return s, nil, exitf(exitUsage, `%s has no volume %q to %s; see "atoll volume list"`, s.location, name, inv.Command.Name)
 }
 
 func exportVolume(ctx context.Context, inv *invocation) error {
@@ -110,7 +154,7 @@ func exportVolume(ctx context.Context, inv *invocation) error {
 	if path == "" || (path == "-" && inv.stdout.IsTerminal()) {
 		return inv.misuse("name a file with -f, or give - and redirect stdout")
 	}
-	s, volumes, err := inv.namedVolumes(ctx)
+	s, volumes, err := inv.namedVolumes(ctx, ownVolumes, formerVolumes)
 	if err != nil {
 		return err
 	}
@@ -198,24 +242,75 @@ func copyUnzipped(w io.Writer, r io.Reader) (err error) {
 	return err
 }
 
-func releaseVolumes(ctx context.Context, inv *invocation) error {
-	s, volumes, err := inv.namedVolumes(ctx)
+// confirmedVolumes is namedVolumes for a command that needs --yes.
+func (inv *invocation) confirmedVolumes(ctx context.Context, effect string, filters ...volumeFilter) (volumeChoice, error) {
+	s, volumes, err := inv.namedVolumes(ctx, filters...)
 	if err != nil {
-		return err
+		return volumeChoice{}, err
 	}
 	if !inv.Bool("yes") {
 		view.Volumes(inv.stderr, volumes, time.Now())
-		return inv.misuse("this deletes the data for good, and a lost host deletes it if it returns; export it first if you need it, and then add --yes")
+		return volumeChoice{}, inv.misuse("%s; add --yes to go ahead", effect)
 	}
-	request := &pb.ReleaseVolumesRequest{RequestId: ids.New()}
-	for _, volume := range volumes {
-		request.Ids = append(request.Ids, volume.GetId())
+	return volumeChoice{site: s, chosen: volumes}, nil
+}
+
+// A volumeChoice is the volumes that a command is to act on, and where they are.
+type volumeChoice struct {
+	site
+	chosen []*pb.VolumeInfo
+}
+
+func (c volumeChoice) ids() (volumeIDs []string) {
+	for _, volume := range c.chosen {
+		volumeIDs = append(volumeIDs, volume.GetId())
 	}
-	if _, err := insist(ctx, s.target, s.api.ReleaseVolumes, request); err != nil {
+	return volumeIDs
+}
+
+func (c volumeChoice) report(w *term.Writer, verb, note string) {
+	for _, volume := range c.chosen {
+		w.Linef("%s %s (%s), on %s in %s%s", verb, view.VolumeName(volume), volume.GetId(), volume.GetHost(), c.location, note)
+	}
+}
+
+func releaseVolumes(ctx context.Context, inv *invocation) error {
+	const effect = "this takes the data from its slot, and erases it 7 days after its host has heard of that"
+	c, err := inv.confirmedVolumes(ctx, effect, ownVolumes)
+	if err != nil {
 		return err
 	}
-	for _, volume := range volumes {
-		inv.stdout.Linef("released %s, on %s in %s", view.VolumeName(volume), volume.GetHost(), s.location)
+	request := &pb.ReleaseVolumesRequest{RequestId: ids.New(), Ids: c.ids()}
+	if _, err := insist(ctx, c.target, c.api.ReleaseVolumes, request); err != nil {
+		return err
 	}
+	c.report(inv.stdout, "released", `; it is set aside for 7 days, in which "atoll volume reinstate" gives it back`)
+	return nil
+}
+
+func reinstateVolumes(ctx context.Context, inv *invocation) error {
+	const effect = "this puts the slot on this data; what it has now is kept as replaced"
+	c, err := inv.confirmedVolumes(ctx, effect, contestedVolumes, formerVolumes)
+	if err != nil {
+		return err
+	}
+	request := &pb.ReinstateVolumesRequest{RequestId: ids.New(), Ids: c.ids()}
+	if _, err := insist(ctx, c.target, c.api.ReinstateVolumes, request); err != nil {
+		return err
+	}
+	c.report(inv.stdout, "reinstated", "")
+	return nil
+}
+
+func purgeVolumes(ctx context.Context, inv *invocation) error {
+	c, err := inv.confirmedVolumes(ctx, "this erases the data for good", formerVolumes)
+	if err != nil {
+		return err
+	}
+	request := &pb.PurgeVolumesRequest{RequestId: ids.New(), Ids: c.ids()}
+	if _, err := insist(ctx, c.target, c.api.PurgeVolumes, request); err != nil {
+		return err
+	}
+	c.report(inv.stdout, "purged", "")
 	return nil
 }

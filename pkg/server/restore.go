@@ -81,7 +81,7 @@ func replaceStore(ctx context.Context, config Config, backedUp *timestamppb.Time
 	})
 }
 
-// markRestored begins a new epoch, and makes the configured peers the members that are expected.
+// markRestored begins a new epoch, ends every break-glass, and makes the configured peers the members that are expected.
 // backedUp is the time of the backup, which cannot hold a note of itself; it is nil if there was none.
 func (s *Shell) markRestored(ctx context.Context, backedUp *timestamppb.Timestamp) error {
 	if err := s.Store.Start(ctx); err != nil {
@@ -96,6 +96,9 @@ func (s *Shell) markRestored(ctx context.Context, backedUp *timestamppb.Timestam
 
 	var change store.Change
 	s.info.Put(&change, infoKey, info)
+	for _, row := range s.BreakGlass.List("") {
+		s.BreakGlass.Delete(&change, row.Key) // It may have been ended since. Whoever still needs it can break it again.
+	}
 	for _, row := range s.members.List("") {
 		if row.Value.GetPeerAddress() != s.config.Peers[row.Key] || s.config.Peers[row.Key] == "" {
 			s.members.Delete(&change, row.Key)

@@ -36,7 +36,7 @@ func subjectOf(request proto.Message) string {
 	case *pb.ImportVolumeRequest:
 		v := r.GetVolume()
 		return fmt.Sprintf("volume %s/%s/%d/%s on %s", v.GetStage(), v.GetUnit(), v.GetSlot(), v.GetName(), v.GetHost())
-	case *pb.ReleaseVolumesRequest:
+	case interface{ GetIds() []string }:
 		return strings.Join(r.GetIds(), ", ")
 	case *pb.RevokeRequest:
 		return cmp.Or(r.GetSubject().GetUser(), r.GetSubject().GetHost(), r.GetSubject().GetKey())

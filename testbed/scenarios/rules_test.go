@@ -121,6 +121,9 @@ var whoMayCall = map[string]struct{ global, east, request string }{
 	"LocationService/RemoveHost":     {"", operators, `"name": "none"`},
 	"LocationService/CreateToken":    {"", operators, `"uses": 1, "ttl": "60s"`},
 
+	"LocationService/ReinstateVolumes": {"", "outsider " + onCall, `"ids": ["of-no-project"]`},
+	"LocationService/PurgeVolumes":     {"", "outsider " + onCall, `"ids": ["of-no-project"]`},
+
 	"CourierService/Follow":     {"", "global-server", ``},
 	"CourierService/Deliver":    {"", "global-server", ``},
 	"CourierService/Import":     {"", "global-server", ``},

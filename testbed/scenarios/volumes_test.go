@@ -128,7 +128,10 @@ func TestAVolumeOutlivesItsStageAndMovesOnlyByHand(t *testing.T) {
 	s.atoll("volume", "export", volume, "-f", archive)
 	s.exits(2, "volume", "import", volume, "-f", archive, "--host", other).says("release it first")
 	s.exits(2, "volume", "release", volume).says("--yes")
+	s.exits(2, "volume", "purge", s.column("id", "volume", "list"), "--yes").says("volume release")
 	s.atoll("volume", "release", volume, "--yes")
+	s.exits(2, "volume", "purge", volume).says("--yes")
+	s.atoll("volume", "purge", volume, "--yes")
 	s.awaitColumn("", "id", "volume", "list")
 	if left, _ := os.ReadDir(filepath.Join(s.bed.DataDir("east/"+first), "volumes")); len(left) > 0 {
 		t.Errorf("the host still has %v", left)

@@ -76,8 +76,9 @@ func (*runner) Answer(context.Context, *pb.Call, *pb.StoredAssignment, <-chan st
 	return errors.New("its host is simulated, and has no logs, processes or files")
 }
 
-func (*runner) ListVolumes() ([]*pb.VolumeIdentity, error) { return nil, nil }
-func (*runner) DeleteVolume(string) error                  { return nil }
+func (*runner) ListVolumes() ([]*pb.HeldVolume, error) { return nil, nil }
+func (*runner) MarkVolume(*pb.HeldVolume) error        { return nil }
+func (*runner) DeleteVolume(string) error              { return nil }
 
 // A disk keeps nothing.
 type disk struct{}
@@ -87,3 +88,5 @@ func (disk) Save(*pb.Position, []*pb.StoredAssignment) error     { return nil }
 func (disk) LoadOutage() *pb.StoredOutage                        { return nil }
 func (disk) SaveOutage(*pb.StoredOutage) error                   { return nil }
 func (disk) Forget(string) error                                 { return nil }
+func (disk) LoadOrders() map[string]string                       { return nil }
+func (disk) SaveOrders(map[string]string) error                  { return nil }

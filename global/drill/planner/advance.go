@@ -84,6 +84,17 @@ func Advance(drill *pb.Drill, stages []*pb.StageImpact, e Evidence) *pb.Drill {
 	return p.Drill
 }
 
+// Restored ends a drill that a backup holds under way. It may have been aborted since, and must not begin again.
+func Restored(drill *pb.Drill, now time.Time) *pb.Drill {
+	p := pass{proto.CloneOf(drill), Evidence{Now: now}}
+	p.record("global's store was restored from a backup")
+	if p.GetPhase() < pb.DrillPhase_DRILL_PHASE_RETURNING {
+		p.bringBack(true)
+	}
+	p.ReturningSince = timestamppb.New(now)
+	return p.Drill
+}
+
 func (p pass) start() {
 	switch {
 	case OfGlobal(p.Drill):

@@ -22,6 +22,9 @@ func (p Pod) orphan() bool { return p.GetOrphan() != pb.Orphan_ORPHAN_UNSPECIFIE
 
 // fits is strict: a pod of an earlier template, or beyond the count, may be of a spec that the store has lost.
 func (u unit) fits(pod Pod) bool {
+	if pod.Rival {
+		return false
+	}
 	id, batch := pod.GetIdentity(), u.set.GetBatch()
 	if batch.GetBefore() { // It gets a new generation each time that it is asked for.
 		return id.GetTemplate() == u.set.GetTemplate() && id.GetSlot() < u.set.GetReplicas()
@@ -107,7 +110,10 @@ func (u unit) awaited() (slots []uint32) {
 	}
 	seen := map[uint32]bool{}
 	for _, pod := range slices.Concat(u.pods, u.orphans) {
-		seen[pod.slot()] = true
+		// One that was given up tells of a successor, not of where that is.
+		if !pod.GetStop().GetAbandoned() {
+			seen[pod.slot()] = true
+		}
 	}
 	for slot := range u.set.GetReplicas() {
 		if !seen[slot] && u.unaccounted(u.set.GetUnit(), slot) {

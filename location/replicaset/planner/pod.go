@@ -44,6 +44,8 @@ type Snapshot struct {
 	Unaccounted func(unit string, slot uint32) bool
 	// Damage names a record of the stage that cannot be read.
 	Damage string
+	// Contest says which slot two volumes claim, if there is one.
+	Contest string
 }
 
 // recoveryTime is how long a pod that was ready is expected to become so again. It allows for a reboot and a slow start.
@@ -54,6 +56,8 @@ type Pod struct {
 	*pb.Pod
 	HostState pb.HostState
 	Draining  bool
+	// Rival marks an orphan on a volume that contests its slot. It is not adopted, so it gets no traffic.
+	Rival bool
 	// seat takes the place of the slot of a daemon's pod.
 	seat uint32
 }

@@ -12,6 +12,9 @@ func (s Snapshot) frozen(units []unit) string {
 	if s.Damage != "" {
 		return fmt.Sprintf("the record %s is damaged", s.Damage)
 	}
+	if s.Contest != "" {
+		return s.Contest
+	}
 	for _, u := range units {
 		for _, pod := range u.orphans {
 			if pod.GetOrphan() == pb.Orphan_ORPHAN_UNEXPLAINED && !pod.finished() && !u.fits(pod) {

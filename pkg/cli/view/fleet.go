@@ -82,10 +82,21 @@ func Volumes(w *term.Writer, volumes []*pb.VolumeInfo, now time.Time) {
 	for _, v := range volumes {
 		rows = append(rows, term.Row{
 			when(v.GetProject() != spec.DefaultProject, v.GetProject()), VolumeName(v), v.GetLocation(), v.GetHost(), spec.Word(v.GetState()),
-			v.GetPod(), age(v.GetCreated(), now), v.GetId(), when(v.GetHostState() != pb.HostState_HOST_STATE_READY, "its host is "+spec.Word(v.GetHostState())),
+			v.GetGeneration(), v.GetPod(), age(v.GetCreated(), now), v.GetId(), volumeNote(v),
 		})
 	}
-	w.Table([]string{"PROJECT", "VOLUME", "LOCATION", "HOST", "STATE", "POD", "AGE", "ID", "NOTE"}, rows)
+	w.Table([]string{"PROJECT", "VOLUME", "LOCATION", "HOST", "STATE", "GENERATION", "POD", "AGE", "ID", "NOTE"}, rows)
+}
+
+func volumeNote(v *pb.VolumeInfo) string {
+	var notes []string
+	if v.GetHostState() != pb.HostState_HOST_STATE_READY {
+		notes = append(notes, "its host is "+spec.Word(v.GetHostState()))
+	}
+	if v.GetState() == pb.VolumeState_VOLUME_STATE_SET_ASIDE && v.GetEraseAfter() != nil {
+		notes = append(notes, "kept until "+v.GetEraseAfter().AsTime().Format(time.RFC3339))
+	}
+	return strings.Join(notes, "; ")
 }
 
 // Hosts shows one line for each host.

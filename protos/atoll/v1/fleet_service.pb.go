@@ -788,8 +788,12 @@ type Holdings struct {
 	// Those of the pods that the host still has, and their templates by digest.
 	Assignments []*Assignment           `protobuf:"bytes,1,rep,name=assignments,proto3" json:"assignments,omitempty"`
 	Templates   map[string]*PodTemplate `protobuf:"bytes,2,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// All of its persistent volumes.
-	Volumes       []*VolumeIdentity `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Those of its persistent volumes that their slots have not given up.
+	Volumes []*VolumeIdentity `protobuf:"bytes,3,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// All of them. A host of release 1 sends none.
+	HeldVolumes []*HeldVolume `protobuf:"bytes,4,rep,name=held_volumes,json=heldVolumes,proto3" json:"held_volumes,omitempty"`
+	// Its copies of the location's orders, as in an Update.
+	Orders        map[string]string `protobuf:"bytes,5,rep,name=orders,proto3" json:"orders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -841,6 +845,20 @@ func (x *Holdings) GetTemplates() map[string]*PodTemplate {
 func (x *Holdings) GetVolumes() []*VolumeIdentity {
 	if x != nil {
 		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Holdings) GetHeldVolumes() []*HeldVolume {
+	if x != nil {
+		return x.HeldVolumes
+	}
+	return nil
+}
+
+func (x *Holdings) GetOrders() map[string]string {
+	if x != nil {
+		return x.Orders
 	}
 	return nil
 }
@@ -1221,7 +1239,11 @@ type Update struct {
 	// In a snapshot, and whenever it changes.
 	Outage *Outage `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
 	// The content of the versions that this update's assignments name, by id. One that the location has lost is left out.
-	Data          map[string]*Data `protobuf:"bytes,9,rep,name=data,proto3" json:"data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Data map[string]*Data `protobuf:"bytes,9,rep,name=data,proto3" json:"data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What to write beside the host's volumes.
+	Volumes []*HeldVolume `protobuf:"bytes,10,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Sealed copies of Orders, by key, for the host to keep and give back. Those of a snapshot replace all that it has.
+	Orders        map[string]string `protobuf:"bytes,11,rep,name=orders,proto3" json:"orders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1315,6 +1337,20 @@ func (x *Update) GetOutage() *Outage {
 func (x *Update) GetData() map[string]*Data {
 	if x != nil {
 		return x.Data
+	}
+	return nil
+}
+
+func (x *Update) GetVolumes() []*HeldVolume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Update) GetOrders() map[string]string {
+	if x != nil {
+		return x.Orders
 	}
 	return nil
 }
@@ -1666,14 +1702,19 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x1d\n" +
 	"\aInquiry\x12\x12\n" +
-	"\x04pods\x18\x01 \x03(\tR\x04pods\"\x8c\x02\n" +
+	"\x04pods\x18\x01 \x03(\tR\x04pods\"\xb8\x03\n" +
 	"\bHoldings\x126\n" +
 	"\vassignments\x18\x01 \x03(\v2\x14.atoll.v1.AssignmentR\vassignments\x12?\n" +
 	"\ttemplates\x18\x02 \x03(\v2!.atoll.v1.Holdings.TemplatesEntryR\ttemplates\x122\n" +
-	"\avolumes\x18\x03 \x03(\v2\x18.atoll.v1.VolumeIdentityR\avolumes\x1aS\n" +
+	"\avolumes\x18\x03 \x03(\v2\x18.atoll.v1.VolumeIdentityR\avolumes\x127\n" +
+	"\fheld_volumes\x18\x04 \x03(\v2\x14.atoll.v1.HeldVolumeR\vheldVolumes\x126\n" +
+	"\x06orders\x18\x05 \x03(\v2\x1e.atoll.v1.Holdings.OrdersEntryR\x06orders\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\"\x9c\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\x1a9\n" +
+	"\vOrdersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x01\n" +
 	"\aWelcome\x12D\n" +
 	"\x10heartbeat_period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fheartbeatPeriod\x121\n" +
 	"\x06spread\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06spread\x12\x18\n" +
@@ -1698,7 +1739,7 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityB\x06\xbaH\x03\xc8\x01\x01R\x03pod\x12+\n" +
 	"\x06status\x18\x02 \x01(\v2\x13.atoll.v1.PodStatusR\x06status\x12\x12\n" +
 	"\x04gone\x18\x03 \x01(\bR\x04gone\x12\x1b\n" +
-	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xd1\x04\n" +
+	"\tnever_ran\x18\x04 \x01(\bR\bneverRan\"\xf2\x05\n" +
 	"\x06Update\x12.\n" +
 	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\bR\bsnapshot\x126\n" +
@@ -1708,13 +1749,19 @@ const file_atoll_v1_fleet_service_proto_rawDesc = "" +
 	"\tdirectory\x18\x06 \x01(\v2\x19.atoll.v1.DirectoryUpdateR\tdirectory\x12,\n" +
 	"\x06access\x18\a \x01(\v2\x14.atoll.v1.AccessListR\x06access\x12(\n" +
 	"\x06outage\x18\b \x01(\v2\x10.atoll.v1.OutageR\x06outage\x12.\n" +
-	"\x04data\x18\t \x03(\v2\x1a.atoll.v1.Update.DataEntryR\x04data\x1aS\n" +
+	"\x04data\x18\t \x03(\v2\x1a.atoll.v1.Update.DataEntryR\x04data\x12.\n" +
+	"\avolumes\x18\n" +
+	" \x03(\v2\x14.atoll.v1.HeldVolumeR\avolumes\x124\n" +
+	"\x06orders\x18\v \x03(\v2\x1c.atoll.v1.Update.OrdersEntryR\x06orders\x1aS\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
 	"\x05value\x18\x02 \x01(\v2\x15.atoll.v1.PodTemplateR\x05value:\x028\x01\x1aG\n" +
 	"\tDataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
-	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.DataR\x05value:\x028\x01\"\x92\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.atoll.v1.DataR\x05value:\x028\x01\x1a9\n" +
+	"\vOrdersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x02\n" +
 	"\n" +
 	"Assignment\x12'\n" +
 	"\x03pod\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\x03pod\x12\x12\n" +
@@ -1752,7 +1799,7 @@ func file_atoll_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_fleet_service_proto_rawDescData
 }
 
-var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_atoll_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: atoll.v1.JoinRequest
 	(*JoinResponse)(nil),          // 1: atoll.v1.JoinResponse
@@ -1780,33 +1827,36 @@ var file_atoll_v1_fleet_service_proto_goTypes = []any{
 	nil,                           // 23: atoll.v1.HostOffer.LabelsEntry
 	nil,                           // 24: atoll.v1.HostOffer.CountedEntry
 	nil,                           // 25: atoll.v1.Holdings.TemplatesEntry
-	nil,                           // 26: atoll.v1.UsageReport.PodsEntry
-	nil,                           // 27: atoll.v1.Update.TemplatesEntry
-	nil,                           // 28: atoll.v1.Update.DataEntry
-	(*Interests)(nil),             // 29: atoll.v1.Interests
-	(*Call)(nil),                  // 30: atoll.v1.Call
-	(*Revocations)(nil),           // 31: atoll.v1.Revocations
-	(*Position)(nil),              // 32: atoll.v1.Position
-	(*SignedRevocation)(nil),      // 33: atoll.v1.SignedRevocation
-	(*Capacity)(nil),              // 34: atoll.v1.Capacity
-	(Runtime)(0),                  // 35: atoll.v1.Runtime
-	(Feature)(0),                  // 36: atoll.v1.Feature
-	(*VolumeIdentity)(nil),        // 37: atoll.v1.VolumeIdentity
-	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
-	(*PodIdentity)(nil),           // 40: atoll.v1.PodIdentity
-	(*PodStatus)(nil),             // 41: atoll.v1.PodStatus
-	(*DirectoryUpdate)(nil),       // 42: atoll.v1.DirectoryUpdate
-	(*AccessList)(nil),            // 43: atoll.v1.AccessList
-	(*Outage)(nil),                // 44: atoll.v1.Outage
-	(*VolumeBinding)(nil),         // 45: atoll.v1.VolumeBinding
-	(*DataVersion)(nil),           // 46: atoll.v1.DataVersion
-	(*CallOutput)(nil),            // 47: atoll.v1.CallOutput
-	(*CallInput)(nil),             // 48: atoll.v1.CallInput
-	(*AuditEntry)(nil),            // 49: atoll.v1.AuditEntry
-	(*PodTemplate)(nil),           // 50: atoll.v1.PodTemplate
-	(*Usage)(nil),                 // 51: atoll.v1.Usage
-	(*Data)(nil),                  // 52: atoll.v1.Data
+	nil,                           // 26: atoll.v1.Holdings.OrdersEntry
+	nil,                           // 27: atoll.v1.UsageReport.PodsEntry
+	nil,                           // 28: atoll.v1.Update.TemplatesEntry
+	nil,                           // 29: atoll.v1.Update.DataEntry
+	nil,                           // 30: atoll.v1.Update.OrdersEntry
+	(*Interests)(nil),             // 31: atoll.v1.Interests
+	(*Call)(nil),                  // 32: atoll.v1.Call
+	(*Revocations)(nil),           // 33: atoll.v1.Revocations
+	(*Position)(nil),              // 34: atoll.v1.Position
+	(*SignedRevocation)(nil),      // 35: atoll.v1.SignedRevocation
+	(*Capacity)(nil),              // 36: atoll.v1.Capacity
+	(Runtime)(0),                  // 37: atoll.v1.Runtime
+	(Feature)(0),                  // 38: atoll.v1.Feature
+	(*VolumeIdentity)(nil),        // 39: atoll.v1.VolumeIdentity
+	(*HeldVolume)(nil),            // 40: atoll.v1.HeldVolume
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*PodIdentity)(nil),           // 43: atoll.v1.PodIdentity
+	(*PodStatus)(nil),             // 44: atoll.v1.PodStatus
+	(*DirectoryUpdate)(nil),       // 45: atoll.v1.DirectoryUpdate
+	(*AccessList)(nil),            // 46: atoll.v1.AccessList
+	(*Outage)(nil),                // 47: atoll.v1.Outage
+	(*VolumeBinding)(nil),         // 48: atoll.v1.VolumeBinding
+	(*DataVersion)(nil),           // 49: atoll.v1.DataVersion
+	(*CallOutput)(nil),            // 50: atoll.v1.CallOutput
+	(*CallInput)(nil),             // 51: atoll.v1.CallInput
+	(*AuditEntry)(nil),            // 52: atoll.v1.AuditEntry
+	(*PodTemplate)(nil),           // 53: atoll.v1.PodTemplate
+	(*Usage)(nil),                 // 54: atoll.v1.Usage
+	(*Data)(nil),                  // 55: atoll.v1.Data
 }
 var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	6,  // 0: atoll.v1.SessionRequest.hello:type_name -> atoll.v1.Hello
@@ -1814,71 +1864,75 @@ var file_atoll_v1_fleet_service_proto_depIdxs = []int32{
 	13, // 2: atoll.v1.SessionRequest.reports:type_name -> atoll.v1.Reports
 	14, // 3: atoll.v1.SessionRequest.usage:type_name -> atoll.v1.UsageReport
 	9,  // 4: atoll.v1.SessionRequest.holdings:type_name -> atoll.v1.Holdings
-	29, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
+	31, // 5: atoll.v1.SessionRequest.interests:type_name -> atoll.v1.Interests
 	10, // 6: atoll.v1.SessionResponse.welcome:type_name -> atoll.v1.Welcome
 	11, // 7: atoll.v1.SessionResponse.heartbeat:type_name -> atoll.v1.Heartbeat
 	16, // 8: atoll.v1.SessionResponse.update:type_name -> atoll.v1.Update
-	30, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
+	32, // 9: atoll.v1.SessionResponse.call:type_name -> atoll.v1.Call
 	8,  // 10: atoll.v1.SessionResponse.inquiry:type_name -> atoll.v1.Inquiry
-	31, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
+	33, // 11: atoll.v1.SessionResponse.revocations:type_name -> atoll.v1.Revocations
 	7,  // 12: atoll.v1.Hello.offer:type_name -> atoll.v1.HostOffer
-	32, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
+	34, // 13: atoll.v1.Hello.position:type_name -> atoll.v1.Position
 	15, // 14: atoll.v1.Hello.pods:type_name -> atoll.v1.PodReport
 	22, // 15: atoll.v1.Hello.directory_marks:type_name -> atoll.v1.Hello.DirectoryMarksEntry
-	33, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
+	35, // 16: atoll.v1.Hello.revocations:type_name -> atoll.v1.SignedRevocation
 	12, // 17: atoll.v1.Hello.vitals:type_name -> atoll.v1.Vitals
-	29, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
-	34, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
-	35, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
-	36, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
+	31, // 18: atoll.v1.Hello.interests:type_name -> atoll.v1.Interests
+	36, // 19: atoll.v1.HostOffer.capacity:type_name -> atoll.v1.Capacity
+	37, // 20: atoll.v1.HostOffer.runtimes:type_name -> atoll.v1.Runtime
+	38, // 21: atoll.v1.HostOffer.features:type_name -> atoll.v1.Feature
 	23, // 22: atoll.v1.HostOffer.labels:type_name -> atoll.v1.HostOffer.LabelsEntry
 	24, // 23: atoll.v1.HostOffer.counted:type_name -> atoll.v1.HostOffer.CountedEntry
 	17, // 24: atoll.v1.Holdings.assignments:type_name -> atoll.v1.Assignment
 	25, // 25: atoll.v1.Holdings.templates:type_name -> atoll.v1.Holdings.TemplatesEntry
-	37, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
-	38, // 27: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
-	38, // 28: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
-	12, // 29: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
-	38, // 30: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
-	39, // 31: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
-	39, // 32: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
-	15, // 33: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
-	26, // 34: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
-	40, // 35: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
-	41, // 36: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
-	32, // 37: atoll.v1.Update.position:type_name -> atoll.v1.Position
-	17, // 38: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
-	27, // 39: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
-	42, // 40: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
-	43, // 41: atoll.v1.Update.access:type_name -> atoll.v1.AccessList
-	44, // 42: atoll.v1.Update.outage:type_name -> atoll.v1.Outage
-	28, // 43: atoll.v1.Update.data:type_name -> atoll.v1.Update.DataEntry
-	40, // 44: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
-	45, // 45: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
-	46, // 46: atoll.v1.Assignment.data:type_name -> atoll.v1.DataVersion
-	46, // 47: atoll.v1.Assignment.next_data:type_name -> atoll.v1.DataVersion
-	47, // 48: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
-	48, // 49: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
-	49, // 50: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
-	50, // 51: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	51, // 52: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
-	50, // 53: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
-	52, // 54: atoll.v1.Update.DataEntry.value:type_name -> atoll.v1.Data
-	0,  // 55: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
-	2,  // 56: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
-	4,  // 57: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
-	18, // 58: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
-	20, // 59: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
-	1,  // 60: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
-	3,  // 61: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
-	5,  // 62: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
-	19, // 63: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
-	21, // 64: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
-	60, // [60:65] is the sub-list for method output_type
-	55, // [55:60] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	39, // 26: atoll.v1.Holdings.volumes:type_name -> atoll.v1.VolumeIdentity
+	40, // 27: atoll.v1.Holdings.held_volumes:type_name -> atoll.v1.HeldVolume
+	26, // 28: atoll.v1.Holdings.orders:type_name -> atoll.v1.Holdings.OrdersEntry
+	41, // 29: atoll.v1.Welcome.heartbeat_period:type_name -> google.protobuf.Duration
+	41, // 30: atoll.v1.Welcome.spread:type_name -> google.protobuf.Duration
+	12, // 31: atoll.v1.Heartbeat.vitals:type_name -> atoll.v1.Vitals
+	41, // 32: atoll.v1.Heartbeat.spread:type_name -> google.protobuf.Duration
+	42, // 33: atoll.v1.Vitals.clock:type_name -> google.protobuf.Timestamp
+	42, // 34: atoll.v1.Vitals.certificate_expires:type_name -> google.protobuf.Timestamp
+	15, // 35: atoll.v1.Reports.pods:type_name -> atoll.v1.PodReport
+	27, // 36: atoll.v1.UsageReport.pods:type_name -> atoll.v1.UsageReport.PodsEntry
+	43, // 37: atoll.v1.PodReport.pod:type_name -> atoll.v1.PodIdentity
+	44, // 38: atoll.v1.PodReport.status:type_name -> atoll.v1.PodStatus
+	34, // 39: atoll.v1.Update.position:type_name -> atoll.v1.Position
+	17, // 40: atoll.v1.Update.assignments:type_name -> atoll.v1.Assignment
+	28, // 41: atoll.v1.Update.templates:type_name -> atoll.v1.Update.TemplatesEntry
+	45, // 42: atoll.v1.Update.directory:type_name -> atoll.v1.DirectoryUpdate
+	46, // 43: atoll.v1.Update.access:type_name -> atoll.v1.AccessList
+	47, // 44: atoll.v1.Update.outage:type_name -> atoll.v1.Outage
+	29, // 45: atoll.v1.Update.data:type_name -> atoll.v1.Update.DataEntry
+	40, // 46: atoll.v1.Update.volumes:type_name -> atoll.v1.HeldVolume
+	30, // 47: atoll.v1.Update.orders:type_name -> atoll.v1.Update.OrdersEntry
+	43, // 48: atoll.v1.Assignment.pod:type_name -> atoll.v1.PodIdentity
+	48, // 49: atoll.v1.Assignment.volumes:type_name -> atoll.v1.VolumeBinding
+	49, // 50: atoll.v1.Assignment.data:type_name -> atoll.v1.DataVersion
+	49, // 51: atoll.v1.Assignment.next_data:type_name -> atoll.v1.DataVersion
+	50, // 52: atoll.v1.AnswerRequest.output:type_name -> atoll.v1.CallOutput
+	51, // 53: atoll.v1.AnswerResponse.input:type_name -> atoll.v1.CallInput
+	52, // 54: atoll.v1.AuditRequest.entries:type_name -> atoll.v1.AuditEntry
+	53, // 55: atoll.v1.Holdings.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	54, // 56: atoll.v1.UsageReport.PodsEntry.value:type_name -> atoll.v1.Usage
+	53, // 57: atoll.v1.Update.TemplatesEntry.value:type_name -> atoll.v1.PodTemplate
+	55, // 58: atoll.v1.Update.DataEntry.value:type_name -> atoll.v1.Data
+	0,  // 59: atoll.v1.FleetService.Join:input_type -> atoll.v1.JoinRequest
+	2,  // 60: atoll.v1.FleetService.Renew:input_type -> atoll.v1.RenewRequest
+	4,  // 61: atoll.v1.FleetService.Session:input_type -> atoll.v1.SessionRequest
+	18, // 62: atoll.v1.FleetService.Answer:input_type -> atoll.v1.AnswerRequest
+	20, // 63: atoll.v1.FleetService.Audit:input_type -> atoll.v1.AuditRequest
+	1,  // 64: atoll.v1.FleetService.Join:output_type -> atoll.v1.JoinResponse
+	3,  // 65: atoll.v1.FleetService.Renew:output_type -> atoll.v1.RenewResponse
+	5,  // 66: atoll.v1.FleetService.Session:output_type -> atoll.v1.SessionResponse
+	19, // 67: atoll.v1.FleetService.Answer:output_type -> atoll.v1.AnswerResponse
+	21, // 68: atoll.v1.FleetService.Audit:output_type -> atoll.v1.AuditResponse
+	64, // [64:69] is the sub-list for method output_type
+	59, // [59:64] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_fleet_service_proto_init() }
@@ -1917,7 +1971,7 @@ func file_atoll_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_fleet_service_proto_rawDesc), len(file_atoll_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1017,6 +1017,51 @@ func (x *StoredOutage) GetEnded() string {
 	return ""
 }
 
+// StoredOrders are a host's copies of its location's orders, as in an Update. The host agent writes them.
+type StoredOrders struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sealed        map[string]string      `protobuf:"bytes,1,rep,name=sealed,proto3" json:"sealed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredOrders) Reset() {
+	*x = StoredOrders{}
+	mi := &file_atoll_v1_host_records_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredOrders) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredOrders) ProtoMessage() {}
+
+func (x *StoredOrders) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_host_records_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredOrders.ProtoReflect.Descriptor instead.
+func (*StoredOrders) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_host_records_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *StoredOrders) GetSealed() map[string]string {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
 var File_atoll_v1_host_records_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_host_records_proto_rawDesc = "" +
@@ -1121,7 +1166,12 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\fStoredOutage\x12(\n" +
 	"\x06outage\x18\x01 \x01(\v2\x10.atoll.v1.OutageR\x06outage\x126\n" +
 	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x14\n" +
-	"\x05ended\x18\x03 \x01(\tR\x05endedB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x05ended\x18\x03 \x01(\tR\x05ended\"\x85\x01\n" +
+	"\fStoredOrders\x12:\n" +
+	"\x06sealed\x18\x01 \x03(\v2\".atoll.v1.StoredOrders.SealedEntryR\x06sealed\x1a9\n" +
+	"\vSealedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_host_records_proto_rawDescOnce sync.Once
@@ -1135,7 +1185,7 @@ func file_atoll_v1_host_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_host_records_proto_rawDescData
 }
 
-var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_atoll_v1_host_records_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*StoredAssignment)(nil),      // 0: atoll.v1.StoredAssignment
 	(*AssignedData)(nil),          // 1: atoll.v1.AssignedData
@@ -1149,46 +1199,49 @@ var file_atoll_v1_host_records_proto_goTypes = []any{
 	(*PodAgentOrder)(nil),         // 9: atoll.v1.PodAgentOrder
 	(*PodAgentReport)(nil),        // 10: atoll.v1.PodAgentReport
 	(*StoredOutage)(nil),          // 11: atoll.v1.StoredOutage
-	nil,                           // 12: atoll.v1.PodAgentConfig.VolumesEntry
-	nil,                           // 13: atoll.v1.PodAgentConfig.ImagesEntry
-	nil,                           // 14: atoll.v1.PodAgentRecord.PortsEntry
-	nil,                           // 15: atoll.v1.PodAgentRecord.ContainersEntry
-	(*PodIdentity)(nil),           // 16: atoll.v1.PodIdentity
-	(*PodTemplate)(nil),           // 17: atoll.v1.PodTemplate
-	(*VolumeBinding)(nil),         // 18: atoll.v1.VolumeBinding
-	(*Data)(nil),                  // 19: atoll.v1.Data
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*PodStatus)(nil),             // 21: atoll.v1.PodStatus
-	(*Outage)(nil),                // 22: atoll.v1.Outage
+	(*StoredOrders)(nil),          // 12: atoll.v1.StoredOrders
+	nil,                           // 13: atoll.v1.PodAgentConfig.VolumesEntry
+	nil,                           // 14: atoll.v1.PodAgentConfig.ImagesEntry
+	nil,                           // 15: atoll.v1.PodAgentRecord.PortsEntry
+	nil,                           // 16: atoll.v1.PodAgentRecord.ContainersEntry
+	nil,                           // 17: atoll.v1.StoredOrders.SealedEntry
+	(*PodIdentity)(nil),           // 18: atoll.v1.PodIdentity
+	(*PodTemplate)(nil),           // 19: atoll.v1.PodTemplate
+	(*VolumeBinding)(nil),         // 20: atoll.v1.VolumeBinding
+	(*Data)(nil),                  // 21: atoll.v1.Data
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*PodStatus)(nil),             // 23: atoll.v1.PodStatus
+	(*Outage)(nil),                // 24: atoll.v1.Outage
 }
 var file_atoll_v1_host_records_proto_depIdxs = []int32{
-	16, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
-	17, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
-	18, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
+	18, // 0: atoll.v1.StoredAssignment.pod:type_name -> atoll.v1.PodIdentity
+	19, // 1: atoll.v1.StoredAssignment.template:type_name -> atoll.v1.PodTemplate
+	20, // 2: atoll.v1.StoredAssignment.volumes:type_name -> atoll.v1.VolumeBinding
 	1,  // 3: atoll.v1.StoredAssignment.data:type_name -> atoll.v1.AssignedData
 	1,  // 4: atoll.v1.StoredAssignment.next_data:type_name -> atoll.v1.AssignedData
-	19, // 5: atoll.v1.AssignedData.content:type_name -> atoll.v1.Data
-	16, // 6: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
-	17, // 7: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
-	12, // 8: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
-	13, // 9: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
+	21, // 5: atoll.v1.AssignedData.content:type_name -> atoll.v1.Data
+	18, // 6: atoll.v1.PodAgentConfig.pod:type_name -> atoll.v1.PodIdentity
+	19, // 7: atoll.v1.PodAgentConfig.template:type_name -> atoll.v1.PodTemplate
+	13, // 8: atoll.v1.PodAgentConfig.volumes:type_name -> atoll.v1.PodAgentConfig.VolumesEntry
+	14, // 9: atoll.v1.PodAgentConfig.images:type_name -> atoll.v1.PodAgentConfig.ImagesEntry
 	3,  // 10: atoll.v1.PodAgentConfig.network:type_name -> atoll.v1.PodNetwork
-	14, // 11: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
-	15, // 12: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
-	20, // 13: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
+	15, // 11: atoll.v1.PodAgentRecord.ports:type_name -> atoll.v1.PodAgentRecord.PortsEntry
+	16, // 12: atoll.v1.PodAgentRecord.containers:type_name -> atoll.v1.PodAgentRecord.ContainersEntry
+	22, // 13: atoll.v1.PodAgentRecord.drain_until:type_name -> google.protobuf.Timestamp
 	7,  // 14: atoll.v1.ContainerRecord.run:type_name -> atoll.v1.ContainerRun
 	8,  // 15: atoll.v1.ContainerRun.process:type_name -> atoll.v1.ProcessRecord
-	20, // 16: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
-	21, // 17: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
-	22, // 18: atoll.v1.StoredOutage.outage:type_name -> atoll.v1.Outage
-	20, // 19: atoll.v1.StoredOutage.deadline:type_name -> google.protobuf.Timestamp
-	4,  // 20: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
-	6,  // 21: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	22, // 16: atoll.v1.ContainerRun.launched:type_name -> google.protobuf.Timestamp
+	23, // 17: atoll.v1.PodAgentReport.status:type_name -> atoll.v1.PodStatus
+	24, // 18: atoll.v1.StoredOutage.outage:type_name -> atoll.v1.Outage
+	22, // 19: atoll.v1.StoredOutage.deadline:type_name -> google.protobuf.Timestamp
+	17, // 20: atoll.v1.StoredOrders.sealed:type_name -> atoll.v1.StoredOrders.SealedEntry
+	4,  // 21: atoll.v1.PodAgentConfig.ImagesEntry.value:type_name -> atoll.v1.PulledImage
+	6,  // 22: atoll.v1.PodAgentRecord.ContainersEntry.value:type_name -> atoll.v1.ContainerRecord
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_host_records_proto_init() }
@@ -1205,7 +1258,7 @@ func file_atoll_v1_host_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_host_records_proto_rawDesc), len(file_atoll_v1_host_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1800,8 +1800,8 @@ func (x *Eviction) GetCount() uint32 {
 	return 0
 }
 
-// A PersistentVolume is the record of one. The scheduler or an import makes it, and
-// it is removed when its host confirms that it is deleted.
+// A PersistentVolume is the record of one. The scheduler or an import makes it, or the fleet from its host's
+// word. It is removed when its host confirms that it is erased.
 type PersistentVolume struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Identity *VolumeIdentity        `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
@@ -1809,8 +1809,12 @@ type PersistentVolume struct {
 	Created  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created,proto3" json:"created,omitempty"`
 	// Written by the scheduler: the last pod that was given the volume.
 	Pod string `protobuf:"bytes,4,opt,name=pod,proto3" json:"pod,omitempty"`
-	// Only moves forwards.
-	State         VolumeState `protobuf:"varint,5,opt,name=state,proto3,enum=atoll.v1.VolumeState" json:"state,omitempty"`
+	// Within a generation it only moves towards being erased.
+	State VolumeState `protobuf:"varint,5,opt,name=state,proto3,enum=atoll.v1.VolumeState" json:"state,omitempty"`
+	// Written by the fleet, once the host of a volume that is set aside is in contact and no pod has it.
+	EraseAfter *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=erase_after,json=eraseAfter,proto3" json:"erase_after,omitempty"`
+	// Written by the fleet: whether its host did not have it, when last asked.
+	Missing       bool `protobuf:"varint,7,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1880,6 +1884,57 @@ func (x *PersistentVolume) GetState() VolumeState {
 	return VolumeState_VOLUME_STATE_UNSPECIFIED
 }
 
+func (x *PersistentVolume) GetEraseAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EraseAfter
+	}
+	return nil
+}
+
+func (x *PersistentVolume) GetMissing() bool {
+	if x != nil {
+		return x.Missing
+	}
+	return false
+}
+
+// A SlotGuard puts in order the writes that weigh a slot's volumes against each other. Only its version matters.
+type SlotGuard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SlotGuard) Reset() {
+	*x = SlotGuard{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SlotGuard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SlotGuard) ProtoMessage() {}
+
+func (x *SlotGuard) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SlotGuard.ProtoReflect.Descriptor instead.
+func (*SlotGuard) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
+}
+
 // A Host is the record of one host. Written by the fleet.
 type Host struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1901,7 +1956,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +1968,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +1981,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Host) GetName() string {
@@ -1980,16 +2035,17 @@ func (x *Host) GetAccountedEpoch() uint64 {
 
 // A Farewell holds the orders that a removed host never confirmed, in case it returns. The API makes it, and the fleet empties it.
 type Farewell struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stop          []*PodIdentity         `protobuf:"bytes,1,rep,name=stop,proto3" json:"stop,omitempty"`
-	DeleteVolumes []string               `protobuf:"bytes,2,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Stop            []*PodIdentity         `protobuf:"bytes,1,rep,name=stop,proto3" json:"stop,omitempty"`
+	DeleteVolumes   []string               `protobuf:"bytes,2,rep,name=delete_volumes,json=deleteVolumes,proto3" json:"delete_volumes,omitempty"`
+	SetAsideVolumes []string               `protobuf:"bytes,3,rep,name=set_aside_volumes,json=setAsideVolumes,proto3" json:"set_aside_volumes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2057,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2070,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -2031,6 +2087,247 @@ func (x *Farewell) GetDeleteVolumes() []string {
 	return nil
 }
 
+func (x *Farewell) GetSetAsideVolumes() []string {
+	if x != nil {
+		return x.SetAsideVolumes
+	}
+	return nil
+}
+
+// An Order is a person's latest decision about one subject, which neither a spec nor a pod would show after a loss
+// of the store. It is written with its effect. Hosts keep copies, and the later of two is the one that counts.
+type Order struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its version counts the orders about the subject. Orders about a volume go by its generation and state instead.
+	Position *Position              `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Time     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Types that are valid to be assigned to Subject:
+	//
+	//	*Order_Traffic
+	//	*Order_Host
+	//	*Order_Volume
+	Subject       isOrder_Subject `protobuf_oneof:"subject"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Order) Reset() {
+	*x = Order{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Order) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Order) ProtoMessage() {}
+
+func (x *Order) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Order.ProtoReflect.Descriptor instead.
+func (*Order) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Order) GetPosition() *Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *Order) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Order) GetSubject() isOrder_Subject {
+	if x != nil {
+		return x.Subject
+	}
+	return nil
+}
+
+func (x *Order) GetTraffic() *TrafficOrder {
+	if x != nil {
+		if x, ok := x.Subject.(*Order_Traffic); ok {
+			return x.Traffic
+		}
+	}
+	return nil
+}
+
+func (x *Order) GetHost() *HostOrder {
+	if x != nil {
+		if x, ok := x.Subject.(*Order_Host); ok {
+			return x.Host
+		}
+	}
+	return nil
+}
+
+func (x *Order) GetVolume() *PersistentVolume {
+	if x != nil {
+		if x, ok := x.Subject.(*Order_Volume); ok {
+			return x.Volume
+		}
+	}
+	return nil
+}
+
+type isOrder_Subject interface {
+	isOrder_Subject()
+}
+
+type Order_Traffic struct {
+	Traffic *TrafficOrder `protobuf:"bytes,3,opt,name=traffic,proto3,oneof"`
+}
+
+type Order_Host struct {
+	Host *HostOrder `protobuf:"bytes,4,opt,name=host,proto3,oneof"`
+}
+
+type Order_Volume struct {
+	// The volume's record, as the order left it.
+	Volume *PersistentVolume `protobuf:"bytes,5,opt,name=volume,proto3,oneof"`
+}
+
+func (*Order_Traffic) isOrder_Subject() {}
+
+func (*Order_Host) isOrder_Subject() {}
+
+func (*Order_Volume) isOrder_Subject() {}
+
+// A TrafficOrder drains the location, or ends that.
+type TrafficOrder struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Drain         *Drain                 `protobuf:"bytes,1,opt,name=drain,proto3" json:"drain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrafficOrder) Reset() {
+	*x = TrafficOrder{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrafficOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrafficOrder) ProtoMessage() {}
+
+func (x *TrafficOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrafficOrder.ProtoReflect.Descriptor instead.
+func (*TrafficOrder) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *TrafficOrder) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+// A HostOrder drains or removes a host, or ends that.
+type HostOrder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The order does not bind another machine that takes the name.
+	Key      string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Draining bool   `protobuf:"varint,3,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Present from the host's removal until it returns.
+	Removal       *Farewell `protobuf:"bytes,4,opt,name=removal,proto3" json:"removal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostOrder) Reset() {
+	*x = HostOrder{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostOrder) ProtoMessage() {}
+
+func (x *HostOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostOrder.ProtoReflect.Descriptor instead.
+func (*HostOrder) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *HostOrder) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HostOrder) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *HostOrder) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *HostOrder) GetRemoval() *Farewell {
+	if x != nil {
+		return x.Removal
+	}
+	return nil
+}
+
 // A JoinToken is what a location keeps of a token. The secret is not stored.
 type JoinToken struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2043,7 +2340,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2352,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2365,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -2094,7 +2391,7 @@ type InputGuard struct {
 
 func (x *InputGuard) Reset() {
 	*x = InputGuard{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2403,7 @@ func (x *InputGuard) String() string {
 func (*InputGuard) ProtoMessage() {}
 
 func (x *InputGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2416,7 @@ func (x *InputGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputGuard.ProtoReflect.Descriptor instead.
 func (*InputGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{27}
 }
 
 var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
@@ -2299,13 +2596,17 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bfor_host\x18\x02 \x01(\tR\aforHost\x12\x10\n" +
 	"\x03pod\x18\x03 \x01(\tR\x03pod\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
-	"\x05count\x18\x05 \x01(\rR\x05count\"\xd1\x01\n" +
+	"\x05count\x18\x05 \x01(\rR\x05count\"\xa8\x02\n" +
 	"\x10PersistentVolume\x124\n" +
 	"\bidentity\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\bidentity\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x124\n" +
 	"\acreated\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x10\n" +
 	"\x03pod\x18\x04 \x01(\tR\x03pod\x12+\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\"\xc8\x01\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\x12;\n" +
+	"\verase_after\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"eraseAfter\x12\x18\n" +
+	"\amissing\x18\a \x01(\bR\amissing\"\v\n" +
+	"\tSlotGuard\"\xc8\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
@@ -2313,10 +2614,25 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
 	"\x06subnet\x18\x05 \x01(\tR\x06subnet\x12\x1a\n" +
 	"\bdraining\x18\x06 \x01(\bR\bdraining\x12'\n" +
-	"\x0faccounted_epoch\x18\a \x01(\x04R\x0eaccountedEpoch\"\\\n" +
+	"\x0faccounted_epoch\x18\a \x01(\x04R\x0eaccountedEpoch\"\x88\x01\n" +
 	"\bFarewell\x12)\n" +
 	"\x04stop\x18\x01 \x03(\v2\x15.atoll.v1.PodIdentityR\x04stop\x12%\n" +
-	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\">\n" +
+	"\x0edelete_volumes\x18\x02 \x03(\tR\rdeleteVolumes\x12*\n" +
+	"\x11set_aside_volumes\x18\x03 \x03(\tR\x0fsetAsideVolumes\"\x87\x02\n" +
+	"\x05Order\x12.\n" +
+	"\bposition\x18\x01 \x01(\v2\x12.atoll.v1.PositionR\bposition\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x122\n" +
+	"\atraffic\x18\x03 \x01(\v2\x16.atoll.v1.TrafficOrderH\x00R\atraffic\x12)\n" +
+	"\x04host\x18\x04 \x01(\v2\x13.atoll.v1.HostOrderH\x00R\x04host\x124\n" +
+	"\x06volume\x18\x05 \x01(\v2\x1a.atoll.v1.PersistentVolumeH\x00R\x06volumeB\t\n" +
+	"\asubject\"5\n" +
+	"\fTrafficOrder\x12%\n" +
+	"\x05drain\x18\x01 \x01(\v2\x0f.atoll.v1.DrainR\x05drain\"{\n" +
+	"\tHostOrder\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1a\n" +
+	"\bdraining\x18\x03 \x01(\bR\bdraining\x12,\n" +
+	"\aremoval\x18\x04 \x01(\v2\x12.atoll.v1.FarewellR\aremoval\">\n" +
 	"\tJoinToken\x12\x1b\n" +
 	"\tuses_left\x18\x01 \x01(\rR\busesLeft\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\f\n" +
@@ -2340,7 +2656,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -2363,118 +2679,130 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*UnitRefusals)(nil),          // 18: atoll.v1.UnitRefusals
 	(*Eviction)(nil),              // 19: atoll.v1.Eviction
 	(*PersistentVolume)(nil),      // 20: atoll.v1.PersistentVolume
-	(*Host)(nil),                  // 21: atoll.v1.Host
-	(*Farewell)(nil),              // 22: atoll.v1.Farewell
-	(*JoinToken)(nil),             // 23: atoll.v1.JoinToken
-	(*InputGuard)(nil),            // 24: atoll.v1.InputGuard
-	nil,                           // 25: atoll.v1.LocalObject.LabelsEntry
-	nil,                           // 26: atoll.v1.Scales.UnitsEntry
-	nil,                           // 27: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 28: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 29: atoll.v1.Ref
-	(*Override)(nil),              // 30: atoll.v1.Override
-	(*EndedOverride)(nil),         // 31: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 32: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 33: atoll.v1.Position
-	(*Object)(nil),                // 34: atoll.v1.Object
-	(*CarriedInput)(nil),          // 35: atoll.v1.CarriedInput
-	(*Synced)(nil),                // 36: atoll.v1.Synced
-	(*Hold)(nil),                  // 37: atoll.v1.Hold
-	(*Brake)(nil),                 // 38: atoll.v1.Brake
-	(*Drain)(nil),                 // 39: atoll.v1.Drain
-	(*LocalDrill)(nil),            // 40: atoll.v1.LocalDrill
-	(*SignedRevision)(nil),        // 41: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 42: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 43: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
-	(*Needs)(nil),                 // 45: atoll.v1.Needs
-	(UnitType)(0),                 // 46: atoll.v1.UnitType
-	(*DataVersion)(nil),           // 47: atoll.v1.DataVersion
-	(*Autoscale)(nil),             // 48: atoll.v1.Autoscale
-	(*Schedule)(nil),              // 49: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
-	(*Run)(nil),                   // 51: atoll.v1.Run
-	(*PodIdentity)(nil),           // 52: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 53: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 54: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 55: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 56: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 57: atoll.v1.HostOffer
+	(*SlotGuard)(nil),             // 21: atoll.v1.SlotGuard
+	(*Host)(nil),                  // 22: atoll.v1.Host
+	(*Farewell)(nil),              // 23: atoll.v1.Farewell
+	(*Order)(nil),                 // 24: atoll.v1.Order
+	(*TrafficOrder)(nil),          // 25: atoll.v1.TrafficOrder
+	(*HostOrder)(nil),             // 26: atoll.v1.HostOrder
+	(*JoinToken)(nil),             // 27: atoll.v1.JoinToken
+	(*InputGuard)(nil),            // 28: atoll.v1.InputGuard
+	nil,                           // 29: atoll.v1.LocalObject.LabelsEntry
+	nil,                           // 30: atoll.v1.Scales.UnitsEntry
+	nil,                           // 31: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 32: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 33: atoll.v1.Ref
+	(*Override)(nil),              // 34: atoll.v1.Override
+	(*EndedOverride)(nil),         // 35: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 36: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 37: atoll.v1.Position
+	(*Object)(nil),                // 38: atoll.v1.Object
+	(*CarriedInput)(nil),          // 39: atoll.v1.CarriedInput
+	(*Synced)(nil),                // 40: atoll.v1.Synced
+	(*Hold)(nil),                  // 41: atoll.v1.Hold
+	(*Brake)(nil),                 // 42: atoll.v1.Brake
+	(*Drain)(nil),                 // 43: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 44: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 45: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 46: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 47: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 48: google.protobuf.Duration
+	(*Needs)(nil),                 // 49: atoll.v1.Needs
+	(UnitType)(0),                 // 50: atoll.v1.UnitType
+	(*DataVersion)(nil),           // 51: atoll.v1.DataVersion
+	(*Autoscale)(nil),             // 52: atoll.v1.Autoscale
+	(*Schedule)(nil),              // 53: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 54: google.protobuf.Timestamp
+	(*Run)(nil),                   // 55: atoll.v1.Run
+	(*PodIdentity)(nil),           // 56: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 57: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 58: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 59: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 60: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 61: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	29, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	33, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	30, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	31, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	34, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	35, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	7,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	32, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	36, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	33, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	25, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
-	34, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
-	35, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
-	29, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
-	36, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
+	37, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	29, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
+	38, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
+	39, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
+	33, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
+	40, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
 	5,  // 13: atoll.v1.LocalObject.kept:type_name -> atoll.v1.KeptSpec
-	37, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	38, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	39, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
-	40, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	41, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	42, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	43, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	44, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
 	7,  // 18: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	41, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	42, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	43, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	45, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	46, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	47, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	4,  // 22: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
 	4,  // 23: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	30, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	44, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	45, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	46, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	34, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	48, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	49, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	50, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
 	10, // 28: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	47, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
-	44, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
-	48, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
-	26, // 32: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
-	44, // 33: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	49, // 34: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	27, // 35: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	51, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
+	48, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
+	52, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
+	30, // 32: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
+	48, // 33: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	53, // 34: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	31, // 35: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
 	14, // 36: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	49, // 37: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	50, // 38: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	53, // 37: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	54, // 38: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
 	13, // 39: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	51, // 40: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	55, // 40: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
 	7,  // 41: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	50, // 42: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	52, // 43: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	45, // 44: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	50, // 45: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	53, // 46: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	54, // 42: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	56, // 43: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	49, // 44: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	54, // 45: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	57, // 46: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
 	16, // 47: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	54, // 48: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	50, // 49: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	50, // 50: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	58, // 48: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	54, // 49: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	54, // 50: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
 	0,  // 51: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	47, // 52: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
-	47, // 53: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
-	50, // 54: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
-	50, // 55: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	28, // 56: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	50, // 57: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	51, // 52: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
+	51, // 53: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
+	54, // 54: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
+	54, // 55: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	32, // 56: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	54, // 57: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
 	19, // 58: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	50, // 59: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	55, // 60: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	50, // 61: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	56, // 62: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	57, // 63: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	52, // 64: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	9,  // 65: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
-	12, // 66: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	18, // 67: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	68, // [68:68] is the sub-list for method output_type
-	68, // [68:68] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	54, // 59: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	59, // 60: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	54, // 61: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	60, // 62: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	54, // 63: atoll.v1.PersistentVolume.erase_after:type_name -> google.protobuf.Timestamp
+	61, // 64: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	56, // 65: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	37, // 66: atoll.v1.Order.position:type_name -> atoll.v1.Position
+	54, // 67: atoll.v1.Order.time:type_name -> google.protobuf.Timestamp
+	25, // 68: atoll.v1.Order.traffic:type_name -> atoll.v1.TrafficOrder
+	26, // 69: atoll.v1.Order.host:type_name -> atoll.v1.HostOrder
+	20, // 70: atoll.v1.Order.volume:type_name -> atoll.v1.PersistentVolume
+	43, // 71: atoll.v1.TrafficOrder.drain:type_name -> atoll.v1.Drain
+	23, // 72: atoll.v1.HostOrder.removal:type_name -> atoll.v1.Farewell
+	9,  // 73: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
+	12, // 74: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	18, // 75: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	76, // [76:76] is the sub-list for method output_type
+	76, // [76:76] is the sub-list for method input_type
+	76, // [76:76] is the sub-list for extension type_name
+	76, // [76:76] is the sub-list for extension extendee
+	0,  // [0:76] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2495,13 +2823,18 @@ func file_atoll_v1_location_records_proto_init() {
 		(*PastSpec_Override)(nil),
 	}
 	file_atoll_v1_location_records_proto_msgTypes[11].OneofWrappers = []any{}
+	file_atoll_v1_location_records_proto_msgTypes[23].OneofWrappers = []any{
+		(*Order_Traffic)(nil),
+		(*Order_Host)(nil),
+		(*Order_Volume)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

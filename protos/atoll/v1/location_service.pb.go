@@ -1913,8 +1913,12 @@ type VolumeInfo struct {
 	HostState HostState              `protobuf:"varint,9,opt,name=host_state,json=hostState,proto3,enum=atoll.v1.HostState" json:"host_state,omitempty"`
 	State     VolumeState            `protobuf:"varint,10,opt,name=state,proto3,enum=atoll.v1.VolumeState" json:"state,omitempty"`
 	// The pod that has it, if any.
-	Pod           string                 `protobuf:"bytes,11,opt,name=pod,proto3" json:"pod,omitempty"`
-	Created       *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=created,proto3" json:"created,omitempty"`
+	Pod     string                 `protobuf:"bytes,11,opt,name=pod,proto3" json:"pod,omitempty"`
+	Created *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=created,proto3" json:"created,omitempty"`
+	// Rises each time that the slot gets a volume. It is 0 for one from before generations were kept.
+	Generation uint64 `protobuf:"varint,13,opt,name=generation,proto3" json:"generation,omitempty"`
+	// When one that is set aside will be erased. Absent until its host has been in contact since.
+	EraseAfter    *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=erase_after,json=eraseAfter,proto3" json:"erase_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2029,6 +2033,20 @@ func (x *VolumeInfo) GetPod() string {
 func (x *VolumeInfo) GetCreated() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Created
+	}
+	return nil
+}
+
+func (x *VolumeInfo) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *VolumeInfo) GetEraseAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EraseAfter
 	}
 	return nil
 }
@@ -2401,6 +2419,183 @@ func (*ReleaseVolumesResponse) Descriptor() ([]byte, []int) {
 	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{30}
 }
 
+type ReinstateVolumesRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// They must be of one slot, and on one host.
+	Ids           []string `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReinstateVolumesRequest) Reset() {
+	*x = ReinstateVolumesRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReinstateVolumesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReinstateVolumesRequest) ProtoMessage() {}
+
+func (x *ReinstateVolumesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReinstateVolumesRequest.ProtoReflect.Descriptor instead.
+func (*ReinstateVolumesRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ReinstateVolumesRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ReinstateVolumesRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type ReinstateVolumesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReinstateVolumesResponse) Reset() {
+	*x = ReinstateVolumesResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReinstateVolumesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReinstateVolumesResponse) ProtoMessage() {}
+
+func (x *ReinstateVolumesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReinstateVolumesResponse.ProtoReflect.Descriptor instead.
+func (*ReinstateVolumesResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+}
+
+type PurgeVolumesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Ids           []string               `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeVolumesRequest) Reset() {
+	*x = PurgeVolumesRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeVolumesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeVolumesRequest) ProtoMessage() {}
+
+func (x *PurgeVolumesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeVolumesRequest.ProtoReflect.Descriptor instead.
+func (*PurgeVolumesRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *PurgeVolumesRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *PurgeVolumesRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type PurgeVolumesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeVolumesResponse) Reset() {
+	*x = PurgeVolumesResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeVolumesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeVolumesResponse) ProtoMessage() {}
+
+func (x *PurgeVolumesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeVolumesResponse.ProtoReflect.Descriptor instead.
+func (*PurgeVolumesResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+}
+
 type ListRunsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
@@ -2413,7 +2608,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2425,7 +2620,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[31]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +2633,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{31}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListRunsRequest) GetProject() string {
@@ -2471,7 +2666,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2483,7 +2678,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[32]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2496,7 +2691,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{32}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListRunsResponse) GetRuns() []*RunInfo {
@@ -2520,7 +2715,7 @@ type RunInfo struct {
 
 func (x *RunInfo) Reset() {
 	*x = RunInfo{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2532,7 +2727,7 @@ func (x *RunInfo) String() string {
 func (*RunInfo) ProtoMessage() {}
 
 func (x *RunInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[33]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2545,7 +2740,7 @@ func (x *RunInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunInfo.ProtoReflect.Descriptor instead.
 func (*RunInfo) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{33}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RunInfo) GetProject() string {
@@ -2595,7 +2790,7 @@ type StartRunRequest struct {
 
 func (x *StartRunRequest) Reset() {
 	*x = StartRunRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2607,7 +2802,7 @@ func (x *StartRunRequest) String() string {
 func (*StartRunRequest) ProtoMessage() {}
 
 func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[34]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2620,7 +2815,7 @@ func (x *StartRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRunRequest.ProtoReflect.Descriptor instead.
 func (*StartRunRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{34}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *StartRunRequest) GetRequestId() string {
@@ -2660,7 +2855,7 @@ type StartRunResponse struct {
 
 func (x *StartRunResponse) Reset() {
 	*x = StartRunResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2672,7 +2867,7 @@ func (x *StartRunResponse) String() string {
 func (*StartRunResponse) ProtoMessage() {}
 
 func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[35]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2685,7 +2880,7 @@ func (x *StartRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRunResponse.ProtoReflect.Descriptor instead.
 func (*StartRunResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{35}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StartRunResponse) GetNumber() uint64 {
@@ -2707,7 +2902,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2719,7 +2914,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[36]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2732,7 +2927,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{36}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ExplainRequest) GetProject() string {
@@ -2766,7 +2961,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2778,7 +2973,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[37]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2791,7 +2986,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{37}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ExplainResponse) GetPods() []*Explanation {
@@ -2809,7 +3004,7 @@ type GetCapacityRequest struct {
 
 func (x *GetCapacityRequest) Reset() {
 	*x = GetCapacityRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2821,7 +3016,7 @@ func (x *GetCapacityRequest) String() string {
 func (*GetCapacityRequest) ProtoMessage() {}
 
 func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[38]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2834,7 +3029,7 @@ func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityRequest.ProtoReflect.Descriptor instead.
 func (*GetCapacityRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{38}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
 }
 
 type GetCapacityResponse struct {
@@ -2846,7 +3041,7 @@ type GetCapacityResponse struct {
 
 func (x *GetCapacityResponse) Reset() {
 	*x = GetCapacityResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2858,7 +3053,7 @@ func (x *GetCapacityResponse) String() string {
 func (*GetCapacityResponse) ProtoMessage() {}
 
 func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[39]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2871,7 +3066,7 @@ func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityResponse.ProtoReflect.Descriptor instead.
 func (*GetCapacityResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{39}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetCapacityResponse) GetCapacity() *CapacityInfo {
@@ -2891,7 +3086,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2903,7 +3098,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2916,7 +3111,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CheckpointRequest) GetChanges() bool {
@@ -2935,7 +3130,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2947,7 +3142,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2960,7 +3155,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CheckpointResponse) GetOutput() *CallOutput {
@@ -2982,7 +3177,7 @@ type DrainHostRequest struct {
 
 func (x *DrainHostRequest) Reset() {
 	*x = DrainHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2994,7 +3189,7 @@ func (x *DrainHostRequest) String() string {
 func (*DrainHostRequest) ProtoMessage() {}
 
 func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3007,7 +3202,7 @@ func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
 func (*DrainHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DrainHostRequest) GetRequestId() string {
@@ -3039,7 +3234,7 @@ type DrainHostResponse struct {
 
 func (x *DrainHostResponse) Reset() {
 	*x = DrainHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3051,7 +3246,7 @@ func (x *DrainHostResponse) String() string {
 func (*DrainHostResponse) ProtoMessage() {}
 
 func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3064,7 +3259,7 @@ func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostResponse.ProtoReflect.Descriptor instead.
 func (*DrainHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
 }
 
 type RebalanceRequest struct {
@@ -3084,7 +3279,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3096,7 +3291,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3109,7 +3304,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RebalanceRequest) GetRequestId() string {
@@ -3157,7 +3352,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3169,7 +3364,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3182,7 +3377,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RebalanceResponse) GetPods() []*PodInfo {
@@ -3200,7 +3395,7 @@ type GetConditionRequest struct {
 
 func (x *GetConditionRequest) Reset() {
 	*x = GetConditionRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3212,7 +3407,7 @@ func (x *GetConditionRequest) String() string {
 func (*GetConditionRequest) ProtoMessage() {}
 
 func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3225,7 +3420,7 @@ func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionRequest.ProtoReflect.Descriptor instead.
 func (*GetConditionRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
 }
 
 type GetConditionResponse struct {
@@ -3237,7 +3432,7 @@ type GetConditionResponse struct {
 
 func (x *GetConditionResponse) Reset() {
 	*x = GetConditionResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3249,7 +3444,7 @@ func (x *GetConditionResponse) String() string {
 func (*GetConditionResponse) ProtoMessage() {}
 
 func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3262,7 +3457,7 @@ func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionResponse.ProtoReflect.Descriptor instead.
 func (*GetConditionResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *GetConditionResponse) GetCondition() *ConditionInfo {
@@ -3282,7 +3477,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3294,7 +3489,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3307,7 +3502,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ResumeRequest) GetRequestId() string {
@@ -3334,7 +3529,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3346,7 +3541,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3359,7 +3554,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ResumeResponse) GetMessage() string {
@@ -3379,7 +3574,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3391,7 +3586,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3404,7 +3599,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -3431,7 +3626,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3443,7 +3638,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3456,7 +3651,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -3479,7 +3674,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3491,7 +3686,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3504,7 +3699,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -3539,7 +3734,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3551,7 +3746,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3564,7 +3759,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -3592,7 +3787,7 @@ type DrainLocationRequest struct {
 
 func (x *DrainLocationRequest) Reset() {
 	*x = DrainLocationRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3604,7 +3799,7 @@ func (x *DrainLocationRequest) String() string {
 func (*DrainLocationRequest) ProtoMessage() {}
 
 func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3617,7 +3812,7 @@ func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainLocationRequest.ProtoReflect.Descriptor instead.
 func (*DrainLocationRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *DrainLocationRequest) GetRequestId() string {
@@ -3650,7 +3845,7 @@ type DrainLocationResponse struct {
 
 func (x *DrainLocationResponse) Reset() {
 	*x = DrainLocationResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3662,7 +3857,7 @@ func (x *DrainLocationResponse) String() string {
 func (*DrainLocationResponse) ProtoMessage() {}
 
 func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3675,7 +3870,7 @@ func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainLocationResponse.ProtoReflect.Descriptor instead.
 func (*DrainLocationResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *DrainLocationResponse) GetMessage() string {
@@ -3696,7 +3891,7 @@ type EndDrillRequest struct {
 
 func (x *EndDrillRequest) Reset() {
 	*x = EndDrillRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3708,7 +3903,7 @@ func (x *EndDrillRequest) String() string {
 func (*EndDrillRequest) ProtoMessage() {}
 
 func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3721,7 +3916,7 @@ func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDrillRequest.ProtoReflect.Descriptor instead.
 func (*EndDrillRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{56}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *EndDrillRequest) GetRequestId() string {
@@ -3747,7 +3942,7 @@ type EndDrillResponse struct {
 
 func (x *EndDrillResponse) Reset() {
 	*x = EndDrillResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3759,7 +3954,7 @@ func (x *EndDrillResponse) String() string {
 func (*EndDrillResponse) ProtoMessage() {}
 
 func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3772,7 +3967,7 @@ func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDrillResponse.ProtoReflect.Descriptor instead.
 func (*EndDrillResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{57}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *EndDrillResponse) GetId() string {
@@ -3949,7 +4144,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\tpage_size\x18\x04 \x01(\rR\bpageSize\"m\n" +
 	"\x13ListVolumesResponse\x12.\n" +
 	"\avolumes\x18\x01 \x03(\v2\x14.atoll.v1.VolumeInfoR\avolumes\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe1\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbe\x03\n" +
 	"\n" +
 	"VolumeInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
@@ -3965,7 +4160,12 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x05state\x18\n" +
 	" \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\x12\x10\n" +
 	"\x03pod\x18\v \x01(\tR\x03pod\x124\n" +
-	"\acreated\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\acreated\"9\n" +
+	"\acreated\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x1e\n" +
+	"\n" +
+	"generation\x18\r \x01(\x04R\n" +
+	"generation\x12;\n" +
+	"\verase_after\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"eraseAfter\"9\n" +
 	"\x13ExportVolumeRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\bR\x04live\"D\n" +
@@ -3987,7 +4187,17 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x1e\n" +
 	"\x03ids\x18\x02 \x03(\tB\f\xbaH\t\x92\x01\x06\b\x01\x10d\x18\x01R\x03ids\"\x18\n" +
-	"\x16ReleaseVolumesResponse\"U\n" +
+	"\x16ReleaseVolumesResponse\"v\n" +
+	"\x17ReinstateVolumesRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x1e\n" +
+	"\x03ids\x18\x02 \x03(\tB\f\xbaH\t\x92\x01\x06\b\x01\x10d\x18\x01R\x03ids\"\x1a\n" +
+	"\x18ReinstateVolumesResponse\"r\n" +
+	"\x13PurgeVolumesRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x1e\n" +
+	"\x03ids\x18\x02 \x03(\tB\f\xbaH\t\x92\x01\x06\b\x01\x10d\x18\x01R\x03ids\"\x16\n" +
+	"\x14PurgeVolumesResponse\"U\n" +
 	"\x0fListRunsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
@@ -4076,7 +4286,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\xe1\x0e\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\x8b\x10\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12F\n" +
 	"\tWatchPods\x12\x1a.atoll.v1.WatchPodsRequest\x1a\x1b.atoll.v1.WatchPodsResponse0\x01\x12P\n" +
@@ -4090,7 +4300,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\vListVolumes\x12\x1c.atoll.v1.ListVolumesRequest\x1a\x1d.atoll.v1.ListVolumesResponse\x12O\n" +
 	"\fExportVolume\x12\x1d.atoll.v1.ExportVolumeRequest\x1a\x1e.atoll.v1.ExportVolumeResponse0\x01\x12Q\n" +
 	"\fImportVolume\x12\x1d.atoll.v1.ImportVolumeRequest\x1a\x1e.atoll.v1.ImportVolumeResponse(\x010\x01\x12S\n" +
-	"\x0eReleaseVolumes\x12\x1f.atoll.v1.ReleaseVolumesRequest\x1a .atoll.v1.ReleaseVolumesResponse\x12A\n" +
+	"\x0eReleaseVolumes\x12\x1f.atoll.v1.ReleaseVolumesRequest\x1a .atoll.v1.ReleaseVolumesResponse\x12Y\n" +
+	"\x10ReinstateVolumes\x12!.atoll.v1.ReinstateVolumesRequest\x1a\".atoll.v1.ReinstateVolumesResponse\x12M\n" +
+	"\fPurgeVolumes\x12\x1d.atoll.v1.PurgeVolumesRequest\x1a\x1e.atoll.v1.PurgeVolumesResponse\x12A\n" +
 	"\bListRuns\x12\x19.atoll.v1.ListRunsRequest\x1a\x1a.atoll.v1.ListRunsResponse\x12A\n" +
 	"\bStartRun\x12\x19.atoll.v1.StartRunRequest\x1a\x1a.atoll.v1.StartRunResponse\x12D\n" +
 	"\tDrainHost\x12\x1a.atoll.v1.DrainHostRequest\x1a\x1b.atoll.v1.DrainHostResponse\x12D\n" +
@@ -4120,214 +4332,223 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
 var file_atoll_v1_location_service_proto_goTypes = []any{
-	(HostState)(0),                 // 0: atoll.v1.HostState
-	(*ListPodsRequest)(nil),        // 1: atoll.v1.ListPodsRequest
-	(*ListPodsResponse)(nil),       // 2: atoll.v1.ListPodsResponse
-	(*WatchPodsRequest)(nil),       // 3: atoll.v1.WatchPodsRequest
-	(*WatchPodsResponse)(nil),      // 4: atoll.v1.WatchPodsResponse
-	(*PodInfo)(nil),                // 5: atoll.v1.PodInfo
-	(*ListEndpointsRequest)(nil),   // 6: atoll.v1.ListEndpointsRequest
-	(*ListEndpointsResponse)(nil),  // 7: atoll.v1.ListEndpointsResponse
-	(*Endpoint)(nil),               // 8: atoll.v1.Endpoint
-	(*ListHostsRequest)(nil),       // 9: atoll.v1.ListHostsRequest
-	(*ListHostsResponse)(nil),      // 10: atoll.v1.ListHostsResponse
-	(*HostInfo)(nil),               // 11: atoll.v1.HostInfo
-	(*ReadLogsRequest)(nil),        // 12: atoll.v1.ReadLogsRequest
-	(*ReadLogsResponse)(nil),       // 13: atoll.v1.ReadLogsResponse
-	(*GetUsageRequest)(nil),        // 14: atoll.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),       // 15: atoll.v1.GetUsageResponse
-	(*ExecRequest)(nil),            // 16: atoll.v1.ExecRequest
-	(*ExecResponse)(nil),           // 17: atoll.v1.ExecResponse
-	(*DownloadRequest)(nil),        // 18: atoll.v1.DownloadRequest
-	(*DownloadResponse)(nil),       // 19: atoll.v1.DownloadResponse
-	(*UploadRequest)(nil),          // 20: atoll.v1.UploadRequest
-	(*UploadResponse)(nil),         // 21: atoll.v1.UploadResponse
-	(*ListVolumesRequest)(nil),     // 22: atoll.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),    // 23: atoll.v1.ListVolumesResponse
-	(*VolumeInfo)(nil),             // 24: atoll.v1.VolumeInfo
-	(*ExportVolumeRequest)(nil),    // 25: atoll.v1.ExportVolumeRequest
-	(*ExportVolumeResponse)(nil),   // 26: atoll.v1.ExportVolumeResponse
-	(*ImportVolumeRequest)(nil),    // 27: atoll.v1.ImportVolumeRequest
-	(*NewVolume)(nil),              // 28: atoll.v1.NewVolume
-	(*ImportVolumeResponse)(nil),   // 29: atoll.v1.ImportVolumeResponse
-	(*ReleaseVolumesRequest)(nil),  // 30: atoll.v1.ReleaseVolumesRequest
-	(*ReleaseVolumesResponse)(nil), // 31: atoll.v1.ReleaseVolumesResponse
-	(*ListRunsRequest)(nil),        // 32: atoll.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),       // 33: atoll.v1.ListRunsResponse
-	(*RunInfo)(nil),                // 34: atoll.v1.RunInfo
-	(*StartRunRequest)(nil),        // 35: atoll.v1.StartRunRequest
-	(*StartRunResponse)(nil),       // 36: atoll.v1.StartRunResponse
-	(*ExplainRequest)(nil),         // 37: atoll.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 38: atoll.v1.ExplainResponse
-	(*GetCapacityRequest)(nil),     // 39: atoll.v1.GetCapacityRequest
-	(*GetCapacityResponse)(nil),    // 40: atoll.v1.GetCapacityResponse
-	(*CheckpointRequest)(nil),      // 41: atoll.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),     // 42: atoll.v1.CheckpointResponse
-	(*DrainHostRequest)(nil),       // 43: atoll.v1.DrainHostRequest
-	(*DrainHostResponse)(nil),      // 44: atoll.v1.DrainHostResponse
-	(*RebalanceRequest)(nil),       // 45: atoll.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),      // 46: atoll.v1.RebalanceResponse
-	(*GetConditionRequest)(nil),    // 47: atoll.v1.GetConditionRequest
-	(*GetConditionResponse)(nil),   // 48: atoll.v1.GetConditionResponse
-	(*ResumeRequest)(nil),          // 49: atoll.v1.ResumeRequest
-	(*ResumeResponse)(nil),         // 50: atoll.v1.ResumeResponse
-	(*RemoveHostRequest)(nil),      // 51: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),     // 52: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),     // 53: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 54: atoll.v1.CreateTokenResponse
-	(*DrainLocationRequest)(nil),   // 55: atoll.v1.DrainLocationRequest
-	(*DrainLocationResponse)(nil),  // 56: atoll.v1.DrainLocationResponse
-	(*EndDrillRequest)(nil),        // 57: atoll.v1.EndDrillRequest
-	(*EndDrillResponse)(nil),       // 58: atoll.v1.EndDrillResponse
-	nil,                            // 59: atoll.v1.PodInfo.EndpointsEntry
-	nil,                            // 60: atoll.v1.PodInfo.PidsEntry
-	nil,                            // 61: atoll.v1.PodInfo.PublishedEntry
-	nil,                            // 62: atoll.v1.HostInfo.LabelsEntry
-	nil,                            // 63: atoll.v1.HostInfo.CountedEntry
-	(PodState)(0),                  // 64: atoll.v1.PodState
-	(*WatchProgress)(nil),          // 65: atoll.v1.WatchProgress
-	(*timestamppb.Timestamp)(nil),  // 66: google.protobuf.Timestamp
-	(*Capacity)(nil),               // 67: atoll.v1.Capacity
-	(*Usage)(nil),                  // 68: atoll.v1.Usage
-	(Priority)(0),                  // 69: atoll.v1.Priority
-	(*DataVersion)(nil),            // 70: atoll.v1.DataVersion
-	(Protocol)(0),                  // 71: atoll.v1.Protocol
-	(Runtime)(0),                   // 72: atoll.v1.Runtime
-	(Feature)(0),                   // 73: atoll.v1.Feature
-	(*durationpb.Duration)(nil),    // 74: google.protobuf.Duration
-	(*LogQuery)(nil),               // 75: atoll.v1.LogQuery
-	(*LogLine)(nil),                // 76: atoll.v1.LogLine
-	(*UsageSample)(nil),            // 77: atoll.v1.UsageSample
-	(*Exec)(nil),                   // 78: atoll.v1.Exec
-	(*CallInput)(nil),              // 79: atoll.v1.CallInput
-	(*CallOutput)(nil),             // 80: atoll.v1.CallOutput
-	(*ContainerPath)(nil),          // 81: atoll.v1.ContainerPath
-	(VolumeState)(0),               // 82: atoll.v1.VolumeState
-	(*Run)(nil),                    // 83: atoll.v1.Run
-	(*Explanation)(nil),            // 84: atoll.v1.Explanation
-	(*CapacityInfo)(nil),           // 85: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),          // 86: atoll.v1.ConditionInfo
-	(*Ref)(nil),                    // 87: atoll.v1.Ref
+	(HostState)(0),                   // 0: atoll.v1.HostState
+	(*ListPodsRequest)(nil),          // 1: atoll.v1.ListPodsRequest
+	(*ListPodsResponse)(nil),         // 2: atoll.v1.ListPodsResponse
+	(*WatchPodsRequest)(nil),         // 3: atoll.v1.WatchPodsRequest
+	(*WatchPodsResponse)(nil),        // 4: atoll.v1.WatchPodsResponse
+	(*PodInfo)(nil),                  // 5: atoll.v1.PodInfo
+	(*ListEndpointsRequest)(nil),     // 6: atoll.v1.ListEndpointsRequest
+	(*ListEndpointsResponse)(nil),    // 7: atoll.v1.ListEndpointsResponse
+	(*Endpoint)(nil),                 // 8: atoll.v1.Endpoint
+	(*ListHostsRequest)(nil),         // 9: atoll.v1.ListHostsRequest
+	(*ListHostsResponse)(nil),        // 10: atoll.v1.ListHostsResponse
+	(*HostInfo)(nil),                 // 11: atoll.v1.HostInfo
+	(*ReadLogsRequest)(nil),          // 12: atoll.v1.ReadLogsRequest
+	(*ReadLogsResponse)(nil),         // 13: atoll.v1.ReadLogsResponse
+	(*GetUsageRequest)(nil),          // 14: atoll.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),         // 15: atoll.v1.GetUsageResponse
+	(*ExecRequest)(nil),              // 16: atoll.v1.ExecRequest
+	(*ExecResponse)(nil),             // 17: atoll.v1.ExecResponse
+	(*DownloadRequest)(nil),          // 18: atoll.v1.DownloadRequest
+	(*DownloadResponse)(nil),         // 19: atoll.v1.DownloadResponse
+	(*UploadRequest)(nil),            // 20: atoll.v1.UploadRequest
+	(*UploadResponse)(nil),           // 21: atoll.v1.UploadResponse
+	(*ListVolumesRequest)(nil),       // 22: atoll.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),      // 23: atoll.v1.ListVolumesResponse
+	(*VolumeInfo)(nil),               // 24: atoll.v1.VolumeInfo
+	(*ExportVolumeRequest)(nil),      // 25: atoll.v1.ExportVolumeRequest
+	(*ExportVolumeResponse)(nil),     // 26: atoll.v1.ExportVolumeResponse
+	(*ImportVolumeRequest)(nil),      // 27: atoll.v1.ImportVolumeRequest
+	(*NewVolume)(nil),                // 28: atoll.v1.NewVolume
+	(*ImportVolumeResponse)(nil),     // 29: atoll.v1.ImportVolumeResponse
+	(*ReleaseVolumesRequest)(nil),    // 30: atoll.v1.ReleaseVolumesRequest
+	(*ReleaseVolumesResponse)(nil),   // 31: atoll.v1.ReleaseVolumesResponse
+	(*ReinstateVolumesRequest)(nil),  // 32: atoll.v1.ReinstateVolumesRequest
+	(*ReinstateVolumesResponse)(nil), // 33: atoll.v1.ReinstateVolumesResponse
+	(*PurgeVolumesRequest)(nil),      // 34: atoll.v1.PurgeVolumesRequest
+	(*PurgeVolumesResponse)(nil),     // 35: atoll.v1.PurgeVolumesResponse
+	(*ListRunsRequest)(nil),          // 36: atoll.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),         // 37: atoll.v1.ListRunsResponse
+	(*RunInfo)(nil),                  // 38: atoll.v1.RunInfo
+	(*StartRunRequest)(nil),          // 39: atoll.v1.StartRunRequest
+	(*StartRunResponse)(nil),         // 40: atoll.v1.StartRunResponse
+	(*ExplainRequest)(nil),           // 41: atoll.v1.ExplainRequest
+	(*ExplainResponse)(nil),          // 42: atoll.v1.ExplainResponse
+	(*GetCapacityRequest)(nil),       // 43: atoll.v1.GetCapacityRequest
+	(*GetCapacityResponse)(nil),      // 44: atoll.v1.GetCapacityResponse
+	(*CheckpointRequest)(nil),        // 45: atoll.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),       // 46: atoll.v1.CheckpointResponse
+	(*DrainHostRequest)(nil),         // 47: atoll.v1.DrainHostRequest
+	(*DrainHostResponse)(nil),        // 48: atoll.v1.DrainHostResponse
+	(*RebalanceRequest)(nil),         // 49: atoll.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),        // 50: atoll.v1.RebalanceResponse
+	(*GetConditionRequest)(nil),      // 51: atoll.v1.GetConditionRequest
+	(*GetConditionResponse)(nil),     // 52: atoll.v1.GetConditionResponse
+	(*ResumeRequest)(nil),            // 53: atoll.v1.ResumeRequest
+	(*ResumeResponse)(nil),           // 54: atoll.v1.ResumeResponse
+	(*RemoveHostRequest)(nil),        // 55: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),       // 56: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),       // 57: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 58: atoll.v1.CreateTokenResponse
+	(*DrainLocationRequest)(nil),     // 59: atoll.v1.DrainLocationRequest
+	(*DrainLocationResponse)(nil),    // 60: atoll.v1.DrainLocationResponse
+	(*EndDrillRequest)(nil),          // 61: atoll.v1.EndDrillRequest
+	(*EndDrillResponse)(nil),         // 62: atoll.v1.EndDrillResponse
+	nil,                              // 63: atoll.v1.PodInfo.EndpointsEntry
+	nil,                              // 64: atoll.v1.PodInfo.PidsEntry
+	nil,                              // 65: atoll.v1.PodInfo.PublishedEntry
+	nil,                              // 66: atoll.v1.HostInfo.LabelsEntry
+	nil,                              // 67: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                    // 68: atoll.v1.PodState
+	(*WatchProgress)(nil),            // 69: atoll.v1.WatchProgress
+	(*timestamppb.Timestamp)(nil),    // 70: google.protobuf.Timestamp
+	(*Capacity)(nil),                 // 71: atoll.v1.Capacity
+	(*Usage)(nil),                    // 72: atoll.v1.Usage
+	(Priority)(0),                    // 73: atoll.v1.Priority
+	(*DataVersion)(nil),              // 74: atoll.v1.DataVersion
+	(Protocol)(0),                    // 75: atoll.v1.Protocol
+	(Runtime)(0),                     // 76: atoll.v1.Runtime
+	(Feature)(0),                     // 77: atoll.v1.Feature
+	(*durationpb.Duration)(nil),      // 78: google.protobuf.Duration
+	(*LogQuery)(nil),                 // 79: atoll.v1.LogQuery
+	(*LogLine)(nil),                  // 80: atoll.v1.LogLine
+	(*UsageSample)(nil),              // 81: atoll.v1.UsageSample
+	(*Exec)(nil),                     // 82: atoll.v1.Exec
+	(*CallInput)(nil),                // 83: atoll.v1.CallInput
+	(*CallOutput)(nil),               // 84: atoll.v1.CallOutput
+	(*ContainerPath)(nil),            // 85: atoll.v1.ContainerPath
+	(VolumeState)(0),                 // 86: atoll.v1.VolumeState
+	(*Run)(nil),                      // 87: atoll.v1.Run
+	(*Explanation)(nil),              // 88: atoll.v1.Explanation
+	(*CapacityInfo)(nil),             // 89: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),            // 90: atoll.v1.ConditionInfo
+	(*Ref)(nil),                      // 91: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
-	64, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
+	68, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	64, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
+	68, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 3: atoll.v1.WatchPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	65, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
-	64, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	59, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	60, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	66, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	67, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	68, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	61, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	69, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
-	70, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
-	66, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
+	69, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
+	68, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	63, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	64, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	70, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	71, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	72, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	65, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	73, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	74, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
+	70, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
 	8,  // 15: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	71, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	75, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
 	11, // 17: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
 	0,  // 18: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	72, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	67, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	67, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	66, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	73, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	62, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	63, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	74, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	66, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	67, // 28: atoll.v1.HostInfo.reserved:type_name -> atoll.v1.Capacity
-	67, // 29: atoll.v1.HostInfo.used:type_name -> atoll.v1.Capacity
-	75, // 30: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	76, // 31: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	77, // 32: atoll.v1.GetUsageResponse.samples:type_name -> atoll.v1.UsageSample
-	78, // 33: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	79, // 34: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	80, // 35: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	81, // 36: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	80, // 37: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	81, // 38: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	79, // 39: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	80, // 40: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	76, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	71, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	71, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	70, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	77, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	66, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	67, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	78, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	70, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	71, // 28: atoll.v1.HostInfo.reserved:type_name -> atoll.v1.Capacity
+	71, // 29: atoll.v1.HostInfo.used:type_name -> atoll.v1.Capacity
+	79, // 30: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	80, // 31: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	81, // 32: atoll.v1.GetUsageResponse.samples:type_name -> atoll.v1.UsageSample
+	82, // 33: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	83, // 34: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	84, // 35: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	85, // 36: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	84, // 37: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	85, // 38: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	83, // 39: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	84, // 40: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
 	24, // 41: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
 	0,  // 42: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	82, // 43: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	66, // 44: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	80, // 45: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	28, // 46: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	79, // 47: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	80, // 48: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
-	34, // 49: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	83, // 50: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	84, // 51: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	85, // 52: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	80, // 53: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
-	5,  // 54: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	86, // 55: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	87, // 56: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	74, // 57: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	66, // 58: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	1,  // 59: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
-	3,  // 60: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
-	6,  // 61: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
-	9,  // 62: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
-	12, // 63: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
-	14, // 64: atoll.v1.LocationService.GetUsage:input_type -> atoll.v1.GetUsageRequest
-	16, // 65: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
-	18, // 66: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
-	20, // 67: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
-	22, // 68: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
-	25, // 69: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
-	27, // 70: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
-	30, // 71: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
-	32, // 72: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
-	35, // 73: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	43, // 74: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	45, // 75: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	37, // 76: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	39, // 77: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	41, // 78: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	47, // 79: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	49, // 80: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	51, // 81: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	53, // 82: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	55, // 83: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
-	57, // 84: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
-	2,  // 85: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	4,  // 86: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
-	7,  // 87: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	10, // 88: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	13, // 89: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	15, // 90: atoll.v1.LocationService.GetUsage:output_type -> atoll.v1.GetUsageResponse
-	17, // 91: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	19, // 92: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	21, // 93: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	23, // 94: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	26, // 95: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	29, // 96: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	31, // 97: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	33, // 98: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	36, // 99: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	44, // 100: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	46, // 101: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	38, // 102: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	40, // 103: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	42, // 104: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	48, // 105: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	50, // 106: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	52, // 107: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	54, // 108: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	56, // 109: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
-	58, // 110: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
-	85, // [85:111] is the sub-list for method output_type
-	59, // [59:85] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	86, // 43: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	70, // 44: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	70, // 45: atoll.v1.VolumeInfo.erase_after:type_name -> google.protobuf.Timestamp
+	84, // 46: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	28, // 47: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
+	83, // 48: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	84, // 49: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	38, // 50: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
+	87, // 51: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	88, // 52: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	89, // 53: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	84, // 54: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	5,  // 55: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
+	90, // 56: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	91, // 57: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	78, // 58: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	70, // 59: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	1,  // 60: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
+	3,  // 61: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
+	6,  // 62: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
+	9,  // 63: atoll.v1.LocationService.ListHosts:input_type -> atoll.v1.ListHostsRequest
+	12, // 64: atoll.v1.LocationService.ReadLogs:input_type -> atoll.v1.ReadLogsRequest
+	14, // 65: atoll.v1.LocationService.GetUsage:input_type -> atoll.v1.GetUsageRequest
+	16, // 66: atoll.v1.LocationService.Exec:input_type -> atoll.v1.ExecRequest
+	18, // 67: atoll.v1.LocationService.Download:input_type -> atoll.v1.DownloadRequest
+	20, // 68: atoll.v1.LocationService.Upload:input_type -> atoll.v1.UploadRequest
+	22, // 69: atoll.v1.LocationService.ListVolumes:input_type -> atoll.v1.ListVolumesRequest
+	25, // 70: atoll.v1.LocationService.ExportVolume:input_type -> atoll.v1.ExportVolumeRequest
+	27, // 71: atoll.v1.LocationService.ImportVolume:input_type -> atoll.v1.ImportVolumeRequest
+	30, // 72: atoll.v1.LocationService.ReleaseVolumes:input_type -> atoll.v1.ReleaseVolumesRequest
+	32, // 73: atoll.v1.LocationService.ReinstateVolumes:input_type -> atoll.v1.ReinstateVolumesRequest
+	34, // 74: atoll.v1.LocationService.PurgeVolumes:input_type -> atoll.v1.PurgeVolumesRequest
+	36, // 75: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
+	39, // 76: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
+	47, // 77: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	49, // 78: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	41, // 79: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	43, // 80: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	45, // 81: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	51, // 82: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	53, // 83: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	55, // 84: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	57, // 85: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	59, // 86: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
+	61, // 87: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
+	2,  // 88: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	4,  // 89: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
+	7,  // 90: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	10, // 91: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	13, // 92: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	15, // 93: atoll.v1.LocationService.GetUsage:output_type -> atoll.v1.GetUsageResponse
+	17, // 94: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	19, // 95: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	21, // 96: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	23, // 97: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	26, // 98: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	29, // 99: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	31, // 100: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	33, // 101: atoll.v1.LocationService.ReinstateVolumes:output_type -> atoll.v1.ReinstateVolumesResponse
+	35, // 102: atoll.v1.LocationService.PurgeVolumes:output_type -> atoll.v1.PurgeVolumesResponse
+	37, // 103: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	40, // 104: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	48, // 105: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	50, // 106: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	42, // 107: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	44, // 108: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	46, // 109: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	52, // 110: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	54, // 111: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	56, // 112: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	58, // 113: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	60, // 114: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
+	62, // 115: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
+	88, // [88:116] is the sub-list for method output_type
+	60, // [60:88] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_service_proto_init() }
@@ -4351,7 +4572,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   63,
+			NumMessages:   67,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

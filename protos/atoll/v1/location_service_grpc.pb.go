@@ -19,32 +19,34 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	LocationService_ListPods_FullMethodName       = "/atoll.v1.LocationService/ListPods"
-	LocationService_WatchPods_FullMethodName      = "/atoll.v1.LocationService/WatchPods"
-	LocationService_ListEndpoints_FullMethodName  = "/atoll.v1.LocationService/ListEndpoints"
-	LocationService_ListHosts_FullMethodName      = "/atoll.v1.LocationService/ListHosts"
-	LocationService_ReadLogs_FullMethodName       = "/atoll.v1.LocationService/ReadLogs"
-	LocationService_GetUsage_FullMethodName       = "/atoll.v1.LocationService/GetUsage"
-	LocationService_Exec_FullMethodName           = "/atoll.v1.LocationService/Exec"
-	LocationService_Download_FullMethodName       = "/atoll.v1.LocationService/Download"
-	LocationService_Upload_FullMethodName         = "/atoll.v1.LocationService/Upload"
-	LocationService_ListVolumes_FullMethodName    = "/atoll.v1.LocationService/ListVolumes"
-	LocationService_ExportVolume_FullMethodName   = "/atoll.v1.LocationService/ExportVolume"
-	LocationService_ImportVolume_FullMethodName   = "/atoll.v1.LocationService/ImportVolume"
-	LocationService_ReleaseVolumes_FullMethodName = "/atoll.v1.LocationService/ReleaseVolumes"
-	LocationService_ListRuns_FullMethodName       = "/atoll.v1.LocationService/ListRuns"
-	LocationService_StartRun_FullMethodName       = "/atoll.v1.LocationService/StartRun"
-	LocationService_DrainHost_FullMethodName      = "/atoll.v1.LocationService/DrainHost"
-	LocationService_Rebalance_FullMethodName      = "/atoll.v1.LocationService/Rebalance"
-	LocationService_Explain_FullMethodName        = "/atoll.v1.LocationService/Explain"
-	LocationService_GetCapacity_FullMethodName    = "/atoll.v1.LocationService/GetCapacity"
-	LocationService_Checkpoint_FullMethodName     = "/atoll.v1.LocationService/Checkpoint"
-	LocationService_GetCondition_FullMethodName   = "/atoll.v1.LocationService/GetCondition"
-	LocationService_Resume_FullMethodName         = "/atoll.v1.LocationService/Resume"
-	LocationService_RemoveHost_FullMethodName     = "/atoll.v1.LocationService/RemoveHost"
-	LocationService_CreateToken_FullMethodName    = "/atoll.v1.LocationService/CreateToken"
-	LocationService_DrainLocation_FullMethodName  = "/atoll.v1.LocationService/DrainLocation"
-	LocationService_EndDrill_FullMethodName       = "/atoll.v1.LocationService/EndDrill"
+	LocationService_ListPods_FullMethodName         = "/atoll.v1.LocationService/ListPods"
+	LocationService_WatchPods_FullMethodName        = "/atoll.v1.LocationService/WatchPods"
+	LocationService_ListEndpoints_FullMethodName    = "/atoll.v1.LocationService/ListEndpoints"
+	LocationService_ListHosts_FullMethodName        = "/atoll.v1.LocationService/ListHosts"
+	LocationService_ReadLogs_FullMethodName         = "/atoll.v1.LocationService/ReadLogs"
+	LocationService_GetUsage_FullMethodName         = "/atoll.v1.LocationService/GetUsage"
+	LocationService_Exec_FullMethodName             = "/atoll.v1.LocationService/Exec"
+	LocationService_Download_FullMethodName         = "/atoll.v1.LocationService/Download"
+	LocationService_Upload_FullMethodName           = "/atoll.v1.LocationService/Upload"
+	LocationService_ListVolumes_FullMethodName      = "/atoll.v1.LocationService/ListVolumes"
+	LocationService_ExportVolume_FullMethodName     = "/atoll.v1.LocationService/ExportVolume"
+	LocationService_ImportVolume_FullMethodName     = "/atoll.v1.LocationService/ImportVolume"
+	LocationService_ReleaseVolumes_FullMethodName   = "/atoll.v1.LocationService/ReleaseVolumes"
+	LocationService_ReinstateVolumes_FullMethodName = "/atoll.v1.LocationService/ReinstateVolumes"
+	LocationService_PurgeVolumes_FullMethodName     = "/atoll.v1.LocationService/PurgeVolumes"
+	LocationService_ListRuns_FullMethodName         = "/atoll.v1.LocationService/ListRuns"
+	LocationService_StartRun_FullMethodName         = "/atoll.v1.LocationService/StartRun"
+	LocationService_DrainHost_FullMethodName        = "/atoll.v1.LocationService/DrainHost"
+	LocationService_Rebalance_FullMethodName        = "/atoll.v1.LocationService/Rebalance"
+	LocationService_Explain_FullMethodName          = "/atoll.v1.LocationService/Explain"
+	LocationService_GetCapacity_FullMethodName      = "/atoll.v1.LocationService/GetCapacity"
+	LocationService_Checkpoint_FullMethodName       = "/atoll.v1.LocationService/Checkpoint"
+	LocationService_GetCondition_FullMethodName     = "/atoll.v1.LocationService/GetCondition"
+	LocationService_Resume_FullMethodName           = "/atoll.v1.LocationService/Resume"
+	LocationService_RemoveHost_FullMethodName       = "/atoll.v1.LocationService/RemoveHost"
+	LocationService_CreateToken_FullMethodName      = "/atoll.v1.LocationService/CreateToken"
+	LocationService_DrainLocation_FullMethodName    = "/atoll.v1.LocationService/DrainLocation"
+	LocationService_EndDrill_FullMethodName         = "/atoll.v1.LocationService/EndDrill"
 )
 
 // LocationServiceClient is the client API for LocationService service.
@@ -77,8 +79,14 @@ type LocationServiceClient interface {
 	ExportVolume(ctx context.Context, in *ExportVolumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportVolumeResponse], error)
 	// ImportVolume makes a slot's volume from such an archive, all or nothing.
 	ImportVolume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ImportVolumeRequest, ImportVolumeResponse], error)
-	// ReleaseVolumes frees slots of their volumes, and has their hosts delete them. A pod that uses one must be lost, and is given up.
+	// ReleaseVolumes frees slots of their volumes, whose data is set aside for 7 days and then erased.
+	// A pod that uses one must be lost, unless the volume is contested, and is given up.
 	ReleaseVolumes(ctx context.Context, in *ReleaseVolumesRequest, opts ...grpc.CallOption) (*ReleaseVolumesResponse, error)
+	// ReinstateVolumes gives a slot back volumes that are set aside, replaced or contested.
+	// Any that it has in their place become replaced.
+	ReinstateVolumes(ctx context.Context, in *ReinstateVolumesRequest, opts ...grpc.CallOption) (*ReinstateVolumesResponse, error)
+	// PurgeVolumes has hosts erase volumes that are set aside or replaced, for good.
+	PurgeVolumes(ctx context.Context, in *PurgeVolumesRequest, opts ...grpc.CallOption) (*PurgeVolumesResponse, error)
 	// ListRuns returns the runs of a stage's batch units that are remembered, in order of unit and number.
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
 	// StartRun starts one now.
@@ -290,6 +298,26 @@ func (c *locationServiceClient) ReleaseVolumes(ctx context.Context, in *ReleaseV
 	return out, nil
 }
 
+func (c *locationServiceClient) ReinstateVolumes(ctx context.Context, in *ReinstateVolumesRequest, opts ...grpc.CallOption) (*ReinstateVolumesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReinstateVolumesResponse)
+	err := c.cc.Invoke(ctx, LocationService_ReinstateVolumes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *locationServiceClient) PurgeVolumes(ctx context.Context, in *PurgeVolumesRequest, opts ...grpc.CallOption) (*PurgeVolumesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PurgeVolumesResponse)
+	err := c.cc.Invoke(ctx, LocationService_PurgeVolumes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *locationServiceClient) ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListRunsResponse)
@@ -459,8 +487,14 @@ type LocationServiceServer interface {
 	ExportVolume(*ExportVolumeRequest, grpc.ServerStreamingServer[ExportVolumeResponse]) error
 	// ImportVolume makes a slot's volume from such an archive, all or nothing.
 	ImportVolume(grpc.BidiStreamingServer[ImportVolumeRequest, ImportVolumeResponse]) error
-	// ReleaseVolumes frees slots of their volumes, and has their hosts delete them. A pod that uses one must be lost, and is given up.
+	// ReleaseVolumes frees slots of their volumes, whose data is set aside for 7 days and then erased.
+	// A pod that uses one must be lost, unless the volume is contested, and is given up.
 	ReleaseVolumes(context.Context, *ReleaseVolumesRequest) (*ReleaseVolumesResponse, error)
+	// ReinstateVolumes gives a slot back volumes that are set aside, replaced or contested.
+	// Any that it has in their place become replaced.
+	ReinstateVolumes(context.Context, *ReinstateVolumesRequest) (*ReinstateVolumesResponse, error)
+	// PurgeVolumes has hosts erase volumes that are set aside or replaced, for good.
+	PurgeVolumes(context.Context, *PurgeVolumesRequest) (*PurgeVolumesResponse, error)
 	// ListRuns returns the runs of a stage's batch units that are remembered, in order of unit and number.
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
 	// StartRun starts one now.
@@ -535,6 +569,12 @@ func (UnimplementedLocationServiceServer) ImportVolume(grpc.BidiStreamingServer[
 }
 func (UnimplementedLocationServiceServer) ReleaseVolumes(context.Context, *ReleaseVolumesRequest) (*ReleaseVolumesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReleaseVolumes not implemented")
+}
+func (UnimplementedLocationServiceServer) ReinstateVolumes(context.Context, *ReinstateVolumesRequest) (*ReinstateVolumesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReinstateVolumes not implemented")
+}
+func (UnimplementedLocationServiceServer) PurgeVolumes(context.Context, *PurgeVolumesRequest) (*PurgeVolumesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PurgeVolumes not implemented")
 }
 func (UnimplementedLocationServiceServer) ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRuns not implemented")
@@ -765,6 +805,42 @@ func _LocationService_ReleaseVolumes_Handler(srv interface{}, ctx context.Contex
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(LocationServiceServer).ReleaseVolumes(ctx, req.(*ReleaseVolumesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_ReinstateVolumes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReinstateVolumesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).ReinstateVolumes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_ReinstateVolumes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).ReinstateVolumes(ctx, req.(*ReinstateVolumesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LocationService_PurgeVolumes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeVolumesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).PurgeVolumes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_PurgeVolumes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).PurgeVolumes(ctx, req.(*PurgeVolumesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1026,6 +1102,14 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReleaseVolumes",
 			Handler:    _LocationService_ReleaseVolumes_Handler,
+		},
+		{
+			MethodName: "ReinstateVolumes",
+			Handler:    _LocationService_ReinstateVolumes_Handler,
+		},
+		{
+			MethodName: "PurgeVolumes",
+			Handler:    _LocationService_PurgeVolumes_Handler,
 		},
 		{
 			MethodName: "ListRuns",

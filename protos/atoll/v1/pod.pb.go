@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -214,10 +215,14 @@ const (
 	VolumeState_VOLUME_STATE_IMPORTING VolumeState = 4
 	// It is its slot's, and pins that slot to its host.
 	VolumeState_VOLUME_STATE_ACTIVE VolumeState = 1
-	// Its slot got another while its host was lost. Its data stays until it is released.
+	// Its slot has got another. Its data stays until it is released.
 	VolumeState_VOLUME_STATE_REPLACED VolumeState = 2
-	// Its host is to delete it.
+	// Its host is to erase it. This is final.
 	VolumeState_VOLUME_STATE_RELEASED VolumeState = 3
+	// A person has released it. Until it is erased, it can be exported or given back to its slot.
+	VolumeState_VOLUME_STATE_SET_ASIDE VolumeState = 5
+	// It claims a slot that another has, and neither is known to be the newer. Its stage waits for a person to decide.
+	VolumeState_VOLUME_STATE_CONTESTED VolumeState = 6
 )
 
 // Enum value maps for VolumeState.
@@ -228,6 +233,8 @@ var (
 		1: "VOLUME_STATE_ACTIVE",
 		2: "VOLUME_STATE_REPLACED",
 		3: "VOLUME_STATE_RELEASED",
+		5: "VOLUME_STATE_SET_ASIDE",
+		6: "VOLUME_STATE_CONTESTED",
 	}
 	VolumeState_value = map[string]int32{
 		"VOLUME_STATE_UNSPECIFIED": 0,
@@ -235,6 +242,8 @@ var (
 		"VOLUME_STATE_ACTIVE":      1,
 		"VOLUME_STATE_REPLACED":    2,
 		"VOLUME_STATE_RELEASED":    3,
+		"VOLUME_STATE_SET_ASIDE":   5,
+		"VOLUME_STATE_CONTESTED":   6,
 	}
 )
 
@@ -1089,16 +1098,21 @@ func (x *Usage) GetMetricProblem() string {
 	return ""
 }
 
-// A VolumeIdentity says which persistent volume this is. It never changes.
+// A VolumeIdentity says which persistent volume this is, and where it comes in the history of its slot.
 type VolumeIdentity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique, and safe as a file name. A slot that gets a new volume gets a new id.
-	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Project       string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
-	Stage         string `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
-	Unit          string `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
-	Slot          uint32 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
-	Name          string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	Id      string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Project string `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Stage   string `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit    string `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
+	Slot    uint32 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	Name    string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	// These two are set when the slot gets the volume, and change only if it is given back. The generation is above
+	// all that the slot was known to have had, or 0 in a volume from before generations were kept.
+	Generation uint64 `protobuf:"varint,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The latest volumes that the slot had given up by then.
+	Follows       []*EarlierVolume `protobuf:"bytes,8,rep,name=follows,proto3" json:"follows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1175,6 +1189,154 @@ func (x *VolumeIdentity) GetName() string {
 	return ""
 }
 
+func (x *VolumeIdentity) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *VolumeIdentity) GetFollows() []*EarlierVolume {
+	if x != nil {
+		return x.Follows
+	}
+	return nil
+}
+
+// An EarlierVolume is one that a slot gave up, in a certain generation.
+type EarlierVolume struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Whether a person released it.
+	Released      bool `protobuf:"varint,3,opt,name=released,proto3" json:"released,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierVolume) Reset() {
+	*x = EarlierVolume{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierVolume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierVolume) ProtoMessage() {}
+
+func (x *EarlierVolume) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierVolume.ProtoReflect.Descriptor instead.
+func (*EarlierVolume) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *EarlierVolume) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *EarlierVolume) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *EarlierVolume) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
+// A HeldVolume is what a host keeps beside a volume's data, so that a location can make its record again.
+type HeldVolume struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Identity *VolumeIdentity        `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	// Active, replaced or set aside.
+	State VolumeState `protobuf:"varint,2,opt,name=state,proto3,enum=atoll.v1.VolumeState" json:"state,omitempty"`
+	// As in the location's record. A host erases nothing by itself.
+	EraseAfter *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=erase_after,json=eraseAfter,proto3" json:"erase_after,omitempty"`
+	// Only in a host's report: when it made the volume, on its own clock.
+	Created       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created,proto3" json:"created,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldVolume) Reset() {
+	*x = HeldVolume{}
+	mi := &file_atoll_v1_pod_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldVolume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldVolume) ProtoMessage() {}
+
+func (x *HeldVolume) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_pod_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldVolume.ProtoReflect.Descriptor instead.
+func (*HeldVolume) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *HeldVolume) GetIdentity() *VolumeIdentity {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+func (x *HeldVolume) GetState() VolumeState {
+	if x != nil {
+		return x.State
+	}
+	return VolumeState_VOLUME_STATE_UNSPECIFIED
+}
+
+func (x *HeldVolume) GetEraseAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EraseAfter
+	}
+	return nil
+}
+
+func (x *HeldVolume) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
+	}
+	return nil
+}
+
 // A VolumeBinding gives a pod one of its slot's persistent volumes.
 type VolumeBinding struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1187,7 +1349,7 @@ type VolumeBinding struct {
 
 func (x *VolumeBinding) Reset() {
 	*x = VolumeBinding{}
-	mi := &file_atoll_v1_pod_proto_msgTypes[9]
+	mi := &file_atoll_v1_pod_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1361,7 @@ func (x *VolumeBinding) String() string {
 func (*VolumeBinding) ProtoMessage() {}
 
 func (x *VolumeBinding) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_pod_proto_msgTypes[9]
+	mi := &file_atoll_v1_pod_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1374,7 @@ func (x *VolumeBinding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeBinding.ProtoReflect.Descriptor instead.
 func (*VolumeBinding) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_pod_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *VolumeBinding) GetVolume() *VolumeIdentity {
@@ -1233,7 +1395,7 @@ var File_atoll_v1_pod_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\"\xff\x06\n" +
+	"\x12atoll/v1/pod.proto\x12\batoll.v1\x1a\x13atoll/v1/data.proto\x1a\x14atoll/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xff\x06\n" +
 	"\vPodTemplate\x123\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x13.atoll.v1.ContainerR\n" +
@@ -1327,14 +1489,31 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x04pids\x18\x03 \x01(\rR\x04pids\x12\x1b\n" +
 	"\x06metric\x18\x04 \x01(\x01H\x00R\x06metric\x88\x01\x01\x12%\n" +
 	"\x0emetric_problem\x18\x05 \x01(\tR\rmetricProblemB\t\n" +
-	"\a_metric\"\x8c\x01\n" +
+	"\a_metric\"\xdf\x01\n" +
 	"\x0eVolumeIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
 	"\x04unit\x18\x04 \x01(\tR\x04unit\x12\x12\n" +
 	"\x04slot\x18\x05 \x01(\rR\x04slot\x12\x12\n" +
-	"\x04name\x18\x06 \x01(\tR\x04name\"W\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"generation\x18\a \x01(\x04R\n" +
+	"generation\x121\n" +
+	"\afollows\x18\b \x03(\v2\x17.atoll.v1.EarlierVolumeR\afollows\"[\n" +
+	"\rEarlierVolume\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x1a\n" +
+	"\breleased\x18\x03 \x01(\bR\breleased\"\xe2\x01\n" +
+	"\n" +
+	"HeldVolume\x124\n" +
+	"\bidentity\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\bidentity\x12+\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x15.atoll.v1.VolumeStateR\x05state\x12;\n" +
+	"\verase_after\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"eraseAfter\x124\n" +
+	"\acreated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\acreated\"W\n" +
 	"\rVolumeBinding\x120\n" +
 	"\x06volume\x18\x01 \x01(\v2\x18.atoll.v1.VolumeIdentityR\x06volume\x12\x14\n" +
 	"\x05fresh\x18\x02 \x01(\bR\x05fresh*\xdf\x01\n" +
@@ -1358,13 +1537,15 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\x12FEATURE_HOST_PATHS\x10\x02\x12\x16\n" +
 	"\x12FEATURE_PRIVILEGED\x10\x03\x12\x17\n" +
 	"\x13FEATURE_POD_NETWORK\x10\x04\x12\x18\n" +
-	"\x14FEATURE_HOST_NETWORK\x10\x05*\x96\x01\n" +
+	"\x14FEATURE_HOST_NETWORK\x10\x05*\xce\x01\n" +
 	"\vVolumeState\x12\x1c\n" +
 	"\x18VOLUME_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16VOLUME_STATE_IMPORTING\x10\x04\x12\x17\n" +
 	"\x13VOLUME_STATE_ACTIVE\x10\x01\x12\x19\n" +
 	"\x15VOLUME_STATE_REPLACED\x10\x02\x12\x19\n" +
-	"\x15VOLUME_STATE_RELEASED\x10\x03B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x15VOLUME_STATE_RELEASED\x10\x03\x12\x1a\n" +
+	"\x16VOLUME_STATE_SET_ASIDE\x10\x05\x12\x1a\n" +
+	"\x16VOLUME_STATE_CONTESTED\x10\x06B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_pod_proto_rawDescOnce sync.Once
@@ -1379,68 +1560,76 @@ func file_atoll_v1_pod_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_pod_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_atoll_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_atoll_v1_pod_proto_goTypes = []any{
-	(PodState)(0),               // 0: atoll.v1.PodState
-	(Runtime)(0),                // 1: atoll.v1.Runtime
-	(Feature)(0),                // 2: atoll.v1.Feature
-	(VolumeState)(0),            // 3: atoll.v1.VolumeState
-	(*PodTemplate)(nil),         // 4: atoll.v1.PodTemplate
-	(*PodIdentity)(nil),         // 5: atoll.v1.PodIdentity
-	(*PodStatus)(nil),           // 6: atoll.v1.PodStatus
-	(*PodAddress)(nil),          // 7: atoll.v1.PodAddress
-	(*PodPort)(nil),             // 8: atoll.v1.PodPort
-	(*Capacity)(nil),            // 9: atoll.v1.Capacity
-	(*Needs)(nil),               // 10: atoll.v1.Needs
-	(*Usage)(nil),               // 11: atoll.v1.Usage
-	(*VolumeIdentity)(nil),      // 12: atoll.v1.VolumeIdentity
-	(*VolumeBinding)(nil),       // 13: atoll.v1.VolumeBinding
-	nil,                         // 14: atoll.v1.PodTemplate.SealedSecretsEntry
-	nil,                         // 15: atoll.v1.PodStatus.PidsEntry
-	nil,                         // 16: atoll.v1.Needs.CountedEntry
-	(*Container)(nil),           // 17: atoll.v1.Container
-	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
-	(*Volume)(nil),              // 19: atoll.v1.Volume
-	(Isolation)(0),              // 20: atoll.v1.Isolation
-	(Network)(0),                // 21: atoll.v1.Network
-	(Priority)(0),               // 22: atoll.v1.Priority
-	(*Placement)(nil),           // 23: atoll.v1.Placement
-	(*DataMount)(nil),           // 24: atoll.v1.DataMount
-	(*Metric)(nil),              // 25: atoll.v1.Metric
-	(*HeldData)(nil),            // 26: atoll.v1.HeldData
-	(Protocol)(0),               // 27: atoll.v1.Protocol
+	(PodState)(0),                 // 0: atoll.v1.PodState
+	(Runtime)(0),                  // 1: atoll.v1.Runtime
+	(Feature)(0),                  // 2: atoll.v1.Feature
+	(VolumeState)(0),              // 3: atoll.v1.VolumeState
+	(*PodTemplate)(nil),           // 4: atoll.v1.PodTemplate
+	(*PodIdentity)(nil),           // 5: atoll.v1.PodIdentity
+	(*PodStatus)(nil),             // 6: atoll.v1.PodStatus
+	(*PodAddress)(nil),            // 7: atoll.v1.PodAddress
+	(*PodPort)(nil),               // 8: atoll.v1.PodPort
+	(*Capacity)(nil),              // 9: atoll.v1.Capacity
+	(*Needs)(nil),                 // 10: atoll.v1.Needs
+	(*Usage)(nil),                 // 11: atoll.v1.Usage
+	(*VolumeIdentity)(nil),        // 12: atoll.v1.VolumeIdentity
+	(*EarlierVolume)(nil),         // 13: atoll.v1.EarlierVolume
+	(*HeldVolume)(nil),            // 14: atoll.v1.HeldVolume
+	(*VolumeBinding)(nil),         // 15: atoll.v1.VolumeBinding
+	nil,                           // 16: atoll.v1.PodTemplate.SealedSecretsEntry
+	nil,                           // 17: atoll.v1.PodStatus.PidsEntry
+	nil,                           // 18: atoll.v1.Needs.CountedEntry
+	(*Container)(nil),             // 19: atoll.v1.Container
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*Volume)(nil),                // 21: atoll.v1.Volume
+	(Isolation)(0),                // 22: atoll.v1.Isolation
+	(Network)(0),                  // 23: atoll.v1.Network
+	(Priority)(0),                 // 24: atoll.v1.Priority
+	(*Placement)(nil),             // 25: atoll.v1.Placement
+	(*DataMount)(nil),             // 26: atoll.v1.DataMount
+	(*Metric)(nil),                // 27: atoll.v1.Metric
+	(*HeldData)(nil),              // 28: atoll.v1.HeldData
+	(Protocol)(0),                 // 29: atoll.v1.Protocol
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
 }
 var file_atoll_v1_pod_proto_depIdxs = []int32{
-	17, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
-	18, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
-	18, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
-	17, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
-	19, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
-	20, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
-	21, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
-	22, // 7: atoll.v1.PodTemplate.priority:type_name -> atoll.v1.Priority
-	23, // 8: atoll.v1.PodTemplate.placement:type_name -> atoll.v1.Placement
-	14, // 9: atoll.v1.PodTemplate.sealed_secrets:type_name -> atoll.v1.PodTemplate.SealedSecretsEntry
-	24, // 10: atoll.v1.PodTemplate.data:type_name -> atoll.v1.DataMount
-	25, // 11: atoll.v1.PodTemplate.metric:type_name -> atoll.v1.Metric
+	19, // 0: atoll.v1.PodTemplate.containers:type_name -> atoll.v1.Container
+	20, // 1: atoll.v1.PodTemplate.drain_delay:type_name -> google.protobuf.Duration
+	20, // 2: atoll.v1.PodTemplate.grace_period:type_name -> google.protobuf.Duration
+	19, // 3: atoll.v1.PodTemplate.init_containers:type_name -> atoll.v1.Container
+	21, // 4: atoll.v1.PodTemplate.volumes:type_name -> atoll.v1.Volume
+	22, // 5: atoll.v1.PodTemplate.isolation:type_name -> atoll.v1.Isolation
+	23, // 6: atoll.v1.PodTemplate.network:type_name -> atoll.v1.Network
+	24, // 7: atoll.v1.PodTemplate.priority:type_name -> atoll.v1.Priority
+	25, // 8: atoll.v1.PodTemplate.placement:type_name -> atoll.v1.Placement
+	16, // 9: atoll.v1.PodTemplate.sealed_secrets:type_name -> atoll.v1.PodTemplate.SealedSecretsEntry
+	26, // 10: atoll.v1.PodTemplate.data:type_name -> atoll.v1.DataMount
+	27, // 11: atoll.v1.PodTemplate.metric:type_name -> atoll.v1.Metric
 	0,  // 12: atoll.v1.PodStatus.state:type_name -> atoll.v1.PodState
 	7,  // 13: atoll.v1.PodStatus.address:type_name -> atoll.v1.PodAddress
-	15, // 14: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
-	26, // 15: atoll.v1.PodStatus.data:type_name -> atoll.v1.HeldData
+	17, // 14: atoll.v1.PodStatus.pids:type_name -> atoll.v1.PodStatus.PidsEntry
+	28, // 15: atoll.v1.PodStatus.data:type_name -> atoll.v1.HeldData
 	8,  // 16: atoll.v1.PodAddress.ports:type_name -> atoll.v1.PodPort
-	27, // 17: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
+	29, // 17: atoll.v1.PodPort.protocol:type_name -> atoll.v1.Protocol
 	9,  // 18: atoll.v1.Needs.requests:type_name -> atoll.v1.Capacity
 	1,  // 19: atoll.v1.Needs.runtime:type_name -> atoll.v1.Runtime
 	2,  // 20: atoll.v1.Needs.features:type_name -> atoll.v1.Feature
-	22, // 21: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
-	16, // 22: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
-	23, // 23: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
-	12, // 24: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	24, // 21: atoll.v1.Needs.priority:type_name -> atoll.v1.Priority
+	18, // 22: atoll.v1.Needs.counted:type_name -> atoll.v1.Needs.CountedEntry
+	25, // 23: atoll.v1.Needs.placement:type_name -> atoll.v1.Placement
+	13, // 24: atoll.v1.VolumeIdentity.follows:type_name -> atoll.v1.EarlierVolume
+	12, // 25: atoll.v1.HeldVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	3,  // 26: atoll.v1.HeldVolume.state:type_name -> atoll.v1.VolumeState
+	30, // 27: atoll.v1.HeldVolume.erase_after:type_name -> google.protobuf.Timestamp
+	30, // 28: atoll.v1.HeldVolume.created:type_name -> google.protobuf.Timestamp
+	12, // 29: atoll.v1.VolumeBinding.volume:type_name -> atoll.v1.VolumeIdentity
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_pod_proto_init() }
@@ -1457,7 +1646,7 @@ func file_atoll_v1_pod_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_pod_proto_rawDesc), len(file_atoll_v1_pod_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

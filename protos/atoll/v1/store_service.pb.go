@@ -407,7 +407,7 @@ type MemberReport struct {
 	// The fingerprint of its authority's key, and when that certificate ends.
 	AuthorityKey     string                 `protobuf:"bytes,9,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
 	AuthorityExpires *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=authority_expires,json=authorityExpires,proto3" json:"authority_expires,omitempty"`
-	// The keys of cached records that cannot be decoded; at most 100.
+	// The keys of the records that it has found damaged; at most 100.
 	Damaged []string `protobuf:"bytes,11,rep,name=damaged,proto3" json:"damaged,omitempty"`
 	// How long the certificates last that it gives to hosts.
 	CertificateLifetime *durationpb.Duration `protobuf:"bytes,12,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`

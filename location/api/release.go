@@ -1,0 +1,183 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/atoll-platform/atoll/location/lineage"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// ReleaseVolumes implements LocationService.
+func (a *API) ReleaseVolumes(ctx context.Context, request *pb.ReleaseVolumesRequest) (*pb.ReleaseVolumesResponse, error) {
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.ReleaseVolumesResponse, error) {
+		rows, err := a.volumes(request.GetIds())
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			if row.Value.GetState() == pb.VolumeState_VOLUME_STATE_SET_ASIDE {
+				continue
+			}
+			if err := a.giveUpUser(change, row.Value, contested(row)); err != nil {
+				return nil, err
+			}
+			a.tables.OrderVolume(change, a.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_SET_ASIDE))
+		}
+		return &pb.ReleaseVolumesResponse{}, nil
+	})
+}
+
+// PurgeVolumes implements LocationService.
+func (a *API) PurgeVolumes(ctx context.Context, request *pb.PurgeVolumesRequest) (*pb.PurgeVolumesResponse, error) {
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.PurgeVolumesResponse, error) {
+		rows, err := a.volumes(request.GetIds())
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			if !lineage.GivenUp(row.Value) {
+				return nil, status.Errorf(codes.FailedPrecondition,
+					`%s has not been given up; run "atoll volume release" first`, describeVolume(row.Value))
+			}
+			if err := a.checkHeard(row.Value); err != nil {
+				return nil, err
+			}
+			a.tables.OrderVolume(change, a.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_RELEASED))
+		}
+		return &pb.PurgeVolumesResponse{}, nil
+	})
+}
+
+// checkHeard refuses a volume that may have been given back since the state that the store remembers.
+func (a *API) checkHeard(volume *pb.PersistentVolume) error {
+	if a.tables.Hosts.Get(volume.GetHost()).Value.GetAccountedEpoch() < a.tables.Condition().Value.GetLossEpoch() {
+		return status.Errorf(codes.FailedPrecondition, "%s has not been heard since %s lost records, so %s may be in use",
+			volume.GetHost(), a.name, describeVolume(volume))
+	}
+	return nil
+}
+
+// ReinstateVolumes implements LocationService.
+func (a *API) ReinstateVolumes(
+	ctx context.Context, request *pb.ReinstateVolumesRequest,
+) (*pb.ReinstateVolumesResponse, error) {
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.ReinstateVolumesResponse, error) {
+		rows, err := a.volumes(request.GetIds())
+		if err != nil {
+			return nil, err
+		}
+		if err := a.checkReinstatement(rows); err != nil {
+			return nil, err
+		}
+		return &pb.ReinstateVolumesResponse{}, a.reinstate(change, a.withCompanions(rows))
+	})
+}
+
+func (a *API) checkReinstatement(rows []records.VolumeRow) error {
+	slot := records.SlotKey(rows[0].Value.GetIdentity())
+	for i, row := range rows {
+		volume, host := row.Value, a.tables.Hosts.Get(row.Value.GetHost())
+		switch {
+		case !lineage.GivenUp(volume) && !contested(row):
+			return status.Errorf(codes.FailedPrecondition, "%s is its slot's already", describeVolume(volume))
+		case records.SlotKey(volume.GetIdentity()) != slot || clashes(volume, rows[:i]):
+			return status.Error(codes.InvalidArgument, "name volumes of one slot, on one host, and one of each name")
+		case !host.Exists() || host.Value.GetLost():
+			return status.Errorf(codes.FailedPrecondition, "%s is on %s, which is lost; wait until that returns",
+				describeVolume(volume), volume.GetHost())
+		case volume.GetMissing():
+			return status.Errorf(codes.FailedPrecondition, "%s no longer has %s", volume.GetHost(), describeVolume(volume))
+		}
+	}
+	return nil
+}
+
+// withCompanions adds the volumes that lost the slot together with these, if the slot is to move to their host.
+// Otherwise its pod would find half of its data, and get empty volumes for the rest.
+func (a *API) withCompanions(rows []records.VolumeRow) []records.VolumeRow {
+	first := rows[0].Value
+	candidates := a.tables.Volumes.List(records.SlotKey(first.GetIdentity()))
+	moves := !slices.ContainsFunc(candidates, func(row records.VolumeRow) bool {
+		return row.Value.GetState() == pb.VolumeState_VOLUME_STATE_ACTIVE && row.Value.GetHost() == first.GetHost()
+	})
+	for _, row := range candidates {
+		together := row.Value.GetState() == first.GetState() && row.Value.GetPod() == first.GetPod()
+		if moves && together && !clashes(row.Value, rows) {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// reinstate gives a slot some volumes in a new generation, which follows whatever they displace.
+func (a *API) reinstate(change *store.Change, rows []records.VolumeRow) error {
+	slot := records.SlotKey(rows[0].Value.GetIdentity())
+	history := a.tables.SlotHistory(slot)
+	for _, other := range a.tables.Volumes.List(slot) {
+		chosen := slices.ContainsFunc(rows, func(row records.VolumeRow) bool { return row.Key == other.Key })
+		if chosen || lineage.GivenUp(other.Value) || !clashes(other.Value, rows) {
+			continue
+		}
+		if err := a.giveUpUser(change, other.Value, contested(rows[0]) || contested(other)); err != nil {
+			return err
+		}
+		history = append(history, a.tables.Retire(change, other, pb.VolumeState_VOLUME_STATE_REPLACED))
+	}
+	for _, row := range rows {
+		volume := proto.CloneOf(row.Value)
+		volume.Identity = lineage.Next(volume.GetIdentity(), history)
+		volume.State, volume.EraseAfter = pb.VolumeState_VOLUME_STATE_ACTIVE, nil
+		a.tables.Volumes.Remove(change, row)
+		a.tables.Volumes.Swap(change, a.tables.Volumes.Get(records.KeyOf(volume)), volume)
+		a.tables.OrderVolume(change, volume)
+	}
+	a.tables.GuardSlot(change, slot)
+	return nil
+}
+
+// giveUpUser stops the pod that has a volume, if any. That must be lost, unless a person is deciding a contest.
+func (a *API) giveUpUser(change *store.Change, volume *pb.PersistentVolume, deciding bool) error {
+	user := a.tables.UserOf(volume)
+	if !user.Exists() {
+		return nil
+	}
+	host := a.tables.Hosts.Get(volume.GetHost())
+	if !host.Value.GetLost() && !deciding {
+		return status.Errorf(codes.FailedPrecondition, "pod %s has %s; scale its unit down first", user.Key, describeVolume(volume))
+	}
+	pod := proto.CloneOf(user.Value)
+	pod.Orphan = pb.Orphan_ORPHAN_UNSPECIFIED
+	pod.Stop = &pb.StopOrder{Reason: "its volume was released", Time: timestamppb.Now(), Abandoned: true}
+	a.tables.Hosts.Expect(change, host)
+	a.tables.Pods.Swap(change, user, pod)
+	return nil
+}
+
+func (a *API) volumes(ids []string) ([]records.VolumeRow, error) {
+	var rows []records.VolumeRow
+	for _, id := range ids {
+		row, err := a.volume(id)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+func contested(row records.VolumeRow) bool {
+	return row.Value.GetState() == pb.VolumeState_VOLUME_STATE_CONTESTED
+}
+
+func clashes(volume *pb.PersistentVolume, rows []records.VolumeRow) bool {
+	return slices.ContainsFunc(rows, func(row records.VolumeRow) bool { return lineage.Clash(volume, row.Value) })
+}

@@ -1,0 +1,183 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/atoll-platform/atoll/location/lineage"
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/server"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+const (
+	// witnesses is about how many hosts keep every order. The others keep the location's and their own, so that
+	// draining each host in turn does not cost a message for each pair of them.
+	witnesses = 32
+	// maxCopies keeps a witness's snapshot within a message. It gets the latest.
+	maxCopies = 5000
+)
+
+func isWitness(host string, hosts int) bool {
+	return crc32.ChecksumIEEE([]byte(host))%uint32(1+hosts/witnesses) == 0
+}
+
+// orderChanged has the hosts that keep an order sent it.
+func (f *Fleet) orderChanged(_, after store.Row[*pb.Order]) {
+	if !after.Exists() {
+		return
+	}
+	hosts := f.tables.Hosts.Len()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for host, p := range f.hosts {
+		keeps := after.Key == records.TrafficOrderKey || after.Key == records.HostOrderKey(host) || isWitness(host, hosts)
+		if keeps && p.session != nil {
+			p.session.unsentOrders.Mark(after.Key)
+		}
+	}
+}
+
+// ordersFor returns the keys of the orders that a host is to keep.
+func (f *Fleet) ordersFor(host string) []string {
+	orderKeys := []string{records.TrafficOrderKey, records.HostOrderKey(host)}
+	if !isWitness(host, f.tables.Hosts.Len()) {
+		return orderKeys
+	}
+	rows := f.tables.Orders.List("")
+	slices.SortFunc(rows, func(a, b store.Row[*pb.Order]) int {
+		return b.Value.GetTime().AsTime().Compare(a.Value.GetTime().AsTime())
+	})
+	for _, row := range rows[:min(len(rows), maxCopies)] {
+		orderKeys = append(orderKeys, row.Key)
+	}
+	return orderKeys
+}
+
+// sealOrders returns copies that a host can give back and cannot forge. It leaves out those that do not exist.
+func (f *Fleet) sealOrders(orderKeys []string) map[string]string {
+	copies := map[string]string{}
+	for _, key := range orderKeys {
+		order := f.tables.Orders.Get(key).Value
+		if order == nil {
+			continue
+		}
+		encoded, err := proto.Marshal(order)
+		if err == nil {
+			copies[key], err = f.shell.Sealer.SealCopy(encoded)
+		}
+		if err != nil {
+			delete(copies, key)
+			f.shell.Log.Error().Err(err).Str("order", key).Msg("cannot give hosts a copy of an order")
+		}
+	}
+	return copies
+}
+
+func (f *Fleet) openOrders(host string, copies map[string]string) (orders []*pb.Order) {
+	for _, key := range slices.Sorted(maps.Keys(copies)) {
+		order := &pb.Order{}
+		encoded, err := f.shell.Sealer.OpenCopy(copies[key])
+		if err == nil {
+			err = proto.Unmarshal(encoded, order)
+		}
+		if err != nil {
+			f.shell.Log.Error().Err(err).Str("host", host).Str("order", key).Msg("ignoring a copy of an order")
+		} else if records.OrderKey(order) != "" {
+			orders = append(orders, order)
+		}
+	}
+	return orders
+}
+
+// takeOrders carries out those of a host's copies that the store lacks.
+func (f *Fleet) takeOrders(ctx context.Context, host string, copies map[string]string) error {
+	orders := f.openOrders(host, copies)
+	for {
+		var changes []*store.Change
+		for _, order := range orders {
+			if f.tables.LacksOrder(order) && !f.overtaken(order) {
+				changes = append(changes, f.carryOut(order))
+			}
+		}
+		if err := f.term.CommitAll(ctx, changes); !errors.Is(err, store.ErrConflict) {
+			return server.ForCaller(err)
+		}
+	}
+}
+
+// overtaken reports whether an order has come to light so late that it would stop what is in service.
+func (f *Fleet) overtaken(order *pb.Order) bool {
+	if host := order.GetHost(); host.GetRemoval() != nil {
+		record := f.tables.Hosts.Get(host.GetName()).Value
+		return record != nil && f.accountedFor(record) && !record.GetLost()
+	}
+	record := f.tables.Volume(order.GetVolume().GetIdentity().GetId()).Value
+	if record == nil || lineage.GivenUp(record) || !lineage.GivenUp(order.GetVolume()) {
+		return false
+	}
+	return !f.tables.OnHold() && f.accountedFor(f.tables.Hosts.Get(record.GetHost()).Value)
+}
+
+// carryOut returns the change that records an order again, with its effect.
+func (f *Fleet) carryOut(order *pb.Order) *store.Change {
+	change := &store.Change{}
+	f.tables.KeepOrder(change, order)
+	switch subject := order.GetSubject().(type) {
+	case *pb.Order_Traffic:
+		f.tables.Conditions.Expect(change, f.tables.Condition())
+		f.tables.AmendCondition(change, func(condition *pb.Condition) { condition.Drain = subject.Traffic.GetDrain() })
+	case *pb.Order_Host:
+		f.carryOutForHost(change, subject.Host)
+	case *pb.Order_Volume:
+		f.carryOutForVolume(change, subject.Volume)
+	}
+	return change
+}
+
+func (f *Fleet) carryOutForHost(change *store.Change, order *pb.HostOrder) {
+	row := f.tables.Hosts.Get(order.GetName()).Discarding()
+	f.tables.Hosts.Expect(change, row)
+	switch {
+	case row.Exists() && row.Value.GetKey() != order.GetKey():
+	case order.GetRemoval() != nil:
+		f.tables.ForgetHost(change, row, order.GetRemoval())
+	case row.Exists():
+		host := proto.CloneOf(row.Value)
+		host.Draining = order.GetDraining()
+		f.tables.Hosts.Put(change, row.Key, host)
+	}
+}
+
+// carryOutForVolume makes no record of a volume that has none. If its host still has it, the order applies then.
+func (f *Fleet) carryOutForVolume(change *store.Change, ordered *pb.PersistentVolume) {
+	a, slot := f.newAccount(change, ""), records.SlotKey(ordered.GetIdentity())
+	if recorded := f.tables.Volume(ordered.GetIdentity().GetId()).Value; recorded != nil {
+		a.settleSlot(slot, updated(recorded, ordered))
+	}
+	f.tables.GuardSlot(change, slot)
+	a.close()
+}
+
+// orderWhatIsInForce writes the orders for drains that a server of release 1 has begun or ended without them.
+func (f *Fleet) orderWhatIsInForce(change *store.Change) {
+	condition, ordered := f.tables.Condition(), f.tables.Orders.Get(records.TrafficOrderKey).Value.GetTraffic()
+	if condition.Exists() && !proto.Equal(condition.Value.GetDrain(), ordered.GetDrain()) {
+		f.tables.OrderTraffic(change, f.shell.Epoch(), condition.Value.GetDrain())
+	}
+	for _, row := range f.tables.Hosts.List("") {
+		host := row.Value
+		if f.accountedFor(host) && host.GetDraining() != f.tables.HostOrder(row.Key, host.GetKey()).GetDraining() {
+			f.tables.Hosts.Expect(change, row)
+			f.tables.OrderHost(change, f.shell.Epoch(), &pb.HostOrder{
+				Name: row.Key, Key: host.GetKey(), Draining: host.GetDraining(),
+			})
+		}
+	}
+}
