@@ -112,7 +112,20 @@ func (a *agent) run(ctx context.Context, listener net.Listener) error {
 		}
 	}
 	supervisors.Wait()
+	a.awaitOutcomeSaved(ctx)
 	return nil
+}
+
+// awaitOutcomeSaved keeps the agent of a finished pod until the disk has its record, or the pod is told to stop.
+// Meanwhile only this process knows how the pod ended, and a successor would run it again or fail it.
+func (a *agent) awaitOutcomeSaved(ctx context.Context) {
+	const pause = time.Second
+	for !a.ledger.saved() {
+		record, _ := a.ledger.read()
+		if !spec.Finished(summarize(a.config, record)) || !sleep.For(ctx, pause) {
+			return
+		}
+	}
 }
 
 // stopSignals are closed in turn as a pod stops.

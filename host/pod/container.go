@@ -51,6 +51,10 @@ func (a *agent) openContainer(ctx context.Context, spec *pb.Container) (*contain
 	if run := c.record().GetRun(); run != nil && !processID(run).Alive() {
 		exit, err := c.runtime.Reap(ctx, processID(run))
 		c.complain(errors.Join(err, c.output.EndRun()))
+		if run.GetSucceeded() {
+			c.update(complete)
+			return c, nil
+		}
 		ending := "ended while no pod agent was running" // Most likely the host rebooted, which is no failure of the container's.
 		if exit.OutOfMemory {
 			ending = exit.String()
@@ -144,13 +148,18 @@ func (c *container) watch(ctx context.Context, first proc.ID, drained <-chan str
 			c.complain(proc.Kill(ctx, first))
 		}
 	}
+	mayComplete := (c.init || c.config.GetTemplate().GetBatch()) && !interrupted
+	if mayComplete && first.Succeeded() {
+		// The exit code is saved before the clean-up, which can take long enough for a reboot to come between.
+		c.updateRun(func(r *pb.ContainerRun) { r.Succeeded = true })
+	}
 	if ctx.Err() != nil {
 		return
 	}
 	exit, err := c.runtime.Reap(ctx, first)
 	c.complain(errors.Join(err, c.output.EndRun()))
-	if (c.init || c.config.GetTemplate().GetBatch()) && exit.Success() && !interrupted {
-		c.update(func(r *pb.ContainerRecord) { r.Run, r.Completed, r.Failures, r.LastFailure = nil, true, 0, "" })
+	if mayComplete && exit.Success() {
+		c.update(complete)
 		return
 	}
 	c.ended(cmp.Or(condemned, exit.String()), func(r *pb.ContainerRecord) {
@@ -158,6 +167,11 @@ func (c *container) watch(ctx context.Context, first proc.ID, drained <-chan str
 			r.Failures++
 		}
 	})
+}
+
+// complete records that a container which is to run once has done so.
+func complete(r *pb.ContainerRecord) {
+	r.Run, r.Completed, r.Failures, r.LastFailure = nil, true, 0, ""
 }
 
 // terminate asks a run to stop, and waits for it for the grace period.

@@ -89,7 +89,9 @@ func (f folder) running() []proc.ID {
 func (f folder) savedStatus(config *pb.PodAgentConfig) *pb.PodStatus {
 	record := f.record()
 	for _, container := range record.GetContainers() {
-		if !processID(container.GetRun()).Alive() {
+		if container.GetRun().GetSucceeded() {
+			complete(container)
+		} else if !processID(container.GetRun()).Alive() {
 			container.Run = nil
 		}
 	}
@@ -106,13 +108,17 @@ func Family(dir string) proc.Family {
 	return family
 }
 
-// clear kills the pod's processes, and removes all that they have outside the folder. It needs no file of the pod's to be readable.
+// clear kills the pod's processes, and only then removes all that they have outside the folder.
+// It needs none of the pod's own records to be readable.
 func (f folder) clear(ctx context.Context) error {
 	err := proc.Family{Owner: string(f), Leaders: f.running()}.Kill(ctx)
 	config, _ := f.config()
 	containers, _ := os.ReadDir(f.containerDir(""))
 	for _, entry := range containers {
 		err = errors.Join(err, oci.Clear(ctx, f.containerDir(entry.Name()), config.GetOciRuntime()))
+	}
+	if err != nil {
+		return err
 	}
 	volumes, _ := os.ReadDir(f.volumeDir(""))
 	for _, entry := range volumes {

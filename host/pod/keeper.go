@@ -5,7 +5,6 @@ package pod
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +114,11 @@ func (k *keeper) vacate(ctx context.Context) error {
 
 // rest keeps only the logs of a finished or evicted pod, until an order comes, or ctx ends.
 func (k *keeper) rest(ctx context.Context, order <-chan struct{}) error {
-	if err := cmp.Or(k.vacate(ctx), datadir.RemoveAll(k.folder.volumeDir("")), datadir.RemoveAll(k.folder.dataDir())); err != nil {
+	// Until this succeeds, a container may still be using the files, and a mount may lead out of the folder.
+	if err := k.vacate(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(datadir.RemoveAll(k.folder.volumeDir("")), datadir.RemoveAll(k.folder.dataDir())); err != nil {
 		return err
 	}
 	select {
@@ -184,6 +187,11 @@ func (k *keeper) launch(lock *os.File) (*exec.Cmd, error) {
 	defer lock.Close()
 	if saved, _ := k.folder.config(); !proto.Equal(saved, k.config) {
 		if err := k.folder.write(configFile, k.config); err != nil {
+			return nil, err
+		}
+	}
+	if k.config.GetTemplate().GetBatch() { // Its outcome is only as durable as the folder.
+		if err := datadir.SyncDir(k.runner.Dir); err != nil {
 			return nil, err
 		}
 	}

@@ -19,6 +19,8 @@ type ledger struct {
 	mu      sync.Mutex
 	record  *pb.PodAgentRecord // replaced, never modified
 	changed chan struct{}
+	// unsaved means that the disk has an earlier record.
+	unsaved bool
 }
 
 func openLedger(f folder, log zerolog.Logger) *ledger {
@@ -40,11 +42,23 @@ func (l *ledger) update(change func(*pb.PodAgentRecord)) {
 	if change(next); proto.Equal(next, l.record) {
 		return
 	}
-	if err := l.folder.write(recordFile, next); err != nil {
+	err := l.folder.write(recordFile, next)
+	if err != nil {
 		l.log.Error().Err(err).Msg("cannot save the pod's record")
 	}
+	l.unsaved = err != nil
 	close(l.changed)
 	l.record, l.changed = next, make(chan struct{})
+}
+
+// saved tries again to save a record that the disk has refused, and reports whether the disk has the latest.
+func (l *ledger) saved() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unsaved {
+		l.unsaved = l.folder.write(recordFile, l.record) != nil
+	}
+	return !l.unsaved
 }
 
 // assume makes a change that any successor would make too, and leaves it to be saved with the next.

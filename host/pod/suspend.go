@@ -81,6 +81,9 @@ func (k *keeper) wake(ctx context.Context) error {
 	record := k.folder.record()
 	record.DrainUntil, record.Failure, record.LastExit = nil, "", ""
 	for name, container := range record.GetContainers() {
+		if container.GetRun().GetSucceeded() {
+			complete(container)
+		}
 		suspensions := container.GetSuspensions()
 		if !container.GetCompleted() {
 			suspensions = min(suspensions+1, container.GetRuns())

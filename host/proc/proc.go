@@ -16,6 +16,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -85,6 +86,26 @@ func (id ID) Reap() (status syscall.WaitStatus, ok bool) {
 	}
 	pid, _ := syscall.Wait4(id.PID, &status, syscall.WNOHANG, nil)
 	return status, pid == id.PID
+}
+
+// Succeeded reports whether the process is the caller's child, and has exited with 0. It leaves it to be reaped.
+func (id ID) Succeeded() bool {
+	if s, there := id.stat(); !there || !s.dead() {
+		return false
+	}
+	var info unix.Siginfo
+	if unix.Waitid(unix.P_PID, id.PID, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != nil {
+		return false
+	}
+	// This is siginfo_t for SIGCHLD, of which unix.Siginfo names only the start. No signal has the number 0.
+	child := (*struct {
+		_      [3]int32
+		_      [0]uintptr
+		pid    int32
+		_      uint32
+		status int32
+	})(unsafe.Pointer(&info))
+	return int(child.pid) == id.PID && child.status == 0
 }
 
 // awaitExitEvent saves Wait from polling. It returns early on a kernel that has no pidfd.

@@ -723,7 +723,9 @@ type ContainerRun struct {
 	// Whether it has stayed up for long enough that earlier failures are forgotten.
 	Stable bool `protobuf:"varint,5,opt,name=stable,proto3" json:"stable,omitempty"`
 	// The probe failure that keeps it from being ready.
-	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether it has exited with 0, and completes its container once it has been cleaned up after.
+	Succeeded     bool `protobuf:"varint,7,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -798,6 +800,13 @@ func (x *ContainerRun) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *ContainerRun) GetSucceeded() bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return false
 }
 
 // A ProcessRecord names one process for all time, which a process id alone does not.
@@ -1146,14 +1155,15 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\x12#\n" +
 	"\rfailed_starts\x18\x05 \x01(\rR\ffailedStarts\x12\x1c\n" +
 	"\tcompleted\x18\x06 \x01(\bR\tcompleted\x12 \n" +
-	"\vsuspensions\x18\a \x01(\rR\vsuspensions\"\xd9\x01\n" +
+	"\vsuspensions\x18\a \x01(\rR\vsuspensions\"\xf7\x01\n" +
 	"\fContainerRun\x121\n" +
 	"\aprocess\x18\x01 \x01(\v2\x17.atoll.v1.ProcessRecordR\aprocess\x126\n" +
 	"\blaunched\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blaunched\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\bR\astarted\x12\x14\n" +
 	"\x05ready\x18\x04 \x01(\bR\x05ready\x12\x16\n" +
 	"\x06stable\x18\x05 \x01(\bR\x06stable\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reason\"[\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1c\n" +
+	"\tsucceeded\x18\a \x01(\bR\tsucceeded\"[\n" +
 	"\rProcessRecord\x12\x17\n" +
 	"\aboot_id\x18\x01 \x01(\tR\x06bootId\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x1f\n" +
