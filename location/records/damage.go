@@ -2,13 +2,24 @@ package records
 
 import (
 	"cmp"
+	"errors"
+	"path"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
+
+// checkTemplate holds a template to the digest in its key. That needs no checksum, which a store of format 1 lacks.
+func checkTemplate(key string, template *pb.PodTemplate) error {
+	if path.Base(key) != spec.Digest(spec.WithoutSecrets(template)) {
+		return errors.New("it does not match its digest")
+	}
+	return nil
+}
 
 // StageDamage returns one of the damaged records that a stage's pods depend on, or nil.
 func (t *Tables) StageDamage(stage *pb.Ref) *store.Damage {

@@ -77,7 +77,7 @@ func Declare(s *store.Store) *Tables {
 		InputGuards:   store.NewCached[*pb.InputGuard](s, "input-guards"),
 		Synced:        objects.Subset(func(o *pb.LocalObject) bool { return o.GetSynced() != nil }),
 		History:       store.NewTable[*pb.PastSpec](s, "history"),
-		Templates:     store.NewCached[*pb.PodTemplate](s, "templates"),
+		Templates:     store.NewCached[*pb.PodTemplate](s, "templates").Verify(checkTemplate),
 		Data:          store.NewCached[*pb.Data](s, "data"),
 		Scales:        store.NewCached[*pb.Scales](s, "scales"),
 		autoscaled:    objects.Subset(IsAutoscaled),

@@ -37,6 +37,8 @@ type Header struct {
 	Time         time.Time `json:"time" yaml:"time"`
 	// Bytes is the size of the snapshot.
 	Bytes int64 `json:"bytes" yaml:"bytes"`
+	// DamagedRecords is how many the member had found in its store.
+	DamagedRecords int `json:"damaged_records,omitempty" yaml:"damaged_records,omitempty"`
 }
 
 // Write writes a whole file. The snapshot must be as long as the header says.

@@ -116,15 +116,28 @@ func checkBackups(found *finding.List, l Layer) {
 
 func checkRecords(found *finding.List, l Layer) {
 	damaged := slices.Clone(l.Condition.GetDamaged())
-	for _, report := range l.reports {
+	var harmed []string
+	sound := 0
+	for name, report := range l.reports {
 		damaged = append(damaged, report.GetDamaged()...)
+		if len(report.GetDamaged()) > 0 {
+			harmed = append(harmed, name)
+		} else {
+			sound++
+		}
 	}
-	if slices.Sort(damaged); len(damaged) > 0 {
+	slices.Sort(damaged)
+	if len(damaged) > 0 {
 		advice := `apply the stage again, or run "atoll recover"; failing that, restore a backup`
-		if pki.Scope(l.Name) != pki.Global {
-			advice = fmt.Sprintf(`"atoll location status %s" shows which stages wait, and how to let them go on`, l.Name)
+		switch {
+		case len(harmed) > 0 && sound > len(l.voters())/2:
+			advice = fmt.Sprintf("the other members have them whole: check the disk of %s, stop it, "+
+				"move its etcd folder away, and start it again", finding.Some(harmed))
+		case pki.Scope(l.Name) != pki.Global:
+			advice = fmt.Sprintf(`"atoll location status %s" shows which stages wait, and how to let them go on; `+
+				"failing that, restore a backup", l.Name)
 		}
 		found.Fail("records", "these are damaged: "+finding.Some(slices.Compact(damaged)), advice)
 	}
-	found.Otherwise("records", "none in use is damaged")
+	found.Otherwise("records", "none is damaged")
 }

@@ -41,11 +41,15 @@ func (b backupSender) Write(p []byte) (int, error) {
 }
 
 func (s *Shell) writeBackup(ctx context.Context, w io.Writer) error {
+	if err := s.Store.Scrub(ctx); err != nil {
+		return err
+	}
+	damaged := len(s.Store.Damaged())
 	return s.Store.Snapshot(ctx, func(snapshot io.WriterTo, size int64) error {
 		info := s.info.Get(infoKey).Value
 		return backup.Write(w, backup.Header{
 			Format: info.GetFormat(), Scope: info.GetScope(), Installation: info.GetInstallation(), Epoch: info.GetEpoch(),
-			Time: time.Now().UTC(), Bytes: size,
+			Time: time.Now().UTC(), Bytes: size, DamagedRecords: damaged,
 		}, snapshot)
 	})
 }

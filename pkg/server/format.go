@@ -73,7 +73,7 @@ func (s *Shell) finalize(ctx context.Context) (*pb.FinalizeResponse, error) {
 		return nil, err
 	}
 	for next := from + 1; next <= to; next++ {
-		if err := s.migrate(ctx, s.migrations[next]); err != nil {
+		if err := s.migrate(ctx, next); err != nil {
 			return nil, status.Errorf(codes.Internal, `the migration to format %d is unfinished: %v; run "atoll upgrade finalize" again`, next, err)
 		}
 		err := s.amendInfo(ctx, func(info *pb.StoreInfo) {
@@ -91,7 +91,14 @@ func (s *Shell) finalize(ctx context.Context) (*pb.FinalizeResponse, error) {
 	return &pb.FinalizeResponse{From: from, To: to}, nil
 }
 
-func (s *Shell) migrate(ctx context.Context, migration Migration) error {
+// migrate brings the records into a format from the one before.
+func (s *Shell) migrate(ctx context.Context, to uint32) error {
+	if to == checksumFormat {
+		if err := s.Store.AddChecksums(ctx); err != nil {
+			return err
+		}
+	}
+	migration := s.migrations[to]
 	if migration == nil {
 		return nil
 	}

@@ -20,7 +20,7 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// migrateNotes is the migration to a pretend format 2, in which every note has a subnet. It takes one note in each round.
+// migrateNotes is the migration to format 2, in which for these tests every note has a subnet too. It takes one note in each round.
 func migrateNotes(notes *store.Cached[*pb.Host]) map[uint32]Migration {
 	return map[uint32]Migration{2: func(context.Context) ([]*store.Change, error) {
 		for _, row := range notes.List("") {
@@ -35,6 +35,15 @@ func migrateNotes(notes *store.Cached[*pb.Host]) map[uint32]Migration {
 		}
 		return nil, nil
 	}}
+}
+
+// newFormat1Cluster returns one whose nodes run a build that knows no later format.
+func newFormat1Cluster(t *testing.T, size int) *cluster {
+	c := newCluster(t, size)
+	for _, n := range c.nodes {
+		n.Format = 1
+	}
+	return c
 }
 
 // runs restarts a node as a build whose newest format is given.
@@ -73,7 +82,7 @@ func (n *node) awaitMark(format int) {
 
 func TestAServerCanGoBackUntilEveryMemberIsUpgradedAndTheFormatIsFinal(t *testing.T) {
 	const healthy = "server-1 voter true, server-2 voter true, server-3 voter true"
-	c := newCluster(t, 3)
+	c := newFormat1Cluster(t, 3)
 	a, b, last := c.nodes[0], c.nodes[1], c.nodes[2]
 	c.start(c.nodes...)
 	a.note("x")
@@ -110,7 +119,7 @@ func TestAServerCanGoBackUntilEveryMemberIsUpgradedAndTheFormatIsFinal(t *testin
 }
 
 func TestAMigrationThatIsCutShortIsFinishedByFinalizingAgain(t *testing.T) {
-	c := newCluster(t, 1)
+	c := newFormat1Cluster(t, 1)
 	n := c.nodes[0]
 	c.start(n)
 	n.note("x")
@@ -149,7 +158,7 @@ func (c *cluster) tried(newest uint32) string {
 }
 
 func TestATrialNamesWhatABuildCannotReadOrMigrateAndChangesNothing(t *testing.T) {
-	c := newCluster(t, 1)
+	c := newFormat1Cluster(t, 1)
 	n := c.nodes[0]
 	c.start(n)
 	finds := func(newest uint32, wants ...string) {

@@ -15,7 +15,9 @@ import (
 
 const (
 	// format is the newest version of a server's data folder, and of the records in its store.
-	format = 1
+	format = 2
+	// checksumFormat is the first in which records have checksums. That is all that it changes.
+	checksumFormat = 2
 
 	infoKey = "info"
 )
@@ -28,7 +30,11 @@ func (s *Shell) Claim(ctx context.Context) error {
 		Scope:        string(s.Scope()),
 		Installation: pki.Fingerprint(s.Authority.Root()),
 	}
-	if row := s.info.Get(infoKey); !row.Exists() {
+	row := s.info.Get(infoKey)
+	if row.Damage != nil {
+		return s.Store.Unusable(row.Damage)
+	}
+	if !row.Exists() {
 		var change store.Change
 		s.info.Swap(&change, row, want)
 		if err := s.Store.Commit(ctx, &change); err != nil && !errors.Is(err, store.ErrConflict) {

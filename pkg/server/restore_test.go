@@ -4,8 +4,6 @@ package server
 
 import (
 	"bytes"
-	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -146,36 +144,5 @@ func TestASurvivorRebuildsALostQuorum(t *testing.T) {
 	first.holds("kept")
 	if got := first.shell.RestoredEpoch(); got <= epoch || got != first.shell.Epoch() {
 		t.Errorf("epoch %d became %v", epoch, first.shell.info.List(""))
-	}
-}
-
-func TestScheduledBackupsKeepTheNewestAndTouchNoOtherFile(t *testing.T) {
-	c := newCluster(t, 1)
-	n := c.nodes[0]
-	n.Backups = Schedule{Dir: t.TempDir(), Every: time.Hour, Keep: 2}
-	const kept = "east_server-1_20200102T000000Z.backup east_server-2_20190101T000000Z.backup east_server-1_notes.backup"
-	for name := range strings.FieldsSeq(kept + " east_server-1_20200101T000000Z.backup .east_server-1_20200103T000000Z.backup.123") {
-		c.check(os.WriteFile(filepath.Join(n.Backups.Dir, name), nil, 0o600))
-	}
-	files := shelf{Schedule: n.Backups, prefix: "east_server-1_"}
-	_, err := files.add(time.Now(), func(io.Writer) error { return errors.New("no room") })
-	if err == nil || len(files.times()) != 2 {
-		t.Fatalf("a backup that failed with %v left %v", err, files.times())
-	}
-
-	c.start(n)
-	storetest.Await(t, "a backup is noted", func() bool { return n.shell.members.Get("server-1").Value.GetLastBackup() != nil })
-	newest := files.times()[1]
-	_, err = CheckBackup(filepath.Join(files.Dir, files.name(newest)), n.Authority)
-	c.check(err)
-	entries, err := os.ReadDir(files.Dir)
-	c.check(err)
-	for _, entry := range entries {
-		if len(entries) != 4 || entry.Name() != files.name(newest) && !strings.Contains(kept, entry.Name()) {
-			t.Fatalf("the folder holds %v", entries)
-		}
-	}
-	if wait := files.due(newest.Add(time.Minute)); wait != 59*time.Minute {
-		t.Errorf("a restart a minute later would wait %s", wait)
 	}
 }

@@ -4,6 +4,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -149,6 +150,8 @@ func newShell(s *store.Store, config Config, keys *keeper) *Shell {
 		receipts:    store.NewTable[*pb.Receipt](s, "receipts"),
 		revocations: store.NewCached[*pb.SignedRevocation](s, "revocations"),
 	}
+	// The record that gives a new store its format is written in that format too.
+	s.WriteChecksums(func() bool { return cmp.Or(shell.Format(), config.newestFormat()) >= checksumFormat })
 	shell.enforceRevocations()
 	return shell
 }

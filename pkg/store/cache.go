@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -130,7 +129,7 @@ func (c *cache) watch(ctx context.Context) error {
 		updates := make([]update, 0, len(response.Events))
 		var revision int64
 		for _, event := range response.Events {
-			if table := c.tableOf(event.Kv.GetKey()); table != nil {
+			if table := c.tables[tableOf(event.Kv.GetKey())]; table != nil {
 				updates = append(updates, table.prepare(event.Kv, event.Type == clientv3.EventTypeDelete))
 			}
 			revision = event.Kv.GetModRevision()
@@ -152,10 +151,6 @@ func (c *cache) awaitReadable(revision int64) error {
 		}
 		time.Sleep(rereadPause)
 	}
-}
-
-func (c *cache) tableOf(key []byte) cachedTable {
-	return c.tables[string(key[:bytes.IndexByte(key[1:], '/')+2])]
 }
 
 // publish advances the revision last, so that a writer resumes only after subscribers have heard of its write.

@@ -28,13 +28,13 @@ type Cached[M proto.Message] struct {
 
 // NewCached declares a cached table, before the store is started. Its name is part of the stored format.
 func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
-	declare[M](s, name)
 	t := &Cached[M]{
 		records:     records[M]{prefix: tablePrefix(name)},
 		cache:       s.cache,
 		byKey:       map[string]*Row[M]{},
 		subscribers: map[*func(before, after Row[M])]struct{}{},
 	}
+	declare(s, &t.records)
 	s.cache.tables[t.prefix] = t
 	return t
 }
@@ -43,6 +43,12 @@ func NewCached[M proto.Message](s *Store, name string) *Cached[M] {
 // records can share their parts. Nobody may then change a value once it is in a Change. It is for a large, busy table.
 func (t *Cached[M]) ShareValues() *Cached[M] {
 	t.shared = true
+	return t
+}
+
+// Verify has each record that is read count as damaged if check returns an error. Call it before the store is started.
+func (t *Cached[M]) Verify(check func(key string, value M) error) *Cached[M] {
+	t.verify = check
 	return t
 }
 
@@ -78,17 +84,6 @@ func (t *Cached[M]) damage() (all []*Damage) {
 		all = append(all, row.Damage)
 	}
 	return all
-}
-
-// Damaged returns the keys of the cached records that cannot be decoded, in order.
-func (s *Store) Damaged() (keys []string) {
-	for _, table := range s.cache.tables {
-		for _, damage := range table.damage() {
-			keys = append(keys, damage.Key)
-		}
-	}
-	slices.Sort(keys)
-	return keys
 }
 
 // List returns the records whose keys have a prefix, in order of key.
@@ -162,8 +157,8 @@ func (t *Cached[M]) versions() map[string]int64 {
 	for _, row := range t.List("") {
 		versions[t.prefix+row.Key] = row.Version
 	}
-	for _, damage := range t.damage() {
-		versions[damage.Key] = damage.version
+	for _, row := range t.Damaged("") {
+		versions[t.prefix+row.Key] = row.Damage.version
 	}
 	return versions
 }

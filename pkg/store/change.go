@@ -24,7 +24,9 @@ type write struct {
 	key      string
 	value    []byte
 	lifetime time.Duration
-	delete   bool
+	// keepLease leaves the record what remains of the lifetime that it has.
+	keepLease bool
+	delete    bool
 	// shared is what value was encoded from, in a table that shares its values.
 	shared proto.Message
 }
@@ -72,7 +74,7 @@ func (c *Change) txn(ctx context.Context, s *Store) (clientv3.Op, error) {
 	for key, version := range c.expected {
 		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(key), "=", version))
 	}
-	ops := make([]clientv3.Op, len(c.writes))
+	ops, checksums := make([]clientv3.Op, len(c.writes)), s.checksums()
 	for i, w := range c.writes {
 		if w.delete {
 			ops[i] = clientv3.OpDelete(w.key)
@@ -82,8 +84,15 @@ func (c *Change) txn(ctx context.Context, s *Store) (clientv3.Op, error) {
 		if err != nil {
 			return clientv3.Op{}, err
 		}
-		ops[i] = clientv3.OpPut(w.key, "", clientv3.WithLease(lease))
-		ops[i].WithValueBytes(w.value)
+		expiry, value := clientv3.WithLease(lease), w.value
+		if w.keepLease {
+			expiry = clientv3.WithIgnoreLease()
+		}
+		if checksums {
+			value = withChecksum(w.key, value)
+		}
+		ops[i] = clientv3.OpPut(w.key, "", expiry)
+		ops[i].WithValueBytes(value)
 	}
 	return clientv3.OpTxn(conditions, ops, nil), c.err
 }

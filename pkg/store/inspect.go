@@ -1,22 +1,28 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // ErrNoTable means that a record is in a table that has not been declared.
 var ErrNoTable = errors.New("this build has no such table")
 
-// declare notes the type of a table's records, for Inspect.
-func declare[M proto.Message](s *Store, name string) {
-	var zero M
-	s.types.Store(tablePrefix(name), zero.ProtoReflect().Type())
+// A decoder reads one table's records.
+type decoder func(*mvccpb.KeyValue) (proto.Message, error)
+
+// declare notes how a table's records are read, for Inspect.
+func declare[M proto.Message](s *Store, table *records[M]) {
+	s.decoders.Store(table.prefix, decoder(func(kv *mvccpb.KeyValue) (proto.Message, error) { return table.parse(kv) }))
+}
+
+// tableOf returns the prefix of a key's table.
+func tableOf(key []byte) string {
+	return string(key[:bytes.IndexByte(key[1:], '/')+2])
 }
 
 // Inspect decodes every record of every table, as of one moment. It passes visit each one, or why it cannot be decoded.
@@ -25,16 +31,24 @@ func (s *Store) Inspect(ctx context.Context, visit func(key string, record proto
 	if err != nil {
 		return err
 	}
-	return s.cache.scan(ctx, "/", revision, func(kv *mvccpb.KeyValue) {
-		key := string(kv.GetKey())
-		name, _, _ := strings.Cut(key[1:], "/")
-		declared, _ := s.types.Load(tablePrefix(name))
-		recordType, ok := declared.(protoreflect.MessageType)
-		if !ok {
-			visit(key, nil, ErrNoTable)
+	return s.inspect(ctx, revision, func(kv *mvccpb.KeyValue, decode decoder) {
+		if decode == nil {
+			visit(string(kv.GetKey()), nil, ErrNoTable)
 			return
 		}
-		record := recordType.New().Interface()
-		visit(key, record, proto.Unmarshal(kv.GetValue(), record))
+		record, err := decode(kv)
+		visit(string(kv.GetKey()), record, err)
+	})
+}
+
+// asTheyCome is the revision for reading each page as it is by then, which no compaction can interrupt.
+const asTheyCome = 0
+
+// inspect passes visit each record, with its table's decoder if there is one.
+func (s *Store) inspect(ctx context.Context, revision int64, visit func(*mvccpb.KeyValue, decoder)) error {
+	return s.cache.scan(ctx, "/", revision, func(kv *mvccpb.KeyValue) {
+		declared, _ := s.decoders.Load(tableOf(kv.GetKey()))
+		decode, _ := declared.(decoder)
+		visit(kv, decode)
 	})
 }

@@ -36,7 +36,11 @@ func (o *offers) make(changes []*Change) (withdraw func()) {
 func (o *offers) take(kv *mvccpb.KeyValue) proto.Message {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if w := o.byKey[string(kv.GetKey())]; w != nil && bytes.Equal(w.value, kv.GetValue()) {
+	w := o.byKey[string(kv.GetKey())]
+	if w == nil {
+		return nil
+	}
+	if content, _, err := contentOf(kv); err == nil && bytes.Equal(w.value, content) {
 		return w.shared
 	}
 	return nil

@@ -45,6 +45,9 @@ func (r Restoration) FromOwnData(ctx context.Context) (aside string, err error) 
 	if !Exists(r.Config.Dir) {
 		return "", fmt.Errorf("%s holds no store", r.Config.Dir)
 	}
+	if err := checkFiles(r.Config.etcdDir()); err != nil {
+		return "", err
+	}
 	return r.run(ctx, 0, func(work Config, path string) error {
 		// The store's file alone would lack the latest writes, which are only in the log.
 		if err := os.CopyFS(work.etcdDir(), os.DirFS(r.Config.etcdDir())); err != nil {

@@ -13,7 +13,9 @@ import (
 
 // diskReserve is what etcd may need at once: the next segment of its log, and the largest request.
 // It stops the process when it cannot write, so writes are refused before that.
-const diskReserve = 64<<20 + maxRequestBytes
+const diskReserve = logSegment + maxRequestBytes
+
+const logSegment = 64 << 20
 
 var (
 	// ErrFull means that the store has reached its quota. A write that meets it may still have been made.
@@ -32,6 +34,24 @@ type Size struct {
 func (s *Store) Size() Size {
 	backend := s.etcd.Server.Backend()
 	return Size{File: backend.Size(), Used: backend.SizeInUse(), Quota: cmp.Or(s.config.Quota, DefaultQuota)}
+}
+
+// A Space is the room on a folder's disk, in bytes.
+type Space struct {
+	Free int64
+	// Reserved is what the store needs of that to go on taking writes, and to be defragmented.
+	// It is 0 on another disk.
+	Reserved int64
+}
+
+// SpaceIn returns the room in a folder. One that has as much as the store's counts as being on the same disk,
+// because subvolumes and datasets share their room and not their device.
+func (s *Store) SpaceIn(dir string) Space {
+	space := Space{Free: freeBytes(dir)}
+	if gap := space.Free - freeBytes(s.config.Dir); max(gap, -gap) < diskReserve {
+		space.Reserved = diskReserve + logSegment + s.Size().File
+	}
+	return space
 }
 
 // Room returns ErrDiskFull or ErrFull if this member can take no writes.

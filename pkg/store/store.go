@@ -34,8 +34,11 @@ type Store struct {
 	leases     leases
 	candidates *Cached[*pb.Candidate]
 	peers      peerClient
-	// types holds the protoreflect.MessageType of each table's records, by prefix.
-	types sync.Map
+	// decoders holds each table's decoder, by prefix.
+	decoders sync.Map
+	// checksums reports whether records are written with them.
+	checksums func() bool
+	scrubbed  scrubbed
 	// snapshots is held for reading by each open Snapshot.
 	snapshots sync.RWMutex
 
@@ -48,6 +51,9 @@ type Store struct {
 func Open(ctx context.Context, config Config) (*Store, error) {
 	etcdConfig, err := config.etcd()
 	if err != nil {
+		return nil, err
+	}
+	if err := checkFiles(config.etcdDir()); err != nil {
 		return nil, err
 	}
 	peers, err := newPeerClient(etcdConfig.PeerTLSInfo)
@@ -75,18 +81,32 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 func launch(config Config, etcdConfig *embed.Config) (*Store, error) {
 	logger, quiet := etcdLogger(config.Log)
 	etcdConfig.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)
-	etcd, err := embed.StartEtcd(etcdConfig)
+	etcd, err := startEtcd(etcdConfig)
 	if err != nil {
-		return nil, fmt.Errorf("start etcd: %w", err)
+		return nil, err
 	}
 	s := &Store{config: config, log: config.Log, etcd: etcd, client: v3client.New(etcd.Server), stop: func() {}, quiet: quiet}
 	if config.Intercept != nil {
 		config.Intercept(s.client)
 	}
 	s.Writer = Writer{store: s}
+	s.checksums = func() bool { return false }
 	s.cache = newCache(etcd.Server, s.client, config.Log)
 	s.candidates = NewCached[*pb.Candidate](s, candidatesTable)
 	return s, nil
+}
+
+// startEtcd takes a panic for damage that checkFiles has no way to see, such as to etcd's own records.
+func startEtcd(config *embed.Config) (etcd *embed.Etcd, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = &FilesDamagedError{Dir: config.Dir, Cause: fmt.Errorf("etcd cannot load it: %v", cause)}
+		}
+	}()
+	if etcd, err = embed.StartEtcd(config); err != nil {
+		return nil, fmt.Errorf("start etcd: %w", err)
+	}
+	return etcd, nil
 }
 
 // awaitQuorum waits until the cluster has recorded that this member started. etcd's own signal can
@@ -115,7 +135,7 @@ func (s *Store) abort() {
 	s.Close()
 }
 
-// Start fills the cache, and until Close keeps it current and the store within its quota.
+// Start fills the cache, and until Close keeps it current, the store within its quota and its damage known.
 func (s *Store) Start(ctx context.Context) error {
 	err := s.cache.load(ctx)
 	for errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrLeaderChanged) {
@@ -127,6 +147,7 @@ func (s *Store) Start(ctx context.Context) error {
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.background.Go(func() { s.cache.follow(ctx) })
 	s.background.Go(func() { s.watchElections(ctx) })
+	s.background.Go(func() { s.scrubOnSchedule(ctx) })
 	s.background.Go(func() { (&upkeep{Store: s}).run(ctx) })
 	return nil
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -27,7 +28,7 @@ type Row[M proto.Message] struct {
 	discarded int64
 }
 
-// Damage describes a record that cannot be decoded.
+// Damage describes a record that cannot be decoded, or is not what was written.
 type Damage struct {
 	// Key includes the table's name.
 	Key     string
@@ -55,6 +56,8 @@ func (r Row[M]) Discarding() Row[M] {
 type records[M proto.Message] struct {
 	prefix string
 	shared bool
+	// verify, unless it is nil, returns why a record that decodes is damaged all the same.
+	verify func(key string, value M) error
 }
 
 func tablePrefix(name string) string { return "/" + name + "/" }
@@ -99,14 +102,33 @@ func (t records[M]) Remove(c *Change, row Row[M]) {
 }
 
 func (t records[M]) decode(kv *mvccpb.KeyValue) Row[M] {
-	var zero M
 	key := string(kv.GetKey()[len(t.prefix):])
-	value, _ := zero.ProtoReflect().New().Interface().(M)
-	if err := proto.Unmarshal(kv.GetValue(), value); err != nil {
-		return Row[M]{Key: key, Damage: &Damage{Key: string(kv.GetKey()), version: kv.GetModRevision(), cause: err}}
+	value, err := t.parse(kv)
+	if err != nil {
+		damage := &Damage{Key: printableKey(string(kv.GetKey())), version: kv.GetModRevision(), cause: err}
+		return Row[M]{Key: key, Damage: damage}
 	}
 	return Row[M]{Key: key, Value: value, Version: kv.GetModRevision()}
 }
+
+func (t records[M]) parse(kv *mvccpb.KeyValue) (M, error) {
+	var zero M
+	content, _, err := contentOf(kv)
+	if err != nil {
+		return zero, err
+	}
+	value, _ := zero.ProtoReflect().New().Interface().(M)
+	if err := proto.Unmarshal(content, value); err != nil {
+		return zero, err
+	}
+	if t.verify != nil {
+		return value, t.verify(string(kv.GetKey()[len(t.prefix):]), value)
+	}
+	return value, nil
+}
+
+// printableKey makes a key that may be damaged fit for a message.
+func printableKey(key string) string { return strings.ToValidUTF8(key, "?") }
 
 // A Table holds records of one type, and reads them from etcd each time. It is for those that are seldom read.
 type Table[M proto.Message] struct {
@@ -118,8 +140,9 @@ type Table[M proto.Message] struct {
 
 // NewTable declares a table. Its name is part of the stored format.
 func NewTable[M proto.Message](s *Store, name string) *Table[M] {
-	declare[M](s, name)
-	return &Table[M]{records: records[M]{prefix: tablePrefix(name)}, cache: s.cache, client: s.client, log: s.log}
+	t := &Table[M]{records: records[M]{prefix: tablePrefix(name)}, cache: s.cache, client: s.client, log: s.log}
+	declare(s, &t.records)
+	return t
 }
 
 // Get reads one record from this member, which has all that its cache shows. An absent or damaged record is not an error.

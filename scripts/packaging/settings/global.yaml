@@ -3,8 +3,9 @@
 credentials: /etc/atoll/global.pem
 data-dir: /var/lib/atoll-global
 
-# Hourly. Copy them off the machine, or name a mounted folder that the user atoll-global owns.
-backup-dir: /var/lib/atoll-global/backups
+# Hourly, and as many of the last 24 as leave the store its room. They are lost with this disk, so copy them
+# off the machine, or name a mounted folder that the user atoll-global owns. Never name one inside data-dir.
+backup-dir: /var/lib/atoll-global-backups
 
 # With 3 or 5 members, each has its own name, and all have the same peers.
 #name: global-1
