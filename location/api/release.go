@@ -48,22 +48,10 @@ func (a *API) PurgeVolumes(ctx context.Context, request *pb.PurgeVolumesRequest)
 				return nil, status.Errorf(codes.FailedPrecondition,
 					`%s has not been given up; run "atoll volume release" first`, describeVolume(row.Value))
 			}
-			if err := a.checkHeard(row.Value); err != nil {
-				return nil, err
-			}
 			a.tables.OrderVolume(change, a.tables.Retire(change, row, pb.VolumeState_VOLUME_STATE_RELEASED))
 		}
 		return &pb.PurgeVolumesResponse{}, nil
 	})
-}
-
-// checkHeard refuses a volume that may have been given back since the state that the store remembers.
-func (a *API) checkHeard(volume *pb.PersistentVolume) error {
-	if a.tables.Hosts.Get(volume.GetHost()).Value.GetAccountedEpoch() < a.tables.Condition().Value.GetLossEpoch() {
-		return status.Errorf(codes.FailedPrecondition, "%s has not been heard since %s lost records, so %s may be in use",
-			volume.GetHost(), a.name, describeVolume(volume))
-	}
-	return nil
 }
 
 // ReinstateVolumes implements LocationService.

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"io"
+	"path/filepath"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/sleep"
@@ -30,6 +31,9 @@ func (s *Shell) backUpOnSchedule(ctx context.Context) {
 		Schedule: s.config.Backups,
 		prefix:   string(s.Scope()) + "_" + s.config.Name + "_",
 		space:    func() store.Space { return s.Store.SpaceIn(s.config.Backups.Dir) },
+	}
+	if within(s.config.DataDir, files.Dir) {
+		s.Log.Warn().Msg("--backup-dir is inside --data-dir, so emptying that would delete the backups; name another")
 	}
 	due := time.Now().Add(files.due(time.Now()))
 	for sleep.For(ctx, min(time.Until(due), roomPeriod)) {
@@ -68,4 +72,9 @@ func (s *Shell) makeRoomOn(files shelf, size int64) error {
 		s.Log.Warn().Int("deleted", deleted).Msg("their disk has no room for all backups; give --backup-dir another")
 	}
 	return err
+}
+
+func within(outer, inner string) bool {
+	relative, err := filepath.Rel(outer, inner)
+	return err == nil && filepath.IsLocal(relative)
 }

@@ -217,7 +217,7 @@ const (
 	VolumeState_VOLUME_STATE_ACTIVE VolumeState = 1
 	// Its slot has got another. Its data stays until it is released.
 	VolumeState_VOLUME_STATE_REPLACED VolumeState = 2
-	// Its host is to erase it. This is final.
+	// Its host is to erase it.
 	VolumeState_VOLUME_STATE_RELEASED VolumeState = 3
 	// A person has released it. Until it is erased, it can be exported or given back to its slot.
 	VolumeState_VOLUME_STATE_SET_ASIDE VolumeState = 5
