@@ -76,10 +76,7 @@ func runSync(ctx context.Context, inv *invocation) error {
 	if _, err := inv.target(ctx); err != nil {
 		return err
 	}
-	var err error
-	if s.repo, err = gitsync.Open(ctx, inv.String("repo"), inv.String("branch")); err != nil {
-		return err
-	}
+	s.repo = gitsync.New(inv.String("repo"), inv.String("branch"))
 	defer s.repo.Close()
 	if inv.Bool("once") {
 		return s.pass(ctx)

@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -25,30 +27,63 @@ const (
 
 // A Repo is a private copy of one branch. It runs git, and so has the user's own credentials. Nothing is ever checked
 // out, so no link, hook, filter or attribute in the branch has any effect.
-type Repo struct{ url, ref, dir string }
-
-// Open makes an empty copy, which the caller must close. An empty branch means the repository's default.
-func Open(ctx context.Context, url, branch string) (r *Repo, err error) {
-	if r = (&Repo{url: url, ref: "HEAD"}); branch != "" {
-		r.ref = "refs/heads/" + branch
-	}
-	if r.dir, err = os.MkdirTemp("", "atoll-sync-"); err != nil {
-		return nil, err
-	}
-	if _, err := r.git(ctx, "", "init", "--quiet", "--bare"); err != nil {
-		return nil, errors.Join(err, r.Close())
-	}
-	return r, nil
+type Repo struct {
+	url, ref string
+	// dir is empty while there is no copy.
+	dir string
 }
 
-// Close removes the copy.
-func (r *Repo) Close() error { return os.RemoveAll(r.dir) }
+// New returns a repository that has yet to be fetched, which the caller must close. An empty branch means its default.
+func New(url, branch string) *Repo {
+	if branch == "" {
+		return &Repo{url: url, ref: "HEAD"}
+	}
+	return &Repo{url: url, ref: "refs/heads/" + branch}
+}
+
+// Close removes the copy. The next fetch makes another.
+func (r *Repo) Close() error {
+	dir := r.dir
+	r.dir = ""
+	return os.RemoveAll(dir)
+}
+
+// create makes an empty copy that names objects as the repository does, since git fetches only between such.
+func (r *Repo) create(ctx context.Context) error {
+	var err error
+	if r.dir, err = os.MkdirTemp("", "atoll-sync-"); err != nil {
+		return err
+	}
+	refs, err := r.git(ctx, "", "ls-remote", "--", r.url, r.ref)
+	if err != nil {
+		return err
+	}
+	format := "sha1"
+	if id, _, _ := strings.Cut(string(refs), "\t"); len(id) == hex.EncodedLen(sha256.Size) {
+		format = "sha256"
+	}
+	_, err = r.git(ctx, "", "init", "--quiet", "--bare", "--object-format="+format)
+	return err
+}
 
 // A Commit is the tip of the branch.
 type Commit struct{ ID, Subject string }
 
-// Fetch brings the copy up to date.
+// Fetch brings the copy up to date. After a failure it starts from a new copy, since git may have left a lock or half a pack.
 func (r *Repo) Fetch(ctx context.Context) (Commit, error) {
+	commit, err := r.fetch(ctx)
+	if err != nil {
+		return Commit{}, errors.Join(err, r.Close())
+	}
+	return commit, nil
+}
+
+func (r *Repo) fetch(ctx context.Context) (Commit, error) {
+	if r.dir == "" {
+		if err := r.create(ctx); err != nil {
+			return Commit{}, err
+		}
+	}
 	if _, err := r.git(ctx, "", "fetch", "--quiet", "--depth=1", "--no-tags", "--", r.url, "+"+r.ref+":refs/heads/synced"); err != nil {
 		return Commit{}, err
 	}
@@ -108,6 +143,8 @@ func (r *Repo) git(ctx context.Context, stdin string, args ...string) ([]byte, e
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "git", append([]string{"--git-dir", r.dir, "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}, args...)...)
 	cmd.Env, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = append(cmd.Environ(), "GIT_TERMINAL_PROMPT=0"), strings.NewReader(stdin), &stderr, time.Second
+	// An interrupt lets git end its own children. It is killed after the delay.
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	out, err := cmd.Output()
 	if err == nil {
 		return out, nil
