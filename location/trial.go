@@ -72,7 +72,8 @@ func compare(tables *records.Tables, stageKey string, stored, derived *pb.Replic
 			"do not use this build; report it as a bug")
 		return
 	}
-	if derived.Generation = stored.GetGeneration(); !proto.Equal(derived, stored) {
+	derived.Generation, derived.Succeeds = stored.GetGeneration(), stored.GetSucceeds()
+	if !proto.Equal(derived, stored) {
 		found.Warn("defaults", fmt.Sprintf("this build gives %s other values of %s, from the stage's next change on", unit, strings.Join(differing(stored, derived), ", ")),
 			"to keep the present ones, write them in the spec")
 	}

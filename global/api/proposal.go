@@ -28,6 +28,8 @@ type proposal struct {
 	next *pb.Revision
 	// locationsBefore is where the spec that the edit replaces runs.
 	locationsBefore []string
+	// revisionBefore is the id of that spec's revision.
+	revisionBefore string
 	// decides means that the edit settles an override or a conflict, which takes a revision even if the spec is the same.
 	decides bool
 }
@@ -39,6 +41,7 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 	p := &proposal{Draft: b.api.ledger.Open(edit.GetRef(), time.Now()), batch: b}
 	head, number := p.Rollout.GetTarget(), p.Head().GetNumber()
 	p.locationsBefore = head.GetLocations()
+	p.revisionBefore = head.GetInfo().GetId()
 	p.plan = &pb.ObjectPlan{Ref: edit.GetRef(), Revision: number, Version: number}
 	err := server.CheckPreconditions(edit, number, number)
 	if err != nil {
@@ -59,6 +62,7 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 	}
 	p.meetDeletedUser()
 	p.meetLocations()
+	p.plan.Warnings = append(p.plan.Warnings, spec.PortWarnings(p.plan.GetBefore().GetStage(), p.plan.GetAfter().GetStage(), p.next.GetLocations(), p.plan.GetRestarts())...)
 
 	same := head != nil && spec.Same(p.plan.GetBefore(), p.plan.GetAfter()) && slices.Equal(head.GetLocations(), p.next.GetLocations())
 	stray := slices.ContainsFunc(p.next.GetLeaving(), func(name string) bool { return !slices.Contains(head.GetLeaving(), name) })

@@ -79,10 +79,10 @@ func (a *API) admitTo(ctx context.Context, change *store.Change, project string,
 
 	request, edited := quota.Request{Before: quota.Use{}, After: quota.Use{}}, map[string]bool{}
 	for _, p := range stages {
-		request.Before.Add(quota.UseOf(p.plan.GetBefore().GetStage(), p.locationsBefore))
-		request.After.Add(quota.UseOf(p.plan.GetAfter().GetStage(), p.next.GetLocations()))
-		request.Before.Add(quota.GrowthOf(p.plan.GetBefore().GetStage(), p.locationsBefore).Use(p.Reports))
-		request.After.Add(quota.GrowthOf(p.plan.GetAfter().GetStage(), p.next.GetLocations()).Use(p.Reports))
+		before := quota.DemandOf(p.plan.GetBefore().GetStage(), p.locationsBefore)
+		after := quota.DemandOf(p.plan.GetAfter().GetStage(), p.next.GetLocations())
+		request.Before.Add(before.Use(p.revisionBefore, p.Reports))
+		request.After.Add(after.UseAfter(before, p.revisionBefore, p.Reports, p.plan.GetRestarts()))
 		edited[keys.Object(p.Ref)] = true
 	}
 	if !slices.ContainsFunc(limits, request.Raises) {

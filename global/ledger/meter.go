@@ -21,8 +21,7 @@ type meter struct {
 
 type reading struct {
 	revisionID string
-	use        quota.Use
-	growth     quota.Growth
+	demand     quota.Demand
 }
 
 // Use adds up what the newest specs of a project's stages request, leaving out those whose keys are in except.
@@ -36,9 +35,11 @@ func (l *Ledger) Use(ctx context.Context, project string, except map[string]bool
 		if err != nil && status.Code(err) != codes.DataLoss { // A damaged stage counts for nothing, or it would block the whole project.
 			return nil, err
 		}
-		if total.Add(read.use); read.growth != nil {
-			total.Add(read.growth.Use(l.tables.ReportsOn(row.Key)))
+		var reports map[string]*pb.Report
+		if read.demand.Varies() {
+			reports = l.tables.ReportsOn(row.Key)
 		}
+		total.Add(read.demand.Use(read.revisionID, reports))
 	}
 	return total, nil
 }
@@ -55,7 +56,7 @@ func (l *Ledger) read(ctx context.Context, key string, head *pb.Revision) (readi
 		return reading{}, err
 	}
 	stage, locations := revision.GetObject().GetStage(), revision.GetLocations()
-	known = reading{revisionID: head.GetInfo().GetId(), use: quota.UseOf(stage, locations), growth: quota.GrowthOf(stage, locations)}
+	known = reading{revisionID: head.GetInfo().GetId(), demand: quota.DemandOf(stage, locations)}
 	l.meter.mu.Lock()
 	defer l.meter.mu.Unlock()
 	l.meter.readings[key] = known

@@ -46,6 +46,16 @@ func (a *API) ListPods(ctx context.Context, request *pb.ListPodsRequest) (*pb.Li
 			response.Pods = append(response.Pods, info)
 		}
 	}
+	if request.GetWithClaims() && request.GetHost() != "" && response.GetNextPageToken() == "" {
+		for _, row := range a.tables.PodsByHost.Get("") {
+			if row.Value.GetClaimedHost() != request.GetHost() {
+				continue
+			}
+			if info, matches := show(row.Value); matches {
+				response.Pods = append(response.Pods, info)
+			}
+		}
+	}
 	return response, nil
 }
 
@@ -54,9 +64,12 @@ func (a *API) podFilter(live *Live, request *pb.ListPodsRequest) (func(*pb.Pod) 
 	labels, err := server.Selector(request.GetLabelSelector())
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return func(pod *pb.Pod) (*pb.PodInfo, bool) {
-		id := pod.GetIdentity()
+		id, host := pod.GetIdentity(), pod.GetHost()
+		if request.GetWithClaims() {
+			host = cmp.Or(host, pod.GetClaimedHost())
+		}
 		if pod == nil || !is(request.GetProject(), id.GetProject()) || !is(request.GetStage(), id.GetStage()) || !is(request.GetUnit(), id.GetUnit()) ||
-			!is(request.GetHost(), pod.GetHost()) || !labels.Matches(a.tables.Objects.Get(records.StageKey(pod)).Value.GetLabels()) {
+			!is(request.GetHost(), host) || !labels.Matches(a.tables.Objects.Get(records.StageKey(pod)).Value.GetLabels()) {
 			return nil, false
 		}
 		info := a.podInfo(live, live.Pod(pod))

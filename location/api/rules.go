@@ -56,7 +56,9 @@ func Rules(tables *records.Tables) server.Rules {
 		pb.LocationService_Exec_FullMethodName:     server.Needing(func(r *pb.ExecRequest) []access.Need { return pod(developer, r.GetExec().GetPod()) }).Audited(),
 		pb.LocationService_Download_FullMethodName: server.Needing(func(r *pb.DownloadRequest) []access.Need { return pod(developer, r.GetPath().GetPod()) }).Audited(),
 		pb.LocationService_Upload_FullMethodName:   server.Needing(func(r *pb.UploadRequest) []access.Need { return pod(developer, r.GetPath().GetPod()) }).Audited(),
-		pb.LocationService_StartRun_FullMethodName: server.InProject(developer).Audited(),
+
+		pb.LocationService_StartRun_FullMethodName:   server.InProject(developer).Audited(),
+		pb.LocationService_CancelRuns_FullMethodName: server.InProject(developer).Audited(),
 
 		pb.LocationService_ExportVolume_FullMethodName:   server.Needing(func(r *pb.ExportVolumeRequest) []access.Need { return volumes(r.GetId()) }).Audited(),
 		pb.LocationService_ImportVolume_FullMethodName:   server.Needing(func(r *pb.ImportVolumeRequest) []access.Need { return in(onCall, r.GetVolume().GetProject()) }).Audited(),

@@ -82,6 +82,44 @@ func (a *API) StartRun(ctx context.Context, request *pb.StartRunRequest) (*pb.St
 	})
 }
 
+// CancelRuns implements LocationService.
+func (a *API) CancelRuns(ctx context.Context, request *pb.CancelRunsRequest) (*pb.CancelRunsResponse, error) {
+	caller, err := rpc.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, unit := keys.Stage(request.GetProject(), request.GetStage()), request.GetUnit()
+	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.CancelRunsResponse, error) {
+		object, row, now := a.tables.Objects.Get(key), a.tables.Jobs.Get(key), time.Now()
+		name := request.GetStage() + "/" + unit
+		if row.Value.GetUnits()[unit] == nil && a.setOf(key, unit).GetBatch() == nil {
+			return nil, status.Errorf(codes.NotFound, "%s has no batch unit %s", a.name, name)
+		}
+		stage := planner.Snapshot{Jobs: row.Value, Version: object.Value.GetVersion(), Attempt: object.Value.GetBase().GetAttempt(), Now: now}
+		job, numbers := planner.CancelRuns(stage, unit, request.GetNumber(), caller.Name)
+		switch {
+		case len(numbers) > 0:
+		case request.GetNumber() == 0:
+			return nil, status.Errorf(codes.FailedPrecondition, "no run of %s is going in %s", name, a.name)
+		default:
+			return nil, status.Errorf(codes.FailedPrecondition, "run %d of %s is not going in %s", request.GetNumber(), name, a.name)
+		}
+		jobs := &pb.Jobs{Units: maps.Clone(row.Value.GetUnits())}
+		jobs.Units[unit] = job
+		a.tables.Objects.Expect(change, object)
+		a.tables.Jobs.Swap(change, row, jobs)
+		var events []*pb.Event
+		for _, number := range numbers {
+			events = append(events, &pb.Event{
+				Type: pb.EventType_EVENT_TYPE_RUN, Revision: object.Value.GetBase().GetInfo().GetNumber(), Location: a.name,
+				Author: caller.Name, Message: fmt.Sprintf("run %d of %s is cancelled (manual)", number, unit),
+			})
+		}
+		a.shell.Events.Append(change, object.Value.GetRef(), now, events...)
+		return &pb.CancelRunsResponse{Numbers: numbers}, nil
+	})
+}
+
 // checkBeforeInForce refuses a before job that the spec in force does not have. The location holds
 // the one that it was last asked for, which goes ahead of its revision and outlasts a rollback.
 func (a *API) checkBeforeInForce(object *pb.LocalObject, held *pb.ReplicaSet) error {

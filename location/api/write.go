@@ -143,6 +143,7 @@ func (a *API) draft(ctx context.Context, edit *pb.Edit, options *pb.WriteOptions
 			plan.UsedBy = append(plan.UsedBy, row.Value.GetRef().GetName())
 		}
 	}
+	plan.Warnings = append(plan.Warnings, spec.PortWarnings(plan.GetBefore().GetStage(), plan.GetAfter().GetStage(), []string{a.name}, plan.GetRestarts())...)
 	if plan.GetAfter().GetUser() != nil && plan.GetBefore() == nil && plan.GetVersion() > 0 {
 		plan.Warnings = append(plan.Warnings, "there has been a user of this name here, whose certificates will work again")
 	}

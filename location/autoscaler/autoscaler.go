@@ -4,7 +4,6 @@ package autoscaler
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -92,59 +91,33 @@ func (a *autoscaler) scale(object store.Row[*pb.LocalObject], budget *budget, no
 	row := a.Tables.Scales.Get(object.Key).Discarding()
 	snapshot, _ := a.Snapshot(object, now)
 	snapshot.Scales = row.Value // The very version that the change will assume.
-	condition := snapshot.Condition
-	next, histories := &pb.Scales{Units: map[string]*pb.UnitScale{}, LossEpoch: condition.GetLossEpoch()}, map[string]planner.History{}
-	var events []*pb.Event
-	for _, set := range object.Value.GetReplicaSets() {
-		if set.GetAutoscale() == nil {
-			continue
+	// A host measures over one period, and its report stands for another.
+	window := 2 * a.Fleet.HeartbeatPeriod()
+	usage := func(pod replicas.Pod) *pb.Usage {
+		if now.Sub(a.Fleet.LastSeen(pod.GetHost())) > window {
+			return nil
 		}
-		set, unit := snapshot.Count(set), set.GetUnit()
-		situation := planner.Situation{Set: set, Sample: planner.Measure(set, a.serving(snapshot.Pods, unit, now), now), Unsteady: unsteady(condition)}
-		situation.Room, situation.Quota = budget.room(set)
-		var decision planner.Decision
-		decision, histories[unit] = planner.Decide(a.histories[object.Key][unit], situation)
-		budget.spend(set, decision.Count)
-
-		was := row.Value.GetUnits()[unit]
-		if next.Units[unit] = was; was == nil || was.GetCount() != decision.Count {
-			next.Units[unit] = &pb.UnitScale{Count: decision.Count, Lowest: min(snapshot.Lowest(set), decision.Count), Version: snapshot.Version}
-		}
-		if decision.Reason == "" && was != nil && was.GetCount() != decision.Count {
-			decision.Reason = fmt.Sprintf("goes from %d to %d: the spec in force has min %d and max %d", was.GetCount(), decision.Count, set.GetAutoscale().GetMin(), set.GetAutoscale().GetMax())
-		}
-		if decision.Reason != "" {
-			events = append(events, &pb.Event{
-				Type: pb.EventType_EVENT_TYPE_SCALED, Revision: object.Value.GetBase().GetInfo().GetNumber(), Location: string(a.shell.Scope()), Message: unit + " " + decision.Reason,
-			})
-		}
+		return a.Fleet.Usage(pod.GetHost(), pod.GetIdentity().GetId())
 	}
-	if a.histories[object.Key] = histories; len(events) == 0 && proto.Equal(next, row.Value) {
+	stage := planner.Stage{Snapshot: snapshot, Usage: usage, Window: window, Unsteady: unsteady(snapshot.Condition), Quota: budget}
+	plan := planner.Scale(stage, a.histories[object.Key])
+	a.histories[object.Key] = plan.Histories
+	if len(plan.News) == 0 && proto.Equal(plan.Scales, row.Value) {
 		return nil
+	}
+
+	var events []*pb.Event
+	for _, message := range plan.News {
+		events = append(events, &pb.Event{
+			Type: pb.EventType_EVENT_TYPE_SCALED, Revision: object.Value.GetBase().GetInfo().GetNumber(),
+			Location: string(a.shell.Scope()), Message: message,
+		})
 	}
 	change := &store.Change{}
 	a.Tables.Objects.Expect(change, object)
-	a.Tables.Scales.Swap(change, row, next)
+	a.Tables.Scales.Swap(change, row, plan.Scales)
 	a.shell.Events.Append(change, object.Value.GetRef(), now, events...)
 	return change
-}
-
-// serving returns those of a unit's pods that bear its load, or that may: all but those that are starting or stopping.
-func (a *autoscaler) serving(pods []replicas.Pod, unit string, now time.Time) (serving []planner.Pod) {
-	// A host measures over one period, and its report stands for another.
-	age := 2 * a.Fleet.HeartbeatPeriod()
-	for _, pod := range pods {
-		starting := !pod.GetStatus().GetReady() && pod.GetReadyUntil() == nil
-		if pod.GetIdentity().GetUnit() != unit || pod.GetStop() != nil || starting {
-			continue
-		}
-		var usage *pb.Usage
-		if pod.Ready() && now.Sub(pod.GetReadySince().AsTime()) >= age && now.Sub(a.Fleet.LastSeen(pod.GetHost())) <= age {
-			usage = a.Fleet.Usage(pod.GetHost(), pod.GetIdentity().GetId())
-		}
-		serving = append(serving, planner.Pod{Usage: usage})
-	}
-	return serving
 }
 
 func unsteady(condition *pb.Condition) bool {

@@ -29,12 +29,12 @@ func (a *autoscaler) budget(project string) *budget {
 		return b
 	}
 	for _, row := range a.Tables.Objects.List(keys.Project(pb.Kind_KIND_STAGE, project)) {
-		var snapshot replicas.Snapshot
-		if records.IsAutoscaled(row.Value) {
+		snapshot := replicas.Snapshot{Sets: records.Sets(row.Value)}
+		if records.IsAutoscaled(row.Value) || a.Tables.Jobs.Get(row.Key).Exists() {
 			snapshot, _ = a.Snapshot(row, time.Time{})
 		}
-		for _, set := range records.Sets(row.Value) {
-			b.used.AddSet(b.location, snapshot.Count(set))
+		for _, set := range snapshot.ActiveSets() {
+			b.used.AddSet(b.location, set)
 		}
 	}
 	return b
@@ -47,8 +47,8 @@ func (b *budget) of(set *pb.ReplicaSet, pods uint32) quota.Use {
 	return use
 }
 
-// room returns the highest count that a set can have, and says which limit sets that.
-func (b *budget) room(set *pb.ReplicaSet) (most uint32, why string) {
+// Room implements planner.Quota.
+func (b *budget) Room(set *pb.ReplicaSet) (most uint32, why string) {
 	most = math.MaxUint32
 	each := b.of(set, 1)
 	for _, limit := range b.limits {
@@ -62,8 +62,8 @@ func (b *budget) room(set *pb.ReplicaSet) (most uint32, why string) {
 	return most, why
 }
 
-// spend takes a set's growth from what is left. What it gives up is free from the next pass.
-func (b *budget) spend(set *pb.ReplicaSet, count uint32) {
+// Spend implements planner.Quota. What a set gives up is free from the next pass.
+func (b *budget) Spend(set *pb.ReplicaSet, count uint32) {
 	if count > set.GetReplicas() {
 		b.used.Add(b.of(set, count-set.GetReplicas()))
 	}

@@ -66,8 +66,10 @@ func withStatus(old *pb.Pod, status *pb.PodStatus, now time.Time) *pb.Pod {
 	// A restart between two ready reports is a lapse too.
 	lapsed := !old.GetStatus().GetReady() || status.GetRestarts() != old.GetStatus().GetRestarts()
 	if !status.GetReady() {
-		if pod.ReadySince = nil; old.GetStatus().GetReady() {
+		pod.ReadySince = nil
+		if old.GetStatus().GetReady() {
 			pod.ReadyUntil = timestamppb.New(now)
+			pod.RestartsWhenReady = old.GetStatus().GetRestarts()
 		}
 	} else if lapsed {
 		pod.ReadySince = timestamppb.New(now)

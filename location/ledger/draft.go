@@ -5,11 +5,13 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/deps"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
@@ -149,6 +151,7 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, inputs supply
 	if err := d.keepInputsOf(content); err != nil {
 		return err
 	}
+	before := d.Object.GetReplicaSets()
 	generations := map[string]uint64{}
 	for _, set := range d.Object.GetReplicaSets() {
 		generations[set.GetUnit()] = set.GetGeneration()
@@ -162,7 +165,14 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, inputs supply
 		// Written even if it is there: the controller may be collecting it at this moment.
 		d.ledger.tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), template)
 	}
+	planner.NoteSuccession(before, d.Object.GetReplicaSets(), d.hasPods)
 	return nil
+}
+
+func (d *Draft) hasPods(unit string) bool {
+	return slices.ContainsFunc(d.ledger.tables.PodsByStage.Get(d.row.Key), func(row store.Row[*pb.Pod]) bool {
+		return row.Value.GetIdentity().GetUnit() == unit
+	})
 }
 
 // Resume notes that an operator has let the spec in force take over, whose templates may have been damaged.

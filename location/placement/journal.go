@@ -96,6 +96,11 @@ func (j *journal) Submit(pod scheduler.Pod) {
 	j.Cell.Submit(pod)
 }
 
+func (j *journal) Claim(pod scheduler.Pod, host string) {
+	j.arrive(pod)
+	j.Cell.Claim(pod, host)
+}
+
 func (j *journal) Bind(pod scheduler.Pod, host string) {
 	if j.Host(host).Name == "" {
 		j.SetHost(scheduler.Host{Name: host})

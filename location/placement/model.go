@@ -2,7 +2,6 @@ package placement
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/atoll-platform/atoll/location/scheduler"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -34,23 +33,4 @@ func (l *Loop) noteImages(pod *pb.Pod) {
 			l.dirty.Mark(subject{host: pod.GetHost()})
 		}
 	}
-}
-
-func model(pod *pb.Pod) scheduler.Pod {
-	return scheduler.Pod{
-		ID:      pod.GetIdentity().GetId(),
-		Project: pod.GetIdentity().GetProject(),
-		Group:   groupOf(pod),
-		Band:    scheduler.BandOf(pod.GetNeeds()),
-		Needs:   scheduler.NeedsOf(pod.GetNeeds()),
-		Wants:   scheduler.WantsOf(pod.GetNeeds()),
-	}
-}
-
-// groupOf groups a pod with those of its own template and generation. Counting the
-// pods that it replaces would leave a unit bunched up once they had gone.
-func groupOf(pod *pb.Pod) string {
-	id := pod.GetIdentity()
-	digest := id.GetTemplate()[:min(8, len(id.GetTemplate()))]
-	return id.GetProject() + "/" + id.GetStage() + "/" + id.GetUnit() + "@" + digest + "." + strconv.FormatUint(id.GetGeneration(), 10)
 }

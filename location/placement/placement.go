@@ -31,6 +31,13 @@ type subject struct {
 	host, pod, usage string
 }
 
+// A submission is a pod that waits.
+type submission struct {
+	scheduler.Pod
+	// tiedTo is the host that it is pinned to or has a claim on, or empty.
+	tiedTo string
+}
+
 // A Loop places pods for one term. It is safe for concurrent use.
 type Loop struct {
 	shell  *server.Shell
@@ -39,8 +46,8 @@ type Loop struct {
 	fleet  *fleet.Fleet
 	dirty  *queue.Queue[subject]
 
-	// waiting has the pending pods as they were submitted, and pinned their ids by the host that they need.
-	waiting map[string]scheduler.Pod
+	// waiting has the pending pods as they were submitted, and pinned their ids by the host that they need or claim.
+	waiting map[string]submission
 	pinned  map[string]map[string]struct{}
 	// evicted has the time at which each slot lost its pod.
 	evicted   map[slot]time.Time
@@ -58,7 +65,7 @@ type Loop struct {
 func New(shell *server.Shell, term *store.Term, tables *records.Tables, hosts *fleet.Fleet) *Loop {
 	return &Loop{
 		shell: shell, term: term, tables: tables, fleet: hosts, dirty: queue.New[subject](),
-		waiting: map[string]scheduler.Pod{}, pinned: map[string]map[string]struct{}{},
+		waiting: map[string]submission{}, pinned: map[string]map[string]struct{}{},
 		evicted: map[slot]time.Time{}, estimates: map[string]*estimate{}, images: map[string][]string{},
 		built: make(chan struct{}), cell: journal{Cell: scheduler.NewCell(scheduler.Default())},
 	}
@@ -70,8 +77,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	defer l.fleet.Subscribe(func(host string) { l.dirty.Mark(subject{host: host}) })()
 	l.fleet.OnUsage(func(host string) { l.dirty.Mark(subject{usage: host}) })
 	defer l.tables.Pods.Subscribe(func(before, after store.Row[*pb.Pod]) {
-		was, is := before.Value, after.Value
-		if before.Exists() != after.Exists() || was.GetHost() != is.GetHost() || (was.GetStop() == nil) != (is.GetStop() == nil) || spec.Finished(is.GetStatus()) {
+		if ChangesTheModel(before.Value, after.Value) {
 			l.dirty.Mark(subject{pod: after.Key})
 		}
 	})()
@@ -125,7 +131,7 @@ func (l *Loop) refreshPod(id string) (pending bool) {
 	case pod.GetHost() == "":
 		return true
 	default:
-		l.cell.Bind(model(pod), pod.GetHost())
+		l.cell.Bind(Model(pod), pod.GetHost())
 		l.noteImages(pod)
 		if pod.GetStop() != nil {
 			l.cell.Stopping(id)
@@ -146,23 +152,32 @@ func (l *Loop) submit(ids []string) {
 		return cmp.Or(a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()), strings.Compare(a.GetIdentity().GetId(), b.GetIdentity().GetId()))
 	})
 	for _, pod := range pods {
-		wanted := model(pod)
-		wanted.Needs.Host, wanted.Avoid = l.pin(pod), l.refusers(pod)
-		wanted.Displaced, wanted.Needs.Daemon = l.displaced(pod), pod.GetForHost() != ""
+		claimedHost := l.tables.Hosts.Get(pod.GetClaimedHost())
+		wanted, claimed := Waiting(pod, Circumstances{
+			Pin:       l.pin(pod),
+			Refusers:  l.refusers(pod),
+			Displaced: l.displaced(pod),
+			ClaimLost: !claimedHost.Exists() || claimedHost.Value.GetLost(),
+		})
+		host := cmp.Or(wanted.Needs.Host, claimed)
 		l.forget(wanted.ID)
-		l.waiting[wanted.ID] = wanted
-		if host := wanted.Needs.Host; host != "" {
+		l.waiting[wanted.ID] = submission{Pod: wanted, tiedTo: host}
+		if host != "" {
 			if l.pinned[host] == nil {
 				l.pinned[host] = map[string]struct{}{}
 			}
 			l.pinned[host][wanted.ID] = struct{}{}
 		}
-		l.cell.Submit(wanted)
+		if claimed != "" {
+			l.cell.Claim(wanted, claimed)
+		} else {
+			l.cell.Submit(wanted)
+		}
 	}
 }
 
 func (l *Loop) forget(id string) {
-	host := l.waiting[id].Needs.Host
+	host := l.waiting[id].tiedTo
 	delete(l.waiting, id)
 	if delete(l.pinned[host], id); len(l.pinned[host]) == 0 {
 		delete(l.pinned, host)
@@ -195,15 +210,15 @@ func (l *Loop) record(ctx context.Context, decisions []scheduler.Decision) {
 		}
 		change := changes[changeOf[i]]
 		l.evict(change, row.Value, decision.Victims)
-		if !placed && len(decision.Victims) == 0 && decision.Reason == row.Value.GetPendingReason() {
+		known := decision.Reason == row.Value.GetPendingReason() && decision.Host == row.Value.GetClaimedHost()
+		if !placed && len(decision.Victims) == 0 && known {
 			continue
 		}
 		pod := store.Shallow(row.Value)
-		pod.PendingReason, pod.Displaced = decision.Reason, !placed && (pod.GetDisplaced() || l.waiting[decision.Pod].Displaced)
+		Note(pod, l.tables.Pods.Get(pod.GetHandover().GetFrom()).Value, decision, l.waiting[decision.Pod].Displaced)
 		if placed {
 			l.forget(decision.Pod)
 			delete(l.evicted, slotOf(pod))
-			pod.Host, pod.LastResort, pod.PlacementReason = decision.Host, decision.Choice.Rank.Refused > 0, decision.Choice.String()
 			pod.Volumes = l.bindVolumes(change, pod)
 		}
 		l.tables.Pods.Swap(change, row, pod)

@@ -166,7 +166,7 @@ func (l *Loop) Room(ctx context.Context, more []*pb.MorePods) (*pb.Room, error) 
 		id.Template, id.Generation = set.GetTemplate(), set.GetGeneration()
 		for range m.GetCount() {
 			id.Id = fmt.Sprint("more/", len(scenario.More))
-			scenario.More = append(scenario.More, model(&pb.Pod{Identity: id, Needs: set.GetNeeds()}))
+			scenario.More = append(scenario.More, Model(&pb.Pod{Identity: id, Needs: set.GetNeeds()}))
 		}
 	}
 	cell, err := l.Checkpoint(ctx, false)

@@ -61,6 +61,7 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
 	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
 	swapped := c.orderData(change, rows, actions.Data[:min(len(actions.Data), actionsPerPass)])
+	c.release(change, rows, actions.Release[:min(len(actions.Release), actionsPerPass)])
 	c.remember(change, key, &pb.Refusals{Units: actions.Refusals})
 	c.recordJobs(change, jobs, &pb.Jobs{Units: actions.Jobs})
 	c.collect(change, key, snapshot)
@@ -84,9 +85,23 @@ func (c *controller) stop(change *store.Change, rows []store.Row[*pb.Pod], stops
 			pod.Stop = &pb.StopOrder{Reason: stop.Reason, Time: timestamppb.New(now), KeepLogs: stop.KeepLogs}
 			c.Tables.Pods.Swap(change, row, pod)
 		}
-		notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))
+		if stop.Heir != "" {
+			c.Tables.Pods.Expect(change, find(rows, stop.Heir))
+		}
+		if !stop.Quiet {
+			notes = append(notes, fmt.Sprintf("%s (%s)", stop.Pod, stop.Reason))
+		}
 	}
 	return notes
+}
+
+func (c *controller) release(change *store.Change, rows []store.Row[*pb.Pod], pods []string) {
+	for _, id := range pods {
+		row := find(rows, id)
+		pod := proto.CloneOf(row.Value)
+		pod.KeptRoom = nil
+		c.Tables.Pods.Swap(change, row, pod)
+	}
 }
 
 func (c *controller) orderData(change *store.Change, rows []store.Row[*pb.Pod], orders []planner.DataOrder) (swapped []string) {
@@ -127,25 +142,12 @@ func (c *controller) remember(change *store.Change, key string, refusals *pb.Ref
 
 func (c *controller) create(change *store.Change, stage *pb.Ref, creates []planner.Create, now time.Time) (notes []string) {
 	for _, create := range creates {
-		set := create.Set
-		id := fmt.Sprintf("%s-%s-%d-%s", stage.GetName(), set.GetUnit(), create.Slot, ids.Short())
-		c.Tables.Pods.Swap(change, store.Row[*pb.Pod]{Key: id}, &pb.Pod{
-			Identity: &pb.PodIdentity{
-				Id:         id,
-				Project:    stage.GetProject(),
-				Stage:      stage.GetName(),
-				Unit:       set.GetUnit(),
-				Slot:       create.Slot,
-				Template:   set.GetTemplate(),
-				Generation: set.GetGeneration(),
-				Run:        create.Run,
-			},
-			ForHost: create.Host,
-			Needs:   set.GetNeeds(),
-			Data:    set.GetData(),
-			Created: timestamppb.New(now),
-		})
-		notes = append(notes, fmt.Sprintf("%s (%s)", id, create.Reason))
+		pod := create.Record(stage, ids.Short(), now)
+		id := pod.GetIdentity().GetId()
+		c.Tables.Pods.Swap(change, store.Row[*pb.Pod]{Key: id}, pod)
+		if !create.Quiet {
+			notes = append(notes, fmt.Sprintf("%s (%s)", id, create.Reason))
+		}
 	}
 	return notes
 }

@@ -61,7 +61,9 @@ func (v View) Snapshot(object store.Row[*pb.LocalObject], now time.Time) (planne
 	rows := v.Tables.PodsByStage.Get(object.Key)
 	snapshot := planner.Snapshot{Sets: records.Sets(object.Value), Version: object.Value.GetVersion(), Pods: make([]planner.Pod, len(rows)), Now: now}
 	snapshot.Attempt, snapshot.Deleted = object.Value.GetBase().GetAttempt(), object.Value.GetBase().GetDeleted()
-	if snapshot.NoSpec = !ledger.HasSpec(object.Value); object.Value.GetOverride() == nil {
+	snapshot.NoSpec = !ledger.HasSpec(object.Value)
+	if object.Value.GetOverride() == nil {
+		snapshot.OnTrial = object.Value.GetBase().GetOutcome() != pb.Outcome_OUTCOME_COMPLETED
 		snapshot.Spared = object.Value.GetBase().GetSpared()
 	}
 	snapshot.Jobs, snapshot.Refusals = v.Tables.Jobs.Get(object.Key).Value, v.Tables.Refusals.Get(object.Key).Value

@@ -42,6 +42,13 @@ type entry struct {
 	standing    standing
 	reservation Resources
 	choice      Choice
+
+	// heir is a claim on this pod's very room, and inPlaceOf leads back from it. The two count as the larger of them.
+	heir, inPlaceOf *entry
+	// awaitedOn has the hosts on which a claim waits for this pod to leave.
+	awaitedOn []*machine
+	// aside means that the pod is out of its host's accounts for a moment, while its heir is judged.
+	aside bool
 }
 
 // A standing is how firmly a pod holds its room.
@@ -93,9 +100,9 @@ func (c *Cell) RemoveHost(name string) bool {
 func (c *Cell) Submit(pod Pod) { c.enqueue(c.admit(pod)) }
 
 // Bind records that a pod is on a host, whether or not it fits. The host need not be known yet.
-// Binding a pod where it already is changes nothing, so a caller may echo the cell's own decisions.
+// Binding a pod where it already is, with the same needs, changes nothing, so a caller may echo the cell's decisions.
 func (c *Cell) Bind(pod Pod, host string) {
-	if e := c.pods[pod.ID]; e != nil && e.host != nil && e.host.Name == host && e.standing != claiming {
+	if host != "" && c.HostOf(pod.ID) == host && c.pods[pod.ID].Needs.holdsAsMuchAs(pod.Needs) {
 		return
 	}
 	c.attach(c.admit(pod), c.machine(host), settled)
@@ -113,6 +120,7 @@ func (c *Cell) Reserve(id string, reservation Resources) {
 	if !reservation.Covers(e.reservation) {
 		c.loosen(e.host)
 	}
+	c.separate(e)
 	e.host.count(e, -1)
 	e.reservation = reservation
 	e.host.count(e, +1)
@@ -201,6 +209,10 @@ func (c *Cell) attach(e *entry, m *machine, s standing) {
 
 func (c *Cell) detach(e *entry) {
 	m := e.host
+	c.separate(e)
+	for _, other := range e.awaitedOn {
+		c.loosen(other)
+	}
 	m.count(e, -1)
 	m.pods = slices.DeleteFunc(m.pods, func(other *entry) bool { return other == e })
 	c.inBand[e.Band]--

@@ -32,7 +32,7 @@ type classKey struct {
 	project, shape string
 	displaced      bool
 	group          string // if it has limits
-	pod            string // if classes are off
+	pod            string // if classes are off, or it is an heir, which fits where no other does
 }
 
 func (c *Cell) classOf(pod Pod) classKey {
@@ -40,7 +40,7 @@ func (c *Cell) classOf(pod Pod) classKey {
 	if pod.Needs.MaxPerHost > 0 || pod.Needs.MaxPerRack > 0 {
 		key.group = pod.Group
 	}
-	if !c.config.Classes {
+	if !c.config.Classes || pod.isHeir() {
 		key.pod = pod.ID
 	}
 	return key

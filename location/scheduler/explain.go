@@ -37,10 +37,11 @@ func (c *Cell) Explain(id string) (x Explanation, known bool) {
 	if e.host != nil {
 		x.Outcome, x.Host, x.Choice = Placed, e.host.Name, e.choice
 		if e.standing == claiming {
-			x.Outcome, x.Reason = Claimed, claimReason(e.host)
+			x.Outcome, x.Reason = Claimed, c.claimReason(e)
 		}
 		return x, true
 	}
+	defer c.setAside(e).restore()
 	var counts tally[Cause]
 	nearest, misses := map[verdict]*machine{}, Cause(0)
 	hosts := c.deck

@@ -15,18 +15,31 @@ type machine struct {
 
 // count adds a pod to the accounts, or with a sign of -1 takes it out.
 func (m *machine) count(e *entry, sign int) {
-	m.reserved = m.reserved.Plus(e.reservation.times(sign))
-	if e.Band.Production() {
-		m.promised = m.promised.Plus(e.Needs.times(sign))
+	reserved, promised := e.reservation, e.promise()
+	var shared map[string]int64
+	if p := e.inPlaceOf; p != nil {
+		reserved = reserved.Minus(p.reservation).AtLeast(Resources{})
+		promised = promised.Minus(p.promise()).AtLeast(Resources{})
+		shared = p.Needs.Counted
 	}
+	m.reserved = m.reserved.Plus(reserved.times(sign))
+	m.promised = m.promised.Plus(promised.times(sign))
 	for name, n := range e.Needs.Counted {
-		m.counted.add(name, sign*int(n))
+		m.counted.add(name, sign*int(max(0, n-shared[name])))
 	}
 	for _, port := range e.Needs.Ports {
 		m.ports.add(port, sign)
 	}
 	e.group.count(m, sign)
 	m.scores = scoreCache{}
+}
+
+// promise is what a pod may count on, whatever it is using.
+func (e *entry) promise() Resources {
+	if e.Band.Production() {
+		return e.Needs.Resources
+	}
+	return Resources{}
 }
 
 // free returns the room for a pod of a band. Every pod must fit beside the reservations. A production

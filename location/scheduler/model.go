@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/bits"
 	"slices"
 	"strings"
@@ -66,6 +67,8 @@ type Pod struct {
 	Avoid []string
 	// Displaced means that it replaces an evicted pod. It evicts nothing, so evictions never cascade.
 	Displaced bool
+	// Handover is the zero value unless the pod is another's heir.
+	Handover Handover
 }
 
 // Needs decide where a pod fits.
@@ -95,6 +98,11 @@ func NeedsOf(n *pb.Needs) Needs {
 		needs.Ports = append(needs.Ports, uint16(port))
 	}
 	return needs
+}
+
+// holdsAsMuchAs reports whether two pods take the same from a host.
+func (n Needs) holdsAsMuchAs(other Needs) bool {
+	return n.Resources == other.Resources && maps.Equal(n.Counted, other.Counted) && slices.Equal(n.Ports, other.Ports)
 }
 
 // Wants decide between the hosts on which a pod fits.

@@ -36,11 +36,11 @@ func (c *Cell) mayEvict(e *entry) bool {
 	return e.ceiling() >= BestEffort && c.inBand[BestEffort] > 0 || e.ceiling() >= Batch && c.inBand[Batch] > 0
 }
 
-// preempt claims room for a pod that fits nowhere. The claim is counted beside the
-// victims, so that no other pod can take what they free.
-func (c *Cell) preempt(e *entry) (Decision, bool) {
+// preempt finds the host on which to make room for a pod that fits nowhere, or nil. The pod's
+// claim is then counted beside the victims, so that no other pod can take what they free.
+func (c *Cell) preempt(e *entry) (*machine, Choice, []*entry) {
 	if !c.mayEvict(e) {
-		return Decision{}, false
+		return nil, Choice{}, nil
 	}
 	var best eviction
 	var chosen candidate
@@ -59,18 +59,8 @@ func (c *Cell) preempt(e *entry) (Decision, bool) {
 		}
 		return true
 	})
-	if best.host == nil {
-		return Decision{}, false
-	}
-	c.attach(e, best.host, claiming)
 	choice.Rank = chosen.rank
-	e.choice = choice
-	claim := Decision{Pod: e.ID, Outcome: Claimed, Host: best.host.Name, Choice: choice, Reason: claimReason(best.host)}
-	for _, victim := range best.victims {
-		victim.standing = leaving
-		claim.Victims = append(claim.Victims, victim.ID)
-	}
-	return claim, true
+	return best.host, choice, best.victims
 }
 
 // makeRoom finds victims on a host: from the lowest bands that will do, and none that could be spared.
@@ -121,9 +111,10 @@ func (e *entry) bulk(other *entry) float64 {
 	return share(e.reservation.CPUMillis, other.Needs.CPUMillis) + share(e.reservation.MemoryBytes, other.Needs.MemoryBytes)
 }
 
+// takeOut passes over a pod whose room is its heir's, or has been taken out for one.
 func (m *machine) takeOut(match func(*entry) bool) (out []*entry) {
 	for _, p := range m.pods {
-		if match(p) {
+		if p.heir == nil && !p.aside && match(p) {
 			m.count(p, -1)
 			out = append(out, p)
 		}
@@ -134,33 +125,5 @@ func (m *machine) takeOut(match func(*entry) bool) (out []*entry) {
 func (m *machine) putBack(out []*entry) {
 	for _, p := range out {
 		m.count(p, +1)
-	}
-}
-
-// redeem places the pods whose claims on a host now fit. One that waiting cannot help, because the host
-// has closed or nobody is left to go, returns to its place in the queue.
-func (c *Cell) redeem(m *machine, tell func(Decision)) {
-	for {
-		waiting := slices.ContainsFunc(m.pods, func(p *entry) bool { return p.standing == leaving })
-		var lapsed *entry
-		for _, e := range m.pods {
-			if e.standing != claiming {
-				continue
-			}
-			m.count(e, -1)
-			v := m.judge(e)
-			m.count(e, +1)
-			switch {
-			case v == fits:
-				e.standing = settled
-				tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: e.choice})
-			case !waiting || v&^occupied != 0:
-				lapsed = e
-			}
-		}
-		if lapsed == nil {
-			return
-		}
-		c.Submit(lapsed.Pod) // The newest goes first, which may be enough for the others.
 	}
 }

@@ -29,7 +29,16 @@ type line struct {
 
 type lineKey struct {
 	band    Band
+	heirs   bool
 	project string
+}
+
+// lineOf puts heirs first in their band, and production's first of all, since no eviction could get their room back.
+func lineOf(pod Pod) lineKey {
+	if pod.isHeir() && pod.Band.Production() {
+		return lineKey{band: System, heirs: true, project: pod.Project}
+	}
+	return lineKey{band: pod.Band, heirs: pod.isHeir(), project: pod.Project}
 }
 
 func newQueue() queue {
@@ -52,7 +61,7 @@ func (c *Cell) enqueue(e *entry) {
 		}
 		var place lineKey
 		if c.config.Turns {
-			place = lineKey{e.Band, e.Project}
+			place = lineOf(e.Pod)
 		}
 		q.open(k, place)
 	}
@@ -108,6 +117,9 @@ func (q *queue) wake(k *class) {
 // turn, then by arrival. When place fails, the rest of that class is not offered.
 func (q *queue) serve(place func(*entry) bool) {
 	lines := btree.NewBTreeGOptions(func(a, b *line) bool {
+		if a.band == b.band && a.heirs != b.heirs {
+			return a.heirs
+		}
 		return cmp.Or(cmp.Compare(b.band, a.band), cmp.Compare(a.turn, b.turn)) < 0
 	}, btree.Options{NoLocks: true})
 	for _, k := range q.awake {

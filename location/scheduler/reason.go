@@ -53,8 +53,6 @@ func (c Choice) String() string {
 	}[c.By])
 }
 
-func claimReason(m *machine) string { return "waiting for pods on " + m.Name + " to stop" }
-
 // reason says why a pod is pending, when the best host got as far as this cause.
 func (c Cause) reason(needs Needs) string {
 	if needs.Daemon {

@@ -14,6 +14,7 @@ const (
 	Pending Outcome = iota
 	// Claimed means that room on a host is kept for the pod. The caller gives the victims
 	// a stop order and releases each when it is gone; a later pass then places the pod.
+	// An heir waits in the same way for the pod that it replaces, which is not among the victims.
 	Claimed
 	// Placed means that the pod is on the host, and may start.
 	Placed
@@ -62,7 +63,9 @@ func (c *Cell) offer(m *machine, classes map[*class]struct{}) {
 		if e.Needs.Host != "" {
 			k.nearest = 0 // Its only host may have got worse, too.
 		}
+		p := c.setAside(e)
 		v := k.test(m, e)
+		p.restore()
 		if v == fits {
 			k.vacant.hosts = append(k.vacant.hosts, m)
 		}
@@ -79,19 +82,35 @@ func (c *Cell) offer(m *machine, classes map[*class]struct{}) {
 
 // place finds a pod a host, or a claim on one. Otherwise its whole class is stuck.
 func (c *Cell) place(e *entry, tell func(Decision)) bool {
-	if m, choice := c.choose(e); m != nil {
+	p := c.setAside(e)
+	m, choice := c.choose(e)
+	var victims []*entry
+	fitsNow := m != nil
+	if !fitsNow {
+		m, choice, victims = c.preempt(e)
+	}
+	p.restore()
+	if m == nil {
+		c.queue.park(e.class)
+		e.class.announce(tell)
+		return false
+	}
+
+	e.choice = choice
+	if fitsNow && c.mayStartOn(m, e) {
 		c.attach(e, m, settled)
-		e.choice = choice
 		tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: choice})
 		return true
 	}
-	if claim, ok := c.preempt(e); ok {
-		tell(claim)
-		return true
+	c.attach(e, m, claiming)
+	c.await(e)
+	claim := Decision{Pod: e.ID, Outcome: Claimed, Host: m.Name, Choice: choice, Reason: c.claimReason(e)}
+	for _, victim := range victims {
+		victim.standing = leaving
+		claim.Victims = append(claim.Victims, victim.ID)
 	}
-	c.queue.park(e.class)
-	e.class.announce(tell)
-	return false
+	tell(claim)
+	return true
 }
 
 // announce tells a stuck class's pods why they wait, unless they know.

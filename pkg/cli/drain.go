@@ -1,8 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -52,41 +53,86 @@ func drain(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	host, began, leaving := inv.Args().First(), time.Now(), -1
+	host, began, said := inv.Args().First(), time.Now(), ""
+	waits := inv.Bool("wait") || inv.IsSet("timeout")
 	return until(ctx, func() (bool, error) {
-		pods, err := s.pods(ctx, podFilter{host: host})
+		progress, err := s.drainProgress(ctx, host)
 		if err != nil {
 			return false, err
 		}
-		movable := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.PodInfo) bool { return pod.GetStays() != "" })
-		staying := func(w *term.Writer) {
-			for _, pod := range pods {
-				if pod.GetStays() != "" && len(pod.GetPids()) > 0 {
-					w.Linef("  %s stays: %s", pod.GetId(), pod.GetStays())
-				}
-			}
-		}
-		switch waits := inv.Bool("wait") || inv.IsSet("timeout"); {
-		case inv.IsSet("timeout") && len(movable) > 0 && time.Since(began) > inv.Duration("timeout"):
-			return true, exitf(exitFailed, `%s still has %s to move, such as %s; the drain carries on, and "atoll explain %s" says what holds it up`,
-				host, view.Count(uint32(len(movable)), "pod"), movable[0].GetId(), movable[0].GetStage())
-		case waits && len(movable) > 0:
-			if len(movable) != leaving {
-				inv.stderr.Linef("%s: %s to go", host, view.Count(uint32(len(movable)), "pod"))
-			}
-			if leaving < 0 { // The wait may never end.
-				staying(inv.stderr)
-			}
-			leaving = len(movable)
-			return false, nil
-		case len(movable) > 0:
-			inv.stdout.Linef("%s in %s is draining, with %s to go", host, s.location, view.Count(uint32(len(movable)), "pod"))
-		default:
+		switch {
+		case progress.toGo == 0:
 			inv.stdout.Linef("%s in %s is drained", host, s.location)
+		case !waits:
+			inv.stdout.Linef("%s in %s is draining, with %s", host, s.location, progress)
+		case inv.IsSet("timeout") && time.Since(began) > inv.Duration("timeout"):
+			return true, exitf(exitFailed, `%s still has %s; the drain carries on, and "atoll explain %s" says more`,
+				host, progress, progress.stage)
+		default:
+			if progress.String() != said {
+				inv.stderr.Linef("%s: %s", host, progress)
+			}
+			if said == "" { // The wait may never end.
+				progress.nameStaying(inv.stderr)
+			}
+			said = progress.String()
+			return false, nil
 		}
-		staying(inv.stdout)
+		progress.nameStaying(inv.stdout)
 		return true, nil
 	})
+}
+
+// A drainProgress is how far a host's drain has come.
+type drainProgress struct {
+	toGo    uint32
+	staying []*pb.PodInfo
+	// stage is that of a pod that has yet to go, and obstacle says why a replacement there has no host, if one has none.
+	stage, obstacle string
+}
+
+func (s site) drainProgress(ctx context.Context, host string) (drainProgress, error) {
+	var progress drainProgress
+	pods, err := s.pods(ctx, podFilter{host: host, withClaims: true})
+	if err != nil {
+		return progress, err
+	}
+	var next *pb.PodInfo
+	for _, pod := range pods {
+		if pod.GetStays() != "" {
+			progress.staying = append(progress.staying, pod)
+			continue
+		}
+		progress.toGo++
+		next = cmp.Or(next, pod)
+	}
+	if next == nil {
+		return progress, nil
+	}
+	progress.stage = next.GetStage()
+	pending, err := s.pods(ctx, podFilter{
+		project: next.GetProject(), stage: next.GetStage(), unit: next.GetUnit(),
+		states: []pb.PodState{pb.PodState_POD_STATE_PENDING},
+	})
+	if len(pending) > 0 {
+		progress.obstacle = fmt.Sprintf("a new pod of %s/%s waits: %s", next.GetStage(), next.GetUnit(), term.Clean(pending[0].GetReason()))
+	}
+	return progress, err
+}
+
+func (p drainProgress) String() string {
+	if p.obstacle == "" {
+		return view.Count(p.toGo, "pod") + " to go"
+	}
+	return view.Count(p.toGo, "pod") + " to go; " + p.obstacle
+}
+
+func (p drainProgress) nameStaying(w *term.Writer) {
+	for _, pod := range p.staying {
+		if len(pod.GetPids()) > 0 {
+			w.Linef("  %s stays: %s", pod.GetId(), pod.GetStays())
+		}
+	}
 }
 
 func rebalanceCommand() *cli.Command {

@@ -77,6 +77,7 @@ func (inv *invocation) surveyPods(ctx context.Context) ([]*pb.PodInfo, error) {
 type podFilter struct {
 	project, stage, unit, id, host, labels string
 	states                                 []pb.PodState
+	withClaims                             bool
 }
 
 func (inv *invocation) podStates() ([]pb.PodState, error) {
@@ -92,6 +93,7 @@ func (s site) pods(ctx context.Context, filter podFilter) ([]*pb.PodInfo, error)
 	pods, err := allPages(func(token string) ([]*pb.PodInfo, string, error) {
 		page, err := ask(ctx, s.target, s.api.ListPods, &pb.ListPodsRequest{
 			Project: filter.project, Stage: filter.stage, Unit: filter.unit, Id: filter.id, Host: filter.host, States: filter.states, LabelSelector: filter.labels, PageToken: token,
+			WithClaims: filter.withClaims,
 		})
 		return page.GetPods(), page.GetNextPageToken(), err
 	})

@@ -52,10 +52,13 @@ func listRuns(ctx context.Context, inv *invocation) error {
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "run",
-		Usage:     "start a run of a batch unit now, in one location",
+		Usage:     "start a run of a batch unit now, or end one, in one location",
 		ArgsUsage: "STAGE/UNIT",
 		Flags: []cli.Flag{
-			switchFlag("wait", "wait for its end, and fail if it fails"), oneLocationFlag(), projectFlag(), outputFlag(),
+			switchFlag("wait", "wait for its end, and fail if it fails"),
+			switchFlag("cancel", "end the runs that are going, and start none"),
+			&cli.Uint64Flag{Name: "number", Usage: "with --cancel, end only run `N`", DefaultText: "all"},
+			oneLocationFlag(), projectFlag(), outputFlag(),
 		},
 		Action: action(startRun),
 	}
@@ -69,9 +72,15 @@ func startRun(ctx context.Context, inv *invocation) error {
 	if unit == "" {
 		return inv.misuse("name the unit too, as in %s/report", ref.GetName())
 	}
+	if inv.IsSet("number") && (!inv.Bool("cancel") || inv.Uint64("number") == 0) {
+		return inv.misuse(`--number needs --cancel, and the number of a run as "atoll runs" shows it`)
+	}
 	s, err := inv.answeringSite(ctx)
 	if err != nil {
 		return err
+	}
+	if inv.Bool("cancel") {
+		return cancelRuns(ctx, inv, s, ref, unit)
 	}
 	started, err := insist(ctx, s.target, s.api.StartRun, &pb.StartRunRequest{RequestId: ids.New(), Project: ref.GetProject(), Stage: ref.GetName(), Unit: unit})
 	if err != nil {
@@ -96,6 +105,32 @@ func startRun(ctx context.Context, inv *invocation) error {
 		default:
 			return true, exitf(exitFailed, "%s: %s: %s", name, spec.Word(run.GetState()), term.Clean(run.GetReason()))
 		}
+	})
+}
+
+// cancelRuns with --wait returns once the runs' pods have stopped.
+func cancelRuns(ctx context.Context, inv *invocation, s site, stage *pb.Ref, unit string) error {
+	cancelled, err := insist(ctx, s.target, s.api.CancelRuns, &pb.CancelRunsRequest{
+		RequestId: ids.New(), Project: stage.GetProject(), Stage: stage.GetName(), Unit: unit, Number: inv.Uint64("number"),
+	})
+	if err != nil {
+		return err
+	}
+	err = inv.print(encode.Message(cancelled), func() {
+		for _, number := range cancelled.GetNumbers() {
+			inv.stdout.Linef("run %d of %s in %s is cancelled", number, inv.Args().First(), s.location)
+		}
+	})
+	if err != nil || !inv.Bool("wait") {
+		return err
+	}
+	atWork := func(pod *pb.PodInfo) bool {
+		finished := spec.Finished(&pb.PodStatus{State: pod.GetState()})
+		return !finished && slices.Contains(cancelled.GetNumbers(), pod.GetRun())
+	}
+	return until(ctx, func() (bool, error) {
+		pods, err := s.pods(ctx, podFilter{project: stage.GetProject(), stage: stage.GetName(), unit: unit})
+		return !slices.ContainsFunc(pods, atWork), err
 	})
 }
 

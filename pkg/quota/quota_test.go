@@ -31,7 +31,7 @@ func read(t *testing.T, text string) *pb.Object {
 func useOf(t *testing.T, fields string) Use {
 	t.Helper()
 	fields = strings.ReplaceAll(fields, "POD", "containers: [{command: [app], resources: {cpu: 1, memory: 1Gi, disk: 2Gi, counted: {gpu: 1}}}]")
-	return UseOf(read(t, "{kind: Stage, name: shop, "+fields+"}").GetStage(), locations)
+	return DemandOf(read(t, "{kind: Stage, name: shop, "+fields+"}").GetStage(), locations).Use("", nil)
 }
 
 func TestUseIsPodsAtOnceTimesRequests(t *testing.T) {

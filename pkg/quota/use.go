@@ -44,20 +44,6 @@ type Account struct {
 // A Use is how much is requested in each account. Amounts stop at the largest int64, and never wrap.
 type Use map[Account]int64
 
-// UseOf returns what a stage requests in its locations. Nil requests nothing.
-func UseOf(stage *pb.Stage, locations []string) Use {
-	use := Use{}
-	for _, location := range locations {
-		for _, unit := range spec.Resolve(stage, location) {
-			use.AddSet(location, spec.ReplicaSetAmong(unit, stage, locations))
-		}
-	}
-	if _, set := spec.Before(stage); set != nil {
-		use.AddSet(stage.GetRollout().GetBefore().GetLocation(), set)
-	}
-	return use
-}
-
 // Add adds another use to u.
 func (u Use) Add(other Use) {
 	for account, amount := range other {

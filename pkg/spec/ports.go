@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -31,6 +32,33 @@ func HostPort(template *pb.PodTemplate, port *pb.Port) uint32 {
 		return cmp.Or(port.GetHostPort(), port.GetPort())
 	}
 	return port.GetHostPort()
+}
+
+// PortWarnings tells of the units whose update cannot go ahead without a spare host, because each new pod needs a port
+// of its host that the old one has. It leaves out those whose pods the change from before, which may be nil, does not replace.
+func PortWarnings(before, after *pb.Stage, locations, restarted []string) (warnings []string) {
+	for _, location := range locations {
+		for _, unit := range Resolve(after, location) {
+			if len(Needs(Template(unit)).GetHostPorts()) == 0 {
+				continue
+			}
+			set := ReplicaSet(unit)
+			if set.GetBatch() != nil || set.GetMaxUnavailable() > 0 || set.GetReplicas() == 0 {
+				continue
+			}
+			old := ByName(Resolve(before, location), unit.GetName())
+			if old != nil && ReplicaSet(old).GetTemplate() == set.GetTemplate() && !slices.Contains(restarted, unit.GetName()) {
+				continue
+			}
+			warning := fmt.Sprintf("unit %s takes port %d of its host, and starts a new pod before it stops the old: "+
+				"without a spare host, an update waits and fails; to stop first, give it update: {max_surge: 0}",
+				unit.GetName(), set.GetNeeds().GetHostPorts()[0])
+			if !slices.Contains(warnings, warning) {
+				warnings = append(warnings, warning)
+			}
+		}
+	}
+	return warnings
 }
 
 // ParseCIDR reads a range of IPv4 addresses, or a single one.

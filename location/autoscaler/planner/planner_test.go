@@ -103,8 +103,8 @@ func TestEachDecisionGivesItsNumbersOnce(t *testing.T) {
 }
 
 func TestTheTargetThatNeedsMostPodsWins(t *testing.T) {
-	set := spec.ReplicaSet(&pb.Unit{Containers: []*pb.Container{{}}, Autoscale: &pb.Autoscale{CpuPercent: new(uint32(50)), MemoryPercent: new(uint32(50))}})
-	sample := Measure(set, []Pod{{&pb.Usage{CpuMillis: 10, MemoryBytes: 96 << 20}}}, time.Time{})
+	set := spec.ReplicaSet(&pb.Unit{Containers: []*pb.Container{{}}, Autoscale: &pb.Autoscale{Max: new(uint32(2)), CpuPercent: new(uint32(50)), MemoryPercent: new(uint32(50))}})
+	sample := Measure(set, []Pod{{Usage: &pb.Usage{CpuMillis: 10, MemoryBytes: 96 << 20}}}, time.Time{})
 	if sample.Needed != 1.5 || !strings.HasPrefix(sample.Evidence, "memory is 75% of the request") {
 		t.Errorf("got %+v", sample)
 	}

@@ -5,6 +5,7 @@ package planner
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,8 +14,10 @@ import (
 
 // A Pod is what is known of one that serves, or that did.
 type Pod struct {
-	// Usage is nil unless it is fresh, and all of it was measured while the pod was ready.
+	// Usage is nil unless it is fresh, and none of it was measured while the pod was starting.
 	Usage *pb.Usage
+	// Faltering means that it was unready for some of that time, and so may have had less than its share of the load.
+	Faltering bool
 }
 
 // A Sample is the load on a unit at one moment. Pods that are starting bear none of it, and have no part in it.
@@ -78,8 +81,13 @@ func spell(number float64) string {
 }
 
 // Measure adds up what the pods of a set bear.
+//
+// An update or a drain adds pods beyond the count for a while. Much of what a pod uses it uses whatever the load, so
+// the sum would rise with them. They count towards the average, and no further.
 func Measure(set *pb.ReplicaSet, pods []Pod, now time.Time) Sample {
-	sample := Sample{At: now, Whole: len(pods) > 0}
+	count := int(set.GetReplicas())
+	faltering := slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Faltering })
+	sample := Sample{At: now, Whole: len(pods) > 0 && len(pods) <= count && !faltering}
 	for _, t := range targetsOf(set) {
 		sum, measured := 0.0, 0
 		for _, pod := range pods {
@@ -91,8 +99,13 @@ func Measure(set *pb.ReplicaSet, pods []Pod, now time.Time) Sample {
 			}
 		}
 		sample.Whole = sample.Whole && measured == len(pods)
-		if needed := sum / t.perPod; measured > 0 && needed >= sample.Needed {
-			sample.Needed, sample.Evidence = needed, fmt.Sprintf("%s, averaged over %d", t.spell(sum/float64(measured)), measured)
+		if measured == 0 {
+			continue
+		}
+		average := sum / float64(measured)
+		if needed := average * float64(min(measured, count)) / t.perPod; needed >= sample.Needed {
+			sample.Needed = needed
+			sample.Evidence = fmt.Sprintf("%s, averaged over %d", t.spell(average), measured)
 		}
 	}
 	sample.Blind = len(pods) > 0 && sample.Evidence == ""

@@ -33,8 +33,9 @@ func (u *unit) seatOn(hosts []Host) {
 	u.pods = slices.DeleteFunc(u.pods, Pod.lost)
 	for i, pod := range u.pods {
 		seat, suits := seats[pod.GetForHost()]
-		if u.pods[i].seat = seat; !suits {
-			u.pods[i].seat = u.set.GetReplicas()
+		if !suits {
+			seat = u.set.GetReplicas()
 		}
+		u.pods[i].sit(seat)
 	}
 }

@@ -75,7 +75,7 @@ func TestDataMovesThroughPodsInBatches(t *testing.T) {
 
 		{"a bad version stops at its batch", withData("2", 2, 0), "a0 sees=2, " + waiting, "", "a0: starting"},
 		{"and its rollback needs no turn", withData("1", 2, 0), "a0 sees=2, " + waiting, "swap a0, clear a1", "a0: starting"},
-		{"a pod that it crashes is replaced", withData("1", 1, 0), "a0 crashing sees=2", "stop a0, create a0", "a0 has yet to stop"},
+		{"a pod that it crashes is replaced", withData("1", 1, 0), "a0 crashing sees=2", "stop a0, create a0 beside a0", "a0 has yet to stop"},
 		{"a wrong digest fails the revision", withData("2", 1, 0), "a0 ready sees=1 corrupt=2", "", "!a0: data prices: corrupt"},
 		{"but not the next", withData("3", 1, 0), "a0 ready sees=1 corrupt=2", "fetch a0", "a0 is fetching"},
 		{"a host that cannot fetch holds up no other", withData("2", 2, 0), "a0 ready sees=1 cut=2, " + waiting, "swap a1", "a0: data prices: cut"},
@@ -86,7 +86,7 @@ func TestDataMovesThroughPodsInBatches(t *testing.T) {
 		s := snapshot(c.set, c.pods)
 		health := planner.Assess(s)
 		reason := map[bool]string{true: "!"}[health.GetCrashLoop()] + health.GetReason()
-		if got := describe(planner.Plan(s)); got != c.want || !strings.HasPrefix(reason, c.reason) || health.GetSettled() != (c.reason == "") {
+		if got := describe(granted(s)); got != c.want || !strings.HasPrefix(reason, c.reason) || health.GetSettled() != (c.reason == "") {
 			t.Errorf("%s: it plans %q, want %q; its health is %v, want %q", c.name, got, c.want, health, c.reason)
 		}
 	}

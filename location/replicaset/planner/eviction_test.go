@@ -21,8 +21,9 @@ func TestASlotThatIsEvictedAgainAndAgainWaitsLongerEachTime(t *testing.T) {
 	evict := func() time.Duration {
 		evicted++
 		s.Pods = snapshot(nil, fmt.Sprintf("a0-%d evicted", evicted)).Pods
+		stops := granted(s).Stop
 		began, first := s.Now, plan()
-		if again := plan(); len(first.Stop) != 1 || len(first.Evictions) != 1 || len(again.Evictions) != 0 {
+		if again := plan(); len(stops) != 1 || len(first.Evictions) != 1 || len(again.Evictions) != 0 {
 			t.Fatalf("it planned %+v, and then %+v", first, again)
 		}
 		for s.Pods = nil; len(plan().Create) == 0; s.Now = s.Now.Add(s.Recheck()) {

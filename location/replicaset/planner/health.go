@@ -22,6 +22,9 @@ func Assess(s Snapshot) *pb.Health {
 	units := s.units()
 	for _, u := range units {
 		waiting = cmp.Or(waiting, u.evictions.reason(s.Now))
+		if finished := u.finishedJob(); finished != nil {
+			health.FinishedJobs = append(health.FinishedJobs, finished)
+		}
 		if batch := u.set.GetBatch(); batch != nil {
 			if batch.GetBefore() || batch.GetSchedule() != nil {
 				continue
@@ -45,7 +48,15 @@ func Assess(s Snapshot) *pb.Health {
 		here := &pb.UnitHealth{Name: u.set.GetUnit(), Replicas: u.set.GetReplicas()}
 		health.Units, sparing = append(health.Units, here), cmp.Or(sparing, slots.sparing())
 		health.Replicas += u.set.GetReplicas()
-		health.Outdated += uint32(slots.existing - len(slots.holders))
+		health.Outdated += uint32(slots.existing - len(slots.holders) + len(u.elders))
+		for _, pod := range u.elders {
+			if pod.Ready() && !pod.unconfirmed() {
+				health.Ready++
+			}
+		}
+		if len(u.standIns) > 0 {
+			nowhere = cmp.Or(nowhere, u.standIns[0].String())
+		}
 		up, down := slots.scaling()
 		coming, going = coming+up, going+down
 		for _, pod := range u.pods {

@@ -41,21 +41,21 @@ func TestDaemonsAndDrains(t *testing.T) {
 		{"and on one that joins", daemon, "w x y", "b0@x ready, b0@y ready", "create b0@w"},
 		{"it leaves one that no longer suits it", daemon, "x y!", "b0@x ready, b0@y ready", "stop b0@y"},
 		{"but not one that drains", daemon, "x y-", "b0@x ready, b0@y ready", ""},
-		{"it is updated a host at a time", daemon, "x y", "a0@x ready, a0@y ready", "stop a0@x"},
-		{"with the old pod gone first", daemon, "x y", "a0@x stopping, a0@y ready", ""},
+		{"it is updated a host at a time", daemon, "x y", "a0@x ready, a0@y ready", "stop a0@x, create b0@x after a0@x"},
+		{"with the old pod gone first", daemon, "x y", "a0@x stopping, a0@y ready", "create b0@x after a0@x"},
 		{"and the new one ready", daemon, "x y", "b0@x starting, a0@y ready", ""},
 		{"a lost host's pod is left for its return", daemon, "x", "b0@x ready, a0@y ready lost", ""},
 
 		{"a drain begins with the surge", set("a", 2, 0, 1), "x- y", "a0@x ready, a1@x ready", "create a0"},
 		{"and waits for it", set("a", 2, 0, 1), "x- y", "a0@x ready, a1@x ready, a0@y starting", ""},
-		{"then stops the pod that it replaces", set("a", 2, 0, 1), "x- y", "a0@x ready, a1@x ready, a0@y ready", "stop a0@x"},
-		{"with no surge, it stops only what the budget allows", set("a", 3, 1, 0), "x- y", "a0@x ready, a1@x ready, a2@x ready", "stop a0@x"},
+		{"then stops the pod that it replaces", set("a", 2, 0, 1), "x- y", "a0@x ready, a1@x ready, a0@y ready", "stop a0@x, create a1 after a0@x"},
+		{"with no surge, it stops only what the budget allows", set("a", 3, 1, 0), "x- y", "a0@x ready, a1@x ready, a2@x ready", "stop a0@x, create a0 after a0@x"},
 		{"which a failure elsewhere uses up", set("a", 2, 1, 0), "x- y", "a0@x ready, a1@y crashing", ""},
 		{"a pod with a volume stays", set("a", 1, 1, 0), "x- y", "a0@x ready pinned", ""},
-		{"unless its host has evicted it", set("a", 1, 1, 0), "x y", "a0@x evicted pinned", "stop a0@x"},
+		{"unless its host has evicted it", set("a", 1, 1, 0), "x y", "a0@x evicted pinned", "stop a0@x, create a0 after a0@x"},
 		{"a rebalanced pod moves in the same way", set("a", 2, 0, 1), "x y", "a0@x ready, a1@x ready marked", "create a1"},
 	} {
-		if got := describe(planner.Plan(onHosts(c.set, c.hosts, c.pods))); got != c.want {
+		if got := describe(granted(onHosts(c.set, c.hosts, c.pods))); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}

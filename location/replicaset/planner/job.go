@@ -38,6 +38,7 @@ func (u unit) planJob(now time.Time, actions *Actions) {
 	j.DroppedUnder = nil
 	j.tally()
 	if u.set.GetBatch().GetSchedule() != nil {
+		j.replaceStuckRuns()
 		j.followSchedule()
 	} else {
 		j.Schedule, j.ScheduledUntil = nil, nil
@@ -58,6 +59,27 @@ func StartRun(set *pb.ReplicaSet, before *pb.Job, now time.Time) (*pb.Job, uint6
 		return nil, 0, errors.New(j.name(going[0]) + " is still going")
 	}
 	return j.Job, j.start(pb.Trigger_TRIGGER_MANUAL), nil
+}
+
+// CancelRuns returns a batch unit's job without the run of a number, or with 0 without any that is going, and the
+// numbers of those that it has ended. The next plan stops their pods.
+func CancelRuns(s Snapshot, name string, number uint64, author string) (*pb.Job, []uint64) {
+	j := unit{set: &pb.ReplicaSet{Unit: name}, job: s.Jobs.GetUnits()[name], version: s.Version, attempt: s.Attempt}.
+		openJob(s.Now, &Actions{})
+	var ended []uint64
+	for _, run := range j.going() {
+		if number == 0 || number == run.GetRun().GetNumber() {
+			j.end(run, pb.RunState_RUN_STATE_CANCELLED, author+" cancelled it")
+			run.CancelledByHand = true
+			ended = append(ended, run.GetRun().GetNumber())
+		}
+	}
+	return j.Job, ended
+}
+
+// superseded reports whether a run was cancelled for another, which is then still owed.
+func superseded(run *pb.StoredRun) bool {
+	return run.GetRun().GetState() == pb.RunState_RUN_STATE_CANCELLED && !run.GetCancelledByHand()
 }
 
 func going(run *pb.StoredRun) bool { return run.GetRun().GetState() == pb.RunState_RUN_STATE_RUNNING }
@@ -133,17 +155,47 @@ func (u unit) isCurrent(run *pb.StoredRun) bool {
 func (j *job) followSpec() {
 	j.job = j.Job
 	runs, done := j.GetRuns(), j.hasSucceeded()
-	if len(runs) > 0 && j.isCurrent(runs[len(runs)-1]) && runs[len(runs)-1].GetRun().GetState() != pb.RunState_RUN_STATE_CANCELLED {
+	if len(runs) > 0 && j.isCurrent(runs[len(runs)-1]) && !superseded(runs[len(runs)-1]) {
 		return
 	}
 	for _, run := range j.going() {
-		if j.set.GetBatch().GetBefore() && begun(run, j.podsOf(run)) {
+		if j.set.GetBatch().GetBefore() && begun(run, j.podsOf(run)) && !j.stuck(run) {
 			return // Half a migration is worse than a late one.
 		}
 		j.end(run, pb.RunState_RUN_STATE_CANCELLED, "its spec has changed")
 	}
 	if !done {
 		j.start(pb.Trigger_TRIGGER_SPEC)
+	}
+}
+
+// stuck reports whether a run has no pod at work, and waits for something that the unit's present spec has changed.
+func (j *job) stuck(run *pb.StoredRun) (stuck bool) {
+	for _, pod := range j.podsOf(run) {
+		switch {
+		case pod.finished() || pod.stopping():
+		case pod.noRoom() && !proto.Equal(run.GetSet().GetNeeds(), j.set.GetNeeds()):
+			stuck = true
+		case pod.refused() && !pod.GetStatus().GetHasRun() && run.GetSet().GetTemplate() != j.set.GetTemplate():
+			stuck = true
+		case pod.placed():
+			return false
+		}
+	}
+	return stuck
+}
+
+// replaceStuckRuns starts a run of the present spec in place of those that an earlier one keeps from ever ending.
+func (j *job) replaceStuckRuns() {
+	var last *pb.StoredRun
+	for _, run := range j.going() {
+		if j.stuck(run) {
+			j.end(run, pb.RunState_RUN_STATE_CANCELLED, "it could not start, and its spec has changed")
+			last = run
+		}
+	}
+	if last != nil && len(j.going()) == 0 {
+		j.start(last.GetRun().GetTrigger())
 	}
 }
 

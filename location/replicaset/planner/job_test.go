@@ -198,7 +198,7 @@ func TestARunBeyondTheLimitIsRefusedByThatLimit(t *testing.T) {
 func TestAScheduleWakesThePlannerInItsTimeZone(t *testing.T) {
 	for _, c := range []struct{ name, cron, zone, from, want string }{
 		{"UTC by default", "30 2 * * *", "", "2030-03-29", "03-29 02:30, 03-30 02:30, 03-31 02:30"},
-		{"a time in the gap is skipped", "30 2 * * *", "Europe/Berlin", "2030-03-30", "03-30 01:30, 04-01 00:30, 04-02 00:30"},
+		{"a time in the gap is due just after it", "30 2 * * *", "Europe/Berlin", "2030-03-30", "03-30 01:30, 03-31 01:00, 04-01 00:30"},
 		{"an hour that comes twice counts once", "30 2 * * *", "Europe/Berlin", "2030-10-26", "10-26 00:30, 10-27 00:30, 10-28 01:30"},
 		{"but an hourly job keeps its pace", "30 * * * *", "Europe/Berlin", "2030-10-27", "10-27 00:30, 10-27 01:30, 10-27 02:30"},
 	} {

@@ -44,6 +44,8 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 			pod.HostState = pb.HostState_HOST_STATE_SILENT
 		case has("pending"):
 			pod.Host, pod.PendingReason, pod.HostState = "", "no room", 0
+		case has("claiming"):
+			pod.Host, pod.ClaimedHost, pod.HostState = "", "host", 0
 		case has("crashing"):
 			pod.Status.Reason = "exit code 1"
 		}
@@ -62,12 +64,40 @@ func snapshot(s *pb.ReplicaSet, pods string) planner.Snapshot {
 		}
 		pod.Status.Refused, pod.Status.HasRun, pod.LastResort = has("refused"), has("ready"), has("again")
 		pod.Status.Evicted, pod.Displaced = has("evicted"), has("displaced")
+		if from, ok := strings.CutPrefix(words[len(words)-1], "from="); ok {
+			pod.Handover = &pb.Handover{From: from}
+		}
 		giveData(pod, words)
 		snapshot.Pods = append(snapshot.Pods, pod)
 	}
 	return snapshot
 }
 
+// granted returns a plan, and with it the stops that follow once the scheduler has given each of its heirs a claim.
+func granted(s planner.Snapshot) planner.Actions {
+	actions := planner.Plan(s)
+	s.Pods = slices.DeleteFunc(slices.Clone(s.Pods), func(pod planner.Pod) bool {
+		stopped := func(stop planner.Stop) bool { return stop.Pod == pod.GetIdentity().GetId() }
+		return pod.GetHost() == "" && slices.ContainsFunc(actions.Stop, stopped)
+	})
+	heirs := map[string]bool{}
+	for i, create := range actions.Create {
+		if create.Handover != nil {
+			heir := create.Record(&pb.Ref{}, fmt.Sprint(i), s.Now)
+			heir.ClaimedHost = "host"
+			heirs[heir.GetIdentity().GetId()] = true
+			s.Pods = append(s.Pods, planner.Pod{Pod: heir})
+		}
+	}
+	for _, stop := range planner.Plan(s).Stop {
+		if heirs[stop.Heir] {
+			actions.Stop = append(actions.Stop, stop)
+		}
+	}
+	return actions
+}
+
+// describe spells an heir as "b0 after a0", or as "b0 beside a0" if it need not wait.
 func describe(actions planner.Actions) string {
 	var words []string
 	for _, adoption := range actions.Adopt {
@@ -77,7 +107,13 @@ func describe(actions planner.Actions) string {
 		words = append(words, "stop "+stop.Pod)
 	}
 	for _, create := range actions.Create {
-		words = append(words, strings.TrimSuffix(fmt.Sprintf("create %s%d@%s", create.Set.GetTemplate(), create.Slot, create.Host), "@"))
+		word := strings.TrimSuffix(fmt.Sprintf("create %s%d@%s", create.Set.GetTemplate(), create.Slot, create.Host), "@")
+		if handover := create.Handover; handover.GetBeside() {
+			word += " beside " + handover.GetFrom()
+		} else if handover != nil {
+			word += " after " + handover.GetFrom()
+		}
+		words = append(words, word)
 	}
 	for _, order := range actions.Data {
 		words = append(words, describeOrder(order))
@@ -108,40 +144,46 @@ func TestPlan(t *testing.T) {
 
 		{"an update begins with the surge", set("b", 2, 0, 1), "a0 ready, a1 ready", "create b0"},
 		{"and waits for it", set("b", 2, 0, 1), "a0 ready, a1 ready, b0 starting", ""},
-		{"then stops the pod that it replaces", set("b", 2, 0, 1), "a1 ready, a0 ready, b0 ready", "stop a0"},
-		{"a stopping pod still uses the surge", set("b", 2, 0, 1), "a0 stopping, a1 ready, b0 ready", ""},
-		{"with no surge, stopping comes first", set("b", 2, 1, 0), "a0 ready, a1 ready", "stop a0"},
+		{"then stops the pod that it replaces", set("b", 2, 0, 1), "a1 ready, a0 ready, b0 ready", "stop a0, create b1 after a0"},
+		{"a stopping pod still uses the surge", set("b", 2, 0, 1), "a0 stopping, a1 ready, b0 ready", "create b1 after a0"},
+		{"with no surge, stopping comes first", set("b", 2, 1, 0), "a0 ready, a1 ready", "stop a0, create b0 after a0"},
 		{"min_ready delays the stop", slow, "a0 ready, b0 ready", ""},
 		{"a restart is an update", restarted, "a0 ready", "create a0"},
 		{"an empty slot comes before an update", set("b", 2, 1, 0), "a0 ready", "create b1"},
 
 		{"a bad revision stops at its budget", set("b", 3, 1, 1), "b0 crashing, a1 ready, b1 crashing, a2 ready", ""},
-		{"its fix removes only broken pods", set("c", 3, 1, 1), "b0 crashing, a1 ready, b1 crashing, a2 ready", "stop b0, stop b1"},
+		{"its fix removes only broken pods", set("c", 3, 1, 1), "b0 crashing, a1 ready, b1 crashing, a2 ready", "stop b0, stop b1, create c0 after b0, create c1 after b1"},
 		{"a pending pod counts as broken", set("c", 1, 0, 1), "a0 ready, b0 pending", "stop b0"},
 
 		{"a pod that is only restarting is not given up for a bad revision", set("b", 2, 0, 1), "a0 ready, b0 starting, a1 restarting", ""},
 		{"nor are they all, after a reboot", set("b", 2, 0, 1), "a0 restarting, b0 starting, a1 restarting", ""},
-		{"but within the budget one is", set("b", 2, 1, 0), "a0 restarting, a1 restarting", "stop a0"},
-		{"and before one that serves", set("b", 2, 1, 0), "a0 ready, a1 restarting", "stop a1"},
-		{"and so is one that has been replaced", set("b", 2, 0, 1), "a0 restarting, b0 ready, a1 restarting", "stop a0"},
-		{"and one that does not recover", set("b", 2, 0, 1), "a0 lapsed, b0 starting, a1 restarting crashing", "stop a0, stop a1"},
+		{"but within the budget one is", set("b", 2, 1, 0), "a0 restarting, a1 restarting", "stop a0, create b0 after a0"},
+		{"and before one that serves", set("b", 2, 1, 0), "a0 ready, a1 restarting", "stop a1, create b1 after a1"},
+		{"and so is one that has been replaced", set("b", 2, 0, 1), "a0 restarting, b0 ready, a1 restarting", "stop a0, create b1 after a0"},
+		{"and one that does not recover", set("b", 2, 0, 1), "a0 lapsed, b0 starting, a1 restarting crashing", "stop a0, create b1 after a0"},
 
-		{"a refused pod moves at once", set("a", 1, 0, 1), "a0 refused", "stop a0, create a0"},
+		{"a refused pod moves at once", set("a", 1, 0, 1), "a0 refused", "stop a0, create a0 beside a0"},
 		{"unless it had nowhere else to go", set("a", 1, 0, 1), "a0 refused again", ""},
 
-		{"an evicted pod is replaced at once", set("a", 2, 0, 1), "a0 evicted, a1 ready", "stop a0, create a0"},
-		{"although it was ready a moment ago", set("a", 1, 0, 1), "a0 evicted restarting", "stop a0, create a0"},
-		{"a kept one must be gone first", kept, "b0 evicted, b1 ready", "stop b0"},
+		{"an evicted pod is replaced at once", set("a", 2, 0, 1), "a0 evicted, a1 ready", "stop a0, create a0 beside a0"},
+		{"although it was ready a moment ago", set("a", 1, 0, 1), "a0 evicted restarting", "stop a0, create a0 beside a0"},
+		{"a kept one must be gone first", kept, "b0 evicted, b1 ready", "stop b0, create b0 after b0"},
 
-		{"a kept unit is updated a slot at a time", kept, "a0 ready, a1 ready", "stop a0"},
-		{"with the old pod gone first", kept, "a0 stopping, a1 ready", ""},
+		{"a kept unit is updated a slot at a time", kept, "a0 ready, a1 ready", "stop a0, create b0 after a0"},
+		{"with the old pod gone first", kept, "a0 stopping, a1 ready", "create b0 after a0"},
 		{"and the new one ready", kept, "b0 starting, a1 ready", ""},
 		{"a kept pod is not replaced when it is lost", kept, "b0 ready lost, b1 ready", ""},
 		{"nor once it has a stop order", kept, "b0 stopping lost, b1 ready", ""},
 		{"until an operator gives it up", kept, "b0 stopping lost abandoned, b1 ready", "create b0"},
-		{"if it returns first, it must go first", kept, "b0 stopping abandoned", "create b1"},
+		{"if it returns first, it must go first", kept, "b0 stopping abandoned", "create b0 after b0, create b1"},
 		{"a unit that would rather lose its volumes orders the stop", cached, "b0 ready lost", "stop b0"},
 		{"and does not wait for it", cached, "b0 stopping lost", "create b0"},
+
+		{"a pod stays while its heir has no room", set("b", 1, 1, 0), "a0 ready, b0 pending from=a0", ""},
+		{"also one that is broken", set("b", 1, 1, 0), "a0 crashing, b0 pending from=a0", ""},
+		{"an heir goes when the budget no longer lets its pod go", set("b", 2, 1, 0), "a1 crashing, a0 ready, b0 claiming from=a0", "stop b0, stop a1, create b1 after a1"},
+		{"a pod beyond the count leaves its room to a slot that has none", set("a", 2, 1, 0), "a0 pending, a1 ready, a2 ready", "stop a0, stop a2, create a0 after a2"},
+		{"or stands in for it, if none may be spared", set("a", 2, 0, 1), "a0 pending, a1 ready, a2 ready", "stop a0"},
 
 		{"a silent host's pod is not replaced", set("a", 1, 0, 1), "a0 ready silent", ""},
 		{"nor relied on to stop another", set("b", 1, 0, 1), "a0 ready, b0 ready silent", ""},
@@ -152,7 +194,7 @@ func TestPlan(t *testing.T) {
 		{"if its host returns first, it stays", set("a", 1, 0, 1), "a0 ready, a0' pending", "stop a0'"},
 		{"if both work, the replacement stays", set("a", 1, 0, 1), "a0 ready, a0' ready", "stop a0"},
 	} {
-		if got := describe(planner.Plan(snapshot(c.set, c.pods))); got != c.want {
+		if got := describe(granted(snapshot(c.set, c.pods))); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}

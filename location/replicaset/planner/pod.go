@@ -5,8 +5,6 @@ package planner
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -24,6 +22,8 @@ type Snapshot struct {
 	Deleted bool
 	// NoSpec means that none is in force, as after a deletion in the location alone.
 	NoSpec bool
+	// OnTrial means that the spec in force may yet be rolled back by itself.
+	OnTrial bool
 	// Spared names the units that may give up no available pod.
 	Spared []string
 	// Pods are in order of id, which settles ties.
@@ -58,16 +58,30 @@ type Pod struct {
 	Draining  bool
 	// Rival marks an orphan on a volume that contests its slot. It is not adopted, so it gets no traffic.
 	Rival bool
-	// seat takes the place of the slot of a daemon's pod.
-	seat uint32
+	// seat takes the place of the slot of a daemon's pod or a stand-in, if seated is set.
+	seat   uint32
+	seated bool
+	// elder marks a dropped unit's pod, in the unit that succeeds it.
+	elder bool
+}
+
+func (p *Pod) sit(seat uint32) { p.seat, p.seated = seat, true }
+
+func (p Pod) slot() uint32 {
+	if p.seated {
+		return p.seat
+	}
+	return p.GetIdentity().GetSlot()
 }
 
 // Matches reports whether a pod is one that a replica set asks for, at any count that the autoscaler may choose.
 func Matches(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
-	return pod.GetUnit() == set.GetUnit() &&
-		pod.GetTemplate() == set.GetTemplate() &&
-		pod.GetGeneration() >= set.GetGeneration() &&
+	return sameSpec(set, pod) &&
 		(pod.GetSlot() < max(set.GetReplicas(), set.GetAutoscale().GetMax()) || set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON)
+}
+
+func sameSpec(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
+	return pod.GetUnit() == set.GetUnit() && pod.GetTemplate() == set.GetTemplate() && pod.GetGeneration() >= set.GetGeneration()
 }
 
 // Stays returns why a drain leaves a pod where it is, or nothing.
@@ -100,14 +114,13 @@ func (p Pod) moving() string {
 }
 
 func (u unit) matches(pod Pod) bool {
-	return Matches(u.set, pod.GetIdentity()) && pod.slot() < u.set.GetReplicas() && pod.GetIdentity().GetRun() == 0
+	return sameSpec(u.set, pod.GetIdentity()) && pod.slot() < u.set.GetReplicas() && pod.GetIdentity().GetRun() == 0
 }
 
 // Ready reports whether the pod should get traffic, going by its host's last report.
 func (p Pod) Ready() bool { return p.GetStatus().GetReady() && !p.stopping() && !p.lost() }
 
 func (p Pod) id() string     { return p.GetIdentity().GetId() }
-func (p Pod) slot() uint32   { return max(p.GetIdentity().GetSlot(), p.seat) }
 func (p Pod) stopping() bool { return p.GetStop() != nil }
 func (p Pod) evicted() bool  { return p.GetStatus().GetEvicted() }
 func (p Pod) lost() bool     { return p.HostState == pb.HostState_HOST_STATE_LOST }
@@ -138,99 +151,4 @@ func (p Pod) untilGivenUp(now time.Time) time.Duration {
 		return 0
 	}
 	return max(0, p.GetReadyUntil().AsTime().Add(recoveryTime).Sub(now))
-}
-
-// units pairs each replica set with its pods. A unit that has pods or runs, and no set, gets an empty one.
-func (s Snapshot) units() []unit {
-	sets, _ := s.setsToPlan()
-	units := make([]unit, len(sets))
-	positions := map[string]int{}
-	for i, set := range sets {
-		units[i].set, positions[set.GetUnit()] = s.Count(set), i
-		units[i].lowest = s.Lowest(units[i].set)
-		if refusals := s.Refusals.GetUnits()[set.GetUnit()]; refusals.GetTemplate() == set.GetTemplate() {
-			units[i].refusals = refusals
-		}
-	}
-	named := func(name string) *unit {
-		at, ok := positions[name]
-		if !ok {
-			at, positions[name] = len(units), len(units)
-			units = append(units, unit{set: &pb.ReplicaSet{Unit: name}})
-		}
-		return &units[at]
-	}
-	for _, pod := range s.Pods {
-		u := named(pod.GetIdentity().GetUnit())
-		if pod.orphan() {
-			u.orphans = append(u.orphans, pod)
-			continue
-		}
-		u.pods = append(u.pods, pod)
-		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.Jobs.GetUnits())) {
-		// Nothing is remembered across a deletion.
-		if u := named(name); u.set.GetBatch() != nil || (!s.Deleted && !s.NoSpec) {
-			u.job = s.Jobs.GetUnits()[name]
-		}
-	}
-	for i := range units {
-		units[i].version, units[i].attempt, units[i].unaccounted = s.Version, s.Attempt, s.Unaccounted
-		if units[i].dropped() {
-			units[i].setAsideRemains()
-		}
-		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
-			units[i].seatOn(s.Hosts)
-			units[i].lowest = units[i].set.GetReplicas()
-		}
-		if slices.Contains(s.Spared, units[i].set.GetUnit()) {
-			units[i].spare()
-		}
-		units[i].noteEvictions(s.Now)
-	}
-	return units
-}
-
-type unit struct {
-	set  *pb.ReplicaSet
-	pods []Pod
-	// orphans are not among the pods. Nor are remains, which a dropped unit keeps for their logs.
-	orphans, remains []Pod
-	unaccounted      func(unit string, slot uint32) bool
-	// refusals is nil unless a host has refused or evicted the present template.
-	refusals *pb.UnitRefusals
-	// evictions include those that have yet to be recorded, of which evictionNews tells.
-	evictions    evictions
-	evictionNews []string
-	// runsSomewhere means that some host has started that template.
-	runsSomewhere bool
-	// lowest is as from Snapshot.Lowest.
-	lowest uint32
-	// spared is as in the snapshot.
-	spared bool
-	// hosts are a daemon's, by slot.
-	hosts []string
-	// job is nil unless a batch unit has run.
-	job *pb.Job
-	// version and attempt are the snapshot's.
-	version uint64
-	attempt uint32
-}
-
-// Recheck returns how soon time alone may change the plan, or 0 if it cannot.
-func (s Snapshot) Recheck() time.Duration {
-	var soonest time.Duration
-	for _, u := range s.units() {
-		waits := append(u.jobWaits(s.Now), u.evictions.waits(s.Now)...)
-		for _, pod := range u.pods {
-			waits = append(waits, cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now)))
-		}
-		for _, wait := range waits {
-			if wait > 0 && (soonest == 0 || wait < soonest) {
-				soonest = wait
-			}
-		}
-	}
-	return soonest
 }

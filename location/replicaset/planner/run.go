@@ -159,6 +159,29 @@ func (j *job) fill(run *pb.StoredRun) {
 	}
 }
 
+// finishedJob returns what there is to say of a batch unit that will not run again unless it is asked to, or else nil.
+func (u unit) finishedJob() *pb.FinishedJob {
+	if u.set.GetBatch() == nil || u.set.GetBatch().GetSchedule() != nil || slices.ContainsFunc(u.job.GetRuns(), going) {
+		return nil
+	}
+	state, _, _ := u.outcome()
+	if state == pb.RunState_RUN_STATE_RUNNING {
+		return nil
+	}
+	return &pb.FinishedJob{Unit: u.set.GetUnit(), Succeeded: state == pb.RunState_RUN_STATE_SUCCEEDED}
+}
+
+// ActiveSets returns the stage's sets that have pods or will have, at their effective counts.
+func (s Snapshot) ActiveSets() (sets []*pb.ReplicaSet) {
+	for _, set := range s.Sets {
+		u := unit{set: set, job: s.Jobs.GetUnits()[set.GetUnit()], version: s.Version, attempt: s.Attempt}
+		if u.finishedJob() == nil {
+			sets = append(sets, s.Count(set))
+		}
+	}
+	return sets
+}
+
 // outcome returns how far a batch unit with no schedule has come as it is now: its state, how many slots have succeeded, and why no more.
 func (u unit) outcome() (state pb.RunState, succeeded uint32, reason string) {
 	runs := u.job.GetRuns()
@@ -169,8 +192,8 @@ func (u unit) outcome() (state pb.RunState, succeeded uint32, reason string) {
 		return pb.RunState_RUN_STATE_RUNNING, 0, u.set.GetUnit() + " has yet to start"
 	}
 	run := runs[len(runs)-1].GetRun()
-	if run.GetState() == pb.RunState_RUN_STATE_FAILED {
-		return run.GetState(), run.GetSucceeded(), fmt.Sprintf("run %d of %s has failed: %s", run.GetNumber(), u.set.GetUnit(), run.GetReason())
+	if run.GetState() == pb.RunState_RUN_STATE_FAILED || runs[len(runs)-1].GetCancelledByHand() {
+		return pb.RunState_RUN_STATE_FAILED, run.GetSucceeded(), fmt.Sprintf("run %d of %s has failed: %s", run.GetNumber(), u.set.GetUnit(), run.GetReason())
 	}
 	reason = fmt.Sprintf("%s is running, and %d of %d pods have succeeded", u.set.GetUnit(), run.GetSucceeded(), run.GetCompletions())
 	for _, pod := range u.pods {

@@ -548,7 +548,9 @@ type Health struct {
 	// The versions of data that its pods see.
 	Data []*DataTally `protobuf:"bytes,16,rep,name=data,proto3" json:"data,omitempty"`
 	// With crash_loop: whether a version of data has failed, and no pod.
-	DataFailed    bool `protobuf:"varint,17,opt,name=data_failed,json=dataFailed,proto3" json:"data_failed,omitempty"`
+	DataFailed bool `protobuf:"varint,17,opt,name=data_failed,json=dataFailed,proto3" json:"data_failed,omitempty"`
+	// The batch units that will not run again unless they are changed or asked to, and so use no quota.
+	FinishedJobs  []*FinishedJob `protobuf:"bytes,18,rep,name=finished_jobs,json=finishedJobs,proto3" json:"finished_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -702,6 +704,66 @@ func (x *Health) GetDataFailed() bool {
 	return false
 }
 
+func (x *Health) GetFinishedJobs() []*FinishedJob {
+	if x != nil {
+		return x.FinishedJobs
+	}
+	return nil
+}
+
+type FinishedJob struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Unit  string                 `protobuf:"bytes,1,opt,name=unit,proto3" json:"unit,omitempty"`
+	// One that has not is tried again by any new spec of its stage.
+	Succeeded     bool `protobuf:"varint,2,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinishedJob) Reset() {
+	*x = FinishedJob{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishedJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishedJob) ProtoMessage() {}
+
+func (x *FinishedJob) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishedJob.ProtoReflect.Descriptor instead.
+func (*FinishedJob) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *FinishedJob) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *FinishedJob) GetSucceeded() bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return false
+}
+
 type DeliverRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -711,7 +773,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +785,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +798,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeliverRequest) GetDeliveries() []*Delivery {
@@ -776,7 +838,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +850,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +863,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Delivery) GetRef() *Ref {
@@ -903,7 +965,7 @@ type Refill struct {
 
 func (x *Refill) Reset() {
 	*x = Refill{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +977,7 @@ func (x *Refill) String() string {
 func (*Refill) ProtoMessage() {}
 
 func (x *Refill) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +990,7 @@ func (x *Refill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refill.ProtoReflect.Descriptor instead.
 func (*Refill) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Refill) GetOverride() *Override {
@@ -976,7 +1038,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -988,7 +1050,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1001,7 +1063,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DeliverResponse) GetRefusals() []string {
@@ -1020,7 +1082,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1094,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1107,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ImportRequest) GetExports() []*Exports {
@@ -1063,7 +1125,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1137,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1150,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
 }
 
 type VouchRequest struct {
@@ -1100,7 +1162,7 @@ type VouchRequest struct {
 
 func (x *VouchRequest) Reset() {
 	*x = VouchRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1174,7 @@ func (x *VouchRequest) String() string {
 func (*VouchRequest) ProtoMessage() {}
 
 func (x *VouchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1187,7 @@ func (x *VouchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VouchRequest.ProtoReflect.Descriptor instead.
 func (*VouchRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *VouchRequest) GetLossEpoch() uint64 {
@@ -1143,7 +1205,7 @@ type VouchResponse struct {
 
 func (x *VouchResponse) Reset() {
 	*x = VouchResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1217,7 @@ func (x *VouchResponse) String() string {
 func (*VouchResponse) ProtoMessage() {}
 
 func (x *VouchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1230,7 @@ func (x *VouchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VouchResponse.ProtoReflect.Descriptor instead.
 func (*VouchResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
 }
 
 type RecallRequest struct {
@@ -1179,7 +1241,7 @@ type RecallRequest struct {
 
 func (x *RecallRequest) Reset() {
 	*x = RecallRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1253,7 @@ func (x *RecallRequest) String() string {
 func (*RecallRequest) ProtoMessage() {}
 
 func (x *RecallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1266,7 @@ func (x *RecallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
 func (*RecallRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
 }
 
 type RecallResponse struct {
@@ -1216,7 +1278,7 @@ type RecallResponse struct {
 
 func (x *RecallResponse) Reset() {
 	*x = RecallResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1290,7 @@ func (x *RecallResponse) String() string {
 func (*RecallResponse) ProtoMessage() {}
 
 func (x *RecallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1303,7 @@ func (x *RecallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallResponse.ProtoReflect.Descriptor instead.
 func (*RecallResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RecallResponse) GetObjects() []*Recollection {
@@ -1267,7 +1329,7 @@ type Recollection struct {
 
 func (x *Recollection) Reset() {
 	*x = Recollection{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1341,7 @@ func (x *Recollection) String() string {
 func (*Recollection) ProtoMessage() {}
 
 func (x *Recollection) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1354,7 @@ func (x *Recollection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recollection.ProtoReflect.Descriptor instead.
 func (*Recollection) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Recollection) GetRef() *Ref {
@@ -1341,7 +1403,7 @@ type RecalledRevision struct {
 
 func (x *RecalledRevision) Reset() {
 	*x = RecalledRevision{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1415,7 @@ func (x *RecalledRevision) String() string {
 func (*RecalledRevision) ProtoMessage() {}
 
 func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1428,7 @@ func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecalledRevision.ProtoReflect.Descriptor instead.
 func (*RecalledRevision) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RecalledRevision) GetSigned() *SignedRevision {
@@ -1395,7 +1457,7 @@ type UnitHealth struct {
 
 func (x *UnitHealth) Reset() {
 	*x = UnitHealth{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1469,7 @@ func (x *UnitHealth) String() string {
 func (*UnitHealth) ProtoMessage() {}
 
 func (x *UnitHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1482,7 @@ func (x *UnitHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitHealth.ProtoReflect.Descriptor instead.
 func (*UnitHealth) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UnitHealth) GetName() string {
@@ -1463,7 +1525,7 @@ type OrderDrillRequest struct {
 
 func (x *OrderDrillRequest) Reset() {
 	*x = OrderDrillRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1537,7 @@ func (x *OrderDrillRequest) String() string {
 func (*OrderDrillRequest) ProtoMessage() {}
 
 func (x *OrderDrillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1550,7 @@ func (x *OrderDrillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderDrillRequest.ProtoReflect.Descriptor instead.
 func (*OrderDrillRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OrderDrillRequest) GetId() string {
@@ -1560,7 +1622,7 @@ type OrderDrillResponse struct {
 
 func (x *OrderDrillResponse) Reset() {
 	*x = OrderDrillResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1572,7 +1634,7 @@ func (x *OrderDrillResponse) String() string {
 func (*OrderDrillResponse) ProtoMessage() {}
 
 func (x *OrderDrillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1585,7 +1647,7 @@ func (x *OrderDrillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderDrillResponse.ProtoReflect.Descriptor instead.
 func (*OrderDrillResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OrderDrillResponse) GetDrill() *LocalDrill {
@@ -1618,7 +1680,7 @@ type WhatIfRequest struct {
 
 func (x *WhatIfRequest) Reset() {
 	*x = WhatIfRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1692,7 @@ func (x *WhatIfRequest) String() string {
 func (*WhatIfRequest) ProtoMessage() {}
 
 func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +1705,7 @@ func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfRequest.ProtoReflect.Descriptor instead.
 func (*WhatIfRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WhatIfRequest) GetPods() []*MorePods {
@@ -1666,7 +1728,7 @@ type MorePods struct {
 
 func (x *MorePods) Reset() {
 	*x = MorePods{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1740,7 @@ func (x *MorePods) String() string {
 func (*MorePods) ProtoMessage() {}
 
 func (x *MorePods) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1753,7 @@ func (x *MorePods) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MorePods.ProtoReflect.Descriptor instead.
 func (*MorePods) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *MorePods) GetProject() string {
@@ -1731,7 +1793,7 @@ type WhatIfResponse struct {
 
 func (x *WhatIfResponse) Reset() {
 	*x = WhatIfResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1805,7 @@ func (x *WhatIfResponse) String() string {
 func (*WhatIfResponse) ProtoMessage() {}
 
 func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1818,7 @@ func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfResponse.ProtoReflect.Descriptor instead.
 func (*WhatIfResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WhatIfResponse) GetRoom() *Room {
@@ -1820,7 +1882,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12(\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x12.atoll.v1.RunStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1b\n" +
-	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xb3\x04\n" +
+	"\tunder_way\x18\x05 \x01(\bR\bunderWay\"\xef\x04\n" +
 	"\x06Health\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\rR\x05ready\x12\x18\n" +
@@ -1845,7 +1907,11 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\asparing\x18\x0f \x01(\bR\asparing\x12'\n" +
 	"\x04data\x18\x10 \x03(\v2\x13.atoll.v1.DataTallyR\x04data\x12\x1f\n" +
 	"\vdata_failed\x18\x11 \x01(\bR\n" +
-	"dataFailed\"D\n" +
+	"dataFailed\x12:\n" +
+	"\rfinished_jobs\x18\x12 \x03(\v2\x15.atoll.v1.FinishedJobR\ffinishedJobs\"?\n" +
+	"\vFinishedJob\x12\x12\n" +
+	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1c\n" +
+	"\tsucceeded\x18\x02 \x01(\bR\tsucceeded\"D\n" +
 	"\x0eDeliverRequest\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.atoll.v1.DeliveryR\n" +
@@ -1942,7 +2008,7 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
@@ -1950,120 +2016,122 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*WorkDone)(nil),              // 3: atoll.v1.WorkDone
 	(*PreludeReport)(nil),         // 4: atoll.v1.PreludeReport
 	(*Health)(nil),                // 5: atoll.v1.Health
-	(*DeliverRequest)(nil),        // 6: atoll.v1.DeliverRequest
-	(*Delivery)(nil),              // 7: atoll.v1.Delivery
-	(*Refill)(nil),                // 8: atoll.v1.Refill
-	(*DeliverResponse)(nil),       // 9: atoll.v1.DeliverResponse
-	(*ImportRequest)(nil),         // 10: atoll.v1.ImportRequest
-	(*ImportResponse)(nil),        // 11: atoll.v1.ImportResponse
-	(*VouchRequest)(nil),          // 12: atoll.v1.VouchRequest
-	(*VouchResponse)(nil),         // 13: atoll.v1.VouchResponse
-	(*RecallRequest)(nil),         // 14: atoll.v1.RecallRequest
-	(*RecallResponse)(nil),        // 15: atoll.v1.RecallResponse
-	(*Recollection)(nil),          // 16: atoll.v1.Recollection
-	(*RecalledRevision)(nil),      // 17: atoll.v1.RecalledRevision
-	(*UnitHealth)(nil),            // 18: atoll.v1.UnitHealth
-	(*OrderDrillRequest)(nil),     // 19: atoll.v1.OrderDrillRequest
-	(*OrderDrillResponse)(nil),    // 20: atoll.v1.OrderDrillResponse
-	(*WhatIfRequest)(nil),         // 21: atoll.v1.WhatIfRequest
-	(*MorePods)(nil),              // 22: atoll.v1.MorePods
-	(*WhatIfResponse)(nil),        // 23: atoll.v1.WhatIfResponse
-	nil,                           // 24: atoll.v1.WorkDone.JobsEntry
-	(*Exports)(nil),               // 25: atoll.v1.Exports
-	(*Hold)(nil),                  // 26: atoll.v1.Hold
-	(*Brake)(nil),                 // 27: atoll.v1.Brake
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*BreakGlass)(nil),            // 29: atoll.v1.BreakGlass
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*Ref)(nil),                   // 31: atoll.v1.Ref
-	(Outcome)(0),                  // 32: atoll.v1.Outcome
-	(*Override)(nil),              // 33: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 34: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 35: atoll.v1.EndedOverride
-	(*Position)(nil),              // 36: atoll.v1.Position
-	(*PodListing)(nil),            // 37: atoll.v1.PodListing
-	(*Prelude)(nil),               // 38: atoll.v1.Prelude
-	(RunState)(0),                 // 39: atoll.v1.RunState
-	(Standstill)(0),               // 40: atoll.v1.Standstill
-	(*DataTally)(nil),             // 41: atoll.v1.DataTally
-	(*SignedRevision)(nil),        // 42: atoll.v1.SignedRevision
-	(*CarriedInput)(nil),          // 43: atoll.v1.CarriedInput
-	(*OverrideInfo)(nil),          // 44: atoll.v1.OverrideInfo
-	(*LocalDrill)(nil),            // 45: atoll.v1.LocalDrill
-	(*Room)(nil),                  // 46: atoll.v1.Room
-	(*Job)(nil),                   // 47: atoll.v1.Job
+	(*FinishedJob)(nil),           // 6: atoll.v1.FinishedJob
+	(*DeliverRequest)(nil),        // 7: atoll.v1.DeliverRequest
+	(*Delivery)(nil),              // 8: atoll.v1.Delivery
+	(*Refill)(nil),                // 9: atoll.v1.Refill
+	(*DeliverResponse)(nil),       // 10: atoll.v1.DeliverResponse
+	(*ImportRequest)(nil),         // 11: atoll.v1.ImportRequest
+	(*ImportResponse)(nil),        // 12: atoll.v1.ImportResponse
+	(*VouchRequest)(nil),          // 13: atoll.v1.VouchRequest
+	(*VouchResponse)(nil),         // 14: atoll.v1.VouchResponse
+	(*RecallRequest)(nil),         // 15: atoll.v1.RecallRequest
+	(*RecallResponse)(nil),        // 16: atoll.v1.RecallResponse
+	(*Recollection)(nil),          // 17: atoll.v1.Recollection
+	(*RecalledRevision)(nil),      // 18: atoll.v1.RecalledRevision
+	(*UnitHealth)(nil),            // 19: atoll.v1.UnitHealth
+	(*OrderDrillRequest)(nil),     // 20: atoll.v1.OrderDrillRequest
+	(*OrderDrillResponse)(nil),    // 21: atoll.v1.OrderDrillResponse
+	(*WhatIfRequest)(nil),         // 22: atoll.v1.WhatIfRequest
+	(*MorePods)(nil),              // 23: atoll.v1.MorePods
+	(*WhatIfResponse)(nil),        // 24: atoll.v1.WhatIfResponse
+	nil,                           // 25: atoll.v1.WorkDone.JobsEntry
+	(*Exports)(nil),               // 26: atoll.v1.Exports
+	(*Hold)(nil),                  // 27: atoll.v1.Hold
+	(*Brake)(nil),                 // 28: atoll.v1.Brake
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*BreakGlass)(nil),            // 30: atoll.v1.BreakGlass
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*Ref)(nil),                   // 32: atoll.v1.Ref
+	(Outcome)(0),                  // 33: atoll.v1.Outcome
+	(*Override)(nil),              // 34: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 35: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 36: atoll.v1.EndedOverride
+	(*Position)(nil),              // 37: atoll.v1.Position
+	(*PodListing)(nil),            // 38: atoll.v1.PodListing
+	(*Prelude)(nil),               // 39: atoll.v1.Prelude
+	(RunState)(0),                 // 40: atoll.v1.RunState
+	(Standstill)(0),               // 41: atoll.v1.Standstill
+	(*DataTally)(nil),             // 42: atoll.v1.DataTally
+	(*SignedRevision)(nil),        // 43: atoll.v1.SignedRevision
+	(*CarriedInput)(nil),          // 44: atoll.v1.CarriedInput
+	(*OverrideInfo)(nil),          // 45: atoll.v1.OverrideInfo
+	(*LocalDrill)(nil),            // 46: atoll.v1.LocalDrill
+	(*Room)(nil),                  // 47: atoll.v1.Room
+	(*Job)(nil),                   // 48: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	25, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	26, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
-	27, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
-	28, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
-	29, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	30, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
-	31, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	32, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	33, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	34, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	26, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	27, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
+	28, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
+	29, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
+	30, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	31, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
+	32, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	33, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	34, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	35, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
 	5,  // 11: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	35, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	36, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	37, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	36, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	37, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	38, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
 	4,  // 15: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
 	3,  // 16: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
-	24, // 17: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
-	38, // 18: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
-	39, // 19: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	28, // 20: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	40, // 21: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	18, // 22: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
-	41, // 23: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
-	7,  // 24: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	31, // 25: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	42, // 26: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	32, // 27: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	42, // 28: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	8,  // 29: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	32, // 30: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	42, // 31: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	43, // 32: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
-	33, // 33: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	34, // 34: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	35, // 35: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	36, // 36: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 37: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	25, // 38: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	16, // 39: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	31, // 40: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	17, // 41: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	44, // 42: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	42, // 43: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	32, // 44: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	30, // 45: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
-	30, // 46: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
-	45, // 47: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
-	22, // 48: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
-	46, // 49: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
-	47, // 50: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 51: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	6,  // 52: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	10, // 53: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	12, // 54: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	14, // 55: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	19, // 56: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
-	21, // 57: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
-	1,  // 58: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	9,  // 59: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	11, // 60: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	13, // 61: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	15, // 62: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	20, // 63: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
-	23, // 64: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
-	58, // [58:65] is the sub-list for method output_type
-	51, // [51:58] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	25, // 17: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	39, // 18: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	40, // 19: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	29, // 20: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	41, // 21: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	19, // 22: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
+	42, // 23: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
+	6,  // 24: atoll.v1.Health.finished_jobs:type_name -> atoll.v1.FinishedJob
+	8,  // 25: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	32, // 26: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	43, // 27: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	33, // 28: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	43, // 29: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	9,  // 30: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	33, // 31: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	43, // 32: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	44, // 33: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
+	34, // 34: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	35, // 35: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	36, // 36: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	37, // 37: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 38: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	26, // 39: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	17, // 40: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	32, // 41: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	18, // 42: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	45, // 43: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	43, // 44: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	33, // 45: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	31, // 46: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
+	31, // 47: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
+	46, // 48: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
+	23, // 49: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
+	47, // 50: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
+	48, // 51: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 52: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	7,  // 53: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	11, // 54: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	13, // 55: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	15, // 56: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	20, // 57: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
+	22, // 58: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
+	1,  // 59: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	10, // 60: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	12, // 61: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	14, // 62: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	16, // 63: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	21, // 64: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
+	24, // 65: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
+	59, // [59:66] is the sub-list for method output_type
+	52, // [52:59] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -2085,7 +2153,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

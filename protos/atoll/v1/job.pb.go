@@ -83,7 +83,7 @@ const (
 	RunState_RUN_STATE_RUNNING     RunState = 1
 	RunState_RUN_STATE_SUCCEEDED   RunState = 2
 	RunState_RUN_STATE_FAILED      RunState = 3
-	// Another run took its place.
+	// Another run took its place, or a person ended it.
 	RunState_RUN_STATE_CANCELLED RunState = 4
 )
 

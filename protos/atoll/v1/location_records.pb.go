@@ -698,8 +698,10 @@ type ReplicaSet struct {
 	Autoscale *Autoscale `protobuf:"bytes,15,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
 	// An autoscaled unit's max_surge, if that was given as a percentage.
 	MaxSurgePercent uint32 `protobuf:"varint,16,opt,name=max_surge_percent,json=maxSurgePercent,proto3" json:"max_surge_percent,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The units that were dropped from the spec when this one was added. Their pods stay until its own are available.
+	Succeeds      []string `protobuf:"bytes,17,rep,name=succeeds,proto3" json:"succeeds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaSet) Reset() {
@@ -842,6 +844,13 @@ func (x *ReplicaSet) GetMaxSurgePercent() uint32 {
 		return x.MaxSurgePercent
 	}
 	return 0
+}
+
+func (x *ReplicaSet) GetSucceeds() []string {
+	if x != nil {
+		return x.Succeeds
+	}
+	return nil
 }
 
 // Scales are the counts that the autoscaler has chosen for a stage's units. Only it writes them.
@@ -1236,8 +1245,10 @@ type StoredRun struct {
 	EndedUnder uint64 `protobuf:"varint,6,opt,name=ended_under,json=endedUnder,proto3" json:"ended_under,omitempty"`
 	// The base's attempt when it ended. Nor does a failure stand for a later one.
 	EndedInAttempt uint32 `protobuf:"varint,7,opt,name=ended_in_attempt,json=endedInAttempt,proto3" json:"ended_in_attempt,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Whether a person cancelled it. That stands like a failure, or a unit with no schedule would start again at once.
+	CancelledByHand bool `protobuf:"varint,8,opt,name=cancelled_by_hand,json=cancelledByHand,proto3" json:"cancelled_by_hand,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StoredRun) Reset() {
@@ -1319,6 +1330,13 @@ func (x *StoredRun) GetEndedInAttempt() uint32 {
 	return 0
 }
 
+func (x *StoredRun) GetCancelledByHand() bool {
+	if x != nil {
+		return x.CancelledByHand
+	}
+	return false
+}
+
 // A Pod is the record of one pod. It is removed when its host confirms the stop order.
 type Pod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1360,6 +1378,15 @@ type Pod struct {
 	Swapped *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=swapped,proto3" json:"swapped,omitempty"`
 	// Written with data: whether the pod was not ready even before that, so that it says nothing against it.
 	UnreadyBeforeSwap bool `protobuf:"varint,20,opt,name=unready_before_swap,json=unreadyBeforeSwap,proto3" json:"unready_before_swap,omitempty"`
+	// Written by the replica-set controller, at creation: the pod whose room this one may have.
+	Handover *Handover `protobuf:"bytes,21,opt,name=handover,proto3" json:"handover,omitempty"`
+	// Written by the scheduler: the host on which room is held for the pod, until others have left.
+	ClaimedHost string `protobuf:"bytes,22,opt,name=claimed_host,json=claimedHost,proto3" json:"claimed_host,omitempty"`
+	// Written by the scheduler: the needs of the pod, raised to those of the one whose room it took, so that a rollback
+	// would fit. Absent if they are no higher than its own. Cleared by the replica-set controller.
+	KeptRoom *Needs `protobuf:"bytes,23,opt,name=kept_room,json=keptRoom,proto3" json:"kept_room,omitempty"`
+	// Written by the fleet, with ready_until: how many restarts the pod had had by then.
+	RestartsWhenReady uint32 `protobuf:"varint,24,opt,name=restarts_when_ready,json=restartsWhenReady,proto3" json:"restarts_when_ready,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -1534,6 +1561,90 @@ func (x *Pod) GetUnreadyBeforeSwap() bool {
 	return false
 }
 
+func (x *Pod) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+func (x *Pod) GetClaimedHost() string {
+	if x != nil {
+		return x.ClaimedHost
+	}
+	return ""
+}
+
+func (x *Pod) GetKeptRoom() *Needs {
+	if x != nil {
+		return x.KeptRoom
+	}
+	return nil
+}
+
+func (x *Pod) GetRestartsWhenReady() uint32 {
+	if x != nil {
+		return x.RestartsWhenReady
+	}
+	return 0
+}
+
+// A Handover passes room from a pod to its heir, with no moment in which another could take it.
+// The pod is stopped only once its heir has a claim, on that room or on any other.
+type Handover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of the pod that is to leave.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// Whether the heir may start before it has left, if there is room for both.
+	Beside        bool `protobuf:"varint,2,opt,name=beside,proto3" json:"beside,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Handover) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Handover) GetBeside() bool {
+	if x != nil {
+		return x.Beside
+	}
+	return false
+}
+
 // A StopOrder is the only thing that stops a pod.
 type StopOrder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1549,7 +1660,7 @@ type StopOrder struct {
 
 func (x *StopOrder) Reset() {
 	*x = StopOrder{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1672,7 @@ func (x *StopOrder) String() string {
 func (*StopOrder) ProtoMessage() {}
 
 func (x *StopOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[15]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1685,7 @@ func (x *StopOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopOrder.ProtoReflect.Descriptor instead.
 func (*StopOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StopOrder) GetReason() string {
@@ -1616,7 +1727,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1739,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[16]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1752,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Refusals) GetUnits() map[string]*UnitRefusals {
@@ -1658,14 +1769,16 @@ type UnitRefusals struct {
 	Hosts []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	// The slots whose pods a host has lately evicted for memory. These outlast the unit's settling.
-	Evictions     []*Eviction `protobuf:"bytes,4,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	Evictions []*Eviction `protobuf:"bytes,4,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	// When there was last found to be no room for a slot that has a stand-in.
+	NoRoom        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=no_room,json=noRoom,proto3" json:"no_room,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UnitRefusals) Reset() {
 	*x = UnitRefusals{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1790,7 @@ func (x *UnitRefusals) String() string {
 func (*UnitRefusals) ProtoMessage() {}
 
 func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[17]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1803,7 @@ func (x *UnitRefusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitRefusals.ProtoReflect.Descriptor instead.
 func (*UnitRefusals) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UnitRefusals) GetTemplate() string {
@@ -1721,6 +1834,13 @@ func (x *UnitRefusals) GetEvictions() []*Eviction {
 	return nil
 }
 
+func (x *UnitRefusals) GetNoRoom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NoRoom
+	}
+	return nil
+}
+
 // An Eviction is the latest of a slot's.
 type Eviction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1737,7 +1857,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1749,7 +1869,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[18]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1762,7 +1882,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Eviction) GetSlot() uint32 {
@@ -1821,7 +1941,7 @@ type PersistentVolume struct {
 
 func (x *PersistentVolume) Reset() {
 	*x = PersistentVolume{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1953,7 @@ func (x *PersistentVolume) String() string {
 func (*PersistentVolume) ProtoMessage() {}
 
 func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[19]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1966,7 @@ func (x *PersistentVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PersistentVolume.ProtoReflect.Descriptor instead.
 func (*PersistentVolume) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PersistentVolume) GetIdentity() *VolumeIdentity {
@@ -1907,7 +2027,7 @@ type SlotGuard struct {
 
 func (x *SlotGuard) Reset() {
 	*x = SlotGuard{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +2039,7 @@ func (x *SlotGuard) String() string {
 func (*SlotGuard) ProtoMessage() {}
 
 func (x *SlotGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[20]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2052,7 @@ func (x *SlotGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotGuard.ProtoReflect.Descriptor instead.
 func (*SlotGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
 }
 
 // A Host is the record of one host. Written by the fleet.
@@ -1956,7 +2076,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2088,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[21]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2101,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Host) GetName() string {
@@ -2045,7 +2165,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2177,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[22]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2190,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Farewell) GetStop() []*PodIdentity {
@@ -2113,7 +2233,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +2245,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[23]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,7 +2258,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Order) GetPosition() *Position {
@@ -2222,7 +2342,7 @@ type TrafficOrder struct {
 
 func (x *TrafficOrder) Reset() {
 	*x = TrafficOrder{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2354,7 @@ func (x *TrafficOrder) String() string {
 func (*TrafficOrder) ProtoMessage() {}
 
 func (x *TrafficOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[24]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2367,7 @@ func (x *TrafficOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficOrder.ProtoReflect.Descriptor instead.
 func (*TrafficOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{24}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TrafficOrder) GetDrain() *Drain {
@@ -2272,7 +2392,7 @@ type HostOrder struct {
 
 func (x *HostOrder) Reset() {
 	*x = HostOrder{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2404,7 @@ func (x *HostOrder) String() string {
 func (*HostOrder) ProtoMessage() {}
 
 func (x *HostOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[25]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2417,7 @@ func (x *HostOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostOrder.ProtoReflect.Descriptor instead.
 func (*HostOrder) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{25}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *HostOrder) GetName() string {
@@ -2340,7 +2460,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2352,7 +2472,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[26]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2365,7 +2485,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{26}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *JoinToken) GetUsesLeft() uint32 {
@@ -2391,7 +2511,7 @@ type InputGuard struct {
 
 func (x *InputGuard) Reset() {
 	*x = InputGuard{}
-	mi := &file_atoll_v1_location_records_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2403,7 +2523,7 @@ func (x *InputGuard) String() string {
 func (*InputGuard) ProtoMessage() {}
 
 func (x *InputGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_records_proto_msgTypes[27]
+	mi := &file_atoll_v1_location_records_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2416,7 +2536,7 @@ func (x *InputGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputGuard.ProtoReflect.Descriptor instead.
 func (*InputGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{27}
+	return file_atoll_v1_location_records_proto_rawDescGZIP(), []int{28}
 }
 
 var File_atoll_v1_location_records_proto protoreflect.FileDescriptor
@@ -2481,7 +2601,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
-	"\x06source\"\x80\x05\n" +
+	"\x06source\"\x9c\x05\n" +
 	"\n" +
 	"ReplicaSet\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
@@ -2502,7 +2622,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04data\x18\r \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x12<\n" +
 	"\fdata_settles\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vdataSettles\x121\n" +
 	"\tautoscale\x18\x0f \x01(\v2\x13.atoll.v1.AutoscaleR\tautoscale\x12*\n" +
-	"\x11max_surge_percent\x18\x10 \x01(\rR\x0fmaxSurgePercent\"\xa9\x01\n" +
+	"\x11max_surge_percent\x18\x10 \x01(\rR\x0fmaxSurgePercent\x12\x1a\n" +
+	"\bsucceeds\x18\x11 \x03(\tR\bsucceeds\"\xa9\x01\n" +
 	"\x06Scales\x121\n" +
 	"\x05units\x18\x01 \x03(\v2\x1b.atoll.v1.Scales.UnitsEntryR\x05units\x12\x1d\n" +
 	"\n" +
@@ -2539,7 +2660,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12 \n" +
-	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\x93\x02\n" +
+	"\vcompletions\x18\x03 \x01(\rR\vcompletions\"\xbf\x02\n" +
 	"\tStoredRun\x12\x1f\n" +
 	"\x03run\x18\x01 \x01(\v2\r.atoll.v1.RunR\x03run\x12&\n" +
 	"\x03set\x18\x02 \x01(\v2\x14.atoll.v1.ReplicaSetR\x03set\x12\x12\n" +
@@ -2549,7 +2670,8 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\flast_failure\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x12\x1f\n" +
 	"\vended_under\x18\x06 \x01(\x04R\n" +
 	"endedUnder\x12(\n" +
-	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\"\xe5\x06\n" +
+	"\x10ended_in_attempt\x18\a \x01(\rR\x0eendedInAttempt\x12*\n" +
+	"\x11cancelled_by_hand\x18\b \x01(\bR\x0fcancelledByHand\"\x96\b\n" +
 	"\x03Pod\x121\n" +
 	"\bidentity\x18\x01 \x01(\v2\x15.atoll.v1.PodIdentityR\bidentity\x12%\n" +
 	"\x05needs\x18\x02 \x01(\v2\x0f.atoll.v1.NeedsR\x05needs\x124\n" +
@@ -2574,7 +2696,14 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x04data\x18\x11 \x03(\v2\x15.atoll.v1.DataVersionR\x04data\x122\n" +
 	"\tnext_data\x18\x12 \x03(\v2\x15.atoll.v1.DataVersionR\bnextData\x124\n" +
 	"\aswapped\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\aswapped\x12.\n" +
-	"\x13unready_before_swap\x18\x14 \x01(\bR\x11unreadyBeforeSwap\"\x8e\x01\n" +
+	"\x13unready_before_swap\x18\x14 \x01(\bR\x11unreadyBeforeSwap\x12.\n" +
+	"\bhandover\x18\x15 \x01(\v2\x12.atoll.v1.HandoverR\bhandover\x12!\n" +
+	"\fclaimed_host\x18\x16 \x01(\tR\vclaimedHost\x12,\n" +
+	"\tkept_room\x18\x17 \x01(\v2\x0f.atoll.v1.NeedsR\bkeptRoom\x12.\n" +
+	"\x13restarts_when_ready\x18\x18 \x01(\rR\x11restartsWhenReady\"6\n" +
+	"\bHandover\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
+	"\x06beside\x18\x02 \x01(\bR\x06beside\"\x8e\x01\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -2585,12 +2714,13 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\n" +
 	"UnitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"\xa4\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.atoll.v1.UnitRefusalsR\x05value:\x028\x01\"\xd9\x01\n" +
 	"\fUnitRefusals\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x14\n" +
 	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x120\n" +
 	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\tevictions\x18\x04 \x03(\v2\x12.atoll.v1.EvictionR\tevictions\"\x91\x01\n" +
+	"\tevictions\x18\x04 \x03(\v2\x12.atoll.v1.EvictionR\tevictions\x123\n" +
+	"\ano_room\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06noRoom\"\x91\x01\n" +
 	"\bEviction\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x19\n" +
 	"\bfor_host\x18\x02 \x01(\tR\aforHost\x12\x10\n" +
@@ -2656,7 +2786,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -2674,135 +2804,139 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*Success)(nil),               // 13: atoll.v1.Success
 	(*StoredRun)(nil),             // 14: atoll.v1.StoredRun
 	(*Pod)(nil),                   // 15: atoll.v1.Pod
-	(*StopOrder)(nil),             // 16: atoll.v1.StopOrder
-	(*Refusals)(nil),              // 17: atoll.v1.Refusals
-	(*UnitRefusals)(nil),          // 18: atoll.v1.UnitRefusals
-	(*Eviction)(nil),              // 19: atoll.v1.Eviction
-	(*PersistentVolume)(nil),      // 20: atoll.v1.PersistentVolume
-	(*SlotGuard)(nil),             // 21: atoll.v1.SlotGuard
-	(*Host)(nil),                  // 22: atoll.v1.Host
-	(*Farewell)(nil),              // 23: atoll.v1.Farewell
-	(*Order)(nil),                 // 24: atoll.v1.Order
-	(*TrafficOrder)(nil),          // 25: atoll.v1.TrafficOrder
-	(*HostOrder)(nil),             // 26: atoll.v1.HostOrder
-	(*JoinToken)(nil),             // 27: atoll.v1.JoinToken
-	(*InputGuard)(nil),            // 28: atoll.v1.InputGuard
-	nil,                           // 29: atoll.v1.LocalObject.LabelsEntry
-	nil,                           // 30: atoll.v1.Scales.UnitsEntry
-	nil,                           // 31: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 32: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 33: atoll.v1.Ref
-	(*Override)(nil),              // 34: atoll.v1.Override
-	(*EndedOverride)(nil),         // 35: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 36: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 37: atoll.v1.Position
-	(*Object)(nil),                // 38: atoll.v1.Object
-	(*CarriedInput)(nil),          // 39: atoll.v1.CarriedInput
-	(*Synced)(nil),                // 40: atoll.v1.Synced
-	(*Hold)(nil),                  // 41: atoll.v1.Hold
-	(*Brake)(nil),                 // 42: atoll.v1.Brake
-	(*Drain)(nil),                 // 43: atoll.v1.Drain
-	(*LocalDrill)(nil),            // 44: atoll.v1.LocalDrill
-	(*SignedRevision)(nil),        // 45: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 46: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 47: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 48: google.protobuf.Duration
-	(*Needs)(nil),                 // 49: atoll.v1.Needs
-	(UnitType)(0),                 // 50: atoll.v1.UnitType
-	(*DataVersion)(nil),           // 51: atoll.v1.DataVersion
-	(*Autoscale)(nil),             // 52: atoll.v1.Autoscale
-	(*Schedule)(nil),              // 53: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 54: google.protobuf.Timestamp
-	(*Run)(nil),                   // 55: atoll.v1.Run
-	(*PodIdentity)(nil),           // 56: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 57: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 58: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 59: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 60: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 61: atoll.v1.HostOffer
+	(*Handover)(nil),              // 16: atoll.v1.Handover
+	(*StopOrder)(nil),             // 17: atoll.v1.StopOrder
+	(*Refusals)(nil),              // 18: atoll.v1.Refusals
+	(*UnitRefusals)(nil),          // 19: atoll.v1.UnitRefusals
+	(*Eviction)(nil),              // 20: atoll.v1.Eviction
+	(*PersistentVolume)(nil),      // 21: atoll.v1.PersistentVolume
+	(*SlotGuard)(nil),             // 22: atoll.v1.SlotGuard
+	(*Host)(nil),                  // 23: atoll.v1.Host
+	(*Farewell)(nil),              // 24: atoll.v1.Farewell
+	(*Order)(nil),                 // 25: atoll.v1.Order
+	(*TrafficOrder)(nil),          // 26: atoll.v1.TrafficOrder
+	(*HostOrder)(nil),             // 27: atoll.v1.HostOrder
+	(*JoinToken)(nil),             // 28: atoll.v1.JoinToken
+	(*InputGuard)(nil),            // 29: atoll.v1.InputGuard
+	nil,                           // 30: atoll.v1.LocalObject.LabelsEntry
+	nil,                           // 31: atoll.v1.Scales.UnitsEntry
+	nil,                           // 32: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 33: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 34: atoll.v1.Ref
+	(*Override)(nil),              // 35: atoll.v1.Override
+	(*EndedOverride)(nil),         // 36: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 37: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 38: atoll.v1.Position
+	(*Object)(nil),                // 39: atoll.v1.Object
+	(*CarriedInput)(nil),          // 40: atoll.v1.CarriedInput
+	(*Synced)(nil),                // 41: atoll.v1.Synced
+	(*Hold)(nil),                  // 42: atoll.v1.Hold
+	(*Brake)(nil),                 // 43: atoll.v1.Brake
+	(*Drain)(nil),                 // 44: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 45: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 46: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 47: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 48: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 49: google.protobuf.Duration
+	(*Needs)(nil),                 // 50: atoll.v1.Needs
+	(UnitType)(0),                 // 51: atoll.v1.UnitType
+	(*DataVersion)(nil),           // 52: atoll.v1.DataVersion
+	(*Autoscale)(nil),             // 53: atoll.v1.Autoscale
+	(*Schedule)(nil),              // 54: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 55: google.protobuf.Timestamp
+	(*Run)(nil),                   // 56: atoll.v1.Run
+	(*PodIdentity)(nil),           // 57: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 58: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 59: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 60: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 61: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 62: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	33, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	34, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	34, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	35, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	35, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	36, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	7,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	36, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	37, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	37, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
-	29, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
-	38, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
-	39, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
-	33, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
-	40, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
+	38, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	30, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
+	39, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
+	40, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
+	34, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
+	41, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
 	5,  // 13: atoll.v1.LocalObject.kept:type_name -> atoll.v1.KeptSpec
-	41, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	42, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	43, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
-	44, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	42, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	43, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	44, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	45, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
 	7,  // 18: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	45, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	46, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	47, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	46, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	47, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	48, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	4,  // 22: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
 	4,  // 23: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	34, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	48, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	49, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	50, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	35, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	49, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	50, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	51, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
 	10, // 28: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	51, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
-	48, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
-	52, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
-	30, // 32: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
-	48, // 33: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	53, // 34: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	31, // 35: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	52, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
+	49, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
+	53, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
+	31, // 32: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
+	49, // 33: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	54, // 34: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	32, // 35: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
 	14, // 36: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	53, // 37: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	54, // 38: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	54, // 37: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	55, // 38: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
 	13, // 39: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	55, // 40: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	56, // 40: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
 	7,  // 41: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	54, // 42: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	56, // 43: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	49, // 44: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	54, // 45: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	57, // 46: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	16, // 47: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	58, // 48: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	54, // 49: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	54, // 50: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	55, // 42: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	57, // 43: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	50, // 44: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	55, // 45: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	58, // 46: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	17, // 47: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	59, // 48: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	55, // 49: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	55, // 50: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
 	0,  // 51: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	51, // 52: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
-	51, // 53: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
-	54, // 54: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
-	54, // 55: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	32, // 56: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	54, // 57: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	19, // 58: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	54, // 59: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	59, // 60: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	54, // 61: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	60, // 62: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	54, // 63: atoll.v1.PersistentVolume.erase_after:type_name -> google.protobuf.Timestamp
-	61, // 64: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	56, // 65: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	37, // 66: atoll.v1.Order.position:type_name -> atoll.v1.Position
-	54, // 67: atoll.v1.Order.time:type_name -> google.protobuf.Timestamp
-	25, // 68: atoll.v1.Order.traffic:type_name -> atoll.v1.TrafficOrder
-	26, // 69: atoll.v1.Order.host:type_name -> atoll.v1.HostOrder
-	20, // 70: atoll.v1.Order.volume:type_name -> atoll.v1.PersistentVolume
-	43, // 71: atoll.v1.TrafficOrder.drain:type_name -> atoll.v1.Drain
-	23, // 72: atoll.v1.HostOrder.removal:type_name -> atoll.v1.Farewell
-	9,  // 73: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
-	12, // 74: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	18, // 75: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	76, // [76:76] is the sub-list for method output_type
-	76, // [76:76] is the sub-list for method input_type
-	76, // [76:76] is the sub-list for extension type_name
-	76, // [76:76] is the sub-list for extension extendee
-	0,  // [0:76] is the sub-list for field type_name
+	52, // 52: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
+	52, // 53: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
+	55, // 54: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
+	16, // 55: atoll.v1.Pod.handover:type_name -> atoll.v1.Handover
+	50, // 56: atoll.v1.Pod.kept_room:type_name -> atoll.v1.Needs
+	55, // 57: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	33, // 58: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	55, // 59: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	20, // 60: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	55, // 61: atoll.v1.UnitRefusals.no_room:type_name -> google.protobuf.Timestamp
+	55, // 62: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	60, // 63: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	55, // 64: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	61, // 65: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	55, // 66: atoll.v1.PersistentVolume.erase_after:type_name -> google.protobuf.Timestamp
+	62, // 67: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	57, // 68: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	38, // 69: atoll.v1.Order.position:type_name -> atoll.v1.Position
+	55, // 70: atoll.v1.Order.time:type_name -> google.protobuf.Timestamp
+	26, // 71: atoll.v1.Order.traffic:type_name -> atoll.v1.TrafficOrder
+	27, // 72: atoll.v1.Order.host:type_name -> atoll.v1.HostOrder
+	21, // 73: atoll.v1.Order.volume:type_name -> atoll.v1.PersistentVolume
+	44, // 74: atoll.v1.TrafficOrder.drain:type_name -> atoll.v1.Drain
+	24, // 75: atoll.v1.HostOrder.removal:type_name -> atoll.v1.Farewell
+	9,  // 76: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
+	12, // 77: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	19, // 78: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	79, // [79:79] is the sub-list for method output_type
+	79, // [79:79] is the sub-list for method input_type
+	79, // [79:79] is the sub-list for extension type_name
+	79, // [79:79] is the sub-list for extension extendee
+	0,  // [0:79] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2823,7 +2957,7 @@ func file_atoll_v1_location_records_proto_init() {
 		(*PastSpec_Override)(nil),
 	}
 	file_atoll_v1_location_records_proto_msgTypes[11].OneofWrappers = []any{}
-	file_atoll_v1_location_records_proto_msgTypes[23].OneofWrappers = []any{
+	file_atoll_v1_location_records_proto_msgTypes[24].OneofWrappers = []any{
 		(*Order_Traffic)(nil),
 		(*Order_Host)(nil),
 		(*Order_Volume)(nil),
@@ -2834,7 +2968,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

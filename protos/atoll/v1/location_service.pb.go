@@ -99,6 +99,8 @@ type ListPodsRequest struct {
 	States []PodState `protobuf:"varint,8,rep,packed,name=states,proto3,enum=atoll.v1.PodState" json:"states,omitempty"`
 	// Selects by the labels of their stages, as in ListRequest.
 	LabelSelector string `protobuf:"bytes,9,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
+	// With host: adds, on the last page, the pending pods for which room is held there.
+	WithClaims    bool `protobuf:"varint,10,opt,name=with_claims,json=withClaims,proto3" json:"with_claims,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *ListPodsRequest) GetLabelSelector() string {
 		return x.LabelSelector
 	}
 	return ""
+}
+
+func (x *ListPodsRequest) GetWithClaims() bool {
+	if x != nil {
+		return x.WithClaims
+	}
+	return false
 }
 
 type ListPodsResponse struct {
@@ -2890,6 +2899,127 @@ func (x *StartRunResponse) GetNumber() uint64 {
 	return 0
 }
 
+type CancelRunsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Project   string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
+	Stage     string                 `protobuf:"bytes,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	Unit      string                 `protobuf:"bytes,4,opt,name=unit,proto3" json:"unit,omitempty"`
+	// The one run to end; 0 for all that are going.
+	Number        uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunsRequest) Reset() {
+	*x = CancelRunsRequest{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunsRequest) ProtoMessage() {}
+
+func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunsRequest.ProtoReflect.Descriptor instead.
+func (*CancelRunsRequest) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *CancelRunsRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *CancelRunsRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *CancelRunsRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *CancelRunsRequest) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *CancelRunsRequest) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+type CancelRunsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Numbers       []uint64               `protobuf:"varint,1,rep,packed,name=numbers,proto3" json:"numbers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunsResponse) Reset() {
+	*x = CancelRunsResponse{}
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunsResponse) ProtoMessage() {}
+
+func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunsResponse.ProtoReflect.Descriptor instead.
+func (*CancelRunsResponse) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *CancelRunsResponse) GetNumbers() []uint64 {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
 type ExplainRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
@@ -2902,7 +3032,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2914,7 +3044,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[40]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2927,7 +3057,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{40}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ExplainRequest) GetProject() string {
@@ -2961,7 +3091,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2973,7 +3103,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[41]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2986,7 +3116,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{41}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ExplainResponse) GetPods() []*Explanation {
@@ -3004,7 +3134,7 @@ type GetCapacityRequest struct {
 
 func (x *GetCapacityRequest) Reset() {
 	*x = GetCapacityRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3016,7 +3146,7 @@ func (x *GetCapacityRequest) String() string {
 func (*GetCapacityRequest) ProtoMessage() {}
 
 func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[42]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3029,7 +3159,7 @@ func (x *GetCapacityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityRequest.ProtoReflect.Descriptor instead.
 func (*GetCapacityRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{42}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
 }
 
 type GetCapacityResponse struct {
@@ -3041,7 +3171,7 @@ type GetCapacityResponse struct {
 
 func (x *GetCapacityResponse) Reset() {
 	*x = GetCapacityResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3053,7 +3183,7 @@ func (x *GetCapacityResponse) String() string {
 func (*GetCapacityResponse) ProtoMessage() {}
 
 func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[43]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3066,7 +3196,7 @@ func (x *GetCapacityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCapacityResponse.ProtoReflect.Descriptor instead.
 func (*GetCapacityResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{43}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *GetCapacityResponse) GetCapacity() *CapacityInfo {
@@ -3086,7 +3216,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3098,7 +3228,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[44]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3111,7 +3241,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{44}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CheckpointRequest) GetChanges() bool {
@@ -3130,7 +3260,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3142,7 +3272,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[45]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3155,7 +3285,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{45}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CheckpointResponse) GetOutput() *CallOutput {
@@ -3177,7 +3307,7 @@ type DrainHostRequest struct {
 
 func (x *DrainHostRequest) Reset() {
 	*x = DrainHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3189,7 +3319,7 @@ func (x *DrainHostRequest) String() string {
 func (*DrainHostRequest) ProtoMessage() {}
 
 func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[46]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3202,7 +3332,7 @@ func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
 func (*DrainHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{46}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *DrainHostRequest) GetRequestId() string {
@@ -3234,7 +3364,7 @@ type DrainHostResponse struct {
 
 func (x *DrainHostResponse) Reset() {
 	*x = DrainHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3246,7 +3376,7 @@ func (x *DrainHostResponse) String() string {
 func (*DrainHostResponse) ProtoMessage() {}
 
 func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[47]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3259,7 +3389,7 @@ func (x *DrainHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostResponse.ProtoReflect.Descriptor instead.
 func (*DrainHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{47}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
 }
 
 type RebalanceRequest struct {
@@ -3279,7 +3409,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3291,7 +3421,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[48]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3304,7 +3434,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{48}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RebalanceRequest) GetRequestId() string {
@@ -3352,7 +3482,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3364,7 +3494,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[49]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3377,7 +3507,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{49}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RebalanceResponse) GetPods() []*PodInfo {
@@ -3395,7 +3525,7 @@ type GetConditionRequest struct {
 
 func (x *GetConditionRequest) Reset() {
 	*x = GetConditionRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3407,7 +3537,7 @@ func (x *GetConditionRequest) String() string {
 func (*GetConditionRequest) ProtoMessage() {}
 
 func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[50]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3420,7 +3550,7 @@ func (x *GetConditionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionRequest.ProtoReflect.Descriptor instead.
 func (*GetConditionRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{50}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
 }
 
 type GetConditionResponse struct {
@@ -3432,7 +3562,7 @@ type GetConditionResponse struct {
 
 func (x *GetConditionResponse) Reset() {
 	*x = GetConditionResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3444,7 +3574,7 @@ func (x *GetConditionResponse) String() string {
 func (*GetConditionResponse) ProtoMessage() {}
 
 func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[51]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3457,7 +3587,7 @@ func (x *GetConditionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConditionResponse.ProtoReflect.Descriptor instead.
 func (*GetConditionResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{51}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *GetConditionResponse) GetCondition() *ConditionInfo {
@@ -3477,7 +3607,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3489,7 +3619,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[52]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3502,7 +3632,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{52}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ResumeRequest) GetRequestId() string {
@@ -3529,7 +3659,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3541,7 +3671,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[53]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3554,7 +3684,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{53}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ResumeResponse) GetMessage() string {
@@ -3574,7 +3704,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3586,7 +3716,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[54]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3599,7 +3729,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{54}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RemoveHostRequest) GetRequestId() string {
@@ -3626,7 +3756,7 @@ type RemoveHostResponse struct {
 
 func (x *RemoveHostResponse) Reset() {
 	*x = RemoveHostResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3638,7 +3768,7 @@ func (x *RemoveHostResponse) String() string {
 func (*RemoveHostResponse) ProtoMessage() {}
 
 func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[55]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3651,7 +3781,7 @@ func (x *RemoveHostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostResponse.ProtoReflect.Descriptor instead.
 func (*RemoveHostResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{55}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RemoveHostResponse) GetPods() uint32 {
@@ -3674,7 +3804,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3686,7 +3816,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[56]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3699,7 +3829,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{56}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -3734,7 +3864,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3746,7 +3876,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[57]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3759,7 +3889,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{57}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -3787,7 +3917,7 @@ type DrainLocationRequest struct {
 
 func (x *DrainLocationRequest) Reset() {
 	*x = DrainLocationRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[58]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3799,7 +3929,7 @@ func (x *DrainLocationRequest) String() string {
 func (*DrainLocationRequest) ProtoMessage() {}
 
 func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[58]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3812,7 +3942,7 @@ func (x *DrainLocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainLocationRequest.ProtoReflect.Descriptor instead.
 func (*DrainLocationRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{58}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *DrainLocationRequest) GetRequestId() string {
@@ -3845,7 +3975,7 @@ type DrainLocationResponse struct {
 
 func (x *DrainLocationResponse) Reset() {
 	*x = DrainLocationResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[59]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3857,7 +3987,7 @@ func (x *DrainLocationResponse) String() string {
 func (*DrainLocationResponse) ProtoMessage() {}
 
 func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[59]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3870,7 +4000,7 @@ func (x *DrainLocationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainLocationResponse.ProtoReflect.Descriptor instead.
 func (*DrainLocationResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{59}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DrainLocationResponse) GetMessage() string {
@@ -3891,7 +4021,7 @@ type EndDrillRequest struct {
 
 func (x *EndDrillRequest) Reset() {
 	*x = EndDrillRequest{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[60]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3903,7 +4033,7 @@ func (x *EndDrillRequest) String() string {
 func (*EndDrillRequest) ProtoMessage() {}
 
 func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[60]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3916,7 +4046,7 @@ func (x *EndDrillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDrillRequest.ProtoReflect.Descriptor instead.
 func (*EndDrillRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{60}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *EndDrillRequest) GetRequestId() string {
@@ -3942,7 +4072,7 @@ type EndDrillResponse struct {
 
 func (x *EndDrillResponse) Reset() {
 	*x = EndDrillResponse{}
-	mi := &file_atoll_v1_location_service_proto_msgTypes[61]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3954,7 +4084,7 @@ func (x *EndDrillResponse) String() string {
 func (*EndDrillResponse) ProtoMessage() {}
 
 func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_location_service_proto_msgTypes[61]
+	mi := &file_atoll_v1_location_service_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3967,7 +4097,7 @@ func (x *EndDrillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDrillResponse.ProtoReflect.Descriptor instead.
 func (*EndDrillResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{61}
+	return file_atoll_v1_location_service_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *EndDrillResponse) GetId() string {
@@ -3981,7 +4111,7 @@ var File_atoll_v1_location_service_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x02\n" +
+	"\x1fatoll/v1/location_service.proto\x12\batoll.v1\x1a\x13atoll/v1/call.proto\x1a\x18atoll/v1/condition.proto\x1a\x13atoll/v1/data.proto\x1a\x12atoll/v1/job.proto\x1a\x12atoll/v1/log.proto\x1a\x12atoll/v1/pod.proto\x1a\x17atoll/v1/revision.proto\x1a\x19atoll/v1/scheduling.proto\x1a\x14atoll/v1/stage.proto\x1a\x14atoll/v1/watch.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x02\n" +
 	"\x0fListPodsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x0e\n" +
@@ -3992,7 +4122,10 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\tpage_size\x18\x06 \x01(\rR\bpageSize\x12\x12\n" +
 	"\x04unit\x18\a \x01(\tR\x04unit\x124\n" +
 	"\x06states\x18\b \x03(\x0e2\x12.atoll.v1.PodStateB\b\xbaH\x05\x92\x01\x02\x10 R\x06states\x12%\n" +
-	"\x0elabel_selector\x18\t \x01(\tR\rlabelSelector\"a\n" +
+	"\x0elabel_selector\x18\t \x01(\tR\rlabelSelector\x12\x1f\n" +
+	"\vwith_claims\x18\n" +
+	" \x01(\bR\n" +
+	"withClaims\"a\n" +
 	"\x10ListPodsResponse\x12%\n" +
 	"\x04pods\x18\x01 \x03(\v2\x11.atoll.v1.PodInfoR\x04pods\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xea\x01\n" +
@@ -4217,7 +4350,16 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
 	"\x04unit\x18\x04 \x01(\tR\x04unit\"*\n" +
 	"\x10StartRunResponse\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\"T\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\"\xac\x01\n" +
+	"\x11CancelRunsRequest\x12;\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{8,64}$R\trequestId\x12\x18\n" +
+	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04unit\x18\x04 \x01(\tR\x04unit\x12\x16\n" +
+	"\x06number\x18\x05 \x01(\x04R\x06number\".\n" +
+	"\x12CancelRunsResponse\x12\x18\n" +
+	"\anumbers\x18\x01 \x03(\x04R\anumbers\"T\n" +
 	"\x0eExplainRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
@@ -4286,7 +4428,7 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x16HOST_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HOST_STATE_READY\x10\x01\x12\x15\n" +
 	"\x11HOST_STATE_SILENT\x10\x02\x12\x13\n" +
-	"\x0fHOST_STATE_LOST\x10\x032\x8b\x10\n" +
+	"\x0fHOST_STATE_LOST\x10\x032\xd4\x10\n" +
 	"\x0fLocationService\x12A\n" +
 	"\bListPods\x12\x19.atoll.v1.ListPodsRequest\x1a\x1a.atoll.v1.ListPodsResponse\x12F\n" +
 	"\tWatchPods\x12\x1a.atoll.v1.WatchPodsRequest\x1a\x1b.atoll.v1.WatchPodsResponse0\x01\x12P\n" +
@@ -4304,7 +4446,9 @@ const file_atoll_v1_location_service_proto_rawDesc = "" +
 	"\x10ReinstateVolumes\x12!.atoll.v1.ReinstateVolumesRequest\x1a\".atoll.v1.ReinstateVolumesResponse\x12M\n" +
 	"\fPurgeVolumes\x12\x1d.atoll.v1.PurgeVolumesRequest\x1a\x1e.atoll.v1.PurgeVolumesResponse\x12A\n" +
 	"\bListRuns\x12\x19.atoll.v1.ListRunsRequest\x1a\x1a.atoll.v1.ListRunsResponse\x12A\n" +
-	"\bStartRun\x12\x19.atoll.v1.StartRunRequest\x1a\x1a.atoll.v1.StartRunResponse\x12D\n" +
+	"\bStartRun\x12\x19.atoll.v1.StartRunRequest\x1a\x1a.atoll.v1.StartRunResponse\x12G\n" +
+	"\n" +
+	"CancelRuns\x12\x1b.atoll.v1.CancelRunsRequest\x1a\x1c.atoll.v1.CancelRunsResponse\x12D\n" +
 	"\tDrainHost\x12\x1a.atoll.v1.DrainHostRequest\x1a\x1b.atoll.v1.DrainHostResponse\x12D\n" +
 	"\tRebalance\x12\x1a.atoll.v1.RebalanceRequest\x1a\x1b.atoll.v1.RebalanceResponse\x12>\n" +
 	"\aExplain\x12\x18.atoll.v1.ExplainRequest\x1a\x19.atoll.v1.ExplainResponse\x12J\n" +
@@ -4332,7 +4476,7 @@ func file_atoll_v1_location_service_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
+var file_atoll_v1_location_service_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
 var file_atoll_v1_location_service_proto_goTypes = []any{
 	(HostState)(0),                   // 0: atoll.v1.HostState
 	(*ListPodsRequest)(nil),          // 1: atoll.v1.ListPodsRequest
@@ -4375,119 +4519,121 @@ var file_atoll_v1_location_service_proto_goTypes = []any{
 	(*RunInfo)(nil),                  // 38: atoll.v1.RunInfo
 	(*StartRunRequest)(nil),          // 39: atoll.v1.StartRunRequest
 	(*StartRunResponse)(nil),         // 40: atoll.v1.StartRunResponse
-	(*ExplainRequest)(nil),           // 41: atoll.v1.ExplainRequest
-	(*ExplainResponse)(nil),          // 42: atoll.v1.ExplainResponse
-	(*GetCapacityRequest)(nil),       // 43: atoll.v1.GetCapacityRequest
-	(*GetCapacityResponse)(nil),      // 44: atoll.v1.GetCapacityResponse
-	(*CheckpointRequest)(nil),        // 45: atoll.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),       // 46: atoll.v1.CheckpointResponse
-	(*DrainHostRequest)(nil),         // 47: atoll.v1.DrainHostRequest
-	(*DrainHostResponse)(nil),        // 48: atoll.v1.DrainHostResponse
-	(*RebalanceRequest)(nil),         // 49: atoll.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),        // 50: atoll.v1.RebalanceResponse
-	(*GetConditionRequest)(nil),      // 51: atoll.v1.GetConditionRequest
-	(*GetConditionResponse)(nil),     // 52: atoll.v1.GetConditionResponse
-	(*ResumeRequest)(nil),            // 53: atoll.v1.ResumeRequest
-	(*ResumeResponse)(nil),           // 54: atoll.v1.ResumeResponse
-	(*RemoveHostRequest)(nil),        // 55: atoll.v1.RemoveHostRequest
-	(*RemoveHostResponse)(nil),       // 56: atoll.v1.RemoveHostResponse
-	(*CreateTokenRequest)(nil),       // 57: atoll.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),      // 58: atoll.v1.CreateTokenResponse
-	(*DrainLocationRequest)(nil),     // 59: atoll.v1.DrainLocationRequest
-	(*DrainLocationResponse)(nil),    // 60: atoll.v1.DrainLocationResponse
-	(*EndDrillRequest)(nil),          // 61: atoll.v1.EndDrillRequest
-	(*EndDrillResponse)(nil),         // 62: atoll.v1.EndDrillResponse
-	nil,                              // 63: atoll.v1.PodInfo.EndpointsEntry
-	nil,                              // 64: atoll.v1.PodInfo.PidsEntry
-	nil,                              // 65: atoll.v1.PodInfo.PublishedEntry
-	nil,                              // 66: atoll.v1.HostInfo.LabelsEntry
-	nil,                              // 67: atoll.v1.HostInfo.CountedEntry
-	(PodState)(0),                    // 68: atoll.v1.PodState
-	(*WatchProgress)(nil),            // 69: atoll.v1.WatchProgress
-	(*timestamppb.Timestamp)(nil),    // 70: google.protobuf.Timestamp
-	(*Capacity)(nil),                 // 71: atoll.v1.Capacity
-	(*Usage)(nil),                    // 72: atoll.v1.Usage
-	(Priority)(0),                    // 73: atoll.v1.Priority
-	(*DataVersion)(nil),              // 74: atoll.v1.DataVersion
-	(Protocol)(0),                    // 75: atoll.v1.Protocol
-	(Runtime)(0),                     // 76: atoll.v1.Runtime
-	(Feature)(0),                     // 77: atoll.v1.Feature
-	(*durationpb.Duration)(nil),      // 78: google.protobuf.Duration
-	(*LogQuery)(nil),                 // 79: atoll.v1.LogQuery
-	(*LogLine)(nil),                  // 80: atoll.v1.LogLine
-	(*UsageSample)(nil),              // 81: atoll.v1.UsageSample
-	(*Exec)(nil),                     // 82: atoll.v1.Exec
-	(*CallInput)(nil),                // 83: atoll.v1.CallInput
-	(*CallOutput)(nil),               // 84: atoll.v1.CallOutput
-	(*ContainerPath)(nil),            // 85: atoll.v1.ContainerPath
-	(VolumeState)(0),                 // 86: atoll.v1.VolumeState
-	(*Run)(nil),                      // 87: atoll.v1.Run
-	(*Explanation)(nil),              // 88: atoll.v1.Explanation
-	(*CapacityInfo)(nil),             // 89: atoll.v1.CapacityInfo
-	(*ConditionInfo)(nil),            // 90: atoll.v1.ConditionInfo
-	(*Ref)(nil),                      // 91: atoll.v1.Ref
+	(*CancelRunsRequest)(nil),        // 41: atoll.v1.CancelRunsRequest
+	(*CancelRunsResponse)(nil),       // 42: atoll.v1.CancelRunsResponse
+	(*ExplainRequest)(nil),           // 43: atoll.v1.ExplainRequest
+	(*ExplainResponse)(nil),          // 44: atoll.v1.ExplainResponse
+	(*GetCapacityRequest)(nil),       // 45: atoll.v1.GetCapacityRequest
+	(*GetCapacityResponse)(nil),      // 46: atoll.v1.GetCapacityResponse
+	(*CheckpointRequest)(nil),        // 47: atoll.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),       // 48: atoll.v1.CheckpointResponse
+	(*DrainHostRequest)(nil),         // 49: atoll.v1.DrainHostRequest
+	(*DrainHostResponse)(nil),        // 50: atoll.v1.DrainHostResponse
+	(*RebalanceRequest)(nil),         // 51: atoll.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),        // 52: atoll.v1.RebalanceResponse
+	(*GetConditionRequest)(nil),      // 53: atoll.v1.GetConditionRequest
+	(*GetConditionResponse)(nil),     // 54: atoll.v1.GetConditionResponse
+	(*ResumeRequest)(nil),            // 55: atoll.v1.ResumeRequest
+	(*ResumeResponse)(nil),           // 56: atoll.v1.ResumeResponse
+	(*RemoveHostRequest)(nil),        // 57: atoll.v1.RemoveHostRequest
+	(*RemoveHostResponse)(nil),       // 58: atoll.v1.RemoveHostResponse
+	(*CreateTokenRequest)(nil),       // 59: atoll.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 60: atoll.v1.CreateTokenResponse
+	(*DrainLocationRequest)(nil),     // 61: atoll.v1.DrainLocationRequest
+	(*DrainLocationResponse)(nil),    // 62: atoll.v1.DrainLocationResponse
+	(*EndDrillRequest)(nil),          // 63: atoll.v1.EndDrillRequest
+	(*EndDrillResponse)(nil),         // 64: atoll.v1.EndDrillResponse
+	nil,                              // 65: atoll.v1.PodInfo.EndpointsEntry
+	nil,                              // 66: atoll.v1.PodInfo.PidsEntry
+	nil,                              // 67: atoll.v1.PodInfo.PublishedEntry
+	nil,                              // 68: atoll.v1.HostInfo.LabelsEntry
+	nil,                              // 69: atoll.v1.HostInfo.CountedEntry
+	(PodState)(0),                    // 70: atoll.v1.PodState
+	(*WatchProgress)(nil),            // 71: atoll.v1.WatchProgress
+	(*timestamppb.Timestamp)(nil),    // 72: google.protobuf.Timestamp
+	(*Capacity)(nil),                 // 73: atoll.v1.Capacity
+	(*Usage)(nil),                    // 74: atoll.v1.Usage
+	(Priority)(0),                    // 75: atoll.v1.Priority
+	(*DataVersion)(nil),              // 76: atoll.v1.DataVersion
+	(Protocol)(0),                    // 77: atoll.v1.Protocol
+	(Runtime)(0),                     // 78: atoll.v1.Runtime
+	(Feature)(0),                     // 79: atoll.v1.Feature
+	(*durationpb.Duration)(nil),      // 80: google.protobuf.Duration
+	(*LogQuery)(nil),                 // 81: atoll.v1.LogQuery
+	(*LogLine)(nil),                  // 82: atoll.v1.LogLine
+	(*UsageSample)(nil),              // 83: atoll.v1.UsageSample
+	(*Exec)(nil),                     // 84: atoll.v1.Exec
+	(*CallInput)(nil),                // 85: atoll.v1.CallInput
+	(*CallOutput)(nil),               // 86: atoll.v1.CallOutput
+	(*ContainerPath)(nil),            // 87: atoll.v1.ContainerPath
+	(VolumeState)(0),                 // 88: atoll.v1.VolumeState
+	(*Run)(nil),                      // 89: atoll.v1.Run
+	(*Explanation)(nil),              // 90: atoll.v1.Explanation
+	(*CapacityInfo)(nil),             // 91: atoll.v1.CapacityInfo
+	(*ConditionInfo)(nil),            // 92: atoll.v1.ConditionInfo
+	(*Ref)(nil),                      // 93: atoll.v1.Ref
 }
 var file_atoll_v1_location_service_proto_depIdxs = []int32{
-	68, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
+	70, // 0: atoll.v1.ListPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 1: atoll.v1.ListPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	68, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
+	70, // 2: atoll.v1.WatchPodsRequest.states:type_name -> atoll.v1.PodState
 	5,  // 3: atoll.v1.WatchPodsResponse.pods:type_name -> atoll.v1.PodInfo
-	69, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
-	68, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
-	63, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
-	64, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
-	70, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
-	71, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
-	72, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
-	65, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
-	73, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
-	74, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
-	70, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
+	71, // 4: atoll.v1.WatchPodsResponse.progress:type_name -> atoll.v1.WatchProgress
+	70, // 5: atoll.v1.PodInfo.state:type_name -> atoll.v1.PodState
+	65, // 6: atoll.v1.PodInfo.endpoints:type_name -> atoll.v1.PodInfo.EndpointsEntry
+	66, // 7: atoll.v1.PodInfo.pids:type_name -> atoll.v1.PodInfo.PidsEntry
+	72, // 8: atoll.v1.PodInfo.created:type_name -> google.protobuf.Timestamp
+	73, // 9: atoll.v1.PodInfo.requests:type_name -> atoll.v1.Capacity
+	74, // 10: atoll.v1.PodInfo.usage:type_name -> atoll.v1.Usage
+	67, // 11: atoll.v1.PodInfo.published:type_name -> atoll.v1.PodInfo.PublishedEntry
+	75, // 12: atoll.v1.PodInfo.priority:type_name -> atoll.v1.Priority
+	76, // 13: atoll.v1.PodInfo.data:type_name -> atoll.v1.DataVersion
+	72, // 14: atoll.v1.PodInfo.data_swapped:type_name -> google.protobuf.Timestamp
 	8,  // 15: atoll.v1.ListEndpointsResponse.endpoints:type_name -> atoll.v1.Endpoint
-	75, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
+	77, // 16: atoll.v1.Endpoint.protocol:type_name -> atoll.v1.Protocol
 	11, // 17: atoll.v1.ListHostsResponse.hosts:type_name -> atoll.v1.HostInfo
 	0,  // 18: atoll.v1.HostInfo.state:type_name -> atoll.v1.HostState
-	76, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
-	71, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
-	71, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
-	70, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
-	77, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
-	66, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
-	67, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
-	78, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
-	70, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
-	71, // 28: atoll.v1.HostInfo.reserved:type_name -> atoll.v1.Capacity
-	71, // 29: atoll.v1.HostInfo.used:type_name -> atoll.v1.Capacity
-	79, // 30: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
-	80, // 31: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
-	81, // 32: atoll.v1.GetUsageResponse.samples:type_name -> atoll.v1.UsageSample
-	82, // 33: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
-	83, // 34: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
-	84, // 35: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
-	85, // 36: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
-	84, // 37: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
-	85, // 38: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
-	83, // 39: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
-	84, // 40: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
+	78, // 19: atoll.v1.HostInfo.runtimes:type_name -> atoll.v1.Runtime
+	73, // 20: atoll.v1.HostInfo.capacity:type_name -> atoll.v1.Capacity
+	73, // 21: atoll.v1.HostInfo.requested:type_name -> atoll.v1.Capacity
+	72, // 22: atoll.v1.HostInfo.last_seen:type_name -> google.protobuf.Timestamp
+	79, // 23: atoll.v1.HostInfo.features:type_name -> atoll.v1.Feature
+	68, // 24: atoll.v1.HostInfo.labels:type_name -> atoll.v1.HostInfo.LabelsEntry
+	69, // 25: atoll.v1.HostInfo.counted:type_name -> atoll.v1.HostInfo.CountedEntry
+	80, // 26: atoll.v1.HostInfo.clock_ahead:type_name -> google.protobuf.Duration
+	72, // 27: atoll.v1.HostInfo.certificate_expires:type_name -> google.protobuf.Timestamp
+	73, // 28: atoll.v1.HostInfo.reserved:type_name -> atoll.v1.Capacity
+	73, // 29: atoll.v1.HostInfo.used:type_name -> atoll.v1.Capacity
+	81, // 30: atoll.v1.ReadLogsRequest.query:type_name -> atoll.v1.LogQuery
+	82, // 31: atoll.v1.ReadLogsResponse.lines:type_name -> atoll.v1.LogLine
+	83, // 32: atoll.v1.GetUsageResponse.samples:type_name -> atoll.v1.UsageSample
+	84, // 33: atoll.v1.ExecRequest.exec:type_name -> atoll.v1.Exec
+	85, // 34: atoll.v1.ExecRequest.input:type_name -> atoll.v1.CallInput
+	86, // 35: atoll.v1.ExecResponse.output:type_name -> atoll.v1.CallOutput
+	87, // 36: atoll.v1.DownloadRequest.path:type_name -> atoll.v1.ContainerPath
+	86, // 37: atoll.v1.DownloadResponse.output:type_name -> atoll.v1.CallOutput
+	87, // 38: atoll.v1.UploadRequest.path:type_name -> atoll.v1.ContainerPath
+	85, // 39: atoll.v1.UploadRequest.input:type_name -> atoll.v1.CallInput
+	86, // 40: atoll.v1.UploadResponse.output:type_name -> atoll.v1.CallOutput
 	24, // 41: atoll.v1.ListVolumesResponse.volumes:type_name -> atoll.v1.VolumeInfo
 	0,  // 42: atoll.v1.VolumeInfo.host_state:type_name -> atoll.v1.HostState
-	86, // 43: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
-	70, // 44: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
-	70, // 45: atoll.v1.VolumeInfo.erase_after:type_name -> google.protobuf.Timestamp
-	84, // 46: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	88, // 43: atoll.v1.VolumeInfo.state:type_name -> atoll.v1.VolumeState
+	72, // 44: atoll.v1.VolumeInfo.created:type_name -> google.protobuf.Timestamp
+	72, // 45: atoll.v1.VolumeInfo.erase_after:type_name -> google.protobuf.Timestamp
+	86, // 46: atoll.v1.ExportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	28, // 47: atoll.v1.ImportVolumeRequest.volume:type_name -> atoll.v1.NewVolume
-	83, // 48: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
-	84, // 49: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
+	85, // 48: atoll.v1.ImportVolumeRequest.input:type_name -> atoll.v1.CallInput
+	86, // 49: atoll.v1.ImportVolumeResponse.output:type_name -> atoll.v1.CallOutput
 	38, // 50: atoll.v1.ListRunsResponse.runs:type_name -> atoll.v1.RunInfo
-	87, // 51: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
-	88, // 52: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
-	89, // 53: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
-	84, // 54: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
+	89, // 51: atoll.v1.RunInfo.run:type_name -> atoll.v1.Run
+	90, // 52: atoll.v1.ExplainResponse.pods:type_name -> atoll.v1.Explanation
+	91, // 53: atoll.v1.GetCapacityResponse.capacity:type_name -> atoll.v1.CapacityInfo
+	86, // 54: atoll.v1.CheckpointResponse.output:type_name -> atoll.v1.CallOutput
 	5,  // 55: atoll.v1.RebalanceResponse.pods:type_name -> atoll.v1.PodInfo
-	90, // 56: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
-	91, // 57: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
-	78, // 58: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	70, // 59: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	92, // 56: atoll.v1.GetConditionResponse.condition:type_name -> atoll.v1.ConditionInfo
+	93, // 57: atoll.v1.ResumeRequest.stage:type_name -> atoll.v1.Ref
+	80, // 58: atoll.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	72, // 59: atoll.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	1,  // 60: atoll.v1.LocationService.ListPods:input_type -> atoll.v1.ListPodsRequest
 	3,  // 61: atoll.v1.LocationService.WatchPods:input_type -> atoll.v1.WatchPodsRequest
 	6,  // 62: atoll.v1.LocationService.ListEndpoints:input_type -> atoll.v1.ListEndpointsRequest
@@ -4505,47 +4651,49 @@ var file_atoll_v1_location_service_proto_depIdxs = []int32{
 	34, // 74: atoll.v1.LocationService.PurgeVolumes:input_type -> atoll.v1.PurgeVolumesRequest
 	36, // 75: atoll.v1.LocationService.ListRuns:input_type -> atoll.v1.ListRunsRequest
 	39, // 76: atoll.v1.LocationService.StartRun:input_type -> atoll.v1.StartRunRequest
-	47, // 77: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
-	49, // 78: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
-	41, // 79: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
-	43, // 80: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
-	45, // 81: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
-	51, // 82: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
-	53, // 83: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
-	55, // 84: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
-	57, // 85: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
-	59, // 86: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
-	61, // 87: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
-	2,  // 88: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
-	4,  // 89: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
-	7,  // 90: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
-	10, // 91: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
-	13, // 92: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
-	15, // 93: atoll.v1.LocationService.GetUsage:output_type -> atoll.v1.GetUsageResponse
-	17, // 94: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
-	19, // 95: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
-	21, // 96: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
-	23, // 97: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
-	26, // 98: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
-	29, // 99: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
-	31, // 100: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
-	33, // 101: atoll.v1.LocationService.ReinstateVolumes:output_type -> atoll.v1.ReinstateVolumesResponse
-	35, // 102: atoll.v1.LocationService.PurgeVolumes:output_type -> atoll.v1.PurgeVolumesResponse
-	37, // 103: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
-	40, // 104: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
-	48, // 105: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
-	50, // 106: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
-	42, // 107: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
-	44, // 108: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
-	46, // 109: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
-	52, // 110: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
-	54, // 111: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
-	56, // 112: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
-	58, // 113: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
-	60, // 114: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
-	62, // 115: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
-	88, // [88:116] is the sub-list for method output_type
-	60, // [60:88] is the sub-list for method input_type
+	41, // 77: atoll.v1.LocationService.CancelRuns:input_type -> atoll.v1.CancelRunsRequest
+	49, // 78: atoll.v1.LocationService.DrainHost:input_type -> atoll.v1.DrainHostRequest
+	51, // 79: atoll.v1.LocationService.Rebalance:input_type -> atoll.v1.RebalanceRequest
+	43, // 80: atoll.v1.LocationService.Explain:input_type -> atoll.v1.ExplainRequest
+	45, // 81: atoll.v1.LocationService.GetCapacity:input_type -> atoll.v1.GetCapacityRequest
+	47, // 82: atoll.v1.LocationService.Checkpoint:input_type -> atoll.v1.CheckpointRequest
+	53, // 83: atoll.v1.LocationService.GetCondition:input_type -> atoll.v1.GetConditionRequest
+	55, // 84: atoll.v1.LocationService.Resume:input_type -> atoll.v1.ResumeRequest
+	57, // 85: atoll.v1.LocationService.RemoveHost:input_type -> atoll.v1.RemoveHostRequest
+	59, // 86: atoll.v1.LocationService.CreateToken:input_type -> atoll.v1.CreateTokenRequest
+	61, // 87: atoll.v1.LocationService.DrainLocation:input_type -> atoll.v1.DrainLocationRequest
+	63, // 88: atoll.v1.LocationService.EndDrill:input_type -> atoll.v1.EndDrillRequest
+	2,  // 89: atoll.v1.LocationService.ListPods:output_type -> atoll.v1.ListPodsResponse
+	4,  // 90: atoll.v1.LocationService.WatchPods:output_type -> atoll.v1.WatchPodsResponse
+	7,  // 91: atoll.v1.LocationService.ListEndpoints:output_type -> atoll.v1.ListEndpointsResponse
+	10, // 92: atoll.v1.LocationService.ListHosts:output_type -> atoll.v1.ListHostsResponse
+	13, // 93: atoll.v1.LocationService.ReadLogs:output_type -> atoll.v1.ReadLogsResponse
+	15, // 94: atoll.v1.LocationService.GetUsage:output_type -> atoll.v1.GetUsageResponse
+	17, // 95: atoll.v1.LocationService.Exec:output_type -> atoll.v1.ExecResponse
+	19, // 96: atoll.v1.LocationService.Download:output_type -> atoll.v1.DownloadResponse
+	21, // 97: atoll.v1.LocationService.Upload:output_type -> atoll.v1.UploadResponse
+	23, // 98: atoll.v1.LocationService.ListVolumes:output_type -> atoll.v1.ListVolumesResponse
+	26, // 99: atoll.v1.LocationService.ExportVolume:output_type -> atoll.v1.ExportVolumeResponse
+	29, // 100: atoll.v1.LocationService.ImportVolume:output_type -> atoll.v1.ImportVolumeResponse
+	31, // 101: atoll.v1.LocationService.ReleaseVolumes:output_type -> atoll.v1.ReleaseVolumesResponse
+	33, // 102: atoll.v1.LocationService.ReinstateVolumes:output_type -> atoll.v1.ReinstateVolumesResponse
+	35, // 103: atoll.v1.LocationService.PurgeVolumes:output_type -> atoll.v1.PurgeVolumesResponse
+	37, // 104: atoll.v1.LocationService.ListRuns:output_type -> atoll.v1.ListRunsResponse
+	40, // 105: atoll.v1.LocationService.StartRun:output_type -> atoll.v1.StartRunResponse
+	42, // 106: atoll.v1.LocationService.CancelRuns:output_type -> atoll.v1.CancelRunsResponse
+	50, // 107: atoll.v1.LocationService.DrainHost:output_type -> atoll.v1.DrainHostResponse
+	52, // 108: atoll.v1.LocationService.Rebalance:output_type -> atoll.v1.RebalanceResponse
+	44, // 109: atoll.v1.LocationService.Explain:output_type -> atoll.v1.ExplainResponse
+	46, // 110: atoll.v1.LocationService.GetCapacity:output_type -> atoll.v1.GetCapacityResponse
+	48, // 111: atoll.v1.LocationService.Checkpoint:output_type -> atoll.v1.CheckpointResponse
+	54, // 112: atoll.v1.LocationService.GetCondition:output_type -> atoll.v1.GetConditionResponse
+	56, // 113: atoll.v1.LocationService.Resume:output_type -> atoll.v1.ResumeResponse
+	58, // 114: atoll.v1.LocationService.RemoveHost:output_type -> atoll.v1.RemoveHostResponse
+	60, // 115: atoll.v1.LocationService.CreateToken:output_type -> atoll.v1.CreateTokenResponse
+	62, // 116: atoll.v1.LocationService.DrainLocation:output_type -> atoll.v1.DrainLocationResponse
+	64, // 117: atoll.v1.LocationService.EndDrill:output_type -> atoll.v1.EndDrillResponse
+	89, // [89:118] is the sub-list for method output_type
+	60, // [60:89] is the sub-list for method input_type
 	60, // [60:60] is the sub-list for extension type_name
 	60, // [60:60] is the sub-list for extension extendee
 	0,  // [0:60] is the sub-list for field type_name
@@ -4572,7 +4720,7 @@ func file_atoll_v1_location_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_service_proto_rawDesc), len(file_atoll_v1_location_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   67,
+			NumMessages:   69,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

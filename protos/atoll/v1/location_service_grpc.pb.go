@@ -36,6 +36,7 @@ const (
 	LocationService_PurgeVolumes_FullMethodName     = "/atoll.v1.LocationService/PurgeVolumes"
 	LocationService_ListRuns_FullMethodName         = "/atoll.v1.LocationService/ListRuns"
 	LocationService_StartRun_FullMethodName         = "/atoll.v1.LocationService/StartRun"
+	LocationService_CancelRuns_FullMethodName       = "/atoll.v1.LocationService/CancelRuns"
 	LocationService_DrainHost_FullMethodName        = "/atoll.v1.LocationService/DrainHost"
 	LocationService_Rebalance_FullMethodName        = "/atoll.v1.LocationService/Rebalance"
 	LocationService_Explain_FullMethodName          = "/atoll.v1.LocationService/Explain"
@@ -91,6 +92,8 @@ type LocationServiceClient interface {
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
 	// StartRun starts one now.
 	StartRun(ctx context.Context, in *StartRunRequest, opts ...grpc.CallOption) (*StartRunResponse, error)
+	// CancelRuns ends those that are going. Their pods are stopped, and keep their logs.
+	CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error)
 	// DrainHost begins or ends a drain. Pods leave within their units' update policies.
 	DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*DrainHostResponse, error)
 	// Rebalance has pods replaced, within those policies, where that would spread a unit more evenly.
@@ -338,6 +341,16 @@ func (c *locationServiceClient) StartRun(ctx context.Context, in *StartRunReques
 	return out, nil
 }
 
+func (c *locationServiceClient) CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelRunsResponse)
+	err := c.cc.Invoke(ctx, LocationService_CancelRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *locationServiceClient) DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*DrainHostResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DrainHostResponse)
@@ -499,6 +512,8 @@ type LocationServiceServer interface {
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
 	// StartRun starts one now.
 	StartRun(context.Context, *StartRunRequest) (*StartRunResponse, error)
+	// CancelRuns ends those that are going. Their pods are stopped, and keep their logs.
+	CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error)
 	// DrainHost begins or ends a drain. Pods leave within their units' update policies.
 	DrainHost(context.Context, *DrainHostRequest) (*DrainHostResponse, error)
 	// Rebalance has pods replaced, within those policies, where that would spread a unit more evenly.
@@ -581,6 +596,9 @@ func (UnimplementedLocationServiceServer) ListRuns(context.Context, *ListRunsReq
 }
 func (UnimplementedLocationServiceServer) StartRun(context.Context, *StartRunRequest) (*StartRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StartRun not implemented")
+}
+func (UnimplementedLocationServiceServer) CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRuns not implemented")
 }
 func (UnimplementedLocationServiceServer) DrainHost(context.Context, *DrainHostRequest) (*DrainHostResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DrainHost not implemented")
@@ -881,6 +899,24 @@ func _LocationService_StartRun_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LocationService_CancelRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocationServiceServer).CancelRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LocationService_CancelRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocationServiceServer).CancelRuns(ctx, req.(*CancelRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LocationService_DrainHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainHostRequest)
 	if err := dec(in); err != nil {
@@ -1118,6 +1154,10 @@ var LocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StartRun",
 			Handler:    _LocationService_StartRun_Handler,
+		},
+		{
+			MethodName: "CancelRuns",
+			Handler:    _LocationService_CancelRuns_Handler,
 		},
 		{
 			MethodName: "DrainHost",

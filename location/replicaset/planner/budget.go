@@ -1,0 +1,102 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// withinBudget returns those of the unwanted pods and elders that may be stopped together, in the order in which they
+// should go. heirs has the pods that wait for another's room, by that one's id.
+func (s *slots) withinBudget(heirs map[string]Pod) (free []Pod) {
+	candidates := slices.Clone(s.unwanted)
+	slices.SortStableFunc(candidates, func(a, b Pod) int { return s.leavesFirst(a, b, heirs) })
+	spare := s.available - (int(s.set.GetReplicas()) - int(s.set.GetMaxUnavailable()))
+	for _, pod := range s.elders {
+		if pod.available(s.set, s.now) {
+			spare++
+		}
+	}
+	elders := slices.Clone(s.elders)
+	slices.SortStableFunc(elders, func(a, b Pod) int { return s.leavesFirst(a, b, heirs) })
+	candidates = append(candidates, elders...)
+
+	// A pod that is only restarting is not given up for one of a revision that may never work, beyond the same budget.
+	recovering := 0
+	for _, pod := range candidates {
+		if pod.untilGivenUp(s.now) > 0 {
+			recovering++
+		}
+	}
+	for _, pod := range candidates {
+		needed := pod.elder || (!s.replaced(pod) && !s.surplus(pod))
+		switch {
+		case pod.untilGivenUp(s.now) > 0:
+			if needed && spare+recovering <= 0 {
+				continue
+			}
+			recovering--
+		case !pod.Ready():
+			// Broken pods cost nothing, so a bad revision never blocks its own fix.
+		case pod.available(s.set, s.now):
+			if spare <= 0 {
+				continue
+			}
+			spare--
+		case spare < 0 || (spare == 0 && needed):
+			continue // It may well be serving, although it does not count.
+		}
+		free = append(free, pod)
+	}
+	return free
+}
+
+// leavesFirst orders pods by how little their going costs. A handover that has begun is
+// kept to, unless another is surer to find room: one that finds none holds its share of the budget.
+func (s *slots) leavesFirst(a, b Pod, heirs map[string]Pod) int {
+	_, aHasHeir := heirs[a.id()]
+	_, bHasHeir := heirs[b.id()]
+	_, aHeld := s.holders[a.slot()]
+	_, bHeld := s.holders[b.slot()]
+	return cmp.Or(
+		compareBool(s.replaced(b), s.replaced(a)),
+		compareBool(a.Ready(), b.Ready()),
+		compareBool(s.surplus(b), s.surplus(a)),
+		compareBool(b.leavesRoomFor(s.set.GetNeeds()), a.leavesRoomFor(s.set.GetNeeds())),
+		compareBool(bHasHeir, aHasHeir),
+		compareBool(bHeld, aHeld),
+		cmp.Compare(a.slot(), b.slot()),
+	)
+}
+
+// leavesRoomFor reports whether another pod could take this one's place.
+func (p Pod) leavesRoomFor(needs *pb.Needs) bool {
+	return (!p.Draining || Stays(p.Pod) != "") && p.hasRoomFor(needs)
+}
+
+// hasRoomFor reports whether a pod with other needs would surely fit in this one's room.
+func (p Pod) hasRoomFor(needs *pb.Needs) bool {
+	room := cmp.Or(p.GetKeptRoom(), p.GetNeeds())
+	for name, count := range needs.GetCounted() {
+		if room.GetCounted()[name] < count {
+			return false
+		}
+	}
+	has, wants := room.GetRequests(), needs.GetRequests()
+	return has.GetCpuMillis() >= wants.GetCpuMillis() &&
+		has.GetMemoryBytes() >= wants.GetMemoryBytes() &&
+		has.GetDiskBytes() >= wants.GetDiskBytes() &&
+		includes(room.GetHostPorts(), needs.GetHostPorts()) &&
+		includes(room.GetFeatures(), needs.GetFeatures()) &&
+		includes(room.GetVolumes(), needs.GetVolumes()) &&
+		room.GetRuntime() == needs.GetRuntime() &&
+		room.GetPriority() == needs.GetPriority() &&
+		proto.Equal(room.GetPlacement(), needs.GetPlacement())
+}
+
+func includes[T comparable](all, some []T) bool {
+	return !slices.ContainsFunc(some, func(one T) bool { return !slices.Contains(all, one) })
+}

@@ -1,0 +1,203 @@
+package planner
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// A handover takes three passes. One makes the heir, a pending pod that names the pod that is to leave. The scheduler
+// answers with a claim, or with the reason that there is no room. The next pass stops the old pod only if there is a
+// claim, and the scheduler places the heir once that pod has gone. So a unit never gives up room that it still needs.
+
+func (p Pod) placed() bool  { return p.GetHost() != "" }
+func (p Pod) claimed() bool { return p.GetClaimedHost() != "" }
+
+// noRoom reports whether the scheduler has tried a pod in vain.
+func (p Pod) noRoom() bool { return !p.placed() && !p.claimed() && p.GetPendingReason() != "" }
+
+// predecessor returns the pod that a pending one waits to take over from, or nil if that is on no host.
+func (s *slots) predecessor(heir Pod) *Pod {
+	if heir.GetHandover() == nil || heir.placed() {
+		return nil
+	}
+	return s.onHosts[heir.GetHandover().GetFrom()]
+}
+
+// inherits reports whether a pending pod has a claim for which another has been told to stop.
+func (s *slots) inherits(pod Pod) bool {
+	predecessor := s.predecessor(pod)
+	return pod.GetHandover() != nil && pod.claimed() && (predecessor == nil || (predecessor.stopping() && !predecessor.lost()))
+}
+
+// keepsItsClaim reports whether an outdated pod that has yet to start is to start all the same. It holds the room that
+// its unit has given up a pod for, and the unit's present pods might not fit there.
+func (s *slots) keepsItsClaim(pod Pod) bool {
+	return s.inherits(pod) && !s.surplus(pod) && !pod.hasRoomFor(s.set.GetNeeds())
+}
+
+// handOver stops the pods that the budget lets go, each once its room has been offered to a vacancy.
+func (s *slots) handOver(vs *vacancies, actions *Actions) {
+	heirs := map[string]Pod{}
+	for _, slot := range slices.Sorted(maps.Keys(s.holders)) {
+		if holder := s.holders[slot]; s.predecessor(holder) != nil {
+			heirs[holder.GetHandover().GetFrom()] = holder
+		}
+	}
+	for _, pod := range s.starting {
+		if s.predecessor(pod) != nil {
+			heirs[pod.GetHandover().GetFrom()] = pod
+		}
+	}
+	free := s.withinBudget(heirs)
+
+	// These are going whatever becomes of their room.
+	for _, pod := range slices.Concat(s.stopping, s.refused) {
+		if _, hasHeir := heirs[pod.id()]; !hasHeir {
+			s.offer(pod, vs.choose(s, pod, true), vs, actions)
+		}
+		delete(heirs, pod.id())
+	}
+
+	// left counts the unwanted pods that each slot has on hosts.
+	left := map[uint32]int{}
+	for _, pod := range s.unwanted {
+		if pod.placed() {
+			left[pod.slot()]++
+		}
+	}
+	for _, pod := range free {
+		dispensable := !pod.elder && (s.surplus(pod) || s.holders[pod.slot()].placed() || left[pod.slot()] > 1)
+		if pod.placed() && !pod.elder {
+			left[pod.slot()]--
+		}
+		heir, hasHeir := heirs[pod.id()]
+		delete(heirs, pod.id())
+		stop := Stop{Pod: pod.id(), Reason: s.whyUnwanted(pod)}
+		switch {
+		case !pod.placed():
+			if s.inherits(pod) && s.predecessor(pod) == nil {
+				s.offer(pod, vs.choose(s, pod, true), vs, actions)
+			}
+		case hasHeir && heir.claimed():
+			stop.Heir = heir.id()
+		case hasHeir && heir.noRoom() && (dispensable || pod.evicted()):
+		case hasHeir:
+			continue
+		case s.offer(pod, vs.choose(s, pod, dispensable || pod.elder), vs, actions):
+			continue
+		case !dispensable && !(pod.evicted() && Stays(pod.Pod) == ""):
+			continue
+		}
+		actions.Stop = append(actions.Stop, stop)
+	}
+	s.withdraw(heirs, actions)
+}
+
+// choose returns the vacancy to which a pod's room should go, or nil: its own slot, or else, if it may, any other.
+func (vs *vacancies) choose(s *slots, pod Pod, anySlot bool) *vacancy {
+	suits := func(v *vacancy) bool {
+		others := slices.ContainsFunc(v.occupants, func(occupant Pod) bool { return occupant.Pod != pod.Pod })
+		elsewhere := s.hosts != nil && s.hosts[v.slot] != cmp.Or(pod.GetHost(), pod.GetForHost())
+		return !v.taken && !others && !elsewhere && !s.evictions.delay(s.newPod(v), s.now)
+	}
+	if own := vs.bySlot[pod.slot()]; own != nil && suits(own) {
+		return own
+	}
+	if !anySlot {
+		return nil
+	}
+	for len(vs.list) > 0 && vs.list[0].taken {
+		vs.list = vs.list[1:]
+	}
+	if at := slices.IndexFunc(vs.list, suits); at >= 0 {
+		return vs.list[at]
+	}
+	return nil
+}
+
+// offer makes an heir to a pod in a vacancy, and reports whether there was one.
+// A pending pod there is left until the scheduler has tried it, since it may well have room of its own.
+func (s *slots) offer(pod Pod, v *vacancy, vs *vacancies, actions *Actions) bool {
+	if v == nil {
+		return false
+	}
+	// An elder leaves only for want of room, so the vacancy must have been tried without it.
+	if pod.elder && v.pending.Pod == nil {
+		return true
+	}
+	v.taken = true
+	create := s.newPod(v)
+	if v.pending.Pod != nil {
+		if !v.pending.noRoom() {
+			return true
+		}
+		actions.Stop = append(actions.Stop, Stop{Pod: v.pending.id(), Reason: "it has no room", Quiet: true})
+		create.Reason = "it is to have the room of " + pod.id()
+		vs.surge++
+	}
+	// Surge is first for the slots that nothing serves.
+	beside := len(v.occupants) == 0 && vs.surge > 0 && (!v.served || vs.surge > vs.unserved())
+	if beside {
+		vs.surge--
+	}
+	create.Handover = &pb.Handover{From: pod.id(), Beside: beside}
+	actions.Create = append(actions.Create, create)
+	return true
+}
+
+// unserved counts the vacancies that have no pod at all, up to one more than the surge could fill.
+func (vs *vacancies) unserved() (count int) {
+	for _, v := range vs.list {
+		if v.served || count > vs.surge {
+			break
+		}
+		if !v.taken && v.pending.Pod == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// withdraw removes the heirs of pods that are not going after all, since their claims hold room.
+func (s *slots) withdraw(heirs map[string]Pod, actions *Actions) {
+	for _, id := range slices.Sorted(maps.Keys(heirs)) {
+		if pod := *s.onHosts[id]; pod.stopping() && !s.givenUp(pod) {
+			continue
+		}
+		actions.Stop = append(actions.Stop, Stop{Pod: heirs[id].id(), Reason: id + " cannot make way for it now"})
+	}
+}
+
+func (s *slots) whyUnwanted(pod Pod) string {
+	switch {
+	case pod.elder:
+		return s.set.GetUnit() + " needs its room"
+	case s.surplus(pod):
+		return "its slot is no longer wanted"
+	case s.matches(pod) && pod.brokenByOtherData(s.set):
+		return "it fails on data that is no longer wanted"
+	case s.matches(pod):
+		return cmp.Or(pod.moving(), "its slot has another pod")
+	case pod.GetIdentity().GetTemplate() == s.set.GetTemplate():
+		return "its unit is being restarted"
+	}
+	return "its spec has changed"
+}
+
+// releaseKeptRoom lets go of the room that was kept for a rollback, once there will be none, or the stage needs it.
+func (s *slots) releaseKeptRoom(actions *Actions) {
+	for _, pod := range s.pods {
+		if pod.GetKeptRoom() == nil || !pod.placed() || s.holders[pod.slot()].Pod != pod.Pod {
+			continue
+		}
+		proved := !s.onTrial && pod.available(s.set, s.now)
+		// A plan writes a pod only once.
+		written := slices.ContainsFunc(actions.Data, func(order DataOrder) bool { return order.Pod == pod.id() })
+		if (proved || s.stageLacksRoom) && !written {
+			actions.Release = append(actions.Release, pod.id())
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+)
+
+// slots is a unit's pods by their part in the plan.
+type slots struct {
+	unit
+	now time.Time
+	// holders has the best matching pod of each slot that has one.
+	holders map[uint32]Pod
+	// unwanted pods are outdated, beyond the count, or second in their slot.
+	unwanted []Pod
+	// stopping pods have their order, on hosts that are not lost. lost ones have none yet.
+	stopping, lost []Pod
+	// starting pods are outdated, and keep their claims.
+	starting []Pod
+	// refused pods match, and are due to move to another host.
+	refused []Pod
+	// existing counts the pods that are not lost.
+	existing  int
+	available int
+}
+
+func (u unit) sortIntoSlots(now time.Time) *slots {
+	s := &slots{unit: u, now: now, holders: map[uint32]Pod{}}
+	for _, pod := range u.pods {
+		if !pod.lost() {
+			s.existing++
+		}
+		if pod.available(u.set, now) {
+			s.available++
+		}
+		switch holder, held := s.holders[pod.slot()]; {
+		case pod.stopping() && pod.lost():
+		case pod.stopping():
+			s.stopping = append(s.stopping, pod)
+		case pod.lost():
+			s.lost = append(s.lost, pod)
+		case !u.matches(pod) && s.keepsItsClaim(pod):
+			s.starting = append(s.starting, pod)
+		case !u.matches(pod) || pod.moving() != "" || pod.brokenByOtherData(u.set):
+			s.unwanted = append(s.unwanted, pod)
+		case pod.refused() && u.untilMove(pod, now) == 0:
+			s.refused = append(s.refused, pod)
+		case !held:
+			s.holders[pod.slot()] = pod
+		case s.better(pod, holder):
+			s.holders[pod.slot()] = pod
+			s.unwanted = append(s.unwanted, holder)
+		default:
+			s.unwanted = append(s.unwanted, pod)
+		}
+	}
+	return s
+}
+
+// better chooses between a pod whose host has come back and its replacement:
+// the one that has come further, or else the replacement.
+func (s *slots) better(a, b Pod) bool {
+	return cmp.Or(
+		compareBool(a.available(s.set, s.now), b.available(s.set, s.now)),
+		compareBool(a.Ready(), b.Ready()),
+		compareBool(a.placed(), b.placed()),
+		a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()),
+	) > 0
+}
+
+func (s *slots) replaced(pod Pod) bool {
+	holder, held := s.holders[pod.slot()]
+	return held && holder.available(s.set, s.now)
+}
+
+func (s *slots) surplus(pod Pod) bool { return pod.slot() >= s.set.GetReplicas() }
+
+func (s *slots) stopLost(actions *Actions) {
+	for _, pod := range s.lost {
+		// Until its replacement works, a lost pod is worth more running, in case its host
+		// comes back. But one with volumes is about to have them replaced, and cannot be had back.
+		if s.surplus(pod) || s.replaced(pod) || (spec.Exclusive(s.set) && !s.set.GetKeep()) {
+			actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: "its host is lost"})
+		}
+	}
+}
+
+// givenUp reports whether a pod's slot need not wait for it. A stop order
+// that a lost host cannot confirm holds up only a unit that would rather wait.
+func (s *slots) givenUp(pod Pod) bool {
+	return pod.lost() && pod.stopping() && (pod.GetStop().GetAbandoned() || !s.set.GetKeep())
+}
+
+// A vacancy is a slot that needs a pod on a host, and has no heir on its way.
+type vacancy struct {
+	slot uint32
+	// served means that an unwanted pod in the slot is ready, and reason says why a new one is made.
+	served bool
+	reason string
+	// pending is the slot's holder, which has no host. Its record is nil if the slot has no holder.
+	pending Pod
+	// occupants may be running in the slot, which may not be doubled.
+	occupants []Pod
+	// taken means that this plan has dealt with it.
+	taken bool
+}
+
+// vacancies are a unit's, and the number of pods that may yet start within max_surge.
+type vacancies struct {
+	// list has the slots that nothing serves before those that only need an update.
+	list   []*vacancy
+	bySlot map[uint32]*vacancy
+	surge  int
+}
+
+func (s *slots) vacancies() *vacancies {
+	vs := &vacancies{bySlot: map[uint32]*vacancy{}, surge: int(s.set.GetReplicas()+s.set.GetMaxSurge()) - s.existing}
+	barred := slices.Concat(s.awaited(), s.takenByOrphans())
+	for _, pod := range s.starting {
+		barred = append(barred, pod.slot())
+	}
+	for slot := range s.set.GetReplicas() {
+		holder, held := s.holders[slot]
+		switch {
+		case held && holder.placed(), slices.Contains(barred, slot):
+		case held && s.predecessor(holder) != nil:
+			if !holder.GetHandover().GetBeside() {
+				vs.surge++ // It takes another's place, and adds nothing.
+			}
+		case held && holder.claimed():
+		default:
+			vs.bySlot[slot] = &vacancy{slot: slot, pending: holder, reason: "its slot is empty"}
+			vs.list = append(vs.list, vs.bySlot[slot])
+		}
+	}
+	for _, pod := range s.pods {
+		v := vs.bySlot[pod.slot()]
+		if v == nil {
+			continue
+		}
+		if spec.Exclusive(s.set) && pod.placed() && !s.givenUp(pod) {
+			v.occupants = append(v.occupants, pod)
+		}
+		switch {
+		case pod.Ready():
+			v.served, v.reason = true, "it replaces another"
+		case pod.lost() && !pod.stopping() && !v.served:
+			v.reason = pod.GetHost() + " is lost"
+		}
+	}
+	slices.SortStableFunc(vs.list, func(a, b *vacancy) int { return compareBool(a.served, b.served) })
+	return vs
+}
+
+// newPod returns the pod that would fill a vacancy.
+func (s *slots) newPod(v *vacancy) Create {
+	if s.hosts != nil {
+		return Create{Set: s.set, Host: s.hosts[v.slot], Reason: v.reason}
+	}
+	return Create{Set: s.set, Slot: v.slot, Reason: v.reason}
+}
+
+// fill makes pods for the vacancies that no handover has, as far as max_surge allows.
+func (s *slots) fill(vs *vacancies, actions *Actions) {
+	for _, v := range vs.list {
+		if vs.surge <= 0 {
+			return
+		}
+		if v.taken || v.pending.Pod != nil || len(v.occupants) > 0 {
+			continue
+		}
+		if create := s.newPod(v); !s.evictions.delay(create, s.now) {
+			actions.Create = append(actions.Create, create)
+		}
+		vs.surge--
+	}
+}

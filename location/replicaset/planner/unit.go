@@ -1,0 +1,136 @@
+package planner
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// units pairs each replica set with its pods. A unit that has pods or runs, and no set, gets an empty one.
+func (s Snapshot) units() []unit {
+	sets, _ := s.setsToPlan()
+	units := make([]unit, len(sets))
+	positions := map[string]int{}
+	for i, set := range sets {
+		units[i].set, positions[set.GetUnit()] = s.Count(set), i
+		units[i].lowest = s.Lowest(units[i].set)
+		if refusals := s.Refusals.GetUnits()[set.GetUnit()]; refusals.GetTemplate() == set.GetTemplate() {
+			units[i].refusals = refusals
+		}
+	}
+	named := func(name string) *unit {
+		at, ok := positions[name]
+		if !ok {
+			at, positions[name] = len(units), len(units)
+			units = append(units, unit{set: &pb.ReplicaSet{Unit: name}})
+		}
+		return &units[at]
+	}
+	for _, pod := range s.Pods {
+		u := named(pod.GetIdentity().GetUnit())
+		if pod.orphan() {
+			u.orphans = append(u.orphans, pod)
+			continue
+		}
+		u.pods = append(u.pods, pod)
+		u.runsSomewhere = u.runsSomewhere || (pod.GetStatus().GetHasRun() && !pod.refused() && Matches(u.set, pod.GetIdentity()))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Jobs.GetUnits())) {
+		// Nothing is remembered across a deletion.
+		if u := named(name); u.set.GetBatch() != nil || (!s.Deleted && !s.NoSpec) {
+			u.job = s.Jobs.GetUnits()[name]
+		}
+	}
+	for i := range units {
+		units[i].version, units[i].attempt, units[i].unaccounted = s.Version, s.Attempt, s.Unaccounted
+		if units[i].dropped() {
+			units[i].setAsideRemains()
+		}
+		if units[i].set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
+			units[i].seatOn(s.Hosts)
+			units[i].lowest = units[i].set.GetReplicas()
+		}
+		if slices.Contains(s.Spared, units[i].set.GetUnit()) {
+			units[i].spare()
+		}
+		units[i].noteEvictions(s.Now)
+		units[i].seatStandIns(s.Now)
+	}
+	keepElders(units, s.Now)
+	onHosts, lacksRoom := s.predecessors(), slices.ContainsFunc(units, unit.lacksRoom)
+	for i := range units {
+		units[i].onHosts, units[i].onTrial, units[i].stageLacksRoom = onHosts, s.OnTrial, lacksRoom
+	}
+	return units
+}
+
+// predecessors returns the pods on hosts that pending ones name in their handovers, by id.
+func (s Snapshot) predecessors() map[string]*Pod {
+	named := map[string]bool{}
+	for _, pod := range s.Pods {
+		if pod.GetHandover() != nil && !pod.placed() {
+			named[pod.GetHandover().GetFrom()] = true
+		}
+	}
+	found := map[string]*Pod{}
+	for i := 0; i < len(s.Pods) && len(found) < len(named); i++ {
+		if pod := &s.Pods[i]; named[pod.id()] && pod.placed() && !pod.finished() {
+			found[pod.id()] = pod
+		}
+	}
+	return found
+}
+
+type unit struct {
+	set  *pb.ReplicaSet
+	pods []Pod
+	// orphans are not among the pods. Nor are remains, which a dropped unit keeps for their logs.
+	orphans, remains []Pod
+	unaccounted      func(unit string, slot uint32) bool
+	// elders are the pods of dropped units that this one succeeds.
+	elders   []Pod
+	standIns []standIn
+	// onHosts is from Snapshot.predecessors.
+	onHosts map[string]*Pod
+	// onTrial is the snapshot's, and stageLacksRoom says that some unit does.
+	onTrial, stageLacksRoom bool
+	// refusals is nil unless a host has refused or evicted the present template.
+	refusals *pb.UnitRefusals
+	// evictions include those that have yet to be recorded, of which evictionNews tells.
+	evictions    evictions
+	evictionNews []string
+	// runsSomewhere means that some host has started that template.
+	runsSomewhere bool
+	// lowest is as from Snapshot.Lowest.
+	lowest uint32
+	// spared is as in the snapshot.
+	spared bool
+	// hosts are a daemon's, by slot.
+	hosts []string
+	// job is nil unless a batch unit has run.
+	job *pb.Job
+	// version and attempt are the snapshot's.
+	version uint64
+	attempt uint32
+}
+
+// Recheck returns how soon time alone may change the plan, or 0 if it cannot.
+func (s Snapshot) Recheck() time.Duration {
+	var soonest time.Duration
+	for _, u := range s.units() {
+		waits := append(u.jobWaits(s.Now), u.evictions.waits(s.Now)...)
+		waits = append(waits, u.untilStandInRetry(s.Now))
+		for _, pod := range slices.Concat(u.pods, u.elders) {
+			waits = append(waits, cmp.Or(pod.untilAvailable(u.set, s.Now), pod.untilGivenUp(s.Now), u.untilMove(pod, s.Now)))
+		}
+		for _, wait := range waits {
+			if wait > 0 && (soonest == 0 || wait < soonest) {
+				soonest = wait
+			}
+		}
+	}
+	return soonest
+}

@@ -1,0 +1,81 @@
+package scheduler
+
+import "slices"
+
+// Claim records that a pod has room held on a host, as an earlier pass decided, perhaps of another cell.
+// The next pass places the pod if it can start, and queues it again if the claim no longer holds.
+func (c *Cell) Claim(pod Pod, host string) {
+	var choice Choice
+	if old := c.pods[pod.ID]; old != nil {
+		choice = old.choice
+	}
+	e := c.admit(pod)
+	e.choice = choice
+	c.attach(e, c.machine(host), claiming)
+	c.loosen(e.host)
+}
+
+// A prospect is what is to become of a claim.
+type prospect uint8
+
+const (
+	waits prospect = iota
+	starts
+	lapses
+)
+
+// redeem places the pods whose claims on a host now fit. One that waiting cannot help returns to its place in the queue.
+func (c *Cell) redeem(m *machine, tell func(Decision)) {
+	for {
+		for _, e := range m.pods {
+			if e.standing == claiming {
+				c.await(e)
+			}
+		}
+		var lapsed *entry
+		for _, e := range m.pods {
+			if e.standing != claiming {
+				continue
+			}
+			switch c.prospectOf(e) {
+			case starts:
+				c.separate(e)
+				e.standing = settled
+				tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: e.choice})
+			case lapses:
+				lapsed = e
+			case waits:
+			}
+		}
+		if lapsed == nil {
+			return
+		}
+		c.Submit(lapsed.Pod) // The newest goes first, which may be enough for the others.
+	}
+}
+
+func (c *Cell) prospectOf(e *entry) prospect {
+	m := e.host
+	m.count(e, -1)
+	defer m.count(e, +1)
+	if e.isHeir() {
+		return c.prospectOfHeir(e)
+	}
+	v := m.judge(e)
+	switch {
+	case v == fits:
+		return starts
+	case v&^occupied == 0 && slices.ContainsFunc(m.pods, (*entry).isLeaving):
+		return waits
+	}
+	return lapses
+}
+
+func (e *entry) isLeaving() bool { return e.standing == leaving }
+
+func (c *Cell) claimReason(e *entry) string {
+	if p := c.predecessor(e); p != nil {
+		return "it has room on " + e.host.Name + ", and waits for " + p.ID + " to stop"
+	}
+	return "waiting for pods on " + e.host.Name + " to stop"
+}
