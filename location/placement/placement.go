@@ -210,12 +210,11 @@ func (l *Loop) record(ctx context.Context, decisions []scheduler.Decision) {
 		}
 		change := changes[changeOf[i]]
 		l.evict(change, row.Value, decision.Victims)
-		known := decision.Reason == row.Value.GetPendingReason() && decision.Host == row.Value.GetClaimedHost()
-		if !placed && len(decision.Victims) == 0 && known {
+		if !IsNews(decision, row.Value) {
 			continue
 		}
 		pod := store.Shallow(row.Value)
-		Note(pod, l.tables.Pods.Get(pod.GetHandover().GetFrom()).Value, decision, l.waiting[decision.Pod].Displaced)
+		Note(pod, l.waiting[decision.Pod].Pod, decision)
 		if placed {
 			l.forget(decision.Pod)
 			delete(l.evicted, slotOf(pod))

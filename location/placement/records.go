@@ -63,7 +63,9 @@ type Circumstances struct {
 func Waiting(pod *pb.Pod, c Circumstances) (wanted scheduler.Pod, claimed string) {
 	wanted = Model(pod)
 	claimed = pod.GetClaimedHost()
-	holds := claimed == c.Pin || (c.Pin == "" && !c.ClaimLost && !slices.Contains(c.Refusers, claimed))
+	// Empty volumes pin a pod to a host that has refused it only until they are let go.
+	unpinned := len(pod.GetNeeds().GetVolumes()) > 0 && slices.Contains(c.Refusers, claimed)
+	holds := claimed == c.Pin || (c.Pin == "" && !c.ClaimLost && !unpinned)
 	if pod.GetHandover() == nil || !holds {
 		claimed = ""
 		wanted.Needs = scheduler.NeedsOf(pod.GetNeeds())
@@ -76,9 +78,15 @@ func Waiting(pod *pb.Pod, c Circumstances) (wanted scheduler.Pod, claimed string
 	return wanted, claimed
 }
 
-// Note writes a decision into a pod's record. predecessor is the pod that its handover names, or nil.
-func Note(pod, predecessor *pb.Pod, decision scheduler.Decision, displaced bool) {
-	if decision.Host != pod.GetClaimedHost() {
+// IsNews reports whether a decision calls for any write, given the record of its pod.
+func IsNews(decision scheduler.Decision, pod *pb.Pod) bool {
+	return decision.Outcome == scheduler.Placed || len(decision.Victims) > 0 || decision.Room != nil ||
+		decision.Reason != pod.GetPendingReason() || decision.Host != pod.GetClaimedHost()
+}
+
+// Note writes a decision into a pod's record. submitted is from Waiting.
+func Note(pod *pb.Pod, submitted scheduler.Pod, decision scheduler.Decision) {
+	if decision.Host != pod.GetClaimedHost() || !submitted.Needs.HoldsAsMuchAs(scheduler.NeedsOf(roomOf(pod))) {
 		pod.KeptRoom = nil
 	}
 	pod.PendingReason = decision.Reason
@@ -91,25 +99,14 @@ func Note(pod, predecessor *pb.Pod, decision scheduler.Decision, displaced bool)
 		return
 	}
 	pod.ClaimedHost = decision.Host
-	pod.Displaced = pod.GetDisplaced() || displaced
-	if decision.Outcome == scheduler.Claimed && decision.Host == predecessor.GetHost() {
-		pod.KeptRoom = roomForEither(pod.GetNeeds(), roomOf(predecessor))
-	}
-}
-
-// roomForEither returns a pod's needs, raised to cover another's. It returns nil if they do already.
-func roomForEither(own, other *pb.Needs) *pb.Needs {
-	room := proto.CloneOf(own)
-	room.Requests = scheduler.ResourcesOf(own.GetRequests()).AtLeast(scheduler.ResourcesOf(other.GetRequests())).Record()
-	room.HostPorts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.GetHostPorts(), other.GetHostPorts()))))
-	for name, count := range other.GetCounted() {
-		if room.Counted == nil {
-			room.Counted = map[string]int64{}
+	pod.Displaced = pod.GetDisplaced() || submitted.Displaced
+	if room := decision.Room; room != nil {
+		pod.KeptRoom = proto.CloneOf(pod.GetNeeds())
+		pod.KeptRoom.Requests = room.Record()
+		pod.KeptRoom.Counted = room.Counted
+		pod.KeptRoom.HostPorts = nil
+		for _, port := range room.Ports {
+			pod.KeptRoom.HostPorts = append(pod.KeptRoom.HostPorts, uint32(port))
 		}
-		room.Counted[name] = max(room.GetCounted()[name], count)
 	}
-	if proto.Equal(room, own) {
-		return nil
-	}
-	return room
 }

@@ -106,10 +106,15 @@ func (v View) Pod(record *pb.Pod) planner.Pod {
 
 // Hosts returns those that have been in contact, and are not lost.
 func (v View) Hosts() (hosts []planner.Host) {
+	lossEpoch := v.Tables.Condition().Value.GetLossEpoch()
 	for _, row := range v.Tables.Hosts.List("") {
 		if offer := row.Value.GetOffer(); offer != nil && !row.Value.GetLost() {
 			host := scheduler.HostOf(row.Key, offer)
-			hosts = append(hosts, planner.Host{Name: row.Key, Rack: host.Rack, Labels: offer.GetLabels(), Suits: func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) }})
+			hosts = append(hosts, planner.Host{
+				Name: row.Key, Rack: host.Rack, Labels: offer.GetLabels(),
+				Unaccounted: row.Value.GetAccountedEpoch() < lossEpoch,
+				Suits:       func(needs *pb.Needs) bool { return host.Suits(scheduler.NeedsOf(needs)) },
+			})
 		}
 	}
 	return hosts

@@ -45,9 +45,11 @@ type entry struct {
 
 	// heir is a claim on this pod's very room, and inPlaceOf leads back from it. The two count as the larger of them.
 	heir, inPlaceOf *entry
+	// asked is nil unless the cell has raised the needs of a claim, and is then what they were.
+	asked *Needs
 	// awaitedOn has the hosts on which a claim waits for this pod to leave.
 	awaitedOn []*machine
-	// aside means that the pod is out of its host's accounts for a moment, while its heir is judged.
+	// aside means that the pod is out of its host's accounts for a moment, while another is judged.
 	aside bool
 }
 
@@ -102,7 +104,7 @@ func (c *Cell) Submit(pod Pod) { c.enqueue(c.admit(pod)) }
 // Bind records that a pod is on a host, whether or not it fits. The host need not be known yet.
 // Binding a pod where it already is, with the same needs, changes nothing, so a caller may echo the cell's decisions.
 func (c *Cell) Bind(pod Pod, host string) {
-	if host != "" && c.HostOf(pod.ID) == host && c.pods[pod.ID].Needs.holdsAsMuchAs(pod.Needs) {
+	if host != "" && c.HostOf(pod.ID) == host && c.pods[pod.ID].Needs.HoldsAsMuchAs(pod.Needs) {
 		return
 	}
 	c.attach(c.admit(pod), c.machine(host), settled)

@@ -50,18 +50,20 @@ func (c *Cell) redeem(m *machine, tell func(Decision)) {
 		if lapsed == nil {
 			return
 		}
-		c.Submit(lapsed.Pod) // The newest goes first, which may be enough for the others.
+		pod := lapsed.Pod
+		if lapsed.asked != nil {
+			pod.Needs = *lapsed.asked
+		}
+		c.Submit(pod) // The newest goes first, which may be enough for the others.
 	}
 }
 
 func (c *Cell) prospectOf(e *entry) prospect {
-	m := e.host
-	m.count(e, -1)
-	defer m.count(e, +1)
 	if e.isHeir() {
 		return c.prospectOfHeir(e)
 	}
-	v := m.judge(e)
+	m := e.host
+	v := m.judgeClaim(e)
 	switch {
 	case v == fits:
 		return starts
@@ -69,6 +71,13 @@ func (c *Cell) prospectOf(e *entry) prospect {
 		return waits
 	}
 	return lapses
+}
+
+// judgeClaim is judge for a pod that the host counts already.
+func (m *machine) judgeClaim(e *entry) verdict {
+	m.count(e, -1)
+	defer m.count(e, +1)
+	return m.judge(e)
 }
 
 func (e *entry) isLeaving() bool { return e.standing == leaving }

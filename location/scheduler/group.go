@@ -45,6 +45,9 @@ func (g *group) inRackOf(m *machine) int {
 
 func (c *Cell) moveToRack(m *machine, name string) {
 	for _, e := range m.pods {
+		c.separate(e)
+	}
+	for _, e := range m.pods {
 		e.group.count(m, -1)
 	}
 	if old := m.rack; old != nil {

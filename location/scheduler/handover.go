@@ -1,6 +1,9 @@
 package scheduler
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // A Handover lets a pod, the heir, have the room of one that its owner means to stop. The heir is judged as if that
 // pod had gone, and gets a claim. Only then need the other be stopped, and no third pod can come between the two.
@@ -28,16 +31,34 @@ func (c *Cell) setAside(e *entry) *entry {
 	if p == nil || (p.heir != nil && p.heir != e) {
 		return nil
 	}
-	p.aside = true
-	p.host.count(p, -1)
+	p.supposeGone()
 	return p
 }
 
 func (e *entry) restore() {
 	if e != nil {
-		e.aside = false
-		e.host.count(e, +1)
+		e.supposeBack()
 	}
+}
+
+// roomInPlaceOf returns an heir's needs, raised to those of its predecessor, which is set aside. It returns nil if they
+// are no higher, or if a host is not the predecessor's, or if another claim counts on some of that room.
+func (e *entry) roomInPlaceOf(p *entry, m *machine) *Needs {
+	if p == nil || p.host != m {
+		return nil
+	}
+	raised := *e
+	raised.Needs.Resources = e.Needs.AtLeast(p.Needs.Resources)
+	raised.Needs.Ports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.Needs.Ports, p.Needs.Ports))))
+	raised.Needs.Counted = map[string]int64{}
+	maps.Copy(raised.Needs.Counted, e.Needs.Counted)
+	for name, count := range p.Needs.Counted {
+		raised.Needs.Counted[name] = max(raised.Needs.Counted[name], count)
+	}
+	if raised.Needs.HoldsAsMuchAs(e.Needs) || m.judge(&raised) != fits {
+		return nil
+	}
+	return &raised.Needs
 }
 
 // mayStartOn reports whether a pod that fits on a host once its predecessor has left need not wait for that.
@@ -76,14 +97,13 @@ func (c *Cell) separate(e *entry) {
 	c.loosen(heir.host)
 }
 
-// prospectOfHeir is given a claim that is out of its host's accounts.
 func (c *Cell) prospectOfHeir(e *entry) prospect {
 	m, p := e.host, c.predecessor(e)
-	now := m.judge(e)
+	now := m.judgeClaim(e)
 
 	aside := c.setAside(e)
 	going := m.takeOut((*entry).isLeaving)
-	later := m.judge(e)
+	later := m.judgeClaim(e)
 	m.putBack(going)
 	aside.restore()
 

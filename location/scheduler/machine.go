@@ -17,7 +17,9 @@ type machine struct {
 func (m *machine) count(e *entry, sign int) {
 	reserved, promised := e.reservation, e.promise()
 	var shared map[string]int64
-	if p := e.inPlaceOf; p != nil {
+	inGroup := false
+	if p := e.inPlaceOf; p != nil && !p.aside {
+		inGroup = p.group == e.group
 		reserved = reserved.Minus(p.reservation).AtLeast(Resources{})
 		promised = promised.Minus(p.promise()).AtLeast(Resources{})
 		shared = p.Needs.Counted
@@ -30,8 +32,24 @@ func (m *machine) count(e *entry, sign int) {
 	for _, port := range e.Needs.Ports {
 		m.ports.add(port, sign)
 	}
-	e.group.count(m, sign)
+	if !inGroup {
+		e.group.count(m, sign)
+	}
 	m.scores = scoreCache{}
+}
+
+// supposeGone takes a pod out of its host's accounts until supposeBack. Its heir counts in full meanwhile.
+func (e *entry) supposeGone() { e.suppose(true, -1) }
+func (e *entry) supposeBack() { e.suppose(false, +1) }
+
+func (e *entry) suppose(aside bool, sign int) {
+	m := e.host
+	if e.heir != nil {
+		m.count(e.heir, -1)
+		defer m.count(e.heir, +1)
+	}
+	e.aside = aside
+	m.count(e, sign)
 }
 
 // promise is what a pod may count on, whatever it is using.

@@ -100,8 +100,8 @@ func NeedsOf(n *pb.Needs) Needs {
 	return needs
 }
 
-// holdsAsMuchAs reports whether two pods take the same from a host.
-func (n Needs) holdsAsMuchAs(other Needs) bool {
+// HoldsAsMuchAs reports whether two pods take the same from a host.
+func (n Needs) HoldsAsMuchAs(other Needs) bool {
 	return n.Resources == other.Resources && maps.Equal(n.Counted, other.Counted) && slices.Equal(n.Ports, other.Ports)
 }
 

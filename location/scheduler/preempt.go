@@ -69,10 +69,11 @@ func (m *machine) makeRoom(e *entry) (eviction, bool) {
 	if m.judge(e)&^occupied != 0 {
 		return eviction{}, false
 	}
-	going := m.takeOut(func(p *entry) bool { return p.standing == leaving })
+	going := m.takeOut((*entry).isLeaving)
 	defer m.putBack(going)
 	for band := BestEffort; band <= e.ceiling(); band++ {
-		lower := m.takeOut(func(p *entry) bool { return p.standing == settled && p.Band <= band })
+		// One that has an heir would leave its room to that.
+		lower := m.takeOut(func(p *entry) bool { return p.standing == settled && p.heir == nil && p.Band <= band })
 		if m.judge(e) == fits {
 			return eviction{m, m.reprieve(lower, e)}, true
 		}
@@ -88,17 +89,19 @@ func (m *machine) reprieve(out []*entry, e *entry) (victims []*entry) {
 		return cmp.Or(cmp.Compare(b.Band, a.Band), cmp.Compare(a.bulk(e), b.bulk(e)))
 	})
 	for _, p := range out {
-		if m.count(p, +1); m.judge(e) != fits {
-			m.count(p, -1)
+		p.supposeBack()
+		if m.judge(e) != fits {
+			p.supposeGone()
 			victims = append(victims, p)
 		}
 	}
 	m.putBack(victims)
 	if len(victims) > 1 { // That order is a guess, which can miss a pod that is enough alone.
 		for _, p := range slices.Backward(out) {
-			m.count(p, -1)
+			p.supposeGone()
 			alone := m.judge(e) == fits
-			if m.count(p, +1); alone {
+			p.supposeBack()
+			if alone {
 				return []*entry{p}
 			}
 		}
@@ -111,11 +114,10 @@ func (e *entry) bulk(other *entry) float64 {
 	return share(e.reservation.CPUMillis, other.Needs.CPUMillis) + share(e.reservation.MemoryBytes, other.Needs.MemoryBytes)
 }
 
-// takeOut passes over a pod whose room is its heir's, or has been taken out for one.
 func (m *machine) takeOut(match func(*entry) bool) (out []*entry) {
 	for _, p := range m.pods {
-		if p.heir == nil && !p.aside && match(p) {
-			m.count(p, -1)
+		if !p.aside && match(p) {
+			p.supposeGone()
 			out = append(out, p)
 		}
 	}
@@ -124,6 +126,6 @@ func (m *machine) takeOut(match func(*entry) bool) (out []*entry) {
 
 func (m *machine) putBack(out []*entry) {
 	for _, p := range out {
-		m.count(p, +1)
+		p.supposeBack()
 	}
 }

@@ -29,6 +29,9 @@ type Decision struct {
 	Choice Choice
 	// Victims may be empty, if pods that are stopping anyway leave enough room.
 	Victims []string
+	// Room is nil unless an heir's claim holds more than it needs: all that its predecessor had on that
+	// host, which could then come back. The caller should describe the pod so for as long as that matters.
+	Room *Needs
 	// Reason says why the pod cannot start yet. It has no counts, so that it seldom changes.
 	Reason string
 }
@@ -89,6 +92,7 @@ func (c *Cell) place(e *entry, tell func(Decision)) bool {
 	if !fitsNow {
 		m, choice, victims = c.preempt(e)
 	}
+	room := e.roomInPlaceOf(p, m)
 	p.restore()
 	if m == nil {
 		c.queue.park(e.class)
@@ -102,9 +106,13 @@ func (c *Cell) place(e *entry, tell func(Decision)) bool {
 		tell(Decision{Pod: e.ID, Outcome: Placed, Host: m.Name, Choice: choice})
 		return true
 	}
+	if room != nil {
+		e.asked = new(e.Needs)
+		e.Needs = *room
+	}
 	c.attach(e, m, claiming)
 	c.await(e)
-	claim := Decision{Pod: e.ID, Outcome: Claimed, Host: m.Name, Choice: choice, Reason: c.claimReason(e)}
+	claim := Decision{Pod: e.ID, Outcome: Claimed, Host: m.Name, Choice: choice, Room: room, Reason: c.claimReason(e)}
 	for _, victim := range victims {
 		victim.standing = leaving
 		claim.Victims = append(claim.Victims, victim.ID)

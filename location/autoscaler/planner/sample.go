@@ -3,6 +3,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -16,6 +17,8 @@ import (
 type Pod struct {
 	// Usage is nil unless it is fresh, and none of it was measured while the pod was starting.
 	Usage *pb.Usage
+	// Requests are its own, which during an update may not be its unit's. Nil means that they are.
+	Requests *pb.Capacity
 	// Faltering means that it was unready for some of that time, and so may have had less than its share of the load.
 	Faltering bool
 }
@@ -37,31 +40,35 @@ type Sample struct {
 type target struct {
 	// perPod is what a pod should bear, in the unit of read.
 	perPod float64
-	read   func(*pb.Usage) (value float64, known bool)
+	read   func(Pod) (value float64, known bool)
 	spell  func(average float64) string
 }
 
 func targetsOf(set *pb.ReplicaSet) (targets []target) {
-	share := func(name string, percent uint32, request int64, used func(*pb.Usage) int64) {
+	share := func(name string, percent uint32, request func(*pb.Capacity) int64, used func(*pb.Usage) int64) {
 		if percent == 0 {
 			return
 		}
 		targets = append(targets, target{
-			perPod: float64(request) * float64(percent) / 100,
-			read:   func(usage *pb.Usage) (float64, bool) { return float64(used(usage)), true },
+			perPod: float64(percent),
+			read: func(pod Pod) (float64, bool) {
+				requested := request(cmp.Or(pod.Requests, set.GetNeeds().GetRequests()))
+				return 100 * float64(used(pod.Usage)) / float64(requested), requested > 0
+			},
 			spell: func(average float64) string {
-				return fmt.Sprintf("%s is %.0f%% of the request, against a target of %d%%", name, 100*average/float64(request), percent)
+				return fmt.Sprintf("%s is %.0f%% of the request, against a target of %d%%", name, average, percent)
 			},
 		})
 	}
-	policy, requests := set.GetAutoscale(), set.GetNeeds().GetRequests()
-	share("cpu", policy.GetCpuPercent(), requests.GetCpuMillis(), (*pb.Usage).GetCpuMillis)
-	share("memory", policy.GetMemoryPercent(), requests.GetMemoryBytes(), (*pb.Usage).GetMemoryBytes)
+	policy := set.GetAutoscale()
+	share("cpu", policy.GetCpuPercent(), (*pb.Capacity).GetCpuMillis, (*pb.Usage).GetCpuMillis)
+	share("memory", policy.GetMemoryPercent(), (*pb.Capacity).GetMemoryBytes, (*pb.Usage).GetMemoryBytes)
 	if metric := policy.GetMetric(); metric != nil {
 		targets = append(targets, target{
 			perPod: metric.GetTarget(),
 			// A host's word is not taken for a number that would make every sum meaningless.
-			read: func(usage *pb.Usage) (float64, bool) {
+			read: func(pod Pod) (float64, bool) {
+				usage := pod.Usage
 				return usage.GetMetric(), usage.Metric != nil && usage.GetMetric() >= 0 && !math.IsInf(usage.GetMetric(), 0)
 			},
 			spell: func(average float64) string {
@@ -94,7 +101,7 @@ func Measure(set *pb.ReplicaSet, pods []Pod, now time.Time) Sample {
 			if pod.Usage == nil {
 				continue
 			}
-			if value, known := t.read(pod.Usage); known {
+			if value, known := t.read(pod); known {
 				sum, measured = sum+value, measured+1
 			}
 		}

@@ -88,7 +88,7 @@ func (s Stage) serving(unit string) (serving []Pod) {
 		if steady || sameRun {
 			usage = s.Usage(pod)
 		}
-		serving = append(serving, Pod{Usage: usage, Faltering: !steady})
+		serving = append(serving, Pod{Usage: usage, Requests: pod.GetNeeds().GetRequests(), Faltering: !steady})
 	}
 	return serving
 }

@@ -11,18 +11,30 @@ import (
 
 // withinBudget returns those of the unwanted pods and elders that may be stopped together, in the order in which they
 // should go. heirs has the pods that wait for another's room, by that one's id.
-func (s *slots) withinBudget(heirs map[string]Pod) (free []Pod) {
-	candidates := slices.Clone(s.unwanted)
-	slices.SortStableFunc(candidates, func(a, b Pod) int { return s.leavesFirst(a, b, heirs) })
+func (s *slots) withinBudget(heirs map[string]Pod) []Pod {
 	spare := s.available - (int(s.set.GetReplicas()) - int(s.set.GetMaxUnavailable()))
-	for _, pod := range s.elders {
+	free := s.spend(spare, s.unwanted, heirs)
+	for _, elders := range s.donors {
+		// Each dropped unit may be another service, so its pods count for nothing towards the others'.
+		more := spare + s.countAvailable(elders) - s.countAvailable(free)
+		free = append(free, s.spend(more, elders, heirs)...)
+	}
+	return free
+}
+
+func (s *slots) countAvailable(pods []Pod) (count int) {
+	for _, pod := range pods {
 		if pod.available(s.set, s.now) {
-			spare++
+			count++
 		}
 	}
-	elders := slices.Clone(s.elders)
-	slices.SortStableFunc(elders, func(a, b Pod) int { return s.leavesFirst(a, b, heirs) })
-	candidates = append(candidates, elders...)
+	return count
+}
+
+// spend returns those of some pods that may be stopped, when so many available ones can be spared.
+func (s *slots) spend(spare int, candidates []Pod, heirs map[string]Pod) (free []Pod) {
+	candidates = slices.Clone(candidates)
+	slices.SortStableFunc(candidates, func(a, b Pod) int { return s.leavesFirst(a, b, heirs) })
 
 	// A pod that is only restarting is not given up for one of a revision that may never work, beyond the same budget.
 	recovering := 0

@@ -13,6 +13,8 @@ type Host struct {
 	Name   string
 	Rack   string
 	Labels map[string]string
+	// Unaccounted means that it has not been heard since the store lost records, and so may run pods that are on none.
+	Unaccounted bool
 	// Suits reports whether the host could ever run a pod, room aside.
 	Suits func(*pb.Needs) bool
 }
@@ -21,8 +23,13 @@ type Host struct {
 func (u *unit) seatOn(hosts []Host) {
 	seats := map[string]uint32{}
 	for _, host := range hosts {
-		if host.Suits(u.set.GetNeeds()) {
-			seats[host.Name], u.hosts = uint32(len(u.hosts)), append(u.hosts, host.Name)
+		if !host.Suits(u.set.GetNeeds()) {
+			continue
+		}
+		seats[host.Name] = uint32(len(u.hosts))
+		u.hosts = append(u.hosts, host.Name)
+		if host.Unaccounted {
+			u.unheard = append(u.unheard, seats[host.Name])
 		}
 	}
 	u.set = proto.CloneOf(u.set)

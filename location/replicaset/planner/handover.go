@@ -19,81 +19,106 @@ func (p Pod) claimed() bool { return p.GetClaimedHost() != "" }
 func (p Pod) noRoom() bool { return !p.placed() && !p.claimed() && p.GetPendingReason() != "" }
 
 // predecessor returns the pod that a pending one waits to take over from, or nil if that is on no host.
-func (s *slots) predecessor(heir Pod) *Pod {
+func (u unit) predecessor(heir Pod) *Pod {
 	if heir.GetHandover() == nil || heir.placed() {
 		return nil
 	}
-	return s.onHosts[heir.GetHandover().GetFrom()]
+	return u.onHosts[heir.GetHandover().GetFrom()]
 }
 
 // inherits reports whether a pending pod has a claim for which another has been told to stop.
-func (s *slots) inherits(pod Pod) bool {
-	predecessor := s.predecessor(pod)
-	return pod.GetHandover() != nil && pod.claimed() && (predecessor == nil || (predecessor.stopping() && !predecessor.lost()))
+func (u unit) inherits(pod Pod) bool {
+	predecessor := u.predecessor(pod)
+	vacated := predecessor == nil || (predecessor.stopping() && !predecessor.lost())
+	return pod.GetHandover() != nil && pod.claimed() && !pod.stopping() && vacated
 }
 
 // keepsItsClaim reports whether an outdated pod that has yet to start is to start all the same. It holds the room that
 // its unit has given up a pod for, and the unit's present pods might not fit there.
 func (s *slots) keepsItsClaim(pod Pod) bool {
-	return s.inherits(pod) && !s.surplus(pod) && !pod.hasRoomFor(s.set.GetNeeds())
+	return s.inherits(pod) && !s.matches(pod) && !s.surplus(pod) && !pod.hasRoomFor(s.set.GetNeeds())
+}
+
+// passOnClaim gives the claim of an unwanted pod that has yet to start to the one that takes its place, if there is one.
+func (s *slots) passOnClaim(pod Pod, vs *vacancies, actions *Actions) bool {
+	v := vs.bySlot[pod.slot()]
+	waitsFor := func(occupant Pod) bool { return occupant.id() == pod.GetHandover().GetFrom() }
+	if v == nil || v.taken || v.pending.Pod != nil || len(v.occupants) > 1 || (len(v.occupants) == 1 && !waitsFor(v.occupants[0])) {
+		return false
+	}
+	v.taken = true
+	create := s.newPod(v)
+	create.Handover = &pb.Handover{From: pod.GetHandover().GetFrom()}
+	create.Claimant = pod.Pod
+	actions.Create = append(actions.Create, create)
+	return true
+}
+
+// heirs returns the pending pods that wait for another's room, by that one's id.
+func (s *slots) heirs() map[string]Pod {
+	heirs := map[string]Pod{}
+	for _, pod := range s.pods {
+		wanted := s.holders[pod.slot()].Pod == pod.Pod || s.keepsItsClaim(pod)
+		if wanted && s.predecessor(pod) != nil {
+			heirs[pod.GetHandover().GetFrom()] = pod
+		}
+	}
+	return heirs
 }
 
 // handOver stops the pods that the budget lets go, each once its room has been offered to a vacancy.
 func (s *slots) handOver(vs *vacancies, actions *Actions) {
-	heirs := map[string]Pod{}
-	for _, slot := range slices.Sorted(maps.Keys(s.holders)) {
-		if holder := s.holders[slot]; s.predecessor(holder) != nil {
-			heirs[holder.GetHandover().GetFrom()] = holder
-		}
-	}
-	for _, pod := range s.starting {
-		if s.predecessor(pod) != nil {
+	heirs := s.heirs()
+	free := s.withinBudget(heirs)
+	// A slot that loses its heir is a vacancy only in the next pass, and may want the room of any pod.
+	unsure := s.withdraw(heirs, free, actions)
+
+	for _, pod := range s.unwanted {
+		if s.inherits(pod) && s.passOnClaim(pod, vs, actions) {
 			heirs[pod.GetHandover().GetFrom()] = pod
 		}
 	}
-	free := s.withinBudget(heirs)
-
-	// These are going whatever becomes of their room.
-	for _, pod := range slices.Concat(s.stopping, s.refused) {
-		if _, hasHeir := heirs[pod.id()]; !hasHeir {
+	for _, pod := range s.stopping {
+		if _, hasHeir := heirs[pod.id()]; !hasHeir && !pod.finished() {
 			s.offer(pod, vs.choose(s, pod, true), vs, actions)
 		}
-		delete(heirs, pod.id())
 	}
 
-	// left counts the unwanted pods that each slot has on hosts.
+	// left counts the unwanted pods that each slot still has on hosts.
 	left := map[uint32]int{}
 	for _, pod := range s.unwanted {
-		if pod.placed() {
+		if pod.placed() && !pod.finished() {
 			left[pod.slot()]++
 		}
 	}
 	for _, pod := range free {
+		// dispensable means that the pod's own slot can do without its room.
 		dispensable := !pod.elder && (s.surplus(pod) || s.holders[pod.slot()].placed() || left[pod.slot()] > 1)
-		if pod.placed() && !pod.elder {
+		if pod.placed() && !pod.finished() && !pod.elder {
 			left[pod.slot()]--
 		}
-		heir, hasHeir := heirs[pod.id()]
-		delete(heirs, pod.id())
+		// An evicted pod is dead already, but one that can run nowhere else must not give up its host.
+		mayGo := dispensable || (pod.evicted() && Stays(pod.Pod) == "")
+
 		stop := Stop{Pod: pod.id(), Reason: s.whyUnwanted(pod)}
-		switch {
-		case !pod.placed():
-			if s.inherits(pod) && s.predecessor(pod) == nil {
-				s.offer(pod, vs.choose(s, pod, true), vs, actions)
-			}
+		var goes bool
+		switch heir, hasHeir := heirs[pod.id()]; {
+		case !pod.placed() || pod.finished():
+			goes = true
 		case hasHeir && heir.claimed():
+			goes = true
 			stop.Heir = heir.id()
-		case hasHeir && heir.noRoom() && (dispensable || pod.evicted()):
 		case hasHeir:
-			continue
-		case s.offer(pod, vs.choose(s, pod, dispensable || pod.elder), vs, actions):
-			continue
-		case !dispensable && !(pod.evicted() && Stays(pod.Pod) == ""):
-			continue
+			// Its room may be of no use to the heir. While its host is out of contact, nobody can tell.
+			goes = mayGo && heir.noRoom() && !pod.unconfirmed()
+		default:
+			offered := s.offer(pod, vs.choose(s, pod, dispensable || pod.elder), vs, actions)
+			goes = mayGo && !offered && !unsure
 		}
-		actions.Stop = append(actions.Stop, stop)
+		if goes {
+			actions.Stop = append(actions.Stop, stop)
+		}
 	}
-	s.withdraw(heirs, actions)
 }
 
 // choose returns the vacancy to which a pod's room should go, or nil: its own slot, or else, if it may, any other.
@@ -161,14 +186,20 @@ func (vs *vacancies) unserved() (count int) {
 	return count
 }
 
-// withdraw removes the heirs of pods that are not going after all, since their claims hold room.
-func (s *slots) withdraw(heirs map[string]Pod, actions *Actions) {
-	for _, id := range slices.Sorted(maps.Keys(heirs)) {
-		if pod := *s.onHosts[id]; pod.stopping() && !s.givenUp(pod) {
-			continue
-		}
-		actions.Stop = append(actions.Stop, Stop{Pod: heirs[id].id(), Reason: id + " cannot make way for it now"})
+// withdraw removes the heirs of pods that are not going after all, since
+// their claims hold room. It reports whether there were any.
+func (s *slots) withdraw(heirs map[string]Pod, going []Pod, actions *Actions) (some bool) {
+	goes := map[string]bool{}
+	for _, pod := range going {
+		goes[pod.id()] = true
 	}
+	for _, id := range slices.Sorted(maps.Keys(heirs)) {
+		if pod := *s.onHosts[id]; !goes[id] && (!pod.stopping() || s.givenUp(pod)) {
+			actions.Stop = append(actions.Stop, Stop{Pod: heirs[id].id(), Reason: id + " cannot make way for it now"})
+			some = true
+		}
+	}
+	return some
 }
 
 func (s *slots) whyUnwanted(pod Pod) string {
@@ -179,6 +210,8 @@ func (s *slots) whyUnwanted(pod Pod) string {
 		return "its slot is no longer wanted"
 	case s.matches(pod) && pod.brokenByOtherData(s.set):
 		return "it fails on data that is no longer wanted"
+	case s.matches(pod) && pod.refused():
+		return pod.whyRefused()
 	case s.matches(pod):
 		return cmp.Or(pod.moving(), "its slot has another pod")
 	case pod.GetIdentity().GetTemplate() == s.set.GetTemplate():

@@ -52,6 +52,8 @@ type Create struct {
 	Reason string
 	// Handover is nil unless the pod may have another's room.
 	Handover *pb.Handover
+	// Claimant is nil, or the pod whose claim it takes over.
+	Claimant *pb.Pod
 	// Quiet says that it is no news to anyone.
 	Quiet bool
 }
@@ -74,6 +76,10 @@ func (c Create) Record(stage *pb.Ref, suffix string, now time.Time) *pb.Pod {
 		Data:     c.Set.GetData(),
 		Handover: c.Handover,
 		Created:  timestamppb.New(now),
+
+		ClaimedHost:   c.Claimant.GetClaimedHost(),
+		KeptRoom:      c.Claimant.GetKeptRoom(),
+		PendingReason: c.Claimant.GetPendingReason(),
 	}
 }
 
@@ -115,7 +121,7 @@ func (u unit) planSlots(now time.Time, actions *Actions) {
 	slots.orderData(actions)
 	slots.releaseKeptRoom(actions)
 	settled := slots.available >= int(u.set.GetReplicas()) && len(slots.unwanted) == 0
-	u.stopRefused(slots.refused, settled, now, actions)
+	u.rememberRefusals(slots.refused, settled, now, actions)
 }
 
 func compareBool(a, b bool) int {

@@ -240,8 +240,9 @@ func TestMovesOfASpecThatNoHostCanStartGrowRarer(t *testing.T) {
 	s := snapshot(set("a", 1, 0, 1), "a0 refused")
 	pod, moves := s.Pods[0], 0
 	for end := now.Add(24 * time.Hour); s.Now.Before(end); s.Now = s.Now.Add(max(s.Recheck(), time.Second)) {
-		actions := planner.Plan(s)
-		if s.Refusals = (&pb.Refusals{Units: actions.Refusals}); len(actions.Stop) > 0 {
+		actions := granted(s)
+		s.Refusals = &pb.Refusals{Units: actions.Refusals}
+		if len(actions.Stop) > 0 {
 			moves++
 			pod.Host, pod.Created = fmt.Sprint("host-", moves), timestamppb.New(s.Now)
 		}

@@ -47,13 +47,16 @@ func (u unit) untilMove(pod Pod, now time.Time) time.Duration {
 	return max(0, created.Add(delay).Sub(now))
 }
 
-// stopRefused stops pods that are to move, and remembers their hosts until the unit has settled.
-func (u unit) stopRefused(refused []Pod, settled bool, now time.Time, actions *Actions) {
+func (p Pod) whyRefused() string {
+	return p.GetHost() + " cannot start it: " + p.GetStatus().GetReason()
+}
+
+// rememberRefusals notes the hosts of pods that are to move, and keeps them until the unit has settled.
+func (u unit) rememberRefusals(refused []Pod, settled bool, now time.Time, actions *Actions) {
 	next := u.refusals
 	if len(refused) > 0 {
 		next = &pb.UnitRefusals{Template: u.set.GetTemplate(), Hosts: slices.Clone(next.GetHosts()), Since: cmp.Or(next.GetSince(), timestamppb.New(now))}
 		for _, pod := range refused {
-			actions.Stop = append(actions.Stop, Stop{Pod: pod.id(), Reason: pod.GetHost() + " cannot start it: " + pod.GetStatus().GetReason()})
 			next.Hosts = append(slices.DeleteFunc(next.Hosts, func(host string) bool { return host == pod.GetHost() }), pod.GetHost())
 		}
 		next.Hosts = next.GetHosts()[max(0, len(next.GetHosts())-rememberedHosts):]

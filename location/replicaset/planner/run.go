@@ -106,9 +106,10 @@ func (j *job) planPods() {
 			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: reason, KeepLogs: reason == runEnded})
 		case pod.refused() && j.untilMove(pod, j.now) == 0:
 			refused = append(refused, pod)
+			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: pod.whyRefused()})
 		}
 	}
-	j.stopRefused(refused, len(j.going()) == 0, j.now, j.actions)
+	j.rememberRefusals(refused, len(j.going()) == 0, j.now, j.actions)
 	for _, run := range j.going() {
 		j.fill(run)
 	}

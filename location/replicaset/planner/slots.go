@@ -20,7 +20,7 @@ type slots struct {
 	stopping, lost []Pod
 	// starting pods are outdated, and keep their claims.
 	starting []Pod
-	// refused pods match, and are due to move to another host.
+	// refused are the unwanted pods that match, and are due to move to another host.
 	refused []Pod
 	// existing counts the pods that are not lost.
 	existing  int
@@ -38,16 +38,19 @@ func (u unit) sortIntoSlots(now time.Time) *slots {
 		}
 		switch holder, held := s.holders[pod.slot()]; {
 		case pod.stopping() && pod.lost():
+		case pod.stopping() && !pod.placed(): // It was evicted from a place that was never recorded.
+			s.unwanted = append(s.unwanted, pod)
 		case pod.stopping():
 			s.stopping = append(s.stopping, pod)
 		case pod.lost():
 			s.lost = append(s.lost, pod)
-		case !u.matches(pod) && s.keepsItsClaim(pod):
+		case s.keepsItsClaim(pod):
 			s.starting = append(s.starting, pod)
 		case !u.matches(pod) || pod.moving() != "" || pod.brokenByOtherData(u.set):
 			s.unwanted = append(s.unwanted, pod)
-		case pod.refused() && u.untilMove(pod, now) == 0:
+		case pod.refused() && (u.untilMove(pod, now) == 0 || u.onHosts[pod.id()] != nil):
 			s.refused = append(s.refused, pod)
+			s.unwanted = append(s.unwanted, pod)
 		case !held:
 			s.holders[pod.slot()] = pod
 		case s.better(pod, holder):
@@ -118,7 +121,12 @@ type vacancies struct {
 
 func (s *slots) vacancies() *vacancies {
 	vs := &vacancies{bySlot: map[uint32]*vacancy{}, surge: int(s.set.GetReplicas()+s.set.GetMaxSurge()) - s.existing}
-	barred := slices.Concat(s.awaited(), s.takenByOrphans())
+	for _, standIn := range s.standIns {
+		if standIn.attempt.Pod != nil {
+			vs.surge--
+		}
+	}
+	barred := slices.Concat(s.awaited(), s.takenByOrphans(), s.unheard)
 	for _, pod := range s.starting {
 		barred = append(barred, pod.slot())
 	}
@@ -141,7 +149,7 @@ func (s *slots) vacancies() *vacancies {
 		if v == nil {
 			continue
 		}
-		if spec.Exclusive(s.set) && pod.placed() && !s.givenUp(pod) {
+		if spec.Exclusive(s.set) && pod.placed() && !pod.finished() && !s.givenUp(pod) {
 			v.occupants = append(v.occupants, pod)
 		}
 		switch {

@@ -16,8 +16,8 @@ import (
 // standInRetry is how often room is sought for a slot that has a stand-in.
 const standInRetry = time.Minute
 
-// A standIn is a pod beyond the count that serves for a slot with no room. A unit gets one when it is scaled down to
-// just the pods that it has, and may have none fewer: the slot could have that pod's room only by breaking the budget.
+// A standIn is a pod beyond the count, or second in its slot, that serves for a slot with no room. A unit gets one
+// when it has just enough pods, and may have none fewer: the slot could have that pod's room only by breaking the budget.
 type standIn struct {
 	pod  string
 	slot uint32
@@ -32,15 +32,19 @@ func (u *unit) seatStandIns(now time.Time) {
 		return
 	}
 	var candidates []int
-	available := 0
+	available, served := 0, map[uint32]bool{}
 	for i, pod := range u.pods {
 		if !pod.available(u.set, now) {
 			continue
 		}
 		available++
-		if pod.slot() >= replicas && sameSpec(u.set, pod.GetIdentity()) && pod.moving() == "" {
+		if !sameSpec(u.set, pod.GetIdentity()) || pod.moving() != "" {
+			continue
+		}
+		if pod.slot() >= replicas || served[pod.slot()] {
 			candidates = append(candidates, i)
 		}
+		served[pod.slot()] = true
 	}
 	if len(candidates) == 0 || available > int(replicas) {
 		return // With one to spare, a handover fills the slot.
@@ -84,7 +88,7 @@ func (u unit) planStandIns(now time.Time, actions *Actions) {
 	}
 	noRoom := u.refusals.GetNoRoom()
 	retried := noRoom != nil
-	asking := false
+	asking := slices.ContainsFunc(actions.Create, func(c Create) bool { return c.Set.GetUnit() == u.set.GetUnit() })
 	for _, s := range u.standIns {
 		asking = asking || s.attempt.Pod != nil
 		if s.attempt.Pod != nil && s.attempt.noRoom() {

@@ -1,81 +1,85 @@
 package planner
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// NoteSuccession sets Succeeds in a stage's new replica sets, given those that they replace. A unit that is added
-// succeeds every unit that is dropped at the same time, since no spec says which is a renaming.
+// NoteSuccession sets Succeeds in a stage's new replica sets, given those that they replace. No spec says what is a
+// renaming. So a unit that is added succeeds a dropped one that has the very same pods, or else all others that are dropped.
 // running reports whether a unit has any pod.
 func NoteSuccession(before, after []*pb.ReplicaSet, running func(unit string) bool) {
-	old, wanted := map[string]*pb.ReplicaSet{}, map[string]bool{}
+	dropped, added := lacking(after, before), lacking(before, after)
 	for _, set := range after {
-		wanted[set.GetUnit()] = true
-	}
-	var dropped []string
-	for _, set := range before {
-		old[set.GetUnit()] = set
-		if !wanted[set.GetUnit()] && set.GetBatch() == nil {
-			dropped = append(append(dropped, set.GetUnit()), set.GetSucceeds()...)
-		}
-	}
-	for _, set := range after {
-		names := dropped
-		if was := old[set.GetUnit()]; was != nil {
+		var names []string
+		if was := setNamed(before, set.GetUnit()); was != nil {
 			names = was.GetSucceeds()
 		}
-		set.Succeeds = nil
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-			if set.GetBatch() == nil && !wanted[name] && running(name) {
-				set.Succeeds = append(set.Succeeds, name)
+		for _, old := range dropped {
+			guessed := !hasTemplate(added, old) && !hasTemplate(dropped, set)
+			if slices.Contains(added, set) && (guessed || old.GetTemplate() == set.GetTemplate()) {
+				names = slices.Concat(names, []string{old.GetUnit()}, old.GetSucceeds())
 			}
 		}
+		set.Succeeds = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
+			return set.GetBatch() != nil || setNamed(after, name) != nil || !running(name)
+		})
 	}
 }
 
-// keepElders moves the pods of each dropped unit to a successor that is not yet wholly available, as its elders.
-// They go on serving, and one is stopped only to make room for that successor, within its budget.
-func keepElders(units []unit, now time.Time) {
-	if !slices.ContainsFunc(units, func(u unit) bool { return len(u.set.GetSucceeds()) > 0 }) {
-		return
+// lacking returns the services and daemons among others that some sets do not have.
+func lacking(sets, others []*pb.ReplicaSet) []*pb.ReplicaSet {
+	return slices.DeleteFunc(slices.Clone(others), func(other *pb.ReplicaSet) bool {
+		return other.GetBatch() != nil || setNamed(sets, other.GetUnit()) != nil
+	})
+}
+
+func setNamed(sets []*pb.ReplicaSet, unit string) *pb.ReplicaSet {
+	for _, set := range sets {
+		if set.GetUnit() == unit {
+			return set
+		}
 	}
+	return nil
+}
+
+func hasTemplate(sets []*pb.ReplicaSet, of *pb.ReplicaSet) bool {
+	return slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return set.GetTemplate() == of.GetTemplate() })
+}
+
+// keepElders takes the pods of each dropped unit out of its plan while a successor is not yet wholly available.
+// They go on serving, as that successor's elders. If it is the only one, it may have their room, within its budget.
+func keepElders(units []unit, now time.Time) {
 	for i := range units {
 		dropped := &units[i]
 		if dropped.set.GetType() != pb.UnitType_UNIT_TYPE_UNSPECIFIED {
 			continue
 		}
-		var first *unit
-		claimants := map[string]*unit{}
+		var successors []*unit
 		for j := range units {
-			u := &units[j]
-			if !slices.Contains(u.set.GetSucceeds(), dropped.set.GetUnit()) || u.whollyAvailable(now) {
-				continue
-			}
-			if first == nil || (!first.lacksRoom() && u.lacksRoom()) {
-				first = u
-			}
-			for _, pod := range u.pods {
-				if !pod.placed() {
-					claimants[pod.GetHandover().GetFrom()] = u
-				}
+			if slices.Contains(units[j].set.GetSucceeds(), dropped.set.GetUnit()) && !units[j].whollyAvailable(now) {
+				successors = append(successors, &units[j])
 			}
 		}
-		if first == nil {
+		if len(successors) == 0 {
 			continue
 		}
+		var elders []Pod
 		dropped.pods = slices.DeleteFunc(dropped.pods, func(pod Pod) bool {
-			if !pod.placed() || pod.stopping() || pod.lost() || pod.evicted() || pod.GetIdentity().GetRun() != 0 {
-				return false
+			hasRoom := pod.placed() || dropped.inherits(pod)
+			pod.elder = hasRoom && !pod.stopping() && !pod.lost() && !pod.evicted() && pod.GetIdentity().GetRun() == 0
+			if pod.elder {
+				elders = append(elders, pod)
 			}
-			successor := cmp.Or(claimants[pod.id()], first)
-			pod.elder = true
-			successor.elders = append(successor.elders, pod)
-			return true
+			return pod.elder
 		})
+		successors[0].elders = append(successors[0].elders, elders...)
+		if len(successors) == 1 {
+			placed := slices.DeleteFunc(elders, func(pod Pod) bool { return !pod.placed() })
+			successors[0].donors = append(successors[0].donors, placed)
+		}
 	}
 }
 

@@ -59,11 +59,11 @@ func (s Snapshot) units() []unit {
 		units[i].noteEvictions(s.Now)
 		units[i].seatStandIns(s.Now)
 	}
-	keepElders(units, s.Now)
 	onHosts, lacksRoom := s.predecessors(), slices.ContainsFunc(units, unit.lacksRoom)
 	for i := range units {
 		units[i].onHosts, units[i].onTrial, units[i].stageLacksRoom = onHosts, s.OnTrial, lacksRoom
 	}
+	keepElders(units, s.Now)
 	return units
 }
 
@@ -91,7 +91,9 @@ type unit struct {
 	orphans, remains []Pod
 	unaccounted      func(unit string, slot uint32) bool
 	// elders are the pods of dropped units that this one succeeds.
-	elders   []Pod
+	elders []Pod
+	// donors has those whose room it may take, apart for each dropped unit.
+	donors   [][]Pod
 	standIns []standIn
 	// onHosts is from Snapshot.predecessors.
 	onHosts map[string]*Pod
@@ -110,6 +112,8 @@ type unit struct {
 	spared bool
 	// hosts are a daemon's, by slot.
 	hosts []string
+	// unheard are those of its slots whose hosts are unaccounted for.
+	unheard []uint32
 	// job is nil unless a batch unit has run.
 	job *pb.Job
 	// version and attempt are the snapshot's.
