@@ -137,7 +137,7 @@ func (k *keeper) cutShort(ctx context.Context) error {
 	status := k.folder.savedStatus(k.config)
 	if !spec.Finished(status) {
 		status = &pb.PodStatus{
-			State: pb.PodState_POD_STATE_FAILED, Reason: "it was still at work when its run ended",
+			State: pb.PodState_POD_STATE_FAILED, Reason: "it was still at work when its run ended", CutShort: true,
 			Restarts: status.GetRestarts(), HasRun: status.GetHasRun(), LastExit: status.GetLastExit(),
 		}
 	}

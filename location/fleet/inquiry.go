@@ -139,12 +139,16 @@ func (a account) takeHost(key string) {
 }
 
 func (a account) takePods(holdings *pb.Holdings, afterLoss bool) {
+	held := map[string]bool{}
+	for _, assignment := range holdings.GetAssignments() {
+		held[assignment.GetPod().GetId()] = true
+	}
 	for _, row := range a.tables.PodsByHost.Get(a.host) {
-		if a.reported[row.Key] != nil {
-			a.noteVolumes(row.Value)
-		} else if afterLoss {
+		if afterLoss && !held[row.Key] {
 			a.tables.Pods.Remove(a.change, row) // It has been stopped since the backup, and must not be started again.
 			a.pods[row.Key] = nil
+		} else if a.reported[row.Key] != nil {
+			a.noteVolumes(row.Value)
 		}
 	}
 	for _, assignment := range holdings.GetAssignments() {

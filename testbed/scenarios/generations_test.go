@@ -4,7 +4,9 @@ package scenarios
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -165,4 +167,23 @@ func TestWhereTwoVolumesClaimASlotBothPodsStayUntilAPersonDecides(t *testing.T) 
 	s.awaitColumn(earlier+" true false", "id ready orphan", "pods")
 	s.equal(s.column("host state", "volume", "list"), first+" active, "+second+" replaced")
 	s.equal(s.atoll("location", "status").stdout, "east: running\n")
+}
+
+func TestABackupFromDuringAnImportDoesNotEraseWhatWasImported(t *testing.T) {
+	s := setUp(t, eastWith(1))
+	s.startLedger("")
+	archive := s.atoll("volume", "export", "ledger/db/0/data", "--live", "-f", "-").stdout
+	importing := s.command("volume", "import", "copy/db/0/data", "--host", "host-1", "-f", "-")
+	input, err := importing.StdinPipe()
+	s.check(err)
+	s.check(importing.Start())
+	s.awaitColumn("importing", "state", "volume", "list", "copy")
+	restore := s.backup("east")
+	_, err = io.WriteString(input, archive)
+	s.check(errors.Join(err, input.Close(), importing.Wait()))
+
+	restore()
+	s.awaitRunning("east")
+	s.equal(s.column("state", "volume", "list", "copy"), "active")
+	s.atoll("volume", "export", "copy/db/0/data", "-f", "-").says("host-1\n")
 }

@@ -81,6 +81,11 @@ func (u unit) recallRuns(numbers []uint64, now time.Time, actions *Actions) *pb.
 	return j.Job
 }
 
+// hadEnded reports whether a run is going only because the store has lost its end, which one of its pods has seen.
+func (j *job) hadEnded(run *pb.StoredRun) bool {
+	return slices.ContainsFunc(j.podsOf(run), func(pod Pod) bool { return pod.GetStatus().GetCutShort() })
+}
+
 func (u unit) dropFinishedOrphans(actions *Actions) {
 	for _, pod := range u.orphans {
 		if pod.finished() {

@@ -584,7 +584,9 @@ type PodStatus struct {
 	// Whether its host has killed it to free memory. It has not failed: it is stopping, and waits for its stop order.
 	Evicted bool `protobuf:"varint,11,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// In the order of its template's mounts.
-	Data          []*HeldData `protobuf:"bytes,12,rep,name=data,proto3" json:"data,omitempty"`
+	Data []*HeldData `protobuf:"bytes,12,rep,name=data,proto3" json:"data,omitempty"`
+	// Whether it has failed because its run had ended. A location that has lost records learns of that end from this.
+	CutShort      bool `protobuf:"varint,13,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -701,6 +703,13 @@ func (x *PodStatus) GetData() []*HeldData {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *PodStatus) GetCutShort() bool {
+	if x != nil {
+		return x.CutShort
+	}
+	return false
 }
 
 // A PodAddress is where a pod is reached.
@@ -1432,7 +1441,7 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03run\x18\b \x01(\x04R\x03run\"\xcc\x03\n" +
+	"\x03run\x18\b \x01(\x04R\x03run\"\xe9\x03\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
@@ -1447,7 +1456,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\tlast_exit\x18\n" +
 	" \x01(\tR\blastExit\x12\x18\n" +
 	"\aevicted\x18\v \x01(\bR\aevicted\x12&\n" +
-	"\x04data\x18\f \x03(\v2\x12.atoll.v1.HeldDataR\x04data\x1a7\n" +
+	"\x04data\x18\f \x03(\v2\x12.atoll.v1.HeldDataR\x04data\x12\x1b\n" +
+	"\tcut_short\x18\r \x01(\bR\bcutShort\x1a7\n" +
 	"\tPidsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"^\n" +
