@@ -99,10 +99,11 @@ func (r *Runner) start(ctx context.Context, ref *pb.Ref, location string, checks
 	ctx, cancel := context.WithCancel(ctx)
 	t := &trial{cancel: cancel, checks: make([]state, len(checks))}
 	expand := strings.NewReplacer("$(ATOLL_LOCATION)", location, "$(ATOLL_PROJECT)", ref.GetProject(), "$(ATOLL_STAGE)", ref.GetName())
+	began := r.now()
 	for i, check := range checks {
 		r.running.Go(func() {
 			for {
-				err := attempt(ctx, r.client, check, expand)
+				err := attempt(ctx, r.client, check, expand, r.now().Sub(began))
 				if ctx.Err() == nil && r.note(t, &t.checks[i], check, expand.Replace(check.GetName()), err) {
 					r.changed(keys.Object(ref))
 				}
