@@ -6,6 +6,7 @@ package global
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,10 @@ import (
 
 // Commands returns "global serve".
 func Commands() []*cli.Command {
+	soak := &cli.DurationFlag{
+		Name: "default-soak", Value: 30 * time.Second, EnvVars: []string{"ATOLL_DEFAULT_SOAK"},
+		Usage: "where a spec gives no soak, try new pods for `DURATION` in their first step",
+	}
 	return []*cli.Command{{
 		Name:  "global",
 		Usage: "run the global layer",
@@ -36,7 +41,7 @@ func Commands() []*cli.Command {
 			Name:      "serve",
 			Usage:     "run one of global's servers",
 			UsageText: "atoll global serve --credentials FILE --data-dir FOLDER [FLAGS]",
-			Flags:     server.Flags(":7400"),
+			Flags:     append(server.Flags(":7400"), soak),
 			Action: func(c *cli.Context) error {
 				config, err := server.ConfigFrom(c)
 				if err != nil {
@@ -45,15 +50,24 @@ func Commands() []*cli.Command {
 				if scope := config.Authority.Identity.Scope; scope != pki.Global {
 					return cli.Exit(fmt.Sprintf("--credentials: these are %s's; global's are in global.pem", scope), 2)
 				}
-				return server.Run(c.Context, config, layer)
+				if soak.Get(c) < 0 {
+					return cli.Exit("--default-soak: the least is 0s", 2)
+				}
+				return server.Run(c.Context, config, options{defaultSoak: soak.Get(c)}.layer)
 			},
 		})},
 	}}
 }
 
-func layer(shell *server.Shell) server.Layer {
+// options are the flags that only global has.
+type options struct{ defaultSoak time.Duration }
+
+func (o options) layer(shell *server.Shell) server.Layer {
 	tables := records.Declare(shell.Store)
-	l := leader{shell: shell, tables: tables, revisions: ledger.New(shell, tables), live: server.NewLeading[api.Live](shell), inContact: server.NewLeading[courier.Contacts](shell)}
+	l := leader{
+		shell: shell, tables: tables, revisions: ledger.New(shell, tables, o.defaultSoak),
+		live: server.NewLeading[api.Live](shell), inContact: server.NewLeading[courier.Contacts](shell),
+	}
 	drills := drill.NewService(shell, tables, l.inContact)
 	return server.Layer{
 		Rules:   api.Rules().With(drill.Rules()).With(iac.Rules()),

@@ -48,5 +48,9 @@ func TestProductionTimersAreNotShortened(t *testing.T) {
 		if strings.Contains(flags, "--host-lost-after") == production {
 			t.Errorf("with production timers %t, the flags are %s", production, flags)
 		}
+		variables := strings.Join(tb.layout.variables(tb.layout.servers(global)[0]), " ")
+		if strings.Contains(variables, "ATOLL_DEFAULT_SOAK") == production {
+			t.Errorf("with production timers %t, global's variables are %q", production, variables)
+		}
 	}
 }

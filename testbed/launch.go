@@ -99,6 +99,9 @@ func (l layout) shortensTimers() bool { return !l.ProductionTimers && l.SimHosts
 // variables returns what a node has in its environment, beyond what the testbed inherited.
 func (l layout) variables(n node) []string {
 	var variables []string
+	if n.scope == global && l.shortensTimers() {
+		variables = append(variables, "ATOLL_DEFAULT_SOAK=2500ms") // Not the flag: Options.Binary may be any release.
+	}
 	if n.scope == global && l.delaysPeers() {
 		variables = append(variables, l.peerProxyVariables()...)
 	}

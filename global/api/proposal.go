@@ -191,7 +191,7 @@ func (p *proposal) describeLocations(ctx context.Context, evidence planner.Evide
 		number := cmp.Or(report.GetSummary().GetRevertedTo(), report.GetSummary().GetRevision())
 		if _, ok := contents[number]; !ok {
 			content, err := p.content(ctx, number)
-			if err != nil && status.Code(err) != codes.NotFound {
+			if err != nil && !ledger.Unavailable(err) {
 				return err
 			}
 			contents[number] = content

@@ -111,10 +111,10 @@ func (a *API) Steer(ctx context.Context, request *pb.SteerRequest) (*pb.SteerRes
 		if err := server.CheckPreconditions(&pb.Edit{Ref: request.GetRef(), IfRevision: request.IfRevision}, number, number); err != nil {
 			return nil, err
 		}
-		awaited := uint64(planner.AwaitedStep(draft.Rollout))
-		if request.GetSteering() == pb.Steering_STEERING_APPROVE && request.IfStep != nil && awaited != 0 && awaited != request.GetIfStep() {
-			return nil, status.Errorf(codes.Aborted, "%s: it is step %d that waits for approval, not %d; look at what changed, then try again",
-				keys.Describe(request.GetRef()), awaited, request.GetIfStep())
+		if request.GetSteering() == pb.Steering_STEERING_APPROVE {
+			if err := planner.CheckApproval(draft.Rollout, request.IfStep, caller.Name); err != nil {
+				return nil, status.Errorf(codes.Aborted, "%s: %v", keys.Describe(request.GetRef()), err)
+			}
 		}
 		steered, event, err := planner.Steer(draft.Rollout, draft.Reports, request.GetSteering(), caller.Name, request.GetReason())
 		if err != nil {

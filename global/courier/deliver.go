@@ -115,7 +115,8 @@ func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
 		delivery.RevertTo = stored.GetSigned()
 		contents = append(contents, content)
 	}
-	if base := report.GetSummary(); base.GetOutcome() == pb.Outcome_OUTCOME_IN_FLIGHT && base.GetRevision() < due.Revision && !report.GetAhead() {
+	// The location may not know what became of its base. Even one that completed may have failed since.
+	if base := report.GetSummary(); base.GetRevision() != 0 && base.GetRevision() < due.Revision && !report.GetAhead() {
 		replaced, err := c.tables.Revisions.Get(ctx, keys.Numbered(key, base.GetRevision()))
 		if err != nil {
 			return nil, err
@@ -135,7 +136,10 @@ func (c *courier) revision(ctx context.Context, key string, number uint64) (*pb.
 		return nil, nil, fmt.Errorf("revision %d: %w", number, errNoContent)
 	}
 	revision, err := pki.DecodeRevision(row.Value.GetSigned())
-	return row.Value, revision.GetObject(), err
+	if err != nil {
+		return nil, nil, fmt.Errorf("revision %d: %w: %w", number, errNoContent, err)
+	}
+	return row.Value, revision.GetObject(), nil
 }
 
 // send makes the call, and records refusals. What was accepted shows in the location's next summaries.

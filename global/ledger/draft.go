@@ -31,11 +31,13 @@ type Ledger struct {
 	shell  *server.Shell
 	tables *records.Tables
 	meter  meter
+	// defaultSoak is for a step that replaces pods, and has no soak written.
+	defaultSoak time.Duration
 }
 
 // New returns the ledger of global's shell.
-func New(shell *server.Shell, tables *records.Tables) *Ledger {
-	return &Ledger{shell: shell, tables: tables, meter: meter{readings: map[string]reading{}}}
+func New(shell *server.Shell, tables *records.Tables, defaultSoak time.Duration) *Ledger {
+	return &Ledger{shell: shell, tables: tables, meter: meter{readings: map[string]reading{}}, defaultSoak: defaultSoak}
 }
 
 // Revision reads a revision with its content.
@@ -51,11 +53,20 @@ func (l *Ledger) Revision(ctx context.Context, ref *pb.Ref, number uint64) (*pb.
 	case row.Value.GetSigned() == nil:
 		return nil, status.Errorf(codes.NotFound, "revision %d of %s is too old: only the last %d keep their content", number, keys.Describe(ref), KeptRevisions)
 	}
-	return pki.DecodeRevision(row.Value.GetSigned())
+	revision, err := pki.DecodeRevision(row.Value.GetSigned())
+	if err != nil {
+		return nil, Damaged(fmt.Errorf("revision %d of %s is damaged: %w", number, keys.Describe(ref), err))
+	}
+	return revision, nil
+}
+
+// Unavailable reports whether an error says that a revision cannot be used, however often that is tried.
+func Unavailable(err error) bool {
+	return slices.Contains([]codes.Code{codes.NotFound, codes.DataLoss, codes.FailedPrecondition}, status.Code(err))
 }
 
 // Damaged says what to do about a rollout or a revision that cannot be decoded.
-func Damaged(damage *store.Damage) error {
+func Damaged(damage error) error {
 	return status.Errorf(codes.DataLoss, "%v\nIts pods run on. \"atoll recover\" makes it again from the locations.", damage)
 }
 
@@ -136,6 +147,7 @@ func (d *Draft) saveRevision(ctx context.Context, change *store.Change) error {
 // needs reports whether a courier, a rollback or a comparison may yet ask for an old revision's content.
 func (d *Draft) needs(number uint64) bool {
 	needed := []uint64{d.Rollout.GetLastCompleted(), d.Head().GetFixOver(), d.Head().GetUnprovenFix(), d.replaced.GetTarget().GetInfo().GetNumber()}
+	needed = append(needed, d.Rollout.GetWatch().GetLastCompleted())
 	for _, progress := range d.Rollout.GetLocations() {
 		needed = append(needed, progress.GetPrevious(), progress.GetProven())
 	}

@@ -128,6 +128,7 @@ func (d *Draft) Add(next *pb.Revision, policy *pb.Stage) {
 		})
 	}
 	d.Rollout = planner.Start(previous, next, Policy(next, policy), d.Reports)
+	planner.AddDefaultSoak(d.Rollout, policy.GetRollout(), d.Reports, d.ledger.defaultSoak)
 
 	message := fmt.Sprintf("revision %d: %s", info.GetNumber(), spec.Word(info.GetCause()))
 	if to := info.GetReturnsTo(); to != 0 {

@@ -5,8 +5,9 @@ package rollout
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/atoll-platform/atoll/global/courier"
@@ -112,12 +113,18 @@ func (c *controller) rollBack(ctx context.Context, draft *ledger.Draft) error {
 		Origin: &pb.Origin{Source: pb.Source_SOURCE_AUTOMATIC},
 		Reason: draft.Rollout.GetFailure(),
 	})
-	if refusal := status.Convert(err); refusal.Code() == codes.FailedPrecondition || refusal.Code() == codes.NotFound {
-		draft.Rollout.Reason = draft.Rollout.GetFailure() + "; it cannot be rolled back: " + refusal.Message()
+	if ledger.Unavailable(err) {
+		why, _, _ := strings.Cut(status.Convert(err).Message(), "\n")
+		reason := fmt.Sprintf("%s; it cannot be rolled back: %s; apply a spec that works", draft.Rollout.GetFailure(), why)
+		draft.Rollout.Reason = reason
+		draft.Events = append(draft.Events, &pb.Event{
+			Type: pb.EventType_EVENT_TYPE_FAILED, Revision: draft.Head().GetNumber(), Message: reason,
+		})
 		return nil
 	}
-	if err == nil {
-		draft.Add(next, next.GetObject().GetStage())
+	if err != nil {
+		return err
 	}
-	return err
+	draft.Add(next, next.GetObject().GetStage())
+	return nil
 }

@@ -195,5 +195,25 @@ func (f *follower) summarize(key string) *pb.Summary {
 		Prelude:     prelude,
 		WorkDone:    ledger.WorkDone(row.Value, snapshot.Jobs, prelude.GetState()),
 		Exported:    discovery.Exported(exporting),
+		Restarts:    f.restarts(key, snapshot),
 	}
+}
+
+// restarts is as in a Summary.
+func (f *follower) restarts(key string, snapshot planner.Snapshot) map[string]uint32 {
+	most := map[string]uint32{}
+	for _, set := range snapshot.Sets {
+		template := f.live.Tables.Templates.Get(records.TemplateKey(key, set.GetTemplate())).Value
+		containers := uint32(len(template.GetContainers()))
+		if set.GetBatch() != nil || containers == 0 {
+			continue
+		}
+		for _, pod := range snapshot.Pods {
+			current := pod.GetIdentity().GetUnit() == set.GetUnit() && pod.GetIdentity().GetTemplate() == set.GetTemplate()
+			if restarts := pod.GetStatus().GetRestarts() / containers; current && restarts > most[set.GetUnit()] {
+				most[set.GetUnit()] = restarts
+			}
+		}
+	}
+	return most
 }

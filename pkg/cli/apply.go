@@ -53,7 +53,7 @@ func planCommand() *cli.Command {
 		Name:      "plan",
 		Usage:     "show what apply would change, and which pods would restart",
 		UsageText: "atoll plan -f FILE [FLAGS]",
-		Flags:     append(conflictFlags(variableFlags(filesFlag())...), ifRevisionFlag(), reasonFlag(), layerFlag(), projectFlag(), outputFlagWith("markdown")),
+		Flags:     append(conflictFlags(variableFlags(filesFlag(), keepDigestsFlag())...), ifRevisionFlag(), reasonFlag(), layerFlag(), projectFlag(), outputFlagWith("markdown")),
 		Action:    action(plan),
 	}
 }
@@ -86,7 +86,7 @@ func applyCommand() *cli.Command {
 		Name:      "apply",
 		Usage:     "release spec files; with --location, override what runs there",
 		UsageText: "atoll apply -f FILE [FLAGS]",
-		Flags:     writeFlags(conflictFlags(waitFlags(variableFlags(filesFlag())...)...)...),
+		Flags:     writeFlags(conflictFlags(waitFlags(variableFlags(filesFlag(), keepDigestsFlag())...)...)...),
 		Action:    action(apply),
 	}
 }

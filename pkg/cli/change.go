@@ -56,7 +56,8 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 	if err != nil {
 		return nil, err
 	}
-	if err := inv.pinImages(ctx, edits); err != nil {
+	unresolved, err := inv.pinImages(ctx, edits)
+	if err != nil {
 		return nil, err
 	}
 	if len(edits) > 1 || spec.OfCustomKinds(edits[0].GetRef().GetKind()) {
@@ -79,6 +80,9 @@ func (inv *invocation) planChange(ctx context.Context, edits ...*pb.Edit) (*chan
 		}
 		b.plans, c.hold = response.GetPlans(), response.GetHold()
 		planned(len(b.edits))
+	}
+	if err := c.checkUnresolved(unresolved); err != nil {
+		return nil, err
 	}
 	if c.hold != nil {
 		view.WriteOnHold(inv.stderr, c.location, c.hold)

@@ -25,7 +25,7 @@ func editCommand() *cli.Command {
 		Name:      "edit",
 		Usage:     "change a stage in $VISUAL or $EDITOR, with no need of its repository",
 		ArgsUsage: "STAGE",
-		Flags:     writeFlags(conflictFlags(waitFlags()...)...),
+		Flags:     writeFlags(conflictFlags(waitFlags(keepDigestsFlag())...)...),
 		Action:    stageAction(edit),
 	}
 }

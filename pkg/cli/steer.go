@@ -13,7 +13,12 @@ import (
 )
 
 func approveCommand() *cli.Command {
-	return steerCommand(pb.Steering_STEERING_APPROVE, "let the step that waits for approval start", waitFlags()...)
+	step := &cli.Uint64Flag{
+		Name:        "step",
+		Usage:       "refuse unless it is step `N` that waits, counting from 1",
+		DefaultText: "the one that waits, unless someone else approved an earlier one",
+	}
+	return steerCommand(pb.Steering_STEERING_APPROVE, "let the step that waits for approval start", waitFlags(step)...)
 }
 
 func pauseCommand() *cli.Command {
@@ -52,9 +57,13 @@ func steer(ctx context.Context, inv *invocation, steering pb.Steering) error {
 	if inv.IsSet("if-revision") {
 		revision = inv.Uint64("if-revision")
 	}
-	response, err := insist(ctx, t, global.Steer, &pb.SteerRequest{
+	request := &pb.SteerRequest{
 		RequestId: ids.New(), Ref: ref, Steering: steering, IfRevision: new(revision), Reason: inv.String("reason"),
-	})
+	}
+	if inv.IsSet("step") {
+		request.IfStep = new(inv.Uint64("step"))
+	}
+	response, err := insist(ctx, t, global.Steer, request)
 	if err != nil {
 		return err
 	}

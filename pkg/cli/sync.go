@@ -34,6 +34,7 @@ func syncCommand() *cli.Command {
 			&cli.StringFlag{Name: "name", Usage: "the `NAME` by which this sync knows what it has written", DefaultText: "made of its flags"},
 			&cli.DurationFlag{Name: "every", Value: 10 * time.Second, Usage: "look for a commit every `DURATION`"},
 			switchFlag("prune", "delete what this sync created and the branch no longer has"),
+			keepDigestsFlag(),
 			switchFlag("once", "make one pass, and exit as apply would"),
 		)...), layerFlag(), projectFlag()),
 		Action: action(runSync),

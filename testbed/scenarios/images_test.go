@@ -114,7 +114,7 @@ func TestWithTheRegistryDownAnApplyGoesThroughAndRestartsNothing(t *testing.T) {
 	first := s.serving("v1", 1, "east")
 
 	registry.Server.Close()
-	s.atoll("apply", "-f", path).says("warning", "unreachable", "unchanged")
+	s.atoll("apply", "-f", path, "--keep-digests").says("warning", "unreachable", "unchanged")
 	// The second pod is on a host that has never had the image.
 	s.applyImage(image, 2, "--location", "east", "--reason", "traffic", "--wait")
 	s.serving("v1", 2, "east")
@@ -125,7 +125,7 @@ func TestWithTheRegistryDownAnApplyGoesThroughAndRestartsNothing(t *testing.T) {
 	if adopted, _ := os.ReadFile(path); strings.Contains(string(adopted), "sha256") {
 		t.Errorf("a digest that nobody wrote was adopted:\n%s", adopted)
 	}
-	s.atoll("apply", "-f", path, "--wait").says("adopted")
+	s.atoll("apply", "-f", path, "--keep-digests", "--wait").says("adopted")
 }
 
 func TestTwelveHostsStartOneImageFromAtMostTwoCopies(t *testing.T) {

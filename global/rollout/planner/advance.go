@@ -49,6 +49,7 @@ func Advance(rollout *pb.Rollout, evidence Evidence) Decision {
 		progress.Absence = outOfContact(progress.GetAbsence(), contact, evidence.Term)
 	}
 
+	p.watch()
 	if inFlight(p.r) {
 		p.roll()
 	}
@@ -113,6 +114,8 @@ func (p *pass) complete() {
 	if !isTombstone(p.r) {
 		p.r.LastCompleted = number(p.r)
 	}
+	p.r.ProvenPodDigests = nil
+	p.beginWatch()
 	message := fmt.Sprintf("revision %d is complete", number(p.r))
 	if skipped := p.skipped(); skipped != "" {
 		message += "; " + skipped

@@ -33,6 +33,8 @@ func (p *pass) failure(l location) string {
 		return "the location refuses it: " + l.report.GetRefusal().GetReason()
 	case l.standing == crashing:
 		return crashed(l)
+	case !l.GetPassed() && p.r.GetPaused() == "" && l.keepsRestarting() != "":
+		return l.keepsRestarting()
 	case checks.Failed:
 		return checks.Problem
 	}
@@ -153,6 +155,7 @@ func (p *pass) follow(l location) {
 	}
 	if l.contact.Connected && l.standing == ready {
 		l.Passed, l.Skipped, l.Failure = true, "", ""
+		l.countRestarts()
 		p.record(pb.EventType_EVENT_TYPE_CAUGHT_UP, l.name, "%s has caught up with revision %d", l.name, number(p.r))
 		return
 	}

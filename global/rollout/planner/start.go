@@ -62,6 +62,8 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 	}
 	if !isTombstone(r) {
 		r.LastCompleted = previous.GetLastCompleted()
+		findNewPods(r, previous, target)
+		planWatch(r, previous, policy.GetWatchFor())
 	}
 	return r
 }

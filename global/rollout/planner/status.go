@@ -29,6 +29,9 @@ func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
 		Labels:     r.GetLabels(),
 		Inputs:     r.GetTarget().GetInputs(),
 	}
+	if r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED && watchedAt(r, e.Now) {
+		status.WatchedUntil = r.GetWatch().GetUntil()
+	}
 	for _, name := range shown(r, e) {
 		here := describe(r, e, locate(r, e, name))
 		status.Locations = append(status.Locations, here)
@@ -131,6 +134,9 @@ func stateIn(r *pb.Rollout, e Evidence, l location) (pb.LocationState, string) {
 func examinedIn(r *pb.Rollout, l location) *pb.Step {
 	if !inFlight(r) || r.GetPaused() != "" || l.GetSkipped() != "" {
 		return nil
+	}
+	if int(r.GetStep()) == len(r.GetSteps()) {
+		return nil // It failed after its last step, and has just been resumed.
 	}
 	step := r.GetSteps()[r.GetStep()]
 	if step.GetStandIn() == l.name || (step.GetStarted() && slices.Contains(step.GetStep().GetLocations(), l.name)) {

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ func Steer(rollout *pb.Rollout, reports Reports, steering pb.Steering, author, r
 	var done string
 	switch steering {
 	case pb.Steering_STEERING_APPROVE:
-		event.Type, done = pb.EventType_EVENT_TYPE_APPROVED, approve(r)
+		event.Type, done = pb.EventType_EVENT_TYPE_APPROVED, approve(r, author)
 	case pb.Steering_STEERING_PAUSE:
 		event.Type, done = pb.EventType_EVENT_TYPE_PAUSED, pause(r, author, reason)
 	case pb.Steering_STEERING_RESUME:
@@ -42,15 +43,40 @@ func AwaitedStep(r *pb.Rollout) int {
 	return 1 + slices.IndexFunc(r.GetSteps(), func(step *pb.StepProgress) bool { return step.GetStep().GetApproval() && !step.GetApproved() })
 }
 
+// CheckApproval refuses an approval that may have been meant for another step than the one that waits.
+// named is the step that its author gave, or nil. One who gives none may not know that a colleague was quicker.
+func CheckApproval(r *pb.Rollout, named *uint64, author string) error {
+	awaited := AwaitedStep(r)
+	if awaited == 0 {
+		return nil // Steer says why there is nothing to approve.
+	}
+	if named != nil {
+		if *named != uint64(awaited) {
+			const advice = "look at what changed, then try again"
+			return fmt.Errorf("it is step %d that waits for approval, not %d; %s", awaited, *named, advice)
+		}
+		return nil
+	}
+	for i, step := range slices.Backward(r.GetSteps()) {
+		if step.GetApproved() && step.GetApprovedBy() != author {
+			return fmt.Errorf("%s has approved step %d already, and now step %d (%s) waits; to approve that, add --step %[3]d",
+				cmp.Or(step.GetApprovedBy(), "someone"), i+1, awaited,
+				strings.Join(r.GetSteps()[awaited-1].GetStep().GetLocations(), ", "))
+		}
+	}
+	return nil
+}
+
 // approve lets only the step that is waiting go, so that nobody approves what the earlier steps have yet to try.
-func approve(r *pb.Rollout) string {
+func approve(r *pb.Rollout, author string) string {
 	awaited := AwaitedStep(r)
 	if awaited == 0 {
 		return ""
 	}
 	step := r.GetSteps()[awaited-1]
-	step.Approved = true
-	return fmt.Sprintf("approved revision %d for %s", number(r), strings.Join(step.GetStep().GetLocations(), ", "))
+	step.Approved, step.ApprovedBy = true, author
+	locations := strings.Join(step.GetStep().GetLocations(), ", ")
+	return fmt.Sprintf("approved revision %d for %s, which is step %d of %d", number(r), locations, awaited, len(r.GetSteps()))
 }
 
 func pause(r *pb.Rollout, author, reason string) string {
@@ -77,6 +103,9 @@ func resume(r *pb.Rollout, reports Reports) string {
 		}
 		resumable = resumable || progress.GetFailure() != ""
 		progress.Failure, progress.RevertTo, progress.Stall = "", 0, nil
+		if !progress.GetPassed() {
+			progress.RestartsBefore = nil
+		}
 	}
 	if !resumable {
 		return ""

@@ -105,6 +105,7 @@ func (p *pass) examine(l location, step *pb.Step) string {
 		return "has old pods still to stop"
 	}
 
+	l.countRestarts()
 	if len(step.GetChecks()) > 0 {
 		p.Trials[p.trial(l.name)] = step.GetChecks()
 		result := p.e.Checks[p.trial(l.name)]

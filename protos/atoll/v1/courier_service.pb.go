@@ -230,7 +230,10 @@ type Summary struct {
 	// Absent unless a batch unit has succeeded.
 	WorkDone *WorkDone `protobuf:"bytes,15,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
 	// As they came with the base.
-	Spared        []string `protobuf:"bytes,16,rep,name=spared,proto3" json:"spared,omitempty"`
+	Spared []string `protobuf:"bytes,16,rep,name=spared,proto3" json:"spared,omitempty"`
+	// By unit: how often each container has restarted, on average, in the worst pod that has the unit's template.
+	// A reboot therefore counts once. Batch units and zeros are left out.
+	Restarts      map[string]uint32 `protobuf:"bytes,17,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +376,13 @@ func (x *Summary) GetWorkDone() *WorkDone {
 func (x *Summary) GetSpared() []string {
 	if x != nil {
 		return x.Spared
+	}
+	return nil
+}
+
+func (x *Summary) GetRestarts() map[string]uint32 {
+	if x != nil {
+		return x.Restarts
 	}
 	return nil
 }
@@ -1849,7 +1859,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	" \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
 	"breakGlass\x12\x18\n" +
 	"\adrained\x18\v \x01(\bR\adrained\x123\n" +
-	"\aelapsed\x18\f \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x89\x05\n" +
+	"\aelapsed\x18\f \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x83\x06\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1869,7 +1879,11 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aprelude\x18\f \x01(\v2\x17.atoll.v1.PreludeReportR\aprelude\x12\x18\n" +
 	"\aattempt\x18\x0e \x01(\rR\aattempt\x12/\n" +
 	"\twork_done\x18\x0f \x01(\v2\x12.atoll.v1.WorkDoneR\bworkDone\x12\x16\n" +
-	"\x06spared\x18\x10 \x03(\tR\x06spared\"\xb1\x01\n" +
+	"\x06spared\x18\x10 \x03(\tR\x06spared\x12;\n" +
+	"\brestarts\x18\x11 \x03(\v2\x1f.atoll.v1.Summary.RestartsEntryR\brestarts\x1a;\n" +
+	"\rRestartsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xb1\x01\n" +
 	"\bWorkDone\x120\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x1c.atoll.v1.WorkDone.JobsEntryR\x04jobs\x12+\n" +
 	"\aprelude\x18\x02 \x01(\v2\x11.atoll.v1.PreludeR\aprelude\x1aF\n" +
@@ -2008,7 +2022,7 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
@@ -2035,103 +2049,105 @@ var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*WhatIfRequest)(nil),         // 22: atoll.v1.WhatIfRequest
 	(*MorePods)(nil),              // 23: atoll.v1.MorePods
 	(*WhatIfResponse)(nil),        // 24: atoll.v1.WhatIfResponse
-	nil,                           // 25: atoll.v1.WorkDone.JobsEntry
-	(*Exports)(nil),               // 26: atoll.v1.Exports
-	(*Hold)(nil),                  // 27: atoll.v1.Hold
-	(*Brake)(nil),                 // 28: atoll.v1.Brake
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*BreakGlass)(nil),            // 30: atoll.v1.BreakGlass
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
-	(*Ref)(nil),                   // 32: atoll.v1.Ref
-	(Outcome)(0),                  // 33: atoll.v1.Outcome
-	(*Override)(nil),              // 34: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 35: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 36: atoll.v1.EndedOverride
-	(*Position)(nil),              // 37: atoll.v1.Position
-	(*PodListing)(nil),            // 38: atoll.v1.PodListing
-	(*Prelude)(nil),               // 39: atoll.v1.Prelude
-	(RunState)(0),                 // 40: atoll.v1.RunState
-	(Standstill)(0),               // 41: atoll.v1.Standstill
-	(*DataTally)(nil),             // 42: atoll.v1.DataTally
-	(*SignedRevision)(nil),        // 43: atoll.v1.SignedRevision
-	(*CarriedInput)(nil),          // 44: atoll.v1.CarriedInput
-	(*OverrideInfo)(nil),          // 45: atoll.v1.OverrideInfo
-	(*LocalDrill)(nil),            // 46: atoll.v1.LocalDrill
-	(*Room)(nil),                  // 47: atoll.v1.Room
-	(*Job)(nil),                   // 48: atoll.v1.Job
+	nil,                           // 25: atoll.v1.Summary.RestartsEntry
+	nil,                           // 26: atoll.v1.WorkDone.JobsEntry
+	(*Exports)(nil),               // 27: atoll.v1.Exports
+	(*Hold)(nil),                  // 28: atoll.v1.Hold
+	(*Brake)(nil),                 // 29: atoll.v1.Brake
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*BreakGlass)(nil),            // 31: atoll.v1.BreakGlass
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*Ref)(nil),                   // 33: atoll.v1.Ref
+	(Outcome)(0),                  // 34: atoll.v1.Outcome
+	(*Override)(nil),              // 35: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 36: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 37: atoll.v1.EndedOverride
+	(*Position)(nil),              // 38: atoll.v1.Position
+	(*PodListing)(nil),            // 39: atoll.v1.PodListing
+	(*Prelude)(nil),               // 40: atoll.v1.Prelude
+	(RunState)(0),                 // 41: atoll.v1.RunState
+	(Standstill)(0),               // 42: atoll.v1.Standstill
+	(*DataTally)(nil),             // 43: atoll.v1.DataTally
+	(*SignedRevision)(nil),        // 44: atoll.v1.SignedRevision
+	(*CarriedInput)(nil),          // 45: atoll.v1.CarriedInput
+	(*OverrideInfo)(nil),          // 46: atoll.v1.OverrideInfo
+	(*LocalDrill)(nil),            // 47: atoll.v1.LocalDrill
+	(*Room)(nil),                  // 48: atoll.v1.Room
+	(*Job)(nil),                   // 49: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	26, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	27, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
-	28, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
-	29, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
-	30, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	31, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
-	32, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	33, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	34, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	35, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	27, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	28, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
+	29, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
+	30, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
+	31, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	32, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
+	33, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	34, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	35, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	36, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
 	5,  // 11: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	36, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	37, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	38, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	37, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	38, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	39, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
 	4,  // 15: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
 	3,  // 16: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
-	25, // 17: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
-	39, // 18: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
-	40, // 19: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	29, // 20: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	41, // 21: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	19, // 22: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
-	42, // 23: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
-	6,  // 24: atoll.v1.Health.finished_jobs:type_name -> atoll.v1.FinishedJob
-	8,  // 25: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	32, // 26: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	43, // 27: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	33, // 28: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	43, // 29: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	9,  // 30: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	33, // 31: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	43, // 32: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	44, // 33: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
-	34, // 34: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	35, // 35: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	36, // 36: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	37, // 37: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 38: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	26, // 39: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	17, // 40: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	32, // 41: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	18, // 42: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	45, // 43: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	43, // 44: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	33, // 45: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	31, // 46: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
-	31, // 47: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
-	46, // 48: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
-	23, // 49: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
-	47, // 50: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
-	48, // 51: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 52: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	7,  // 53: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	11, // 54: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	13, // 55: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	15, // 56: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	20, // 57: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
-	22, // 58: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
-	1,  // 59: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	10, // 60: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	12, // 61: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	14, // 62: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	16, // 63: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	21, // 64: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
-	24, // 65: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
-	59, // [59:66] is the sub-list for method output_type
-	52, // [52:59] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	25, // 17: atoll.v1.Summary.restarts:type_name -> atoll.v1.Summary.RestartsEntry
+	26, // 18: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	40, // 19: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	41, // 20: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	30, // 21: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	42, // 22: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	19, // 23: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
+	43, // 24: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
+	6,  // 25: atoll.v1.Health.finished_jobs:type_name -> atoll.v1.FinishedJob
+	8,  // 26: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	33, // 27: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	44, // 28: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	34, // 29: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	44, // 30: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	9,  // 31: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	34, // 32: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	44, // 33: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	45, // 34: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
+	35, // 35: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	36, // 36: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	37, // 37: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	38, // 38: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	3,  // 39: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	27, // 40: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	17, // 41: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	33, // 42: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	18, // 43: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	46, // 44: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	44, // 45: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	34, // 46: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	32, // 47: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
+	32, // 48: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
+	47, // 49: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
+	23, // 50: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
+	48, // 51: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
+	49, // 52: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 53: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	7,  // 54: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	11, // 55: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	13, // 56: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	15, // 57: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	20, // 58: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
+	22, // 59: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
+	1,  // 60: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	10, // 61: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	12, // 62: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	14, // 63: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	16, // 64: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	21, // 65: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
+	24, // 66: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
+	60, // [60:67] is the sub-list for method output_type
+	53, // [53:60] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -2153,7 +2169,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -402,7 +402,13 @@ type Rollout struct {
 	// The units that may give up no available pod, since a location is down and they are near their min_available.
 	Spared []string `protobuf:"bytes,21,rep,name=spared,proto3" json:"spared,omitempty"`
 	// Written by the API, and kept from one revision to the next.
-	Synced        *Synced `protobuf:"bytes,22,opt,name=synced,proto3" json:"synced,omitempty"`
+	Synced *Synced `protobuf:"bytes,22,opt,name=synced,proto3" json:"synced,omitempty"`
+	// A digest for each kind of pod that the target's services and daemons have, in any location. In order.
+	PodDigests []string `protobuf:"bytes,23,rep,name=pod_digests,json=podDigests,proto3" json:"pod_digests,omitempty"`
+	// Those of the last revision that completed, until the target has.
+	ProvenPodDigests []string `protobuf:"bytes,24,rep,name=proven_pod_digests,json=provenPodDigests,proto3" json:"proven_pod_digests,omitempty"`
+	// Absent unless a crash loop of new pods may fail the target after it has completed.
+	Watch         *Watch `protobuf:"bytes,25,opt,name=watch,proto3" json:"watch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -591,6 +597,106 @@ func (x *Rollout) GetSynced() *Synced {
 	return nil
 }
 
+func (x *Rollout) GetPodDigests() []string {
+	if x != nil {
+		return x.PodDigests
+	}
+	return nil
+}
+
+func (x *Rollout) GetProvenPodDigests() []string {
+	if x != nil {
+		return x.ProvenPodDigests
+	}
+	return nil
+}
+
+func (x *Rollout) GetWatch() *Watch {
+	if x != nil {
+		return x.Watch
+	}
+	return nil
+}
+
+// A Watch keeps what it takes to undo a completion. Its end writes nothing.
+type Watch struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Duration *durationpb.Duration   `protobuf:"bytes,1,opt,name=duration,proto3" json:"duration,omitempty"`
+	// Set at completion, or taken over from an earlier revision with the same pods. On global's clock.
+	Until *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	// As they were before the pods were released: last_completed, and by location, proven and reverted_from.
+	LastCompleted uint64            `protobuf:"varint,3,opt,name=last_completed,json=lastCompleted,proto3" json:"last_completed,omitempty"`
+	Proven        map[string]uint64 `protobuf:"bytes,4,rep,name=proven,proto3" json:"proven,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	RevertedFrom  map[string]uint64 `protobuf:"bytes,5,rep,name=reverted_from,json=revertedFrom,proto3" json:"reverted_from,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Watch) Reset() {
+	*x = Watch{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Watch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Watch) ProtoMessage() {}
+
+func (x *Watch) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Watch.ProtoReflect.Descriptor instead.
+func (*Watch) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Watch) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+func (x *Watch) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *Watch) GetLastCompleted() uint64 {
+	if x != nil {
+		return x.LastCompleted
+	}
+	return 0
+}
+
+func (x *Watch) GetProven() map[string]uint64 {
+	if x != nil {
+		return x.Proven
+	}
+	return nil
+}
+
+func (x *Watch) GetRevertedFrom() map[string]uint64 {
+	if x != nil {
+		return x.RevertedFrom
+	}
+	return nil
+}
+
 type BeforeProgress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *Before                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -603,7 +709,7 @@ type BeforeProgress struct {
 
 func (x *BeforeProgress) Reset() {
 	*x = BeforeProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +721,7 @@ func (x *BeforeProgress) String() string {
 func (*BeforeProgress) ProtoMessage() {}
 
 func (x *BeforeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +734,7 @@ func (x *BeforeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeforeProgress.ProtoReflect.Descriptor instead.
 func (*BeforeProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *BeforeProgress) GetJob() *Before {
@@ -666,13 +772,14 @@ type StepProgress struct {
 	Started  bool                   `protobuf:"varint,3,opt,name=started,proto3" json:"started,omitempty"`
 	// A later step's location that goes alone, because none of this step's can give evidence.
 	StandIn       string `protobuf:"bytes,4,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"`
+	ApprovedBy    string `protobuf:"bytes,5,opt,name=approved_by,json=approvedBy,proto3" json:"approved_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepProgress) Reset() {
 	*x = StepProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +791,7 @@ func (x *StepProgress) String() string {
 func (*StepProgress) ProtoMessage() {}
 
 func (x *StepProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +804,7 @@ func (x *StepProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepProgress.ProtoReflect.Descriptor instead.
 func (*StepProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StepProgress) GetStep() *Step {
@@ -724,6 +831,13 @@ func (x *StepProgress) GetStarted() bool {
 func (x *StepProgress) GetStandIn() string {
 	if x != nil {
 		return x.StandIn
+	}
+	return ""
+}
+
+func (x *StepProgress) GetApprovedBy() string {
+	if x != nil {
+		return x.ApprovedBy
 	}
 	return ""
 }
@@ -759,14 +873,18 @@ type LocationProgress struct {
 	// The latest revision that completed and was reverted here, since one last ran well. A rollback to it is reverted too.
 	RevertedFrom uint64 `protobuf:"varint,14,opt,name=reverted_from,json=revertedFrom,proto3" json:"reverted_from,omitempty"`
 	// Counts the times that a person has had the target's failed batch units tried again here.
-	Attempt       uint32 `protobuf:"varint,15,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Attempt uint32 `protobuf:"varint,15,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The services and daemons whose pods here are of a kind that no completed revision had, or that is being watched.
+	NewUnits []string `protobuf:"bytes,16,rep,name=new_units,json=newUnits,proto3" json:"new_units,omitempty"`
+	// The most restarts among those, when they were first ready and again at completion.
+	RestartsBefore *uint32 `protobuf:"varint,17,opt,name=restarts_before,json=restartsBefore,proto3,oneof" json:"restarts_before,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *LocationProgress) Reset() {
 	*x = LocationProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +896,7 @@ func (x *LocationProgress) String() string {
 func (*LocationProgress) ProtoMessage() {}
 
 func (x *LocationProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +909,7 @@ func (x *LocationProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationProgress.ProtoReflect.Descriptor instead.
 func (*LocationProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LocationProgress) GetReleased() uint64 {
@@ -899,6 +1017,20 @@ func (x *LocationProgress) GetAttempt() uint32 {
 	return 0
 }
 
+func (x *LocationProgress) GetNewUnits() []string {
+	if x != nil {
+		return x.NewUnits
+	}
+	return nil
+}
+
+func (x *LocationProgress) GetRestartsBefore() uint32 {
+	if x != nil && x.RestartsBefore != nil {
+		return *x.RestartsBefore
+	}
+	return 0
+}
+
 // A Stopwatch adds up intervals on the clock of global's leader.
 type Stopwatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -914,7 +1046,7 @@ type Stopwatch struct {
 
 func (x *Stopwatch) Reset() {
 	*x = Stopwatch{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1058,7 @@ func (x *Stopwatch) String() string {
 func (*Stopwatch) ProtoMessage() {}
 
 func (x *Stopwatch) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1071,7 @@ func (x *Stopwatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopwatch.ProtoReflect.Descriptor instead.
 func (*Stopwatch) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Stopwatch) GetElapsed() *durationpb.Duration {
@@ -973,7 +1105,7 @@ type Reckoning struct {
 
 func (x *Reckoning) Reset() {
 	*x = Reckoning{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1117,7 @@ func (x *Reckoning) String() string {
 func (*Reckoning) ProtoMessage() {}
 
 func (x *Reckoning) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1130,7 @@ func (x *Reckoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reckoning.ProtoReflect.Descriptor instead.
 func (*Reckoning) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Reckoning) GetRestoredEpoch() uint64 {
@@ -1029,7 +1161,7 @@ type Uptime struct {
 
 func (x *Uptime) Reset() {
 	*x = Uptime{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1173,7 @@ func (x *Uptime) String() string {
 func (*Uptime) ProtoMessage() {}
 
 func (x *Uptime) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1186,7 @@ func (x *Uptime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uptime.ProtoReflect.Descriptor instead.
 func (*Uptime) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Uptime) GetObjectId() string {
@@ -1115,7 +1247,7 @@ type DependencyGuard struct {
 
 func (x *DependencyGuard) Reset() {
 	*x = DependencyGuard{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1259,7 @@ func (x *DependencyGuard) String() string {
 func (*DependencyGuard) ProtoMessage() {}
 
 func (x *DependencyGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1272,7 @@ func (x *DependencyGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DependencyGuard.ProtoReflect.Descriptor instead.
 func (*DependencyGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{13}
 }
 
 // A KindGuard puts in order the writes of a custom kind's objects, and those of its registration and policy. Only its version matters.
@@ -1152,7 +1284,7 @@ type KindGuard struct {
 
 func (x *KindGuard) Reset() {
 	*x = KindGuard{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1296,7 @@ func (x *KindGuard) String() string {
 func (*KindGuard) ProtoMessage() {}
 
 func (x *KindGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1309,7 @@ func (x *KindGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KindGuard.ProtoReflect.Descriptor instead.
 func (*KindGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{14}
 }
 
 var File_atoll_v1_global_records_proto protoreflect.FileDescriptor
@@ -1207,7 +1339,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xcf\b\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc5\t\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -1234,23 +1366,41 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\aprofile\x18\x13 \x01(\v2\x11.atoll.v1.ProfileR\aprofile\x128\n" +
 	"\x0eproven_profile\x18\x14 \x01(\v2\x11.atoll.v1.ProfileR\rprovenProfile\x12\x16\n" +
 	"\x06spared\x18\x15 \x03(\tR\x06spared\x12(\n" +
-	"\x06synced\x18\x16 \x01(\v2\x10.atoll.v1.SyncedR\x06synced\x1aX\n" +
+	"\x06synced\x18\x16 \x01(\v2\x10.atoll.v1.SyncedR\x06synced\x12\x1f\n" +
+	"\vpod_digests\x18\x17 \x03(\tR\n" +
+	"podDigests\x12,\n" +
+	"\x12proven_pod_digests\x18\x18 \x03(\tR\x10provenPodDigests\x12%\n" +
+	"\x05watch\x18\x19 \x01(\v2\x0f.atoll.v1.WatchR\x05watch\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x03\n" +
+	"\x05Watch\x125\n" +
+	"\bduration\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bduration\x120\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12%\n" +
+	"\x0elast_completed\x18\x03 \x01(\x04R\rlastCompleted\x123\n" +
+	"\x06proven\x18\x04 \x03(\v2\x1b.atoll.v1.Watch.ProvenEntryR\x06proven\x12F\n" +
+	"\rreverted_from\x18\x05 \x03(\v2!.atoll.v1.Watch.RevertedFromEntryR\frevertedFrom\x1a9\n" +
+	"\vProvenEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a?\n" +
+	"\x11RevertedFromEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x82\x01\n" +
 	"\x0eBeforeProgress\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.atoll.v1.BeforeR\x03job\x12\x1a\n" +
 	"\breleased\x18\x02 \x01(\bR\breleased\x12\x16\n" +
 	"\x06passed\x18\x03 \x01(\bR\x06passed\x12\x18\n" +
-	"\aattempt\x18\x04 \x01(\rR\aattempt\"\x83\x01\n" +
+	"\aattempt\x18\x04 \x01(\rR\aattempt\"\xa4\x01\n" +
 	"\fStepProgress\x12\"\n" +
 	"\x04step\x18\x01 \x01(\v2\x0e.atoll.v1.StepR\x04step\x12\x1a\n" +
 	"\bapproved\x18\x02 \x01(\bR\bapproved\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\bR\astarted\x12\x19\n" +
-	"\bstand_in\x18\x04 \x01(\tR\astandIn\"\xaf\x04\n" +
+	"\bstand_in\x18\x04 \x01(\tR\astandIn\x12\x1f\n" +
+	"\vapproved_by\x18\x05 \x01(\tR\n" +
+	"approvedBy\"\x8e\x05\n" +
 	"\x10LocationProgress\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\x04R\breleased\x12\x1a\n" +
 	"\bprevious\x18\x02 \x01(\x04R\bprevious\x12\x16\n" +
@@ -1268,8 +1418,11 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\fmost_updated\x18\f \x01(\rR\vmostUpdated\x12,\n" +
 	"\x0ffewest_outdated\x18\r \x01(\rH\x00R\x0efewestOutdated\x88\x01\x01\x12#\n" +
 	"\rreverted_from\x18\x0e \x01(\x04R\frevertedFrom\x12\x18\n" +
-	"\aattempt\x18\x0f \x01(\rR\aattemptB\x12\n" +
-	"\x10_fewest_outdated\"\x86\x01\n" +
+	"\aattempt\x18\x0f \x01(\rR\aattempt\x12\x1b\n" +
+	"\tnew_units\x18\x10 \x03(\tR\bnewUnits\x12,\n" +
+	"\x0frestarts_before\x18\x11 \x01(\rH\x01R\x0erestartsBefore\x88\x01\x01B\x12\n" +
+	"\x10_fewest_outdatedB\x12\n" +
+	"\x10_restarts_before\"\x86\x01\n" +
 	"\tStopwatch\x123\n" +
 	"\aelapsed\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x12\n" +
@@ -1304,7 +1457,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -1312,75 +1465,83 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Report)(nil),                // 3: atoll.v1.Report
 	(*Refusal)(nil),               // 4: atoll.v1.Refusal
 	(*Rollout)(nil),               // 5: atoll.v1.Rollout
-	(*BeforeProgress)(nil),        // 6: atoll.v1.BeforeProgress
-	(*StepProgress)(nil),          // 7: atoll.v1.StepProgress
-	(*LocationProgress)(nil),      // 8: atoll.v1.LocationProgress
-	(*Stopwatch)(nil),             // 9: atoll.v1.Stopwatch
-	(*Reckoning)(nil),             // 10: atoll.v1.Reckoning
-	(*Uptime)(nil),                // 11: atoll.v1.Uptime
-	(*DependencyGuard)(nil),       // 12: atoll.v1.DependencyGuard
-	(*KindGuard)(nil),             // 13: atoll.v1.KindGuard
-	nil,                           // 14: atoll.v1.Rollout.LocationsEntry
-	nil,                           // 15: atoll.v1.Rollout.LabelsEntry
-	nil,                           // 16: atoll.v1.Uptime.DownEntry
-	(*Location)(nil),              // 17: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 19: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 20: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 21: atoll.v1.Outcome
-	(*Summary)(nil),               // 22: atoll.v1.Summary
-	(*Ref)(nil),                   // 23: atoll.v1.Ref
-	(*Revision)(nil),              // 24: atoll.v1.Revision
-	(StageState)(0),               // 25: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(OnFailure)(0),                // 27: atoll.v1.OnFailure
-	(*Profile)(nil),               // 28: atoll.v1.Profile
-	(*Synced)(nil),                // 29: atoll.v1.Synced
-	(*Before)(nil),                // 30: atoll.v1.Before
-	(*Step)(nil),                  // 31: atoll.v1.Step
+	(*Watch)(nil),                 // 6: atoll.v1.Watch
+	(*BeforeProgress)(nil),        // 7: atoll.v1.BeforeProgress
+	(*StepProgress)(nil),          // 8: atoll.v1.StepProgress
+	(*LocationProgress)(nil),      // 9: atoll.v1.LocationProgress
+	(*Stopwatch)(nil),             // 10: atoll.v1.Stopwatch
+	(*Reckoning)(nil),             // 11: atoll.v1.Reckoning
+	(*Uptime)(nil),                // 12: atoll.v1.Uptime
+	(*DependencyGuard)(nil),       // 13: atoll.v1.DependencyGuard
+	(*KindGuard)(nil),             // 14: atoll.v1.KindGuard
+	nil,                           // 15: atoll.v1.Rollout.LocationsEntry
+	nil,                           // 16: atoll.v1.Rollout.LabelsEntry
+	nil,                           // 17: atoll.v1.Watch.ProvenEntry
+	nil,                           // 18: atoll.v1.Watch.RevertedFromEntry
+	nil,                           // 19: atoll.v1.Uptime.DownEntry
+	(*Location)(nil),              // 20: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 22: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 23: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 24: atoll.v1.Outcome
+	(*Summary)(nil),               // 25: atoll.v1.Summary
+	(*Ref)(nil),                   // 26: atoll.v1.Ref
+	(*Revision)(nil),              // 27: atoll.v1.Revision
+	(StageState)(0),               // 28: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(OnFailure)(0),                // 30: atoll.v1.OnFailure
+	(*Profile)(nil),               // 31: atoll.v1.Profile
+	(*Synced)(nil),                // 32: atoll.v1.Synced
+	(*Before)(nil),                // 33: atoll.v1.Before
+	(*Step)(nil),                  // 34: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	17, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	18, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	19, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	20, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	21, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	22, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	18, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	20, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	21, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	22, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	23, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	24, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	25, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	21, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	23, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	24, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	25, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	21, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
-	7,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	26, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	26, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	27, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
-	14, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
-	6,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
-	15, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
-	28, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
-	28, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
-	29, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
-	30, // 22: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	31, // 23: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	9,  // 24: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	18, // 25: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	9,  // 26: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	9,  // 27: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	26, // 28: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	18, // 29: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	18, // 30: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
-	18, // 31: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
-	16, // 32: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
-	18, // 33: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
-	8,  // 34: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	26, // 35: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	26, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	27, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	28, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	24, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	8,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
+	29, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	29, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	30, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	15, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
+	7,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
+	16, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
+	31, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
+	31, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
+	32, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
+	6,  // 22: atoll.v1.Rollout.watch:type_name -> atoll.v1.Watch
+	29, // 23: atoll.v1.Watch.duration:type_name -> google.protobuf.Duration
+	21, // 24: atoll.v1.Watch.until:type_name -> google.protobuf.Timestamp
+	17, // 25: atoll.v1.Watch.proven:type_name -> atoll.v1.Watch.ProvenEntry
+	18, // 26: atoll.v1.Watch.reverted_from:type_name -> atoll.v1.Watch.RevertedFromEntry
+	33, // 27: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	34, // 28: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	10, // 29: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	21, // 30: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	10, // 31: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	10, // 32: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	29, // 33: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	21, // 34: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	21, // 35: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
+	21, // 36: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
+	19, // 37: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
+	21, // 38: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
+	9,  // 39: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	29, // 40: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -1395,14 +1556,14 @@ func file_atoll_v1_global_records_proto_init() {
 	file_atoll_v1_stage_proto_init()
 	file_atoll_v1_status_proto_init()
 	file_atoll_v1_tier_proto_init()
-	file_atoll_v1_global_records_proto_msgTypes[8].OneofWrappers = []any{}
+	file_atoll_v1_global_records_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -86,6 +86,7 @@ type SteerRequest struct {
 	IfRevision *uint64 `protobuf:"varint,4,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
 	Reason     string  `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Refuses an approval if another step waits for it. Steps count from 1, and a job before them is none.
+	// Without it, an approval is refused if someone else has approved an earlier step of the revision.
 	IfStep        *uint64 `protobuf:"varint,6,opt,name=if_step,json=ifStep,proto3,oneof" json:"if_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

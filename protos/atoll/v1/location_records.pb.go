@@ -1380,7 +1380,8 @@ type Pod struct {
 	UnreadyBeforeSwap bool `protobuf:"varint,20,opt,name=unready_before_swap,json=unreadyBeforeSwap,proto3" json:"unready_before_swap,omitempty"`
 	// Written by the replica-set controller, at creation: the pod whose room this one may have.
 	Handover *Handover `protobuf:"bytes,21,opt,name=handover,proto3" json:"handover,omitempty"`
-	// Written by the scheduler: the host on which room is held for the pod, until others have left.
+	// Written by the scheduler: the host on which room is held for the pod, until others have left. A pod that
+	// is made in place of one with a claim starts with this, and with its kept_room and pending_reason.
 	ClaimedHost string `protobuf:"bytes,22,opt,name=claimed_host,json=claimedHost,proto3" json:"claimed_host,omitempty"`
 	// Written by the scheduler: the needs of the pod, raised to those of the one whose room it took, so that a rollback
 	// would fit. Absent if they are no higher than its own. Cleared by the replica-set controller.

@@ -733,7 +733,10 @@ type RolloutPolicy struct {
 	// What follows a failure. Default: rollback.
 	OnFailure OnFailure `protobuf:"varint,4,opt,name=on_failure,json=onFailure,proto3,enum=atoll.v1.OnFailure" json:"on_failure,omitempty"`
 	// A job, such as a migration, that must succeed before any location gets the revision.
-	Before        *Before `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
+	Before *Before `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
+	// How long after completion a crash loop of the new pods still fails the revision; 0s means never.
+	// Default: 5m, or 0s for a stage's first release.
+	WatchFor      *durationpb.Duration `protobuf:"bytes,6,opt,name=watch_for,json=watchFor,proto3" json:"watch_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -803,6 +806,13 @@ func (x *RolloutPolicy) GetBefore() *Before {
 	return nil
 }
 
+func (x *RolloutPolicy) GetWatchFor() *durationpb.Duration {
+	if x != nil {
+		return x.WatchFor
+	}
+	return nil
+}
+
 // Before names a batch unit that runs in one location only, ahead of a release, unless it has succeeded as it is already.
 type Before struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -863,7 +873,8 @@ type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The locations of the step. Required.
 	Locations []string `protobuf:"bytes,1,rep,name=locations,proto3" json:"locations,omitempty"`
-	// How long each location must stay ready before the step passes. Default: 0s.
+	// How long each location must stay ready before the step passes.
+	// Default: 30s for the first step that replaces pods, if another follows; otherwise 0s.
 	Soak *durationpb.Duration `protobuf:"bytes,2,opt,name=soak,proto3" json:"soak,omitempty"`
 	// Whether a person must run "atoll approve" before the step starts.
 	Approval bool `protobuf:"varint,3,opt,name=approval,proto3" json:"approval,omitempty"`
@@ -3101,7 +3112,7 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\x10control_plane_of\x18\f \x01(\tR\x0econtrolPlaneOf\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x03\n" +
 	"\rRolloutPolicy\x12.\n" +
 	"\x05steps\x18\x01 \x03(\v2\x0e.atoll.v1.StepB\b\xbaH\x05\x92\x01\x02\x10dR\x05steps\x12H\n" +
 	"\x16skip_unreachable_after\x18\x02 \x01(\v2\x12.atoll.v1.PatienceR\x14skipUnreachableAfter\x12R\n" +
@@ -3109,7 +3120,8 @@ const file_atoll_v1_stage_proto_rawDesc = "" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x10progressDeadline\x12<\n" +
 	"\n" +
 	"on_failure\x18\x04 \x01(\x0e2\x13.atoll.v1.OnFailureB\b\xbaH\x05\x82\x01\x02\x10\x01R\tonFailure\x12(\n" +
-	"\x06before\x18\x05 \x01(\v2\x10.atoll.v1.BeforeR\x06before\"8\n" +
+	"\x06before\x18\x05 \x01(\v2\x10.atoll.v1.BeforeR\x06before\x12@\n" +
+	"\twatch_for\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\bwatchFor\"8\n" +
 	"\x06Before\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\"\xb6\x01\n" +
@@ -3474,67 +3486,68 @@ var file_atoll_v1_stage_proto_depIdxs = []int32{
 	48, // 7: atoll.v1.RolloutPolicy.progress_deadline:type_name -> google.protobuf.Duration
 	0,  // 8: atoll.v1.RolloutPolicy.on_failure:type_name -> atoll.v1.OnFailure
 	12, // 9: atoll.v1.RolloutPolicy.before:type_name -> atoll.v1.Before
-	48, // 10: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
-	14, // 11: atoll.v1.Step.checks:type_name -> atoll.v1.Check
-	15, // 12: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
-	16, // 13: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
-	48, // 14: atoll.v1.Check.period:type_name -> google.protobuf.Duration
-	48, // 15: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
-	48, // 16: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
-	8,  // 17: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
-	26, // 18: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
-	38, // 19: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
-	39, // 20: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
-	28, // 21: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
-	48, // 22: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
-	48, // 23: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
-	28, // 24: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
-	24, // 25: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
-	5,  // 26: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
-	6,  // 27: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
-	4,  // 28: atoll.v1.Unit.network:type_name -> atoll.v1.Network
-	48, // 29: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
-	23, // 30: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
-	1,  // 31: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
-	22, // 32: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
-	19, // 33: atoll.v1.Unit.data:type_name -> atoll.v1.DataMount
-	20, // 34: atoll.v1.Unit.autoscale:type_name -> atoll.v1.Autoscale
-	33, // 35: atoll.v1.DataMount.http:type_name -> atoll.v1.HttpProbe
-	21, // 36: atoll.v1.Autoscale.metric:type_name -> atoll.v1.Metric
-	48, // 37: atoll.v1.Autoscale.scale_down_after:type_name -> google.protobuf.Duration
-	40, // 38: atoll.v1.Metric.labels:type_name -> atoll.v1.Metric.LabelsEntry
-	41, // 39: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
-	42, // 40: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
-	2,  // 41: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
-	3,  // 42: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
-	7,  // 43: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
-	27, // 44: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
-	27, // 45: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
-	48, // 46: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
-	43, // 47: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
-	29, // 48: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
-	30, // 49: atoll.v1.Container.ports:type_name -> atoll.v1.Port
-	32, // 50: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
-	32, // 51: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
-	32, // 52: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
-	25, // 53: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
-	44, // 54: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
-	45, // 55: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
-	9,  // 56: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
-	31, // 57: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
-	33, // 58: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
-	34, // 59: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
-	35, // 60: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
-	36, // 61: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
-	48, // 62: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
-	48, // 63: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	48, // 64: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
-	18, // 65: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	48, // 10: atoll.v1.RolloutPolicy.watch_for:type_name -> google.protobuf.Duration
+	48, // 11: atoll.v1.Step.soak:type_name -> google.protobuf.Duration
+	14, // 12: atoll.v1.Step.checks:type_name -> atoll.v1.Check
+	15, // 13: atoll.v1.Check.http:type_name -> atoll.v1.HttpCheck
+	16, // 14: atoll.v1.Check.prometheus:type_name -> atoll.v1.PrometheusCheck
+	48, // 15: atoll.v1.Check.period:type_name -> google.protobuf.Duration
+	48, // 16: atoll.v1.Check.timeout:type_name -> google.protobuf.Duration
+	48, // 17: atoll.v1.Patience.after:type_name -> google.protobuf.Duration
+	8,  // 18: atoll.v1.Unit.type:type_name -> atoll.v1.UnitType
+	26, // 19: atoll.v1.Unit.update:type_name -> atoll.v1.UpdatePolicy
+	38, // 20: atoll.v1.Unit.per_location:type_name -> atoll.v1.Unit.PerLocationEntry
+	39, // 21: atoll.v1.Unit.env:type_name -> atoll.v1.Unit.EnvEntry
+	28, // 22: atoll.v1.Unit.containers:type_name -> atoll.v1.Container
+	48, // 23: atoll.v1.Unit.drain_delay:type_name -> google.protobuf.Duration
+	48, // 24: atoll.v1.Unit.grace_period:type_name -> google.protobuf.Duration
+	28, // 25: atoll.v1.Unit.init_containers:type_name -> atoll.v1.Container
+	24, // 26: atoll.v1.Unit.volumes:type_name -> atoll.v1.Volume
+	5,  // 27: atoll.v1.Unit.when_host_lost:type_name -> atoll.v1.WhenHostLost
+	6,  // 28: atoll.v1.Unit.isolation:type_name -> atoll.v1.Isolation
+	4,  // 29: atoll.v1.Unit.network:type_name -> atoll.v1.Network
+	48, // 30: atoll.v1.Unit.deadline:type_name -> google.protobuf.Duration
+	23, // 31: atoll.v1.Unit.schedule:type_name -> atoll.v1.Schedule
+	1,  // 32: atoll.v1.Unit.priority:type_name -> atoll.v1.Priority
+	22, // 33: atoll.v1.Unit.placement:type_name -> atoll.v1.Placement
+	19, // 34: atoll.v1.Unit.data:type_name -> atoll.v1.DataMount
+	20, // 35: atoll.v1.Unit.autoscale:type_name -> atoll.v1.Autoscale
+	33, // 36: atoll.v1.DataMount.http:type_name -> atoll.v1.HttpProbe
+	21, // 37: atoll.v1.Autoscale.metric:type_name -> atoll.v1.Metric
+	48, // 38: atoll.v1.Autoscale.scale_down_after:type_name -> google.protobuf.Duration
+	40, // 39: atoll.v1.Metric.labels:type_name -> atoll.v1.Metric.LabelsEntry
+	41, // 40: atoll.v1.Placement.require:type_name -> atoll.v1.Placement.RequireEntry
+	42, // 41: atoll.v1.Placement.prefer:type_name -> atoll.v1.Placement.PreferEntry
+	2,  // 42: atoll.v1.Schedule.overlap:type_name -> atoll.v1.Overlap
+	3,  // 43: atoll.v1.Schedule.missed:type_name -> atoll.v1.Missed
+	7,  // 44: atoll.v1.Volume.type:type_name -> atoll.v1.VolumeType
+	27, // 45: atoll.v1.UpdatePolicy.max_unavailable:type_name -> atoll.v1.Amount
+	27, // 46: atoll.v1.UpdatePolicy.max_surge:type_name -> atoll.v1.Amount
+	48, // 47: atoll.v1.UpdatePolicy.min_ready:type_name -> google.protobuf.Duration
+	43, // 48: atoll.v1.Container.env:type_name -> atoll.v1.Container.EnvEntry
+	29, // 49: atoll.v1.Container.resources:type_name -> atoll.v1.Resources
+	30, // 50: atoll.v1.Container.ports:type_name -> atoll.v1.Port
+	32, // 51: atoll.v1.Container.startup:type_name -> atoll.v1.Probe
+	32, // 52: atoll.v1.Container.readiness:type_name -> atoll.v1.Probe
+	32, // 53: atoll.v1.Container.liveness:type_name -> atoll.v1.Probe
+	25, // 54: atoll.v1.Container.mounts:type_name -> atoll.v1.Mount
+	44, // 55: atoll.v1.Container.secret_env:type_name -> atoll.v1.Container.SecretEnvEntry
+	45, // 56: atoll.v1.Resources.counted:type_name -> atoll.v1.Resources.CountedEntry
+	9,  // 57: atoll.v1.Port.protocol:type_name -> atoll.v1.Protocol
+	31, // 58: atoll.v1.Port.allow_from:type_name -> atoll.v1.Client
+	33, // 59: atoll.v1.Probe.http:type_name -> atoll.v1.HttpProbe
+	34, // 60: atoll.v1.Probe.tcp:type_name -> atoll.v1.TcpProbe
+	35, // 61: atoll.v1.Probe.grpc:type_name -> atoll.v1.GrpcProbe
+	36, // 62: atoll.v1.Probe.exec:type_name -> atoll.v1.ExecProbe
+	48, // 63: atoll.v1.Probe.period:type_name -> google.protobuf.Duration
+	48, // 64: atoll.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	48, // 65: atoll.v1.Probe.initial_delay:type_name -> google.protobuf.Duration
+	18, // 66: atoll.v1.Unit.PerLocationEntry.value:type_name -> atoll.v1.Unit
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_stage_proto_init() }

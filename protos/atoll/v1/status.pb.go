@@ -386,8 +386,10 @@ type Status struct {
 	// Only from GetStatus: those in force at the layer that answers and, as last heard, in the object's locations.
 	BreakGlass []*BreakGlass `protobuf:"bytes,14,rep,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	// These two are for a custom object: its kind and, from global, its provider's last word.
-	CustomKind    string     `protobuf:"bytes,15,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
-	Provision     *Provision `protobuf:"bytes,16,opt,name=provision,proto3" json:"provision,omitempty"`
+	CustomKind string     `protobuf:"bytes,15,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
+	Provision  *Provision `protobuf:"bytes,16,opt,name=provision,proto3" json:"provision,omitempty"`
+	// From global, while the watch_for of a completed revision runs: when that ends.
+	WatchedUntil  *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=watched_until,json=watchedUntil,proto3" json:"watched_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -530,6 +532,13 @@ func (x *Status) GetCustomKind() string {
 func (x *Status) GetProvision() *Provision {
 	if x != nil {
 		return x.Provision
+	}
+	return nil
+}
+
+func (x *Status) GetWatchedUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WatchedUntil
 	}
 	return nil
 }
@@ -878,7 +887,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x05\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\x05\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -898,7 +907,8 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"breakGlass\x12\x1f\n" +
 	"\vcustom_kind\x18\x0f \x01(\tR\n" +
 	"customKind\x121\n" +
-	"\tprovision\x18\x10 \x01(\v2\x13.atoll.v1.ProvisionR\tprovision\x1a9\n" +
+	"\tprovision\x18\x10 \x01(\v2\x13.atoll.v1.ProvisionR\tprovision\x12?\n" +
+	"\rwatched_until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\fwatchedUntil\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd7\x03\n" +
@@ -1040,20 +1050,21 @@ var file_atoll_v1_status_proto_depIdxs = []int32{
 	11, // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
 	12, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
 	13, // 7: atoll.v1.Status.provision:type_name -> atoll.v1.Provision
-	1,  // 8: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
-	10, // 9: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
-	14, // 10: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	15, // 11: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
-	16, // 12: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
-	2,  // 13: atoll.v1.StepStatus.state:type_name -> atoll.v1.StepState
-	17, // 14: atoll.v1.StepStatus.soak:type_name -> google.protobuf.Duration
-	10, // 15: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	3,  // 16: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	10, // 8: atoll.v1.Status.watched_until:type_name -> google.protobuf.Timestamp
+	1,  // 9: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
+	10, // 10: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
+	14, // 11: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
+	15, // 12: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
+	16, // 13: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
+	2,  // 14: atoll.v1.StepStatus.state:type_name -> atoll.v1.StepState
+	17, // 15: atoll.v1.StepStatus.soak:type_name -> google.protobuf.Duration
+	10, // 16: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	3,  // 17: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }

@@ -1,0 +1,4 @@
+package global
+
+// layer is a global with no default soak.
+var layer = options{}.layer

@@ -1,0 +1,104 @@
+//go:build linux
+
+package scenarios
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/atoll-platform/atoll/host/hosttest"
+	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/testbed"
+)
+
+// script is a shop whose one pod runs a shell's command.
+func script(rollout, command string) string {
+	return fmt.Sprintf(`kind: Stage
+name: shop
+rollout: {%s}
+units: [{name: web, containers: [{name: app, command: [sh, -c, '%s']}]}]
+`, rollout, command)
+}
+
+const staysUp = "exec sleep 600"
+
+func TestWithNoSoakWrittenAReleaseThatSoonExitsStopsInItsFirstStep(t *testing.T) {
+	s := setUp(t, testbed.Options{Locations: []string{"east", "west"}, ProductionTimers: true})
+	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")
+	s.exits(1, "apply", "-f", s.file(script("", "sleep 4; exit 1")), "--wait").says("failed in east", "crash loop")
+	s.awaitStatus("rolled-back 3: east ready 3, west ready 3")
+	s.equal(s.ran("west"), "1, 3")
+}
+
+func TestAReleaseThatCrashesSoonAfterItCompletesIsRolledBack(t *testing.T) {
+	s := setUp(t, in("east"))
+	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")
+	trigger := filepath.Join(s.TempDir(), "crash")
+	s.atoll("apply", "-f", s.file(script("", "until [ -e "+trigger+" ]; do sleep 0.1; done; exit 1")), "--wait")
+	s.check(os.WriteFile(trigger, nil, 0o600))
+	s.awaitStatus("rolled-back 3: east ready 3")
+	const history = "1 completed, 2 failed, 3 completed"
+	s.equal(s.column("revision outcome", "history", "shop"), history)
+	s.awaitColumn(history, "revision outcome", "history", "shop", "--location", "east")
+}
+
+func TestAReleaseWhoseRollbackTargetIsDamagedFailsAndCanBeReplaced(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")
+	s.atoll("apply", "-f", s.file(script("steps: [{locations: [east], approval: true}, {locations: [west]}]", "exit 1")))
+	s.damage("global", "revisions", keys.Numbered(keys.Object(shopRef), 1))
+	s.exits(1, "approve", "shop", "--wait").says("failed in east")
+	s.atoll("status", "shop").says("is failed", "cannot be rolled back", "is damaged")
+	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")
+}
+
+func TestASecondApproverWhoIsLateApprovesNothing(t *testing.T) {
+	s := setUp(t, in("east", "west"))
+	ann, _ := s.as("ann")
+	bob, _ := s.as("bob")
+	const steps = "steps: [{locations: [east], approval: true}, {locations: [west], approval: true}]"
+	s.atoll("apply", "-f", s.file(script(steps, staysUp)))
+	ann.atoll("approve", "shop")
+	s.awaitStatus("awaiting-approval 1: east ready 1, west waiting 0")
+	bob.exits(3, "approve", "shop").says("ann has approved step 1", "--step 2")
+	bob.exits(3, "approve", "shop", "--step", "1").says("it is step 2 that waits")
+	bob.atoll("approve", "shop", "--step", "2", "--wait")
+}
+
+func TestATagThatMayHaveMovedNeverKeepsItsDigestUnasked(t *testing.T) {
+	s, registry := setUp(t, in("east")), hosttest.NewRegistry(t)
+	var slow, down atomic.Bool
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusNotImplemented)
+			return
+		}
+		if strings.Contains(r.URL.Path, "/manifests/") && slow.Swap(false) {
+			time.Sleep(4 * time.Second)
+		}
+		registry.Server.Config.Handler.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	image := front.Listener.Addr().String() + "/shop:1"
+	path := s.file(imageShop(image, 0))
+	registry.Push("shop:1", v1.Config{WorkingDir: "/one"})
+	s.atoll("apply", "-f", path).says("revision 1 committed")
+
+	registry.Push("shop:1", v1.Config{WorkingDir: "/two"})
+	slow.Store(true)
+	s.atoll("apply", "-f", path).says("revision 2 committed")
+
+	down.Store(true)
+	s.exits(1, "apply", "-f", path).says("may have moved", "--keep-digests")
+	s.atoll("apply", "-f", path, "--keep-digests").says("warning", "unchanged")
+	s.atoll("apply", "-f", s.file(imageShop(image, 1)), "--location", "east", "--reason", "traffic").says("warning", "override")
+}
