@@ -71,7 +71,11 @@ func (b *batch) propose(ctx context.Context, edit *pb.Edit) (*proposal, error) {
 	case !p.plan.GetUnchanged() && p.plan.GetAfter() == nil:
 		p.Add(p.next, p.plan.GetBefore().GetStage())
 	case !p.plan.GetUnchanged():
+		overtaken := p.Rollout
 		p.Add(p.next, p.plan.GetAfter().GetStage())
+		if err := p.KeepSecretsMoving(ctx, overtaken, same); err != nil {
+			return nil, err
+		}
 	case p.fromCI() && p.Pipeline() != number:
 		p.Rollout = proto.CloneOf(p.Rollout)
 		p.Rollout.FixAdopted = true

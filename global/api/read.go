@@ -93,6 +93,7 @@ func (a *API) status(ref *pb.Ref, evidence planner.Evidence) *pb.Status {
 	head := a.tables.Rollouts.Get(keys.Object(ref))
 	evidence.Reports = a.tables.ReportsOn(head.Key)
 	s := planner.Status(ref, head.Value, evidence)
+	s.PendingInputs = append(s.PendingInputs, a.ledger.WaitingInputs(head.Value)...)
 	a.kinds.Describe(ref, s)
 	if head.Damage != nil {
 		s.State, s.Reason = pb.StageState_STAGE_STATE_FAILED, `its record is damaged; run "atoll recover"`
@@ -122,6 +123,7 @@ func (a *API) GetStatus(ctx context.Context, request *pb.GetStatusRequest) (*pb.
 	if outcome, decided := a.kinds.Describe(request.GetRef(), response.GetStatus()); decided {
 		response.Outcome, response.Failure = outcome, response.GetStatus().GetReason()
 	}
+	response.Status.PendingInputs = append(response.Status.PendingInputs, a.ledger.WaitingInputs(rollout)...)
 	response.Status.BreakGlass = a.shell.BrokenGlass()
 	for _, location := range response.GetStatus().GetLocations() {
 		response.Status.BreakGlass = append(response.Status.BreakGlass, contacts.BrokenGlass(location.GetName())...)

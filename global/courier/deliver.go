@@ -55,10 +55,7 @@ func (c *courier) deliver(ctx context.Context) error {
 				dirty.Mark(key)
 				continue
 			}
-			delivery, err := c.pack(ctx, key)
-			if delivery != nil {
-				delivery.Inputs, err = c.packInputs(ctx, delivery)
-			}
+			delivery, err := c.packWhole(ctx, key)
 			if delivery == nil || err != nil {
 				c.done(ctx, dirty, key, err)
 				continue
@@ -79,7 +76,20 @@ func (c *courier) done(ctx context.Context, dirty *queue.Queue[string], key stri
 	dirty.Done(key, err)
 }
 
-// pack returns what is due for one object, or nil.
+// packWhole returns what is due for one object with its inputs, or else what a rotation has for it, or nil.
+func (c *courier) packWhole(ctx context.Context, key string) (*pb.Delivery, error) {
+	delivery, err := c.pack(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if delivery == nil {
+		return c.packRotation(ctx, key)
+	}
+	delivery.Inputs, err = c.packInputs(ctx, delivery)
+	return delivery, err
+}
+
+// pack returns the revision or the refill that is due for one object, or nil.
 func (c *courier) pack(ctx context.Context, key string) (*pb.Delivery, error) {
 	rollout, reports := c.tables.Rollouts.Get(key).Value, c.tables.ReportsOn(key)
 	report := reports[c.name]

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/atoll-platform/atoll/global/ledger"
+	"github.com/atoll-platform/atoll/global/records"
 	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/pki"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -21,7 +23,7 @@ func (c *courier) packInputs(ctx context.Context, delivery *pb.Delivery) (carrie
 	}
 	for _, input := range spec.InputsIn(revision.GetObject().GetStage(), c.name) {
 		key := keys.Object(spec.Beside(delivery.GetRef(), input))
-		stored, content, err := c.revision(ctx, key, spec.Find(revision.GetInputs(), input).GetRevision())
+		stored, content, err := c.inputRevision(ctx, delivery.GetRef(), input, spec.Find(revision.GetInputs(), input).GetRevision())
 		if errors.Is(err, errNoContent) { // It is too old to have been kept.
 			stored, content, err = c.revision(ctx, key, c.tables.Rollouts.Get(key).Value.GetTarget().GetInfo().GetNumber())
 		}
@@ -41,4 +43,53 @@ func (c *courier) packInputs(ctx context.Context, delivery *pb.Delivery) (carrie
 		carried = append(carried, packed)
 	}
 	return carried, nil
+}
+
+// inputRevision reads the revision of an input that a stage's revision names, or a newer one from a rotation.
+func (c *courier) inputRevision(
+	ctx context.Context, stage *pb.Ref, input *pb.Input, named uint64,
+) (*pb.StoredRevision, *pb.Object, error) {
+	key := keys.Object(spec.Beside(stage, input))
+	rotation := c.tables.Rollouts.Get(keys.Object(stage)).Value.GetRotation()
+	rotated := rotation.GetLocations()[c.name].GetSecrets()[input.GetName()]
+	if input.GetKind() == pb.Kind_KIND_SECRET && rotated > named {
+		stored, content, err := c.revision(ctx, key, rotated)
+		if err != nil || ledger.MissingKey(content.GetSecret(), input.GetKeys()) == "" {
+			return stored, content, err
+		}
+	}
+	return c.revision(ctx, key, named)
+}
+
+// packRotation returns the base that the location has, with the secrets that it is to have, or nil if it has those.
+// A location that does not say which it has is sent them each time, and changes nothing if they are the same.
+func (c *courier) packRotation(ctx context.Context, key string) (*pb.Delivery, error) {
+	report := c.tables.Reports.Get(records.ReportKey(key, c.name)).Value
+	has, rotation := report.GetSummary(), c.tables.Rollouts.Get(key).Value.GetRotation()
+	if rotation == nil || has.GetRevision() == 0 || has.GetDeleted() || report.GetAhead() {
+		return nil, nil
+	}
+	base, _, err := c.revision(ctx, key, has.GetRevision())
+	if err != nil {
+		return nil, err
+	}
+	delivery := &pb.Delivery{
+		Ref: has.GetRef(), Revision: base.GetSigned(),
+		Outcome: has.GetOutcome(), Attempt: has.GetAttempt(), Spared: has.GetSpared(),
+	}
+	if has.GetRevertedTo() != 0 {
+		earlier, _, err := c.revision(ctx, key, has.GetRevertedTo())
+		if err != nil {
+			return nil, err
+		}
+		delivery.RevertTo = earlier.GetSigned()
+	}
+	delivery.Inputs, err = c.packInputs(ctx, delivery)
+	differs := func(input *pb.CarriedInput) bool {
+		return input.GetKind() == pb.Kind_KIND_SECRET && input.GetRevision() != has.GetSecrets().GetRevisions()[input.GetName()]
+	}
+	if err != nil || !slices.ContainsFunc(delivery.GetInputs(), differs) {
+		return nil, err
+	}
+	return delivery, nil
 }

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/atoll-platform/atoll/global/rollout/planner"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
 // FollowUp adds the revision that global owes an object without being asked, if there is one: for a
 // stage whose secret or data has changed, or for an object that goes everywhere and that a new location lacks.
+// A secret that no such revision can bring starts a rotation instead.
 func (d *Draft) FollowUp(ctx context.Context) error {
 	head := d.Rollout.GetTarget()
 	if d.Head().GetCause() == pb.Cause_CAUSE_DELETE || slices.ContainsFunc(slices.Collect(maps.Values(d.Reports)), (*pb.Report).GetAhead) {
@@ -26,8 +28,11 @@ func (d *Draft) FollowUp(ctx context.Context) error {
 		}
 		return nil
 	}
+	if err := d.rotate(ctx, d.strandedSecrets()); err != nil {
+		return err
+	}
 	inputs, cause, news := d.newerInputs()
-	if len(news) == 0 || !d.takesInputs() {
+	if len(news) == 0 || !d.takesInputs() || planner.Rotating(d.Rollout) {
 		return nil
 	}
 	revision, err := d.ledger.Revision(ctx, d.Ref, d.Head().GetNumber())
@@ -51,8 +56,12 @@ func automatic(cause pb.Cause, reason string) *pb.RevisionInfo {
 }
 
 // takesInputs reports whether the head's spec can be released again. One that is on its way, paused or has failed must
-// not be, unless nothing has ever completed: then it may be the input that was wrong.
+// not be, unless nothing has ever completed: then it may be the input that was wrong. A change of secrets that awaits
+// approval gives way to the next.
 func (d *Draft) takesInputs() bool {
+	if d.Head().GetCause() == pb.Cause_CAUSE_SECRET && d.Rollout.GetState() == pb.StageState_STAGE_STATE_AWAITING_APPROVAL {
+		return true
+	}
 	outcome := d.Rollout.GetOutcome()
 	return d.Rollout.GetPaused() == "" && (outcome == pb.Outcome_OUTCOME_COMPLETED || outcome == pb.Outcome_OUTCOME_FAILED && d.Rollout.GetLastCompleted() == 0)
 }
@@ -61,12 +70,38 @@ func (d *Draft) takesInputs() bool {
 func (d *Draft) newerInputs() (inputs []*pb.Input, cause pb.Cause, news []string) {
 	causes := map[pb.Kind]pb.Cause{pb.Kind_KIND_SECRET: pb.Cause_CAUSE_SECRET, pb.Kind_KIND_DATA: pb.Cause_CAUSE_DATA}
 	for _, input := range d.Rollout.GetTarget().GetInputs() {
-		newest := d.newest(input)
-		if info := newest.GetInfo(); newest.GetObject() != nil && info.GetNumber() > input.GetTried() && MissingKey(newest.GetObject().GetSecret(), input.GetKeys()) == "" {
+		if info := d.untried(input); info != nil {
 			input, cause = d.Pin(input, info.GetNumber()), cmp.Or(cause, causes[input.GetKind()])
 			news = append(news, fmt.Sprintf("revision %d of %s %s, by %s", info.GetNumber(), spec.Word(input.GetKind()), input.GetName(), info.GetAuthor()))
 		}
 		inputs = append(inputs, input)
 	}
 	return inputs, cause, news
+}
+
+// untried describes the newest revision of one of the head's inputs, if the head could use it and has yet to try it.
+func (d *Draft) untried(input *pb.Input) *pb.RevisionInfo {
+	newest, tried := d.newest(input), input.GetTried()
+	if input.GetKind() == pb.Kind_KIND_SECRET {
+		tried = max(tried, d.Rollout.GetRotation().GetFailed()[input.GetName()])
+	}
+	if newest.GetObject() == nil || newest.GetInfo().GetNumber() <= tried {
+		return nil
+	}
+	if MissingKey(newest.GetObject().GetSecret(), input.GetKeys()) != "" {
+		return nil
+	}
+	return newest.GetInfo()
+}
+
+// WaitingInputs returns the secrets and data that wait for a stage's next revision.
+func (l *Ledger) WaitingInputs(rollout *pb.Rollout) (waiting []*pb.PendingInput) {
+	d := &Draft{Ref: rollout.GetRef(), Rollout: rollout, ledger: l}
+	for _, input := range d.Rollout.GetTarget().GetInputs() {
+		number, isSecret := d.untried(input).GetNumber(), input.GetKind() == pb.Kind_KIND_SECRET
+		if number != 0 && (!isSecret || number > d.Rollout.GetRotation().GetSecrets()[input.GetName()]) {
+			waiting = append(waiting, &pb.PendingInput{Kind: input.GetKind(), Name: input.GetName(), Revision: number})
+		}
+	}
+	return waiting
 }

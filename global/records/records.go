@@ -49,6 +49,7 @@ type Tables struct {
 	dependents  store.Subset[*pb.Rollout]
 	unfinished  store.Subset[*pb.Rollout]
 	unexplained store.Subset[*pb.Report]
+	withSecrets store.Subset[*pb.Report]
 }
 
 // Declare adds the tables to a store that has not been started.
@@ -73,10 +74,13 @@ func Declare(s *store.Store) *Tables {
 		dependents:        rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetProfile().GetDependsOn()) > 0 }),
 		Reckonings:        store.NewCached[*pb.Reckoning](s, "reckoning"),
 		withInputs:        rollouts.Subset(func(r *pb.Rollout) bool { return len(r.GetTarget().GetInputs()) > 0 }),
-		unfinished:        rollouts.Subset(planner.Unfinished),
+		unfinished:        rollouts.Subset(planner.AwaitsLocations),
+		withSecrets:       reports.Subset(holdsSecrets),
 		unexplained:       reports.Subset(func(r *pb.Report) bool { return r.GetSummary().GetOverride() != nil || r.GetAhead() }),
 	}
 }
+
+func holdsSecrets(r *pb.Report) bool { return len(r.GetSummary().GetSecrets().GetRevisions()) > 0 }
 
 // ReportKey returns the key of a location's report on an object.
 func ReportKey(objectKey, location string) string { return keys.Under(objectKey) + location }
@@ -143,6 +147,14 @@ func (t *Tables) AllInForce(kind pb.Kind) (objects []*pb.Object) {
 func (t *Tables) UsersOf(input *pb.Ref) []store.Row[*pb.Rollout] {
 	return slices.DeleteFunc(t.withInputs.List(), func(row store.Row[*pb.Rollout]) bool {
 		return row.Value.GetRef().GetProject() != input.GetProject() || spec.Find(row.Value.GetTarget().GetInputs(), input) == nil
+	})
+}
+
+// HoldersOf returns the reports of the stages that hold a secret, whichever of their revisions uses it.
+func (t *Tables) HoldersOf(secret *pb.Ref) []store.Row[*pb.Report] {
+	return slices.DeleteFunc(t.withSecrets.List(), func(row store.Row[*pb.Report]) bool {
+		summary := row.Value.GetSummary()
+		return summary.GetRef().GetProject() != secret.GetProject() || summary.GetSecrets().GetRevisions()[secret.GetName()] == 0
 	})
 }
 

@@ -60,6 +60,11 @@ func (c *controller) inputChanged(_, after store.Row[*pb.Rollout]) {
 			c.dirty.Mark(row.Key)
 		}
 	}
+	if ref := after.Value.GetRef(); ref.GetKind() == pb.Kind_KIND_SECRET {
+		for _, row := range c.tables.HoldersOf(ref) {
+			c.dirty.Mark(records.ObjectKey(row.Value))
+		}
+	}
 }
 
 func (c *controller) locationChanged(_, _ store.Row[*pb.Registration]) {

@@ -196,6 +196,7 @@ func (f *follower) summarize(key string) *pb.Summary {
 		WorkDone:    ledger.WorkDone(row.Value, snapshot.Jobs, prelude.GetState()),
 		Exported:    discovery.Exported(exporting),
 		Restarts:    f.restarts(key, snapshot),
+		Secrets:     ledger.HeldSecrets(row.Value),
 	}
 }
 

@@ -63,6 +63,8 @@ type Draft struct {
 	jobsRow store.Row[*pb.Jobs]
 	// rederive has the templates in force written again.
 	rederive bool
+	// changedSecrets names those whose values may differ from before.
+	changedSecrets []string
 }
 
 // Open begins a change to an object, which need not exist.
@@ -132,6 +134,8 @@ func (d *Draft) save(change *store.Change, inputs supply) error {
 	if d.prelude != nil {
 		set := d.Object.GetPrelude().GetSet()
 		tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), inputs.fill(change, set, d.prelude, d.Object.GetRef(), d.preludeInputs))
+	} else {
+		d.refreshBeforeJob(change, inputs)
 	}
 	tables.Objects.Put(change, d.row.Key, d.Object)
 	d.ledger.events.Append(change, d.Object.GetRef(), d.now, d.events...)

@@ -27,10 +27,32 @@ func (d *Draft) takeInputs(delivered []*pb.CarriedInput) error {
 		}
 		if !proto.Equal(has, carried) {
 			d.Object.Inputs = append(slices.DeleteFunc(d.Object.Inputs, func(c *pb.CarriedInput) bool { return c == has }), carried)
-			d.rederive = true
+			d.noteChanged(carried)
 		}
 	}
 	return nil
+}
+
+// noteChanged has a stage's templates written again, for one of its inputs.
+func (d *Draft) noteChanged(input spec.Named) {
+	d.rederive = true
+	if input.GetKind() == pb.Kind_KIND_SECRET {
+		d.changedSecrets = append(d.changedSecrets, input.GetName())
+	}
+}
+
+// HeldSecrets is as in a Summary.
+func HeldSecrets(object *pb.LocalObject) *pb.HeldSecrets {
+	if object.GetRef().GetKind() != pb.Kind_KIND_STAGE || object.GetBase() == nil {
+		return nil
+	}
+	held := &pb.HeldSecrets{Revisions: map[string]uint64{}}
+	for _, input := range object.GetInputs() {
+		if input.GetKind() == pb.Kind_KIND_SECRET {
+			held.Revisions[input.GetName()] = input.GetRevision()
+		}
+	}
+	return held
 }
 
 // keepInputsOf notes those of the spec in force, and lets go of any that neither it nor the base uses.
@@ -82,7 +104,8 @@ func (s supply) withUsers(change *store.Change) []*Draft {
 		}
 		guards.Expect(change, guards.Get(d.Object.GetRef().GetProject()).Discarding())
 		for _, stage := range s.users(d) {
-			if stage.rederive = true; s.byKey[stage.row.Key] == nil {
+			stage.noteChanged(d.Object.GetRef())
+			if s.byKey[stage.row.Key] == nil {
 				s.byKey[stage.row.Key], all = stage, append(all, stage)
 			}
 		}
@@ -108,16 +131,38 @@ func (s supply) fix(change *store.Change, input *pb.Ref, all []*pb.CarriedInput)
 	return row.Value.GetOverride(), carried
 }
 
-// fill returns a template with the values of its secrets, and gives its set the versions of its data. An override
-// of a secret is laid over global's keys, and one of data replaces all of it.
-func (s supply) fill(change *store.Change, set *pb.ReplicaSet, template *pb.PodTemplate, stage *pb.Ref, all []*pb.CarriedInput) *pb.PodTemplate {
-	template = spec.WithSecrets(template, func(name string) map[string]string {
-		fix, carried := s.fix(change, spec.RefIn(pb.Kind_KIND_SECRET, stage.GetProject(), name), all)
-		values := map[string]string{}
-		maps.Copy(values, carried.GetSecret().GetSealed())
-		maps.Copy(values, fix.GetObject().GetSecret().GetSealed())
+// secret returns the values that a stage is to have of one. An override is laid over global's keys.
+func (s supply) secret(change *store.Change, stage *pb.Ref, name string, all []*pb.CarriedInput) map[string]string {
+	fix, carried := s.fix(change, spec.RefIn(pb.Kind_KIND_SECRET, stage.GetProject(), name), all)
+	values := map[string]string{}
+	maps.Copy(values, carried.GetSecret().GetSealed())
+	maps.Copy(values, fix.GetObject().GetSecret().GetSealed())
+	return values
+}
+
+// refreshBeforeJob gives the before job that the location holds the secrets that have just changed, which does not
+// run it again. It keeps its others: the job may have come ahead of its revision, with newer ones than the base has.
+func (d *Draft) refreshBeforeJob(change *store.Change, inputs supply) {
+	templates := d.ledger.tables.Templates
+	row := templates.Get(records.TemplateKey(d.row.Key, d.Object.GetPrelude().GetSet().GetTemplate()))
+	if len(d.changedSecrets) == 0 || !row.Exists() {
+		return
+	}
+	uses := spec.SecretsOf(row.Value)
+	templates.Put(change, row.Key, spec.WithSecrets(row.Value, func(name string) map[string]string {
+		values := inputs.secret(change, d.Object.GetRef(), name, d.Object.GetInputs())
+		lacks := func(key string) bool { return values[key] == "" }
+		if !slices.Contains(d.changedSecrets, name) || len(values) == 0 || slices.ContainsFunc(uses[name].Keys, lacks) {
+			return spec.KeysOf(name, row.Value.GetSealedSecrets())
+		}
 		return values
-	})
+	}))
+}
+
+// fill returns a template with the values of its secrets, and gives its set the versions of its data.
+// An override of data replaces all of it.
+func (s supply) fill(change *store.Change, set *pb.ReplicaSet, template *pb.PodTemplate, stage *pb.Ref, all []*pb.CarriedInput) *pb.PodTemplate {
+	template = spec.WithSecrets(template, func(name string) map[string]string { return s.secret(change, stage, name, all) })
 	set.Data = nil
 	for _, mount := range template.GetData() {
 		if version, data := dataOf(s.fix(change, spec.RefIn(pb.Kind_KIND_DATA, stage.GetProject(), mount.GetName()), all)); data != nil {

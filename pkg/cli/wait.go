@@ -73,9 +73,16 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 	ref, live := spec.RefIn(pb.Kind_KIND_STAGE, input.GetProject(), stage), t.inv.stderr.Live()
 	var last *pb.Status
 	var pin *pb.Input
+	var rotation *pb.PendingInput
 	noun := spec.Word(input.GetKind())
 	err := t.poll(ctx, &pb.GetStatusRequest{Ref: ref}, live, func(response *pb.GetStatusResponse) (bool, error) {
 		last, pin = response.GetStatus(), spec.Find(response.GetStatus().GetInputs(), input)
+		rotation = rotationOf(last, input)
+		if rotation != nil {
+			live.Show(term.Row{stage + ": " + view.PendingInput(rotation)}, nil)
+			nowhere := len(rotation.GetReached()) == 0 && len(rotation.GetSkipped()) > 0
+			return len(rotation.GetWaiting()) == 0 && !nowhere, nil
+		}
 		if pin == nil || pin.GetTried() >= input.GetRevision() {
 			return true, nil
 		}
@@ -83,6 +90,12 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 		return false, nil
 	})
 	switch {
+	case rotation.GetFailure() != "":
+		return exitf(exitFailed, "%s: %s", stage, term.Clean(view.PendingInput(rotation)))
+	case rotation != nil && err != nil && ctx.Err() != nil:
+		return exitf(exitFailed, "%s: %v; %s", stage, context.Cause(ctx), view.PendingInput(rotation))
+	case rotation != nil:
+		return err
 	case err != nil && ctx.Err() != nil && last != nil:
 		return exitf(exitFailed, "%s: %v before it took the %s; it will once revision %d has completed", stage, context.Cause(ctx), noun, last.GetRevision())
 	case err != nil:
@@ -91,6 +104,17 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 		return exitf(exitFailed, "%s: it failed with revision %d of %s %s: %s", stage, input.GetRevision(), noun, input.GetName(), term.Clean(cmp.Or(t.whyRolledBack(ctx, ref), last.GetReason())))
 	}
 	return t.follow(ctx, &pb.WriteResult{Kind: ref.GetKind(), Project: ref.GetProject(), Name: stage, Revision: last.GetRevision()})
+}
+
+// rotationOf returns the rotation that has taken up a written secret, or a later revision of it, or nil.
+func rotationOf(s *pb.Status, input *pb.WriteResult) *pb.PendingInput {
+	for _, pending := range s.GetPendingInputs() {
+		same := pending.GetKind() == input.GetKind() && pending.GetName() == input.GetName()
+		if same && pending.GetRevision() >= input.GetRevision() && (pending.GetRotating() || pending.GetFailure() != "") {
+			return pending
+		}
+	}
+	return nil
 }
 
 // whyRolledBack returns the reason for a stage's latest rollback, if it can be had. Status gives it only once that has completed.

@@ -29,6 +29,7 @@ var words = template.FuncMap{
 	"clock":        func(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.DateTime) },
 	"duration":     func(d *durationpb.Duration) string { return spec.FormatDuration(d.AsDuration()) },
 	"locationNote": func(l *pb.LocationStatus) string { return view.LocationNote(l, time.Now()) },
+	"pendingInput": view.PendingInput,
 	"is":           func(value protoreflect.Enum, word string) bool { return spec.Word(value) == word },
 }
 

@@ -49,6 +49,7 @@ func Advance(rollout *pb.Rollout, evidence Evidence) Decision {
 		progress.Absence = outOfContact(progress.GetAbsence(), contact, evidence.Term)
 	}
 
+	p.rotate()
 	p.watch()
 	if inFlight(p.r) {
 		p.roll()
@@ -68,6 +69,7 @@ func Advance(rollout *pb.Rollout, evidence Evidence) Decision {
 			l.Stall, l.Absence = nil, nil
 		}
 	}
+	p.endRotation()
 	p.r.Spared = p.spared()
 	return p.Decision
 }

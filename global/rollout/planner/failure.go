@@ -27,6 +27,10 @@ func (p *pass) failure(l location) string {
 		l.Stall = stoppedAt(l.GetStall(), p.e.Now)
 		return ""
 	}
+	if p.suspectsSecret(l) {
+		l.Stall = stoppedAt(l.GetStall(), p.e.Now)
+		return ""
+	}
 	checks := p.e.Checks[p.trial(l.name)]
 	switch {
 	case l.standing == refused:
@@ -89,6 +93,7 @@ func (p *pass) fail(location, why string) {
 	if pausable(r) {
 		withdraw(r)
 	}
+	p.restartRotation()
 	clear(p.Trials)
 	clear(p.examined)
 	p.Recheck = 0

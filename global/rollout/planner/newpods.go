@@ -18,7 +18,8 @@ const restartLimit = 3
 
 // findNewPods notes where a rollout brings pods that no completed revision had. They are compared with those, and
 // not with what runs, so that superseding a revision on trial does not end its trial. target has its content.
-func findNewPods(r, previous *pb.Rollout, target *pb.Revision) {
+// rotated means that its pods run already.
+func findNewPods(r, previous *pb.Rollout, target *pb.Revision, rotated bool) {
 	stage := target.GetObject().GetStage()
 	if stage == nil {
 		return
@@ -34,7 +35,7 @@ func findNewPods(r, previous *pb.Rollout, target *pb.Revision) {
 			}
 			digest := podDigest(target, unit)
 			r.PodDigests = append(r.PodDigests, digest)
-			if !isRollback(r) && !slices.Contains(r.GetProvenPodDigests(), digest) {
+			if !isRollback(r) && !rotated && !slices.Contains(r.GetProvenPodDigests(), digest) {
 				r.Locations[name].NewUnits = append(r.Locations[name].NewUnits, unit.GetName())
 			}
 		}

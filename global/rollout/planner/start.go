@@ -37,8 +37,12 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 	if policy.GetBefore() != nil && target.GetInfo().GetCause() == pb.Cause_CAUSE_APPLY {
 		r.Before = &pb.BeforeProgress{Job: policy.GetBefore()}
 	}
-	steps := policy.GetSteps()
-	if isRollback(r) || isTombstone(r) {
+	// A revision that only repeats its spec with other inputs must not go round a before job that has yet to succeed.
+	if onlyInputs(target) && previous.GetBefore() != nil && !previous.GetBefore().GetPassed() {
+		r.Before = &pb.BeforeProgress{Job: previous.GetBefore().GetJob()}
+	}
+	steps, rotated := policy.GetSteps(), recordsRotation(previous, target)
+	if isRollback(r) || isTombstone(r) || rotated {
 		steps = []*pb.Step{{Locations: target.GetLocations()}}
 	}
 	for _, step := range append(slices.Clip(steps), &pb.Step{Locations: target.GetLeaving()}) {
@@ -62,7 +66,8 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 	}
 	if !isTombstone(r) {
 		r.LastCompleted = previous.GetLastCompleted()
-		findNewPods(r, previous, target)
+		r.Rotation = proto.CloneOf(previous.GetRotation())
+		findNewPods(r, previous, target, rotated)
 		planWatch(r, previous, policy.GetWatchFor())
 	}
 	return r

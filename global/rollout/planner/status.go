@@ -32,6 +32,7 @@ func Status(ref *pb.Ref, r *pb.Rollout, e Evidence) *pb.Status {
 	if r.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED && watchedAt(r, e.Now) {
 		status.WatchedUntil = r.GetWatch().GetUntil()
 	}
+	status.PendingInputs = rotatingSecrets(r, e)
 	for _, name := range shown(r, e) {
 		here := describe(r, e, locate(r, e, name))
 		status.Locations = append(status.Locations, here)

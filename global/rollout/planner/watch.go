@@ -80,7 +80,7 @@ func (p *pass) watch() {
 	}
 	for _, l := range p.locations() {
 		catchingUp := !inFlight(p.r) && !l.GetPassed() // Such a location goes back alone.
-		if catchingUp || !watchedAt(p.r, l.report.GetTime().AsTime()) {
+		if catchingUp || p.suspectsSecret(l) || !watchedAt(p.r, l.report.GetTime().AsTime()) {
 			continue
 		}
 		if why := l.newPodsCrash(); why != "" {

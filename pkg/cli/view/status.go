@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -25,6 +26,9 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 		w.Linef("%s %s is at revision %d%s", spec.Word(input.GetKind()), input.GetName(), input.GetRevision(),
 			when(input.GetTried() > input.GetRevision(), fmt.Sprintf("; revision %d was rolled back", input.GetTried())))
 	}
+	for _, pending := range status.GetPendingInputs() {
+		w.Linef("%s", PendingInput(pending))
+	}
 	BreakGlass(w, status.GetBreakGlass()...)
 	var rows []term.Row
 	for _, l := range status.GetLocations() {
@@ -36,6 +40,23 @@ func Status(w *term.Writer, status *pb.Status, now time.Time) {
 	w.Linef("")
 	w.Table([]string{"LOCATION", "STATE", "REVISION", "READY", "UPDATED", "SEEN", "NOTE"}, rows)
 	dataTallies(w, status.GetLocations(), now)
+}
+
+// PendingInput says what has become of a new revision of a secret or of data.
+func PendingInput(pending *pb.PendingInput) string {
+	what := fmt.Sprintf("revision %d of %s %s", pending.GetRevision(), spec.Word(pending.GetKind()), pending.GetName())
+	if pending.GetFailure() != "" {
+		return what + " was taken back: " + pending.GetFailure()
+	}
+	if !pending.GetRotating() {
+		return what + " is waiting for the stage's rollout to complete"
+	}
+	list := func(verb string, names []string) string { return when(len(names) > 0, verb+" "+strings.Join(names, ", ")) }
+	return what + " goes ahead of the rollout: " + cmp.Or(notes(
+		list("it has reached", pending.GetReached()),
+		list("it is on its way to", pending.GetWaiting()),
+		list("it has yet to reach", pending.GetSkipped()),
+	), "no location uses it yet")
 }
 
 // Progress is Status for a live display, where each line must make sense alone.
@@ -73,6 +94,10 @@ func Stages(w *term.Writer, statuses []*pb.Status, now time.Time) {
 		var odd []string
 		for _, l := range s.GetLocations() {
 			odd = append(odd, when(l.GetState() != pb.LocationState_LOCATION_STATE_READY, l.GetName()+" "+spec.Word(l.GetState())))
+		}
+		for _, pending := range s.GetPendingInputs() {
+			behind := !pending.GetRotating() || len(pending.GetWaiting())+len(pending.GetSkipped()) > 0
+			odd = append(odd, when(behind, spec.Word(pending.GetKind())+" "+pending.GetName()+" is behind"))
 		}
 		made, source := "", ""
 		if s.GetRevision() != 0 {

@@ -233,7 +233,9 @@ type Summary struct {
 	Spared []string `protobuf:"bytes,16,rep,name=spared,proto3" json:"spared,omitempty"`
 	// By unit: how often each container has restarted, on average, in the worst pod that has the unit's template.
 	// A reboot therefore counts once. Batch units and zeros are left out.
-	Restarts      map[string]uint32 `protobuf:"bytes,17,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Restarts map[string]uint32 `protobuf:"bytes,17,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Present for a stage that has a base, unless the location's release is too old to say.
+	Secrets       *HeldSecrets `protobuf:"bytes,18,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -387,6 +389,59 @@ func (x *Summary) GetRestarts() map[string]uint32 {
 	return nil
 }
 
+func (x *Summary) GetSecrets() *HeldSecrets {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+// HeldSecrets are those that global has delivered with a stage.
+type HeldSecrets struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name.
+	Revisions     map[string]uint64 `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldSecrets) Reset() {
+	*x = HeldSecrets{}
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldSecrets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldSecrets) ProtoMessage() {}
+
+func (x *HeldSecrets) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldSecrets.ProtoReflect.Descriptor instead.
+func (*HeldSecrets) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HeldSecrets) GetRevisions() map[string]uint64 {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
 // WorkDone is what a location must remember of a stage's batch units, so as not to run them again.
 type WorkDone struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -400,7 +455,7 @@ type WorkDone struct {
 
 func (x *WorkDone) Reset() {
 	*x = WorkDone{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +467,7 @@ func (x *WorkDone) String() string {
 func (*WorkDone) ProtoMessage() {}
 
 func (x *WorkDone) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[3]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +480,7 @@ func (x *WorkDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkDone.ProtoReflect.Descriptor instead.
 func (*WorkDone) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WorkDone) GetJobs() map[string]*Job {
@@ -459,7 +514,7 @@ type PreludeReport struct {
 
 func (x *PreludeReport) Reset() {
 	*x = PreludeReport{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +526,7 @@ func (x *PreludeReport) String() string {
 func (*PreludeReport) ProtoMessage() {}
 
 func (x *PreludeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[4]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +539,7 @@ func (x *PreludeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreludeReport.ProtoReflect.Descriptor instead.
 func (*PreludeReport) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{4}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PreludeReport) GetRevisionId() string {
@@ -567,7 +622,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +634,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[5]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +647,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{5}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Health) GetReplicas() uint32 {
@@ -732,7 +787,7 @@ type FinishedJob struct {
 
 func (x *FinishedJob) Reset() {
 	*x = FinishedJob{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +799,7 @@ func (x *FinishedJob) String() string {
 func (*FinishedJob) ProtoMessage() {}
 
 func (x *FinishedJob) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[6]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +812,7 @@ func (x *FinishedJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishedJob.ProtoReflect.Descriptor instead.
 func (*FinishedJob) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FinishedJob) GetUnit() string {
@@ -783,7 +838,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -795,7 +850,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[7]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -808,7 +863,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeliverRequest) GetDeliveries() []*Delivery {
@@ -848,7 +903,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +915,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[8]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +928,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Delivery) GetRef() *Ref {
@@ -975,7 +1030,7 @@ type Refill struct {
 
 func (x *Refill) Reset() {
 	*x = Refill{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1042,7 @@ func (x *Refill) String() string {
 func (*Refill) ProtoMessage() {}
 
 func (x *Refill) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[9]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1055,7 @@ func (x *Refill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refill.ProtoReflect.Descriptor instead.
 func (*Refill) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Refill) GetOverride() *Override {
@@ -1048,7 +1103,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1115,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[10]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1128,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeliverResponse) GetRefusals() []string {
@@ -1092,7 +1147,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1159,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[11]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1172,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ImportRequest) GetExports() []*Exports {
@@ -1135,7 +1190,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1202,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[12]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1215,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
 }
 
 type VouchRequest struct {
@@ -1172,7 +1227,7 @@ type VouchRequest struct {
 
 func (x *VouchRequest) Reset() {
 	*x = VouchRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1239,7 @@ func (x *VouchRequest) String() string {
 func (*VouchRequest) ProtoMessage() {}
 
 func (x *VouchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[13]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1252,7 @@ func (x *VouchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VouchRequest.ProtoReflect.Descriptor instead.
 func (*VouchRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *VouchRequest) GetLossEpoch() uint64 {
@@ -1215,7 +1270,7 @@ type VouchResponse struct {
 
 func (x *VouchResponse) Reset() {
 	*x = VouchResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1282,7 @@ func (x *VouchResponse) String() string {
 func (*VouchResponse) ProtoMessage() {}
 
 func (x *VouchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[14]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1295,7 @@ func (x *VouchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VouchResponse.ProtoReflect.Descriptor instead.
 func (*VouchResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
 }
 
 type RecallRequest struct {
@@ -1251,7 +1306,7 @@ type RecallRequest struct {
 
 func (x *RecallRequest) Reset() {
 	*x = RecallRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1318,7 @@ func (x *RecallRequest) String() string {
 func (*RecallRequest) ProtoMessage() {}
 
 func (x *RecallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[15]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1331,7 @@ func (x *RecallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
 func (*RecallRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{15}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
 }
 
 type RecallResponse struct {
@@ -1288,7 +1343,7 @@ type RecallResponse struct {
 
 func (x *RecallResponse) Reset() {
 	*x = RecallResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1355,7 @@ func (x *RecallResponse) String() string {
 func (*RecallResponse) ProtoMessage() {}
 
 func (x *RecallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[16]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1368,7 @@ func (x *RecallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallResponse.ProtoReflect.Descriptor instead.
 func (*RecallResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{16}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RecallResponse) GetObjects() []*Recollection {
@@ -1339,7 +1394,7 @@ type Recollection struct {
 
 func (x *Recollection) Reset() {
 	*x = Recollection{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1406,7 @@ func (x *Recollection) String() string {
 func (*Recollection) ProtoMessage() {}
 
 func (x *Recollection) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[17]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1419,7 @@ func (x *Recollection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recollection.ProtoReflect.Descriptor instead.
 func (*Recollection) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{17}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Recollection) GetRef() *Ref {
@@ -1413,7 +1468,7 @@ type RecalledRevision struct {
 
 func (x *RecalledRevision) Reset() {
 	*x = RecalledRevision{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1480,7 @@ func (x *RecalledRevision) String() string {
 func (*RecalledRevision) ProtoMessage() {}
 
 func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[18]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1493,7 @@ func (x *RecalledRevision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecalledRevision.ProtoReflect.Descriptor instead.
 func (*RecalledRevision) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{18}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RecalledRevision) GetSigned() *SignedRevision {
@@ -1467,7 +1522,7 @@ type UnitHealth struct {
 
 func (x *UnitHealth) Reset() {
 	*x = UnitHealth{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1534,7 @@ func (x *UnitHealth) String() string {
 func (*UnitHealth) ProtoMessage() {}
 
 func (x *UnitHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[19]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1547,7 @@ func (x *UnitHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitHealth.ProtoReflect.Descriptor instead.
 func (*UnitHealth) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{19}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UnitHealth) GetName() string {
@@ -1535,7 +1590,7 @@ type OrderDrillRequest struct {
 
 func (x *OrderDrillRequest) Reset() {
 	*x = OrderDrillRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +1602,7 @@ func (x *OrderDrillRequest) String() string {
 func (*OrderDrillRequest) ProtoMessage() {}
 
 func (x *OrderDrillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[20]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +1615,7 @@ func (x *OrderDrillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderDrillRequest.ProtoReflect.Descriptor instead.
 func (*OrderDrillRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{20}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OrderDrillRequest) GetId() string {
@@ -1632,7 +1687,7 @@ type OrderDrillResponse struct {
 
 func (x *OrderDrillResponse) Reset() {
 	*x = OrderDrillResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +1699,7 @@ func (x *OrderDrillResponse) String() string {
 func (*OrderDrillResponse) ProtoMessage() {}
 
 func (x *OrderDrillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[21]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +1712,7 @@ func (x *OrderDrillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderDrillResponse.ProtoReflect.Descriptor instead.
 func (*OrderDrillResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{21}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *OrderDrillResponse) GetDrill() *LocalDrill {
@@ -1690,7 +1745,7 @@ type WhatIfRequest struct {
 
 func (x *WhatIfRequest) Reset() {
 	*x = WhatIfRequest{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1757,7 @@ func (x *WhatIfRequest) String() string {
 func (*WhatIfRequest) ProtoMessage() {}
 
 func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[22]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +1770,7 @@ func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfRequest.ProtoReflect.Descriptor instead.
 func (*WhatIfRequest) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{22}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WhatIfRequest) GetPods() []*MorePods {
@@ -1738,7 +1793,7 @@ type MorePods struct {
 
 func (x *MorePods) Reset() {
 	*x = MorePods{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1805,7 @@ func (x *MorePods) String() string {
 func (*MorePods) ProtoMessage() {}
 
 func (x *MorePods) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[23]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1818,7 @@ func (x *MorePods) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MorePods.ProtoReflect.Descriptor instead.
 func (*MorePods) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{23}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *MorePods) GetProject() string {
@@ -1803,7 +1858,7 @@ type WhatIfResponse struct {
 
 func (x *WhatIfResponse) Reset() {
 	*x = WhatIfResponse{}
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +1870,7 @@ func (x *WhatIfResponse) String() string {
 func (*WhatIfResponse) ProtoMessage() {}
 
 func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_courier_service_proto_msgTypes[24]
+	mi := &file_atoll_v1_courier_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +1883,7 @@ func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfResponse.ProtoReflect.Descriptor instead.
 func (*WhatIfResponse) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{24}
+	return file_atoll_v1_courier_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WhatIfResponse) GetRoom() *Room {
@@ -1859,7 +1914,7 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	" \x03(\v2\x14.atoll.v1.BreakGlassR\n" +
 	"breakGlass\x12\x18\n" +
 	"\adrained\x18\v \x01(\bR\adrained\x123\n" +
-	"\aelapsed\x18\f \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x83\x06\n" +
+	"\aelapsed\x18\f \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\xb4\x06\n" +
 	"\aSummary\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1f\n" +
@@ -1880,10 +1935,16 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\aattempt\x18\x0e \x01(\rR\aattempt\x12/\n" +
 	"\twork_done\x18\x0f \x01(\v2\x12.atoll.v1.WorkDoneR\bworkDone\x12\x16\n" +
 	"\x06spared\x18\x10 \x03(\tR\x06spared\x12;\n" +
-	"\brestarts\x18\x11 \x03(\v2\x1f.atoll.v1.Summary.RestartsEntryR\brestarts\x1a;\n" +
+	"\brestarts\x18\x11 \x03(\v2\x1f.atoll.v1.Summary.RestartsEntryR\brestarts\x12/\n" +
+	"\asecrets\x18\x12 \x01(\v2\x15.atoll.v1.HeldSecretsR\asecrets\x1a;\n" +
 	"\rRestartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xb1\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x8f\x01\n" +
+	"\vHeldSecrets\x12B\n" +
+	"\trevisions\x18\x01 \x03(\v2$.atoll.v1.HeldSecrets.RevisionsEntryR\trevisions\x1a<\n" +
+	"\x0eRevisionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xb1\x01\n" +
 	"\bWorkDone\x120\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x1c.atoll.v1.WorkDone.JobsEntryR\x04jobs\x12+\n" +
 	"\aprelude\x18\x02 \x01(\v2\x11.atoll.v1.PreludeR\aprelude\x1aF\n" +
@@ -2022,132 +2083,136 @@ func file_atoll_v1_courier_service_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_courier_service_proto_rawDescData
 }
 
-var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_atoll_v1_courier_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_atoll_v1_courier_service_proto_goTypes = []any{
 	(*FollowRequest)(nil),         // 0: atoll.v1.FollowRequest
 	(*FollowResponse)(nil),        // 1: atoll.v1.FollowResponse
 	(*Summary)(nil),               // 2: atoll.v1.Summary
-	(*WorkDone)(nil),              // 3: atoll.v1.WorkDone
-	(*PreludeReport)(nil),         // 4: atoll.v1.PreludeReport
-	(*Health)(nil),                // 5: atoll.v1.Health
-	(*FinishedJob)(nil),           // 6: atoll.v1.FinishedJob
-	(*DeliverRequest)(nil),        // 7: atoll.v1.DeliverRequest
-	(*Delivery)(nil),              // 8: atoll.v1.Delivery
-	(*Refill)(nil),                // 9: atoll.v1.Refill
-	(*DeliverResponse)(nil),       // 10: atoll.v1.DeliverResponse
-	(*ImportRequest)(nil),         // 11: atoll.v1.ImportRequest
-	(*ImportResponse)(nil),        // 12: atoll.v1.ImportResponse
-	(*VouchRequest)(nil),          // 13: atoll.v1.VouchRequest
-	(*VouchResponse)(nil),         // 14: atoll.v1.VouchResponse
-	(*RecallRequest)(nil),         // 15: atoll.v1.RecallRequest
-	(*RecallResponse)(nil),        // 16: atoll.v1.RecallResponse
-	(*Recollection)(nil),          // 17: atoll.v1.Recollection
-	(*RecalledRevision)(nil),      // 18: atoll.v1.RecalledRevision
-	(*UnitHealth)(nil),            // 19: atoll.v1.UnitHealth
-	(*OrderDrillRequest)(nil),     // 20: atoll.v1.OrderDrillRequest
-	(*OrderDrillResponse)(nil),    // 21: atoll.v1.OrderDrillResponse
-	(*WhatIfRequest)(nil),         // 22: atoll.v1.WhatIfRequest
-	(*MorePods)(nil),              // 23: atoll.v1.MorePods
-	(*WhatIfResponse)(nil),        // 24: atoll.v1.WhatIfResponse
-	nil,                           // 25: atoll.v1.Summary.RestartsEntry
-	nil,                           // 26: atoll.v1.WorkDone.JobsEntry
-	(*Exports)(nil),               // 27: atoll.v1.Exports
-	(*Hold)(nil),                  // 28: atoll.v1.Hold
-	(*Brake)(nil),                 // 29: atoll.v1.Brake
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*BreakGlass)(nil),            // 31: atoll.v1.BreakGlass
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*Ref)(nil),                   // 33: atoll.v1.Ref
-	(Outcome)(0),                  // 34: atoll.v1.Outcome
-	(*Override)(nil),              // 35: atoll.v1.Override
-	(*OverrideEnd)(nil),           // 36: atoll.v1.OverrideEnd
-	(*EndedOverride)(nil),         // 37: atoll.v1.EndedOverride
-	(*Position)(nil),              // 38: atoll.v1.Position
-	(*PodListing)(nil),            // 39: atoll.v1.PodListing
-	(*Prelude)(nil),               // 40: atoll.v1.Prelude
-	(RunState)(0),                 // 41: atoll.v1.RunState
-	(Standstill)(0),               // 42: atoll.v1.Standstill
-	(*DataTally)(nil),             // 43: atoll.v1.DataTally
-	(*SignedRevision)(nil),        // 44: atoll.v1.SignedRevision
-	(*CarriedInput)(nil),          // 45: atoll.v1.CarriedInput
-	(*OverrideInfo)(nil),          // 46: atoll.v1.OverrideInfo
-	(*LocalDrill)(nil),            // 47: atoll.v1.LocalDrill
-	(*Room)(nil),                  // 48: atoll.v1.Room
-	(*Job)(nil),                   // 49: atoll.v1.Job
+	(*HeldSecrets)(nil),           // 3: atoll.v1.HeldSecrets
+	(*WorkDone)(nil),              // 4: atoll.v1.WorkDone
+	(*PreludeReport)(nil),         // 5: atoll.v1.PreludeReport
+	(*Health)(nil),                // 6: atoll.v1.Health
+	(*FinishedJob)(nil),           // 7: atoll.v1.FinishedJob
+	(*DeliverRequest)(nil),        // 8: atoll.v1.DeliverRequest
+	(*Delivery)(nil),              // 9: atoll.v1.Delivery
+	(*Refill)(nil),                // 10: atoll.v1.Refill
+	(*DeliverResponse)(nil),       // 11: atoll.v1.DeliverResponse
+	(*ImportRequest)(nil),         // 12: atoll.v1.ImportRequest
+	(*ImportResponse)(nil),        // 13: atoll.v1.ImportResponse
+	(*VouchRequest)(nil),          // 14: atoll.v1.VouchRequest
+	(*VouchResponse)(nil),         // 15: atoll.v1.VouchResponse
+	(*RecallRequest)(nil),         // 16: atoll.v1.RecallRequest
+	(*RecallResponse)(nil),        // 17: atoll.v1.RecallResponse
+	(*Recollection)(nil),          // 18: atoll.v1.Recollection
+	(*RecalledRevision)(nil),      // 19: atoll.v1.RecalledRevision
+	(*UnitHealth)(nil),            // 20: atoll.v1.UnitHealth
+	(*OrderDrillRequest)(nil),     // 21: atoll.v1.OrderDrillRequest
+	(*OrderDrillResponse)(nil),    // 22: atoll.v1.OrderDrillResponse
+	(*WhatIfRequest)(nil),         // 23: atoll.v1.WhatIfRequest
+	(*MorePods)(nil),              // 24: atoll.v1.MorePods
+	(*WhatIfResponse)(nil),        // 25: atoll.v1.WhatIfResponse
+	nil,                           // 26: atoll.v1.Summary.RestartsEntry
+	nil,                           // 27: atoll.v1.HeldSecrets.RevisionsEntry
+	nil,                           // 28: atoll.v1.WorkDone.JobsEntry
+	(*Exports)(nil),               // 29: atoll.v1.Exports
+	(*Hold)(nil),                  // 30: atoll.v1.Hold
+	(*Brake)(nil),                 // 31: atoll.v1.Brake
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*BreakGlass)(nil),            // 33: atoll.v1.BreakGlass
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Ref)(nil),                   // 35: atoll.v1.Ref
+	(Outcome)(0),                  // 36: atoll.v1.Outcome
+	(*Override)(nil),              // 37: atoll.v1.Override
+	(*OverrideEnd)(nil),           // 38: atoll.v1.OverrideEnd
+	(*EndedOverride)(nil),         // 39: atoll.v1.EndedOverride
+	(*Position)(nil),              // 40: atoll.v1.Position
+	(*PodListing)(nil),            // 41: atoll.v1.PodListing
+	(*Prelude)(nil),               // 42: atoll.v1.Prelude
+	(RunState)(0),                 // 43: atoll.v1.RunState
+	(Standstill)(0),               // 44: atoll.v1.Standstill
+	(*DataTally)(nil),             // 45: atoll.v1.DataTally
+	(*SignedRevision)(nil),        // 46: atoll.v1.SignedRevision
+	(*CarriedInput)(nil),          // 47: atoll.v1.CarriedInput
+	(*OverrideInfo)(nil),          // 48: atoll.v1.OverrideInfo
+	(*LocalDrill)(nil),            // 49: atoll.v1.LocalDrill
+	(*Room)(nil),                  // 50: atoll.v1.Room
+	(*Job)(nil),                   // 51: atoll.v1.Job
 }
 var file_atoll_v1_courier_service_proto_depIdxs = []int32{
 	2,  // 0: atoll.v1.FollowResponse.summaries:type_name -> atoll.v1.Summary
-	27, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
-	28, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
-	29, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
-	30, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
-	31, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
-	32, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
-	33, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
-	34, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
-	35, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
-	36, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
-	5,  // 11: atoll.v1.Summary.health:type_name -> atoll.v1.Health
-	37, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
-	38, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
-	39, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
-	4,  // 15: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
-	3,  // 16: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
-	25, // 17: atoll.v1.Summary.restarts:type_name -> atoll.v1.Summary.RestartsEntry
-	26, // 18: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
-	40, // 19: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
-	41, // 20: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
-	30, // 21: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
-	42, // 22: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
-	19, // 23: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
-	43, // 24: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
-	6,  // 25: atoll.v1.Health.finished_jobs:type_name -> atoll.v1.FinishedJob
-	8,  // 26: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
-	33, // 27: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
-	44, // 28: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
-	34, // 29: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
-	44, // 30: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
-	9,  // 31: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
-	34, // 32: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
-	44, // 33: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
-	45, // 34: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
-	35, // 35: atoll.v1.Refill.override:type_name -> atoll.v1.Override
-	36, // 36: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
-	37, // 37: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
-	38, // 38: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
-	3,  // 39: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
-	27, // 40: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
-	17, // 41: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
-	33, // 42: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
-	18, // 43: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
-	46, // 44: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
-	44, // 45: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
-	34, // 46: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
-	32, // 47: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
-	32, // 48: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
-	47, // 49: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
-	23, // 50: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
-	48, // 51: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
-	49, // 52: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
-	0,  // 53: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
-	7,  // 54: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
-	11, // 55: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
-	13, // 56: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
-	15, // 57: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
-	20, // 58: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
-	22, // 59: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
-	1,  // 60: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
-	10, // 61: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
-	12, // 62: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
-	14, // 63: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
-	16, // 64: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
-	21, // 65: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
-	24, // 66: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
-	60, // [60:67] is the sub-list for method output_type
-	53, // [53:60] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	29, // 1: atoll.v1.FollowResponse.imports:type_name -> atoll.v1.Exports
+	30, // 2: atoll.v1.FollowResponse.hold:type_name -> atoll.v1.Hold
+	31, // 3: atoll.v1.FollowResponse.brake:type_name -> atoll.v1.Brake
+	32, // 4: atoll.v1.FollowResponse.clock:type_name -> google.protobuf.Timestamp
+	33, // 5: atoll.v1.FollowResponse.break_glass:type_name -> atoll.v1.BreakGlass
+	34, // 6: atoll.v1.FollowResponse.elapsed:type_name -> google.protobuf.Duration
+	35, // 7: atoll.v1.Summary.ref:type_name -> atoll.v1.Ref
+	36, // 8: atoll.v1.Summary.outcome:type_name -> atoll.v1.Outcome
+	37, // 9: atoll.v1.Summary.override:type_name -> atoll.v1.Override
+	38, // 10: atoll.v1.Summary.last_end:type_name -> atoll.v1.OverrideEnd
+	6,  // 11: atoll.v1.Summary.health:type_name -> atoll.v1.Health
+	39, // 12: atoll.v1.Summary.ended:type_name -> atoll.v1.EndedOverride
+	40, // 13: atoll.v1.Summary.fix_position:type_name -> atoll.v1.Position
+	41, // 14: atoll.v1.Summary.exported:type_name -> atoll.v1.PodListing
+	5,  // 15: atoll.v1.Summary.prelude:type_name -> atoll.v1.PreludeReport
+	4,  // 16: atoll.v1.Summary.work_done:type_name -> atoll.v1.WorkDone
+	26, // 17: atoll.v1.Summary.restarts:type_name -> atoll.v1.Summary.RestartsEntry
+	3,  // 18: atoll.v1.Summary.secrets:type_name -> atoll.v1.HeldSecrets
+	27, // 19: atoll.v1.HeldSecrets.revisions:type_name -> atoll.v1.HeldSecrets.RevisionsEntry
+	28, // 20: atoll.v1.WorkDone.jobs:type_name -> atoll.v1.WorkDone.JobsEntry
+	42, // 21: atoll.v1.WorkDone.prelude:type_name -> atoll.v1.Prelude
+	43, // 22: atoll.v1.PreludeReport.state:type_name -> atoll.v1.RunState
+	32, // 23: atoll.v1.Health.ready_since:type_name -> google.protobuf.Timestamp
+	44, // 24: atoll.v1.Health.standstill:type_name -> atoll.v1.Standstill
+	20, // 25: atoll.v1.Health.units:type_name -> atoll.v1.UnitHealth
+	45, // 26: atoll.v1.Health.data:type_name -> atoll.v1.DataTally
+	7,  // 27: atoll.v1.Health.finished_jobs:type_name -> atoll.v1.FinishedJob
+	9,  // 28: atoll.v1.DeliverRequest.deliveries:type_name -> atoll.v1.Delivery
+	35, // 29: atoll.v1.Delivery.ref:type_name -> atoll.v1.Ref
+	46, // 30: atoll.v1.Delivery.revision:type_name -> atoll.v1.SignedRevision
+	36, // 31: atoll.v1.Delivery.outcome:type_name -> atoll.v1.Outcome
+	46, // 32: atoll.v1.Delivery.revert_to:type_name -> atoll.v1.SignedRevision
+	10, // 33: atoll.v1.Delivery.refill:type_name -> atoll.v1.Refill
+	36, // 34: atoll.v1.Delivery.replaced_outcome:type_name -> atoll.v1.Outcome
+	46, // 35: atoll.v1.Delivery.prelude:type_name -> atoll.v1.SignedRevision
+	47, // 36: atoll.v1.Delivery.inputs:type_name -> atoll.v1.CarriedInput
+	37, // 37: atoll.v1.Refill.override:type_name -> atoll.v1.Override
+	38, // 38: atoll.v1.Refill.last_end:type_name -> atoll.v1.OverrideEnd
+	39, // 39: atoll.v1.Refill.ended:type_name -> atoll.v1.EndedOverride
+	40, // 40: atoll.v1.Refill.fix_position:type_name -> atoll.v1.Position
+	4,  // 41: atoll.v1.Refill.work_done:type_name -> atoll.v1.WorkDone
+	29, // 42: atoll.v1.ImportRequest.exports:type_name -> atoll.v1.Exports
+	18, // 43: atoll.v1.RecallResponse.objects:type_name -> atoll.v1.Recollection
+	35, // 44: atoll.v1.Recollection.ref:type_name -> atoll.v1.Ref
+	19, // 45: atoll.v1.Recollection.revisions:type_name -> atoll.v1.RecalledRevision
+	48, // 46: atoll.v1.Recollection.override:type_name -> atoll.v1.OverrideInfo
+	46, // 47: atoll.v1.RecalledRevision.signed:type_name -> atoll.v1.SignedRevision
+	36, // 48: atoll.v1.RecalledRevision.outcome:type_name -> atoll.v1.Outcome
+	34, // 49: atoll.v1.OrderDrillRequest.drain_for:type_name -> google.protobuf.Duration
+	34, // 50: atoll.v1.OrderDrillRequest.left:type_name -> google.protobuf.Duration
+	49, // 51: atoll.v1.OrderDrillResponse.drill:type_name -> atoll.v1.LocalDrill
+	24, // 52: atoll.v1.WhatIfRequest.pods:type_name -> atoll.v1.MorePods
+	50, // 53: atoll.v1.WhatIfResponse.room:type_name -> atoll.v1.Room
+	51, // 54: atoll.v1.WorkDone.JobsEntry.value:type_name -> atoll.v1.Job
+	0,  // 55: atoll.v1.CourierService.Follow:input_type -> atoll.v1.FollowRequest
+	8,  // 56: atoll.v1.CourierService.Deliver:input_type -> atoll.v1.DeliverRequest
+	12, // 57: atoll.v1.CourierService.Import:input_type -> atoll.v1.ImportRequest
+	14, // 58: atoll.v1.CourierService.Vouch:input_type -> atoll.v1.VouchRequest
+	16, // 59: atoll.v1.CourierService.Recall:input_type -> atoll.v1.RecallRequest
+	21, // 60: atoll.v1.CourierService.OrderDrill:input_type -> atoll.v1.OrderDrillRequest
+	23, // 61: atoll.v1.CourierService.WhatIf:input_type -> atoll.v1.WhatIfRequest
+	1,  // 62: atoll.v1.CourierService.Follow:output_type -> atoll.v1.FollowResponse
+	11, // 63: atoll.v1.CourierService.Deliver:output_type -> atoll.v1.DeliverResponse
+	13, // 64: atoll.v1.CourierService.Import:output_type -> atoll.v1.ImportResponse
+	15, // 65: atoll.v1.CourierService.Vouch:output_type -> atoll.v1.VouchResponse
+	17, // 66: atoll.v1.CourierService.Recall:output_type -> atoll.v1.RecallResponse
+	22, // 67: atoll.v1.CourierService.OrderDrill:output_type -> atoll.v1.OrderDrillResponse
+	25, // 68: atoll.v1.CourierService.WhatIf:output_type -> atoll.v1.WhatIfResponse
+	62, // [62:69] is the sub-list for method output_type
+	55, // [55:62] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_courier_service_proto_init() }
@@ -2169,7 +2234,7 @@ func file_atoll_v1_courier_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_courier_service_proto_rawDesc), len(file_atoll_v1_courier_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -408,7 +408,9 @@ type Rollout struct {
 	// Those of the last revision that completed, until the target has.
 	ProvenPodDigests []string `protobuf:"bytes,24,rep,name=proven_pod_digests,json=provenPodDigests,proto3" json:"proven_pod_digests,omitempty"`
 	// Absent unless a crash loop of new pods may fail the target after it has completed.
-	Watch         *Watch `protobuf:"bytes,25,opt,name=watch,proto3" json:"watch,omitempty"`
+	Watch *Watch `protobuf:"bytes,25,opt,name=watch,proto3" json:"watch,omitempty"`
+	// Kept from one revision to the next, until one that has its secrets has reached every location.
+	Rotation      *Rotation `protobuf:"bytes,26,opt,name=rotation,proto3" json:"rotation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -618,6 +620,225 @@ func (x *Rollout) GetWatch() *Watch {
 	return nil
 }
 
+func (x *Rollout) GetRotation() *Rotation {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
+// A Rotation takes new secrets to a stage's pods on whichever revisions they run, while the newest cannot bring them.
+// Each of its maps of numbers holds revisions of secrets, by name.
+type Rotation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those on their way, with those that are proven.
+	Secrets map[string]uint64 `protobuf:"bytes,1,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Those that have run well, to which a failure returns.
+	Proven map[string]uint64 `protobuf:"bytes,2,rep,name=proven,proto3" json:"proven,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Those that were taken back, and why the last was.
+	Failed  map[string]uint64 `protobuf:"bytes,3,rep,name=failed,proto3" json:"failed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Failure string            `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// How long the first location with new pods must stay ready, and whether it has.
+	Soak   *durationpb.Duration `protobuf:"bytes,5,opt,name=soak,proto3" json:"soak,omitempty"`
+	Soaked bool                 `protobuf:"varint,6,opt,name=soaked,proto3" json:"soaked,omitempty"`
+	// Whether it waits for none of the locations that are in contact.
+	Settled       bool                         `protobuf:"varint,7,opt,name=settled,proto3" json:"settled,omitempty"`
+	Locations     map[string]*RotationProgress `protobuf:"bytes,8,rep,name=locations,proto3" json:"locations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rotation) Reset() {
+	*x = Rotation{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rotation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rotation) ProtoMessage() {}
+
+func (x *Rotation) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rotation.ProtoReflect.Descriptor instead.
+func (*Rotation) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Rotation) GetSecrets() map[string]uint64 {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Rotation) GetProven() map[string]uint64 {
+	if x != nil {
+		return x.Proven
+	}
+	return nil
+}
+
+func (x *Rotation) GetFailed() map[string]uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
+}
+
+func (x *Rotation) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *Rotation) GetSoak() *durationpb.Duration {
+	if x != nil {
+		return x.Soak
+	}
+	return nil
+}
+
+func (x *Rotation) GetSoaked() bool {
+	if x != nil {
+		return x.Soaked
+	}
+	return false
+}
+
+func (x *Rotation) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
+func (x *Rotation) GetLocations() map[string]*RotationProgress {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+// RotationProgress is how far one location has come with a rotation.
+type RotationProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the courier is to deliver, in place of any older revisions that the stage's revision names.
+	Secrets map[string]uint64 `protobuf:"bytes,1,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The secrets that it is not to get, since they lack a key that its revision uses.
+	Withheld []string `protobuf:"bytes,2,rep,name=withheld,proto3" json:"withheld,omitempty"`
+	Released bool     `protobuf:"varint,3,opt,name=released,proto3" json:"released,omitempty"`
+	// While the rotation waits for its evidence: the id of the base that ran well there before.
+	TrialOf string `protobuf:"bytes,4,opt,name=trial_of,json=trialOf,proto3" json:"trial_of,omitempty"`
+	// As in LocationProgress.
+	Soak          *Stopwatch             `protobuf:"bytes,5,opt,name=soak,proto3" json:"soak,omitempty"`
+	ReadySince    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
+	Stall         *Stopwatch             `protobuf:"bytes,7,opt,name=stall,proto3" json:"stall,omitempty"`
+	MostUpdated   uint32                 `protobuf:"varint,8,opt,name=most_updated,json=mostUpdated,proto3" json:"most_updated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotationProgress) Reset() {
+	*x = RotationProgress{}
+	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotationProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotationProgress) ProtoMessage() {}
+
+func (x *RotationProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotationProgress.ProtoReflect.Descriptor instead.
+func (*RotationProgress) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RotationProgress) GetSecrets() map[string]uint64 {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *RotationProgress) GetWithheld() []string {
+	if x != nil {
+		return x.Withheld
+	}
+	return nil
+}
+
+func (x *RotationProgress) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
+func (x *RotationProgress) GetTrialOf() string {
+	if x != nil {
+		return x.TrialOf
+	}
+	return ""
+}
+
+func (x *RotationProgress) GetSoak() *Stopwatch {
+	if x != nil {
+		return x.Soak
+	}
+	return nil
+}
+
+func (x *RotationProgress) GetReadySince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadySince
+	}
+	return nil
+}
+
+func (x *RotationProgress) GetStall() *Stopwatch {
+	if x != nil {
+		return x.Stall
+	}
+	return nil
+}
+
+func (x *RotationProgress) GetMostUpdated() uint32 {
+	if x != nil {
+		return x.MostUpdated
+	}
+	return 0
+}
+
 // A Watch keeps what it takes to undo a completion. Its end writes nothing.
 type Watch struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -634,7 +855,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +867,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[6]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +880,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{6}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Watch) GetDuration() *durationpb.Duration {
@@ -709,7 +930,7 @@ type BeforeProgress struct {
 
 func (x *BeforeProgress) Reset() {
 	*x = BeforeProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +942,7 @@ func (x *BeforeProgress) String() string {
 func (*BeforeProgress) ProtoMessage() {}
 
 func (x *BeforeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[7]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +955,7 @@ func (x *BeforeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeforeProgress.ProtoReflect.Descriptor instead.
 func (*BeforeProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{7}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BeforeProgress) GetJob() *Before {
@@ -779,7 +1000,7 @@ type StepProgress struct {
 
 func (x *StepProgress) Reset() {
 	*x = StepProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +1012,7 @@ func (x *StepProgress) String() string {
 func (*StepProgress) ProtoMessage() {}
 
 func (x *StepProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[8]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +1025,7 @@ func (x *StepProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepProgress.ProtoReflect.Descriptor instead.
 func (*StepProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{8}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StepProgress) GetStep() *Step {
@@ -884,7 +1105,7 @@ type LocationProgress struct {
 
 func (x *LocationProgress) Reset() {
 	*x = LocationProgress{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1117,7 @@ func (x *LocationProgress) String() string {
 func (*LocationProgress) ProtoMessage() {}
 
 func (x *LocationProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[9]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1130,7 @@ func (x *LocationProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationProgress.ProtoReflect.Descriptor instead.
 func (*LocationProgress) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{9}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LocationProgress) GetReleased() uint64 {
@@ -1046,7 +1267,7 @@ type Stopwatch struct {
 
 func (x *Stopwatch) Reset() {
 	*x = Stopwatch{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1279,7 @@ func (x *Stopwatch) String() string {
 func (*Stopwatch) ProtoMessage() {}
 
 func (x *Stopwatch) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[10]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1292,7 @@ func (x *Stopwatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopwatch.ProtoReflect.Descriptor instead.
 func (*Stopwatch) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{10}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Stopwatch) GetElapsed() *durationpb.Duration {
@@ -1105,7 +1326,7 @@ type Reckoning struct {
 
 func (x *Reckoning) Reset() {
 	*x = Reckoning{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1338,7 @@ func (x *Reckoning) String() string {
 func (*Reckoning) ProtoMessage() {}
 
 func (x *Reckoning) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[11]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1351,7 @@ func (x *Reckoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reckoning.ProtoReflect.Descriptor instead.
 func (*Reckoning) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{11}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Reckoning) GetRestoredEpoch() uint64 {
@@ -1161,7 +1382,7 @@ type Uptime struct {
 
 func (x *Uptime) Reset() {
 	*x = Uptime{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1394,7 @@ func (x *Uptime) String() string {
 func (*Uptime) ProtoMessage() {}
 
 func (x *Uptime) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[12]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1407,7 @@ func (x *Uptime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uptime.ProtoReflect.Descriptor instead.
 func (*Uptime) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{12}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Uptime) GetObjectId() string {
@@ -1247,7 +1468,7 @@ type DependencyGuard struct {
 
 func (x *DependencyGuard) Reset() {
 	*x = DependencyGuard{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1480,7 @@ func (x *DependencyGuard) String() string {
 func (*DependencyGuard) ProtoMessage() {}
 
 func (x *DependencyGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[13]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1493,7 @@ func (x *DependencyGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DependencyGuard.ProtoReflect.Descriptor instead.
 func (*DependencyGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{13}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{15}
 }
 
 // A KindGuard puts in order the writes of a custom kind's objects, and those of its registration and policy. Only its version matters.
@@ -1284,7 +1505,7 @@ type KindGuard struct {
 
 func (x *KindGuard) Reset() {
 	*x = KindGuard{}
-	mi := &file_atoll_v1_global_records_proto_msgTypes[14]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1517,7 @@ func (x *KindGuard) String() string {
 func (*KindGuard) ProtoMessage() {}
 
 func (x *KindGuard) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_global_records_proto_msgTypes[14]
+	mi := &file_atoll_v1_global_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1530,7 @@ func (x *KindGuard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KindGuard.ProtoReflect.Descriptor instead.
 func (*KindGuard) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{14}
+	return file_atoll_v1_global_records_proto_rawDescGZIP(), []int{16}
 }
 
 var File_atoll_v1_global_records_proto protoreflect.FileDescriptor
@@ -1339,7 +1560,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\arefusal\x18\x06 \x01(\v2\x11.atoll.v1.RefusalR\arefusal\"=\n" +
 	"\aRefusal\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc5\t\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf5\t\n" +
 	"\aRollout\x12\x1f\n" +
 	"\x03ref\x18\x01 \x01(\v2\r.atoll.v1.RefR\x03ref\x12*\n" +
 	"\x06target\x18\x02 \x01(\v2\x12.atoll.v1.RevisionR\x06target\x12*\n" +
@@ -1370,13 +1591,48 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\vpod_digests\x18\x17 \x03(\tR\n" +
 	"podDigests\x12,\n" +
 	"\x12proven_pod_digests\x18\x18 \x03(\tR\x10provenPodDigests\x12%\n" +
-	"\x05watch\x18\x19 \x01(\v2\x0f.atoll.v1.WatchR\x05watch\x1aX\n" +
+	"\x05watch\x18\x19 \x01(\v2\x0f.atoll.v1.WatchR\x05watch\x12.\n" +
+	"\brotation\x18\x1a \x01(\v2\x12.atoll.v1.RotationR\brotation\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x04\n" +
+	"\bRotation\x129\n" +
+	"\asecrets\x18\x01 \x03(\v2\x1f.atoll.v1.Rotation.SecretsEntryR\asecrets\x126\n" +
+	"\x06proven\x18\x02 \x03(\v2\x1e.atoll.v1.Rotation.ProvenEntryR\x06proven\x126\n" +
+	"\x06failed\x18\x03 \x03(\v2\x1e.atoll.v1.Rotation.FailedEntryR\x06failed\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\x12-\n" +
+	"\x04soak\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04soak\x12\x16\n" +
+	"\x06soaked\x18\x06 \x01(\bR\x06soaked\x12\x18\n" +
+	"\asettled\x18\a \x01(\bR\asettled\x12?\n" +
+	"\tlocations\x18\b \x03(\v2!.atoll.v1.Rotation.LocationsEntryR\tlocations\x1a:\n" +
+	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +
+	"\vProvenEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +
+	"\vFailedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1aX\n" +
+	"\x0eLocationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.RotationProgressR\x05value:\x028\x01\"\x98\x03\n" +
+	"\x10RotationProgress\x12A\n" +
+	"\asecrets\x18\x01 \x03(\v2'.atoll.v1.RotationProgress.SecretsEntryR\asecrets\x12\x1a\n" +
+	"\bwithheld\x18\x02 \x03(\tR\bwithheld\x12\x1a\n" +
+	"\breleased\x18\x03 \x01(\bR\breleased\x12\x19\n" +
+	"\btrial_of\x18\x04 \x01(\tR\atrialOf\x12'\n" +
+	"\x04soak\x18\x05 \x01(\v2\x13.atoll.v1.StopwatchR\x04soak\x12;\n" +
+	"\vready_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"readySince\x12)\n" +
+	"\x05stall\x18\a \x01(\v2\x13.atoll.v1.StopwatchR\x05stall\x12!\n" +
+	"\fmost_updated\x18\b \x01(\rR\vmostUpdated\x1a:\n" +
+	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x90\x03\n" +
 	"\x05Watch\x125\n" +
 	"\bduration\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bduration\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12%\n" +
@@ -1457,7 +1713,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -1465,83 +1721,101 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Report)(nil),                // 3: atoll.v1.Report
 	(*Refusal)(nil),               // 4: atoll.v1.Refusal
 	(*Rollout)(nil),               // 5: atoll.v1.Rollout
-	(*Watch)(nil),                 // 6: atoll.v1.Watch
-	(*BeforeProgress)(nil),        // 7: atoll.v1.BeforeProgress
-	(*StepProgress)(nil),          // 8: atoll.v1.StepProgress
-	(*LocationProgress)(nil),      // 9: atoll.v1.LocationProgress
-	(*Stopwatch)(nil),             // 10: atoll.v1.Stopwatch
-	(*Reckoning)(nil),             // 11: atoll.v1.Reckoning
-	(*Uptime)(nil),                // 12: atoll.v1.Uptime
-	(*DependencyGuard)(nil),       // 13: atoll.v1.DependencyGuard
-	(*KindGuard)(nil),             // 14: atoll.v1.KindGuard
-	nil,                           // 15: atoll.v1.Rollout.LocationsEntry
-	nil,                           // 16: atoll.v1.Rollout.LabelsEntry
-	nil,                           // 17: atoll.v1.Watch.ProvenEntry
-	nil,                           // 18: atoll.v1.Watch.RevertedFromEntry
-	nil,                           // 19: atoll.v1.Uptime.DownEntry
-	(*Location)(nil),              // 20: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 22: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 23: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 24: atoll.v1.Outcome
-	(*Summary)(nil),               // 25: atoll.v1.Summary
-	(*Ref)(nil),                   // 26: atoll.v1.Ref
-	(*Revision)(nil),              // 27: atoll.v1.Revision
-	(StageState)(0),               // 28: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(OnFailure)(0),                // 30: atoll.v1.OnFailure
-	(*Profile)(nil),               // 31: atoll.v1.Profile
-	(*Synced)(nil),                // 32: atoll.v1.Synced
-	(*Before)(nil),                // 33: atoll.v1.Before
-	(*Step)(nil),                  // 34: atoll.v1.Step
+	(*Rotation)(nil),              // 6: atoll.v1.Rotation
+	(*RotationProgress)(nil),      // 7: atoll.v1.RotationProgress
+	(*Watch)(nil),                 // 8: atoll.v1.Watch
+	(*BeforeProgress)(nil),        // 9: atoll.v1.BeforeProgress
+	(*StepProgress)(nil),          // 10: atoll.v1.StepProgress
+	(*LocationProgress)(nil),      // 11: atoll.v1.LocationProgress
+	(*Stopwatch)(nil),             // 12: atoll.v1.Stopwatch
+	(*Reckoning)(nil),             // 13: atoll.v1.Reckoning
+	(*Uptime)(nil),                // 14: atoll.v1.Uptime
+	(*DependencyGuard)(nil),       // 15: atoll.v1.DependencyGuard
+	(*KindGuard)(nil),             // 16: atoll.v1.KindGuard
+	nil,                           // 17: atoll.v1.Rollout.LocationsEntry
+	nil,                           // 18: atoll.v1.Rollout.LabelsEntry
+	nil,                           // 19: atoll.v1.Rotation.SecretsEntry
+	nil,                           // 20: atoll.v1.Rotation.ProvenEntry
+	nil,                           // 21: atoll.v1.Rotation.FailedEntry
+	nil,                           // 22: atoll.v1.Rotation.LocationsEntry
+	nil,                           // 23: atoll.v1.RotationProgress.SecretsEntry
+	nil,                           // 24: atoll.v1.Watch.ProvenEntry
+	nil,                           // 25: atoll.v1.Watch.RevertedFromEntry
+	nil,                           // 26: atoll.v1.Uptime.DownEntry
+	(*Location)(nil),              // 27: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 29: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 31: atoll.v1.Outcome
+	(*Summary)(nil),               // 32: atoll.v1.Summary
+	(*Ref)(nil),                   // 33: atoll.v1.Ref
+	(*Revision)(nil),              // 34: atoll.v1.Revision
+	(StageState)(0),               // 35: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(OnFailure)(0),                // 37: atoll.v1.OnFailure
+	(*Profile)(nil),               // 38: atoll.v1.Profile
+	(*Synced)(nil),                // 39: atoll.v1.Synced
+	(*Before)(nil),                // 40: atoll.v1.Before
+	(*Step)(nil),                  // 41: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	20, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	21, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	22, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	23, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	24, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	25, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	21, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	27, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	28, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	29, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	30, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	31, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	32, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	28, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	26, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	27, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	28, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	24, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
-	8,  // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	29, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	29, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	30, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
-	15, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
-	7,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
-	16, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
-	31, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
-	31, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
-	32, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
-	6,  // 22: atoll.v1.Rollout.watch:type_name -> atoll.v1.Watch
-	29, // 23: atoll.v1.Watch.duration:type_name -> google.protobuf.Duration
-	21, // 24: atoll.v1.Watch.until:type_name -> google.protobuf.Timestamp
-	17, // 25: atoll.v1.Watch.proven:type_name -> atoll.v1.Watch.ProvenEntry
-	18, // 26: atoll.v1.Watch.reverted_from:type_name -> atoll.v1.Watch.RevertedFromEntry
-	33, // 27: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	34, // 28: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	10, // 29: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	21, // 30: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	10, // 31: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	10, // 32: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	29, // 33: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	21, // 34: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	21, // 35: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
-	21, // 36: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
-	19, // 37: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
-	21, // 38: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
-	9,  // 39: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	29, // 40: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	33, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	34, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	35, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	31, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	10, // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
+	36, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	36, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	37, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	17, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
+	9,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
+	18, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
+	38, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
+	38, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
+	39, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
+	8,  // 22: atoll.v1.Rollout.watch:type_name -> atoll.v1.Watch
+	6,  // 23: atoll.v1.Rollout.rotation:type_name -> atoll.v1.Rotation
+	19, // 24: atoll.v1.Rotation.secrets:type_name -> atoll.v1.Rotation.SecretsEntry
+	20, // 25: atoll.v1.Rotation.proven:type_name -> atoll.v1.Rotation.ProvenEntry
+	21, // 26: atoll.v1.Rotation.failed:type_name -> atoll.v1.Rotation.FailedEntry
+	36, // 27: atoll.v1.Rotation.soak:type_name -> google.protobuf.Duration
+	22, // 28: atoll.v1.Rotation.locations:type_name -> atoll.v1.Rotation.LocationsEntry
+	23, // 29: atoll.v1.RotationProgress.secrets:type_name -> atoll.v1.RotationProgress.SecretsEntry
+	12, // 30: atoll.v1.RotationProgress.soak:type_name -> atoll.v1.Stopwatch
+	28, // 31: atoll.v1.RotationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	12, // 32: atoll.v1.RotationProgress.stall:type_name -> atoll.v1.Stopwatch
+	36, // 33: atoll.v1.Watch.duration:type_name -> google.protobuf.Duration
+	28, // 34: atoll.v1.Watch.until:type_name -> google.protobuf.Timestamp
+	24, // 35: atoll.v1.Watch.proven:type_name -> atoll.v1.Watch.ProvenEntry
+	25, // 36: atoll.v1.Watch.reverted_from:type_name -> atoll.v1.Watch.RevertedFromEntry
+	40, // 37: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	41, // 38: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	12, // 39: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	28, // 40: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	12, // 41: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	12, // 42: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	36, // 43: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	28, // 44: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	28, // 45: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
+	28, // 46: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
+	26, // 47: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
+	28, // 48: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
+	11, // 49: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	7,  // 50: atoll.v1.Rotation.LocationsEntry.value:type_name -> atoll.v1.RotationProgress
+	36, // 51: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -1556,14 +1830,14 @@ func file_atoll_v1_global_records_proto_init() {
 	file_atoll_v1_stage_proto_init()
 	file_atoll_v1_status_proto_init()
 	file_atoll_v1_tier_proto_init()
-	file_atoll_v1_global_records_proto_msgTypes[9].OneofWrappers = []any{}
+	file_atoll_v1_global_records_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -272,6 +272,8 @@ const (
 	EventType_EVENT_TYPE_SCALED EventType = 24
 	// Pods are changing to another version of data.
 	EventType_EVENT_TYPE_DATA_SWAPPED EventType = 25
+	// A secret is going ahead of a release, has arrived, or has been taken back.
+	EventType_EVENT_TYPE_ROTATION EventType = 26
 )
 
 // Enum value maps for EventType.
@@ -303,6 +305,7 @@ var (
 		23: "EVENT_TYPE_EVICTED",
 		24: "EVENT_TYPE_SCALED",
 		25: "EVENT_TYPE_DATA_SWAPPED",
+		26: "EVENT_TYPE_ROTATION",
 	}
 	EventType_value = map[string]int32{
 		"EVENT_TYPE_UNSPECIFIED":       0,
@@ -331,6 +334,7 @@ var (
 		"EVENT_TYPE_EVICTED":           23,
 		"EVENT_TYPE_SCALED":            24,
 		"EVENT_TYPE_DATA_SWAPPED":      25,
+		"EVENT_TYPE_ROTATION":          26,
 	}
 )
 
@@ -389,7 +393,9 @@ type Status struct {
 	CustomKind string     `protobuf:"bytes,15,opt,name=custom_kind,json=customKind,proto3" json:"custom_kind,omitempty"`
 	Provision  *Provision `protobuf:"bytes,16,opt,name=provision,proto3" json:"provision,omitempty"`
 	// From global, while the watch_for of a completed revision runs: when that ends.
-	WatchedUntil  *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=watched_until,json=watchedUntil,proto3" json:"watched_until,omitempty"`
+	WatchedUntil *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=watched_until,json=watchedUntil,proto3" json:"watched_until,omitempty"`
+	// From global: revisions of secrets and data that the newest revision lacks, or that are going ahead of it.
+	PendingInputs []*PendingInput `protobuf:"bytes,18,rep,name=pending_inputs,json=pendingInputs,proto3" json:"pending_inputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -543,6 +549,117 @@ func (x *Status) GetWatchedUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Status) GetPendingInputs() []*PendingInput {
+	if x != nil {
+		return x.PendingInputs
+	}
+	return nil
+}
+
+// A PendingInput is a revision of a secret or of data that no revision of the stage has brought to all of its pods.
+type PendingInput struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Kind     Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=atoll.v1.Kind" json:"kind,omitempty"`
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Revision uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Whether it is going to the pods on the revisions that they run. If not, it waits for the stage's next revision.
+	Rotating bool `protobuf:"varint,4,opt,name=rotating,proto3" json:"rotating,omitempty"`
+	// While it is: the locations that have it, those that are about to, and those that cannot take it for now.
+	Reached []string `protobuf:"bytes,5,rep,name=reached,proto3" json:"reached,omitempty"`
+	Waiting []string `protobuf:"bytes,6,rep,name=waiting,proto3" json:"waiting,omitempty"`
+	Skipped []string `protobuf:"bytes,7,rep,name=skipped,proto3" json:"skipped,omitempty"`
+	// Why it was taken back.
+	Failure       string `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingInput) Reset() {
+	*x = PendingInput{}
+	mi := &file_atoll_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingInput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingInput) ProtoMessage() {}
+
+func (x *PendingInput) ProtoReflect() protoreflect.Message {
+	mi := &file_atoll_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingInput.ProtoReflect.Descriptor instead.
+func (*PendingInput) Descriptor() ([]byte, []int) {
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PendingInput) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *PendingInput) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PendingInput) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *PendingInput) GetRotating() bool {
+	if x != nil {
+		return x.Rotating
+	}
+	return false
+}
+
+func (x *PendingInput) GetReached() []string {
+	if x != nil {
+		return x.Reached
+	}
+	return nil
+}
+
+func (x *PendingInput) GetWaiting() []string {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+func (x *PendingInput) GetSkipped() []string {
+	if x != nil {
+		return x.Skipped
+	}
+	return nil
+}
+
+func (x *PendingInput) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // LocationStatus describes an object in one location.
 type LocationStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -573,7 +690,7 @@ type LocationStatus struct {
 
 func (x *LocationStatus) Reset() {
 	*x = LocationStatus{}
-	mi := &file_atoll_v1_status_proto_msgTypes[1]
+	mi := &file_atoll_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +702,7 @@ func (x *LocationStatus) String() string {
 func (*LocationStatus) ProtoMessage() {}
 
 func (x *LocationStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_status_proto_msgTypes[1]
+	mi := &file_atoll_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +715,7 @@ func (x *LocationStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationStatus.ProtoReflect.Descriptor instead.
 func (*LocationStatus) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *LocationStatus) GetName() string {
@@ -710,7 +827,7 @@ type StepStatus struct {
 
 func (x *StepStatus) Reset() {
 	*x = StepStatus{}
-	mi := &file_atoll_v1_status_proto_msgTypes[2]
+	mi := &file_atoll_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +839,7 @@ func (x *StepStatus) String() string {
 func (*StepStatus) ProtoMessage() {}
 
 func (x *StepStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_status_proto_msgTypes[2]
+	mi := &file_atoll_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +852,7 @@ func (x *StepStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStatus.ProtoReflect.Descriptor instead.
 func (*StepStatus) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StepStatus) GetLocations() []string {
@@ -799,7 +916,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_atoll_v1_status_proto_msgTypes[3]
+	mi := &file_atoll_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +928,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_atoll_v1_status_proto_msgTypes[3]
+	mi := &file_atoll_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +941,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_atoll_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_atoll_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -887,7 +1004,7 @@ var File_atoll_v1_status_proto protoreflect.FileDescriptor
 
 const file_atoll_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\x05\n" +
+	"\x15atoll/v1/status.proto\x12\batoll.v1\x1a\x15atoll/v1/access.proto\x1a\x15atoll/v1/custom.proto\x1a\x13atoll/v1/data.proto\x1a\x17atoll/v1/revision.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x06\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x1a\n" +
@@ -908,10 +1025,20 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\vcustom_kind\x18\x0f \x01(\tR\n" +
 	"customKind\x121\n" +
 	"\tprovision\x18\x10 \x01(\v2\x13.atoll.v1.ProvisionR\tprovision\x12?\n" +
-	"\rwatched_until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\fwatchedUntil\x1a9\n" +
+	"\rwatched_until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\fwatchedUntil\x12=\n" +
+	"\x0epending_inputs\x18\x12 \x03(\v2\x16.atoll.v1.PendingInputR\rpendingInputs\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd7\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
+	"\fPendingInput\x12\"\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x1a\n" +
+	"\brotating\x18\x04 \x01(\bR\brotating\x12\x18\n" +
+	"\areached\x18\x05 \x03(\tR\areached\x12\x18\n" +
+	"\awaiting\x18\x06 \x03(\tR\awaiting\x12\x18\n" +
+	"\askipped\x18\a \x03(\tR\askipped\x12\x18\n" +
+	"\afailure\x18\b \x01(\tR\afailure\"\xd7\x03\n" +
 	"\x0eLocationStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.atoll.v1.LocationStateR\x05state\x12\x1a\n" +
@@ -977,7 +1104,7 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x12STEP_STATE_ROLLING\x10\x03\x12\x15\n" +
 	"\x11STEP_STATE_PAUSED\x10\x04\x12\x15\n" +
 	"\x11STEP_STATE_PASSED\x10\x05\x12\x15\n" +
-	"\x11STEP_STATE_FAILED\x10\x06*\xc5\x05\n" +
+	"\x11STEP_STATE_FAILED\x10\x06*\xde\x05\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14EVENT_TYPE_COMMITTED\x10\x01\x12\x19\n" +
@@ -1005,7 +1132,8 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x14EVENT_TYPE_RECOVERED\x10\x16\x12\x16\n" +
 	"\x12EVENT_TYPE_EVICTED\x10\x17\x12\x15\n" +
 	"\x11EVENT_TYPE_SCALED\x10\x18\x12\x1b\n" +
-	"\x17EVENT_TYPE_DATA_SWAPPED\x10\x19B9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
+	"\x17EVENT_TYPE_DATA_SWAPPED\x10\x19\x12\x17\n" +
+	"\x13EVENT_TYPE_ROTATION\x10\x1aB9Z7github.com/atoll-platform/atoll/protos/atoll/v1;atollv1b\x06proto3"
 
 var (
 	file_atoll_v1_status_proto_rawDescOnce sync.Once
@@ -1020,51 +1148,55 @@ func file_atoll_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_atoll_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_atoll_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_atoll_v1_status_proto_goTypes = []any{
 	(StageState)(0),               // 0: atoll.v1.StageState
 	(LocationState)(0),            // 1: atoll.v1.LocationState
 	(StepState)(0),                // 2: atoll.v1.StepState
 	(EventType)(0),                // 3: atoll.v1.EventType
 	(*Status)(nil),                // 4: atoll.v1.Status
-	(*LocationStatus)(nil),        // 5: atoll.v1.LocationStatus
-	(*StepStatus)(nil),            // 6: atoll.v1.StepStatus
-	(*Event)(nil),                 // 7: atoll.v1.Event
-	nil,                           // 8: atoll.v1.Status.LabelsEntry
-	(*Origin)(nil),                // 9: atoll.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*Input)(nil),                 // 11: atoll.v1.Input
-	(*BreakGlass)(nil),            // 12: atoll.v1.BreakGlass
-	(*Provision)(nil),             // 13: atoll.v1.Provision
-	(*OverrideInfo)(nil),          // 14: atoll.v1.OverrideInfo
-	(*Ref)(nil),                   // 15: atoll.v1.Ref
-	(*DataTally)(nil),             // 16: atoll.v1.DataTally
-	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*PendingInput)(nil),          // 5: atoll.v1.PendingInput
+	(*LocationStatus)(nil),        // 6: atoll.v1.LocationStatus
+	(*StepStatus)(nil),            // 7: atoll.v1.StepStatus
+	(*Event)(nil),                 // 8: atoll.v1.Event
+	nil,                           // 9: atoll.v1.Status.LabelsEntry
+	(*Origin)(nil),                // 10: atoll.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*Input)(nil),                 // 12: atoll.v1.Input
+	(*BreakGlass)(nil),            // 13: atoll.v1.BreakGlass
+	(*Provision)(nil),             // 14: atoll.v1.Provision
+	(Kind)(0),                     // 15: atoll.v1.Kind
+	(*OverrideInfo)(nil),          // 16: atoll.v1.OverrideInfo
+	(*Ref)(nil),                   // 17: atoll.v1.Ref
+	(*DataTally)(nil),             // 18: atoll.v1.DataTally
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
 }
 var file_atoll_v1_status_proto_depIdxs = []int32{
 	0,  // 0: atoll.v1.Status.state:type_name -> atoll.v1.StageState
-	5,  // 1: atoll.v1.Status.locations:type_name -> atoll.v1.LocationStatus
-	9,  // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
-	10, // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
-	8,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
-	11, // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
-	12, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
-	13, // 7: atoll.v1.Status.provision:type_name -> atoll.v1.Provision
-	10, // 8: atoll.v1.Status.watched_until:type_name -> google.protobuf.Timestamp
-	1,  // 9: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
-	10, // 10: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
-	14, // 11: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
-	15, // 12: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
-	16, // 13: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
-	2,  // 14: atoll.v1.StepStatus.state:type_name -> atoll.v1.StepState
-	17, // 15: atoll.v1.StepStatus.soak:type_name -> google.protobuf.Duration
-	10, // 16: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
-	3,  // 17: atoll.v1.Event.type:type_name -> atoll.v1.EventType
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	6,  // 1: atoll.v1.Status.locations:type_name -> atoll.v1.LocationStatus
+	10, // 2: atoll.v1.Status.origin:type_name -> atoll.v1.Origin
+	11, // 3: atoll.v1.Status.time:type_name -> google.protobuf.Timestamp
+	9,  // 4: atoll.v1.Status.labels:type_name -> atoll.v1.Status.LabelsEntry
+	12, // 5: atoll.v1.Status.inputs:type_name -> atoll.v1.Input
+	13, // 6: atoll.v1.Status.break_glass:type_name -> atoll.v1.BreakGlass
+	14, // 7: atoll.v1.Status.provision:type_name -> atoll.v1.Provision
+	11, // 8: atoll.v1.Status.watched_until:type_name -> google.protobuf.Timestamp
+	5,  // 9: atoll.v1.Status.pending_inputs:type_name -> atoll.v1.PendingInput
+	15, // 10: atoll.v1.PendingInput.kind:type_name -> atoll.v1.Kind
+	1,  // 11: atoll.v1.LocationStatus.state:type_name -> atoll.v1.LocationState
+	11, // 12: atoll.v1.LocationStatus.last_seen:type_name -> google.protobuf.Timestamp
+	16, // 13: atoll.v1.LocationStatus.override:type_name -> atoll.v1.OverrideInfo
+	17, // 14: atoll.v1.LocationStatus.overridden_inputs:type_name -> atoll.v1.Ref
+	18, // 15: atoll.v1.LocationStatus.data:type_name -> atoll.v1.DataTally
+	2,  // 16: atoll.v1.StepStatus.state:type_name -> atoll.v1.StepState
+	19, // 17: atoll.v1.StepStatus.soak:type_name -> google.protobuf.Duration
+	11, // 18: atoll.v1.Event.time:type_name -> google.protobuf.Timestamp
+	3,  // 19: atoll.v1.Event.type:type_name -> atoll.v1.EventType
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_status_proto_init() }
@@ -1082,7 +1214,7 @@ func file_atoll_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_status_proto_rawDesc), len(file_atoll_v1_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,304 @@
+package planner
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/atoll-platform/atoll/pkg/spec"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+// Rotate returns a rollout whose rotation has some new revisions of secrets, and begins again at the first step.
+// withheld names those that a location cannot use.
+func Rotate(
+	rollout *pb.Rollout, reports Reports, secrets map[string]uint64, withheld map[string][]string, soak time.Duration,
+) (*pb.Rollout, *pb.Event) {
+	r, was := proto.CloneOf(rollout), proto.CloneOf(rollout.GetRotation())
+	r.Rotation = &pb.Rotation{
+		Secrets: merged(was.GetSecrets(), secrets), Proven: was.GetProven(), Failed: was.GetFailed(),
+		Failure: was.GetFailure(), Soak: durationpb.New(soak), Locations: map[string]*pb.RotationProgress{},
+	}
+	maps.DeleteFunc(r.Rotation.Failed, func(name string, _ uint64) bool { return secrets[name] != 0 })
+	for name := range r.GetLocations() {
+		earlier := was.GetLocations()[name]
+		progress := &pb.RotationProgress{Secrets: merged(earlier.GetSecrets()), TrialOf: earlier.GetTrialOf()}
+		stillWithheld := slices.DeleteFunc(earlier.GetWithheld(), func(secret string) bool { return secrets[secret] != 0 })
+		progress.Withheld = slices.Concat(stillWithheld, withheld[name])
+		for secret := range secrets {
+			// It keeps what it has until its turn, even if global has forgotten giving it that.
+			if held := heldBy(reports[name])[secret]; held != 0 {
+				progress.Secrets[secret] = max(held, progress.Secrets[secret])
+			}
+		}
+		r.Rotation.Locations[name] = progress
+	}
+	message := describeSecrets(secrets) + " goes to the pods on the revisions that they run"
+	return r, &pb.Event{Type: pb.EventType_EVENT_TYPE_ROTATION, Revision: number(r), Message: message}
+}
+
+// Rotating reports whether a rotation is waiting for a location that is in contact.
+func Rotating(r *pb.Rollout) bool { return r.GetRotation() != nil && !r.GetRotation().GetSettled() }
+
+// AwaitsLocations reports whether a change of contact with a location can affect a rollout.
+func AwaitsLocations(r *pb.Rollout) bool { return Unfinished(r) || r.GetRotation() != nil }
+
+// PinnedSecrets returns the revisions of the secrets that a revision names, by name.
+func PinnedSecrets(revision *pb.Revision) map[string]uint64 {
+	pinned := map[string]uint64{}
+	for _, input := range revision.GetInputs() {
+		if input.GetKind() == pb.Kind_KIND_SECRET {
+			pinned[input.GetName()] = input.GetRevision()
+		}
+	}
+	return pinned
+}
+
+func heldBy(report *pb.Report) map[string]uint64 {
+	return report.GetSummary().GetSecrets().GetRevisions()
+}
+
+// merged returns a new map, in which later ones win.
+func merged(all ...map[string]uint64) map[string]uint64 {
+	result := map[string]uint64{}
+	for _, one := range all {
+		maps.Copy(result, one)
+	}
+	return result
+}
+
+func describeSecrets(secrets map[string]uint64) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		parts = append(parts, fmt.Sprintf("revision %d of secret %s", secrets[name], name))
+	}
+	return strings.Join(parts, " with ")
+}
+
+// unproven returns the secrets that are on trial.
+func unproven(rotation *pb.Rotation) map[string]uint64 {
+	secrets := merged(rotation.GetSecrets())
+	maps.DeleteFunc(secrets, func(name string, number uint64) bool { return rotation.GetProven()[name] == number })
+	return secrets
+}
+
+// allowed returns those of some secrets that a location may have.
+func allowed(progress *pb.RotationProgress, secrets map[string]uint64) map[string]uint64 {
+	secrets = merged(secrets)
+	maps.DeleteFunc(secrets, func(name string, _ uint64) bool { return slices.Contains(progress.GetWithheld(), name) })
+	return secrets
+}
+
+// lacks reports whether a location holds an older revision of any of some secrets.
+func (l location) lacks(secrets map[string]uint64) bool {
+	for name, held := range heldBy(l.report) {
+		if held < secrets[name] {
+			return true
+		}
+	}
+	return false
+}
+
+// rotate takes the rotation through the rollout's steps. It heeds no pause and no approval, which are about the
+// target. A location that is out of contact holds up no other, and has its turn when it returns.
+func (p *pass) rotate() {
+	rotation := p.r.GetRotation()
+	if rotation == nil {
+		return
+	}
+	for _, step := range p.r.GetSteps() {
+		waiting := false
+		for _, name := range step.GetStep().GetLocations() {
+			passed, failure := p.rotateIn(locate(p.r, p.e, name))
+			if failure != "" {
+				p.failRotation(name, failure)
+				return
+			}
+			waiting = waiting || !passed
+		}
+		if waiting {
+			rotation.Settled = false
+			return
+		}
+	}
+	rotation.Settled = true
+	if onTrial := unproven(rotation); rotation.GetSoaked() && len(onTrial) > 0 {
+		rotation.Proven = merged(rotation.GetSecrets())
+		p.record(pb.EventType_EVENT_TYPE_ROTATION, "", "%s has reached every location in contact", describeSecrets(onTrial))
+	}
+}
+
+// rotateIn gives a location its turn. Only one whose pods were well before, and are replaced, can speak for a secret.
+func (p *pass) rotateIn(l location) (passed bool, failure string) {
+	rotation := p.r.GetRotation()
+	if rotation.GetLocations()[l.name] == nil { // The stage has come here since.
+		rotation.Locations = withEntry(rotation.GetLocations(), l.name)
+	}
+	progress, base := rotation.GetLocations()[l.name], l.report.GetSummary().GetRevisionId()
+	progress.Soak = inContact(progress.GetSoak(), l.contact, p.e.Term)
+	progress.Stall = inContact(progress.GetStall(), l.contact, p.e.Term)
+	if !l.contact.Connected {
+		return true, ""
+	}
+	if !progress.GetReleased() {
+		progress.Released, progress.Secrets = true, merged(progress.GetSecrets(), allowed(progress, rotation.GetSecrets()))
+		if l.lacks(allowed(progress, unproven(rotation))) && l.health().GetSettled() {
+			progress.TrialOf = base
+		}
+	}
+	if progress.GetTrialOf() == base && base != "" && l.standing != halted && l.standing != ahead {
+		if passed, failure = p.trySecrets(l, progress); !passed {
+			return false, failure
+		}
+		rotation.Soaked = true
+	}
+	rotation.Locations[l.name] = &pb.RotationProgress{
+		Secrets: progress.GetSecrets(), Withheld: progress.GetWithheld(), Released: true,
+	}
+	return true, ""
+}
+
+func withEntry(locations map[string]*pb.RotationProgress, name string) map[string]*pb.RotationProgress {
+	entries := map[string]*pb.RotationProgress{name: {}}
+	maps.Copy(entries, locations)
+	return entries
+}
+
+// trySecrets waits until a location is ready with its new secrets, and the first such location has soaked.
+func (p *pass) trySecrets(l location, progress *pb.RotationProgress) (passed bool, failure string) {
+	health, arrived := l.health(), !l.lacks(progress.GetSecrets())
+	if arrived && health.GetCrashLoop() {
+		return false, crashed(l)
+	}
+	if arrived && health.GetUpdated() > progress.GetMostUpdated() {
+		progress.MostUpdated, progress.Stall = health.GetUpdated(), nil
+	}
+	var soak time.Duration
+	if !p.r.GetRotation().GetSoaked() {
+		soak = p.r.GetRotation().GetSoak().AsDuration()
+	}
+
+	ready := arrived && health.GetSettled()
+	if !ready || !proto.Equal(health.GetReadySince(), progress.GetReadySince()) {
+		progress.Soak, progress.ReadySince = nil, health.GetReadySince()
+	}
+	if ready {
+		progress.Soak = started(progress.GetSoak(), p.e)
+		if readAt(progress.GetSoak(), l.contact.LastSeen) >= soak {
+			return true, ""
+		}
+		p.recheckIn(soak - readAt(progress.GetSoak(), p.e.Now))
+	}
+
+	// This runs through the soak too, so that pods which keep beginning it again run out of time.
+	progress.Stall = started(progress.GetStall(), p.e)
+	deadline := p.r.GetProgressDeadline().AsDuration()
+	if readAt(progress.GetStall(), l.contact.LastSeen) >= deadline+soak {
+		return false, "it made no progress for " + spec.FormatDuration(deadline) + parenthesis(health.GetReason())
+	}
+	p.recheckIn(deadline + soak - readAt(progress.GetStall(), p.e.Now))
+	return false, ""
+}
+
+func (p *pass) failRotation(location, why string) {
+	rotation := p.r.GetRotation()
+	onTrial := unproven(rotation)
+	rotation.Failed, rotation.Failure = merged(rotation.GetFailed(), onTrial), fmt.Sprintf("in %s, %s", location, why)
+	takeBack(rotation)
+	p.record(pb.EventType_EVENT_TYPE_ROTATION, location, "%s is taken back: %s", describeSecrets(onTrial), rotation.GetFailure())
+}
+
+// takeBack returns every location to the secrets that are proven, or else to those that its revision names.
+func takeBack(rotation *pb.Rotation) {
+	rotation.Secrets, rotation.Settled = merged(rotation.GetProven()), true
+	for name, progress := range rotation.GetLocations() {
+		rotation.Locations[name] = &pb.RotationProgress{
+			Secrets: allowed(progress, rotation.GetProven()), Withheld: progress.GetWithheld(), Released: true,
+		}
+	}
+}
+
+// restartRotation is for a target that has failed. A secret on trial may be the cause, and must not spoil the
+// rollback. One that was taken back may have been blamed for the target's fault. Both are tried again afterwards.
+func (p *pass) restartRotation() {
+	if rotation := p.r.GetRotation(); rotation != nil {
+		rotation.Failed, rotation.Failure = nil, ""
+		takeBack(rotation)
+	}
+}
+
+// suspectsSecret reports whether trouble in a location is laid to a rotation, and not to the target.
+func (p *pass) suspectsSecret(l location) bool {
+	rotation := p.r.GetRotation()
+	if rotation == nil {
+		return false
+	}
+	pinned := PinnedSecrets(p.r.GetTarget())
+	for name, held := range heldBy(l.report) {
+		onTrial := !rotation.GetSettled() && held > rotation.GetProven()[name]
+		if held > pinned[name] && (held == rotation.GetFailed()[name] || onTrial && rotation.GetSecrets()[name] != 0) {
+			return true
+		}
+	}
+	return false
+}
+
+// recordsRotation reports whether all that a revision changes is secrets which a rotation has proven already.
+func recordsRotation(previous *pb.Rollout, target *pb.Revision) bool {
+	if target.GetInfo().GetCause() != pb.Cause_CAUSE_SECRET || previous.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+		return false
+	}
+	return !slices.ContainsFunc(target.GetInputs(), func(input *pb.Input) bool {
+		unchanged := input.GetRevision() == spec.Find(previous.GetTarget().GetInputs(), input).GetRevision()
+		proven := input.GetKind() == pb.Kind_KIND_SECRET && previous.GetRotation().GetProven()[input.GetName()] == input.GetRevision()
+		return !unchanged && !proven
+	})
+}
+
+// endRotation forgets one that has nothing left to add to the target, once that runs everywhere.
+func (p *pass) endRotation() {
+	rotation := p.r.GetRotation()
+	if rotation == nil || p.r.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED || Unfinished(p.r) {
+		return
+	}
+	for name, pinned := range PinnedSecrets(p.r.GetTarget()) {
+		if pinned < max(rotation.GetSecrets()[name], rotation.GetFailed()[name]) {
+			return
+		}
+	}
+	p.r.Rotation = nil
+}
+
+// rotatingSecrets describes a rollout's rotation for its users.
+func rotatingSecrets(r *pb.Rollout, e Evidence) (all []*pb.PendingInput) {
+	rotation := r.GetRotation()
+	secrets := merged(rotation.GetSecrets(), rotation.GetFailed())
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		pending := &pb.PendingInput{Kind: pb.Kind_KIND_SECRET, Name: name, Revision: secrets[name]}
+		all = append(all, pending)
+		if rotation.GetFailed()[name] != 0 {
+			pending.Failure = rotation.GetFailure()
+			continue
+		}
+		pending.Rotating = true
+		for _, location := range shown(r, e) {
+			l, progress := locate(r, e, location), rotation.GetLocations()[location]
+			held, silent := heldBy(l.report)[name], l.report.GetSummary().GetSecrets() == nil
+			switch {
+			case l.report.GetSummary().GetRevision() == 0, held == 0 && !silent: // It has no use for the secret.
+			case held >= secrets[name] && (progress.GetTrialOf() == "" || !l.contact.Connected):
+				pending.Reached = append(pending.Reached, location)
+			case silent || !l.contact.Connected || l.standing == ahead || slices.Contains(progress.GetWithheld(), name):
+				pending.Skipped = append(pending.Skipped, location)
+			default:
+				pending.Waiting = append(pending.Waiting, location)
+			}
+		}
+	}
+	return all
+}
