@@ -174,6 +174,19 @@ func (w *world) release(a *app) {
 	w.apply(a)
 }
 
+// stumble makes a bad release of another size over one that has completed, and rolls it back.
+func (w *world) stumble(a *app) {
+	w.quiesce()
+	w.conclude(a)
+	s := pick(w, a.services...)
+	s.unit = proto.CloneOf(s.unit)
+	badVersion(w, s.unit)
+	resize(w, s.unit)
+	w.apply(a)
+	w.quiesce()
+	w.conclude(a)
+}
+
 func (w *world) restart(a *app) {
 	pick(w, a.services...).generation++
 	w.apply(a)

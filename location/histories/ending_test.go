@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
@@ -68,7 +69,7 @@ func (j *judge) endOfService(s *service) bool {
 	// Each slot that has yet to get its pod is named by what it is pinned to, if anything.
 	movable, lacking := 0, 0
 	for _, slot := range j.slotsOf(s, replicas) {
-		inSlot := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.Pod) bool { return slotOf(pod) != slot.name })
+		inSlot := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.Pod) bool { return !slot.has(pod) })
 		if slices.ContainsFunc(inSlot, inOrder) {
 			continue
 		}
@@ -111,6 +112,11 @@ func (j *judge) checkGrowth(s *service, replicas int, pods []*pb.Pod) {
 
 type slot struct{ name, pin string }
 
+// has also takes a daemon's pod for that of the service that the daemon has become.
+func (s slot) has(pod *pb.Pod) bool {
+	return s.name == slotOf(pod) || s.name+pod.GetForHost() == slotOf(pod)
+}
+
 func (j *judge) slotsOf(s *service, replicas int) (slots []slot) {
 	if s.set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 		for _, h := range j.hosts {
@@ -142,13 +148,14 @@ func (j *judge) fits(s *service, pin string, leaving *pb.Pod) bool {
 func (j *judge) isCrowded(s *service, h *host, leaving *pb.Pod) bool {
 	onHost, inRack := uint32(0), uint32(0)
 	for _, pod := range j.podsOfService(s) {
-		if pod == leaving || pod.GetHost() == "" || !upToDate(s, pod) || spec.Finished(pod.GetStatus()) {
+		other := j.host(cmp.Or(pod.GetHost(), pod.GetClaimedHost()))
+		if pod == leaving || other == nil || !upToDate(s, pod) || spec.Finished(pod.GetStatus()) {
 			continue
 		}
-		if pod.GetHost() == h.name {
+		if other == h {
 			onHost++
 		}
-		if j.host(pod.GetHost()).offer.GetRack() == h.offer.GetRack() {
+		if other.offer.GetRack() == h.offer.GetRack() {
 			inRack++
 		}
 	}

@@ -130,8 +130,10 @@ func (w *world) quiesce() {
 func (w *world) disturb() {
 	a, h := pick(w, w.apps...), pick(w, w.hosts...)
 	switch roll := w.random.IntN(100); {
-	case roll < 30:
+	case roll < 25:
 		w.release(a)
+	case roll < 30:
+		w.stumble(a)
 	case roll < 50:
 		w.conclude(a)
 	case roll < 53:

@@ -203,7 +203,7 @@ func (j *judge) isSpent(pod *pb.Pod) bool {
 func (j *judge) isOfNoUse(pod *pb.Pod) bool {
 	s, h := j.serviceOf(pod), j.host(pod.GetHost())
 	if h == nil {
-		return j.isCrowded(s, j.host(pod.GetClaimedHost()), j.pod(pod.GetHandover().GetFrom()))
+		return !upToDate(s, pod) && j.isCrowded(s, j.host(pod.GetClaimedHost()), j.pod(pod.GetHandover().GetFrom()))
 	}
 	replicas, _ := j.wanted(s)
 	pods := j.podsOfService(s)
@@ -217,8 +217,11 @@ func (j *judge) isOfNoUse(pod *pb.Pod) bool {
 	if int(pod.GetIdentity().GetSlot()) < replicas && inSlot < 2 {
 		return false
 	}
-	// A slot that may not be doubled can take only its own pod's room.
-	return spec.Exclusive(s.set) || (h.state == ready && (h.draining || !j.fits(s, h.name, pod)))
+	if spec.Exclusive(s.set) {
+		return true // A slot that may not be doubled can take only its own pod's room.
+	}
+	contended := slices.ContainsFunc(j.store.pods, func(other *pb.Pod) bool { return other.GetClaimedHost() == h.name })
+	return h.state == ready && (h.draining || contended || !j.fits(s, h.name, pod))
 }
 
 func (j *judge) eviction(victim, preemptor *pb.Pod) {

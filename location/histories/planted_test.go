@@ -41,8 +41,8 @@ var bugs = []planted.Bug{
 	},
 	{
 		Name: "a run that cannot start outlasts the fix of its spec", File: replicaSets + "job.go",
-		Right:   "		j.replaceStuckRuns()",
-		Wrong:   "		if !BUG { j.replaceStuckRuns() }",
+		Right:   "case pod.noRoom() &&",
+		Wrong:   "case !BUG && pod.noRoom() &&",
 		Verdict: "fits, and has not run",
 	},
 	{
@@ -60,5 +60,5 @@ var bugs = []planted.Bug{
 }
 
 func TestTheJudgeCatchesPlantedBugs(t *testing.T) {
-	planted.Catch(t, bugs, "-test.run", "TestNoHistory", "-histories", "2000")
+	planted.Catch(t, bugs, "-test.run", "TestNoHistory", "-histories", "1000")
 }

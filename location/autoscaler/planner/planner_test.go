@@ -123,3 +123,14 @@ func TestASteadyLoadWithNoiseNeverTurnsTheCountRound(t *testing.T) {
 		}
 	}
 }
+
+func TestPodsBeyondTheCountAreNoLoad(t *testing.T) {
+	set := spec.ReplicaSet(&pb.Unit{
+		Replicas: new(uint32(2)), Containers: []*pb.Container{{}}, Autoscale: &pb.Autoscale{Max: new(uint32(6)), MemoryPercent: new(uint32(80))},
+	})
+	pod := Pod{Usage: &pb.Usage{MemoryBytes: 96 << 20}}
+	steady, surging := Measure(set, []Pod{pod, pod}, time.Time{}), Measure(set, []Pod{pod, pod, pod}, time.Time{})
+	if surging.Needed != steady.Needed || surging.Whole {
+		t.Errorf("two pods need %v, and with a third %+v", steady.Needed, surging)
+	}
+}

@@ -70,8 +70,11 @@ func (s *slots) heirs() map[string]Pod {
 func (s *slots) handOver(vs *vacancies, actions *Actions) {
 	heirs := s.heirs()
 	free := s.withinBudget(heirs)
-	// A slot that loses its heir is a vacancy only in the next pass, and may want the room of any pod.
+	// unsure means that some slot may turn out to be a vacancy in a later pass, and want the room of any pod.
 	unsure := s.withdraw(heirs, free, actions)
+	for id, heir := range heirs {
+		unsure = unsure || (s.onHosts[id].stopping() && !heir.claimed() && !heir.noRoom())
+	}
 
 	for _, pod := range s.unwanted {
 		if s.inherits(pod) && s.passOnClaim(pod, vs, actions) {
@@ -80,7 +83,8 @@ func (s *slots) handOver(vs *vacancies, actions *Actions) {
 	}
 	for _, pod := range s.stopping {
 		if _, hasHeir := heirs[pod.id()]; !hasHeir && !pod.finished() {
-			s.offer(pod, vs.choose(s, pod, true), vs, actions)
+			offered := s.offer(pod, vs.choose(s, pod, true), vs, actions)
+			unsure = unsure || offered
 		}
 	}
 
@@ -126,7 +130,7 @@ func (vs *vacancies) choose(s *slots, pod Pod, anySlot bool) *vacancy {
 	suits := func(v *vacancy) bool {
 		others := slices.ContainsFunc(v.occupants, func(occupant Pod) bool { return occupant.Pod != pod.Pod })
 		elsewhere := s.hosts != nil && s.hosts[v.slot] != cmp.Or(pod.GetHost(), pod.GetForHost())
-		return !v.taken && !others && !elsewhere && !s.evictions.delay(s.newPod(v), s.now)
+		return !v.taken && !(v.outbid && pod.stopping()) && !others && !elsewhere && !s.evictions.delay(s.newPod(v), s.now)
 	}
 	if own := vs.bySlot[pod.slot()]; own != nil && suits(own) {
 		return own
@@ -161,7 +165,9 @@ func (s *slots) offer(pod Pod, v *vacancy, vs *vacancies, actions *Actions) bool
 		}
 		actions.Stop = append(actions.Stop, Stop{Pod: v.pending.id(), Reason: "it has no room", Quiet: true})
 		create.Reason = "it is to have the room of " + pod.id()
-		vs.surge++
+		if !v.outbid || v.pending.GetHandover().GetBeside() {
+			vs.surge++
+		}
 	}
 	// Surge is first for the slots that nothing serves.
 	beside := len(v.occupants) == 0 && vs.surge > 0 && (!v.served || vs.surge > vs.unserved())

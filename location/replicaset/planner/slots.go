@@ -97,7 +97,7 @@ func (s *slots) givenUp(pod Pod) bool {
 	return pod.lost() && pod.stopping() && (pod.GetStop().GetAbandoned() || !s.set.GetKeep())
 }
 
-// A vacancy is a slot that needs a pod on a host, and has no heir on its way.
+// A vacancy is a slot that needs a pod on a host, and has no heir that is likely to get one.
 type vacancy struct {
 	slot uint32
 	// served means that an unwanted pod in the slot is ready, and reason says why a new one is made.
@@ -105,6 +105,8 @@ type vacancy struct {
 	reason string
 	// pending is the slot's holder, which has no host. Its record is nil if the slot has no holder.
 	pending Pod
+	// outbid means that it is the heir of a pod that is stopping, in vain. Only one that still runs can do better.
+	outbid bool
 	// occupants may be running in the slot, which may not be doubled.
 	occupants []Pod
 	// taken means that this plan has dealt with it.
@@ -132,15 +134,17 @@ func (s *slots) vacancies() *vacancies {
 	}
 	for slot := range s.set.GetReplicas() {
 		holder, held := s.holders[slot]
-		switch {
-		case held && holder.placed(), slices.Contains(barred, slot):
-		case held && s.predecessor(holder) != nil:
-			if !holder.GetHandover().GetBeside() {
-				vs.surge++ // It takes another's place, and adds nothing.
-			}
-		case held && holder.claimed():
-		default:
-			vs.bySlot[slot] = &vacancy{slot: slot, pending: holder, reason: "its slot is empty"}
+		if (held && holder.placed()) || slices.Contains(barred, slot) {
+			continue
+		}
+		predecessor := s.predecessor(holder)
+		if predecessor != nil && !holder.GetHandover().GetBeside() {
+			vs.surge++ // It takes another's place, and adds nothing.
+		}
+		// The room of a pod that is stopping may have been promised to the pod that evicted it.
+		outbid := predecessor != nil && predecessor.stopping() && holder.noRoom() && !predecessor.unconfirmed() && !predecessor.lost()
+		if outbid || (predecessor == nil && !holder.claimed()) {
+			vs.bySlot[slot] = &vacancy{slot: slot, pending: holder, outbid: outbid, reason: "its slot is empty"}
 			vs.list = append(vs.list, vs.bySlot[slot])
 		}
 	}
