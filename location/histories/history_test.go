@@ -186,7 +186,7 @@ func (w *world) giveUpOn(h *host) {
 	}
 	w.say("an operator gives up on %s", h.name)
 	for _, pod := range w.store.pods {
-		if pod.GetHost() == h.name && pod.GetForHost() == "" && !spec.Finished(pod.GetStatus()) {
+		if pod.GetHost() == h.name && !spec.Finished(pod.GetStatus()) {
 			w.abandon(idOf(pod))
 		}
 	}

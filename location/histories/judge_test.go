@@ -358,7 +358,8 @@ func (j *judge) hasRoom(pod *pb.Pod) bool {
 		return j.live(pod) && pod.GetStop() == nil
 	}
 	predecessor := j.pod(pod.GetHandover().GetFrom())
-	leaves := pod.GetStop() == nil && (predecessor == nil || (j.live(predecessor) && predecessor.GetStop() != nil))
+	gone := predecessor == nil || spec.Finished(predecessor.GetStatus())
+	leaves := pod.GetStop() == nil && (gone || (j.live(predecessor) && predecessor.GetStop() != nil))
 	return pod.GetHandover() != nil && pod.GetClaimedHost() != "" && j.host(pod.GetClaimedHost()).state != lost && leaves
 }
 

@@ -106,6 +106,8 @@ func (j *job) planPods() {
 		case pod.stopping():
 		case reason != "":
 			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: reason, KeepLogs: reason == runEnded})
+		case pod.GetIdentity().GetTemplate() != j.set.GetTemplate():
+			// Refusals are kept only for the present template, so this one would go from host to host without pause.
 		case pod.refused() && j.untilMove(pod, j.now) == 0:
 			refused = append(refused, pod)
 			j.actions.Stop = append(j.actions.Stop, Stop{Pod: pod.id(), Reason: pod.whyRefused()})
