@@ -11,7 +11,9 @@ import (
 )
 
 // returnFromTheFuture connects a host that has seen a later state of the store, and returns its snapshot.
-func (e *east) returnFromTheFuture(credentials *pki.Credentials, holdings *pb.Holdings, pods ...*pb.PodReport) *pb.Update {
+func (e *east) returnFromTheFuture(
+	credentials *pki.Credentials, holdings *pb.Holdings, pods ...*pb.PodReport,
+) *pb.Update {
 	h := e.connect(credentials, &pb.Position{Epoch: 1 << 40}, pods...)
 	h.next(func(r *pb.SessionResponse) bool { return r.GetInquiry() != nil })
 	h.answer(holdings)
@@ -29,7 +31,8 @@ func TestAPodWhoseStopOrderTheStoreHasLostIsNotAssignedAgain(t *testing.T) {
 			if stillThere {
 				holdings.Assignments = []*pb.Assignment{{Pod: pod, Stop: true}}
 			}
-			assigned := e.returnFromTheFuture(credentials, holdings, &pb.PodReport{Pod: pod, Status: ready}).GetAssignments()
+			report := &pb.PodReport{Pod: pod, Status: ready}
+			assigned := e.returnFromTheFuture(credentials, holdings, report).GetAssignments()
 			if (len(assigned) > 0) != stillThere || (stillThere && !assigned[0].GetStop()) {
 				t.Errorf("the host is sent %v", assigned)
 			}

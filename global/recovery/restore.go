@@ -44,7 +44,8 @@ func AfterRestore(ctx context.Context, shell *server.Shell, term *store.Term, ta
 	if err := term.CommitAll(ctx, changes); err != nil {
 		return err
 	}
-	shell.Log.Warn().Int("paused", paused).Msg(`the store was restored; "atoll recover" imports what the locations have had since`)
+	shell.Log.Warn().Int("paused", paused).
+		Msg(`the store was restored; "atoll recover" imports what the locations have had since`)
 
 	var change store.Change
 	tables.Reckonings.Swap(&change, reckoning, &pb.Reckoning{RestoredEpoch: epoch})

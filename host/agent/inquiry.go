@@ -33,7 +33,9 @@ func (a *agent) holdings(inquiry *pb.Inquiry) *pb.Holdings {
 		if stored == nil {
 			continue
 		}
-		assignment := &pb.Assignment{Pod: stored.GetPod(), Stop: halted(stored), KeepLogs: stored.GetHalt(), Volumes: stored.GetVolumes()}
+		assignment := &pb.Assignment{
+			Pod: stored.GetPod(), Stop: halted(stored), KeepLogs: stored.GetHalt(), Volumes: stored.GetVolumes(),
+		}
 		for _, data := range stored.GetData() {
 			assignment.Data = append(assignment.Data, &pb.DataVersion{Name: data.GetName(), Id: data.GetId()})
 		}

@@ -111,7 +111,8 @@ func (a *API) RemoveHost(ctx context.Context, request *pb.RemoveHostRequest) (*p
 			return nil, err
 		}
 		a.tables.ForgetHost(change, host, farewell)
-		a.tables.OrderHost(change, a.shell.Epoch(), &pb.HostOrder{Name: host.Key, Key: host.Value.GetKey(), Removal: farewell})
+		order := &pb.HostOrder{Name: host.Key, Key: host.Value.GetKey(), Removal: farewell}
+		a.tables.OrderHost(change, a.shell.Epoch(), order)
 		return &pb.RemoveHostResponse{Pods: uint32(len(a.tables.PodsByHost.Get(host.Key)))}, nil
 	})
 }
@@ -126,8 +127,8 @@ func (a *API) farewell(host string) (*pb.Farewell, error) {
 		case pb.VolumeState_VOLUME_STATE_SET_ASIDE:
 			farewell.SetAsideVolumes = append(farewell.SetAsideVolumes, id)
 		default:
-			return nil, status.Errorf(codes.FailedPrecondition, `%s has %s; give that up first, with "atoll volume release %s"`,
-				host, describeVolume(row.Value), id)
+			return nil, status.Errorf(codes.FailedPrecondition,
+				`%s has %s; give that up first, with "atoll volume release %s"`, host, describeVolume(row.Value), id)
 		}
 	}
 	for _, row := range a.tables.PodsByHost.Get(host) {

@@ -31,7 +31,8 @@ func (a *API) DrainHost(ctx context.Context, request *pb.DrainHostRequest) (*pb.
 		host := proto.CloneOf(row.Value)
 		host.Draining = request.GetDrain()
 		a.tables.Hosts.Swap(change, row, host)
-		a.tables.OrderHost(change, a.shell.Epoch(), &pb.HostOrder{Name: row.Key, Key: host.GetKey(), Draining: host.GetDraining()})
+		order := &pb.HostOrder{Name: row.Key, Key: host.GetKey(), Draining: host.GetDraining()}
+		a.tables.OrderHost(change, a.shell.Epoch(), order)
 		return &pb.DrainHostResponse{}, nil
 	})
 }

@@ -17,7 +17,9 @@ import (
 )
 
 // ReleaseVolumes implements LocationService.
-func (a *API) ReleaseVolumes(ctx context.Context, request *pb.ReleaseVolumesRequest) (*pb.ReleaseVolumesResponse, error) {
+func (a *API) ReleaseVolumes(
+	ctx context.Context, request *pb.ReleaseVolumesRequest,
+) (*pb.ReleaseVolumesResponse, error) {
 	return server.Once(ctx, a.shell, request, func(change *store.Change) (*pb.ReleaseVolumesResponse, error) {
 		rows, err := a.volumes(request.GetIds())
 		if err != nil {
@@ -83,7 +85,8 @@ func (a *API) checkReinstatement(rows []records.VolumeRow) error {
 			return status.Errorf(codes.FailedPrecondition, "%s is on %s, which is lost; wait until that returns",
 				describeVolume(volume), volume.GetHost())
 		case volume.GetMissing():
-			return status.Errorf(codes.FailedPrecondition, "%s no longer has %s", volume.GetHost(), describeVolume(volume))
+			return status.Errorf(codes.FailedPrecondition, "%s no longer has %s",
+				volume.GetHost(), describeVolume(volume))
 		}
 	}
 	return nil
@@ -140,7 +143,8 @@ func (a *API) giveUpUser(change *store.Change, volume *pb.PersistentVolume, deci
 	}
 	host := a.tables.Hosts.Get(volume.GetHost())
 	if !host.Value.GetLost() && !deciding {
-		return status.Errorf(codes.FailedPrecondition, "pod %s has %s; scale its unit down first", user.Key, describeVolume(volume))
+		return status.Errorf(codes.FailedPrecondition, "pod %s has %s; scale its unit down first",
+			user.Key, describeVolume(volume))
 	}
 	pod := proto.CloneOf(user.Value)
 	pod.Orphan = pb.Orphan_ORPHAN_UNSPECIFIED

@@ -63,7 +63,8 @@ func (a *API) ExportVolume(request *pb.ExportVolumeRequest, stream pb.LocationSe
 	}
 	after, gone := a.volume(request.GetId())
 	if gone != nil || (!request.GetLive() && after.Value.GetPod() != row.Value.GetPod()) {
-		return status.Errorf(codes.FailedPrecondition, "%s was given to a pod or erased while it was read", describeVolume(row.Value))
+		return status.Errorf(codes.FailedPrecondition, "%s was given to a pod or erased while it was read",
+			describeVolume(row.Value))
 	}
 	return nil
 }

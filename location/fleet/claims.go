@@ -72,8 +72,10 @@ func (a account) volumeAsFound(held *pb.HeldVolume) *pb.PersistentVolume {
 		return nil
 	case slices.Contains(farewell.GetDeleteVolumes(), id.GetId()):
 		return nil
-	case recorded != nil && (recorded.GetHost() != a.host || records.VolumeKey(recorded.GetIdentity()) != records.VolumeKey(id)):
+	case recorded != nil && recorded.GetHost() != a.host:
 		return nil // A host speaks only for its own volumes.
+	case recorded != nil && records.VolumeKey(recorded.GetIdentity()) != records.VolumeKey(id):
+		return nil // A volume never changes its slot or its name.
 	}
 
 	found := &pb.PersistentVolume{

@@ -37,8 +37,8 @@ func (f *Fleet) orderChanged(_, after store.Row[*pb.Order]) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for host, p := range f.hosts {
-		keeps := after.Key == records.TrafficOrderKey || after.Key == records.HostOrderKey(host) || isWitness(host, hosts)
-		if keeps && p.session != nil {
+		concerned := after.Key == records.TrafficOrderKey || after.Key == records.HostOrderKey(host)
+		if p.session != nil && (concerned || isWitness(host, hosts)) {
 			p.session.unsentOrders.Mark(after.Key)
 		}
 	}

@@ -25,7 +25,9 @@ func (f *Fleet) marks(s *session) (marks []*pb.HeldVolume) {
 	told := map[string]*pb.HeldVolume{}
 	for _, row := range f.tables.VolumesByHost.Get(s.host) {
 		volume := row.Value
-		mark := &pb.HeldVolume{Identity: volume.GetIdentity(), State: volume.GetState(), EraseAfter: volume.GetEraseAfter()}
+		mark := &pb.HeldVolume{
+			Identity: volume.GetIdentity(), State: volume.GetState(), EraseAfter: volume.GetEraseAfter(),
+		}
 		switch volume.GetState() {
 		case pb.VolumeState_VOLUME_STATE_RELEASED, pb.VolumeState_VOLUME_STATE_IMPORTING:
 			continue

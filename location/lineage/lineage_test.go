@@ -57,8 +57,8 @@ func TestASlotFollowsItsNewestVolumeAndOtherwiseStaysWithWhatRuns(t *testing.T) 
 	missing := proto.CloneOf(c)
 	missing.Missing = true
 	unnumbered := func(id string, created int64) *pb.PersistentVolume {
-		identity := &pb.VolumeIdentity{Id: id, Name: "data"}
-		return &pb.PersistentVolume{Identity: identity, Host: id, State: active, Created: &timestamppb.Timestamp{Seconds: created}}
+		identity, at := &pb.VolumeIdentity{Id: id, Name: "data"}, &timestamppb.Timestamp{Seconds: created}
+		return &pb.PersistentVolume{Identity: identity, Host: id, State: active, Created: at}
 	}
 
 	for name, test := range map[string]struct {
@@ -67,21 +67,51 @@ func TestASlotFollowsItsNewestVolumeAndOtherwiseStaysWithWhatRuns(t *testing.T) 
 		past   []*pb.PersistentVolume
 		want   string
 	}{
-		"the released one runs again":   {true, []Claim{serving(a), idle(found(b))}, nil, "a set-aside, b active"},
-		"it is two generations back":    {true, []Claim{found(a), found(c)}, nil, "a set-aside, c active"},
-		"it had only been replaced":     {true, []Claim{found(a), found(after("b", in(replaced, a)))}, nil, "a replaced, b active"},
-		"it has served since the loss":  {false, []Claim{serving(a), found(b)}, nil, "a replaced, b active"},
-		"only a past volume follows it": {true, []Claim{recorded(a)}, []*pb.PersistentVolume{in(setAside, b)}, "a set-aside"},
-		"that is learned too late":      {false, []Claim{serving(a)}, []*pb.PersistentVolume{in(setAside, b)}, "a active"},
-		"it was given back":             {true, []Claim{recorded(b), found(aAgain)}, []*pb.PersistentVolume{in(setAside, a)}, "a active, b replaced"},
-		"two of one generation":         {false, []Claim{serving(twin), found(b)}, nil, "b contested, twin active"},
-		"a higher one of another line":  {false, []Claim{idle(serving(twin)), found(c)}, nil, "c contested, twin active"},
-		"only one of two runs":          {true, []Claim{idle(found(c)), found(twin)}, nil, "c contested, twin active"},
-		"one is only on record":         {false, []Claim{recorded(c), found(twin)}, nil, "c contested, twin active"},
-		"one is no longer on its host":  {false, []Claim{serving(missing), found(twin)}, nil, "c replaced, twin active"},
-		"neither has a generation":      {true, []Claim{serving(unnumbered("x", 1)), found(unnumbered("y", 2))}, nil, "x contested, y active"},
-		"two names share a host":        {true, []Claim{found(a), found(logs)}, nil, "a active, logs active"},
-		"two names are on two hosts":    {false, []Claim{serving(twin), found(logs)}, nil, "logs contested, twin active"},
+		"the released one runs again": {
+			true, []Claim{serving(a), idle(found(b))}, nil, "a set-aside, b active",
+		},
+		"it is two generations back": {
+			true, []Claim{found(a), found(c)}, nil, "a set-aside, c active",
+		},
+		"it had only been replaced": {
+			true, []Claim{found(a), found(after("b", in(replaced, a)))}, nil, "a replaced, b active",
+		},
+		"it has served since the loss": {
+			false, []Claim{serving(a), found(b)}, nil, "a replaced, b active",
+		},
+		"only a past volume follows it": {
+			true, []Claim{recorded(a)}, []*pb.PersistentVolume{in(setAside, b)}, "a set-aside",
+		},
+		"that is learned too late": {
+			false, []Claim{serving(a)}, []*pb.PersistentVolume{in(setAside, b)}, "a active",
+		},
+		"it was given back": {
+			true, []Claim{recorded(b), found(aAgain)}, []*pb.PersistentVolume{in(setAside, a)}, "a active, b replaced",
+		},
+		"two of one generation": {
+			false, []Claim{serving(twin), found(b)}, nil, "b contested, twin active",
+		},
+		"a higher one of another line": {
+			false, []Claim{idle(serving(twin)), found(c)}, nil, "c contested, twin active",
+		},
+		"only one of two runs": {
+			true, []Claim{idle(found(c)), found(twin)}, nil, "c contested, twin active",
+		},
+		"one is only on record": {
+			false, []Claim{recorded(c), found(twin)}, nil, "c contested, twin active",
+		},
+		"one is no longer on its host": {
+			false, []Claim{serving(missing), found(twin)}, nil, "c replaced, twin active",
+		},
+		"neither has a generation": {
+			true, []Claim{serving(unnumbered("x", 1)), found(unnumbered("y", 2))}, nil, "x contested, y active",
+		},
+		"two names share a host": {
+			true, []Claim{found(a), found(logs)}, nil, "a active, logs active",
+		},
+		"two names are on two hosts": {
+			false, []Claim{serving(twin), found(logs)}, nil, "logs contested, twin active",
+		},
 	} {
 		for range 2 {
 			slices.Reverse(test.claims)

@@ -146,7 +146,8 @@ func (inv *invocation) namedVolumes(ctx context.Context, filters ...volumeFilter
 			return s, named, nil
 		}
 	}
-	return s, nil, exitf(exitUsage, `%s has no volume %q to %s; see "atoll volume list"`, s.location, name, inv.Command.Name)
+	return s, nil, exitf(exitUsage, `%s has no volume %q to %s; see "atoll volume list"`,
+		s.location, name, inv.Command.Name)
 }
 
 func exportVolume(ctx context.Context, inv *invocation) error {
@@ -243,7 +244,9 @@ func copyUnzipped(w io.Writer, r io.Reader) (err error) {
 }
 
 // confirmedVolumes is namedVolumes for a command that needs --yes.
-func (inv *invocation) confirmedVolumes(ctx context.Context, effect string, filters ...volumeFilter) (volumeChoice, error) {
+func (inv *invocation) confirmedVolumes(
+	ctx context.Context, effect string, filters ...volumeFilter,
+) (volumeChoice, error) {
 	s, volumes, err := inv.namedVolumes(ctx, filters...)
 	if err != nil {
 		return volumeChoice{}, err
@@ -270,7 +273,8 @@ func (c volumeChoice) ids() (volumeIDs []string) {
 
 func (c volumeChoice) report(w *term.Writer, verb, note string) {
 	for _, volume := range c.chosen {
-		w.Linef("%s %s (%s), on %s in %s%s", verb, view.VolumeName(volume), volume.GetId(), volume.GetHost(), c.location, note)
+		w.Linef("%s %s (%s), on %s in %s%s",
+			verb, view.VolumeName(volume), volume.GetId(), volume.GetHost(), c.location, note)
 	}
 }
 

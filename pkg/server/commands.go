@@ -53,7 +53,8 @@ func restoreAction(c *cli.Context) error {
 	}
 	fmt.Fprintf(c.App.Writer, "%s: restored into %s, as it was at %s\n", header.Scope, config.DataDir, header.Time.Format(time.RFC3339))
 	if header.DamagedRecords > 0 {
-		fmt.Fprintf(c.App.ErrWriter, "warning: %d of its records were damaged by then; an earlier backup may have them whole\n",
+		fmt.Fprintf(c.App.ErrWriter,
+			"warning: %d of its records were damaged by then; an earlier backup may have them whole\n",
 			header.DamagedRecords)
 	}
 	sayWhatIsNext(c, config, aside)
@@ -80,6 +81,8 @@ func sayWhatIsNext(c *cli.Context, config Config, aside string) {
 	}
 	others := slices.DeleteFunc(slices.Sorted(maps.Keys(config.Peers)), func(name string) bool { return name == config.Name })
 	if len(others) > 0 {
-		fmt.Fprintf(c.App.ErrWriter, "Start %s. Then start %s without the etcd folders in their data folders, and they will join it.\n", config.Name, strings.Join(others, ", "))
+		fmt.Fprintf(c.App.ErrWriter,
+			"Start %s. Then start %s without the etcd folders in their data folders, and they will join it.\n",
+			config.Name, strings.Join(others, ", "))
 	}
 }

@@ -83,7 +83,10 @@ func Flags(defaultListen string) []cli.Flag {
 		&cli.DurationFlag{Name: "certificate-lifetime", Value: defaultCertificateLifetime, Usage: "give servers and hosts certificates that last `DURATION`, and renew themselves"},
 		&cli.PathFlag{Name: "backup-dir", Usage: "write backups to `FOLDER`"},
 		&cli.DurationFlag{Name: "backup-every", Value: time.Hour, Usage: "write one each `DURATION`"},
-		&cli.IntFlag{Name: "backup-keep", Value: 24, Usage: "keep the newest `N` of them, as far as their disk has room, and all of an earlier store"},
+		&cli.IntFlag{
+			Name: "backup-keep", Value: 24,
+			Usage: "keep the newest `N` of them, as far as their disk has room, and all of an earlier store",
+		},
 		&cli.StringSliceFlag{Name: "default-grant", Usage: "give `GRANT`, such as plain-processes, to each project that has no record; may be repeated"},
 		&cli.StringFlag{Name: "webhook", Usage: "POST alerts to `URL`, and at global the events of rollouts too"},
 		&cli.PathFlag{Name: "webhook-secret-file", Usage: "sign them with the secret in `FILE`"},

@@ -20,7 +20,8 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// migrateNotes is the migration to format 2, in which for these tests every note has a subnet too. It takes one note in each round.
+// migrateNotes is the migration to format 2, in which for these tests every note has a subnet too.
+// It takes one note in each round.
 func migrateNotes(notes *store.Cached[*pb.Host]) map[uint32]Migration {
 	return map[uint32]Migration{2: func(context.Context) ([]*store.Change, error) {
 		for _, row := range notes.List("") {

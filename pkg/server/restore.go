@@ -81,7 +81,7 @@ func replaceStore(ctx context.Context, config Config, backedUp *timestamppb.Time
 	})
 }
 
-// markRestored begins a new epoch, ends every break-glass, and makes the configured peers the members that are expected.
+// markRestored begins a new epoch, ends every break-glass, and makes the configured peers the expected members.
 // backedUp is the time of the backup, which cannot hold a note of itself; it is nil if there was none.
 func (s *Shell) markRestored(ctx context.Context, backedUp *timestamppb.Timestamp) error {
 	if err := s.Store.Start(ctx); err != nil {

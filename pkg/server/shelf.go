@@ -87,7 +87,7 @@ func (s shelf) due(now time.Time) time.Duration {
 // of that file's series.
 func (s shelf) add(now time.Time, size int64, write func(io.Writer) error) (path string, err error) {
 	if space := s.space(); size > space.Free-space.Reserved {
-		return "", fmt.Errorf("%s has no room for a backup of %dMi: its disk has %dMi free, and the store needs %dMi of that",
+		return "", fmt.Errorf("%s has no room for a backup of %dMi: %dMi are free, of which the store needs %dMi",
 			s.Dir, size>>20, space.Free>>20, space.Reserved>>20)
 	}
 	now = now.Truncate(time.Second)

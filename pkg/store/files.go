@@ -133,7 +133,8 @@ func checkLog(dir string, applied uint64) error {
 	// A member that stopped while it took another's database has that beside its own.
 	_, err = os.Stat(filepath.Join(datadirs.ToSnapDir(dir), fmt.Sprintf("%016x.snap.db", first)))
 	if applied < first && err != nil {
-		return fmt.Errorf("its database is missing or out of date: it ends at entry %d, and the log goes on from %d", applied, first)
+		return fmt.Errorf("its database is missing or out of date: it ends at entry %d, and the log goes on from %d",
+			applied, first)
 	}
 	return nil
 }

@@ -39,6 +39,7 @@ func TestAMemberWithDamagedFilesSaysSoAndDoesNotStart(t *testing.T) {
 	log, database := filepath.Join("etcd/member/wal", filepath.Base(logs[0])), "etcd/member/snap/db"
 	must(t, os.Truncate(logs[0], 1<<20)) // The rest has never been written.
 
+	const badLog, badDatabase = "its log cannot be read", "its database cannot be read"
 	late := func(data []byte) int { return bytes.Index(data, fmt.Append(nil, "note-", replayEntries+50, ".")) }
 	for name, test := range map[string]struct {
 		file string
@@ -46,17 +47,17 @@ func TestAMemberWithDamagedFilesSaysSoAndDoesNotStart(t *testing.T) {
 		harm func([]byte) []byte
 		want string
 	}{
-		"an empty log":     {log, func(data []byte) []byte { return data[:0] }, "its log cannot be read"},
-		"a log of zeros":   {log, func(data []byte) []byte { clear(data); return data }, "its log cannot be read"},
+		"an empty log":     {log, func(data []byte) []byte { return data[:0] }, badLog},
+		"a log of zeros":   {log, func(data []byte) []byte { clear(data); return data }, badLog},
 		"a log cut short":  {log, func(data []byte) []byte { return data[:late(data)] }, "its log is cut short"},
-		"a bit of the log": {log, func(data []byte) []byte { data[late(data)] ^= 1; return data }, "its log cannot be read"},
+		"a bit of the log": {log, func(data []byte) []byte { data[late(data)] ^= 1; return data }, badLog},
 		"no log":           {log, func([]byte) []byte { return nil }, "its log is missing"},
 
 		"an empty database":    {database, func(data []byte) []byte { return data[:0] }, "its database is missing"},
 		"no database":          {database, func([]byte) []byte { return nil }, "its database is missing"},
-		"a database cut short": {database, func(data []byte) []byte { return data[:5<<12] }, "its database cannot be read"},
-		"a page of a database": {database, func(data []byte) []byte { return data[:1<<12] }, "its database cannot be read"},
-		"pages of zeros":       {database, func(data []byte) []byte { clear(data[2<<12:]); return data }, "its database cannot be read"},
+		"a database cut short": {database, func(data []byte) []byte { return data[:5<<12] }, badDatabase},
+		"a page of a database": {database, func(data []byte) []byte { return data[:1<<12] }, badDatabase},
+		"pages of zeros":       {database, func(data []byte) []byte { clear(data[2<<12:]); return data }, badDatabase},
 	} {
 		t.Run(name, func(t *testing.T) {
 			config := Config{Dir: t.TempDir(), Name: "test", Log: zerolog.Nop()}

@@ -48,7 +48,8 @@ func (s *Store) scrubOnSchedule(ctx context.Context) {
 			s.log.Warn().Err(err).Msg("could not check the store's records")
 		}
 		if damaged := s.Damaged(); len(damaged) > 0 {
-			s.log.Error().Int("count", len(damaged)).Str("first", damaged[0]).Msg(`records are damaged; run "atoll doctor"`)
+			s.log.Error().Int("count", len(damaged)).Str("first", damaged[0]).
+				Msg(`records are damaged; run "atoll doctor"`)
 		}
 		select {
 		case <-time.After(scrubPeriod):

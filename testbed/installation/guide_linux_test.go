@@ -121,7 +121,8 @@ func (o operator) checkRestore() {
 	if steps == nil {
 		o.t.Fatal("the guide does not say how to restore")
 	}
-	o.run("global-1", "systemctl stop atoll-global && rm -r /var/lib/atoll-global && cp /var/lib/atoll-global-backups/*.backup global.backup")
+	o.run("global-1", "systemctl stop atoll-global && rm -r /var/lib/atoll-global")
+	o.run("global-1", "cp /var/lib/atoll-global-backups/*.backup global.backup")
 	o.run("global-1", "set -e\n"+steps[1])
 	hosttest.Eventually(o.t, "global serves again", func() bool { return o.shell("curl -f global-1:7410/ready").Run() == nil })
 }

@@ -89,7 +89,8 @@ func TestAnyHostCanTellALostStoreThatAVolumeWasReleased(t *testing.T) {
 	s.kill("east/" + current + "/agent")
 	restore()
 	s.start("east/" + old)
-	s.awaitSays("east: running\n  ledger: slot 0 of db may be running on a host that has not returned", "location", "status")
+	s.awaitSays("east: running\n  ledger: slot 0 of db may be running on a host that has not returned",
+		"location", "status")
 	s.awaitColumn("", "id", "pods")
 	s.equal(s.column("host state", "volume", "list"), old+" set-aside")
 
@@ -160,7 +161,8 @@ func TestWhereTwoVolumesClaimASlotBothPodsStayUntilAPersonDecides(t *testing.T) 
 	s.exits(2, "location", "resume", "east", "--stage", "ledger", "--yes").says("decide about its data first")
 	s.throughout(time.Second, func(context.Context) error {
 		pods := s.column("id ready orphan", "pods")
-		return unless(strings.Contains(pods, earlier+" true true") && strings.Contains(pods, later+" true false"), "the pods are %s", pods)
+		both := strings.Contains(pods, earlier+" true true") && strings.Contains(pods, later+" true false")
+		return unless(both, "the pods are %s", pods)
 	})
 
 	s.atoll("volume", "reinstate", rival, "--yes")

@@ -83,7 +83,8 @@ func TestARestoredGlobalDoesNotResumeADrillThatWasAborted(t *testing.T) {
 func TestARunThatWasCutShortIsNotTakenUpAgainAfterAWipe(t *testing.T) {
 	s := setUp(t, in("east"))
 	d := s.desk()
-	job := d.job("report", `schedule: {cron: "0 0 1 1 *"}, deadline: 2s, retries: 3`, "echo ran >> notes; exec sleep 600")
+	job := d.job("report", `schedule: {cron: "0 0 1 1 *"}, deadline: 2s, retries: 3`,
+		"echo ran >> notes; exec sleep 600")
 	s.atoll("apply", "-f", s.file(stageInEast("yearly", job)), "--wait")
 	s.atoll("run", "yearly/report")
 	d.awaitNotes("ran")

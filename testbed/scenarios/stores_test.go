@@ -79,7 +79,8 @@ func (s *scene) awaitBackups(more int) {
 func TestAServerThatStartsEmptyKeepsTheBackupsOfItsOldStore(t *testing.T) {
 	dir := t.TempDir()
 	s := setUp(t, testbed.Options{
-		Locations: []string{"east"}, LocationArgs: []string{"--backup-dir", dir, "--backup-every", "1s", "--backup-keep", "2"},
+		Locations:    []string{"east"},
+		LocationArgs: []string{"--backup-dir", dir, "--backup-every", "1s", "--backup-keep", "2"},
 	})
 	s.awaitBackups(2)
 	s.wipe("east/servers")
@@ -102,7 +103,8 @@ func TestBackupsOnTheStoresDiskLeaveItRoomToWrite(t *testing.T) {
 	}
 	disk := t.TempDir()
 	s := setUp(t, testbed.Options{
-		Locations: []string{"east"}, LocationArgs: []string{"--backup-dir", filepath.Join(disk, "backups"), "--backup-every", "1s"},
+		Locations:    []string{"east"},
+		LocationArgs: []string{"--backup-dir", filepath.Join(disk, "backups"), "--backup-every", "1s"},
 	})
 	s.check(unix.Mount("tmpfs", disk, "tmpfs", 0, "size=400m,mode=700"))
 	t.Cleanup(func() {

@@ -69,7 +69,7 @@ func (j *job) tally() {
 		case run.GetSucceeded() >= run.GetCompletions():
 			j.end(stored, pb.RunState_RUN_STATE_SUCCEEDED, "")
 		case j.hadEnded(stored):
-			j.end(stored, pb.RunState_RUN_STATE_FAILED, "it had been cancelled, or had failed, before the store was lost")
+			j.end(stored, pb.RunState_RUN_STATE_FAILED, "it had been cut short before the store was lost")
 		case run.GetFailed() > batch.GetRetries():
 			j.end(stored, pb.RunState_RUN_STATE_FAILED, run.GetReason())
 		case untilDeadline(stored, j.now) <= 0:
