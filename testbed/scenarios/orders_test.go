@@ -80,19 +80,24 @@ func TestARestoredGlobalDoesNotResumeADrillThatWasAborted(t *testing.T) {
 	s.awaitEndpoints(1)
 }
 
-func TestARunThatWasCutShortIsNotTakenUpAgainAfterAWipe(t *testing.T) {
-	s := setUp(t, in("east"))
-	d := s.desk()
-	job := d.job("report", `schedule: {cron: "0 0 1 1 *"}, deadline: 2s, retries: 3`,
-		"echo ran >> notes; exec sleep 600")
-	s.atoll("apply", "-f", s.file(stageInEast("yearly", job)), "--wait")
-	s.atoll("run", "yearly/report")
-	d.awaitNotes("ran")
-	s.awaitColumn("failed", "state", "pods")
+func TestARunThatWasCancelledIsNotTakenUpAgainByALostStore(t *testing.T) {
+	t.Parallel()
+	for name, prepare := range losses {
+		t.Run(name, func(t *testing.T) {
+			s := setUp(t, in("east"))
+			d := s.desk()
+			job := d.job("report", `schedule: {cron: "0 0 1 1 *"}, retries: 3`, "echo ran >> notes; exec sleep 600")
+			s.atoll("apply", "-f", s.file(stageInEast("yearly", job)), "--wait")
+			s.atoll("run", "yearly/report")
+			d.awaitNotes("ran")
+			lose := prepare(s)
+			s.atoll("run", "--cancel", "yearly/report")
+			s.awaitColumn("failed", "state", "pods")
 
-	s.wipe("east/servers")
-	s.start("east/servers")
-	s.awaitSays("global gave back", "events", "yearly", "--location", "east")
-	s.awaitColumn("failed", "run.state", "runs", "yearly")
-	s.equal(d.notes(), "ran")
+			lose()
+			s.awaitRunning("east")
+			s.awaitSays("cut short before the store was lost", "runs", "yearly")
+			s.equal(d.notes(), "ran")
+		})
+	}
 }
