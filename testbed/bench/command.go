@@ -35,6 +35,7 @@ func Commands() []*cli.Command {
 			cellCommand(),
 			federationCommand(),
 			podsCommand(),
+			distanceCommand(),
 		},
 	}}}}
 }

@@ -77,6 +77,7 @@ func TestEachBenchmarkChecksItsWorkAndReportsIt(t *testing.T) {
 		"pods --samples 2 --pods 3 --settle 0s":                                      {"pods": 3.0},
 		"latency --hosts 20 --samples 3":                                             {"hosts": 20.0},
 		"cell --hosts 20 --idle 1s":                                                  {"pods": 600.0, "pods_moved": 0.0, "idle_store_writes": 0.0},
+		"distance --members 1 --stages 5 --crash-after 1":                            {"canary": "failed", "canary_spread": false},
 		"federation --stages 150 --commits 10 --rate 20":                             {"stages": 150.0},
 		"federation --stages 10 --commits 5 --rate 20 --locations 3 --black-holed 1": {"black_holed": 1.0},
 	} {
