@@ -55,7 +55,8 @@ func TestALocationWasLastSeenWhenItSpokeAndNotWhenItWasHeard(t *testing.T) {
 
 	api := pb.NewGlobalServiceClient(m.As(pki.Global, pki.KindUser, "admin"))
 	location := &pb.Location{Name: "east", Addresses: []string{listener.Addr().String()}}
-	if _, err := api.AddLocation(t.Context(), &pb.AddLocationRequest{RequestId: ids.New(), Location: location}); err != nil {
+	request := &pb.AddLocationRequest{RequestId: ids.New(), Location: location}
+	if _, err := api.AddLocation(t.Context(), request); err != nil {
 		t.Fatal(err)
 	}
 	read := func(ctx context.Context) *pb.LocationInfo {

@@ -188,7 +188,8 @@ func (t *Testbed) plan(ctx context.Context, options Options) error {
 				t.dir, strings.Join(saved.Locations, ","), saved.Hosts, saved.SimHosts, saved.Members)
 		}
 		if t.layout.delaysPeers() != saved.delaysPeers() { // The members remember each other's addresses.
-			return usageErrorf(`the testbed in %s was made without --rtt; erase it with "atoll testbed down --purge"`, t.dir)
+			return usageErrorf(
+				`the testbed in %s was made without --rtt; erase it with "atoll testbed down --purge"`, t.dir)
 		}
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 var opened = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func TestAHeartbeatIsDatedByWhenItWasMade(t *testing.T) {
-	const s = time.Second
+	const s, h = time.Second, time.Hour
 	// Each is a time since the stream was opened. The location's clock is wrong by skew.
 	type beat struct{ made, skew, arrived, want time.Duration }
 	for _, test := range []struct {
@@ -23,12 +23,12 @@ func TestAHeartbeatIsDatedByWhenItWasMade(t *testing.T) {
 		beats     []beat
 	}{
 		{"a growing delay", false, []beat{{0, 0, s, 0}, {s, 0, 3 * s, s}, {2 * s, 0, 77 * s, 2 * s}}},
-		{"a clock that is set", false, []beat{{0, time.Hour, 0, 0}, {s, 0, 3 * s, s}, {2 * s, time.Hour, 5 * s, 2 * s}}},
-		{"only a clock, far ahead", true, []beat{{0, time.Hour, 0, 0}, {s, time.Hour, 9 * s, s}}},
-		{"only a clock, far behind", true, []beat{{0, -time.Hour, 0, 0}, {s, -time.Hour, s, s}}},
+		{"a clock that is set", false, []beat{{0, h, 0, 0}, {s, 0, 3 * s, s}, {2 * s, h, 5 * s, 2 * s}}},
+		{"only a clock, far ahead", true, []beat{{0, h, 0, 0}, {s, h, 9 * s, s}}},
+		{"only a clock, far behind", true, []beat{{0, -h, 0, 0}, {s, -h, s, s}}},
 		{"only a clock, and a delay that ends", true, []beat{{0, 0, 2 * s, 2 * s}, {3 * s, 0, 3 * s, 3 * s}}},
-		{"only a clock, set forward", true, []beat{{0, 0, 0, 0}, {s, time.Hour, s, s}, {2 * s, time.Hour, 4 * s, 2 * s}}},
-		{"only a clock, set back", true, []beat{{0, 0, 0, 0}, {s, -time.Hour, s, 0}, {2 * s, -time.Hour, 2 * s, s}}},
+		{"only a clock, set forward", true, []beat{{0, 0, 0, 0}, {s, h, s, s}, {2 * s, h, 4 * s, 2 * s}}},
+		{"only a clock, set back", true, []beat{{0, 0, 0, 0}, {s, -h, s, 0}, {2 * s, -h, 2 * s, s}}},
 	} {
 		line := timeline{asOf: opened}
 		for i, b := range test.beats {
@@ -59,7 +59,8 @@ func TestABacklogKeepsTheLastWordOnEachObject(t *testing.T) {
 	for revision := range uint64(100) {
 		in.put(&pb.FollowResponse{Elapsed: durationpb.New(time.Duration(revision) * time.Second)}, late)
 		for _, name := range []string{"shop", "cart"} {
-			summary := &pb.Summary{Ref: &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: "default", Name: name}, Revision: revision}
+			ref := &pb.Ref{Kind: pb.Kind_KIND_STAGE, Project: "default", Name: name}
+			summary := &pb.Summary{Ref: ref, Revision: revision}
 			in.put(&pb.FollowResponse{Summaries: []*pb.Summary{summary}}, late)
 		}
 	}

@@ -23,7 +23,8 @@ func (c *courier) packInputs(ctx context.Context, delivery *pb.Delivery) (carrie
 	}
 	for _, input := range spec.InputsIn(revision.GetObject().GetStage(), c.name) {
 		key := keys.Object(spec.Beside(delivery.GetRef(), input))
-		stored, content, err := c.inputRevision(ctx, delivery.GetRef(), input, spec.Find(revision.GetInputs(), input).GetRevision())
+		named := spec.Find(revision.GetInputs(), input).GetRevision()
+		stored, content, err := c.inputRevision(ctx, delivery.GetRef(), input, named)
 		if errors.Is(err, errNoContent) { // It is too old to have been kept.
 			stored, content, err = c.revision(ctx, key, c.tables.Rollouts.Get(key).Value.GetTarget().GetInfo().GetNumber())
 		}
@@ -86,7 +87,8 @@ func (c *courier) packRotation(ctx context.Context, key string) (*pb.Delivery, e
 	}
 	delivery.Inputs, err = c.packInputs(ctx, delivery)
 	differs := func(input *pb.CarriedInput) bool {
-		return input.GetKind() == pb.Kind_KIND_SECRET && input.GetRevision() != has.GetSecrets().GetRevisions()[input.GetName()]
+		held := has.GetSecrets().GetRevisions()[input.GetName()]
+		return input.GetKind() == pb.Kind_KIND_SECRET && input.GetRevision() != held
 	}
 	if err != nil || !slices.ContainsFunc(delivery.GetInputs(), differs) {
 		return nil, err

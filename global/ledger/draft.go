@@ -157,7 +157,8 @@ func (d *Draft) needs(number uint64) bool {
 	if spec.IsInput(d.Ref.GetKind()) {
 		for _, user := range d.ledger.tables.UsersOf(d.Ref) {
 			input := spec.Find(user.Value.GetTarget().GetInputs(), d.Ref)
-			needed = append(needed, input.GetRevision(), input.GetProven(), user.Value.GetRotation().GetProven()[d.Ref.GetName()])
+			needed = append(needed, input.GetRevision(), input.GetProven())
+			needed = append(needed, user.Value.GetRotation().GetProven()[d.Ref.GetName()])
 		}
 	}
 	return slices.Contains(needed, number)

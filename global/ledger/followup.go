@@ -59,7 +59,8 @@ func automatic(cause pb.Cause, reason string) *pb.RevisionInfo {
 // not be, unless nothing has ever completed: then it may be the input that was wrong. A change of secrets that awaits
 // approval gives way to the next.
 func (d *Draft) takesInputs() bool {
-	if d.Head().GetCause() == pb.Cause_CAUSE_SECRET && d.Rollout.GetState() == pb.StageState_STAGE_STATE_AWAITING_APPROVAL {
+	awaiting := d.Rollout.GetState() == pb.StageState_STAGE_STATE_AWAITING_APPROVAL
+	if awaiting && d.Head().GetCause() == pb.Cause_CAUSE_SECRET {
 		return true
 	}
 	outcome := d.Rollout.GetOutcome()

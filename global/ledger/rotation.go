@@ -12,12 +12,13 @@ import (
 // strandedSecrets returns the newest revisions of the secrets that no revision of the stage is about to bring to
 // its pods, by name.
 func (d *Draft) strandedSecrets() map[string]uint64 {
-	stranded, completed := map[string]uint64{}, d.Rollout.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED
 	// These two end by themselves, and the next revision then brings it. Until then one change is judged at a time.
-	cause, state := d.Head().GetCause(), d.Rollout.GetState()
-	if state == pb.StageState_STAGE_STATE_ROLLING_BACK || state == pb.StageState_STAGE_STATE_ROLLING && cause == pb.Cause_CAUSE_SECRET {
+	state := d.Rollout.GetState()
+	secretIsRolling := state == pb.StageState_STAGE_STATE_ROLLING && d.Head().GetCause() == pb.Cause_CAUSE_SECRET
+	if secretIsRolling || state == pb.StageState_STAGE_STATE_ROLLING_BACK {
 		return nil
 	}
+	stranded, completed := map[string]uint64{}, d.Rollout.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED
 	pinned := planner.PinnedSecrets(d.Rollout.GetTarget())
 	for _, input := range d.Rollout.GetTarget().GetInputs() {
 		if newer := d.untried(input); newer != nil && input.GetKind() == pb.Kind_KIND_SECRET && !d.takesInputs() {
@@ -30,8 +31,10 @@ func (d *Draft) strandedSecrets() map[string]uint64 {
 		for name, held := range report.GetSummary().GetSecrets().GetRevisions() {
 			newest := d.newestSecret(name)
 			number := newest.GetInfo().GetNumber()
-			dropped := pinned[name] == 0 && (reverted || !completed) // Only an earlier revision, which still runs, uses it.
-			if newest.GetObject() != nil && number > held && (dropped || reverted && completed && pinned[name] == number) {
+			// Only an earlier revision, which still runs, uses it; or the revision that brought it fails here.
+			dropped := pinned[name] == 0 && (reverted || !completed)
+			missed := pinned[name] == number && reverted && completed
+			if newest.GetObject() != nil && number > held && (dropped || missed) {
 				stranded[name] = number
 			}
 		}

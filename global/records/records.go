@@ -154,7 +154,8 @@ func (t *Tables) UsersOf(input *pb.Ref) []store.Row[*pb.Rollout] {
 func (t *Tables) HoldersOf(secret *pb.Ref) []store.Row[*pb.Report] {
 	return slices.DeleteFunc(t.withSecrets.List(), func(row store.Row[*pb.Report]) bool {
 		summary := row.Value.GetSummary()
-		return summary.GetRef().GetProject() != secret.GetProject() || summary.GetSecrets().GetRevisions()[secret.GetName()] == 0
+		held := summary.GetSecrets().GetRevisions()[secret.GetName()]
+		return held == 0 || summary.GetRef().GetProject() != secret.GetProject()
 	})
 }
 

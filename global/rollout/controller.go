@@ -5,7 +5,6 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"google.golang.org/grpc/status"
@@ -120,7 +119,7 @@ func (c *controller) rollBack(ctx context.Context, draft *ledger.Draft) error {
 	})
 	if ledger.Unavailable(err) {
 		why, _, _ := strings.Cut(status.Convert(err).Message(), "\n")
-		reason := fmt.Sprintf("%s; it cannot be rolled back: %s; apply a spec that works", draft.Rollout.GetFailure(), why)
+		reason := draft.Rollout.GetFailure() + "; it cannot be rolled back: " + why + "; apply a spec that works"
 		draft.Rollout.Reason = reason
 		draft.Events = append(draft.Events, &pb.Event{
 			Type: pb.EventType_EVENT_TYPE_FAILED, Revision: draft.Head().GetNumber(), Message: reason,

@@ -210,8 +210,9 @@ func (f *follower) restarts(key string, snapshot planner.Snapshot) map[string]ui
 			continue
 		}
 		for _, pod := range snapshot.Pods {
-			current := pod.GetIdentity().GetUnit() == set.GetUnit() && pod.GetIdentity().GetTemplate() == set.GetTemplate()
-			if restarts := pod.GetStatus().GetRestarts() / containers; current && restarts > most[set.GetUnit()] {
+			identity, restarts := pod.GetIdentity(), pod.GetStatus().GetRestarts()/containers
+			current := identity.GetUnit() == set.GetUnit() && identity.GetTemplate() == set.GetTemplate()
+			if current && restarts > most[set.GetUnit()] {
 				most[set.GetUnit()] = restarts
 			}
 		}

@@ -162,7 +162,9 @@ func (d *Draft) refreshBeforeJob(change *store.Change, inputs supply) {
 // fill returns a template with the values of its secrets, and gives its set the versions of its data.
 // An override of data replaces all of it.
 func (s supply) fill(change *store.Change, set *pb.ReplicaSet, template *pb.PodTemplate, stage *pb.Ref, all []*pb.CarriedInput) *pb.PodTemplate {
-	template = spec.WithSecrets(template, func(name string) map[string]string { return s.secret(change, stage, name, all) })
+	template = spec.WithSecrets(template, func(name string) map[string]string {
+		return s.secret(change, stage, name, all)
+	})
 	set.Data = nil
 	for _, mount := range template.GetData() {
 		if version, data := dataOf(s.fix(change, spec.RefIn(pb.Kind_KIND_DATA, stage.GetProject(), mount.GetName()), all)); data != nil {

@@ -110,7 +110,8 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 func rotationOf(s *pb.Status, input *pb.WriteResult) *pb.PendingInput {
 	for _, pending := range s.GetPendingInputs() {
 		same := pending.GetKind() == input.GetKind() && pending.GetName() == input.GetName()
-		if same && pending.GetRevision() >= input.GetRevision() && (pending.GetRotating() || pending.GetFailure() != "") {
+		takenUp := pending.GetRotating() || pending.GetFailure() != ""
+		if same && takenUp && pending.GetRevision() >= input.GetRevision() {
 			return pending
 		}
 	}

@@ -54,7 +54,8 @@ func TestAReleaseThatCrashesSoonAfterItCompletesIsRolledBack(t *testing.T) {
 func TestAReleaseWhoseRollbackTargetIsDamagedFailsAndCanBeReplaced(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")
-	s.atoll("apply", "-f", s.file(script("steps: [{locations: [east], approval: true}, {locations: [west]}]", "exit 1")))
+	const steps = "steps: [{locations: [east], approval: true}, {locations: [west]}]"
+	s.atoll("apply", "-f", s.file(script(steps, "exit 1")))
 	s.damage("global", "revisions", keys.Numbered(keys.Object(shopRef), 1))
 	s.exits(1, "approve", "shop", "--wait").says("failed in east")
 	s.atoll("status", "shop").says("is failed", "cannot be rolled back", "is damaged")
@@ -100,5 +101,6 @@ func TestATagThatMayHaveMovedNeverKeepsItsDigestUnasked(t *testing.T) {
 	down.Store(true)
 	s.exits(1, "apply", "-f", path).says("may have moved", "--keep-digests")
 	s.atoll("apply", "-f", path, "--keep-digests").says("warning", "unchanged")
-	s.atoll("apply", "-f", s.file(imageShop(image, 1)), "--location", "east", "--reason", "traffic").says("warning", "override")
+	fix := s.file(imageShop(image, 1))
+	s.atoll("apply", "-f", fix, "--location", "east", "--reason", "traffic").says("warning", "override")
 }

@@ -12,7 +12,8 @@ func TestASecretReachesEveryPodWhileAReleaseAwaitsApprovalIsPausedOrHasFailed(t 
 	s.setSecret(0, "1")
 	s.atoll("apply", "-f", s.file(vaultUser("")), "--wait")
 	// The second revision crashes in west.
-	gated := vaultUser("rollout: {on_failure: pause, steps: [{locations: [east]}, {locations: [west], approval: true}]}")
+	const steps = "steps: [{locations: [east]}, {locations: [west], approval: true}]"
+	gated := vaultUser("rollout: {on_failure: pause, " + steps + "}")
 	s.atoll("apply", "-f", s.file(strings.Replace(gated, "exec sleep", `test $ATOLL_LOCATION = east && exec sleep`, 1)))
 	s.awaitStatus("awaiting-approval 2: east ready 2, west waiting 1")
 

@@ -36,7 +36,9 @@ func Get(ctx context.Context, address string, timeout time.Duration) error {
 }
 
 // attempt runs a check once, and returns nil if it passes. age is how long the location has been ready on the revision.
-func attempt(ctx context.Context, client *http.Client, check *pb.Check, expand *strings.Replacer, age time.Duration) error {
+func attempt(
+	ctx context.Context, client *http.Client, check *pb.Check, expand *strings.Replacer, age time.Duration,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, check.GetTimeout().AsDuration())
 	defer cancel()
 	if prometheus := check.GetPrometheus(); prometheus != nil {

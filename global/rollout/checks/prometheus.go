@@ -25,7 +25,9 @@ type prometheusServer struct {
 
 // check gives a verdict only if the query as written agrees with the same query over the last age alone. So samples
 // from before the release can neither pass it nor fail it, and a window that is cut short cannot either.
-func (p prometheusServer) check(ctx context.Context, query string, bounds *pb.PrometheusCheck, age time.Duration) error {
+func (p prometheusServer) check(
+	ctx context.Context, query string, bounds *pb.PrometheusCheck, age time.Duration,
+) error {
 	samples, err := p.query(ctx, query, age)
 	if err != nil {
 		return err
@@ -84,7 +86,8 @@ func (p prometheusServer) query(ctx context.Context, query string, age time.Dura
 	}
 	// A cache may answer with an old result. Its Date is on the same side of the network, and cut to a second.
 	sent, undated := http.ParseTime(response.header.Get("Date"))
-	if undated == nil && slices.ContainsFunc(samples, func(s sample) bool { return s.before(sent.Add(-age - time.Second)) }) {
+	cached := func(s sample) bool { return s.before(sent.Add(-age - time.Second)) }
+	if undated == nil && slices.ContainsFunc(samples, cached) {
 		return nil, errBeforeRelease
 	}
 	return samples, nil

@@ -21,18 +21,19 @@ func TestANarrowedQueryReadsNothingFromBeforeTheRelease(t *testing.T) {
 		return fmt.Sprintf("(%s and (time() - timestamp(%[1]s) < %d.000))", selector, seconds)
 	}
 	for query, want := range map[string]string{
-		`vector(1) + 1e3 * Inf`:                    `vector(1) + 1e3 * Inf`,
-		`a:b:5m{c="}[1h]"} # d[1h]`:                recent(`a:b:5m{c="}[1h]"}`, 120) + ` # d[1h]`,
-		`{job='a'} > bool 0`:                       recent(`{job='a'}`, 120) + ` > bool 0`,
-		`rate(a[1m]) / rate(b{c="d"} [ 1h30m ])`:   `rate(a[1m]) / rate(b{c="d"} [120000ms])`,
-		`SUM BY (a) (rate(b[1d]))`:                 `SUM BY (a) (rate(b[120000ms]))`,
-		`sum(a) without (b) * on (c) group_left d`: `sum(` + recent("a", 120) + `) without (b) * on (c) group_left ` + recent("d", 120),
-		`rate(a[5m]) / rate(a[5m] offset 1w)`:      `rate(a[120000ms]) / rate(a[5m] offset 1w)`,
-		`a - a @ start()`:                          recent("a", 120) + ` - a @ start()`,
-		`rate(a[5m] offset 90s)`:                   `rate(a[30000ms] offset 90s)`,
-		`a offset 1h`:                              recent("a offset 1h", 120),
-		`max_over_time(rate(a[5m])[1h:10s])`:       `max_over_time(rate(a[60000ms])[60000ms:10s])`,
-		`max_over_time(a[1h:])`:                    `max_over_time(` + recent("a", 60) + `[60000ms:])`,
+		`vector(1) + 1e3 * Inf`:                  `vector(1) + 1e3 * Inf`,
+		`a:b:5m{c="}[1h]"} # d[1h]`:              recent(`a:b:5m{c="}[1h]"}`, 120) + ` # d[1h]`,
+		`{job='a'} > bool 0`:                     recent(`{job='a'}`, 120) + ` > bool 0`,
+		`rate(a[1m]) / rate(b{c="d"} [ 1h30m ])`: `rate(a[1m]) / rate(b{c="d"} [120000ms])`,
+		`SUM BY (a) (rate(b[1d]))`:               `SUM BY (a) (rate(b[120000ms]))`,
+		`sum(a) without (b) * on (c) group_left d`: `sum(` + recent("a", 120) +
+			`) without (b) * on (c) group_left ` + recent("d", 120),
+		`rate(a[5m]) / rate(a[5m] offset 1w)`: `rate(a[120000ms]) / rate(a[5m] offset 1w)`,
+		`a - a @ start()`:                     recent("a", 120) + ` - a @ start()`,
+		`rate(a[5m] offset 90s)`:              `rate(a[30000ms] offset 90s)`,
+		`a offset 1h`:                         recent("a offset 1h", 120),
+		`max_over_time(rate(a[5m])[1h:10s])`:  `max_over_time(rate(a[60000ms])[60000ms:10s])`,
+		`max_over_time(a[1h:])`:               `max_over_time(` + recent("a", 60) + `[60000ms:])`,
 	} {
 		if got := narrow(query, 2*time.Minute); got != want {
 			t.Errorf("%s\n got %s\nwant %s", query, got, want)
@@ -68,7 +69,8 @@ func TestAResultWithWarningsOrFromACacheIsNoVerdict(t *testing.T) {
 		{`"warnings": []`, time.Hour, "waits"},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			const answer = `{"status": "success", %s, "data": {"resultType": "vector", "result": [{"value": [%d, "0.5"]}]}}`
+			const answer = `{"status": "success", %s,
+				"data": {"resultType": "vector", "result": [{"value": [%d, "0.5"]}]}}`
 			fmt.Fprintf(w, answer, test.notes, time.Now().Add(-test.age).Unix())
 		}))
 		if got := outcome(t, server.URL, "errors", time.Minute); got != test.want {

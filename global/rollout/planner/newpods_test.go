@@ -37,7 +37,8 @@ type change struct {
 // newShop returns one whose first revision has completed.
 func newShop(t *testing.T) *shop {
 	s := &shop{T: t, evidence: planner.Evidence{
-		Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Contacts: map[string]planner.Contact{}, Reports: planner.Reports{},
+		Now:      time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+		Contacts: map[string]planner.Contact{}, Reports: planner.Reports{},
 	}}
 	s.commit(change{version: "v1"})
 	s.complete()
@@ -194,7 +195,7 @@ func TestACrashLoopOfNewPodsFailsACompletedRevisionWhileItIsWatched(t *testing.T
 	}{
 		{"by default", change{version: "v2"}, 4 * time.Minute, "web", "failed, returning to 1"},
 		{"too late", change{version: "v2"}, 5 * time.Minute, "web", "degraded"},
-		{"as written", change{version: "v2", rollout: "watch_for: 1h"}, 59 * time.Minute, "web", "failed, returning to 1"},
+		{"as written", change{version: "v2", rollout: "watch_for: 2h"}, time.Hour, "web", "failed, returning to 1"},
 		{"never", change{version: "v2", rollout: "watch_for: 0s"}, 0, "web", "degraded"},
 		{"pausing", change{version: "v2", rollout: "on_failure: pause"}, 0, "web", "paused"},
 		{"another unit", change{version: "v2"}, 0, "worker", "degraded"},

@@ -34,6 +34,7 @@ func Restored(rollout *pb.Rollout) (*pb.Rollout, bool) {
 // Recalled returns the rollout of a revision that only the locations remember. Its steps are as Start left them.
 func Recalled(started *pb.Rollout, outcome pb.Outcome, lastCompleted uint64) *pb.Rollout {
 	r := proto.CloneOf(started)
+	r.Watch = nil // What it would return to was read from a record that is out of date.
 	if r.Before != nil {
 		r.Before.Released, r.Before.Passed = true, true // Or no location would have had the revision.
 	}

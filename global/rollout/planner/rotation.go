@@ -24,12 +24,12 @@ func Rotate(
 		Secrets: merged(was.GetSecrets(), secrets), Proven: was.GetProven(), Failed: was.GetFailed(),
 		Failure: was.GetFailure(), Soak: durationpb.New(soak), Locations: map[string]*pb.RotationProgress{},
 	}
-	maps.DeleteFunc(r.Rotation.Failed, func(name string, _ uint64) bool { return secrets[name] != 0 })
+	renewed := func(secret string) bool { return secrets[secret] != 0 }
+	maps.DeleteFunc(r.Rotation.Failed, func(secret string, _ uint64) bool { return renewed(secret) })
 	for name := range r.GetLocations() {
 		earlier := was.GetLocations()[name]
 		progress := &pb.RotationProgress{Secrets: merged(earlier.GetSecrets()), TrialOf: earlier.GetTrialOf()}
-		stillWithheld := slices.DeleteFunc(earlier.GetWithheld(), func(secret string) bool { return secrets[secret] != 0 })
-		progress.Withheld = slices.Concat(stillWithheld, withheld[name])
+		progress.Withheld = slices.Concat(slices.DeleteFunc(earlier.GetWithheld(), renewed), withheld[name])
 		for secret := range secrets {
 			// It keeps what it has until its turn, even if global has forgotten giving it that.
 			if held := heldBy(reports[name])[secret]; held != 0 {
@@ -129,7 +129,7 @@ func (p *pass) rotate() {
 	rotation.Settled = true
 	if onTrial := unproven(rotation); rotation.GetSoaked() && len(onTrial) > 0 {
 		rotation.Proven = merged(rotation.GetSecrets())
-		p.record(pb.EventType_EVENT_TYPE_ROTATION, "", "%s has reached every location in contact", describeSecrets(onTrial))
+		p.record(pb.EventType_EVENT_TYPE_ROTATION, "", "%s is in every location in contact", describeSecrets(onTrial))
 	}
 }
 
@@ -146,7 +146,8 @@ func (p *pass) rotateIn(l location) (passed bool, failure string) {
 		return true, ""
 	}
 	if !progress.GetReleased() {
-		progress.Released, progress.Secrets = true, merged(progress.GetSecrets(), allowed(progress, rotation.GetSecrets()))
+		progress.Released = true
+		progress.Secrets = merged(progress.GetSecrets(), allowed(progress, rotation.GetSecrets()))
 		if l.lacks(allowed(progress, unproven(rotation))) && l.health().GetSettled() {
 			progress.TrialOf = base
 		}
@@ -210,7 +211,8 @@ func (p *pass) failRotation(location, why string) {
 	onTrial := unproven(rotation)
 	rotation.Failed, rotation.Failure = merged(rotation.GetFailed(), onTrial), fmt.Sprintf("in %s, %s", location, why)
 	takeBack(rotation)
-	p.record(pb.EventType_EVENT_TYPE_ROTATION, location, "%s is taken back: %s", describeSecrets(onTrial), rotation.GetFailure())
+	p.record(pb.EventType_EVENT_TYPE_ROTATION, location,
+		"%s is taken back: %s", describeSecrets(onTrial), rotation.GetFailure())
 }
 
 // takeBack returns every location to the secrets that are proven, or else to those that its revision names.
@@ -253,9 +255,10 @@ func recordsRotation(previous *pb.Rollout, target *pb.Revision) bool {
 	if target.GetInfo().GetCause() != pb.Cause_CAUSE_SECRET || previous.GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
 		return false
 	}
+	rotated := previous.GetRotation().GetProven()
 	return !slices.ContainsFunc(target.GetInputs(), func(input *pb.Input) bool {
 		unchanged := input.GetRevision() == spec.Find(previous.GetTarget().GetInputs(), input).GetRevision()
-		proven := input.GetKind() == pb.Kind_KIND_SECRET && previous.GetRotation().GetProven()[input.GetName()] == input.GetRevision()
+		proven := input.GetKind() == pb.Kind_KIND_SECRET && rotated[input.GetName()] == input.GetRevision()
 		return !unchanged && !proven
 	})
 }

@@ -90,7 +90,8 @@ func TestABadSecretIsTakenBackToTheLastGoodOneAndFailsNoRelease(t *testing.T) {
 	s.wait(time.Second)
 	s.sends("2 2 2")
 	s.is("awaiting-approval")
-	if got := s.pending(); got.GetRevision() != 3 || !strings.Contains(got.GetFailure(), "in east, a pod is in a crash loop") {
+	got := s.pending()
+	if got.GetRevision() != 3 || !strings.Contains(got.GetFailure(), "in east, a pod is in a crash loop") {
 		t.Errorf("status has %v", got)
 	}
 

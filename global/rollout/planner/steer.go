@@ -59,7 +59,7 @@ func CheckApproval(r *pb.Rollout, named *uint64, author string) error {
 	}
 	for i, step := range slices.Backward(r.GetSteps()) {
 		if step.GetApproved() && step.GetApprovedBy() != author {
-			return fmt.Errorf("%s has approved step %d already, and now step %d (%s) waits; to approve that, add --step %[3]d",
+			return fmt.Errorf("%s has approved step %d, and now step %d (%s) waits; to approve that, add --step %[3]d",
 				cmp.Or(step.GetApprovedBy(), "someone"), i+1, awaited,
 				strings.Join(r.GetSteps()[awaited-1].GetStep().GetLocations(), ", "))
 		}
@@ -76,7 +76,7 @@ func approve(r *pb.Rollout, author string) string {
 	step := r.GetSteps()[awaited-1]
 	step.Approved, step.ApprovedBy = true, author
 	locations := strings.Join(step.GetStep().GetLocations(), ", ")
-	return fmt.Sprintf("approved revision %d for %s, which is step %d of %d", number(r), locations, awaited, len(r.GetSteps()))
+	return fmt.Sprintf("approved revision %d for %s, which is step %d", number(r), locations, awaited)
 }
 
 func pause(r *pb.Rollout, author, reason string) string {

@@ -125,7 +125,8 @@ func (p *pass) examine(l location, step *pb.Step) string {
 		p.recheckIn(soak - readAt(l.GetSoak(), p.e.Now))
 		return "is soaking for " + spec.FormatDuration(soak)
 	}
-	// With no soak, a word that is late must be followed by one from after it arrived. However late they all are, one comes.
+	// With no soak, a word that is late must be followed by one from after it arrived.
+	// However late they all are, such a one comes.
 	late := p.e.Now.Sub(l.contact.LastSeen) > freshFor
 	if soak == 0 && late && l.contact.LastSeen.Before(l.GetSoak().GetSince().AsTime()) {
 		p.recheckIn(0)
