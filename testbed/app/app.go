@@ -10,6 +10,9 @@
 //	CRASH         if set, it fails at once
 //	JOURNAL       if set, it adds a line of JSON to this file when it starts, and when it is told to stop
 //	DATA          if set, it reads the files a and b in this folder again and again, and /healthz fails while a says "bad"
+//	TOKEN         what it gives as its secret in each Answer
+//	LEDGER        if set, a POST to /lines adds the body to this file, and is answered once that is on disk
+//	JOB           if set, it exits with 0 at once
 //	TICK          if set to a duration, it prints "tick 1", "tick 2" and so on at that period
 //
 // Each request for /work uses 5ms of CPU, and /metrics counts those as work_total.
@@ -39,6 +42,9 @@ type Answer struct {
 	Location string  `json:"location"`
 	Pod      string  `json:"pod"`
 	Data     Reading `json:"data,omitzero"`
+	Token    string  `json:"token,omitempty"`
+	// Ledger is when its ledger was begun.
+	Ledger time.Time `json:"ledger,omitzero"`
 }
 
 // Run serves until ctx ends, and then finishes the requests in flight. With no PORT_HTTP it only ticks.
@@ -49,6 +55,13 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 	if getenv("CRASH") != "" {
 		return errors.New("crashing, because CRASH is set")
 	}
+	if getenv("JOB") != "" {
+		return nil
+	}
+	lines, err := openLedger(getenv("LEDGER"))
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	if period := getenv("TICK"); period != "" {
 		group.Go(func() error { return tick(ctx, period, stdout) })
@@ -58,7 +71,7 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 		group.Go(func() error { data.run(ctx); return nil })
 	}
 	address := net.JoinHostPort(cmp.Or(getenv("ATOLL_ADDRESS"), "127.0.0.1"), getenv("PORT_HTTP"))
-	server := &http.Server{Addr: address, Handler: handler(getenv, data), ReadHeaderTimeout: 5 * time.Second}
+	server := &http.Server{Addr: address, Handler: handler(getenv, data, lines), ReadHeaderTimeout: 5 * time.Second}
 	if getenv("PORT_HTTP") != "" {
 		group.Go(func() error {
 			if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
@@ -71,11 +84,26 @@ func Run(ctx context.Context, getenv func(string) string, stdout io.Writer) erro
 	return errors.Join(note(getenv, Stopped), server.Shutdown(context.WithoutCancel(ctx)), group.Wait())
 }
 
-func handler(getenv func(string) string, data *reader) http.Handler {
+func handler(getenv func(string) string, data *reader, lines *ledger) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+	answer := func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(Answer{Release: getenv("RELEASE"), Location: getenv("ATOLL_LOCATION"), Pod: getenv("ATOLL_POD"), Data: data.reading()})
+		_ = json.NewEncoder(w).Encode(Answer{
+			Release: getenv("RELEASE"), Location: getenv("ATOLL_LOCATION"), Pod: getenv("ATOLL_POD"),
+			Data: data.reading(), Token: getenv("TOKEN"), Ledger: lines.begun,
+		})
+	}
+	mux.HandleFunc("/", answer)
+	mux.HandleFunc("POST /lines", func(w http.ResponseWriter, r *http.Request) {
+		line, err := io.ReadAll(r.Body)
+		if err == nil {
+			err = lines.add(string(line))
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		answer(w, r)
 	})
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if _, err := os.Stat(getenv("UNREADY_FILE")); err == nil || getenv("UNREADY") != "" || data.reading().Version == "bad" {

@@ -32,7 +32,9 @@ type Entry struct {
 	Location string    `json:"location"`
 	Host     string    `json:"host"`
 	Pod      string    `json:"pod"`
-	Process  proc.ID   `json:"process"`
+	// Run is a batch pod's.
+	Run     string  `json:"run,omitempty"`
+	Process proc.ID `json:"process"`
 }
 
 // note makes one write, so that the lines of many pods never mix.
@@ -50,7 +52,7 @@ func note(getenv func(string) string, turn Turn) error {
 	}
 	return errors.Join(json.NewEncoder(file).Encode(Entry{
 		Time: time.Now(), Turn: turn, Stage: getenv("ATOLL_STAGE"), Release: getenv("RELEASE"),
-		Location: getenv("ATOLL_LOCATION"), Host: getenv("ATOLL_HOST"), Pod: getenv("ATOLL_POD"), Process: self,
+		Location: getenv("ATOLL_LOCATION"), Host: getenv("ATOLL_HOST"), Pod: getenv("ATOLL_POD"), Run: getenv("ATOLL_RUN"), Process: self,
 	}), file.Close())
 }
 

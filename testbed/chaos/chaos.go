@@ -50,7 +50,9 @@ type run struct {
 	// busy stages are written to throughout. The others never are, so nothing but the loss of a host may stop their pods.
 	busy, quiet []string
 	// scratch is a stage that global is never given. It has no pods, so nothing need settle if a drop of it is lost.
-	scratch  string
+	scratch string
+	// tenants are stages that nobody overrides, deletes or breaks, each of which uses more of Atoll.
+	tenants
 	folder   string
 	releases atomic.Int64
 	// losing is held while a store is lost and refilled. Two layers that lose theirs at once may rightly lose anything.
@@ -88,6 +90,9 @@ func Run(ctx context.Context, bed *testbed.Testbed, folder string, seed uint64, 
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, err
 	}
+	if err := r.readLedgers(); err != nil {
+		return nil, err
+	}
 	r.history.Journal, err = app.ReadJournal(r.journal())
 	return &r.history, err
 }
@@ -119,12 +124,16 @@ func newRun(bed *testbed.Testbed, folder string, seed uint64, progress io.Writer
 	suffix := "-" + ids.Short()
 	r.busy, r.quiet, r.scratch = []string{"cart" + suffix, "shop" + suffix}, []string{"steady" + suffix}, "scratch"+suffix
 	r.history = history.History{Seed: seed, Locations: r.locations, Revisions: map[string]map[uint64]string{}}
+	r.nameTenants(suffix)
 	r.api, err = bed.Client()
 	return r, err
 }
 
 // setUp releases every stage, and leaves an override of the quiet one in the first location.
 func (r *run) setUp(ctx context.Context) error {
+	if err := r.supply(ctx, keepOverrides, secret, data); err != nil {
+		return err
+	}
 	for _, stage := range r.stages() {
 		if err := r.apply(ctx, stage, false, keepOverrides); err != nil {
 			return err
@@ -136,7 +145,10 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.override(ctx, r.quiet[0], r.locations[0]); err != nil {
 		return err
 	}
-	return r.await(ctx, r.settled)
+	if err := r.await(ctx, r.settled); err != nil {
+		return err
+	}
+	return r.apply(ctx, r.waiter, false, keepOverrides)
 }
 
 // disturb runs the people and the faults until a time, and returns when every fault has been undone.
@@ -163,10 +175,17 @@ func (r *run) disturb(ctx context.Context, until time.Time) error {
 		act((&saboteur{run: r, layer: layer}).strike)
 	}
 	act(r.tinker)
+	act(r.tend)
+	act(r.drain)
+	act(r.drill)
 	return group.Wait()
 }
 
-func (r *run) stages() []string { return slices.Concat(r.busy, r.quiet) }
+// stages returns those that must settle.
+func (r *run) stages() []string {
+	return slices.Concat(r.busy, r.quiet, []string{r.ledger, r.elastic, r.clock})
+}
+
 func (r *run) layers() []string { return append([]string{history.Global}, r.locations...) }
 func (r *run) journal() string  { return filepath.Join(r.folder, "journal") }
 
@@ -188,6 +207,13 @@ func (r *run) location(name string) *client.Location {
 }
 
 func (r *run) objects(layer string) pb.ObjectServiceClient {
+	if layer == history.Global {
+		return r.api.Global()
+	}
+	return r.location(layer)
+}
+
+func (r *run) store(layer string) pb.StoreServiceClient {
 	if layer == history.Global {
 		return r.api.Global()
 	}

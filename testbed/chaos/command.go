@@ -29,6 +29,7 @@ func Commands() []*cli.Command {
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the seed `N` of every random choice"},
 			&cli.DurationFlag{Name: "for", Value: time.Minute, Usage: "deal faults for `DURATION`"},
 			&cli.IntFlag{Name: "members", Usage: "`N` servers for each layer of a testbed that it starts", DefaultText: "1"},
+			&cli.DurationFlag{Name: "rtt", Usage: "a round trip of `DURATION` between the datacenters of a testbed that it starts", DefaultText: "none"},
 		},
 	}, command)}}}
 }
@@ -39,12 +40,12 @@ func command(c *cli.Context, dir string) (err error) {
 	}
 	bed, err := testbed.Open(dir)
 	if err != nil || !running(bed) {
-		if bed, err = testbed.Up(c.Context, testbed.Options{Dir: dir, Members: c.Int("members")}); err != nil {
+		if bed, err = testbed.Up(c.Context, testbed.Options{Dir: dir, Members: c.Int("members"), RTT: c.Duration("rtt")}); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, bed.Down(context.WithoutCancel(c.Context), false)) }()
-	} else if c.IsSet("members") {
-		return cli.Exit("--members is for a new testbed, and one is running in "+dir, 2)
+	} else if c.IsSet("members") || c.IsSet("rtt") {
+		return cli.Exit("--members and --rtt are for a new testbed, and one is running in "+dir, 2)
 	}
 	folder, err := bed.Scratch(fmt.Sprint("chaos-", c.Uint64("seed"), "-"))
 	if err != nil {
@@ -81,12 +82,15 @@ func running(bed *testbed.Testbed) bool {
 
 func summary(h *history.History) string {
 	var writes, losses, starts int
+	actions, harms := map[history.Action]int{}, map[history.Harm]int{}
 	for _, w := range h.Writes {
 		if w.Acknowledged {
 			writes++
+			actions[w.Action]++
 		}
 	}
 	for _, f := range h.Faults {
+		harms[f.Harm]++
 		if f.Loses {
 			losses++
 		}
@@ -96,5 +100,8 @@ func summary(h *history.History) string {
 			starts++
 		}
 	}
-	return fmt.Sprintf("%d writes acknowledged, %d faults (%d lost a store), %d processes started, %d requests answered", writes, len(h.Faults), losses, starts, h.Answered)
+	return fmt.Sprintf("%d writes acknowledged (%d released a volume), %d faults (%d lost a store, %d drains, %d drills, "+
+		"%d members replaced), %d processes started, %d requests answered (%d wrote a line)",
+		writes, actions[history.Release], len(h.Faults), losses, harms[history.Drain], harms[history.Drill],
+		harms[history.Replace], starts, h.Answered, len(h.Lines))
 }

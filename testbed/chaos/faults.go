@@ -6,10 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"path/filepath"
 	"time"
 
+	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/sleep"
+	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed/chaos/history"
 )
@@ -65,9 +68,7 @@ func (s *saboteur) strike(ctx context.Context, d dice) error {
 		if err := b.undo(ctx); err != nil {
 			return fmt.Errorf("after %s %s: %w", b.Harm, b.Target, err)
 		}
-		b.Ended = time.Now()
-		s.note(func(h *history.History) { h.Faults = append(h.Faults, b.Fault) })
-		s.say("%s is back", b.Target)
+		s.ended(b.Fault)
 	}
 	return nil
 }
@@ -97,6 +98,8 @@ func (s *saboteur) blowToServers(d dice) blow {
 	switch {
 	case harm == history.Cut && s.layer != history.Global:
 		return s.cut(history.Global, s.layer, nil)
+	case wipe && len(s.servers[s.layer]) > 1 && harm == history.Kill:
+		return s.replacement(member)
 	case alone && wipe && len(s.servers[s.layer]) > 1:
 		return s.targeted(history.Wipe, member, nil, false)
 	case alone:
@@ -139,6 +142,48 @@ func (s *saboteur) cut(a, b string, hosts []string) blow {
 		Fault: history.Fault{Harm: history.Cut, Target: b + " from " + a, Layer: s.layer, Hosts: hosts},
 		deal:  func(ctx context.Context) error { return s.bed.Cut(ctx, a, b) },
 		undo:  func(ctx context.Context) error { return s.bed.Heal(ctx, a, b) },
+	}
+}
+
+// replacement removes a member from its store, and adds it again with an empty disk.
+func (s *saboteur) replacement(target string) blow {
+	name, api := path.Base(target), s.store(s.layer)
+	var address string
+	listed := func(ctx context.Context) (*pb.MemberInfo, error) {
+		response, err := call(ctx, api.ListMembers, &pb.ListMembersRequest{})
+		return spec.ByName(response.GetMembers(), name), err
+	}
+	remove := func(ctx context.Context) error {
+		member, err := listed(ctx)
+		if err != nil || member == nil {
+			return err
+		}
+		address = member.GetPeerAddress()
+		_, err = call(ctx, api.RemoveMember, &pb.RemoveMemberRequest{RequestId: ids.New(), Name: name})
+		return err
+	}
+	add := func(ctx context.Context) error {
+		member, err := listed(ctx)
+		if err != nil || member != nil {
+			return err
+		}
+		_, err = call(ctx, api.AddMember, &pb.AddMemberRequest{RequestId: ids.New(), Name: name, PeerAddress: address})
+		return err
+	}
+	return blow{
+		Fault: history.Fault{Harm: history.Replace, Target: target, Layer: s.layer},
+		deal: func(ctx context.Context) error {
+			if err := s.await(ctx, remove); err != nil {
+				return err
+			}
+			return s.bed.Wipe(ctx, target)
+		},
+		undo: func(ctx context.Context) error {
+			if err := s.await(ctx, add); err != nil {
+				return err
+			}
+			return s.bed.Start(ctx, target)
+		},
 	}
 }
 

@@ -14,28 +14,12 @@ import (
 
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/sleep"
-	"github.com/atoll-platform/atoll/pkg/spec/specfile"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed/chaos/history"
 )
 
 // writePatience is how long a write is repeated, under one request id, while its answer is lost.
 const writePatience = 20 * time.Second
-
-const stageSpec = `kind: Stage
-name: %s
-locations: [%s]
-rollout: {skip_unreachable_after: 3s}
-units:
-  - name: web
-    replicas: %d
-    drain_delay: 200ms
-    containers:
-      - command: [$(ATOLL_BIN), testbed, app]
-        env: {RELEASE: %s, CRASH: %q, JOURNAL: %q}
-        ports: [{name: http}]
-        readiness: {http: {path: /healthz}, period: 500ms, timeout: 10s}
-`
 
 // A stance is what a developer does about the conflicts that a plan shows.
 type stance int
@@ -51,7 +35,7 @@ const (
 func (r *run) develop(ctx context.Context, d dice, stage string) error {
 	s, crashes := stance(d.IntN(2)), d.oneIn(5)
 	if d.oneIn(8) {
-		_ = r.commit(ctx, history.Write{Action: history.Delete, Stage: stage}, &pb.Edit{Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}}, s)
+		_ = r.delete(ctx, stage, s)
 	} else {
 		_ = r.apply(ctx, stage, crashes, s)
 	}
@@ -79,16 +63,21 @@ func (r *run) tinker(ctx context.Context, d dice) error {
 
 func (r *run) apply(ctx context.Context, stage string, crashes bool, s stance) error {
 	w := history.Write{Action: history.Apply, Stage: stage, Release: fmt.Sprint("v", r.releases.Add(1)), Crashes: crashes}
-	edit, err := r.editOf(w)
+	edit, err := editOf(stage, r.specOf(w))
 	if err != nil {
 		return err
 	}
 	return r.commit(ctx, w, edit, s)
 }
 
+func (r *run) delete(ctx context.Context, stage string, s stance) error {
+	edit := &pb.Edit{Ref: ref(stage), Action: &pb.Edit_Delete{Delete: &pb.Deletion{}}}
+	return r.commit(ctx, history.Write{Action: history.Delete, Stage: stage}, edit, s)
+}
+
 func (r *run) override(ctx context.Context, stage, location string) error {
 	w := history.Write{Action: history.Override, Stage: stage, Layer: location, Release: fmt.Sprint("fix", r.releases.Add(1))}
-	edit, err := r.editOf(w)
+	edit, err := editOf(stage, r.specOf(w))
 	if err != nil {
 		return err
 	}
@@ -96,26 +85,13 @@ func (r *run) override(ctx context.Context, stage, location string) error {
 }
 
 func (r *run) drop(ctx context.Context, stage, location string) error {
-	edit := &pb.Edit{Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}}
+	edit := &pb.Edit{Ref: ref(stage), Action: &pb.Edit_DropOverride{DropOverride: &pb.DropOverride{}}}
 	return r.write(ctx, history.Write{Action: history.Drop, Stage: stage, Layer: location}, edit, &pb.WriteOptions{})
-}
-
-func (r *run) editOf(w history.Write) (*pb.Edit, error) {
-	replicas := 2
-	if w.Stage == r.scratch {
-		replicas = 0
-	}
-	text := fmt.Sprintf(stageSpec, w.Stage, strings.Join(r.locations, ", "), replicas, w.Release, map[bool]string{true: "yes"}[w.Crashes], r.journal())
-	documents, err := specfile.Reader{}.Read(w.Stage, []byte(text))
-	if err != nil {
-		return nil, err
-	}
-	return &pb.Edit{Action: &pb.Edit_Apply{Apply: documents[0].Object}}, nil
 }
 
 // commit plans a write to global first, as the command line does, to learn of its conflicts.
 func (r *run) commit(ctx context.Context, w history.Write, edit *pb.Edit, s stance) error {
-	edit.Ref, w.Layer = ref(w.Stage), history.Global
+	w.Layer = history.Global
 	response, err := call(ctx, r.api.Global().Plan, &pb.PlanRequest{Edits: []*pb.Edit{edit}})
 	if err != nil {
 		return err
@@ -129,7 +105,6 @@ func (r *run) commit(ctx context.Context, w history.Write, edit *pb.Edit, s stan
 }
 
 func (r *run) write(ctx context.Context, w history.Write, edit *pb.Edit, options *pb.WriteOptions) error {
-	edit.Ref = ref(w.Stage)
 	request := &pb.WriteRequest{RequestId: ids.New(), Edits: []*pb.Edit{edit}, Options: options}
 	return r.attempt(ctx, w, func(w *history.Write) error {
 		response, err := call(ctx, r.objects(w.Layer).Write, request)
@@ -159,23 +134,4 @@ func (r *run) attempt(ctx context.Context, w history.Write, try func(*history.Wr
 
 func unanswered(err error) bool {
 	return slices.Contains([]codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Canceled}, status.Code(err))
-}
-
-// operate decides about the busy stages' orphans until ctx ends. A quiet stage must never need that.
-func (r *run) operate(ctx context.Context) {
-	for sleep.For(ctx, 2*time.Second) {
-		for _, location := range r.locations {
-			response, _ := call(ctx, r.location(location).GetCondition, &pb.GetConditionRequest{})
-			for _, undecided := range response.GetCondition().GetUndecided() {
-				if response.GetCondition().GetHold() != nil || !slices.Contains(r.busy, undecided.GetStage()) {
-					continue
-				}
-				request := &pb.ResumeRequest{RequestId: ids.New(), Stage: ref(undecided.GetStage())}
-				_ = r.attempt(ctx, history.Write{Action: history.Decide, Stage: undecided.GetStage(), Layer: location}, func(*history.Write) error {
-					_, err := call(ctx, r.location(location).Resume, request)
-					return err
-				})
-			}
-		}
-	}
 }

@@ -62,6 +62,10 @@ func TestTheCheckerCatchesBugsPlantedInTheProduct(t *testing.T) {
 			"a location stops the pods that it has no record of", "location/fleet/inquiry.go",
 			"if assignment.GetStop() {", "if true {", history.Pods,
 		},
+		{
+			"a drain stops a pod that has nowhere to go", "location/replicaset/planner/handover.go",
+			"goes = mayGo && heir.noRoom()", "goes = heir.noRoom()", history.Moves,
+		},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			bed, err := testbed.Up(t.Context(), testbed.Options{Dir: t.TempDir(), Binary: build(t, bug.file, bug.sound, bug.broken)})

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -17,11 +18,20 @@ import (
 
 // settle does what people would after the last fault, and returns what is still wrong long after that.
 func (r *run) settle(ctx context.Context) error {
-	for _, stage := range r.busy {
-		if err := r.await(ctx, r.inContact); err != nil {
-			return err
+	r.crowded.Store(false)
+	steps := []func(context.Context) error{
+		r.inContact,
+		r.endDrains,
+		func(ctx context.Context) error { return r.delete(ctx, r.waiter, overwriteAhead) },
+		func(ctx context.Context) error { return r.supply(ctx, overwriteAhead, secret, data) },
+	}
+	for _, stage := range r.stages() {
+		if !slices.Contains(r.quiet, stage) {
+			steps = append(steps, r.inContact, func(ctx context.Context) error { return r.apply(ctx, stage, false, overwriteAhead) })
 		}
-		if err := r.await(ctx, func(ctx context.Context) error { return r.apply(ctx, stage, false, overwriteAhead) }); err != nil {
+	}
+	for _, step := range steps {
+		if err := r.await(ctx, step); err != nil {
 			return err
 		}
 	}
@@ -62,7 +72,7 @@ func (r *run) settled(ctx context.Context) error {
 			return err
 		}
 		s := response.GetStatus()
-		if s.GetState() != pb.StageState_STAGE_STATE_COMPLETE || len(s.GetLocations()) != len(r.locations) {
+		if s.GetState() != pb.StageState_STAGE_STATE_COMPLETE || len(s.GetLocations()) != len(r.locationsOf(stage)) {
 			return fmt.Errorf("%s is %s: %s", stage, spec.Word(s.GetState()), s.GetReason())
 		}
 		for _, l := range s.GetLocations() {
@@ -86,15 +96,40 @@ func (r *run) serves(ctx context.Context, stage string, mirrored *pb.LocationSta
 		return fmt.Errorf("its override is %q, and global shows %q", has, mirrored.GetOverride().GetId())
 	}
 	pods, err := traffic.Pods(ctx, r.api, stage, mirrored.GetName())
-	if wanted := inForce.GetObject().GetStage().GetUnits()[0].GetReplicas(); err == nil && len(pods) != int(wanted) {
-		err = fmt.Errorf("it has %d pods, not %d", len(pods), wanted)
+	if err != nil {
+		return err
 	}
 	for _, pod := range pods {
-		answer, unanswered := traffic.Ask(ctx, pod)
-		if listed[pod.GetId()] = true; unanswered == nil && (answer.Release != releaseOf(inForce.GetObject()) || !pod.GetReady() || pod.GetOrphan()) {
-			return fmt.Errorf("%s runs %s, and %s is in force: %s", pod.GetId(), answer.Release, releaseOf(inForce.GetObject()), pod.GetReason())
+		listed[pod.GetId()] = true
+	}
+	release := releaseOf(inForce.GetObject())
+	if stage == r.clock {
+		return r.hasRun(release)
+	}
+	// With no load, an autoscaled unit is back at one pod.
+	if wanted := cmp.Or(inForce.GetObject().GetStage().GetUnits()[0].GetReplicas(), 1); len(pods) != int(wanted) {
+		return fmt.Errorf("it has %d pods, not %d", len(pods), wanted)
+	}
+	for _, pod := range pods {
+		answer, err := traffic.Ask(ctx, pod)
+		switch {
+		case err != nil:
+			return err
+		case answer.Release != release || !pod.GetReady() || pod.GetOrphan():
+			return fmt.Errorf("%s runs %s, and %s is in force: %s", pod.GetId(), answer.Release, release, pod.GetReason())
+		case stage == r.elastic && (answer.Token != r.supplied() || answer.Data.Version != r.supplied()):
+			return fmt.Errorf("%s has the secret %s and the data %s, not %s", pod.GetId(), answer.Token, answer.Data.Version, r.supplied())
+		case stage == r.ledger:
+			r.note(func(*history.History) { r.inService[pod.GetLocation()] = answer.Ledger })
 		}
-		err = cmp.Or(err, unanswered)
+	}
+	return nil
+}
+
+func (r *run) hasRun(release string) error {
+	journal, err := app.ReadJournal(r.journal())
+	if err == nil && !slices.ContainsFunc(journal, func(entry app.Entry) bool { return entry.Release == release }) {
+		return fmt.Errorf("%s has not run", release)
 	}
 	return err
 }

@@ -42,6 +42,9 @@ func (r *run) watch(ctx context.Context, watchers *sync.WaitGroup) {
 
 func (r *run) sight(ctx context.Context, layer string) {
 	for _, stage := range r.stages() {
+		if stage == r.clock || (layer != history.Global && !slices.Contains(r.locationsOf(stage), layer)) {
+			continue
+		}
 		s := history.Sighting{Span: history.Span{Began: time.Now()}, Layer: layer, Stage: stage, Overrides: map[string]string{}}
 		// Naming a revision gets an answer for a deleted stage too.
 		response, err := call(ctx, r.objects(layer).GetStatus, &pb.GetStatusRequest{Ref: ref(stage), Revision: 1})
@@ -58,9 +61,24 @@ func (r *run) sight(ctx context.Context, layer string) {
 			if id := location.GetOverride().GetId(); id != "" {
 				s.Overrides[location.GetName()] = id
 			}
+			if location.GetReady() > 0 {
+				s.Statuses = append(s.Statuses, statusOf(location, s.Ended))
+			}
 		}
 		r.note(func(h *history.History) { h.Sightings = append(h.Sightings, s) })
 	}
+}
+
+// statusOf takes a status that gives no time to speak of the present.
+func statusOf(location *pb.LocationStatus, now time.Time) history.Status {
+	s := history.Status{Location: location.GetName(), AsOf: now, Ready: int(location.GetReady())}
+	if location.GetLastSeen() != nil {
+		s.AsOf = location.GetLastSeen().AsTime()
+	}
+	if location.GetOverride() == nil && location.GetState() != pb.LocationState_LOCATION_STATE_FAILING {
+		s.Updated, s.Revision = int(location.GetUpdated()), location.GetRevision()
+	}
+	return s
 }
 
 // newest is for a deleted stage whose first revision global has not recovered.
@@ -112,10 +130,15 @@ func (c *clients) list(ctx context.Context) {
 func (c *clients) ask(ctx context.Context) {
 	var requests sync.WaitGroup
 	defer requests.Wait()
+	worked := false
 	for _, pod := range *cmp.Or(c.ready.Load(), &[]*pb.PodInfo{}) {
+		if pod.GetStage() == c.elastic && c.crowded.Load() && !worked {
+			worked = true
+			requests.Go(func() { work(ctx, pod) })
+		}
 		requests.Go(func() {
 			began := time.Now()
-			_, err := traffic.Ask(ctx, pod)
+			err := c.request(ctx, pod)
 			c.note(func(h *history.History) {
 				if err == nil {
 					h.Answered++
@@ -125,4 +148,12 @@ func (c *clients) ask(ctx context.Context) {
 			})
 		})
 	}
+}
+
+func (c *clients) request(ctx context.Context, pod *pb.PodInfo) error {
+	if pod.GetStage() == c.ledger {
+		return c.addLine(ctx, pod)
+	}
+	_, err := traffic.Ask(ctx, pod)
+	return err
 }

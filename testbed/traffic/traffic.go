@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -137,8 +138,17 @@ func Pods(ctx context.Context, c *client.Client, stage, location string) ([]*pb.
 // Ask sends one request to a pod's http port, on a new connection and with no retry.
 // It fails unless that very pod answers.
 func Ask(ctx context.Context, pod *pb.PodInfo) (app.Answer, error) {
+	return send(ctx, pod, http.MethodGet, "/", "")
+}
+
+// AddLine is Ask for a request that adds a line to the pod's ledger.
+func AddLine(ctx context.Context, pod *pb.PodInfo, line string) (app.Answer, error) {
+	return send(ctx, pod, http.MethodPost, "/lines", line)
+}
+
+func send(ctx context.Context, pod *pb.PodInfo, method, path, body string) (app.Answer, error) {
 	endpoint := pod.GetEndpoints()["http"]
-	answer, err := get(ctx, endpoint)
+	answer, err := exchange(ctx, method, "http://"+endpoint+path, body)
 	if err == nil && answer.Pod != pod.GetId() {
 		err = fmt.Errorf("%q answered instead", answer.Pod)
 	}
@@ -148,10 +158,10 @@ func Ask(ctx context.Context, pod *pb.PodInfo) (app.Answer, error) {
 	return answer, nil
 }
 
-func get(ctx context.Context, endpoint string) (answer app.Answer, err error) {
+func exchange(ctx context.Context, method, url, body string) (answer app.Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+endpoint, nil)
+	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
 		return answer, err
 	}

@@ -18,6 +18,11 @@ const (
 	Requests Promise = "a running pod answers"
 	Fixes    Promise = "no override lost"
 	Writes   Promise = "no acknowledged write lost"
+	Honesty  Promise = "status is honest"
+	Moves    Promise = "no move does harm"
+	Data     Promise = "no data lost or gone back"
+	Runs     Promise = "no run repeated"
+	Orders   Promise = "no drain revived"
 	Settles  Promise = "everything settles"
 )
 
@@ -42,11 +47,17 @@ func Check(h *History) []Breach {
 		case w.Action == Override && w.Acknowledged:
 			c.checkOverride(w)
 		}
-		if w.Layer == Global && w.Acknowledged {
+		if w.Layer == Global && w.Acknowledged && w.Action != Supply {
 			c.checkRevision(w)
 		}
 	}
 	c.checkPods()
+	lives := c.lives()
+	c.checkStatuses(lives)
+	c.checkMoves(lives)
+	c.checkLedgers()
+	c.checkRuns()
+	c.checkDrains()
 	if h.Unsettled != "" {
 		c.breach(Settles, "%s", h.Unsettled)
 	}
@@ -64,12 +75,13 @@ func (c *checker) breach(promise Promise, format string, args ...any) {
 
 // checkOrder requires that a release had run in each earlier location before it ran in a later one, unless global said that it went round.
 func (c *checker) checkOrder(w Write) {
-	for step, location := range c.Locations {
+	locations := c.locationsOf(w.Stage)
+	for step, location := range locations {
 		arrived, ran := c.firstStart(w.Release, location)
 		if !ran {
 			continue
 		}
-		for _, earlier := range c.Locations[:step] {
+		for _, earlier := range locations[:step] {
 			before, ranThere := c.firstStart(w.Release, earlier)
 			skipped := slices.ContainsFunc(c.Notices, func(n Notice) bool {
 				return n.Stage == w.Stage && n.Skipped == earlier && !n.Time.Before(w.Began.Add(-clockSlack)) && n.Time.Before(arrived)

@@ -56,6 +56,37 @@ func TestEachBreachIsFoundUnlessItHasItsCause(t *testing.T) {
 	machine := Fault{Span: span(20, 30), Layer: "east", Hosts: []string{"host-1"}, Machines: true}
 	skip := func(h *History) { h.Notices = []Notice{{Time: at(3), Stage: "shop", Skipped: "east"}} }
 
+	all := func(edits ...edit) edit {
+		return func(h *History) {
+			for _, edit := range edits {
+				edit(h)
+			}
+		}
+	}
+	says := func(s Status) edit {
+		return func(h *History) {
+			h.Sightings = append(h.Sightings, Sighting{Span: span(40, 40), Layer: Global, Stage: "shop", Revision: 1, Statuses: []Status{s}})
+		}
+	}
+	frozen := func(layer string) edit { return fault(Fault{Span: span(30, 39), Harm: Freeze, Layer: layer}) }
+	drain := Fault{Span: span(20, 22), Harm: Drain, Target: "east/host-1", Layer: "east", Hosts: []string{"host-1"}}
+	floor := func(h *History) { h.Stages = map[string]Stage{"shop": {Floor: 1}} }
+	intruder := func(h *History) {
+		h.Stages = map[string]Stage{"waiter": {Locations: []string{"east"}, WaitsFor: "shop"}}
+		h.Writes = append(h.Writes, Write{Span: span(5, 5), Action: Apply, Stage: "waiter", Layer: Global, Release: "w"})
+		h.Journal = append(h.Journal, app.Entry{Time: at(40), Turn: app.Started, Stage: "waiter", Release: "w", Location: "east", Host: "host-1", Pod: "w"})
+	}
+	ledger := func(begun int, inService bool, lines ...string) edit {
+		return func(h *History) {
+			h.Ledgers = append(h.Ledgers, Ledger{Location: "east", Begun: at(begun), InService: inService, Lines: lines})
+		}
+	}
+	line := func(h *History) { h.Lines = []Line{{Text: "one", Location: "east", Ledger: at(2)}} }
+	release := func(location string) edit { return write(Write{Action: Release, Layer: location}) }
+	run := func(second int, pod string) edit {
+		return journal(app.Entry{Time: at(second), Turn: app.Started, Stage: "shop", Release: "v1", Location: "east", Pod: pod, Run: "7"})
+	}
+
 	for _, test := range []struct {
 		name    string
 		promise Promise
@@ -73,6 +104,15 @@ func TestEachBreachIsFoundUnlessItHasItsCause(t *testing.T) {
 		{"an override goes with its store", Fixes, sighting("west", 1), wipe("west", 14, 30), wipe("west", 20, 30)},
 		{"global forgets a revision", Writes, sighting(Global, 0), wipe(Global, 2, 3), wipe(Global, 20, 30)},
 		{"a revision changes", Writes, func(h *History) { h.Revisions["shop"][1] = "other" }, wipe(Global, 20, 30), wipe("east", 20, 30)},
+		{"a status counts a pod too many", Honesty, says(Status{Location: "east", AsOf: at(40), Ready: 2}), frozen("east"), frozen(Global)},
+		{"an old status is called new", Honesty, says(Status{Location: "west", AsOf: at(40), Ready: 1, Updated: 1, Revision: 1}), frozen("west"), frozen(Global)},
+		{"a drain leaves no pod", Moves, all(floor, fault(drain), journal(entry(21, app.Stopped, "v1", "east"))), fault(agent), wipe("east", 20, 30)},
+		{"a pod takes another's room", Moves, intruder, wipe("east", 20, 30), wipe(Global, 20, 30)},
+		{"a line is lost", Data, line, ledger(2, true, "one"), ledger(2, true, "other")},
+		{"a slot gets an empty volume", Data, all(ledger(2, false), ledger(30, true)), release("east"), release("west")},
+		{"a slot goes back to its old volume", Data, all(release("east"), ledger(2, true), ledger(30, false)), write(Write{Action: Settle, Layer: "east"}), wipe("east", 40, 50)},
+		{"a run is repeated", Runs, all(run(25, "first"), run(40, "second")), wipe("east", 20, 30), wipe("west", 20, 30)},
+		{"a drain comes back", Orders, all(fault(drain), func(h *History) { h.LeftDrained = []string{drain.Target} }), wipe("east", 23, 30), wipe("east", 40, 50)},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			broken := func(edits ...edit) (promises []Promise) {

@@ -18,19 +18,55 @@ const Global = "global"
 type History struct {
 	Seed uint64 `json:"seed"`
 	// Locations are in the order of every rollout.
-	Locations []string    `json:"locations"`
-	Writes    []Write     `json:"writes"`
-	Faults    []Fault     `json:"faults"`
-	Sightings []Sighting  `json:"sightings"`
-	Notices   []Notice    `json:"notices"`
-	Journal   []app.Entry `json:"journal"`
+	Locations []string `json:"locations"`
+	// Stages has those that are not like the rest, by name.
+	Stages    map[string]Stage `json:"stages"`
+	Writes    []Write          `json:"writes"`
+	Faults    []Fault          `json:"faults"`
+	Sightings []Sighting       `json:"sightings"`
+	Notices   []Notice         `json:"notices"`
+	Journal   []app.Entry      `json:"journal"`
 	// Answered counts the requests that pods answered, and Unanswered has the others.
 	Answered   int       `json:"answered"`
 	Unanswered []Request `json:"unanswered"`
 	// Revisions has the release in each revision that global shows at the end, by stage and number.
 	Revisions map[string]map[uint64]string `json:"revisions"`
+	// Lines are those that a ledger's pod acknowledged, and Ledgers are what the hosts' disks hold at the end.
+	Lines   []Line   `json:"lines"`
+	Ledgers []Ledger `json:"ledgers"`
+	// LeftDrained has the hosts and locations that were drained at the end, as a Fault names its target.
+	LeftDrained []string `json:"left_drained,omitempty"`
 	// Unsettled says what was still wrong long after the last fault.
 	Unsettled string `json:"unsettled,omitempty"`
+}
+
+// A Stage is what may be expected of one.
+type Stage struct {
+	// Locations are its own, in order.
+	Locations []string `json:"locations"`
+	// Floor is how many pods it must keep running in each, whatever Atoll moves.
+	Floor int `json:"floor,omitempty"`
+	// Autoscaled means that its pods come and go with nobody asking.
+	Autoscaled bool `json:"autoscaled,omitempty"`
+	// WaitsFor names a stage whose room its pods would fit in, and must never get.
+	WaitsFor string `json:"waits_for,omitempty"`
+}
+
+// A Line is one that a pod said was on its disk.
+type Line struct {
+	Text     string `json:"text"`
+	Location string `json:"location"`
+	// Ledger is when the ledger that took it was begun.
+	Ledger time.Time `json:"ledger"`
+}
+
+// A Ledger is the file in one volume.
+type Ledger struct {
+	Location string    `json:"location"`
+	Begun    time.Time `json:"begun"`
+	Lines    []string  `json:"lines"`
+	// InService means that the slot's pod has it.
+	InService bool `json:"in_service"`
 }
 
 // A Span is the time that something took.
@@ -44,13 +80,17 @@ func (s Span) overlaps(from, to time.Time) bool { return !s.Began.After(to) && !
 // An Action is what a write does.
 type Action string
 
-// A developer applies and deletes, on-call overrides and drops, and an operator decides about orphans.
+// A developer applies and deletes, and supplies a stage's secret or data. On-call overrides
+// and drops. An operator decides about orphans, releases a volume, or settles a contest of two.
 const (
 	Apply    Action = "apply"
 	Delete   Action = "delete"
 	Override Action = "override"
 	Drop     Action = "drop"
 	Decide   Action = "decide"
+	Supply   Action = "supply"
+	Release  Action = "release"
+	Settle   Action = "settle"
 )
 
 // A Write is one that was acknowledged, or that may have happened. Those that were refused are left out.
@@ -74,13 +114,16 @@ type Write struct {
 // A Harm is what a fault does.
 type Harm string
 
-// The last two lose a store.
+// Wipe and Restore lose a store. The last three are an operator's doing.
 const (
 	Kill    Harm = "kill"
 	Freeze  Harm = "freeze"
 	Cut     Harm = "cut"
 	Wipe    Harm = "wipe"
 	Restore Harm = "restore"
+	Replace Harm = "replace"
+	Drain   Harm = "drain"
+	Drill   Harm = "drill"
 )
 
 // A Fault lasts until it is undone. The loss of a store lasts until the other layer has refilled it.
@@ -106,6 +149,19 @@ type Sighting struct {
 	Revision uint64 `json:"revision"`
 	// Overrides holds ids by location.
 	Overrides map[string]string `json:"overrides,omitempty"`
+	// Statuses are of the locations that it took to be in contact.
+	Statuses []Status `json:"statuses,omitempty"`
+}
+
+// A Status is what a layer said of a stage's pods in one location.
+type Status struct {
+	Location string `json:"location"`
+	// AsOf is when it said that this was true.
+	AsOf time.Time `json:"as_of"`
+	// Ready counts pods of any release, and Updated those of Revision. That is 0 if an override runs instead.
+	Ready    int    `json:"ready"`
+	Updated  int    `json:"updated"`
+	Revision uint64 `json:"revision"`
 }
 
 // A Notice is an event of global's that allows for something otherwise forbidden.
@@ -126,6 +182,14 @@ type Request struct {
 // lost reports whether a layer's store was being lost or refilled at any time in a period.
 func (h *History) lost(layer string, from, to time.Time) bool {
 	return slices.ContainsFunc(h.Faults, func(f Fault) bool { return f.Loses && f.Layer == layer && f.overlaps(from, to) })
+}
+
+// locationsOf returns those of a stage, in the order of its rollouts.
+func (h *History) locationsOf(stage string) []string {
+	if own := h.Stages[stage].Locations; own != nil {
+		return own
+	}
+	return h.Locations
 }
 
 // writeOf returns the one that made a release.
