@@ -61,6 +61,7 @@ func (s *saboteur) strike(ctx context.Context, d dice) error {
 		if err := b.deal(ctx); err != nil {
 			return fmt.Errorf("%s %s: %w", b.Harm, b.Target, err)
 		}
+		b.Dealt = time.Now()
 	}
 	sleep.For(ctx, lasts)
 	// The servers come back first, so that they may find a host away.

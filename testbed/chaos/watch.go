@@ -120,7 +120,7 @@ type clients struct {
 func (c *clients) list(ctx context.Context) {
 	response, err := call(ctx, c.run.location(c.location).ListPods, &pb.ListPodsRequest{Project: "default"})
 	ready := slices.DeleteFunc(response.GetPods(), func(pod *pb.PodInfo) bool {
-		return !pod.GetReady() || !slices.Contains(c.stages(), pod.GetStage())
+		return !pod.GetReady() || pod.GetStage() == c.clock || !slices.Contains(c.stages(), pod.GetStage())
 	})
 	if err == nil && len(ready) > 0 {
 		c.ready.Store(&ready)

@@ -129,7 +129,9 @@ const (
 // A Fault lasts until it is undone. The loss of a store lasts until the other layer has refilled it.
 type Fault struct {
 	Span
-	Harm Harm `json:"harm"`
+	// Dealt is when it had surely taken effect.
+	Dealt time.Time `json:"dealt,omitzero"`
+	Harm  Harm      `json:"harm"`
 	// Target is as the testbed names it.
 	Target string `json:"target"`
 	Layer  string `json:"layer"`

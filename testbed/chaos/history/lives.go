@@ -35,8 +35,8 @@ func (c *checker) lives() map[stageIn][]life {
 		}
 		for _, f := range c.Faults {
 			kills := f.Harm == Kill && f.Machines && f.Layer == start.Location && slices.Contains(f.Hosts, start.Host)
-			if kills && f.Began.After(start.Time) && (l.until.IsZero() || f.Began.Before(l.until)) {
-				l.until = f.Began
+			if kills && f.Dealt.After(start.Time) && (l.until.IsZero() || f.Dealt.Before(l.until)) {
+				l.until = f.Dealt
 			}
 		}
 		where := stageIn{start.Stage, start.Location}
