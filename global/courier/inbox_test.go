@@ -2,6 +2,7 @@ package courier
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,11 +66,12 @@ func TestABacklogKeepsTheLastWordOnEachObject(t *testing.T) {
 		}
 	}
 	taken := in.take()
-	got := fmt.Sprint("complete at ", taken.asOf.Sub(opened).Round(time.Second))
+	parts := []string{fmt.Sprint("complete at ", taken.asOf.Sub(opened).Round(time.Second))}
 	for _, dated := range taken.summaries {
-		got += fmt.Sprintf(", %s %d", dated.summary.GetRef().GetName(), dated.summary.GetRevision())
+		parts = append(parts, fmt.Sprint(dated.summary.GetRef().GetName(), " ", dated.summary.GetRevision()))
 	}
-	if want := "complete at 1m39s, shop 99, cart 99"; got != want {
+	got, want := strings.Join(parts, ", "), "complete at 1m39s, shop 99, cart 99"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if again := in.take(); again.heartbeat != nil || len(again.summaries) > 0 {

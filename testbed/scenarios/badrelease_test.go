@@ -51,6 +51,30 @@ func TestAReleaseThatCrashesSoonAfterItCompletesIsRolledBack(t *testing.T) {
 	s.awaitColumn(history, "revision outcome", "history", "shop", "--location", "east")
 }
 
+func TestAPrometheusCheckWaitsOnOldSamplesAndOnWarnings(t *testing.T) {
+	hosttest.Need(t, "prometheus")
+	s := setUp(t, in("east"))
+	exporter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
+		fmt.Fprintln(w, "error_ratio 0.02")
+	}))
+	prometheus := s.prometheus(exporter.Listener.Addr().String())
+	exporter.Close()
+	partial := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		const data = `"data": {"resultType": "scalar", "result": [%d, "0"]}`
+		fmt.Fprintf(w, `{"status": "success", "warnings": ["a store is down"], `+data+`}`, time.Now().Unix())
+	}))
+	t.Cleanup(partial.Close)
+
+	for url, why := range map[string]string{prometheus: "from before the release", partial.URL: "a store is down"} {
+		const query = "query: 'avg_over_time(error_ratio[1h])', max: 1"
+		check := fmt.Sprintf("{period: 200ms, prometheus: {url: '%s', %s}}", url, query)
+		s.atoll("apply", "-f", s.file(script("steps: [{locations: [east], checks: ["+check+"]}]", staysUp)))
+		s.awaitSays(why, "status", "shop")
+		s.atoll("status", "shop").says("is rolling", "waits for its checks")
+	}
+}
+
 func TestAReleaseWhoseRollbackTargetIsDamagedFailsAndCanBeReplaced(t *testing.T) {
 	s := setUp(t, in("east", "west"))
 	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")

@@ -142,7 +142,9 @@ func (p *pass) rotateIn(l location) (passed bool, failure string) {
 	progress, base := rotation.GetLocations()[l.name], l.report.GetSummary().GetRevisionId()
 	progress.Soak = inContact(progress.GetSoak(), l.contact, p.e.Term)
 	progress.Stall = inContact(progress.GetStall(), l.contact, p.e.Term)
-	if !l.contact.Connected {
+	// One that does not say which secrets it holds can give no evidence, and so gets only those that are proven.
+	silent := base != "" && l.report.GetSummary().GetSecrets() == nil
+	if !l.contact.Connected || silent && len(unproven(rotation)) > 0 {
 		return true, ""
 	}
 	if !progress.GetReleased() {

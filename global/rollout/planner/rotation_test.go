@@ -129,6 +129,18 @@ func TestARotationGoesRoundLocationsThatCannotSpeakForIt(t *testing.T) {
 	s.sends("2 2 2")
 }
 
+func TestALocationThatCannotReportItsSecretsGetsOnlyThoseThatAreProven(t *testing.T) {
+	s := awaitingShop(t)
+	s.report("east", func(summary *pb.Summary) { summary.Secrets = nil })
+	s.rotate(2, nil)
+	s.sends("1 2 1")
+	s.holds("west", 2)
+	s.wait(defaultSoak)
+	s.holds("north", 2)
+	s.wait(0)
+	s.sends("2 2 2")
+}
+
 func TestASecretIsWithheldWhereItLacksAKey(t *testing.T) {
 	s := awaitingShop(t)
 	s.rotate(2, map[string][]string{"west": {"db"}})

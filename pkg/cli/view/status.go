@@ -51,11 +51,13 @@ func PendingInput(pending *pb.PendingInput) string {
 	if !pending.GetRotating() {
 		return what + " is waiting for the stage's rollout to complete"
 	}
-	list := func(verb string, names []string) string { return when(len(names) > 0, verb+" "+strings.Join(names, ", ")) }
+	list := func(verb string, names []string) string {
+		return when(len(names) > 0, verb+" "+strings.Join(names, ", "))
+	}
 	return what + " goes ahead of the rollout: " + cmp.Or(notes(
 		list("it has reached", pending.GetReached()),
 		list("it is on its way to", pending.GetWaiting()),
-		list("it has yet to reach", pending.GetSkipped()),
+		list("it has not been seen in", pending.GetSkipped()),
 	), "no location uses it yet")
 }
 
