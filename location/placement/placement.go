@@ -104,7 +104,9 @@ func (l *Loop) Run(ctx context.Context) error {
 
 // refresh brings the model up to date, and returns the pods to submit.
 func (l *Loop) refresh(subjects []subject) (pending []string) {
+	heirGone := false
 	for _, s := range subjects {
+		wasHeir := l.waiting[s.pod].Handover.From != ""
 		switch {
 		case s.host != "":
 			l.refreshHost(s.host)
@@ -113,10 +115,26 @@ func (l *Loop) refresh(subjects []subject) (pending []string) {
 			l.reclaim(s.usage)
 		case s.pod != "" && l.refreshPod(s.pod):
 			pending = append(pending, s.pod)
+		case wasHeir && l.cell.HostOf(s.pod) == "":
+			heirGone = true
 		}
+	}
+	if heirGone {
+		pending = append(pending, l.unseenClaims()...)
 	}
 	slices.Sort(pending)
 	return slices.Compact(pending)
+}
+
+// unseenClaims returns the pods that were made with another's claim, and whose marks may have yet to come.
+// The tables show all of a transaction at once, so an heir that has gone is never seen without the pod in its place.
+func (l *Loop) unseenClaims() (ids []string) {
+	for _, row := range l.tables.PodsByHost.Get("") {
+		if _, seen := l.waiting[row.Key]; !seen && row.Value.GetClaimedHost() != "" {
+			ids = append(ids, row.Key)
+		}
+	}
+	return ids
 }
 
 func (l *Loop) refreshPod(id string) (pending bool) {

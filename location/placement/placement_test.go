@@ -1,0 +1,57 @@
+package placement
+
+import (
+	"testing"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/scheduler"
+	"github.com/atoll-platform/atoll/pkg/store"
+	"github.com/atoll-platform/atoll/pkg/store/storetest"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func TestAClaimThatIsPassedOnIsNeverFree(t *testing.T) {
+	s, tables := storetest.Start(t, records.Declare)
+	pod := func(id string) *pb.Pod {
+		needs := &pb.Needs{Runtime: pb.Runtime_RUNTIME_PROCESS, Requests: &pb.Capacity{CpuMillis: 5000}}
+		return &pb.Pod{Identity: &pb.PodIdentity{Id: id, Stage: id}, Needs: needs}
+	}
+	heir := func(id string) *pb.Pod {
+		heir := pod(id)
+		heir.Handover, heir.ClaimedHost = &pb.Handover{From: "old"}, "host"
+		return heir
+	}
+	l := New(nil, nil, tables, nil)
+	defer l.dirty.Stop()
+	l.cell.SetHost(scheduler.Host{
+		Name: "host", Open: true, Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_PROCESS},
+		Capacity: scheduler.Resources{CPUMillis: 8000, MemoryBytes: 1 << 30},
+	})
+	pass := func(subjects ...subject) {
+		l.submit(l.refresh(subjects))
+		l.decide()
+	}
+
+	storetest.Commit(t, s, func(change *store.Change) {
+		old := pod("old")
+		old.Host, old.Stop = "host", &pb.StopOrder{}
+		tables.Hosts.Put(change, "host", &pb.Host{})
+		tables.Pods.Put(change, "old", old)
+		tables.Pods.Put(change, "first", heir("first"))
+		tables.Pods.Put(change, "waiting", pod("waiting"))
+	})
+	pass(subject{pod: "old"}, subject{pod: "first"}, subject{pod: "waiting"})
+
+	storetest.Commit(t, s, func(change *store.Change) {
+		tables.Pods.Delete(change, "old")
+		tables.Pods.Delete(change, "first")
+		tables.Pods.Put(change, "second", heir("second"))
+	})
+	// The tables show all of a transaction at once, but its marks come one by one.
+	pass(subject{pod: "old"}, subject{pod: "first"})
+	pass(subject{pod: "second"})
+
+	if second, waiting := l.cell.HostOf("second"), l.cell.HostOf("waiting"); second != "host" || waiting != "" {
+		t.Errorf("the heir is on %q, and the pod that waited on %q", second, waiting)
+	}
+}
