@@ -52,16 +52,16 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	if wait := snapshot.Recheck(); wait > 0 {
 		c.dirty.MarkAfter(key, wait)
 	}
-	actions := planner.Plan(snapshot)
+	actions := planner.Plan(snapshot).Limit(actionsPerPass)
 
 	change := &store.Change{}
 	c.Tables.Objects.Expect(change, object)
 	c.Tables.Conditions.Expect(change, condition)
 	adopted := c.adopt(change, object, rows, actions, condition.Value.GetLossEpoch())
-	stopped := c.stop(change, rows, actions.Stop[:min(len(actions.Stop), actionsPerPass)], now)
-	created := c.create(change, object.Value.GetRef(), actions.Create[:min(len(actions.Create), actionsPerPass)], now)
-	swapped := c.orderData(change, rows, actions.Data[:min(len(actions.Data), actionsPerPass)])
-	c.release(change, rows, actions.Release[:min(len(actions.Release), actionsPerPass)])
+	stopped := c.stop(change, rows, actions.Stop, now)
+	created := c.create(change, object.Value.GetRef(), actions.Create, now)
+	swapped := c.orderData(change, rows, actions.Data)
+	c.release(change, rows, actions.Release)
 	c.remember(change, key, &pb.Refusals{Units: actions.Refusals})
 	c.recordJobs(change, jobs, &pb.Jobs{Units: actions.Jobs})
 	c.collect(change, key, snapshot)

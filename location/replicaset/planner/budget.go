@@ -33,8 +33,7 @@ func (s *slots) countAvailable(pods []Pod) (count int) {
 
 // spend returns those of some pods that may be stopped, when so many available ones can be spared.
 func (s *slots) spend(spare int, candidates []Pod, heirs map[string]Pod) (free []Pod) {
-	candidates = slices.Clone(candidates)
-	slices.SortStableFunc(candidates, func(a, b Pod) int { return s.leavesFirst(a, b, heirs) })
+	candidates = s.inLeavingOrder(candidates, heirs)
 
 	// A pod that is only restarting is not given up for one of a revision that may never work, beyond the same budget.
 	recovering := 0
@@ -66,22 +65,39 @@ func (s *slots) spend(spare int, candidates []Pod, heirs map[string]Pod) (free [
 	return free
 }
 
-// leavesFirst orders pods by how little their going costs. A handover that has begun is
+// inLeavingOrder returns some pods in order of how little their going costs. A handover that has begun is
 // kept to, unless another is surer to find room: one that finds none holds its share of the budget.
-func (s *slots) leavesFirst(a, b Pod, heirs map[string]Pod) int {
-	_, aHasHeir := heirs[a.id()]
-	_, bHasHeir := heirs[b.id()]
-	_, aHeld := s.holders[a.slot()]
-	_, bHeld := s.holders[b.slot()]
-	return cmp.Or(
-		compareBool(s.replaced(b), s.replaced(a)),
-		compareBool(a.Ready(), b.Ready()),
-		compareBool(s.surplus(b), s.surplus(a)),
-		compareBool(b.leavesRoomFor(s.set.GetNeeds()), a.leavesRoomFor(s.set.GetNeeds())),
-		compareBool(bHasHeir, aHasHeir),
-		compareBool(bHeld, aHeld),
-		cmp.Compare(a.slot(), b.slot()),
-	)
+func (s *slots) inLeavingOrder(pods []Pod, heirs map[string]Pod) []Pod {
+	// Each pod is judged once, since that costs far more than a comparison.
+	type ranked struct {
+		at   int
+		slot uint32
+		// staying has a bit for each reason to go later, the weightiest highest.
+		staying int
+	}
+	ranks := make([]ranked, len(pods))
+	for at, pod := range pods {
+		_, hasHeir := heirs[pod.id()]
+		_, held := s.holders[pod.slot()]
+		reasons := [...]bool{
+			!s.replaced(pod), pod.Ready(), !s.surplus(pod), !pod.leavesRoomFor(s.set.GetNeeds()), !hasHeir, !held,
+		}
+		ranks[at] = ranked{at: at, slot: pod.slot()}
+		for _, applies := range reasons {
+			ranks[at].staying <<= 1
+			if applies {
+				ranks[at].staying++
+			}
+		}
+	}
+	slices.SortFunc(ranks, func(a, b ranked) int {
+		return cmp.Or(cmp.Compare(a.staying, b.staying), cmp.Compare(a.slot, b.slot), cmp.Compare(a.at, b.at))
+	})
+	sorted := make([]Pod, len(pods))
+	for i, rank := range ranks {
+		sorted[i] = pods[rank.at]
+	}
+	return sorted
 }
 
 // leavesRoomFor reports whether another pod could take this one's place.

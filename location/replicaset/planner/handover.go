@@ -28,9 +28,12 @@ func (u unit) predecessor(heir Pod) *Pod {
 
 // inherits reports whether a pending pod has a claim for which another has been told to stop.
 func (u unit) inherits(pod Pod) bool {
+	if pod.GetHandover() == nil {
+		return false
+	}
 	predecessor := u.predecessor(pod)
 	vacated := predecessor == nil || (predecessor.stopping() && !predecessor.lost())
-	return pod.GetHandover() != nil && pod.claimed() && !pod.stopping() && vacated
+	return pod.claimed() && !pod.stopping() && vacated
 }
 
 // keepsItsClaim reports whether an outdated pod that has yet to start is to start all the same. It holds the room that
@@ -46,7 +49,7 @@ func (s *slots) passOnClaim(pod Pod, vs *vacancies, actions *Actions) bool {
 	if v == nil || v.taken || v.pending.Pod != nil || len(v.occupants) > 1 || (len(v.occupants) == 1 && !waitsFor(v.occupants[0])) {
 		return false
 	}
-	v.taken = true
+	vs.take(v)
 	create := s.newPod(v)
 	create.Handover = &pb.Handover{From: pod.GetHandover().GetFrom()}
 	create.Claimant = pod.Pod
@@ -58,8 +61,7 @@ func (s *slots) passOnClaim(pod Pod, vs *vacancies, actions *Actions) bool {
 func (s *slots) heirs() map[string]Pod {
 	heirs := map[string]Pod{}
 	for _, pod := range s.pods {
-		wanted := s.holders[pod.slot()].Pod == pod.Pod || s.keepsItsClaim(pod)
-		if wanted && s.predecessor(pod) != nil {
+		if s.predecessor(pod) != nil && (s.holders[pod.slot()].Pod == pod.Pod || s.keepsItsClaim(pod)) {
 			heirs[pod.GetHandover().GetFrom()] = pod
 		}
 	}
@@ -127,9 +129,10 @@ func (s *slots) handOver(vs *vacancies, actions *Actions) {
 
 // choose returns the vacancy to which a pod's room should go, or nil: its own slot, or else, if it may, any other.
 func (vs *vacancies) choose(s *slots, pod Pod, anySlot bool) *vacancy {
+	host := cmp.Or(pod.GetHost(), pod.GetForHost())
 	suits := func(v *vacancy) bool {
 		others := slices.ContainsFunc(v.occupants, func(occupant Pod) bool { return occupant.Pod != pod.Pod })
-		elsewhere := s.hosts != nil && s.hosts[v.slot] != cmp.Or(pod.GetHost(), pod.GetForHost())
+		elsewhere := s.hosts != nil && s.hosts[v.slot] != host
 		return !v.taken && !(v.outbid && pod.stopping()) && !others && !elsewhere && !s.evictions.delay(s.newPod(v), s.now)
 	}
 	if own := vs.bySlot[pod.slot()]; own != nil && suits(own) {
@@ -138,13 +141,24 @@ func (vs *vacancies) choose(s *slots, pod Pod, anySlot bool) *vacancy {
 	if !anySlot {
 		return nil
 	}
-	for len(vs.list) > 0 && vs.list[0].taken {
-		vs.list = vs.list[1:]
+	if s.hosts != nil {
+		if v := vs.byHost[host]; v != nil && suits(v) {
+			return v
+		}
+		return nil
 	}
-	if at := slices.IndexFunc(vs.list, suits); at >= 0 {
-		return vs.list[at]
+	left := &vs.forRunning
+	if pod.stopping() {
+		left = &vs.forStopping
 	}
-	return nil
+	// One that does not suit this pod suits no later one either, apart from its own occupant.
+	for len(*left) > 0 && !suits((*left)[0]) {
+		*left = (*left)[1:]
+	}
+	if len(*left) == 0 {
+		return nil
+	}
+	return (*left)[0]
 }
 
 // offer makes an heir to a pod in a vacancy, and reports whether there was one.
@@ -157,7 +171,7 @@ func (s *slots) offer(pod Pod, v *vacancy, vs *vacancies, actions *Actions) bool
 	if pod.elder && v.pending.Pod == nil {
 		return true
 	}
-	v.taken = true
+	vs.take(v)
 	create := s.newPod(v)
 	if v.pending.Pod != nil {
 		if !v.pending.noRoom() {
@@ -170,26 +184,13 @@ func (s *slots) offer(pod Pod, v *vacancy, vs *vacancies, actions *Actions) bool
 		}
 	}
 	// Surge is first for the slots that nothing serves.
-	beside := len(v.occupants) == 0 && vs.surge > 0 && (!v.served || vs.surge > vs.unserved())
+	beside := len(v.occupants) == 0 && vs.surge > 0 && (!v.served || vs.surge > vs.unserved)
 	if beside {
 		vs.surge--
 	}
 	create.Handover = &pb.Handover{From: pod.id(), Beside: beside}
 	actions.Create = append(actions.Create, create)
 	return true
-}
-
-// unserved counts the vacancies that have no pod at all, up to one more than the surge could fill.
-func (vs *vacancies) unserved() (count int) {
-	for _, v := range vs.list {
-		if v.served || count > vs.surge {
-			break
-		}
-		if !v.taken && v.pending.Pod == nil {
-			count++
-		}
-	}
-	return count
 }
 
 // withdraw removes the heirs of pods that are not going after all, since
@@ -233,9 +234,7 @@ func (s *slots) releaseKeptRoom(actions *Actions) {
 			continue
 		}
 		proved := !s.onTrial && pod.available(s.set, s.now)
-		// A plan writes a pod only once.
-		written := slices.ContainsFunc(actions.Data, func(order DataOrder) bool { return order.Pod == pod.id() })
-		if (proved || s.stageLacksRoom) && !written {
+		if proved || s.stageLacksRoom {
 			actions.Release = append(actions.Release, pod.id())
 		}
 	}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -9,7 +10,7 @@ import (
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
 
-// Actions are what to do next. Any part of them may be done alone, and the rest planned again.
+// Actions are what to do next. They write no pod twice. Limit gives a part that may be done alone.
 type Actions struct {
 	Stop   []Stop
 	Create []Create
@@ -109,8 +110,52 @@ func Plan(s Snapshot) Actions {
 		u.rememberEvictions(&actions)
 		u.planStandIns(s.Now, &actions)
 	}
+	actions.writeEachPodOnce()
 	return actions
 }
+
+// writeEachPodOnce leaves the lesser of two writes to a later plan. In one transaction, the last would undo the other.
+func (a *Actions) writeEachPodOnce() {
+	if len(a.Data)+len(a.Release) == 0 {
+		return
+	}
+	written := map[string]bool{}
+	for _, stop := range a.Stop {
+		written[stop.Pod] = true
+	}
+	a.Data = slices.DeleteFunc(a.Data, func(order DataOrder) bool { return written[order.Pod] })
+	for _, order := range a.Data {
+		written[order.Pod] = true
+	}
+	a.Release = slices.DeleteFunc(a.Release, func(id string) bool { return written[id] })
+}
+
+// Limit returns at most so many actions on pods of each kind. The rest must be planned again.
+// A pod that passes its claim on is removed if and only if the one that takes it is made.
+func (a Actions) Limit(most int) Actions {
+	passesOn := map[string]bool{}
+	for i, create := range a.Create {
+		if create.Claimant != nil {
+			passesOn[create.Claimant.GetIdentity().GetId()] = i < most
+		}
+	}
+	var paired, others []Stop
+	for _, stop := range a.Stop {
+		switch now, ever := passesOn[stop.Pod]; {
+		case now:
+			paired = append(paired, stop)
+		case !ever:
+			others = append(others, stop)
+		}
+	}
+	a.Stop = append(paired, first(others, most-len(paired))...)
+	a.Create = first(a.Create, most)
+	a.Data = first(a.Data, most)
+	a.Release = first(a.Release, most)
+	return a
+}
+
+func first[T any](all []T, most int) []T { return all[:min(len(all), most)] }
 
 func (u unit) planSlots(now time.Time, actions *Actions) {
 	slots := u.sortIntoSlots(now)

@@ -28,7 +28,7 @@ type slots struct {
 }
 
 func (u unit) sortIntoSlots(now time.Time) *slots {
-	s := &slots{unit: u, now: now, holders: map[uint32]Pod{}}
+	s := &slots{unit: u, now: now, holders: make(map[uint32]Pod, min(len(u.pods), int(u.set.GetReplicas())))}
 	for _, pod := range u.pods {
 		if !pod.lost() {
 			s.existing++
@@ -118,7 +118,22 @@ type vacancies struct {
 	// list has the slots that nothing serves before those that only need an update.
 	list   []*vacancy
 	bySlot map[uint32]*vacancy
+	// byHost is nil unless the unit is a daemon.
+	byHost map[string]*vacancy
 	surge  int
+	// unserved counts those that are not taken, and have no pod at all.
+	unserved int
+	// forRunning and forStopping are what is left of list for such a pod of another slot.
+	forRunning, forStopping []*vacancy
+}
+
+func (v *vacancy) empty() bool { return !v.served && v.pending.Pod == nil }
+
+func (vs *vacancies) take(v *vacancy) {
+	v.taken = true
+	if v.empty() {
+		vs.unserved--
+	}
 }
 
 func (s *slots) vacancies() *vacancies {
@@ -128,13 +143,16 @@ func (s *slots) vacancies() *vacancies {
 			vs.surge--
 		}
 	}
-	barred := slices.Concat(s.awaited(), s.takenByOrphans(), s.unheard)
+	barred := map[uint32]bool{}
+	for _, slot := range slices.Concat(s.awaited(), s.takenByOrphans(), s.unheard) {
+		barred[slot] = true
+	}
 	for _, pod := range s.starting {
-		barred = append(barred, pod.slot())
+		barred[pod.slot()] = true
 	}
 	for slot := range s.set.GetReplicas() {
 		holder, held := s.holders[slot]
-		if (held && holder.placed()) || slices.Contains(barred, slot) {
+		if (held && holder.placed()) || barred[slot] {
 			continue
 		}
 		predecessor := s.predecessor(holder)
@@ -164,6 +182,18 @@ func (s *slots) vacancies() *vacancies {
 		}
 	}
 	slices.SortStableFunc(vs.list, func(a, b *vacancy) int { return compareBool(a.served, b.served) })
+	vs.forRunning, vs.forStopping = vs.list, vs.list
+	if s.hosts != nil {
+		vs.byHost = map[string]*vacancy{}
+	}
+	for _, v := range vs.list {
+		if v.empty() {
+			vs.unserved++
+		}
+		if s.hosts != nil {
+			vs.byHost[s.hosts[v.slot]] = v
+		}
+	}
 	return vs
 }
 

@@ -32,7 +32,7 @@ func (u *unit) seatStandIns(now time.Time) {
 		return
 	}
 	var candidates []int
-	available, served := 0, map[uint32]bool{}
+	available, served := 0, make([]bool, replicas)
 	for i, pod := range u.pods {
 		if !pod.available(u.set, now) {
 			continue
@@ -43,8 +43,9 @@ func (u *unit) seatStandIns(now time.Time) {
 		}
 		if pod.slot() >= replicas || served[pod.slot()] {
 			candidates = append(candidates, i)
+		} else {
+			served[pod.slot()] = true
 		}
-		served[pod.slot()] = true
 	}
 	if len(candidates) == 0 || available > int(replicas) {
 		return // With one to spare, a handover fills the slot.
@@ -68,9 +69,11 @@ func (u *unit) seatStandIns(now time.Time) {
 			candidates = candidates[1:]
 		}
 	}
+	taken := map[*pb.Pod]bool{}
 	for _, s := range u.standIns {
-		u.pods = slices.DeleteFunc(u.pods, func(pod Pod) bool { return pod.Pod == s.attempt.Pod })
+		taken[s.attempt.Pod] = true
 	}
+	u.pods = slices.DeleteFunc(u.pods, func(pod Pod) bool { return taken[pod.Pod] })
 }
 
 func (u unit) untilStandInRetry(now time.Time) time.Duration {
