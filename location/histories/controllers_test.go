@@ -108,8 +108,8 @@ func (w *world) schedule() bool {
 	if len(l.staleHosts)+len(l.stalePods) == 0 {
 		return false
 	}
-	for id, host := range l.tiedTo {
-		if l.staleHosts[host] {
+	for id, hosts := range l.tiedTo {
+		if slices.ContainsFunc(hosts, func(host string) bool { return l.staleHosts[host] }) {
 			l.stalePods[id] = true
 		}
 	}
@@ -165,7 +165,7 @@ func (w *world) circumstances(pod *pb.Pod) placement.Circumstances {
 func (w *world) submit(pod *pb.Pod) {
 	wanted, claimed := placement.Waiting(pod, w.circumstances(pod))
 	w.leader.waiting[wanted.ID] = wanted
-	w.leader.tiedTo[wanted.ID] = cmp.Or(wanted.Needs.Host, claimed)
+	w.leader.tiedTo[wanted.ID] = []string{pod.GetForHost(), claimed, w.volumeOf(slotOf(pod)).GetHost()}
 	if claimed != "" {
 		w.leader.cell.Claim(wanted, claimed)
 	} else {

@@ -66,7 +66,6 @@ func (j *judge) endOfService(s *service) bool {
 	}
 	serving, good := countIf(pods, j.serves), countIf(pods, func(pod *pb.Pod) bool { return inOrder(pod) && j.serves(pod) })
 
-	// Each slot that has yet to get its pod is named by what it is pinned to, if anything.
 	movable, lacking := 0, 0
 	for _, slot := range j.slotsOf(s, replicas) {
 		inSlot := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.Pod) bool { return !slot.has(pod) })
@@ -110,26 +109,38 @@ func (j *judge) checkGrowth(s *service, replicas int, pods []*pb.Pod) {
 	}
 }
 
-type slot struct{ name, pin string }
+// A slot is a daemon's host, or else a number.
+type slot struct {
+	unit   string
+	number uint32
+	// pin is the only host that will do, or empty.
+	pin    string
+	daemon bool
+}
 
-// has also takes a daemon's pod for that of the service that the daemon has become.
 func (s slot) has(pod *pb.Pod) bool {
-	return s.name == slotOf(pod) || s.name+pod.GetForHost() == slotOf(pod)
+	if pod.GetIdentity().GetUnit() != s.unit {
+		return false
+	}
+	if s.daemon {
+		return pod.GetForHost() == s.pin
+	}
+	return pod.GetIdentity().GetSlot() == s.number
 }
 
 func (j *judge) slotsOf(s *service, replicas int) (slots []slot) {
 	if s.set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 		for _, h := range j.hosts {
 			if h.state != lost && h.suits(s.set.GetNeeds()) {
-				slots = append(slots, slot{slotName(s.app.name, s.set.GetUnit(), 0) + h.name, h.name})
+				slots = append(slots, slot{unit: s.set.GetUnit(), pin: h.name, daemon: true})
 			}
 		}
 		return slots
 	}
 	for number := range uint32(replicas) {
-		next := slot{name: slotName(s.app.name, s.set.GetUnit(), number)}
+		next := slot{unit: s.set.GetUnit(), number: number}
 		if len(s.set.GetNeeds().GetVolumes()) > 0 {
-			next.pin = j.volumeOf(next.name).GetHost()
+			next.pin = j.volumeOf(slotName(s.app.name, next.unit, number)).GetHost()
 		}
 		slots = append(slots, next)
 	}

@@ -131,8 +131,10 @@ func (j *judge) release(s *service, was *pb.ReplicaSet) {
 	if was.GetReplicas() != s.set.GetReplicas() || s.set.GetAutoscale() != nil {
 		s.disturbed = true
 	}
-	if was.GetBatch() != nil {
-		j.services[was.GetUnit()] = &service{app: s.app, set: was} // What a job leaves is nothing to whatever follows it.
+	for name, other := range j.services {
+		if other == s && was.GetBatch() != nil {
+			j.services[name] = &service{app: s.app, set: was} // What a job leaves is nothing to whatever follows it.
+		}
 	}
 	j.services[s.set.GetUnit()] = s
 	s.since, s.rollingBack = j.now, false
@@ -202,10 +204,15 @@ func (j *judge) isSpent(pod *pb.Pod) bool {
 // isOfNoUse reports whether a pod is not its slot's last, and has room that no new pod of its service could have.
 func (j *judge) isOfNoUse(pod *pb.Pod) bool {
 	s, h := j.serviceOf(pod), j.host(pod.GetHost())
-	if h == nil {
-		return !upToDate(s, pod) && j.isCrowded(s, j.host(pod.GetClaimedHost()), j.pod(pod.GetHandover().GetFrom()))
-	}
 	replicas, _ := j.wanted(s)
+	if h == nil {
+		claimed, surplus := j.host(pod.GetClaimedHost()), int(pod.GetIdentity().GetSlot()) >= replicas
+		crowded := !upToDate(s, pod) && j.isCrowded(s, claimed, j.pod(pod.GetHandover().GetFrom()))
+		if s.set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
+			return !claimed.suits(s.set.GetNeeds())
+		}
+		return crowded || (surplus && spec.Exclusive(s.set))
+	}
 	pods := j.podsOfService(s)
 	inSlot := countIf(pods, func(other *pb.Pod) bool {
 		return other.GetIdentity().GetSlot() == pod.GetIdentity().GetSlot() && j.live(other) && other.GetStop() == nil
@@ -256,12 +263,14 @@ func (j *judge) placement(pod *pb.Pod) {
 		}
 	}
 	predecessor := pod.GetHandover()
+	// A pod that takes the place of one of its old name is one more of its own.
+	renamed := len(setNamed(j.store.stages[s.app.name].sets, s.set.GetUnit()).GetSucceeds()) > 0
 	most := int(max(s.set.GetReplicas(), s.set.GetAutoscale().GetMax()) + s.set.GetMaxSurge())
 	if predecessor != nil && !predecessor.GetBeside() {
 		if j.pod(predecessor.GetFrom()).GetHost() != "" && !spec.Finished(j.pod(predecessor.GetFrom()).GetStatus()) {
 			j.condemn("%s is placed before %s has gone", idOf(pod), predecessor.GetFrom())
 		}
-	} else if s.set.GetType() == pb.UnitType_UNIT_TYPE_SERVICE && countIf(siblings, j.live) >= most {
+	} else if s.set.GetType() == pb.UnitType_UNIT_TYPE_SERVICE && !renamed && countIf(siblings, j.live) >= most {
 		j.condemn("%s is beyond its unit's surge", idOf(pod))
 	}
 }

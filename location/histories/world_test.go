@@ -75,9 +75,9 @@ type leader struct {
 	cell *scheduler.Cell
 	// staleHosts and stalePods are out of date in the cell.
 	staleHosts, stalePods map[string]bool
-	// waiting has the pending pods as they were submitted, and tiedTo the hosts that they need or claim.
+	// waiting has the pending pods as they were submitted, and tiedTo the hosts that they are for, claim, or have volumes on.
 	waiting map[string]scheduler.Pod
-	tiedTo  map[string]string
+	tiedTo  map[string][]string
 	// evicted has the time at which each slot lost its pod to a higher band.
 	evicted map[string]time.Time
 	// due has the time at which each stage is next to be planned.
@@ -91,7 +91,7 @@ func (w *world) elect() {
 	config.Seed = w.random.Uint64()
 	w.leader = &leader{
 		cell: scheduler.NewCell(config), staleHosts: map[string]bool{}, stalePods: map[string]bool{},
-		waiting: map[string]scheduler.Pod{}, tiedTo: map[string]string{}, evicted: map[string]time.Time{},
+		waiting: map[string]scheduler.Pod{}, tiedTo: map[string][]string{}, evicted: map[string]time.Time{},
 		due: map[string]time.Time{}, histories: map[string]map[string]autoscaler.History{},
 	}
 	for _, h := range w.hosts {

@@ -34,8 +34,8 @@ type subject struct {
 // A submission is a pod that waits.
 type submission struct {
 	scheduler.Pod
-	// tiedTo is the host that it is pinned to or has a claim on, or empty.
-	tiedTo string
+	// tiedTo has the hosts that it is for, has a claim on, or has volumes on. A change to one may change where it can go.
+	tiedTo []string
 }
 
 // A Loop places pods for one term. It is safe for concurrent use.
@@ -46,7 +46,7 @@ type Loop struct {
 	fleet  *fleet.Fleet
 	dirty  *queue.Queue[subject]
 
-	// waiting has the pending pods as they were submitted, and pinned their ids by the host that they need or claim.
+	// waiting has the pending pods as they were submitted, and pinned their ids by each host that they are tied to.
 	waiting map[string]submission
 	pinned  map[string]map[string]struct{}
 	// evicted has the time at which each slot lost its pod.
@@ -177,15 +177,11 @@ func (l *Loop) submit(ids []string) {
 			Displaced: l.displaced(pod),
 			ClaimLost: !claimedHost.Exists() || claimedHost.Value.GetLost(),
 		})
-		host := cmp.Or(wanted.Needs.Host, claimed)
-		l.forget(wanted.ID)
-		l.waiting[wanted.ID] = submission{Pod: wanted, tiedTo: host}
-		if host != "" {
-			if l.pinned[host] == nil {
-				l.pinned[host] = map[string]struct{}{}
-			}
-			l.pinned[host][wanted.ID] = struct{}{}
+		tiedTo := []string{pod.GetForHost(), claimed}
+		for _, volume := range l.slotVolumes(pod) {
+			tiedTo = append(tiedTo, volume.Value.GetHost())
 		}
+		l.remember(submission{Pod: wanted, tiedTo: slices.DeleteFunc(tiedTo, func(host string) bool { return host == "" })})
 		if claimed != "" {
 			l.cell.Claim(wanted, claimed)
 		} else {
@@ -194,12 +190,25 @@ func (l *Loop) submit(ids []string) {
 	}
 }
 
-func (l *Loop) forget(id string) {
-	host := l.waiting[id].tiedTo
-	delete(l.waiting, id)
-	if delete(l.pinned[host], id); len(l.pinned[host]) == 0 {
-		delete(l.pinned, host)
+func (l *Loop) remember(pod submission) {
+	l.forget(pod.ID)
+	l.waiting[pod.ID] = pod
+	for _, host := range pod.tiedTo {
+		if l.pinned[host] == nil {
+			l.pinned[host] = map[string]struct{}{}
+		}
+		l.pinned[host][pod.ID] = struct{}{}
 	}
+}
+
+func (l *Loop) forget(id string) {
+	for _, host := range l.waiting[id].tiedTo {
+		delete(l.pinned[host], id)
+		if len(l.pinned[host]) == 0 {
+			delete(l.pinned, host)
+		}
+	}
+	delete(l.waiting, id)
 }
 
 // decide returns the cell's decisions. A pod whose volumes or refusers changed while it waited is marked instead, and so submitted again.

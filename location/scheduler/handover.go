@@ -110,7 +110,7 @@ func (c *Cell) prospectOfHeir(e *entry) prospect {
 	// Once the predecessor has been told to stop, this room may be all that the unit has.
 	if p == nil || p.isLeaving() {
 		now &^= 1 << Cordoned
-		later &^= 1<<Cordoned | 1<<OutOfContact
+		later &^= 1<<Cordoned | 1<<OutOfContact | 1<<RackLimit // Its rack counts the pods that are leaving other hosts.
 	}
 	switch {
 	case now == fits && (p == nil || e.Handover.Beside):

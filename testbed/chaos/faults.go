@@ -35,6 +35,10 @@ func (s *saboteur) strike(ctx context.Context, d dice) error {
 	if len(s.backups) == 0 || d.oneIn(3) {
 		s.backUp(ctx)
 	}
+	if s.layer == s.locations[0] && d.oneIn(5) && s.losing.TryLock() {
+		defer s.losing.Unlock()
+		return s.exile(ctx, d)
+	}
 	loss, first, second := s.loss(d), s.blowToServers(d), []blow(nil)
 	losing, lasts, kind := d.oneIn(3), d.between(500*time.Millisecond, 8*time.Second), d.IntN(8)
 	if s.layer != history.Global {
@@ -55,22 +59,35 @@ func (s *saboteur) strike(ctx context.Context, d dice) error {
 
 	blows := append([]blow{first}, second...)
 	for i := range blows {
-		b := &blows[i]
-		s.say("%s %s", b.Harm, b.Target)
-		b.Began = time.Now()
-		if err := b.deal(ctx); err != nil {
-			return fmt.Errorf("%s %s: %w", b.Harm, b.Target, err)
+		if err := s.deal(ctx, &blows[i]); err != nil {
+			return err
 		}
-		b.Dealt = time.Now()
 	}
 	sleep.For(ctx, lasts)
 	// The servers come back first, so that they may find a host away.
 	for _, b := range blows {
-		if err := b.undo(ctx); err != nil {
-			return fmt.Errorf("after %s %s: %w", b.Harm, b.Target, err)
+		if err := s.undo(ctx, b); err != nil {
+			return err
 		}
-		s.ended(b.Fault)
 	}
+	return nil
+}
+
+func (s *saboteur) deal(ctx context.Context, b *blow) error {
+	s.say("%s %s", b.Harm, b.Target)
+	b.Began = time.Now()
+	if err := b.deal(ctx); err != nil {
+		return fmt.Errorf("%s %s: %w", b.Harm, b.Target, err)
+	}
+	b.Dealt = time.Now()
+	return nil
+}
+
+func (s *saboteur) undo(ctx context.Context, b blow) error {
+	if err := b.undo(ctx); err != nil {
+		return fmt.Errorf("after %s %s: %w", b.Harm, b.Target, err)
+	}
+	s.ended(b.Fault)
 	return nil
 }
 

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"time"
 
 	"github.com/atoll-platform/atoll/pkg/ids"
+	"github.com/atoll-platform/atoll/pkg/sleep"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 	"github.com/atoll-platform/atoll/testbed/app"
 	"github.com/atoll-platform/atoll/testbed/chaos/history"
@@ -47,6 +49,46 @@ func (r *run) keepLedger(ctx context.Context) {
 			return err
 		})
 	}
+}
+
+// exileTime is long enough for a host to be lost, and its slot to be filled elsewhere, unless something else is wrong.
+const exileTime = 20 * time.Second
+
+// exile kills the ledger's host until its slot runs elsewhere. The location then
+// loses its store, and the host returns with the data that was given up.
+func (s *saboteur) exile(ctx context.Context, d dice) error {
+	loss := s.loss(d)
+	host := s.ledgerHost(ctx)
+	if host == "" {
+		return nil
+	}
+	kill := s.targeted(history.Kill, s.layer+"/"+host, []string{host}, true)
+	if err := s.deal(ctx, &kill); err != nil {
+		return err
+	}
+	for sleep.For(ctx, pollPeriod) && time.Since(kill.Dealt) < exileTime {
+		if now := s.ledgerHost(ctx); now != "" && now != host {
+			break
+		}
+	}
+	if err := s.deal(ctx, &loss); err != nil {
+		return err
+	}
+	if err := s.undo(ctx, kill); err != nil {
+		return err
+	}
+	return s.undo(ctx, loss)
+}
+
+// ledgerHost returns that of the ledger's ready pod, or nothing.
+func (s *saboteur) ledgerHost(ctx context.Context) string {
+	pods, _ := traffic.Pods(ctx, s.api, s.ledger, s.layer)
+	for _, pod := range pods {
+		if pod.GetReady() {
+			return pod.GetHost()
+		}
+	}
+	return ""
 }
 
 // readLedgers searches the hosts' disks, and so finds a volume whatever its location has made of it.

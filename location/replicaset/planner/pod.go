@@ -114,6 +114,9 @@ func (p Pod) moving() string {
 }
 
 func (u unit) matches(pod Pod) bool {
+	if !pod.placed() && pod.GetForHost() != "" && u.set.GetType() != pb.UnitType_UNIT_TYPE_DAEMON {
+		return false // It was made when the unit was a daemon, and would wait for that one host.
+	}
 	return sameSpec(u.set, pod.GetIdentity()) && pod.slot() < u.set.GetReplicas() && pod.GetIdentity().GetRun() == 0
 }
 

@@ -55,7 +55,7 @@ func (u *unit) seatStandIns(now time.Time) {
 	for _, pod := range u.pods {
 		switch {
 		case pod.lost() || pod.stopping():
-		case pod.placed() || pod.claimed():
+		case pod.Ready() || pod.claimed() || (pod.placed() && u.matches(pod)):
 			filled[pod.slot()] = true
 		case u.matches(pod):
 			attempts[pod.slot()] = pod
