@@ -47,6 +47,8 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	if jobs.Damage != nil {
 		return nil, jobs.Damage
 	}
+	change := &store.Change{}
+	c.shell.Events.Expect(change, object.Value.GetRef()) // A new pod has a new id, so nothing else would make a repeat collide.
 	snapshot, rows := c.Snapshot(object, now)
 	snapshot.Jobs = jobs.Value // The very version that the change will assume.
 	if wait := snapshot.Recheck(); wait > 0 {
@@ -54,7 +56,6 @@ func (c *controller) reconcile(key string) ([]*store.Change, error) {
 	}
 	actions := planner.Plan(snapshot).Limit(actionsPerPass)
 
-	change := &store.Change{}
 	c.Tables.Objects.Expect(change, object)
 	c.Tables.Conditions.Expect(change, condition)
 	adopted := c.adopt(change, object, rows, actions, condition.Value.GetLossEpoch())

@@ -54,6 +54,12 @@ func (e *Events) Append(change *store.Change, ref *pb.Ref, now time.Time, events
 	e.counts.Swap(change, row, &pb.EventCount{Count: count})
 }
 
+// Expect makes a change conflict if an object gets another event from now on. A writer that tells of all that
+// it does calls this before it reads, so that an earlier change of its own, whose answer was lost, is not made twice.
+func (e *Events) Expect(change *store.Change, ref *pb.Ref) {
+	e.counts.Expect(change, e.counts.Get(keys.Object(ref)).Discarding())
+}
+
 // List serves ObjectService.ListEvents.
 func (e *Events) List(ctx context.Context, request *pb.ListEventsRequest) (*pb.ListEventsResponse, error) {
 	rows, err := e.events.List(ctx, keys.Under(keys.Object(request.GetRef())))

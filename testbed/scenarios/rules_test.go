@@ -112,6 +112,7 @@ var whoMayCall = map[string]struct{ global, east, request string }{
 	"LocationService/Download":       {"", developers, `"path": {"pod": "POD", "path": "none"}`},
 	"LocationService/Upload":         {"", developers, `"path": {"pod": "POD", "path": "none"}`},
 	"LocationService/StartRun":       {"", developers, `"stage": "none", "unit": "none"`},
+	"LocationService/CancelRuns":     {"", developers, `"stage": "none", "unit": "none"`},
 	"LocationService/ExportVolume":   {"", "outsider " + onCall, `"id": "of-no-project"`},
 	"LocationService/ReleaseVolumes": {"", "outsider " + onCall, `"ids": ["of-no-project"]`},
 	"LocationService/ImportVolume":   {"", onCall, `"volume": {"project": "default", "stage": "none", "unit": "none", "name": "none", "host": "none"}`},
