@@ -160,7 +160,9 @@ func (j *journal) checkpoint(now time.Time, withChanges bool) *checkpoint.Checkp
 		hosts[name] = j.Host(name)
 	}
 	for _, id := range ids {
-		pods[id] = j.pod(id)
+		if pod := j.pod(id); withChanges || !j.waitsForItsPredecessor(pod) {
+			pods[id] = pod
+		}
 	}
 	for _, u := range slices.Backward(j.changes) {
 		if !withChanges {
@@ -185,4 +187,10 @@ func (j *journal) checkpoint(now time.Time, withChanges bool) *checkpoint.Checkp
 		delete(pods, id)
 	}
 	return c
+}
+
+// waitsForItsPredecessor reports whether a pod is an heir that cannot run until another has gone.
+// A checkpoint has no handovers, so in one the two would seem to need room at once.
+func (j *journal) waitsForItsPredecessor(pod checkpoint.Pod) bool {
+	return pod.Host == "" && !pod.Handover.Beside && j.HostOf(pod.Handover.From) != ""
 }

@@ -73,3 +73,24 @@ func TestAJournalTellsOfEvictionsAndOfHostsThatCameAndWent(t *testing.T) {
 		t.Errorf("it has %v, from %+v and %+v", kinds, c.Hosts, c.Pods)
 	}
 }
+
+func TestAnHeirAndThePodThatItWaitsForCountAsOne(t *testing.T) {
+	j := &journal{Cell: scheduler.NewCell(scheduler.Default())}
+	j.SetHost(scheduler.Host{
+		Name: "a", Open: true, Runtimes: []pb.Runtime{pb.Runtime_RUNTIME_OCI},
+		Capacity: scheduler.Resources{CPUMillis: 8000},
+	})
+	old, heir := numbered(0), numbered(1)
+	old.Needs.CPUMillis, heir.Needs.CPUMillis = 5000, 6000
+	heir.Handover.From = old.ID
+	j.Bind(old, "a")
+	j.Submit(heir)
+	j.Schedule()
+
+	if got := j.Capacity().Requested.CPUMillis; got != 6000 {
+		t.Errorf("%dm of 8 cores are requested", got)
+	}
+	if pods := j.checkpoint(time.Time{}, false).Pods; len(pods) != 1 || pods[0].ID != old.ID {
+		t.Errorf("the checkpoint has %+v", pods)
+	}
+}

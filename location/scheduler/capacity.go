@@ -70,7 +70,11 @@ func (s *Summary) add(m *machine) {
 		s.Empty++
 	}
 	for _, e := range m.pods {
-		s.Requested = s.Requested.Plus(e.Needs.Resources)
+		requested := e.Needs.Resources
+		if p := e.inPlaceOf; p != nil {
+			requested = requested.Minus(p.Needs.Resources).AtLeast(Resources{}) // The two share their room.
+		}
+		s.Requested = s.Requested.Plus(requested)
 	}
 	for name, n := range m.Counted {
 		s.Counted[name] = Stock{s.Counted[name].Capacity + n, s.Counted[name].Requested + int64(m.counted[name])}
