@@ -188,7 +188,9 @@ func (w *world) record(decision scheduler.Decision) {
 		w.say("%s is evicted for %s", id, decision.Pod)
 		w.judge.eviction(w.pod(id), was)
 		l.evicted[slotOf(w.pod(id))] = w.now
-		w.amend(id, func(pod *pb.Pod) { pod.Stop = cmp.Or(pod.GetStop(), &pb.StopOrder{Reason: "evicted"}) })
+		if !planner.Stopping(w.pod(id)) {
+			w.amend(id, func(pod *pb.Pod) { pod.Stop = &pb.StopOrder{Reason: "evicted"} })
+		}
 	}
 	placed := decision.Outcome == scheduler.Placed
 	if !placement.IsNews(decision, was) {

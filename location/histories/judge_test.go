@@ -368,7 +368,7 @@ func (j *judge) hasRoom(pod *pb.Pod) bool {
 	}
 	predecessor := j.pod(pod.GetHandover().GetFrom())
 	gone := predecessor == nil || spec.Finished(predecessor.GetStatus())
-	leaves := pod.GetStop() == nil && (gone || (j.live(predecessor) && predecessor.GetStop() != nil))
+	leaves := !planner.Stopping(pod) && (gone || (j.live(predecessor) && predecessor.GetStop() != nil))
 	return pod.GetHandover() != nil && pod.GetClaimedHost() != "" && j.host(pod.GetClaimedHost()).state != lost && leaves
 }
 

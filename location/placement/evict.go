@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/store"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -41,7 +42,7 @@ func (l *Loop) displaced(pod *pb.Pod) bool {
 // evict adds the victims' stop orders to a change.
 func (l *Loop) evict(change *store.Change, preemptor *pb.Pod, victims []string) {
 	for _, id := range victims {
-		if row := l.tables.Pods.Get(id); row.Exists() && row.Value.GetStop() == nil {
+		if row := l.tables.Pods.Get(id); row.Exists() && !planner.Stopping(row.Value) {
 			victim := proto.CloneOf(row.Value)
 			victim.Stop = &pb.StopOrder{Reason: "evicted for " + preemptor.GetIdentity().GetId(), Time: timestamppb.Now()}
 			l.tables.Pods.Swap(change, row, victim)
@@ -64,7 +65,7 @@ func (l *Loop) settleEvictions(ctx context.Context, decisions []scheduler.Decisi
 	l.mu.Lock()
 	for i, decision := range decisions {
 		for _, id := range decision.Victims {
-			if victim := l.tables.Pods.Get(id).Value; results[i] == nil && victim.GetStop() != nil {
+			if victim := l.tables.Pods.Get(id).Value; results[i] == nil && planner.Stopping(victim) {
 				gone[records.StageKey(victim)] = append(gone[records.StageKey(victim)], victim)
 				l.cell.evicted(id)
 			} else {

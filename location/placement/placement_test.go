@@ -2,8 +2,10 @@ package placement
 
 import (
 	"testing"
+	"time"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/store"
 	"github.com/atoll-platform/atoll/pkg/store/storetest"
@@ -53,5 +55,27 @@ func TestAClaimThatIsPassedOnIsNeverFree(t *testing.T) {
 
 	if second, waiting := l.cell.HostOf("second"), l.cell.HostOf("waiting"); second != "host" || waiting != "" {
 		t.Errorf("the heir is on %q, and the pod that waited on %q", second, waiting)
+	}
+}
+
+func TestAnHeirHasAStopOrderForAsLongAsRelease1CouldStartItEarly(t *testing.T) {
+	create := planner.Create{Set: &pb.ReplicaSet{Unit: "db"}, Handover: &pb.Handover{From: "old"}}
+	heir := create.Record(&pb.Ref{}, "x", time.Time{})
+	if heir.GetStop() == nil {
+		t.Error("a new heir has no stop order")
+	}
+	for _, step := range []struct {
+		name     string
+		decision scheduler.Decision
+		ordered  bool
+	}{
+		{"with no room", scheduler.Decision{Reason: "no room"}, false},
+		{"with a claim", scheduler.Decision{Outcome: scheduler.Claimed, Host: "host", Reason: "it waits"}, true},
+		{"on its host", scheduler.Decision{Outcome: scheduler.Placed, Host: "host"}, false},
+	} {
+		Note(heir, Model(heir), step.decision)
+		if (heir.GetStop() != nil) != step.ordered {
+			t.Errorf("%s, its stop order is %v", step.name, heir.GetStop())
+		}
 	}
 }

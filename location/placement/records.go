@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/location/scheduler"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -30,7 +31,7 @@ func Model(pod *pb.Pod) scheduler.Pod {
 func ChangesTheModel(was, is *pb.Pod) bool {
 	return (was == nil) != (is == nil) ||
 		was.GetHost() != is.GetHost() ||
-		(was.GetStop() == nil) != (is.GetStop() == nil) ||
+		planner.Stopping(was) != planner.Stopping(is) ||
 		spec.Finished(is.GetStatus()) ||
 		(was.GetKeptRoom() == nil) != (is.GetKeptRoom() == nil) ||
 		(is.GetHandover() != nil && was.GetClaimedHost() != is.GetClaimedHost())
@@ -96,9 +97,11 @@ func Note(pod *pb.Pod, submitted scheduler.Pod, decision scheduler.Decision) {
 		pod.Displaced = false
 		pod.LastResort = decision.Choice.Rank.Refused > 0
 		pod.PlacementReason = decision.Choice.String()
+		planner.GuardHeir(pod)
 		return
 	}
 	pod.ClaimedHost = decision.Host
+	planner.GuardHeir(pod)
 	pod.Displaced = pod.GetDisplaced() || submitted.Displaced
 	if room := decision.Room; room != nil {
 		pod.KeptRoom = proto.CloneOf(pod.GetNeeds())

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -63,6 +64,6 @@ func (p *pacer) stop() {
 // onItsWayUp reports whether a pod has been made, placed, started or found ready, with nothing gone wrong. before may be nil.
 func onItsWayUp(before, after *pb.Pod) bool {
 	status := after.GetStatus()
-	return !before.GetStatus().GetReady() && after.GetStop() == nil &&
+	return !before.GetStatus().GetReady() && !planner.Stopping(after) &&
 		!spec.Finished(status) && status.GetRestarts() == 0 && !status.GetCrashLoop() && !status.GetRefused() && !status.GetEvicted()
 }

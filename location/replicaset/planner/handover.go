@@ -18,6 +18,24 @@ func (p Pod) claimed() bool { return p.GetClaimedHost() != "" }
 // noRoom reports whether the scheduler has tried a pod in vain.
 func (p Pod) noRoom() bool { return !p.placed() && !p.claimed() && p.GetPendingReason() != "" }
 
+// Stopping reports whether a pod has been told to stop. An order from GuardHeir counts only once the pod has a host.
+func Stopping(pod *pb.Pod) bool {
+	return pod.GetStop() != nil && (!pod.GetStop().GetUntilPlaced() || pod.GetHost() != "")
+}
+
+// GuardHeir gives a pod the stop order with until_placed, if it is an heir that must wait, or else takes that away.
+// One with no room has none, since release 1 would never remove it. The pod must have had no host until now.
+func GuardHeir(pod *pb.Pod) {
+	if pod.GetStop() != nil && !pod.GetStop().GetUntilPlaced() {
+		return
+	}
+	heir := Pod{Pod: pod}
+	pod.Stop = nil
+	if pod.GetHandover() != nil && !pod.GetHandover().GetBeside() && !heir.placed() && !heir.noRoom() {
+		pod.Stop = &pb.StopOrder{Reason: "it was to wait for " + pod.GetHandover().GetFrom(), UntilPlaced: true}
+	}
+}
+
 // predecessor returns the pod that a pending one waits to take over from, or nil if that is on no host.
 func (u unit) predecessor(heir Pod) *Pod {
 	if heir.GetHandover() == nil || heir.placed() {

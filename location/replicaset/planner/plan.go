@@ -61,7 +61,7 @@ type Create struct {
 
 // Record returns the record of the pod. suffix makes its id unique.
 func (c Create) Record(stage *pb.Ref, suffix string, now time.Time) *pb.Pod {
-	return &pb.Pod{
+	pod := &pb.Pod{
 		Identity: &pb.PodIdentity{
 			Id:         fmt.Sprintf("%s-%s-%d-%s", stage.GetName(), c.Set.GetUnit(), c.Slot, suffix),
 			Project:    stage.GetProject(),
@@ -82,6 +82,8 @@ func (c Create) Record(stage *pb.Ref, suffix string, now time.Time) *pb.Pod {
 		KeptRoom:      c.Claimant.GetKeptRoom(),
 		PendingReason: c.Claimant.GetPendingReason(),
 	}
+	GuardHeir(pod)
+	return pod
 }
 
 // Plan moves each unit towards one matching pod in every slot, within its update policy.

@@ -124,7 +124,7 @@ func (u unit) matches(pod Pod) bool {
 func (p Pod) Ready() bool { return p.GetStatus().GetReady() && !p.stopping() && !p.lost() }
 
 func (p Pod) id() string     { return p.GetIdentity().GetId() }
-func (p Pod) stopping() bool { return p.GetStop() != nil }
+func (p Pod) stopping() bool { return Stopping(p.Pod) }
 func (p Pod) evicted() bool  { return p.GetStatus().GetEvicted() }
 func (p Pod) lost() bool     { return p.HostState == pb.HostState_HOST_STATE_LOST }
 

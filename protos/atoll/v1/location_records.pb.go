@@ -1353,6 +1353,7 @@ type Pod struct {
 	PendingReason string `protobuf:"bytes,6,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
 	// Written once: by the replica-set controller, by the scheduler to evict it, or by the API for an operator.
 	// The fleet clears one that keeps the logs when it is done, which makes way for the one that removes the pod.
+	// An heir may have one with until_placed before that, from the replica-set controller or the scheduler.
 	Stop *StopOrder `protobuf:"bytes,7,opt,name=stop,proto3" json:"stop,omitempty"`
 	// Written by the fleet, from the host's reports.
 	Status *PodStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
@@ -1654,7 +1655,11 @@ type StopOrder struct {
 	// Whether an operator has given the pod up, so that its slot is filled again before its host confirms.
 	Abandoned bool `protobuf:"varint,3,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	// Whether a batch pod is to end as failed, and stay for its logs. Such an order is done when the pod has finished.
-	KeepLogs      bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
+	KeepLogs bool `protobuf:"varint,4,opt,name=keep_logs,json=keepLogs,proto3" json:"keep_logs,omitempty"`
+	// Whether the order only keeps an heir from starting early. Release 1 knows no handovers, so as leader it would
+	// start the heir beside the pod that it replaces, on the same volumes. With this order it replaces the heir instead.
+	// The order means nothing while the pod has no host, and the scheduler clears it as it gives it one.
+	UntilPlaced   bool `protobuf:"varint,5,opt,name=until_placed,json=untilPlaced,proto3" json:"until_placed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1713,6 +1718,13 @@ func (x *StopOrder) GetAbandoned() bool {
 func (x *StopOrder) GetKeepLogs() bool {
 	if x != nil {
 		return x.KeepLogs
+	}
+	return false
+}
+
+func (x *StopOrder) GetUntilPlaced() bool {
+	if x != nil {
+		return x.UntilPlaced
 	}
 	return false
 }
@@ -2704,12 +2716,13 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\x13restarts_when_ready\x18\x18 \x01(\rR\x11restartsWhenReady\"6\n" +
 	"\bHandover\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
-	"\x06beside\x18\x02 \x01(\bR\x06beside\"\x8e\x01\n" +
+	"\x06beside\x18\x02 \x01(\bR\x06beside\"\xb1\x01\n" +
 	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
 	"\tabandoned\x18\x03 \x01(\bR\tabandoned\x12\x1b\n" +
-	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\"\x91\x01\n" +
+	"\tkeep_logs\x18\x04 \x01(\bR\bkeepLogs\x12!\n" +
+	"\funtil_placed\x18\x05 \x01(\bR\vuntilPlaced\"\x91\x01\n" +
 	"\bRefusals\x123\n" +
 	"\x05units\x18\x01 \x03(\v2\x1d.atoll.v1.Refusals.UnitsEntryR\x05units\x1aP\n" +
 	"\n" +
