@@ -125,7 +125,9 @@ func (j *judge) release(s *service, was *pb.ReplicaSet) {
 		j.seen["renamings"]++
 		s.disturbed = true
 	}
-	if was.GetType() != s.set.GetType() {
+	// A unit that is told to wait for its lost pods may have to give up the room of their replacements.
+	anyLost := slices.ContainsFunc(j.hosts, func(h *host) bool { return h.state == lost })
+	if was.GetType() != s.set.GetType() || (anyLost && s.set.GetKeep() && !was.GetKeep()) {
 		j.excuse(s)
 	}
 	if was.GetReplicas() != s.set.GetReplicas() || s.set.GetAutoscale() != nil {
@@ -227,7 +229,11 @@ func (j *judge) isOfNoUse(pod *pb.Pod) bool {
 	if spec.Exclusive(s.set) {
 		return true // A slot that may not be doubled can take only its own pod's room.
 	}
-	contended := slices.ContainsFunc(j.store.pods, func(other *pb.Pod) bool { return other.GetClaimedHost() == h.name })
+	band := s.set.GetNeeds().GetPriority()
+	contended := slices.ContainsFunc(j.store.pods, func(other *pb.Pod) bool {
+		outranks := band < pb.Priority_PRIORITY_PROD && other.GetHost() == "" && other.GetNeeds().GetPriority() > band
+		return outranks || other.GetClaimedHost() == h.name
+	})
 	return h.state == ready && (h.draining || contended || !j.fits(s, h.name, pod))
 }
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/atoll-platform/atoll/pkg/ids"
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -50,7 +52,11 @@ func (r *run) settle(ctx context.Context) error {
 	for _, layer := range r.layers() {
 		r.sight(ctx, layer)
 	}
-	return r.await(ctx, r.readRevisions)
+	var readers errgroup.Group
+	for _, stage := range r.stages() {
+		readers.Go(func() error { return r.readRevisions(ctx, stage) })
+	}
+	return readers.Wait()
 }
 
 func (r *run) inContact(ctx context.Context) error {
@@ -145,22 +151,31 @@ func (r *run) nothingElseRuns(listed map[string]bool) error {
 	return err
 }
 
-func (r *run) readRevisions(ctx context.Context) error {
-	for _, stage := range r.stages() {
-		past, err := r.api.Global().History(ctx, &pb.HistoryRequest{Ref: ref(stage)})
-		if err != nil {
-			return err
-		}
-		releases := map[uint64]string{}
-		for _, entry := range past.GetEntries() {
+// readRevisions makes many calls, each of which may cross the distance between global's members.
+func (r *run) readRevisions(ctx context.Context, stage string) error {
+	var past *pb.HistoryResponse
+	err := r.await(ctx, func(ctx context.Context) (err error) {
+		past, err = r.api.Global().History(ctx, &pb.HistoryRequest{Ref: ref(stage)})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("the history of %s: %w", stage, err)
+	}
+	releases := map[uint64]string{}
+	for _, entry := range past.GetEntries() {
+		err := r.await(ctx, func(ctx context.Context) error {
 			response, err := r.api.Global().Get(ctx, &pb.GetRequest{Ref: ref(stage), Revision: entry.GetRevision()})
 			if err != nil && entry.GetCause() != pb.Cause_CAUSE_DELETE {
 				return err
 			}
 			releases[entry.GetRevision()] = releaseOf(response.GetObject())
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("revision %d of %s: %w", entry.GetRevision(), stage, err)
 		}
-		r.note(func(h *history.History) { h.Revisions[stage] = releases })
 	}
+	r.note(func(h *history.History) { h.Revisions[stage] = releases })
 	return nil
 }
 
