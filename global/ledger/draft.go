@@ -158,7 +158,8 @@ func (d *Draft) needs(number uint64) bool {
 		for _, user := range d.ledger.tables.UsersOf(d.Ref) {
 			input := spec.Find(user.Value.GetTarget().GetInputs(), d.Ref)
 			needed = append(needed, input.GetRevision(), input.GetProven())
-			needed = append(needed, user.Value.GetRotation().GetProven()[d.Ref.GetName()])
+			rotation, name := user.Value.GetRotation(), d.Ref.GetName()
+			needed = append(needed, rotation.GetProven()[name], rotation.GetProvenBefore()[name])
 		}
 	}
 	return slices.Contains(needed, number)

@@ -24,8 +24,10 @@ func (d *Draft) Pin(input *pb.Input, number uint64) *pb.Input {
 //
 // Data goes back like code. But a person keeps the secrets that are in use, since the old values may have been
 // retired; only global itself goes back to those. What is taken back for its own sake counts as tried, and is not released again.
-func (d *Draft) inputsAfterRollback(old *pb.Revision, automatic bool) (inputs []*pb.Input) {
-	head := d.Rollout.GetTarget()
+// head is the revision that is left, with its content if that can be read.
+func inputsAfterRollback(head, old *pb.Revision, automatic bool) (inputs []*pb.Input) {
+	// A secret's revision can fail in the watch over an earlier release. That release is then what is taken back.
+	undoesRelease := head.GetObject() != nil && !proto.Equal(head.GetObject(), old.GetObject())
 	for _, input := range old.GetInputs() {
 		input, now := proto.CloneOf(input), spec.Find(head.GetInputs(), input)
 		lost := func(key string) bool { return !slices.Contains(now.GetKeys(), key) }
@@ -35,7 +37,7 @@ func (d *Draft) inputsAfterRollback(old *pb.Revision, automatic bool) (inputs []
 			input.Tried = now.GetTried()
 		case !automatic && !slices.ContainsFunc(input.GetKeys(), lost):
 			input.Revision, input.Tried = now.GetRevision(), now.GetTried()
-		case cause == pb.Cause_CAUSE_SECRET || cause == pb.Cause_CAUSE_DATA:
+		case (cause == pb.Cause_CAUSE_SECRET && !undoesRelease) || cause == pb.Cause_CAUSE_DATA:
 			input.Tried = now.GetTried()
 		}
 		inputs = append(inputs, input)

@@ -85,7 +85,13 @@ func (d *Draft) RollbackTo(ctx context.Context, number uint64, info *pb.Revision
 	next := d.Next(old.GetObject(), old.GetLocations(), info)
 	next.RestoreOverridesAfter = &number
 	d.dropUnprovenRestarts(next)
-	next.Inputs = d.inputsAfterRollback(old, info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC)
+	head, err := d.ledger.Revision(ctx, d.Ref, d.Head().GetNumber())
+	if Unavailable(err) {
+		head = d.Rollout.GetTarget()
+	} else if err != nil {
+		return nil, err
+	}
+	next.Inputs = inputsAfterRollback(head, old, info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC)
 	if info.GetOrigin().GetSource() == pb.Source_SOURCE_AUTOMATIC {
 		info.FixOver = pipelineOf(old.GetInfo()) // Nobody's fix: CI is free to try again.
 		if info.UnprovenFix = d.Head().GetUnprovenFix(); info.GetUnprovenFix() != 0 {

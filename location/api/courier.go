@@ -2,8 +2,10 @@ package api
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -178,6 +180,10 @@ func (f *follower) summarize(key string) *pb.Summary {
 		}
 	}
 	base, prelude := row.Value.GetBase(), planner.AssessPrelude(snapshot, row.Value.GetPrelude())
+	secrets := ledger.HeldSecrets(row.Value)
+	if len(secrets.GetRevisions()) > 0 {
+		secrets.Superseded = f.supersededSecrets(key, snapshot)
+	}
 	return &pb.Summary{
 		Ref:         row.Value.GetRef(),
 		Revision:    base.GetInfo().GetNumber(),
@@ -196,8 +202,33 @@ func (f *follower) summarize(key string) *pb.Summary {
 		WorkDone:    ledger.WorkDone(row.Value, snapshot.Jobs, prelude.GetState()),
 		Exported:    discovery.Exported(exporting),
 		Restarts:    f.restarts(key, snapshot),
-		Secrets:     ledger.HeldSecrets(row.Value),
+		Secrets:     secrets,
 	}
+}
+
+// supersededSecrets is as in HeldSecrets. It compares the values that a pod shares with its unit's present template.
+func (f *follower) supersededSecrets(key string, snapshot planner.Snapshot) []string {
+	valuesOf := func(digest string) map[string]string {
+		return f.live.Tables.Templates.Get(records.TemplateKey(key, digest)).Value.GetSealedSecrets()
+	}
+	names := map[string]bool{}
+	for _, set := range snapshot.Sets {
+		for _, pod := range snapshot.Pods {
+			identity := pod.GetIdentity()
+			outdated := identity.GetUnit() == set.GetUnit() && identity.GetTemplate() != set.GetTemplate()
+			if !outdated || set.GetBatch() != nil || pod.GetStop() != nil {
+				continue
+			}
+			wanted := valuesOf(set.GetTemplate())
+			for secretKey, value := range valuesOf(identity.GetTemplate()) {
+				if newer, used := wanted[secretKey]; used && newer != value {
+					name, _, _ := strings.Cut(secretKey, "/")
+					names[name] = true
+				}
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }
 
 // restarts is as in a Summary.

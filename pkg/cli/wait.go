@@ -90,7 +90,7 @@ func (t *target) followUser(ctx context.Context, input *pb.WriteResult, stage st
 		return false, nil
 	})
 	switch {
-	case rotation.GetFailure() != "":
+	case rotation.GetFailure() != "", len(rotation.GetBlocked()) > 0:
 		return exitf(exitFailed, "%s: %s", stage, term.Clean(view.PendingInput(rotation)))
 	case rotation != nil && err != nil && ctx.Err() != nil:
 		return exitf(exitFailed, "%s: %v; %s", stage, context.Cause(ctx), view.PendingInput(rotation))

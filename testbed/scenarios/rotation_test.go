@@ -30,7 +30,7 @@ func TestASecretReachesEveryPodWhileAReleaseAwaitsApprovalIsPausedOrHasFailed(t 
 	s.atoll("resume", "shop")
 	s.awaitSays("awaiting-approval", "status", "shop")
 	s.exits(1, "approve", "shop", "--wait").says("failed in west")
-	s.setSecret(0, "3", "--wait")
+	s.setSecret(1, "3", "--wait").says("it has reached east", "old pods keep the earlier value in west")
 	s.awaitSecret("3", east...)
 
 	s.atoll("rollback", "shop", "--wait")

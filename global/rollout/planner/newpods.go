@@ -18,8 +18,8 @@ const restartLimit = 3
 
 // findNewPods notes where a rollout brings pods that no completed revision had. They are compared with those, and
 // not with what runs, so that superseding a revision on trial does not end its trial. target has its content.
-// rotated means that its pods run already.
-func findNewPods(r, previous *pb.Rollout, target *pb.Revision, rotated bool) {
+// proven means that its pods run already, and need no watch of their own.
+func findNewPods(r, previous *pb.Rollout, target *pb.Revision, proven bool) {
 	stage := target.GetObject().GetStage()
 	if stage == nil {
 		return
@@ -35,7 +35,7 @@ func findNewPods(r, previous *pb.Rollout, target *pb.Revision, rotated bool) {
 			}
 			digest := podDigest(target, unit)
 			r.PodDigests = append(r.PodDigests, digest)
-			if !isRollback(r) && !rotated && !slices.Contains(r.GetProvenPodDigests(), digest) {
+			if !isRollback(r) && !proven && !slices.Contains(r.GetProvenPodDigests(), digest) {
 				r.Locations[name].NewUnits = append(r.Locations[name].NewUnits, unit.GetName())
 			}
 		}
@@ -115,5 +115,9 @@ func (l location) keepsRestarting() string {
 	if !runsTarget || l.RestartsBefore == nil || most < l.GetRestartsBefore()+restartLimit {
 		return ""
 	}
-	return fmt.Sprintf("a pod of %s is in a crash loop: it has restarted %d times", unit, most)
+	return describeRestarts(unit, most)
+}
+
+func describeRestarts(unit string, count uint32) string {
+	return fmt.Sprintf("a pod of %s is in a crash loop: it has restarted %d times", unit, count)
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -111,6 +112,9 @@ func (p *pass) rotate() {
 	if rotation == nil {
 		return
 	}
+	if p.watchRotation() {
+		return
+	}
 	for _, step := range p.r.GetSteps() {
 		waiting := false
 		for _, name := range step.GetStep().GetLocations() {
@@ -128,9 +132,53 @@ func (p *pass) rotate() {
 	}
 	rotation.Settled = true
 	if onTrial := unproven(rotation); rotation.GetSoaked() && len(onTrial) > 0 {
-		rotation.Proven = merged(rotation.GetSecrets())
+		rotation.ProvenBefore, rotation.Proven = rotation.GetProven(), merged(rotation.GetSecrets())
+		rotation.WatchedUntil = timestamppb.New(p.e.Now.Add(defaultWatch))
 		p.record(pb.EventType_EVENT_TYPE_ROTATION, "", "%s is in every location in contact", describeSecrets(onTrial))
 	}
+}
+
+// watchRotation takes back secrets that crash a location's pods after they have passed there, as watch does with a
+// revision. It reports whether it did. Pods of another revision than the one that passed do not speak for them.
+func (p *pass) watchRotation() bool {
+	rotation := p.r.GetRotation()
+	onTrial := len(unproven(rotation)) > 0
+	for _, l := range p.locations() {
+		progress := rotation.GetLocations()[l.name]
+		passed := progress.GetPassedOn() != "" && progress.GetPassedOn() == l.report.GetSummary().GetRevisionId()
+		watched := onTrial || rotationWatchedAt(rotation, l.report.GetTime().AsTime())
+		if !passed || !watched || l.report.GetSummary().GetOverride() != nil {
+			continue
+		}
+		why := l.crashesSince(progress.GetRestartsBefore())
+		if why == "" {
+			continue
+		}
+		if !onTrial {
+			rotation.Proven = rotation.GetProvenBefore()
+		}
+		p.failRotation(l.name, why)
+		return true
+	}
+	return false
+}
+
+func rotationWatchedAt(rotation *pb.Rotation, at time.Time) bool {
+	return rotation.GetWatchedUntil() != nil && at.Before(rotation.GetWatchedUntil().AsTime())
+}
+
+// crashesSince describes a crash loop, quick or slow, in a location that had some restarts before, or returns "".
+func (l location) crashesSince(before map[string]uint32) string {
+	if health := l.health(); health.GetCrashLoop() && !health.GetRunFailed() && !health.GetDataFailed() {
+		return crashed(l)
+	}
+	restarts := l.report.GetSummary().GetRestarts()
+	for _, unit := range slices.Sorted(maps.Keys(restarts)) {
+		if restarts[unit] >= before[unit]+restartLimit {
+			return describeRestarts(unit, restarts[unit])
+		}
+	}
+	return ""
 }
 
 // rotateIn gives a location its turn. Only one whose pods were well before, and are replaced, can speak for a secret.
@@ -159,9 +207,11 @@ func (p *pass) rotateIn(l location) (passed bool, failure string) {
 			return false, failure
 		}
 		rotation.Soaked = true
+		progress.PassedOn, progress.RestartsBefore = base, maps.Clone(l.report.GetSummary().GetRestarts())
 	}
 	rotation.Locations[l.name] = &pb.RotationProgress{
 		Secrets: progress.GetSecrets(), Withheld: progress.GetWithheld(), Released: true,
+		PassedOn: progress.GetPassedOn(), RestartsBefore: progress.GetRestartsBefore(),
 	}
 	return true, ""
 }
@@ -294,9 +344,13 @@ func rotatingSecrets(r *pb.Rollout, e Evidence) (all []*pb.PendingInput) {
 		for _, location := range shown(r, e) {
 			l, progress := locate(r, e, location), rotation.GetLocations()[location]
 			held, silent := heldBy(l.report)[name], l.report.GetSummary().GetSecrets() == nil
+			oldPods := slices.Contains(l.report.GetSummary().GetSecrets().GetSuperseded(), name)
+			failing := l.health().GetCrashLoop() || r.GetOutcome() == pb.Outcome_OUTCOME_FAILED && l.standing == rolling
 			switch {
 			case l.report.GetSummary().GetRevision() == 0, held == 0 && !silent: // It has no use for the secret.
-			case held >= secrets[name] && (progress.GetTrialOf() == "" || !l.contact.Connected):
+			case held >= secrets[name] && oldPods && failing && progress.GetTrialOf() == "":
+				pending.Blocked = append(pending.Blocked, location)
+			case held >= secrets[name] && !oldPods && (progress.GetTrialOf() == "" || !l.contact.Connected):
 				pending.Reached = append(pending.Reached, location)
 			case silent || !l.contact.Connected || l.standing == ahead || slices.Contains(progress.GetWithheld(), name):
 				pending.Skipped = append(pending.Skipped, location)

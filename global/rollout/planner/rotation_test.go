@@ -164,3 +164,81 @@ func TestTheRevisionThatRecordsARotationNeedsNoApprovalAndEndsIt(t *testing.T) {
 		t.Errorf("the rotation is kept: %v", s.rollout.GetRotation())
 	}
 }
+
+func TestASecretThatCrashesPodsSoonAfterItsSoakIsTakenBackAndFailsNoRelease(t *testing.T) {
+	for name, trouble := range map[string]func(*shop){
+		"where the release runs":      func(s *shop) { s.crashes("east", "web") },
+		"where it has not come":       func(s *shop) { s.crashes("west", "web") },
+		"too slowly for a host's eye": func(s *shop) { s.restarts("north", 3) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := awaitingShop(t)
+			s.rotateEverywhere(2)
+			s.rotateEverywhere(3)
+			s.wait(4 * time.Minute)
+			trouble(s)
+			s.sends("2 2 2")
+			s.is("awaiting-approval")
+			if got := s.pending(); got.GetRevision() != 3 || !strings.Contains(got.GetFailure(), "crash loop") {
+				t.Errorf("status has %v", got)
+			}
+		})
+	}
+}
+
+func TestASecretGoesNoFurtherOnceALocationThatItPassedCrashes(t *testing.T) {
+	s := awaitingShop(t)
+	s.rotate(2, nil)
+	s.holds("east", 2)
+	s.wait(defaultSoak)
+	s.crashes("east", "web")
+	s.sends("1 1 1")
+}
+
+func TestASecretIsNotBlamedForALateCrashOrForAnotherRevisions(t *testing.T) {
+	s := awaitingShop(t)
+	s.rotateEverywhere(2)
+	s.wait(5 * time.Minute)
+	s.crashes("west", "web")
+	s.sends("2 2 2")
+
+	s = awaitingShop(t)
+	s.rotateEverywhere(2)
+	s.steer(pb.Steering_STEERING_APPROVE, "ann")
+	s.runs("west")
+	s.crashes("west", "web")
+	s.is("failed, returning to 1")
+	s.sends("2 2 2")
+}
+
+func TestTheRevisionThatRecordsARotationIsWatchedIfThatStillIs(t *testing.T) {
+	for after, want := range map[time.Duration]string{0: "failed, returning to 3", time.Hour: "degraded"} {
+		s := awaitingShop(t)
+		s.rotateEverywhere(2)
+		s.commit(change{version: "v1", cause: pb.Cause_CAUSE_ROLLBACK})
+		for _, name := range names[:3] {
+			s.runs(name)
+		}
+		s.wait(after)
+		s.commit(change{version: "v1", cause: pb.Cause_CAUSE_SECRET, secret: 2})
+		s.complete()
+		s.crashes("east", "web")
+		s.is(want)
+	}
+}
+
+func TestASecretHasNotReachedALocationWhoseOldPodsKeepAnother(t *testing.T) {
+	s := awaitingShop(t)
+	s.report("east", func(summary *pb.Summary) { summary.Health = &pb.Health{} })
+	s.rotate(2, nil)
+	s.report("east", func(summary *pb.Summary) {
+		summary.Secrets = &pb.HeldSecrets{Revisions: map[string]uint64{"db": 2}, Superseded: []string{"db"}}
+	})
+	if got := fmt.Sprint(s.pending().GetReached(), s.pending().GetWaiting()); got != "[] [east west north]" {
+		t.Errorf("while its pods are replaced, status has %s", got)
+	}
+	s.crashes("east", "web")
+	if got := fmt.Sprint(s.pending().GetReached(), s.pending().GetBlocked()); got != "[] [east]" {
+		t.Errorf("once the new ones fail, status has %s", got)
+	}
+}

@@ -67,7 +67,10 @@ func Start(previous *pb.Rollout, target *pb.Revision, policy *pb.RolloutPolicy, 
 	if !isTombstone(r) {
 		r.LastCompleted = previous.GetLastCompleted()
 		r.Rotation = proto.CloneOf(previous.GetRotation())
-		findNewPods(r, previous, target, rotated)
+		// The watch over a rotation passes to the revision that records it, unless that takes over a release's.
+		made := target.GetInfo().GetTime().AsTime()
+		inherits := rotationWatchedAt(previous.GetRotation(), made) && !watchedAt(previous, made)
+		findNewPods(r, previous, target, rotated && !inherits)
 		planWatch(r, previous, policy.GetWatchFor())
 	}
 	return r

@@ -112,6 +112,10 @@ func (p *pass) undoCompletion() {
 	watch := p.r.GetWatch()
 	watch.Until = nil // If a person resumes, it is watched afresh.
 	p.r.LastCompleted, p.r.ProvenPodDigests = watch.GetLastCompleted(), nil
+	recordsSecret := p.r.GetTarget().GetInfo().GetCause() == pb.Cause_CAUSE_SECRET
+	if rotation := p.r.GetRotation(); recordsSecret && rotation.GetWatchedUntil() != nil {
+		rotation.Proven = rotation.GetProvenBefore() // Or it would bring the same secrets to the rollback.
+	}
 	for _, l := range p.locations() {
 		l.Proven, l.RevertedFrom = watch.GetProven()[l.name], watch.GetRevertedFrom()[l.name]
 	}

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,6 +59,7 @@ func PendingInput(pending *pb.PendingInput) string {
 		list("it has reached", pending.GetReached()),
 		list("it is on its way to", pending.GetWaiting()),
 		list("it has not been seen in", pending.GetSkipped()),
+		list("until a rollback or a fix, old pods keep the earlier value in", pending.GetBlocked()),
 	), "no location uses it yet")
 }
 
@@ -98,7 +100,8 @@ func Stages(w *term.Writer, statuses []*pb.Status, now time.Time) {
 			odd = append(odd, when(l.GetState() != pb.LocationState_LOCATION_STATE_READY, l.GetName()+" "+spec.Word(l.GetState())))
 		}
 		for _, pending := range s.GetPendingInputs() {
-			behind := !pending.GetRotating() || len(pending.GetWaiting())+len(pending.GetSkipped()) > 0
+			lacking := slices.Concat(pending.GetWaiting(), pending.GetSkipped(), pending.GetBlocked())
+			behind := !pending.GetRotating() || len(lacking) > 0
 			odd = append(odd, when(behind, spec.Word(pending.GetKind())+" "+pending.GetName()+" is behind"))
 		}
 		made, source := "", ""

@@ -400,7 +400,9 @@ func (x *Summary) GetSecrets() *HeldSecrets {
 type HeldSecrets struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By name.
-	Revisions     map[string]uint64 `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Revisions map[string]uint64 `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The names of those of which a pod of a service or a daemon still has an earlier value, sorted.
+	Superseded    []string `protobuf:"bytes,2,rep,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +440,13 @@ func (*HeldSecrets) Descriptor() ([]byte, []int) {
 func (x *HeldSecrets) GetRevisions() map[string]uint64 {
 	if x != nil {
 		return x.Revisions
+	}
+	return nil
+}
+
+func (x *HeldSecrets) GetSuperseded() []string {
+	if x != nil {
+		return x.Superseded
 	}
 	return nil
 }
@@ -1939,9 +1948,12 @@ const file_atoll_v1_courier_service_proto_rawDesc = "" +
 	"\asecrets\x18\x12 \x01(\v2\x15.atoll.v1.HeldSecretsR\asecrets\x1a;\n" +
 	"\rRestartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x8f\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xaf\x01\n" +
 	"\vHeldSecrets\x12B\n" +
-	"\trevisions\x18\x01 \x03(\v2$.atoll.v1.HeldSecrets.RevisionsEntryR\trevisions\x1a<\n" +
+	"\trevisions\x18\x01 \x03(\v2$.atoll.v1.HeldSecrets.RevisionsEntryR\trevisions\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x02 \x03(\tR\n" +
+	"superseded\x1a<\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xb1\x01\n" +

@@ -642,8 +642,12 @@ type Rotation struct {
 	Soak   *durationpb.Duration `protobuf:"bytes,5,opt,name=soak,proto3" json:"soak,omitempty"`
 	Soaked bool                 `protobuf:"varint,6,opt,name=soaked,proto3" json:"soaked,omitempty"`
 	// Whether it waits for none of the locations that are in contact.
-	Settled       bool                         `protobuf:"varint,7,opt,name=settled,proto3" json:"settled,omitempty"`
-	Locations     map[string]*RotationProgress `protobuf:"bytes,8,rep,name=locations,proto3" json:"locations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Settled   bool                         `protobuf:"varint,7,opt,name=settled,proto3" json:"settled,omitempty"`
+	Locations map[string]*RotationProgress `protobuf:"bytes,8,rep,name=locations,proto3" json:"locations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Until then, on global's clock, a crash loop still takes back the secrets that were proven last.
+	WatchedUntil *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=watched_until,json=watchedUntil,proto3" json:"watched_until,omitempty"`
+	// What was proven before those.
+	ProvenBefore  map[string]uint64 `protobuf:"bytes,10,rep,name=proven_before,json=provenBefore,proto3" json:"proven_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -734,6 +738,20 @@ func (x *Rotation) GetLocations() map[string]*RotationProgress {
 	return nil
 }
 
+func (x *Rotation) GetWatchedUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WatchedUntil
+	}
+	return nil
+}
+
+func (x *Rotation) GetProvenBefore() map[string]uint64 {
+	if x != nil {
+		return x.ProvenBefore
+	}
+	return nil
+}
+
 // RotationProgress is how far one location has come with a rotation.
 type RotationProgress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -745,12 +763,15 @@ type RotationProgress struct {
 	// While the rotation waits for its evidence: the id of the base that ran well there before.
 	TrialOf string `protobuf:"bytes,4,opt,name=trial_of,json=trialOf,proto3" json:"trial_of,omitempty"`
 	// As in LocationProgress.
-	Soak          *Stopwatch             `protobuf:"bytes,5,opt,name=soak,proto3" json:"soak,omitempty"`
-	ReadySince    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
-	Stall         *Stopwatch             `protobuf:"bytes,7,opt,name=stall,proto3" json:"stall,omitempty"`
-	MostUpdated   uint32                 `protobuf:"varint,8,opt,name=most_updated,json=mostUpdated,proto3" json:"most_updated,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Soak        *Stopwatch             `protobuf:"bytes,5,opt,name=soak,proto3" json:"soak,omitempty"`
+	ReadySince  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
+	Stall       *Stopwatch             `protobuf:"bytes,7,opt,name=stall,proto3" json:"stall,omitempty"`
+	MostUpdated uint32                 `protobuf:"varint,8,opt,name=most_updated,json=mostUpdated,proto3" json:"most_updated,omitempty"`
+	// Once it has given that evidence: the same id, and Summary.restarts as they were then.
+	PassedOn       string            `protobuf:"bytes,9,opt,name=passed_on,json=passedOn,proto3" json:"passed_on,omitempty"`
+	RestartsBefore map[string]uint32 `protobuf:"bytes,10,rep,name=restarts_before,json=restartsBefore,proto3" json:"restarts_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RotationProgress) Reset() {
@@ -837,6 +858,20 @@ func (x *RotationProgress) GetMostUpdated() uint32 {
 		return x.MostUpdated
 	}
 	return 0
+}
+
+func (x *RotationProgress) GetPassedOn() string {
+	if x != nil {
+		return x.PassedOn
+	}
+	return ""
+}
+
+func (x *RotationProgress) GetRestartsBefore() map[string]uint32 {
+	if x != nil {
+		return x.RestartsBefore
+	}
+	return nil
 }
 
 // A Watch keeps what it takes to undo a completion. Its end writes nothing.
@@ -1598,7 +1633,7 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.LocationProgressR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x06\n" +
 	"\bRotation\x129\n" +
 	"\asecrets\x18\x01 \x03(\v2\x1f.atoll.v1.Rotation.SecretsEntryR\asecrets\x126\n" +
 	"\x06proven\x18\x02 \x03(\v2\x1e.atoll.v1.Rotation.ProvenEntryR\x06proven\x126\n" +
@@ -1607,7 +1642,10 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x04soak\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04soak\x12\x16\n" +
 	"\x06soaked\x18\x06 \x01(\bR\x06soaked\x12\x18\n" +
 	"\asettled\x18\a \x01(\bR\asettled\x12?\n" +
-	"\tlocations\x18\b \x03(\v2!.atoll.v1.Rotation.LocationsEntryR\tlocations\x1a:\n" +
+	"\tlocations\x18\b \x03(\v2!.atoll.v1.Rotation.LocationsEntryR\tlocations\x12?\n" +
+	"\rwatched_until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\fwatchedUntil\x12I\n" +
+	"\rproven_before\x18\n" +
+	" \x03(\v2$.atoll.v1.Rotation.ProvenBeforeEntryR\fprovenBefore\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +
@@ -1619,7 +1657,10 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1aX\n" +
 	"\x0eLocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.RotationProgressR\x05value:\x028\x01\"\x98\x03\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.atoll.v1.RotationProgressR\x05value:\x028\x01\x1a?\n" +
+	"\x11ProvenBeforeEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xd1\x04\n" +
 	"\x10RotationProgress\x12A\n" +
 	"\asecrets\x18\x01 \x03(\v2'.atoll.v1.RotationProgress.SecretsEntryR\asecrets\x12\x1a\n" +
 	"\bwithheld\x18\x02 \x03(\tR\bwithheld\x12\x1a\n" +
@@ -1629,10 +1670,16 @@ const file_atoll_v1_global_records_proto_rawDesc = "" +
 	"\vready_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"readySince\x12)\n" +
 	"\x05stall\x18\a \x01(\v2\x13.atoll.v1.StopwatchR\x05stall\x12!\n" +
-	"\fmost_updated\x18\b \x01(\rR\vmostUpdated\x1a:\n" +
+	"\fmost_updated\x18\b \x01(\rR\vmostUpdated\x12\x1b\n" +
+	"\tpassed_on\x18\t \x01(\tR\bpassedOn\x12W\n" +
+	"\x0frestarts_before\x18\n" +
+	" \x03(\v2..atoll.v1.RotationProgress.RestartsBeforeEntryR\x0erestartsBefore\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x90\x03\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1aA\n" +
+	"\x13RestartsBeforeEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x90\x03\n" +
 	"\x05Watch\x125\n" +
 	"\bduration\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bduration\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12%\n" +
@@ -1713,7 +1760,7 @@ func file_atoll_v1_global_records_proto_rawDescGZIP() []byte {
 	return file_atoll_v1_global_records_proto_rawDescData
 }
 
-var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_atoll_v1_global_records_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_atoll_v1_global_records_proto_goTypes = []any{
 	(*Registration)(nil),          // 0: atoll.v1.Registration
 	(*LastContact)(nil),           // 1: atoll.v1.LastContact
@@ -1738,84 +1785,89 @@ var file_atoll_v1_global_records_proto_goTypes = []any{
 	nil,                           // 20: atoll.v1.Rotation.ProvenEntry
 	nil,                           // 21: atoll.v1.Rotation.FailedEntry
 	nil,                           // 22: atoll.v1.Rotation.LocationsEntry
-	nil,                           // 23: atoll.v1.RotationProgress.SecretsEntry
-	nil,                           // 24: atoll.v1.Watch.ProvenEntry
-	nil,                           // 25: atoll.v1.Watch.RevertedFromEntry
-	nil,                           // 26: atoll.v1.Uptime.DownEntry
-	(*Location)(nil),              // 27: atoll.v1.Location
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*RevisionInfo)(nil),          // 29: atoll.v1.RevisionInfo
-	(*SignedRevision)(nil),        // 30: atoll.v1.SignedRevision
-	(Outcome)(0),                  // 31: atoll.v1.Outcome
-	(*Summary)(nil),               // 32: atoll.v1.Summary
-	(*Ref)(nil),                   // 33: atoll.v1.Ref
-	(*Revision)(nil),              // 34: atoll.v1.Revision
-	(StageState)(0),               // 35: atoll.v1.StageState
-	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
-	(OnFailure)(0),                // 37: atoll.v1.OnFailure
-	(*Profile)(nil),               // 38: atoll.v1.Profile
-	(*Synced)(nil),                // 39: atoll.v1.Synced
-	(*Before)(nil),                // 40: atoll.v1.Before
-	(*Step)(nil),                  // 41: atoll.v1.Step
+	nil,                           // 23: atoll.v1.Rotation.ProvenBeforeEntry
+	nil,                           // 24: atoll.v1.RotationProgress.SecretsEntry
+	nil,                           // 25: atoll.v1.RotationProgress.RestartsBeforeEntry
+	nil,                           // 26: atoll.v1.Watch.ProvenEntry
+	nil,                           // 27: atoll.v1.Watch.RevertedFromEntry
+	nil,                           // 28: atoll.v1.Uptime.DownEntry
+	(*Location)(nil),              // 29: atoll.v1.Location
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*RevisionInfo)(nil),          // 31: atoll.v1.RevisionInfo
+	(*SignedRevision)(nil),        // 32: atoll.v1.SignedRevision
+	(Outcome)(0),                  // 33: atoll.v1.Outcome
+	(*Summary)(nil),               // 34: atoll.v1.Summary
+	(*Ref)(nil),                   // 35: atoll.v1.Ref
+	(*Revision)(nil),              // 36: atoll.v1.Revision
+	(StageState)(0),               // 37: atoll.v1.StageState
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(OnFailure)(0),                // 39: atoll.v1.OnFailure
+	(*Profile)(nil),               // 40: atoll.v1.Profile
+	(*Synced)(nil),                // 41: atoll.v1.Synced
+	(*Before)(nil),                // 42: atoll.v1.Before
+	(*Step)(nil),                  // 43: atoll.v1.Step
 }
 var file_atoll_v1_global_records_proto_depIdxs = []int32{
-	27, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
-	28, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
-	29, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
-	30, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
-	31, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
-	32, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
-	28, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
+	29, // 0: atoll.v1.Registration.location:type_name -> atoll.v1.Location
+	30, // 1: atoll.v1.LastContact.time:type_name -> google.protobuf.Timestamp
+	31, // 2: atoll.v1.StoredRevision.info:type_name -> atoll.v1.RevisionInfo
+	32, // 3: atoll.v1.StoredRevision.signed:type_name -> atoll.v1.SignedRevision
+	33, // 4: atoll.v1.StoredRevision.outcome:type_name -> atoll.v1.Outcome
+	34, // 5: atoll.v1.Report.summary:type_name -> atoll.v1.Summary
+	30, // 6: atoll.v1.Report.time:type_name -> google.protobuf.Timestamp
 	4,  // 7: atoll.v1.Report.refusal:type_name -> atoll.v1.Refusal
-	33, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
-	34, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
-	35, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
-	31, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
+	35, // 8: atoll.v1.Rollout.ref:type_name -> atoll.v1.Ref
+	36, // 9: atoll.v1.Rollout.target:type_name -> atoll.v1.Revision
+	37, // 10: atoll.v1.Rollout.state:type_name -> atoll.v1.StageState
+	33, // 11: atoll.v1.Rollout.outcome:type_name -> atoll.v1.Outcome
 	10, // 12: atoll.v1.Rollout.steps:type_name -> atoll.v1.StepProgress
-	36, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
-	36, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
-	37, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
+	38, // 13: atoll.v1.Rollout.skip_after:type_name -> google.protobuf.Duration
+	38, // 14: atoll.v1.Rollout.progress_deadline:type_name -> google.protobuf.Duration
+	39, // 15: atoll.v1.Rollout.on_failure:type_name -> atoll.v1.OnFailure
 	17, // 16: atoll.v1.Rollout.locations:type_name -> atoll.v1.Rollout.LocationsEntry
 	9,  // 17: atoll.v1.Rollout.before:type_name -> atoll.v1.BeforeProgress
 	18, // 18: atoll.v1.Rollout.labels:type_name -> atoll.v1.Rollout.LabelsEntry
-	38, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
-	38, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
-	39, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
+	40, // 19: atoll.v1.Rollout.profile:type_name -> atoll.v1.Profile
+	40, // 20: atoll.v1.Rollout.proven_profile:type_name -> atoll.v1.Profile
+	41, // 21: atoll.v1.Rollout.synced:type_name -> atoll.v1.Synced
 	8,  // 22: atoll.v1.Rollout.watch:type_name -> atoll.v1.Watch
 	6,  // 23: atoll.v1.Rollout.rotation:type_name -> atoll.v1.Rotation
 	19, // 24: atoll.v1.Rotation.secrets:type_name -> atoll.v1.Rotation.SecretsEntry
 	20, // 25: atoll.v1.Rotation.proven:type_name -> atoll.v1.Rotation.ProvenEntry
 	21, // 26: atoll.v1.Rotation.failed:type_name -> atoll.v1.Rotation.FailedEntry
-	36, // 27: atoll.v1.Rotation.soak:type_name -> google.protobuf.Duration
+	38, // 27: atoll.v1.Rotation.soak:type_name -> google.protobuf.Duration
 	22, // 28: atoll.v1.Rotation.locations:type_name -> atoll.v1.Rotation.LocationsEntry
-	23, // 29: atoll.v1.RotationProgress.secrets:type_name -> atoll.v1.RotationProgress.SecretsEntry
-	12, // 30: atoll.v1.RotationProgress.soak:type_name -> atoll.v1.Stopwatch
-	28, // 31: atoll.v1.RotationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	12, // 32: atoll.v1.RotationProgress.stall:type_name -> atoll.v1.Stopwatch
-	36, // 33: atoll.v1.Watch.duration:type_name -> google.protobuf.Duration
-	28, // 34: atoll.v1.Watch.until:type_name -> google.protobuf.Timestamp
-	24, // 35: atoll.v1.Watch.proven:type_name -> atoll.v1.Watch.ProvenEntry
-	25, // 36: atoll.v1.Watch.reverted_from:type_name -> atoll.v1.Watch.RevertedFromEntry
-	40, // 37: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
-	41, // 38: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
-	12, // 39: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
-	28, // 40: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
-	12, // 41: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
-	12, // 42: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
-	36, // 43: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
-	28, // 44: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
-	28, // 45: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
-	28, // 46: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
-	26, // 47: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
-	28, // 48: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
-	11, // 49: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
-	7,  // 50: atoll.v1.Rotation.LocationsEntry.value:type_name -> atoll.v1.RotationProgress
-	36, // 51: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	30, // 29: atoll.v1.Rotation.watched_until:type_name -> google.protobuf.Timestamp
+	23, // 30: atoll.v1.Rotation.proven_before:type_name -> atoll.v1.Rotation.ProvenBeforeEntry
+	24, // 31: atoll.v1.RotationProgress.secrets:type_name -> atoll.v1.RotationProgress.SecretsEntry
+	12, // 32: atoll.v1.RotationProgress.soak:type_name -> atoll.v1.Stopwatch
+	30, // 33: atoll.v1.RotationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	12, // 34: atoll.v1.RotationProgress.stall:type_name -> atoll.v1.Stopwatch
+	25, // 35: atoll.v1.RotationProgress.restarts_before:type_name -> atoll.v1.RotationProgress.RestartsBeforeEntry
+	38, // 36: atoll.v1.Watch.duration:type_name -> google.protobuf.Duration
+	30, // 37: atoll.v1.Watch.until:type_name -> google.protobuf.Timestamp
+	26, // 38: atoll.v1.Watch.proven:type_name -> atoll.v1.Watch.ProvenEntry
+	27, // 39: atoll.v1.Watch.reverted_from:type_name -> atoll.v1.Watch.RevertedFromEntry
+	42, // 40: atoll.v1.BeforeProgress.job:type_name -> atoll.v1.Before
+	43, // 41: atoll.v1.StepProgress.step:type_name -> atoll.v1.Step
+	12, // 42: atoll.v1.LocationProgress.soak:type_name -> atoll.v1.Stopwatch
+	30, // 43: atoll.v1.LocationProgress.ready_since:type_name -> google.protobuf.Timestamp
+	12, // 44: atoll.v1.LocationProgress.absence:type_name -> atoll.v1.Stopwatch
+	12, // 45: atoll.v1.LocationProgress.stall:type_name -> atoll.v1.Stopwatch
+	38, // 46: atoll.v1.Stopwatch.elapsed:type_name -> google.protobuf.Duration
+	30, // 47: atoll.v1.Stopwatch.since:type_name -> google.protobuf.Timestamp
+	30, // 48: atoll.v1.Uptime.since:type_name -> google.protobuf.Timestamp
+	30, // 49: atoll.v1.Uptime.down_since:type_name -> google.protobuf.Timestamp
+	28, // 50: atoll.v1.Uptime.down:type_name -> atoll.v1.Uptime.DownEntry
+	30, // 51: atoll.v1.Uptime.last_drilled:type_name -> google.protobuf.Timestamp
+	11, // 52: atoll.v1.Rollout.LocationsEntry.value:type_name -> atoll.v1.LocationProgress
+	7,  // 53: atoll.v1.Rotation.LocationsEntry.value:type_name -> atoll.v1.RotationProgress
+	38, // 54: atoll.v1.Uptime.DownEntry.value:type_name -> google.protobuf.Duration
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_global_records_proto_init() }
@@ -1837,7 +1889,7 @@ func file_atoll_v1_global_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_global_records_proto_rawDesc), len(file_atoll_v1_global_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

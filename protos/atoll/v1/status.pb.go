@@ -569,7 +569,9 @@ type PendingInput struct {
 	Waiting []string `protobuf:"bytes,6,rep,name=waiting,proto3" json:"waiting,omitempty"`
 	Skipped []string `protobuf:"bytes,7,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// Why it was taken back.
-	Failure       string `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure string `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The locations whose old pods keep an earlier value, because the pods that are to replace them fail.
+	Blocked       []string `protobuf:"bytes,9,rep,name=blocked,proto3" json:"blocked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -658,6 +660,13 @@ func (x *PendingInput) GetFailure() string {
 		return x.Failure
 	}
 	return ""
+}
+
+func (x *PendingInput) GetBlocked() []string {
+	if x != nil {
+		return x.Blocked
+	}
+	return nil
 }
 
 // LocationStatus describes an object in one location.
@@ -1029,7 +1038,7 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\x0epending_inputs\x18\x12 \x03(\v2\x16.atoll.v1.PendingInputR\rpendingInputs\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x02\n" +
 	"\fPendingInput\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.atoll.v1.KindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -1038,7 +1047,8 @@ const file_atoll_v1_status_proto_rawDesc = "" +
 	"\areached\x18\x05 \x03(\tR\areached\x12\x18\n" +
 	"\awaiting\x18\x06 \x03(\tR\awaiting\x12\x18\n" +
 	"\askipped\x18\a \x03(\tR\askipped\x12\x18\n" +
-	"\afailure\x18\b \x01(\tR\afailure\"\xd7\x03\n" +
+	"\afailure\x18\b \x01(\tR\afailure\x12\x18\n" +
+	"\ablocked\x18\t \x03(\tR\ablocked\"\xd7\x03\n" +
 	"\x0eLocationStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.atoll.v1.LocationStateR\x05state\x12\x1a\n" +
