@@ -97,7 +97,7 @@ func (a *API) podInfo(live *Live, pod planner.Pod) *pb.PodInfo {
 		Reason:      reported.GetReason(),
 		Pids:        reported.GetPids(),
 		Template:    id.GetTemplate(),
-		Updated:     set != nil && planner.Matches(set, id),
+		Updated:     set != nil && pod.UpToDate(set),
 		Stale:       pod.GetHost() != "" && pod.HostState != pb.HostState_HOST_STATE_READY,
 		Created:     pod.GetCreated(),
 		Run:         id.GetRun(),

@@ -151,7 +151,8 @@ func (vs *vacancies) choose(s *slots, pod Pod, anySlot bool) *vacancy {
 	suits := func(v *vacancy) bool {
 		others := slices.ContainsFunc(v.occupants, func(occupant Pod) bool { return occupant.Pod != pod.Pod })
 		elsewhere := s.hosts != nil && s.hosts[v.slot] != host
-		return !v.taken && !(v.outbid && pod.stopping()) && !others && !elsewhere && !s.evictions.delay(s.newPod(v), s.now)
+		useless := v.outbid && pod.stopping()
+		return !v.taken && !useless && !others && !elsewhere && !s.evictions.delay(s.newPod(v), s.now)
 	}
 	if own := vs.bySlot[pod.slot()]; own != nil && suits(own) {
 		return own

@@ -80,6 +80,12 @@ func Matches(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
 		(pod.GetSlot() < max(set.GetReplicas(), set.GetAutoscale().GetMax()) || set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON)
 }
 
+// UpToDate is like Matches, and also true of a pod beyond the count that still serves, as a stand-in does.
+func (p Pod) UpToDate(set *pb.ReplicaSet) bool {
+	kept := p.Ready() && !p.orphan() && sameSpec(set, p.GetIdentity())
+	return kept || Matches(set, p.GetIdentity())
+}
+
 func sameSpec(set *pb.ReplicaSet, pod *pb.PodIdentity) bool {
 	return pod.GetUnit() == set.GetUnit() && pod.GetTemplate() == set.GetTemplate() && pod.GetGeneration() >= set.GetGeneration()
 }
