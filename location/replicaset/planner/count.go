@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/atoll-platform/atoll/pkg/spec"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
@@ -11,6 +12,7 @@ import (
 // force, or else the spec's. On-call's scale is an override of that spec, and so wins. A drill's stop keeps the pods, and suspends them.
 //
 // Where the autoscaler's choice is missing or may be out of date, the count covers the pods that exist, since absence never deletes.
+// A unit that has only been renamed starts with as many as it had.
 func (s Snapshot) Count(set *pb.ReplicaSet) *pb.ReplicaSet {
 	if set.GetAutoscale() == nil {
 		return set
@@ -21,7 +23,9 @@ func (s Snapshot) Count(set *pb.ReplicaSet) *pb.ReplicaSet {
 	}
 	count := cmp.Or(chosen.GetCount(), set.GetReplicas())
 	for _, pod := range s.Pods {
-		if pod.GetIdentity().GetUnit() == set.GetUnit() && !pod.stopping() && pod.GetOrphan() != pb.Orphan_ORPHAN_STRAY {
+		id := pod.GetIdentity()
+		renamed := chosen == nil && id.GetTemplate() == set.GetTemplate() && slices.Contains(set.GetSucceeds(), id.GetUnit())
+		if (id.GetUnit() == set.GetUnit() || renamed) && !pod.stopping() && pod.GetOrphan() != pb.Orphan_ORPHAN_STRAY {
 			count = max(count, pod.slot()+1)
 		}
 	}

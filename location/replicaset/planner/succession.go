@@ -51,6 +51,7 @@ func hasTemplate(sets []*pb.ReplicaSet, of *pb.ReplicaSet) bool {
 
 // keepElders takes the pods of each dropped unit out of its plan while a successor is not yet wholly available.
 // They go on serving, as that successor's elders. If it is the only one, it may have their room, within its budget.
+// Among several, none may. Those that serve nothing then go if one has no room, or a bad revision could block its fix.
 func keepElders(units []unit, now time.Time) {
 	for i := range units {
 		dropped := &units[i]
@@ -66,8 +67,12 @@ func keepElders(units []unit, now time.Time) {
 		if len(successors) == 0 {
 			continue
 		}
+		crowded := len(successors) > 1 && slices.ContainsFunc(successors, (*unit).lacksRoom)
 		var elders []Pod
 		dropped.pods = slices.DeleteFunc(dropped.pods, func(pod Pod) bool {
+			if crowded && pod.placed() && !pod.Ready() && !pod.unconfirmed() && pod.untilGivenUp(now) == 0 {
+				return false
+			}
 			hasRoom := pod.placed() || dropped.inherits(pod)
 			pod.elder = hasRoom && !pod.stopping() && !pod.lost() && !pod.evicted() && pod.GetIdentity().GetRun() == 0
 			if pod.elder {

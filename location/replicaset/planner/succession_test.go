@@ -1,0 +1,41 @@
+package planner_test
+
+import (
+	"testing"
+
+	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func successor(unit, template string) *pb.ReplicaSet {
+	s := set(template, 1, 0, 1)
+	s.Unit, s.Succeeds = unit, []string{"web"}
+	return s
+}
+
+func TestADroppedPodThatServesNothingDoesNotBlockSeveralSuccessors(t *testing.T) {
+	for pods, want := range map[string]string{
+		"b0 pending, c0 starting, a0 crashing, a1 ready, a2 restarting, a3 silent": "stop a0",
+		"b0 starting, c0 starting, a0 crashing, a1 ready":                          "",
+	} {
+		s := snapshot(nil, pods)
+		s.Sets = []*pb.ReplicaSet{successor("front", "b"), successor("back", "c")}
+		s.Pods[0].Identity.Unit, s.Pods[1].Identity.Unit = "front", "back"
+		if got := describe(planner.Plan(s)); got != want {
+			t.Errorf("%s: got %q, want %q", pods, got, want)
+		}
+	}
+}
+
+func TestARenamedUnitStartsAtTheCountThatItHadGrownTo(t *testing.T) {
+	for template, want := range map[string]string{
+		"a": "create a0, create a1, create a2",
+		"b": "create b0", // It may be another service altogether.
+	} {
+		front := successor("front", template)
+		front.Autoscale = &pb.Autoscale{Min: new(uint32(1)), Max: new(uint32(3))}
+		if got := describe(planner.Plan(snapshot(front, "a0 ready, a1 ready, a2 ready, a3 ready"))); got != want {
+			t.Errorf("with template %s: got %q, want %q", template, got, want)
+		}
+	}
+}
