@@ -52,7 +52,7 @@ func (w *world) reconcile(name string) bool {
 	if wait := snapshot.Recheck(); wait > 0 {
 		w.leader.due[name] = w.now.Add(wait)
 	}
-	actions := planner.Plan(snapshot)
+	actions := planner.Plan(snapshot).Limit(w.actionsPerPass)
 	w.judge.plan(name, snapshot, actions)
 
 	for _, adoption := range actions.Adopt {

@@ -55,8 +55,9 @@ func TestASeedFixesItsHistory(t *testing.T) {
 func live(seed uint64, seen map[string]int, story *strings.Builder) (err error) {
 	w := &world{
 		random: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
-		store:    store{stages: map[string]stage{}, volumes: map[string]*pb.PersistentVolume{}},
-		conducts: map[string]conduct{}, story: story, seen: seen,
+		actionsPerPass: []int{1, 1000, 1000, 1000, 2, 1000, 1000, 1000}[seed%8],
+		store:          store{stages: map[string]stage{}, volumes: map[string]*pb.PersistentVolume{}},
+		conducts:       map[string]conduct{}, story: story, seen: seen,
 	}
 	w.judge = newJudge(w)
 	defer func() {

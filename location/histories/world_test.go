@@ -31,6 +31,8 @@ type world struct {
 	now    time.Time
 	// made numbers pods and volumes.
 	made int
+	// actionsPerPass is the controller's limit. It is low in some histories, whose units then stand for huge ones.
+	actionsPerPass int
 
 	store     store
 	condition *pb.Condition

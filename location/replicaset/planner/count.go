@@ -24,7 +24,8 @@ func (s Snapshot) Count(set *pb.ReplicaSet) *pb.ReplicaSet {
 	count := cmp.Or(chosen.GetCount(), set.GetReplicas())
 	for _, pod := range s.Pods {
 		id := pod.GetIdentity()
-		renamed := chosen == nil && id.GetTemplate() == set.GetTemplate() && slices.Contains(set.GetSucceeds(), id.GetUnit())
+		renamed := chosen == nil && id.GetTemplate() == set.GetTemplate() &&
+			slices.Contains(set.GetSucceeds(), id.GetUnit())
 		if (id.GetUnit() == set.GetUnit() || renamed) && !pod.stopping() && pod.GetOrphan() != pb.Orphan_ORPHAN_STRAY {
 			count = max(count, pod.slot()+1)
 		}

@@ -55,6 +55,8 @@ type Create struct {
 	Handover *pb.Handover
 	// Claimant is nil, or the pod whose claim it takes over.
 	Claimant *pb.Pod
+	// Replaces names the pending pod that the same plan removes in its favour, if there is one.
+	Replaces string
 	// Quiet says that it is no news to anyone.
 	Quiet bool
 }
@@ -133,20 +135,20 @@ func (a *Actions) writeEachPodOnce() {
 }
 
 // Limit returns at most so many actions on pods of each kind. The rest must be planned again.
-// A pod that passes its claim on is removed if and only if the one that takes it is made.
+// A pending pod that another replaces is removed if and only if that one is made.
 func (a Actions) Limit(most int) Actions {
-	passesOn := map[string]bool{}
+	replacedNow := map[string]bool{}
 	for i, create := range a.Create {
-		if create.Claimant != nil {
-			passesOn[create.Claimant.GetIdentity().GetId()] = i < most
+		if create.Replaces != "" {
+			replacedNow[create.Replaces] = i < most
 		}
 	}
 	var paired, others []Stop
 	for _, stop := range a.Stop {
-		switch now, ever := passesOn[stop.Pod]; {
+		switch now, replaced := replacedNow[stop.Pod]; {
 		case now:
 			paired = append(paired, stop)
-		case !ever:
+		case !replaced:
 			others = append(others, stop)
 		}
 	}
