@@ -19,7 +19,7 @@ type Bug struct {
 	Name, File string
 	// Wrong takes the place of Right. In it, BUG stands for whether the bug is switched on, so one build holds them all.
 	Right, Wrong string
-	// Verdict is part of what the test must say as it fails.
+	// Verdict is part of what the test must say as it fails, and not by a panic.
 	Verdict string
 }
 
@@ -38,7 +38,8 @@ func Catch(t *testing.T, bugs []Bug, args ...string) {
 		t.Fatalf("with no bug switched on: %v\n%s", err, output)
 	}
 	for _, bug := range bugs {
-		if output, err := run(bug.Name); err == nil || !strings.Contains(output, bug.Verdict) {
+		output, err := run(bug.Name)
+		if err == nil || !strings.Contains(output, bug.Verdict) || strings.Contains(output, "\npanic: ") {
 			t.Errorf("when %s, the test did not say %q:\n%s", bug.Name, bug.Verdict, output[max(0, len(output)-2000):])
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rs/zerolog"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -81,6 +82,8 @@ func (c Config) etcd() (*embed.Config, error) {
 	config.MaxTxnOps = maxTxnOps
 	config.SnapshotCatchUpEntries, config.SnapshotCount = catchUpEntries, replayEntries
 	config.QuotaBackendBytes = cmp.Or(c.Quota, DefaultQuota)
+	// At etcd's own 100ms, it would warn of every request between members in different datacenters.
+	config.WarningApplyDuration = time.Second
 	config.AutoCompactionMode = embed.CompactorModePeriodic
 	config.AutoCompactionRetention = keepHistory
 	// Otherwise every restart and every election would give all records their whole lifetime again.
