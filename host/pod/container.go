@@ -59,7 +59,11 @@ func (a *agent) openContainer(ctx context.Context, spec *pb.Container) (*contain
 		if exit.OutOfMemory {
 			ending = exit.String()
 		}
-		c.ended(ending, func(*pb.ContainerRecord) {})
+		c.ended(ending, func(r *pb.ContainerRecord) {
+			if !exit.OutOfMemory {
+				r.Interruptions++
+			}
+		})
 	}
 	return c, nil
 }

@@ -37,7 +37,7 @@ func (k *keeper) evict(ctx context.Context, why eviction, log zerolog.Logger) er
 	if status.GetState() != pb.PodState_POD_STATE_SUCCEEDED {
 		status = &pb.PodStatus{
 			State: pb.PodState_POD_STATE_STOPPING, Evicted: true, Reason: string(why),
-			Restarts: status.GetRestarts(), HasRun: status.GetHasRun(),
+			Restarts: status.GetRestarts(), Interruptions: status.GetInterruptions(), HasRun: status.GetHasRun(),
 		}
 	}
 	k.report(status)

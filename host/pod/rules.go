@@ -36,6 +36,7 @@ func summarize(config *pb.PodAgentConfig, record *pb.PodAgentRecord) *pb.PodStat
 		container := record.GetContainers()[name]
 		run := container.GetRun()
 		status.Restarts += max(container.GetRuns()-container.GetSuspensions(), 1) - 1
+		status.Interruptions += container.GetInterruptions()
 		status.HasRun = status.GetHasRun() || container.GetRuns() > 0
 		if run != nil {
 			status.Pids[name] = run.GetProcess().GetPid()

@@ -39,7 +39,10 @@ func (r *Runner) Suspend(ctx context.Context, pod *pb.StoredAssignment, report f
 		return
 	}
 	tell := func(state pb.PodState) {
-		report(&pb.PodStatus{State: state, Reason: suspensionReason, Address: was.GetAddress(), Restarts: was.GetRestarts(), HasRun: was.GetHasRun()})
+		report(&pb.PodStatus{
+			State: state, Reason: suspensionReason, Address: was.GetAddress(), HasRun: was.GetHasRun(),
+			Restarts: was.GetRestarts(), Interruptions: was.GetInterruptions(),
+		})
 	}
 	if len(k.folder.running()) > 0 {
 		tell(pb.PodState_POD_STATE_STOPPING)

@@ -241,7 +241,8 @@ func (f *follower) restarts(key string, snapshot planner.Snapshot) map[string]ui
 			continue
 		}
 		for _, pod := range snapshot.Pods {
-			identity, restarts := pod.GetIdentity(), pod.GetStatus().GetRestarts()/containers
+			identity, status := pod.GetIdentity(), pod.GetStatus()
+			restarts := (status.GetRestarts() - min(status.GetInterruptions(), status.GetRestarts())) / containers
 			current := identity.GetUnit() == set.GetUnit() && identity.GetTemplate() == set.GetTemplate()
 			if current && restarts > most[set.GetUnit()] {
 				most[set.GetUnit()] = restarts

@@ -44,8 +44,15 @@ func TestAReleaseThatCrashesSoonAfterItCompletesIsRolledBack(t *testing.T) {
 	s.atoll("apply", "-f", s.file(script("", staysUp)), "--wait")
 	trigger := filepath.Join(s.TempDir(), "crash")
 	s.atoll("apply", "-f", s.file(script("", "until [ -e "+trigger+" ]; do sleep 0.1; done; exit 1")), "--wait")
+	for reboots := 1; reboots <= 3; reboots++ { // These are no fault of the release.
+		s.kill("east")
+		s.start("east")
+		s.awaitColumn(fmt.Sprint(reboots, " true"), "restarts ready", "pods", "shop", "--location", "east")
+	}
+	s.awaitStatus("complete 2: east ready 2")
 	s.check(os.WriteFile(trigger, nil, 0o600))
 	s.awaitStatus("rolled-back 3: east ready 3")
+	s.atoll("events", "shop").says("exited with code 1")
 	const history = "1 completed, 2 failed, 3 completed"
 	s.equal(s.column("revision outcome", "history", "shop"), history)
 	s.awaitColumn(history, "revision outcome", "history", "shop", "--location", "east")

@@ -232,7 +232,7 @@ type Summary struct {
 	// As they came with the base.
 	Spared []string `protobuf:"bytes,16,rep,name=spared,proto3" json:"spared,omitempty"`
 	// By unit: how often each container has restarted, on average, in the worst pod that has the unit's template.
-	// A reboot therefore counts once. Batch units and zeros are left out.
+	// Restarts after a reboot do not count. Batch units and zeros are left out.
 	Restarts map[string]uint32 `protobuf:"bytes,17,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Present for a stage that has a base, unless the location's release is too old to say.
 	Secrets       *HeldSecrets `protobuf:"bytes,18,opt,name=secrets,proto3" json:"secrets,omitempty"`

@@ -628,7 +628,9 @@ type ContainerRecord struct {
 	// Whether an init container, or any of a batch pod, has exited with 0. It runs again if a reboot empties the pod's memory volumes.
 	Completed bool `protobuf:"varint,6,opt,name=completed,proto3" json:"completed,omitempty"`
 	// How many of its runs a drill has ended. The starts after those are no restarts.
-	Suspensions   uint32 `protobuf:"varint,7,opt,name=suspensions,proto3" json:"suspensions,omitempty"`
+	Suspensions uint32 `protobuf:"varint,7,opt,name=suspensions,proto3" json:"suspensions,omitempty"`
+	// How many of its runs ended while no pod agent was running, as in a reboot.
+	Interruptions uint32 `protobuf:"varint,8,opt,name=interruptions,proto3" json:"interruptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -708,6 +710,13 @@ func (x *ContainerRecord) GetCompleted() bool {
 func (x *ContainerRecord) GetSuspensions() uint32 {
 	if x != nil {
 		return x.Suspensions
+	}
+	return 0
+}
+
+func (x *ContainerRecord) GetInterruptions() uint32 {
+	if x != nil {
+		return x.Interruptions
 	}
 	return 0
 }
@@ -1147,7 +1156,7 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1aX\n" +
 	"\x0fContainersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.atoll.v1.ContainerRecordR\x05value:\x028\x01\"\xf3\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.atoll.v1.ContainerRecordR\x05value:\x028\x01\"\x99\x02\n" +
 	"\x0fContainerRecord\x12(\n" +
 	"\x03run\x18\x01 \x01(\v2\x16.atoll.v1.ContainerRunR\x03run\x12\x12\n" +
 	"\x04runs\x18\x02 \x01(\rR\x04runs\x12\x1a\n" +
@@ -1155,7 +1164,8 @@ const file_atoll_v1_host_records_proto_rawDesc = "" +
 	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\x12#\n" +
 	"\rfailed_starts\x18\x05 \x01(\rR\ffailedStarts\x12\x1c\n" +
 	"\tcompleted\x18\x06 \x01(\bR\tcompleted\x12 \n" +
-	"\vsuspensions\x18\a \x01(\rR\vsuspensions\"\xf7\x01\n" +
+	"\vsuspensions\x18\a \x01(\rR\vsuspensions\x12$\n" +
+	"\rinterruptions\x18\b \x01(\rR\rinterruptions\"\xf7\x01\n" +
 	"\fContainerRun\x121\n" +
 	"\aprocess\x18\x01 \x01(\v2\x17.atoll.v1.ProcessRecordR\aprocess\x126\n" +
 	"\blaunched\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blaunched\x12\x18\n" +

@@ -586,7 +586,9 @@ type PodStatus struct {
 	// In the order of its template's mounts.
 	Data []*HeldData `protobuf:"bytes,12,rep,name=data,proto3" json:"data,omitempty"`
 	// Whether it has failed because its run had ended. A location that has lost records learns of that end from this.
-	CutShort      bool `protobuf:"varint,13,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
+	CutShort bool `protobuf:"varint,13,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
+	// How many runs of its containers were ended by their host's going down. Those restarts are no fault of the pod.
+	Interruptions uint32 `protobuf:"varint,14,opt,name=interruptions,proto3" json:"interruptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -710,6 +712,13 @@ func (x *PodStatus) GetCutShort() bool {
 		return x.CutShort
 	}
 	return false
+}
+
+func (x *PodStatus) GetInterruptions() uint32 {
+	if x != nil {
+		return x.Interruptions
+	}
+	return 0
 }
 
 // A PodAddress is where a pod is reached.
@@ -1441,7 +1450,7 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\a \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03run\x18\b \x01(\x04R\x03run\"\xe9\x03\n" +
+	"\x03run\x18\b \x01(\x04R\x03run\"\x8f\x04\n" +
 	"\tPodStatus\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.atoll.v1.PodStateR\x05state\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
@@ -1457,7 +1466,8 @@ const file_atoll_v1_pod_proto_rawDesc = "" +
 	" \x01(\tR\blastExit\x12\x18\n" +
 	"\aevicted\x18\v \x01(\bR\aevicted\x12&\n" +
 	"\x04data\x18\f \x03(\v2\x12.atoll.v1.HeldDataR\x04data\x12\x1b\n" +
-	"\tcut_short\x18\r \x01(\bR\bcutShort\x1a7\n" +
+	"\tcut_short\x18\r \x01(\bR\bcutShort\x12$\n" +
+	"\rinterruptions\x18\x0e \x01(\rR\rinterruptions\x1a7\n" +
 	"\tPidsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"^\n" +
