@@ -13,7 +13,9 @@ import (
 	"github.com/atoll-platform/atoll/location/ledger"
 	"github.com/atoll-platform/atoll/location/records"
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
+	"github.com/atoll-platform/atoll/pkg/access"
 	"github.com/atoll-platform/atoll/pkg/keys"
+	"github.com/atoll-platform/atoll/pkg/quota"
 	"github.com/atoll-platform/atoll/pkg/rpc"
 	"github.com/atoll-platform/atoll/pkg/server"
 	"github.com/atoll-platform/atoll/pkg/spec"
@@ -69,6 +71,9 @@ func (a *API) StartRun(ctx context.Context, request *pb.StartRunRequest) (*pb.St
 		if err != nil {
 			return nil, status.Error(codes.FailedPrecondition, err.Error())
 		}
+		if err := a.checkQuotaOfRun(ctx, request.GetProject(), sets[at]); err != nil {
+			return nil, err
+		}
 		jobs := &pb.Jobs{Units: map[string]*pb.Job{}}
 		maps.Copy(jobs.Units, row.Value.GetUnits())
 		jobs.Units[unit] = job
@@ -80,6 +85,26 @@ func (a *API) StartRun(ctx context.Context, request *pb.StartRunRequest) (*pb.St
 		})
 		return &pb.StartRunResponse{Number: number}, nil
 	})
+}
+
+// checkQuotaOfRun refuses to run again a job that has finished, and so given up its quota, if the project has none
+// left for it. A scheduled unit keeps its quota, and on-call is never refused.
+func (a *API) checkQuotaOfRun(ctx context.Context, project string, set *pb.ReplicaSet) error {
+	isOnCall := a.shell.Authorize(ctx, access.Need{Role: pb.Role_ROLE_ON_CALL, Project: project}) == nil
+	if isOnCall || set.GetBatch().GetSchedule() != nil {
+		return nil
+	}
+	live, err := a.live.Current(ctx)
+	if err != nil {
+		return err
+	}
+	limits, used := live.Quota(a.name, project)
+	request := quota.Request{After: quota.Use{}}
+	request.After.AddSet(a.name, set)
+	if breaches := request.Breaches(limits, used); len(breaches) > 0 {
+		return status.Errorf(codes.FailedPrecondition, "the run would take project %q past its quota: %s", project, breaches[0])
+	}
+	return nil
 }
 
 // CancelRuns implements LocationService.

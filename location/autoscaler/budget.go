@@ -3,11 +3,7 @@ package autoscaler
 import (
 	"fmt"
 	"math"
-	"time"
 
-	"github.com/atoll-platform/atoll/location/records"
-	replicas "github.com/atoll-platform/atoll/location/replicaset/planner"
-	"github.com/atoll-platform/atoll/pkg/keys"
 	"github.com/atoll-platform/atoll/pkg/quota"
 	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
 )
@@ -21,22 +17,8 @@ type budget struct {
 }
 
 func (a *autoscaler) budget(project string) *budget {
-	b := &budget{location: string(a.shell.Scope()), used: quota.Use{}}
-	for _, row := range a.Tables.Objects.List(keys.Project(pb.Kind_KIND_QUOTA, project)) {
-		b.limits = append(b.limits, quota.Limits(row.Value.GetContent().GetQuota(), []string{b.location})...)
-	}
-	if len(b.limits) == 0 {
-		return b
-	}
-	for _, row := range a.Tables.Objects.List(keys.Project(pb.Kind_KIND_STAGE, project)) {
-		snapshot := replicas.Snapshot{Sets: records.Sets(row.Value)}
-		if records.IsAutoscaled(row.Value) || a.Tables.Jobs.Get(row.Key).Exists() {
-			snapshot, _ = a.Snapshot(row, time.Time{})
-		}
-		for _, set := range snapshot.ActiveSets() {
-			b.used.AddSet(b.location, set)
-		}
-	}
+	b := &budget{location: string(a.shell.Scope())}
+	b.limits, b.used = a.Quota(b.location, project)
 	return b
 }
 

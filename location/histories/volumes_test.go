@@ -61,7 +61,12 @@ func (w *world) setState(volume *pb.PersistentVolume, state pb.VolumeState) {
 	volume = proto.CloneOf(volume)
 	volume.State = state
 	w.store.volumes[volume.GetIdentity().GetId()] = volume
-	w.hostChanged(w.host(volume.GetHost()))
+	w.wake(volume.GetIdentity().GetStage())
+	for _, pod := range w.podsOf(volume.GetIdentity().GetStage()) {
+		if pod.GetHost() == "" && slotOf(pod) == volumeSlot(volume) {
+			w.leader.stalePods[idOf(pod)] = true
+		}
+	}
 }
 
 func (w *world) pin(pod *pb.Pod) string {

@@ -26,15 +26,16 @@ import (
 // decisionsPerRecord bounds the memory that a large pass needs for its writes.
 const decisionsPerRecord = 1024
 
-// A subject is what is out of date in the model: a host, a pod, or the usage of a host's pods.
+// A subject is what is out of date in the model: a host, a pod, the usage of a host's pods, or a slot's volumes.
 type subject struct {
-	host, pod, usage string
+	host, pod, usage, slot string
 }
 
 // A submission is a pod that waits.
 type submission struct {
 	scheduler.Pod
-	// tiedTo has the hosts that it is for, has a claim on, or has volumes on. A change to one may change where it can go.
+	// tiedTo has the hosts that it is for, has a claim on, or has volumes on, and its slot's key if
+	// it needs volumes. A change to any of them may change where it can go.
 	tiedTo []string
 }
 
@@ -46,7 +47,7 @@ type Loop struct {
 	fleet  *fleet.Fleet
 	dirty  *queue.Queue[subject]
 
-	// waiting has the pending pods as they were submitted, and pinned their ids by each host that they are tied to.
+	// waiting has the pending pods as they were submitted, and pinned their ids by all that they are tied to.
 	waiting map[string]submission
 	pinned  map[string]map[string]struct{}
 	// evicted has the time at which each slot lost its pod.
@@ -82,7 +83,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		}
 	})()
 	defer l.tables.Volumes.Subscribe(func(before, after store.Row[*pb.PersistentVolume]) {
-		l.dirty.Mark(subject{host: store.Latest(before, after).GetHost()})
+		l.dirty.Mark(subject{slot: records.SlotKey(store.Latest(before, after).GetIdentity())})
 	})()
 	// A pass takes every mark, because no pod may be placed on a model that lacks another.
 	l.submit(l.refresh(l.dirty.Take(math.MaxInt)))
@@ -111,6 +112,8 @@ func (l *Loop) refresh(subjects []subject) (pending []string) {
 		case s.host != "":
 			l.refreshHost(s.host)
 			pending = slices.AppendSeq(pending, maps.Keys(l.pinned[s.host])) // A pin can be lifted.
+		case s.slot != "":
+			pending = slices.AppendSeq(pending, maps.Keys(l.pinned[s.slot]))
 		case s.usage != "":
 			l.reclaim(s.usage)
 		case s.pod != "" && l.refreshPod(s.pod):
@@ -178,6 +181,9 @@ func (l *Loop) submit(ids []string) {
 			ClaimLost: !claimedHost.Exists() || claimedHost.Value.GetLost(),
 		})
 		tiedTo := []string{pod.GetForHost(), claimed}
+		if len(pod.GetNeeds().GetVolumes()) > 0 {
+			tiedTo = append(tiedTo, records.SlotKey(volumeOf(pod, "")))
+		}
 		for _, volume := range l.slotVolumes(pod) {
 			tiedTo = append(tiedTo, volume.Value.GetHost())
 		}

@@ -61,7 +61,7 @@ func (r *run) drain(ctx context.Context, d dice) error {
 	}
 	fault.Began = time.Now()
 	if err := r.setDrain(ctx, fault, true); err != nil && !unanswered(err) {
-		return nil //nolint:nilerr // A refusal is part of the game.
+		return nil // A refusal is part of the game.
 	}
 	r.say("drain %s", fault.Target)
 	sleep.For(ctx, lasts)
@@ -125,7 +125,7 @@ func (r *run) drill(ctx context.Context, d dice) error {
 		Length: durationpb.New(drillLength), DrainFor: durationpb.New(time.Second),
 	})
 	if err != nil && !unanswered(err) {
-		return nil //nolint:nilerr // A refusal is part of the game.
+		return nil // A refusal is part of the game.
 	}
 	r.say("drill %s", location)
 	sleep.For(ctx, drillLength+callTimeout)

@@ -53,6 +53,7 @@ func TestAJobThatHasFinishedUsesNoQuota(t *testing.T) {
 	// It counts again for whatever would make it run.
 	s.exits(2, "apply", "-f", backfill("echo, two", "")).says("2 in use, and this asks for 3 more")
 	s.exits(2, "restart", "backfill").says("past its quota")
+	s.user("dev", "--role", "developer").exits(2, "run", "backfill/job").says("past its quota")
 	s.atoll("apply", "--wait", "-f", backfill("echo, one", "labels: {team: data}\n"))
 }
 

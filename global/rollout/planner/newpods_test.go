@@ -246,9 +246,9 @@ func TestAChangeOfCountTakesOverTheWatch(t *testing.T) {
 	}
 }
 
-func (s *shop) steer(steering pb.Steering, author string) {
+func (s *shop) steer(steering pb.Steering) {
 	s.Helper()
-	steered, _, err := planner.Steer(s.rollout, s.evidence.Reports, steering, author, "")
+	steered, _, err := planner.Steer(s.rollout, s.evidence.Reports, steering, "ann", "")
 	if err != nil {
 		s.Fatal(err)
 	}
@@ -262,7 +262,7 @@ func TestARevisionThatFailedWhileWatchedCanBeResumedAndIsWatchedAgain(t *testing
 	s.crashes("west", "web")
 	s.wait(time.Hour)
 	s.runs("west")
-	s.steer(pb.Steering_STEERING_RESUME, "ann")
+	s.steer(pb.Steering_STEERING_RESUME)
 	if got := planner.Status(&pb.Ref{}, s.rollout, s.evidence).GetState(); got != pb.StageState_STAGE_STATE_ROLLING {
 		t.Errorf("it is %v", got)
 	}
@@ -280,7 +280,7 @@ func TestALateApproverDoesNotApproveTheNextStep(t *testing.T) {
 	if err := planner.CheckApproval(s.rollout, nil, "ann"); err != nil {
 		t.Fatal(err)
 	}
-	s.steer(pb.Steering_STEERING_APPROVE, "ann")
+	s.steer(pb.Steering_STEERING_APPROVE)
 	s.runs("east")
 	s.is("awaiting-approval")
 	for _, test := range []struct {

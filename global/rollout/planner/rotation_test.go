@@ -155,7 +155,7 @@ func TestASecretIsWithheldWhereItLacksAKey(t *testing.T) {
 func TestTheRevisionThatRecordsARotationNeedsNoApprovalAndEndsIt(t *testing.T) {
 	s := awaitingShop(t)
 	s.rotateEverywhere(2)
-	s.steer(pb.Steering_STEERING_APPROVE, "ann")
+	s.steer(pb.Steering_STEERING_APPROVE)
 	s.complete()
 	s.sends("2 2 2")
 	s.commit(change{version: "v2", rollout: gatedSteps, cause: pb.Cause_CAUSE_SECRET, secret: 2})
@@ -204,7 +204,7 @@ func TestASecretIsNotBlamedForALateCrashOrForAnotherRevisions(t *testing.T) {
 
 	s = awaitingShop(t)
 	s.rotateEverywhere(2)
-	s.steer(pb.Steering_STEERING_APPROVE, "ann")
+	s.steer(pb.Steering_STEERING_APPROVE)
 	s.runs("west")
 	s.crashes("west", "web")
 	s.is("failed, returning to 1")

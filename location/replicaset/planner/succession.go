@@ -8,7 +8,8 @@ import (
 )
 
 // NoteSuccession sets Succeeds in a stage's new replica sets, given those that they replace. No spec says what is a
-// renaming. So a unit that is added succeeds a dropped one that has the very same pods, or else all others that are dropped.
+// renaming. So a unit that is added succeeds a dropped one that has the very same pods, or a port of
+// the host in common with it. With no such match, it succeeds all that are dropped and have none either.
 // running reports whether a unit has any pod.
 func NoteSuccession(before, after []*pb.ReplicaSet, running func(unit string) bool) {
 	dropped, added := lacking(after, before), lacking(before, after)
@@ -18,8 +19,8 @@ func NoteSuccession(before, after []*pb.ReplicaSet, running func(unit string) bo
 			names = was.GetSucceeds()
 		}
 		for _, old := range dropped {
-			guessed := !hasTemplate(added, old) && !hasTemplate(dropped, set)
-			if slices.Contains(added, set) && (guessed || old.GetTemplate() == set.GetTemplate()) {
+			guessed := !hasMatch(added, old) && !hasMatch(dropped, set)
+			if slices.Contains(added, set) && (guessed || resemble(old, set)) {
 				names = slices.Concat(names, []string{old.GetUnit()}, old.GetSucceeds())
 			}
 		}
@@ -45,8 +46,13 @@ func setNamed(sets []*pb.ReplicaSet, unit string) *pb.ReplicaSet {
 	return nil
 }
 
-func hasTemplate(sets []*pb.ReplicaSet, of *pb.ReplicaSet) bool {
-	return slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return set.GetTemplate() == of.GetTemplate() })
+func resemble(a, b *pb.ReplicaSet) bool {
+	shared := func(port uint32) bool { return slices.Contains(b.GetNeeds().GetHostPorts(), port) }
+	return a.GetTemplate() == b.GetTemplate() || slices.ContainsFunc(a.GetNeeds().GetHostPorts(), shared)
+}
+
+func hasMatch(sets []*pb.ReplicaSet, of *pb.ReplicaSet) bool {
+	return slices.ContainsFunc(sets, func(set *pb.ReplicaSet) bool { return resemble(set, of) })
 }
 
 // keepElders takes the pods of each dropped unit out of its plan while a successor is not yet wholly available.

@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/atoll-platform/atoll/location/replicaset/planner"
@@ -37,5 +38,16 @@ func TestARenamedUnitStartsAtTheCountThatItHadGrownTo(t *testing.T) {
 		if got := describe(planner.Plan(snapshot(front, "a0 ready, a1 ready, a2 ready, a3 ready"))); got != want {
 			t.Errorf("with template %s: got %q, want %q", template, got, want)
 		}
+	}
+}
+
+func TestUnitsThatAreRenamedAndChangedTogetherAreMatchedByTheirPorts(t *testing.T) {
+	unit := func(name string, port uint32) *pb.ReplicaSet {
+		return &pb.ReplicaSet{Unit: name, Template: name, Needs: &pb.Needs{HostPorts: []uint32{port}}}
+	}
+	after := []*pb.ReplicaSet{unit("store", 5432), unit("front", 80)}
+	planner.NoteSuccession([]*pb.ReplicaSet{unit("web", 80), unit("db", 5432)}, after, func(string) bool { return true })
+	if got := fmt.Sprint(after[0].GetSucceeds(), after[1].GetSucceeds()); got != "[db] [web]" {
+		t.Errorf("they succeed %s", got)
 	}
 }
