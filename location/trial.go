@@ -73,6 +73,7 @@ func compare(tables *records.Tables, stageKey string, stored, derived *pb.Replic
 		return
 	}
 	derived.Generation, derived.Succeeds = stored.GetGeneration(), stored.GetSucceeds()
+	derived.Refreshed = stored.GetRefreshed()
 	if !proto.Equal(derived, stored) {
 		found.Warn("defaults", fmt.Sprintf("this build gives %s other values of %s, from the stage's next change on", unit, strings.Join(differing(stored, derived), ", ")),
 			"to keep the present ones, write them in the spec")

@@ -213,7 +213,7 @@ func (j *judge) isOfNoUse(pod *pb.Pod) bool {
 		if s.set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			return !claimed.suits(s.set.GetNeeds())
 		}
-		return crowded || (surplus && spec.Exclusive(s.set))
+		return crowded || (surplus && spec.Exclusive(s.set)) || (claimed.draining && pod.GetForHost() != "")
 	}
 	pods := j.podsOfService(s)
 	inSlot := countIf(pods, func(other *pb.Pod) bool {

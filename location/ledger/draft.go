@@ -156,15 +156,21 @@ func (d *Draft) derive(change *store.Change, inForce *pb.PastSpec, inputs supply
 		return err
 	}
 	before := d.Object.GetReplicaSets()
-	generations := map[string]uint64{}
-	for _, set := range d.Object.GetReplicaSets() {
-		generations[set.GetUnit()] = set.GetGeneration()
+	previous := map[string]*pb.ReplicaSet{}
+	for _, set := range before {
+		previous[set.GetUnit()] = set
 	}
+	sameSpec := sourceID(InForce(d.row.Value)) == sourceID(inForce)
 	d.Object.ReplicaSets, d.Object.Labels, d.Object.DependsOn = nil, content.GetStage().GetLabels(), deps.Hard(spec.Dependencies(content.GetStage()))
 	for _, unit := range spec.Resolve(content.GetStage(), d.ledger.location) {
 		set := ReplicaSet(d.Object, content.GetStage(), unit)
 		template := inputs.fill(change, set, spec.Template(unit), d.Object.GetRef(), d.Object.GetInputs())
-		set.Generation = generations[set.GetUnit()]
+		set.Generation = previous[set.GetUnit()].GetGeneration()
+		var rotated map[string]string
+		if sameSpec {
+			rotated = d.rotated(previous[set.GetUnit()], template)
+		}
+		d.refresh(change, previous[set.GetUnit()], set, rotated)
 		d.Object.ReplicaSets = append(d.Object.ReplicaSets, set)
 		// Written even if it is there: the controller may be collecting it at this moment.
 		d.ledger.tables.Templates.Put(change, records.TemplateKey(d.row.Key, set.GetTemplate()), template)

@@ -24,6 +24,9 @@ func (c *controller) collect(change *store.Change, key string, snapshot planner.
 	}
 	for _, set := range snapshot.Sets {
 		use(set.GetTemplate(), set.GetData())
+		for _, digest := range set.GetRefreshed() {
+			use(digest, nil)
+		}
 	}
 	for _, job := range snapshot.Jobs.GetUnits() {
 		for _, run := range job.GetRuns() {

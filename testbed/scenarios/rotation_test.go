@@ -30,8 +30,10 @@ func TestASecretReachesEveryPodWhileAReleaseAwaitsApprovalIsPausedOrHasFailed(t 
 	s.atoll("resume", "shop")
 	s.awaitSays("awaiting-approval", "status", "shop")
 	s.exits(1, "approve", "shop", "--wait").says("failed in west")
-	s.setSecret(1, "3", "--wait").says("it has reached east", "old pods keep the earlier value in west")
+	s.setSecret(0, "3", "--wait")
 	s.awaitSecret("3", east...)
+	s.awaitSecret("3", west...)
+	s.awaitSays("it has reached east, west", "status", "shop")
 
 	s.atoll("rollback", "shop", "--wait")
 	s.awaitStatus("complete 4: east ready 4, west ready 4")

@@ -345,7 +345,8 @@ func rotatingSecrets(r *pb.Rollout, e Evidence) (all []*pb.PendingInput) {
 			l, progress := locate(r, e, location), rotation.GetLocations()[location]
 			held, silent := heldBy(l.report)[name], l.report.GetSummary().GetSecrets() == nil
 			oldPods := slices.Contains(l.report.GetSummary().GetSecrets().GetSuperseded(), name)
-			failing := l.health().GetCrashLoop() || r.GetOutcome() == pb.Outcome_OUTCOME_FAILED && l.standing == rolling
+			// A location gives the pods that a failed revision has left the new value by itself.
+			failing := l.health().GetCrashLoop() && r.GetOutcome() != pb.Outcome_OUTCOME_FAILED
 			switch {
 			case l.report.GetSummary().GetRevision() == 0, held == 0 && !silent: // It has no use for the secret.
 			case held >= secrets[name] && oldPods && failing && progress.GetTrialOf() == "":

@@ -71,7 +71,6 @@ func (s *slots) passOnClaim(pod Pod, vs *vacancies, actions *Actions) bool {
 	create := s.newPod(v)
 	create.Handover = &pb.Handover{From: pod.GetHandover().GetFrom()}
 	create.Claimant = pod.Pod
-	create.Replaces = pod.id()
 	actions.Create = append(actions.Create, create)
 	return true
 }
@@ -198,7 +197,6 @@ func (s *slots) offer(pod Pod, v *vacancy, vs *vacancies, actions *Actions) bool
 			return true
 		}
 		actions.Stop = append(actions.Stop, Stop{Pod: v.pending.id(), Reason: "it has no room", Quiet: true})
-		create.Replaces = v.pending.id()
 		create.Reason = "it is to have the room of " + pod.id()
 		if !v.outbid || v.pending.GetHandover().GetBeside() {
 			vs.surge++

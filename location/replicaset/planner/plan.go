@@ -55,8 +55,8 @@ type Create struct {
 	Handover *pb.Handover
 	// Claimant is nil, or the pod whose claim it takes over.
 	Claimant *pb.Pod
-	// Replaces names the pending pod that the same plan removes in its favour, if there is one.
-	Replaces string
+	// Replaces has the pending pods of its slot, which must be removed with it.
+	Replaces []string
 	// Quiet says that it is no news to anyone.
 	Quiet bool
 }
@@ -95,6 +95,7 @@ func (c Create) Record(stage *pb.Ref, suffix string, now time.Time) *pb.Pod {
 // So a revision whose pods never become ready stops by itself, at those limits.
 // Nor does it stop a slot's last pod before the scheduler has found room for the next.
 func Plan(s Snapshot) Actions {
+	s.Sets = s.withRefreshes()
 	units := s.units()
 	if actions, only := s.recover(units); only {
 		return actions
@@ -139,8 +140,8 @@ func (a *Actions) writeEachPodOnce() {
 func (a Actions) Limit(most int) Actions {
 	replacedNow := map[string]bool{}
 	for i, create := range a.Create {
-		if create.Replaces != "" {
-			replacedNow[create.Replaces] = i < most
+		for _, id := range create.Replaces {
+			replacedNow[id] = i < most
 		}
 	}
 	var paired, others []Stop

@@ -24,6 +24,8 @@ type Snapshot struct {
 	NoSpec bool
 	// OnTrial means that the spec in force may yet be rolled back by itself.
 	OnTrial bool
+	// Failed means that it has failed, and has not been rolled back.
+	Failed bool
 	// Spared names the units that may give up no available pod.
 	Spared []string
 	// Pods are in order of id, which settles ties.

@@ -107,6 +107,8 @@ type vacancy struct {
 	pending Pod
 	// outbid means that it is the heir of a pod that is stopping, in vain. Only one that still runs can do better.
 	outbid bool
+	// hostless has the ids of its pods that have no host.
+	hostless []string
 	// occupants may be running in the slot, which may not be doubled.
 	occupants []Pod
 	// taken means that this plan has dealt with it.
@@ -171,6 +173,9 @@ func (s *slots) vacancies() *vacancies {
 		if v == nil {
 			continue
 		}
+		if !pod.placed() {
+			v.hostless = append(v.hostless, pod.id())
+		}
 		if spec.Exclusive(s.set) && pod.placed() && !pod.finished() && !s.givenUp(pod) {
 			v.occupants = append(v.occupants, pod)
 		}
@@ -200,9 +205,9 @@ func (s *slots) vacancies() *vacancies {
 // newPod returns the pod that would fill a vacancy.
 func (s *slots) newPod(v *vacancy) Create {
 	if s.hosts != nil {
-		return Create{Set: s.set, Host: s.hosts[v.slot], Reason: v.reason}
+		return Create{Set: s.set, Host: s.hosts[v.slot], Reason: v.reason, Replaces: v.hostless}
 	}
-	return Create{Set: s.set, Slot: v.slot, Reason: v.reason}
+	return Create{Set: s.set, Slot: v.slot, Reason: v.reason, Replaces: v.hostless}
 }
 
 // fill makes pods for the vacancies that no handover has, as far as max_surge allows.

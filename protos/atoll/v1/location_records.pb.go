@@ -699,7 +699,10 @@ type ReplicaSet struct {
 	// An autoscaled unit's max_surge, if that was given as a percentage.
 	MaxSurgePercent uint32 `protobuf:"varint,16,opt,name=max_surge_percent,json=maxSurgePercent,proto3" json:"max_surge_percent,omitempty"`
 	// The units that were dropped from the spec when this one was added. Their pods stay until its own are available.
-	Succeeds      []string `protobuf:"bytes,17,rep,name=succeeds,proto3" json:"succeeds,omitempty"`
+	Succeeds []string `protobuf:"bytes,17,rep,name=succeeds,proto3" json:"succeeds,omitempty"`
+	// For each earlier template that pods still run, and whose secrets have changed since: the same with the new values.
+	// Both are digests. If this revision fails, and so never replaces those pods, they get the new values that way.
+	Refreshed     map[string]string `protobuf:"bytes,18,rep,name=refreshed,proto3" json:"refreshed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -849,6 +852,13 @@ func (x *ReplicaSet) GetMaxSurgePercent() uint32 {
 func (x *ReplicaSet) GetSucceeds() []string {
 	if x != nil {
 		return x.Succeeds
+	}
+	return nil
+}
+
+func (x *ReplicaSet) GetRefreshed() map[string]string {
+	if x != nil {
+		return x.Refreshed
 	}
 	return nil
 }
@@ -2614,7 +2624,7 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\bPastSpec\x12$\n" +
 	"\x04base\x18\x01 \x01(\v2\x0e.atoll.v1.BaseH\x00R\x04base\x120\n" +
 	"\boverride\x18\x02 \x01(\v2\x12.atoll.v1.OverrideH\x00R\boverrideB\b\n" +
-	"\x06source\"\x9c\x05\n" +
+	"\x06source\"\x9d\x06\n" +
 	"\n" +
 	"ReplicaSet\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x1a\n" +
@@ -2636,7 +2646,11 @@ const file_atoll_v1_location_records_proto_rawDesc = "" +
 	"\fdata_settles\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vdataSettles\x121\n" +
 	"\tautoscale\x18\x0f \x01(\v2\x13.atoll.v1.AutoscaleR\tautoscale\x12*\n" +
 	"\x11max_surge_percent\x18\x10 \x01(\rR\x0fmaxSurgePercent\x12\x1a\n" +
-	"\bsucceeds\x18\x11 \x03(\tR\bsucceeds\"\xa9\x01\n" +
+	"\bsucceeds\x18\x11 \x03(\tR\bsucceeds\x12A\n" +
+	"\trefreshed\x18\x12 \x03(\v2#.atoll.v1.ReplicaSet.RefreshedEntryR\trefreshed\x1a<\n" +
+	"\x0eRefreshedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa9\x01\n" +
 	"\x06Scales\x121\n" +
 	"\x05units\x18\x01 \x03(\v2\x1b.atoll.v1.Scales.UnitsEntryR\x05units\x12\x1d\n" +
 	"\n" +
@@ -2800,7 +2814,7 @@ func file_atoll_v1_location_records_proto_rawDescGZIP() []byte {
 }
 
 var file_atoll_v1_location_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_atoll_v1_location_records_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_atoll_v1_location_records_proto_goTypes = []any{
 	(Orphan)(0),                   // 0: atoll.v1.Orphan
 	(*LocalObject)(nil),           // 1: atoll.v1.LocalObject
@@ -2833,124 +2847,126 @@ var file_atoll_v1_location_records_proto_goTypes = []any{
 	(*JoinToken)(nil),             // 28: atoll.v1.JoinToken
 	(*InputGuard)(nil),            // 29: atoll.v1.InputGuard
 	nil,                           // 30: atoll.v1.LocalObject.LabelsEntry
-	nil,                           // 31: atoll.v1.Scales.UnitsEntry
-	nil,                           // 32: atoll.v1.Jobs.UnitsEntry
-	nil,                           // 33: atoll.v1.Refusals.UnitsEntry
-	(*Ref)(nil),                   // 34: atoll.v1.Ref
-	(*Override)(nil),              // 35: atoll.v1.Override
-	(*EndedOverride)(nil),         // 36: atoll.v1.EndedOverride
-	(*OverrideEnd)(nil),           // 37: atoll.v1.OverrideEnd
-	(*Position)(nil),              // 38: atoll.v1.Position
-	(*Object)(nil),                // 39: atoll.v1.Object
-	(*CarriedInput)(nil),          // 40: atoll.v1.CarriedInput
-	(*Synced)(nil),                // 41: atoll.v1.Synced
-	(*Hold)(nil),                  // 42: atoll.v1.Hold
-	(*Brake)(nil),                 // 43: atoll.v1.Brake
-	(*Drain)(nil),                 // 44: atoll.v1.Drain
-	(*LocalDrill)(nil),            // 45: atoll.v1.LocalDrill
-	(*SignedRevision)(nil),        // 46: atoll.v1.SignedRevision
-	(*RevisionInfo)(nil),          // 47: atoll.v1.RevisionInfo
-	(Outcome)(0),                  // 48: atoll.v1.Outcome
-	(*durationpb.Duration)(nil),   // 49: google.protobuf.Duration
-	(*Needs)(nil),                 // 50: atoll.v1.Needs
-	(UnitType)(0),                 // 51: atoll.v1.UnitType
-	(*DataVersion)(nil),           // 52: atoll.v1.DataVersion
-	(*Autoscale)(nil),             // 53: atoll.v1.Autoscale
-	(*Schedule)(nil),              // 54: atoll.v1.Schedule
-	(*timestamppb.Timestamp)(nil), // 55: google.protobuf.Timestamp
-	(*Run)(nil),                   // 56: atoll.v1.Run
-	(*PodIdentity)(nil),           // 57: atoll.v1.PodIdentity
-	(*VolumeBinding)(nil),         // 58: atoll.v1.VolumeBinding
-	(*PodStatus)(nil),             // 59: atoll.v1.PodStatus
-	(*VolumeIdentity)(nil),        // 60: atoll.v1.VolumeIdentity
-	(VolumeState)(0),              // 61: atoll.v1.VolumeState
-	(*HostOffer)(nil),             // 62: atoll.v1.HostOffer
+	nil,                           // 31: atoll.v1.ReplicaSet.RefreshedEntry
+	nil,                           // 32: atoll.v1.Scales.UnitsEntry
+	nil,                           // 33: atoll.v1.Jobs.UnitsEntry
+	nil,                           // 34: atoll.v1.Refusals.UnitsEntry
+	(*Ref)(nil),                   // 35: atoll.v1.Ref
+	(*Override)(nil),              // 36: atoll.v1.Override
+	(*EndedOverride)(nil),         // 37: atoll.v1.EndedOverride
+	(*OverrideEnd)(nil),           // 38: atoll.v1.OverrideEnd
+	(*Position)(nil),              // 39: atoll.v1.Position
+	(*Object)(nil),                // 40: atoll.v1.Object
+	(*CarriedInput)(nil),          // 41: atoll.v1.CarriedInput
+	(*Synced)(nil),                // 42: atoll.v1.Synced
+	(*Hold)(nil),                  // 43: atoll.v1.Hold
+	(*Brake)(nil),                 // 44: atoll.v1.Brake
+	(*Drain)(nil),                 // 45: atoll.v1.Drain
+	(*LocalDrill)(nil),            // 46: atoll.v1.LocalDrill
+	(*SignedRevision)(nil),        // 47: atoll.v1.SignedRevision
+	(*RevisionInfo)(nil),          // 48: atoll.v1.RevisionInfo
+	(Outcome)(0),                  // 49: atoll.v1.Outcome
+	(*durationpb.Duration)(nil),   // 50: google.protobuf.Duration
+	(*Needs)(nil),                 // 51: atoll.v1.Needs
+	(UnitType)(0),                 // 52: atoll.v1.UnitType
+	(*DataVersion)(nil),           // 53: atoll.v1.DataVersion
+	(*Autoscale)(nil),             // 54: atoll.v1.Autoscale
+	(*Schedule)(nil),              // 55: atoll.v1.Schedule
+	(*timestamppb.Timestamp)(nil), // 56: google.protobuf.Timestamp
+	(*Run)(nil),                   // 57: atoll.v1.Run
+	(*PodIdentity)(nil),           // 58: atoll.v1.PodIdentity
+	(*VolumeBinding)(nil),         // 59: atoll.v1.VolumeBinding
+	(*PodStatus)(nil),             // 60: atoll.v1.PodStatus
+	(*VolumeIdentity)(nil),        // 61: atoll.v1.VolumeIdentity
+	(VolumeState)(0),              // 62: atoll.v1.VolumeState
+	(*HostOffer)(nil),             // 63: atoll.v1.HostOffer
 }
 var file_atoll_v1_location_records_proto_depIdxs = []int32{
-	34, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
+	35, // 0: atoll.v1.LocalObject.ref:type_name -> atoll.v1.Ref
 	4,  // 1: atoll.v1.LocalObject.base:type_name -> atoll.v1.Base
-	35, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
-	36, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
+	36, // 2: atoll.v1.LocalObject.override:type_name -> atoll.v1.Override
+	37, // 3: atoll.v1.LocalObject.ended:type_name -> atoll.v1.EndedOverride
 	7,  // 4: atoll.v1.LocalObject.replica_sets:type_name -> atoll.v1.ReplicaSet
-	37, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
+	38, // 5: atoll.v1.LocalObject.last_end:type_name -> atoll.v1.OverrideEnd
 	3,  // 6: atoll.v1.LocalObject.prelude:type_name -> atoll.v1.Prelude
-	38, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
+	39, // 7: atoll.v1.LocalObject.fix_position:type_name -> atoll.v1.Position
 	30, // 8: atoll.v1.LocalObject.labels:type_name -> atoll.v1.LocalObject.LabelsEntry
-	39, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
-	40, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
-	34, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
-	41, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
+	40, // 9: atoll.v1.LocalObject.content:type_name -> atoll.v1.Object
+	41, // 10: atoll.v1.LocalObject.inputs:type_name -> atoll.v1.CarriedInput
+	35, // 11: atoll.v1.LocalObject.inputs_used:type_name -> atoll.v1.Ref
+	42, // 12: atoll.v1.LocalObject.synced:type_name -> atoll.v1.Synced
 	5,  // 13: atoll.v1.LocalObject.kept:type_name -> atoll.v1.KeptSpec
-	42, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
-	43, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
-	44, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
-	45, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
+	43, // 14: atoll.v1.Condition.hold:type_name -> atoll.v1.Hold
+	44, // 15: atoll.v1.Condition.brake:type_name -> atoll.v1.Brake
+	45, // 16: atoll.v1.Condition.drain:type_name -> atoll.v1.Drain
+	46, // 17: atoll.v1.Condition.drill:type_name -> atoll.v1.LocalDrill
 	7,  // 18: atoll.v1.Prelude.set:type_name -> atoll.v1.ReplicaSet
-	46, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
-	47, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
-	48, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
+	47, // 19: atoll.v1.Base.signed:type_name -> atoll.v1.SignedRevision
+	48, // 20: atoll.v1.Base.info:type_name -> atoll.v1.RevisionInfo
+	49, // 21: atoll.v1.Base.outcome:type_name -> atoll.v1.Outcome
 	4,  // 22: atoll.v1.Base.reverted_to:type_name -> atoll.v1.Base
 	4,  // 23: atoll.v1.PastSpec.base:type_name -> atoll.v1.Base
-	35, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
-	49, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
-	50, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
-	51, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
+	36, // 24: atoll.v1.PastSpec.override:type_name -> atoll.v1.Override
+	50, // 25: atoll.v1.ReplicaSet.min_ready:type_name -> google.protobuf.Duration
+	51, // 26: atoll.v1.ReplicaSet.needs:type_name -> atoll.v1.Needs
+	52, // 27: atoll.v1.ReplicaSet.type:type_name -> atoll.v1.UnitType
 	10, // 28: atoll.v1.ReplicaSet.batch:type_name -> atoll.v1.Batch
-	52, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
-	49, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
-	53, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
-	31, // 32: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
-	49, // 33: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
-	54, // 34: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
-	32, // 35: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
-	14, // 36: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
-	54, // 37: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
-	55, // 38: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
-	13, // 39: atoll.v1.Job.successes:type_name -> atoll.v1.Success
-	56, // 40: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
-	7,  // 41: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
-	55, // 42: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
-	57, // 43: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
-	50, // 44: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
-	55, // 45: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
-	58, // 46: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
-	17, // 47: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
-	59, // 48: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
-	55, // 49: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
-	55, // 50: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
-	0,  // 51: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
-	52, // 52: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
-	52, // 53: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
-	55, // 54: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
-	16, // 55: atoll.v1.Pod.handover:type_name -> atoll.v1.Handover
-	50, // 56: atoll.v1.Pod.kept_room:type_name -> atoll.v1.Needs
-	55, // 57: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
-	33, // 58: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
-	55, // 59: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
-	20, // 60: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
-	55, // 61: atoll.v1.UnitRefusals.no_room:type_name -> google.protobuf.Timestamp
-	55, // 62: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
-	60, // 63: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
-	55, // 64: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
-	61, // 65: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
-	55, // 66: atoll.v1.PersistentVolume.erase_after:type_name -> google.protobuf.Timestamp
-	62, // 67: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
-	57, // 68: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
-	38, // 69: atoll.v1.Order.position:type_name -> atoll.v1.Position
-	55, // 70: atoll.v1.Order.time:type_name -> google.protobuf.Timestamp
-	26, // 71: atoll.v1.Order.traffic:type_name -> atoll.v1.TrafficOrder
-	27, // 72: atoll.v1.Order.host:type_name -> atoll.v1.HostOrder
-	21, // 73: atoll.v1.Order.volume:type_name -> atoll.v1.PersistentVolume
-	44, // 74: atoll.v1.TrafficOrder.drain:type_name -> atoll.v1.Drain
-	24, // 75: atoll.v1.HostOrder.removal:type_name -> atoll.v1.Farewell
-	9,  // 76: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
-	12, // 77: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
-	19, // 78: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
-	79, // [79:79] is the sub-list for method output_type
-	79, // [79:79] is the sub-list for method input_type
-	79, // [79:79] is the sub-list for extension type_name
-	79, // [79:79] is the sub-list for extension extendee
-	0,  // [0:79] is the sub-list for field type_name
+	53, // 29: atoll.v1.ReplicaSet.data:type_name -> atoll.v1.DataVersion
+	50, // 30: atoll.v1.ReplicaSet.data_settles:type_name -> google.protobuf.Duration
+	54, // 31: atoll.v1.ReplicaSet.autoscale:type_name -> atoll.v1.Autoscale
+	31, // 32: atoll.v1.ReplicaSet.refreshed:type_name -> atoll.v1.ReplicaSet.RefreshedEntry
+	32, // 33: atoll.v1.Scales.units:type_name -> atoll.v1.Scales.UnitsEntry
+	50, // 34: atoll.v1.Batch.deadline:type_name -> google.protobuf.Duration
+	55, // 35: atoll.v1.Batch.schedule:type_name -> atoll.v1.Schedule
+	33, // 36: atoll.v1.Jobs.units:type_name -> atoll.v1.Jobs.UnitsEntry
+	14, // 37: atoll.v1.Job.runs:type_name -> atoll.v1.StoredRun
+	55, // 38: atoll.v1.Job.schedule:type_name -> atoll.v1.Schedule
+	56, // 39: atoll.v1.Job.scheduled_until:type_name -> google.protobuf.Timestamp
+	13, // 40: atoll.v1.Job.successes:type_name -> atoll.v1.Success
+	57, // 41: atoll.v1.StoredRun.run:type_name -> atoll.v1.Run
+	7,  // 42: atoll.v1.StoredRun.set:type_name -> atoll.v1.ReplicaSet
+	56, // 43: atoll.v1.StoredRun.last_failure:type_name -> google.protobuf.Timestamp
+	58, // 44: atoll.v1.Pod.identity:type_name -> atoll.v1.PodIdentity
+	51, // 45: atoll.v1.Pod.needs:type_name -> atoll.v1.Needs
+	56, // 46: atoll.v1.Pod.created:type_name -> google.protobuf.Timestamp
+	59, // 47: atoll.v1.Pod.volumes:type_name -> atoll.v1.VolumeBinding
+	17, // 48: atoll.v1.Pod.stop:type_name -> atoll.v1.StopOrder
+	60, // 49: atoll.v1.Pod.status:type_name -> atoll.v1.PodStatus
+	56, // 50: atoll.v1.Pod.ready_since:type_name -> google.protobuf.Timestamp
+	56, // 51: atoll.v1.Pod.ready_until:type_name -> google.protobuf.Timestamp
+	0,  // 52: atoll.v1.Pod.orphan:type_name -> atoll.v1.Orphan
+	53, // 53: atoll.v1.Pod.data:type_name -> atoll.v1.DataVersion
+	53, // 54: atoll.v1.Pod.next_data:type_name -> atoll.v1.DataVersion
+	56, // 55: atoll.v1.Pod.swapped:type_name -> google.protobuf.Timestamp
+	16, // 56: atoll.v1.Pod.handover:type_name -> atoll.v1.Handover
+	51, // 57: atoll.v1.Pod.kept_room:type_name -> atoll.v1.Needs
+	56, // 58: atoll.v1.StopOrder.time:type_name -> google.protobuf.Timestamp
+	34, // 59: atoll.v1.Refusals.units:type_name -> atoll.v1.Refusals.UnitsEntry
+	56, // 60: atoll.v1.UnitRefusals.since:type_name -> google.protobuf.Timestamp
+	20, // 61: atoll.v1.UnitRefusals.evictions:type_name -> atoll.v1.Eviction
+	56, // 62: atoll.v1.UnitRefusals.no_room:type_name -> google.protobuf.Timestamp
+	56, // 63: atoll.v1.Eviction.time:type_name -> google.protobuf.Timestamp
+	61, // 64: atoll.v1.PersistentVolume.identity:type_name -> atoll.v1.VolumeIdentity
+	56, // 65: atoll.v1.PersistentVolume.created:type_name -> google.protobuf.Timestamp
+	62, // 66: atoll.v1.PersistentVolume.state:type_name -> atoll.v1.VolumeState
+	56, // 67: atoll.v1.PersistentVolume.erase_after:type_name -> google.protobuf.Timestamp
+	63, // 68: atoll.v1.Host.offer:type_name -> atoll.v1.HostOffer
+	58, // 69: atoll.v1.Farewell.stop:type_name -> atoll.v1.PodIdentity
+	39, // 70: atoll.v1.Order.position:type_name -> atoll.v1.Position
+	56, // 71: atoll.v1.Order.time:type_name -> google.protobuf.Timestamp
+	26, // 72: atoll.v1.Order.traffic:type_name -> atoll.v1.TrafficOrder
+	27, // 73: atoll.v1.Order.host:type_name -> atoll.v1.HostOrder
+	21, // 74: atoll.v1.Order.volume:type_name -> atoll.v1.PersistentVolume
+	45, // 75: atoll.v1.TrafficOrder.drain:type_name -> atoll.v1.Drain
+	24, // 76: atoll.v1.HostOrder.removal:type_name -> atoll.v1.Farewell
+	9,  // 77: atoll.v1.Scales.UnitsEntry.value:type_name -> atoll.v1.UnitScale
+	12, // 78: atoll.v1.Jobs.UnitsEntry.value:type_name -> atoll.v1.Job
+	19, // 79: atoll.v1.Refusals.UnitsEntry.value:type_name -> atoll.v1.UnitRefusals
+	80, // [80:80] is the sub-list for method output_type
+	80, // [80:80] is the sub-list for method input_type
+	80, // [80:80] is the sub-list for extension type_name
+	80, // [80:80] is the sub-list for extension extendee
+	0,  // [0:80] is the sub-list for field type_name
 }
 
 func init() { file_atoll_v1_location_records_proto_init() }
@@ -2982,7 +2998,7 @@ func file_atoll_v1_location_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_atoll_v1_location_records_proto_rawDesc), len(file_atoll_v1_location_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

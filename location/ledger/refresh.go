@@ -1,0 +1,63 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/atoll-platform/atoll/location/records"
+	"github.com/atoll-platform/atoll/pkg/spec"
+	"github.com/atoll-platform/atoll/pkg/store"
+	pb "github.com/atoll-platform/atoll/protos/atoll/v1"
+)
+
+func (d *Draft) template(digest string) *pb.PodTemplate {
+	return d.ledger.tables.Templates.Get(records.TemplateKey(d.row.Key, digest)).Value
+}
+
+// rotated returns the values of secrets that differ between a set and the template that the same spec gives now.
+// A value that comes with a change of the spec is another matter: earlier pods may have no use for it.
+func (d *Draft) rotated(was *pb.ReplicaSet, template *pb.PodTemplate) map[string]string {
+	before := d.template(was.GetTemplate()).GetSealedSecrets()
+	values := maps.Clone(template.GetSealedSecrets())
+	maps.DeleteFunc(values, func(key, value string) bool { return before[key] == value })
+	return values
+}
+
+// refresh sets Refreshed in a set, from that of the set before and any rotated values, and stores the templates that it names.
+func (d *Draft) refresh(change *store.Change, was, set *pb.ReplicaSet, rotated map[string]string) {
+	if set.GetBatch() != nil || len(rotated)+len(was.GetRefreshed()) == 0 {
+		return
+	}
+	tables := d.ledger.tables
+	seen := map[string]bool{}
+	for _, row := range tables.PodsByStage.Get(d.row.Key) {
+		digest := row.Value.GetIdentity().GetTemplate()
+		if row.Value.GetIdentity().GetUnit() != set.GetUnit() || seen[digest] {
+			continue
+		}
+		seen[digest] = true
+		latest := d.template(cmp.Or(was.GetRefreshed()[digest], digest))
+		if len(latest.GetSealedSecrets()) == 0 {
+			continue
+		}
+		fresh := withValues(latest, rotated)
+		freshDigest := spec.Digest(spec.WithoutSecrets(fresh))
+		if freshDigest == digest || freshDigest == set.GetTemplate() {
+			continue
+		}
+		if set.Refreshed == nil {
+			set.Refreshed = map[string]string{}
+		}
+		set.Refreshed[digest] = freshDigest
+		tables.Templates.Put(change, records.TemplateKey(d.row.Key, freshDigest), fresh)
+	}
+}
+
+// withValues returns a template with other values for those of its secrets' keys that are given.
+func withValues(template *pb.PodTemplate, values map[string]string) *pb.PodTemplate {
+	merged := maps.Clone(template.GetSealedSecrets())
+	for key := range merged {
+		merged[key] = cmp.Or(values[key], merged[key])
+	}
+	return spec.WithSecrets(template, func(name string) map[string]string { return spec.KeysOf(name, merged) })
+}
