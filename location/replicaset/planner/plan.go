@@ -153,7 +153,7 @@ func (a Actions) Limit(most int) Actions {
 			others = append(others, stop)
 		}
 	}
-	a.Stop = slices.Concat(paired, first(others, most-len(paired)))
+	a.Stop = slices.Concat(paired, first(others, max(0, most-len(paired))))
 	a.Create = first(a.Create, most)
 	a.Data = first(a.Data, most)
 	a.Release = first(a.Release, most)
