@@ -125,9 +125,7 @@ func (j *judge) release(s *service, was *pb.ReplicaSet) {
 		j.seen["renamings"]++
 		s.disturbed = true
 	}
-	// A unit that is told to wait for its lost pods may have to give up the room of their replacements.
-	anyLost := slices.ContainsFunc(j.hosts, func(h *host) bool { return h.state == lost })
-	if was.GetType() != s.set.GetType() || (anyLost && s.set.GetKeep() && !was.GetKeep()) {
+	if was.GetType() != s.set.GetType() {
 		j.excuse(s)
 	}
 	if was.GetReplicas() != s.set.GetReplicas() || s.set.GetAutoscale() != nil {
@@ -213,7 +211,11 @@ func (j *judge) isOfNoUse(pod *pb.Pod) bool {
 		if s.set.GetType() == pb.UnitType_UNIT_TYPE_DAEMON {
 			return !claimed.suits(s.set.GetNeeds())
 		}
-		return crowded || (surplus && spec.Exclusive(s.set)) || (claimed.draining && pod.GetForHost() != "")
+		// A unit that has just been told to wait for its lost pods may not start their replacements.
+		awaited := s.set.GetKeep() && slices.ContainsFunc(j.podsOfService(s), func(other *pb.Pod) bool {
+			return slotOf(other) == slotOf(pod) && other.GetHost() != "" && j.host(other.GetHost()).state == lost
+		})
+		return crowded || awaited || (surplus && spec.Exclusive(s.set)) || (claimed.draining && pod.GetForHost() != "")
 	}
 	pods := j.podsOfService(s)
 	inSlot := countIf(pods, func(other *pb.Pod) bool {
