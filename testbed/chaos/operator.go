@@ -129,6 +129,10 @@ func (r *run) drill(ctx context.Context, d dice) error {
 	}
 	r.say("drill %s", location)
 	sleep.For(ctx, drillLength+callTimeout)
+	err = r.await(ctx, func(ctx context.Context) error { return r.drillOnItsWay(ctx, location, fault.Began) })
+	if err != nil {
+		return fmt.Errorf("drill %s: %w", location, err)
+	}
 	err = r.await(ctx, func(ctx context.Context) error {
 		response, err := call(ctx, r.location(location).GetCondition, &pb.GetConditionRequest{})
 		if drill := response.GetCondition().GetDrill(); drill != nil && drill.GetPhase() != pb.DrillPhase_DRILL_PHASE_OVER {
@@ -141,6 +145,21 @@ func (r *run) drill(ctx context.Context, d dice) error {
 	}
 	r.ended(fault)
 	return nil
+}
+
+// drillOnItsWay returns an error while a drill may yet begin. A fault of global or of the location can hold its order back.
+func (r *run) drillOnItsWay(ctx context.Context, location string, ordered time.Time) error {
+	local, err := call(ctx, r.location(location).GetCondition, &pb.GetConditionRequest{})
+	if err != nil || local.GetCondition().GetDrill().GetOutAt().AsTime().After(ordered) {
+		return err
+	}
+	global, err := call(ctx, r.api.Global().ListDrills, &pb.ListDrillsRequest{})
+	for _, drill := range global.GetDrills() {
+		if drill.GetPhase() == pb.DrillPhase_DRILL_PHASE_STARTING {
+			return fmt.Errorf("it has not begun: %v", drill)
+		}
+	}
+	return err
 }
 
 // ended records a fault that has just been undone.
