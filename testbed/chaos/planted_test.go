@@ -63,8 +63,10 @@ func TestTheCheckerCatchesBugsPlantedInTheProduct(t *testing.T) {
 			"if assignment.GetStop() {", "if true {", history.Pods,
 		},
 		{
-			"a drain stops a pod that has nowhere to go", "location/replicaset/planner/handover.go",
-			"goes = mayGo && heir.noRoom()", "goes = heir.noRoom()", history.Moves,
+			"pods stop with no heir, so that one that waits takes their room", "location/replicaset/planner/handover.go",
+			"free := s.withinBudget(heirs)",
+			"free := s.withinBudget(heirs); for _, pod := range free { actions.Stop = append(actions.Stop, Stop{Pod: pod.id()}) }; if true { return }",
+			history.Moves,
 		},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
